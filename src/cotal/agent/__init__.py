@@ -1,0 +1,1 @@
+"""One running peer: connection, inbox and presence."""

@@ -1,0 +1,1 @@
+"""The nats-server process: its binary, config, keys, JWTs and grants."""

@@ -1,0 +1,1 @@
+"""Cotal Lang: checker, interpreter, replay and simulator. No I/O."""

@@ -1,0 +1,1 @@
+"""The trusted service: enrolment, the directory, membership, channel cards and history."""

@@ -1,0 +1,1 @@
+"""One read model of the team, and the console and dashboard that draw it."""

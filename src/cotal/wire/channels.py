@@ -1,0 +1,50 @@
+"""Channel names and patterns: dot-separated segments, where `*` is any one segment and a final `>` is one or more."""
+
+from collections.abc import Iterable
+
+from cotal.wire import limits
+from cotal.wire.errors import CotalError
+from cotal.wire.names import is_token, quote
+
+
+def check_pattern(pattern: str) -> str:
+    *leading, last = pattern.split(".")
+    valid = all(part == "*" or is_token(part) for part in leading) and (last in ("*", ">") or is_token(last))
+    if not valid or len(pattern) > limits.CHANNEL_CHARS:
+        raise CotalError(
+            f"{quote(pattern)} is not a valid channel: use letters, digits, _ or - in segments joined by dots, "
+            f"at most {limits.CHANNEL_CHARS} characters in all."
+        )
+    return pattern
+
+
+def check_channel(channel: str) -> str:
+    if not is_concrete(check_pattern(channel)):
+        raise CotalError(f"{quote(channel)} is a pattern: name one channel, without * or >.")
+    return channel
+
+
+def is_concrete(pattern: str) -> bool:
+    return "*" not in pattern and ">" not in pattern
+
+
+def covers(wide: str, narrow: str) -> bool:
+    """Whether every channel that `narrow` matches is matched by `wide`. A channel is a pattern that matches itself."""
+    outer, inner = wide.split("."), narrow.split(".")
+    for theirs, ours in zip(outer, inner, strict=False):
+        if theirs == ">":
+            return True
+        if ours == ">" or theirs not in ("*", ours):
+            return False
+    return len(outer) == len(inner)
+
+
+def allows(patterns: Iterable[str], wanted: str) -> bool:
+    return any(covers(pattern, wanted) for pattern in patterns)
+
+
+def reduced(patterns: Iterable[str]) -> tuple[str, ...]:
+    """The patterns without those that another one covers. The broker refuses a list that keeps them."""
+    unique = dict.fromkeys(patterns)
+    wild = [pattern for pattern in unique if not is_concrete(pattern)]
+    return tuple(p for p in unique if not any(other != p and covers(other, p) for other in wild))

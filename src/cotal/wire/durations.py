@@ -1,0 +1,22 @@
+"""Durations as people write and read them."""
+
+import re
+
+from cotal.wire.errors import CotalError
+from cotal.wire.names import quote
+
+_SECONDS = {"d": 86_400, "h": 3_600, "m": 60, "s": 1, "ms": 0.001}
+
+
+def parse_duration(text: str) -> float:
+    """Seconds, from digits and a unit such as `90s` or `12h`."""
+    found = re.fullmatch(r"([0-9]{1,9})(ms|s|m|h|d)", text)
+    if not found:
+        raise CotalError(f"{quote(text)} is not a duration: use digits and one of ms, s, m, h or d, such as 30s.")
+    return int(found[1]) * _SECONDS[found[2]]
+
+
+def age(seconds: float) -> str:
+    """A length of time in its largest whole unit."""
+    unit = next((unit for unit in "dhm" if seconds >= _SECONDS[unit]), "s")
+    return f"{max(0, int(seconds // _SECONDS[unit]))}{unit}"

@@ -1,0 +1,39 @@
+"""The one error that Cotal raises on purpose."""
+
+from typing import Literal
+
+Code = Literal[
+    "bad-request",
+    "unsupported-version",
+    "unauthenticated",
+    "permission-denied",
+    "not-found",
+    "already-exists",
+    "conflict",
+    "contract-mismatch",
+    "contract-invalid",
+    "failed-precondition",
+    "deadline-exceeded",
+    "cancelled",
+    "expired",
+    "unavailable",
+    "unimplemented",
+    "resource-exhausted",
+    "internal",
+]
+Outcome = Literal["not-executed", "executed", "unknown"]
+
+
+class CotalError(Exception):
+    """A failure whose message is one sentence naming the cause and the fix.
+
+    `outcome` says whether the work may have happened: only "not-executed" is safe to repeat blindly.
+    """
+
+    def __init__(
+        self, message: str, code: Code = "bad-request", outcome: Outcome = "not-executed", details: object = None
+    ) -> None:
+        super().__init__(message)
+        self.code = code
+        self.outcome = outcome
+        self.details = details

@@ -1,0 +1,23 @@
+"""Every limit that a user can run into. docs/limits.md states them."""
+
+MIB = 1 << 20
+
+MESSAGE_BYTES = MIB
+NAME_CHARS = 128
+SPACE_CHARS = 64
+CHANNEL_CHARS = 256
+CHANNEL_PATTERNS = 256  # in one ACL or subscription list
+ACTIVITY_CHARS = 300
+CARD_DESCRIPTION_CHARS = 200
+CARD_INSTRUCTIONS_CHARS = 2_000
+
+FILE_BYTES = MIB  # an agent file, manifest, config or program
+FILE_DEPTH = 200
+
+INBOX_CHARS = 24_000
+UNREAD_PER_SENDER = 10_000
+
+AGENTS_PER_MANAGER = 50
+SPAWN_DEPTH = 3
+ENDPOINT_COMMANDS = 256
+ENDPOINT_REPLY_CHARS = 200_000

@@ -1,0 +1,53 @@
+"""What a principal may do. The broker enforces it through the imports of the principal's account."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from cotal.wire.channels import allows
+
+Profile = Literal["agent", "observer", "admin", "manager", "enroller"]
+Capability = Literal["spawn", "run"]
+
+
+class EndpointGrant(Struct, frozen=True, omit_defaults=True, rename="camel", forbid_unknown_fields=True):
+    endpoint: str
+    commands: tuple[str, ...]
+    instance_id: str | None = None
+
+
+class Rights(Struct, frozen=True, omit_defaults=True, rename="camel"):
+    profile: Profile = "agent"
+    read: tuple[str, ...] = ()
+    post: tuple[str, ...] = ()
+    capabilities: tuple[Capability, ...] = ()
+    endpoints: tuple[EndpointGrant, ...] = ()  # commands it may call on users' endpoints
+    serves: tuple[str, ...] = ()  # endpoints it may answer for
+
+    def can(self, capability: Capability) -> bool:
+        """`run` includes `spawn`, because a workflow starts agents."""
+        return self.profile == "admin" or capability in self.capabilities or "run" in self.capabilities
+
+    def may_call(self, endpoint: str, command: str, instance: str | None = None) -> bool:
+        return any(
+            grant.endpoint == endpoint and command in grant.commands and grant.instance_id in (None, instance)
+            for grant in self.endpoints
+        )
+
+    def beyond(self, bound: "Rights") -> list[str]:
+        """Each of these rights that `bound` lacks, in words. Rights only narrow, so a child's list must be empty."""
+        if bound.profile == "admin":
+            return []
+        return [
+            *([f"the {self.profile} profile"] if self.profile != "agent" else []),
+            *(f"reading {pattern}" for pattern in self.read if not allows(bound.read, pattern)),
+            *(f"posting to {pattern}" for pattern in self.post if not allows(bound.post, pattern)),
+            *(f"the {capability} capability" for capability in self.capabilities if not bound.can(capability)),
+            *(f"serving {endpoint}" for endpoint in self.serves if endpoint not in bound.serves),
+            *(
+                f"calling {command} on {grant.endpoint}"
+                for grant in self.endpoints
+                for command in grant.commands
+                if not bound.may_call(grant.endpoint, command, grant.instance_id)
+            ),
+        ]

@@ -1,0 +1,1 @@
+"""Files on disk: agent files, manifests, config and known meshes."""
