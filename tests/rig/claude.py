@@ -1,0 +1,28 @@
+"""Claude Code as a person has it after their first run, but with a made-up key and a scripted model."""
+
+import json
+
+from tests.rig.home import Home
+from tests.rig.model import Model
+
+KEY = "sk-ant-made-up-for-tests-0123456789abcdefghij"
+
+
+def configure(home: Home, model: Model, *, trusted: bool = True) -> None:
+    state = {
+        "hasCompletedOnboarding": True,
+        "customApiKeyResponses": {"approved": [KEY[-20:]]},
+        "projects": {str(home.project): {"hasTrustDialogAccepted": trusted}},
+    }
+    home.write(home.path / ".claude.json", json.dumps(state))
+    # The default mode asks a model to judge each tool call.
+    home.write(home.path / ".claude/settings.json", json.dumps({"permissions": {"defaultMode": "default"}}))
+    home.env |= {
+        "ANTHROPIC_API_KEY": KEY,
+        "ANTHROPIC_BASE_URL": model.url,
+        "CLAUDE_CODE_MAX_RETRIES": "0",
+        "CLAUDE_CODE_TMPDIR": home.env["TMPDIR"],
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
+        "DISABLE_AUTOUPDATER": "1",
+    }

@@ -1,0 +1,56 @@
+"""A person's machine in miniature: a fresh home, a project folder, and nothing of the real environment."""
+
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.rig.install import installed
+from tests.rig.terminal import Terminal
+
+
+class Home:
+    """Use it in `with`: leaving closes its terminals and deletes its files."""
+
+    def __init__(self, *hosts: str) -> None:
+        # Not under pytest's tmp_path, which is too long for the sockets that hosts put in TMPDIR.
+        self.root = Path(tempfile.mkdtemp(prefix="cotal-", dir="/tmp")).resolve()
+        self.path, self.project, temporary, commands = (self.root / name for name in ("home", "project", "tmp", "bin"))
+        for folder in (self.path, self.project, temporary, commands):
+            folder.mkdir(mode=0o700)
+        # Only these two are taken from the real PATH, which may hold the developer's own hosts.
+        (commands / "cotal").symlink_to(Path(sys.executable).with_name("cotal"))
+        if node := shutil.which("node"):
+            (commands / "node").symlink_to(node)
+        self.env = {
+            "HOME": str(self.path),
+            "PATH": ":".join([*(str(installed(host)) for host in hosts), str(commands), "/usr/bin", "/bin"]),
+            "TMPDIR": str(temporary),
+            "XDG_RUNTIME_DIR": str(temporary),
+            "LANG": "C.UTF-8",
+            "TERM": "xterm-256color",
+            "SHELL": "/bin/sh",
+        }
+        self._terminals: list[Terminal] = []
+
+    def write(self, path: str | Path, text: str) -> Path:
+        """Writes a file, relative to the project unless the path is absolute."""
+        file = self.project / path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+        return file
+
+    def terminal(self, *argv: str | Path, cwd: Path | None = None, **env: str) -> Terminal:
+        self._terminals.append(Terminal(argv, self.env | env, cwd or self.project))
+        return self._terminals[-1]
+
+    def close_terminals(self) -> None:
+        while self._terminals:
+            self._terminals.pop().close()
+
+    def __enter__(self) -> "Home":
+        return self
+
+    def __exit__(self, *_) -> None:
+        self.close_terminals()
+        shutil.rmtree(self.root)

@@ -1,0 +1,76 @@
+"""Installs the real agent hosts, at pinned versions, into a cache outside the checkout.
+
+`python -m tests.rig.install [NAME...]` fills the cache; `installed(NAME)` gives one host's folder of commands.
+"""
+
+import fcntl
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cotal-tests"
+ARCH = {"x86_64": "x64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
+PLATFORM = f"{sys.platform}-{ARCH}"
+NODE = f"node-{'bin-' if PLATFORM == 'darwin-arm64' else ''}{PLATFORM}"
+
+
+@dataclass(frozen=True)
+class Pin:
+    """Packages to install, and the path of each command among them. Install scripts never run."""
+
+    commands: dict[str, str]
+    npm: tuple[str, ...] = ()
+    pip: tuple[str, ...] = ()
+
+
+PINS = {
+    "claude": Pin(
+        npm=(f"@anthropic-ai/claude-code-{PLATFORM}@2.1.358",),
+        commands={"claude": f"node_modules/@anthropic-ai/claude-code-{PLATFORM}/claude"},
+    ),
+    "codex": Pin(npm=("@openai/codex@0.177.4",), commands={"codex": "node_modules/.bin/codex"}),
+    "pi": Pin(
+        npm=("@earendil-works/pi-coding-agent@1.11.0", f"{NODE}@24.11.1"),
+        commands={"pi": "node_modules/.bin/pi", "node": f"node_modules/{NODE}/bin/node"},
+    ),
+}
+
+
+def installed(name: str) -> Path:
+    """The folder to put on PATH for this host. A host that cannot be installed fails the test."""
+    pin = PINS[name]
+    folder = CACHE / f"{name}-{zlib.crc32(repr(pin).encode()):08x}"
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "bin").exists():
+            print(f"Installing {name} into {folder}...", file=sys.stderr)
+            _install(pin, folder)
+    return folder / "bin"
+
+
+def _install(pin: Pin, folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    links = folder / "links"
+    links.mkdir(parents=True)
+    if pin.npm:
+        flags = ["--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"]
+        subprocess.run(["npm", "install", "--prefix", folder, *flags, *pin.npm], check=True, stdout=sys.stderr)
+    if pin.pip:
+        subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
+        subprocess.run([folder / "venv/bin/pip", "install", "-q", "--disable-pip-version-check", *pin.pip], check=True)
+    for command, path in pin.commands.items():
+        if not (folder / path).exists():
+            raise FileNotFoundError(f"{command} is not at {folder / path} after its install.")
+        (links / command).symlink_to(folder / path)
+    links.rename(folder / "bin")  # last, so that an interrupted install starts over
+
+
+if __name__ == "__main__":
+    for wanted in sys.argv[1:] or PINS:
+        installed(wanted)
