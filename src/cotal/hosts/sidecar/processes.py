@@ -1,0 +1,72 @@
+"""A host's processes, which end with the sidecar however the sidecar ends."""
+
+import asyncio
+import os
+import sys
+import tempfile
+from asyncio.subprocess import DEVNULL, PIPE, Process
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from cotal.wire.errors import CotalError
+
+LINE_BYTES = 64 << 20  # one line of a host's protocol can hold a whole model request
+
+# No handler runs on SIGKILL, but the kernel closes our end of a pipe. A shell waits for that in 100 kB of memory,
+# collecting the pids that we write, and only then becomes the Python program that ends them.
+_GUARD = 'while read -r pid; do set -- "$@" "$pid"; done; exec "$@"'
+
+
+class Processes:
+    """Starts the host's processes and owns them. `sockets` is a private folder with a path short enough for sockets."""
+
+    def __init__(self, log: Path) -> None:
+        self.log = log
+        self._children: list[Process] = []
+
+    async def __aenter__(self) -> Self:
+        self.sockets = Path(tempfile.mkdtemp(prefix="cotal-", dir="/tmp"))
+        reaper = (sys.executable, "-P", str(Path(__file__).with_name("reaper.py")), str(self.sockets))
+        self._guard = await self._apart(("/bin/sh", "-c", _GUARD, "cotal-guard", *reaper), stdin=PIPE)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        assert self._guard.stdin
+        self._guard.stdin.close()
+        await self._guard.wait()
+        for child in self._children:
+            if child.stdin:
+                child.stdin.close()
+            await child.wait()
+
+    async def terminal(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> Process:
+        """Start the program that the person sees. It shares our terminal and job, so Ctrl-Z and resizing work."""
+        return self._own(await _start(argv, env))
+
+    async def server(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> Process:
+        """Start a program out of reach of the terminal's keys, with its output in the log."""
+        return self._own(await self._apart(argv, env))
+
+    async def piped(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> Process:
+        """Like `server`, for a program that talks on its stdin and stdout."""
+        return self._own(await self._apart(argv, env, stdin=PIPE, stdout=PIPE, limit=LINE_BYTES))
+
+    async def _apart(self, argv: Sequence[str], env: Mapping[str, str] | None = None, **streams: int) -> Process:
+        with self.log.open("ab") as log:
+            defaults = {"stdin": DEVNULL, "stdout": log, "stderr": log}
+            return await _start(argv, env, start_new_session=True, **defaults | streams)
+
+    def _own(self, child: Process) -> Process:
+        assert self._guard.stdin
+        self._guard.stdin.write(b"%d\n" % child.pid)
+        self._children.append(child)
+        return child
+
+
+async def _start(argv: Sequence[str], env: Mapping[str, str] | None, **options: Any) -> Process:
+    """`env` adds to the sidecar's own environment, which the launcher has already narrowed."""
+    try:
+        return await asyncio.create_subprocess_exec(*argv, env={**os.environ, **(env or {})}, **options)
+    except OSError as error:
+        raise CotalError(f"Cannot run {argv[0]}: {error.strerror}.", "failed-precondition") from error

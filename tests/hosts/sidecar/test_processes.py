@@ -1,0 +1,65 @@
+import asyncio
+import signal
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from cotal.hosts.sidecar.processes import Processes
+from cotal.hosts.sidecar.reaper import running
+from cotal.wire.errors import CotalError
+
+# A host that starts a tool in a session of its own, and a server that leaves a child behind and exits.
+HOST = """
+import os, subprocess, time
+tool = subprocess.Popen(["sleep", "300"], start_new_session=True)
+print(os.getpid(), tool.pid, flush=True)
+time.sleep(300)
+"""
+SIDECAR = f"""
+import asyncio, pathlib, sys
+from cotal.hosts.sidecar.processes import Processes
+
+async def main():
+    async with Processes(pathlib.Path(sys.argv[1])) as processes:
+        server = await processes.piped(["sh", "-c", "sleep 300 >/dev/null & echo $!"])
+        print(processes.sockets, (await server.stdout.readline()).decode(), end="", flush=True)
+        await processes.terminal([sys.executable, "-c", {HOST!r}])
+        print("started", flush=True)
+        await asyncio.to_thread(sys.stdin.read)
+
+asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize("killed", [False, True], ids=["stopped", "killed"])
+async def test_no_process_outlives_the_sidecar(tmp_path, killed):
+    pipes = {"stdin": asyncio.subprocess.PIPE, "stdout": asyncio.subprocess.PIPE}
+    sidecar = await asyncio.create_subprocess_exec(sys.executable, "-c", SIDECAR, tmp_path / "log", **pipes)
+    folder, *words = b"".join([await sidecar.stdout.readline() for _ in range(3)]).replace(b"started", b" ").split()
+    sockets = Path(folder.decode())
+    started = [psutil.Process(int(word)) for word in words]
+    assert len(started) == 3 and all(map(running, started))
+    assert sockets.stat().st_mode & 0o777 == 0o700
+
+    if killed:
+        sidecar.send_signal(signal.SIGKILL)
+    sidecar.stdin.close()
+    await sidecar.communicate()
+    async with asyncio.timeout(60):
+        while sockets.exists() or any(map(running, started)):
+            await asyncio.sleep(0.05)
+
+
+async def test_a_host_is_asked_to_exit_before_it_is_killed(tmp_path):
+    async with Processes(tmp_path / "log") as processes:
+        host = await processes.piped(["sh", "-c", "trap 'exit 7' TERM; echo up; sleep 300 >/dev/null & wait"])
+        await host.stdout.readline()
+    assert host.returncode == 7
+
+
+async def test_a_program_that_cannot_run_is_named(tmp_path):
+    async with Processes(tmp_path / "log") as processes:
+        with pytest.raises(CotalError, match=r"Cannot run .*absent"):
+            await processes.server([str(tmp_path / "absent")])
