@@ -38,6 +38,15 @@ PINS = {
         npm=("@earendil-works/pi-coding-agent@1.11.0", f"{NODE}@24.11.1"),
         commands={"pi": "node_modules/.bin/pi", "node": f"node_modules/{NODE}/bin/node"},
     ),
+    "opencode1": Pin(
+        npm=(f"opencode-{PLATFORM}@1.19.5",), commands={"opencode": f"node_modules/opencode-{PLATFORM}/bin/opencode"}
+    ),
+    "opencode2": Pin(
+        npm=(f"@opencode/cli-{PLATFORM}@2.2.5",),
+        commands={"opencode": f"node_modules/@opencode/cli-{PLATFORM}/bin/opencode"},
+    ),
+    "hermes": Pin(pip=("hermes-agent==0.19.0",), commands={"hermes": "venv/bin/hermes"}),
+    "gemini": Pin(npm=("@google/gemini-cli@0.72.0",), commands={"gemini": "node_modules/.bin/gemini"}),
 }
 
 

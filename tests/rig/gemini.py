@@ -1,0 +1,18 @@
+"""Gemini CLI as a person has it after signing in with a key and trusting their project."""
+
+import json
+
+from tests.rig.home import Home
+from tests.rig.model import Model
+
+
+def configure(home: Home, model: Model) -> None:
+    settings = {
+        "security": {"auth": {"selectedType": "gemini-api-key"}},
+        "model": {"name": "gemini-2.5-flash"},  # the default asks a second model which one to use
+        "privacy": {"usageStatisticsEnabled": False},
+        "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+    }
+    home.write(home.path / ".gemini/settings.json", json.dumps(settings))
+    home.write(home.path / ".gemini/trustedFolders.json", json.dumps({str(home.project): "TRUST_FOLDER"}))
+    home.env |= {"GEMINI_API_KEY": "made-up-for-tests", "GOOGLE_GEMINI_BASE_URL": model.url}
