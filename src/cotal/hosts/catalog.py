@@ -1,0 +1,148 @@
+"""Which hosts there are, which one to use, and whether it can run a given launch."""
+
+import re
+import shutil
+import subprocess
+from collections.abc import Mapping
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+
+from cotal.hosts import environment
+from cotal.hosts.host import Feature, Host, Launch, LaunchSpec, Program
+from cotal.wire.errors import CotalError
+from cotal.wire.names import did_you_mean, quote
+
+DEFAULT = "claude"
+PREFERRED = (DEFAULT, "codex", "opencode", "pi", "hermes")
+VERSION_SECONDS = 60
+
+_OPTION = re.compile(r"[A-Za-z][A-Za-z0-9_.-]*")
+_CANNOT: dict[Feature, str] = {
+    "model": "cannot be given a model; leave out --model and the persona's `model:`",
+    "variant": "has no model variants; leave out --variant and the persona's `variant:`",
+    "prompt": "cannot be given a first prompt; leave out --prompt and send it a DM instead",
+    "options": "takes no launch options; leave out --opt and the persona's `launchOptions:`",
+    "fork": "cannot fork an existing session; leave out --resume",
+    "continue": "cannot reopen an earlier session; start it afresh",
+    "mcp_servers": "cannot be given shared MCP servers; pass --share-tools none",
+    "permission_mode": "has no permission modes; leave the mode out",
+}
+
+
+@cache
+def _registered() -> dict[str, EntryPoint]:
+    return {entry.name: entry for entry in entry_points(group="cotal.hosts")}
+
+
+def names() -> list[str]:
+    return [name for name in dict.fromkeys([*PREFERRED, *sorted(_registered())]) if name in _registered()]
+
+
+def load(name: str) -> Host:
+    if entry := _registered().get(name):
+        host: Host = entry.load()()
+        return host
+    choices = f"pass --agent with one of {', '.join(names())}"
+    if name == "jcode":
+        raise CotalError(f"jcode is not supported yet; to override the persona's `agent:`, {choices}.", "unimplemented")
+    raise CotalError(f"There is no host {quote(name)}; {choices}.{did_you_mean(name, names())}", "not-found")
+
+
+def choose(*wishes: str | None) -> Host:
+    """The first host named, in this order: --agent, the persona's, the caller's default, the manager's default."""
+    return load(next(filter(None, wishes), DEFAULT))
+
+
+def first_installed(environ: Mapping[str, str]) -> Host:
+    for host in map(load, names()):
+        if _locate(host, environ):
+            return host
+    ways = "; ".join(f"{host.title} with `{host.install}`" for host in map(load, names()))
+    raise CotalError(f"No coding agent is installed here, so install one: {ways}.", "failed-precondition")
+
+
+def preflight(spec: LaunchSpec, environ: Mapping[str, str]) -> Program:
+    """Refuses a launch that cannot work, before anything is minted or written. Blocks while it asks the version."""
+    host = load(spec.host)
+    for feature in spec.features():
+        if feature not in host.supports:
+            raise CotalError(f"{host.title} {_CANNOT[feature]}.", "unimplemented")
+    for key in spec.options:
+        if not _OPTION.fullmatch(key):
+            raise CotalError(f"{quote(key)} is not a launch option: start with a letter and leave out the dashes.")
+    if not Path(spec.cwd).is_dir():
+        raise CotalError(f"There is no folder {quote(spec.cwd, 300)} to start in; create it first.", "not-found")
+    allowed = environment.inherited(host, spec, environ)
+    program = find(host, allowed)
+    host.check(spec, program, allowed)
+    return program
+
+
+def build(spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> Launch:
+    """The command line and its whole environment. The host may write into `spec.folder`."""
+    host = load(spec.host)
+    allowed = environment.inherited(host, spec, environ) | spec.variables
+    launch = host.launch(spec, program, allowed)
+    return Launch(launch.argv, allowed | launch.env)
+
+
+def find(host: Host, environ: Mapping[str, str]) -> Program:
+    path = _locate(host, environ)
+    if path is None:
+        if pinned := environ.get(_pin(host)):
+            raise CotalError(f"{_pin(host)} is {quote(pinned, 300)}, which is not a program; correct or unset it.")
+        raise CotalError(
+            f"{host.title} is not installed (no `{host.command}` on PATH); install it with `{host.install}`.",
+            "failed-precondition",
+        )
+    version = _version(host, path, environ) if host.oldest else ()
+    if version < host.oldest:
+        found, oldest = (".".join(map(str, numbers)) for numbers in (version, host.oldest))
+        raise CotalError(
+            f"{host.title} {found} is too old, Cotal needs {oldest} or newer; update it with `{host.install}`.",
+            "failed-precondition",
+        )
+    return Program(path, version)
+
+
+def _pin(host: Host) -> str:
+    return f"COTAL_{host.name.upper().replace('-', '_')}_BIN"
+
+
+def _locate(host: Host, environ: Mapping[str, str]) -> str | None:
+    path = shutil.which(environ.get(_pin(host)) or host.command, path=environ.get("PATH", ""))
+    return path and str(Path(path).absolute())
+
+
+# Some hosts take a second to answer, and a manager starts many agents from one file.
+_versions: dict[tuple[Path, int], tuple[int, ...]] = {}
+
+
+def _version(host: Host, path: str, environ: Mapping[str, str]) -> tuple[int, ...]:
+    key = (Path(path).resolve(), Path(path).stat().st_ctime_ns)
+    if key not in _versions:
+        try:
+            said = subprocess.run(
+                [path, "--version"],
+                env=environ,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=VERSION_SECONDS,
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise _broken(host, path, str(error)) from error
+        output = said.stdout + said.stderr
+        if said.returncode or not (match := re.search(r"(\d+)\.(\d+)\.(\d+)", output)):
+            raise _broken(host, path, output.strip())
+        _versions[key] = tuple(map(int, match.groups()))
+    return _versions[key]
+
+
+def _broken(host: Host, path: str, why: str) -> CotalError:
+    return CotalError(
+        f"`{path} --version` gave no version ({quote(why, 200)}); reinstall {host.title} with `{host.install}`.",
+        "failed-precondition",
+    )

@@ -1,0 +1,113 @@
+"""The launch side of a host adapter: what a launcher asks for, and what an adapter must answer.
+
+An adapter subclasses `Host` and names the class in the entry point group `cotal.hosts`.
+"""
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Feature = Literal["model", "variant", "prompt", "options", "fork", "continue", "mcp_servers", "permission_mode"]
+
+
+class Resume(Struct, frozen=True):
+    """A fork copies the session and leaves it untouched; otherwise the session itself goes on."""
+
+    session: str
+    fork: bool = True
+
+
+class LaunchSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    host: str
+    cwd: str
+    folder: str = ""  # mode 0700, short enough for sockets, deleted when the agent ends; not yet made at preflight
+    persona: str = ""
+    model: str | None = None
+    variant: str | None = None
+    prompt: str | None = None  # the operator's own words only: a first turn carries the user's authority
+    options: dict[str, Any] = {}
+    resume: Resume | None = None
+    mcp_servers: dict[str, dict[str, Any]] = {}  # in .mcp.json form, with ${VAR} left as references
+    permission_mode: str | None = None
+    pass_env: tuple[str, ...] = ()  # further variables that the operator lets through, by name
+    variables: dict[str, str] = {}  # the connector's COTAL_* variables
+
+    def features(self) -> list[Feature]:
+        asked: dict[Feature, object] = {
+            "model": self.model,
+            "variant": self.variant,
+            "prompt": self.prompt,
+            "options": self.options,
+            "fork": self.resume and self.resume.fork,
+            "continue": self.resume and not self.resume.fork,
+            "mcp_servers": self.mcp_servers,
+            "permission_mode": self.permission_mode,
+        }
+        return [feature for feature, value in asked.items() if value]
+
+    def write(self, name: str, content: str | bytes) -> str:
+        """Puts a file in the launch folder, which keeps its content off the command line, and returns its path."""
+        file = Path(self.folder, name)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.touch(mode=0o600)
+        file.write_bytes(content.encode() if isinstance(content, str) else content)
+        return str(file)
+
+
+class Program(Struct, frozen=True):
+    """A host as it is installed here."""
+
+    path: str
+    version: tuple[int, ...]
+
+
+class Launch(Struct, frozen=True):
+    """What to run in a terminal, in the spec's `cwd`."""
+
+    argv: tuple[str, ...]
+    env: dict[str, str] = {}
+
+
+class Dialog(Struct, frozen=True):
+    """A question that a host asks before it starts. Cotal names it to the operator and never answers it."""
+
+    text: str  # on screen while it is up
+    asks: str  # completes "HOST is asking ..."
+
+
+class Host(ABC):
+    name: str  # as in --agent
+    title: str
+    command: str  # looked for on PATH, unless COTAL_<NAME>_BIN is set
+    install: str  # the command that installs or updates it
+    oldest: tuple[int, ...] = ()  # empty where the version need not be asked
+    supports: frozenset[Feature] = frozenset()
+    inherits: tuple[str, ...] = ()  # shell patterns for the variables that hold its login and provider settings
+    withholds: tuple[str, ...] = ()  # those among them that belong to one running session
+    dialogs: tuple[Dialog, ...] = ()
+
+    def inherited(self, environ: Mapping[str, str]) -> tuple[str, ...]:
+        """Override this where the variables needed depend on the user's settings."""
+        return self.inherits
+
+    def check(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> None:  # noqa: B027
+        """Raises CotalError for what only this host knows to be wrong, such as a resume id. Writes nothing."""
+
+    @abstractmethod
+    def launch(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> Launch:
+        """The command line, and the variables to add to `environ`, which is already allow-listed."""
+
+    def asking(self, screen: str) -> str | None:
+        """A sentence about the start-up dialog on this screen, if there is a known one."""
+        words = "".join(screen.split())  # a narrow terminal wraps lines anywhere
+        dialog = next((dialog for dialog in self.dialogs if "".join(dialog.text.split()) in words), None)
+        return f"{self.title} is asking {dialog.asks}." if dialog else None
+
+
+def python_module(module: str, *arguments: str) -> tuple[str, ...]:
+    """Runs one of our modules. -P keeps the agent's working folder, which it can write to, off the import path."""
+    return (sys.executable, "-P", "-m", module, *arguments)
