@@ -16,6 +16,7 @@ from pathlib import Path
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cotal-tests"
 ARCH = {"x86_64": "x64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
 PLATFORM = f"{sys.platform}-{ARCH}"
+CLAUDE = f"@anthropic-ai/claude-code-{PLATFORM}"
 NODE = f"node-{'bin-' if PLATFORM == 'darwin-arm64' else ''}{PLATFORM}"
 
 
@@ -29,10 +30,8 @@ class Pin:
 
 
 PINS = {
-    "claude": Pin(
-        npm=(f"@anthropic-ai/claude-code-{PLATFORM}@2.1.358",),
-        commands={"claude": f"node_modules/@anthropic-ai/claude-code-{PLATFORM}/claude"},
-    ),
+    "claude": Pin(npm=(f"{CLAUDE}@2.1.358",), commands={"claude": f"node_modules/{CLAUDE}/claude"}),
+    "claude-oldest": Pin(npm=(f"{CLAUDE}@2.1.197",), commands={"claude": f"node_modules/{CLAUDE}/claude"}),
     "codex": Pin(npm=("@openai/codex@0.177.4",), commands={"codex": "node_modules/.bin/codex"}),
     "pi": Pin(
         npm=("@earendil-works/pi-coding-agent@1.11.0", f"{NODE}@24.11.1"),
