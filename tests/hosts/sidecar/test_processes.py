@@ -1,7 +1,6 @@
 import asyncio
 import signal
 import sys
-from pathlib import Path
 
 import psutil
 import pytest
@@ -24,7 +23,7 @@ from cotal.hosts.sidecar.processes import Processes
 async def main():
     async with Processes(pathlib.Path(sys.argv[1])) as processes:
         server = await processes.piped(["sh", "-c", "sleep 300 >/dev/null & echo $!"])
-        print(processes.sockets, (await server.stdout.readline()).decode(), end="", flush=True)
+        print((await server.stdout.readline()).decode(), end="", flush=True)
         await processes.terminal([sys.executable, "-c", {HOST!r}])
         print("started", flush=True)
         await asyncio.to_thread(sys.stdin.read)
@@ -37,18 +36,16 @@ asyncio.run(main())
 async def test_no_process_outlives_the_sidecar(tmp_path, killed):
     pipes = {"stdin": asyncio.subprocess.PIPE, "stdout": asyncio.subprocess.PIPE}
     sidecar = await asyncio.create_subprocess_exec(sys.executable, "-c", SIDECAR, tmp_path / "log", **pipes)
-    folder, *words = b"".join([await sidecar.stdout.readline() for _ in range(3)]).replace(b"started", b" ").split()
-    sockets = Path(folder.decode())
+    words = b"".join([await sidecar.stdout.readline() for _ in range(3)]).replace(b"started", b" ").split()
     started = [psutil.Process(int(word)) for word in words]
     assert len(started) == 3 and all(map(running, started))
-    assert sockets.stat().st_mode & 0o777 == 0o700
 
     if killed:
         sidecar.send_signal(signal.SIGKILL)
     sidecar.stdin.close()
     await sidecar.communicate()
     async with asyncio.timeout(60):
-        while sockets.exists() or any(map(running, started)):
+        while any(map(running, started)):
             await asyncio.sleep(0.05)
 
 

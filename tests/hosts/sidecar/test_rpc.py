@@ -1,5 +1,7 @@
 import asyncio
 import sys
+import tempfile
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -15,7 +17,13 @@ class Text(msgspec.Struct):
     text: str
 
 
-async def test_a_conversation_through_the_stdio_relay(tmp_path):
+@pytest.fixture
+def folder():
+    with tempfile.TemporaryDirectory(dir="/tmp") as short:
+        yield Path(short)
+
+
+async def test_a_conversation_through_the_stdio_relay(folder):
     heard, held, cancelled = [], asyncio.Event(), asyncio.Event()
 
     async def hold(_):
@@ -32,8 +40,8 @@ async def test_a_conversation_through_the_stdio_relay(tmp_path):
         rpc.on("note", Text, lambda params: heard.append(params.text))
         await rpc.serve()
 
-    async with Processes(tmp_path / "log") as processes, listening(processes.sockets / "s", serve):
-        relay = await processes.piped([sys.executable, "-I", "-S", stdio.__file__, str(processes.sockets / "s")])
+    async with Processes(folder / "log") as processes, listening(folder / "s", serve):
+        relay = await processes.piped([sys.executable, "-I", "-S", stdio.__file__, str(folder / "s")])
         rpc = Rpc.over_lines("the sidecar", relay.stdout, relay.stdin)
         serving = asyncio.create_task(rpc.serve())
 

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import sys
-import tempfile
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -19,15 +18,14 @@ _GUARD = 'while read -r pid; do set -- "$@" "$pid"; done; exec "$@"'
 
 
 class Processes:
-    """Starts the host's processes and owns them. `sockets` is a private folder with a path short enough for sockets."""
+    """Starts the host's processes and owns them."""
 
     def __init__(self, log: Path) -> None:
         self.log = log
         self._children: list[Process] = []
 
     async def __aenter__(self) -> Self:
-        self.sockets = Path(tempfile.mkdtemp(prefix="cotal-", dir="/tmp"))
-        reaper = (sys.executable, "-P", str(Path(__file__).with_name("reaper.py")), str(self.sockets))
+        reaper = (sys.executable, "-P", str(Path(__file__).with_name("reaper.py")))
         self._guard = await self._apart(("/bin/sh", "-c", _GUARD, "cotal-guard", *reaper), stdin=PIPE)
         return self
 

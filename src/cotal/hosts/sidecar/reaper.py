@@ -1,10 +1,9 @@
-"""`python reaper.py FOLDER PID...` ends those processes with all that they started, and removes the folder.
+"""`python reaper.py PID...` ends those processes with all that they started.
 
 It runs once the sidecar is stopping or dead, so it is the only way in which a host's processes are ended.
 """
 
 import os
-import shutil
 import sys
 import time
 from contextlib import suppress
@@ -51,7 +50,5 @@ def end(leader: int) -> None:
 
 
 if __name__ == "__main__":
-    folder, *pids = sys.argv[1:]
-    for pid in reversed(pids):  # a terminal UI goes before the server that it would complain about
+    for pid in reversed(sys.argv[1:]):  # a terminal UI goes before the server that it would complain about
         end(int(pid))
-    shutil.rmtree(folder)

@@ -1,0 +1,56 @@
+"""What a launcher needs to know about Codex."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+
+from cotal.hosts.codex.settings import overrides
+from cotal.hosts.host import Dialog, LaunchSpec, Program
+from cotal.hosts.sidecar.launch import SidecarHost
+from cotal.wire.errors import CotalError
+
+
+class _Service(msgspec.Struct, frozen=True):
+    """The keys by which a model provider or an MCP server names environment variables."""
+
+    env_key: str = ""
+    bearer_token_env_var: str = ""
+    env_http_headers: dict[str, str] = {}
+    env_vars: tuple[object, ...] = ()
+
+    def variables(self) -> list[str]:
+        names = (self.env_key, self.bearer_token_env_var, *self.env_http_headers.values(), *self.env_vars)
+        return [name for name in names if name and isinstance(name, str)]
+
+
+class _Config(msgspec.Struct, frozen=True):
+    model_providers: dict[str, _Service] = {}
+    mcp_servers: dict[str, _Service] = {}
+
+
+class Codex(SidecarHost):
+    name = command = "codex"
+    title = "Codex"
+    install = "npm install -g @openai/codex"
+    oldest = (0, 177, 0)
+    driver = "cotal.hosts.codex.drive"
+    supports = frozenset({"model", "variant", "prompt", "options", "fork", "continue", "permission_mode"})
+    inherits = ("CODEX_*", "OPENAI_*")
+    withholds = ("CODEX_THREAD_ID", "CODEX_SESSION_ID", "CODEX_SANDBOX*", "CODEX_CI")
+    dialogs = (Dialog("Sign in with ChatGPT", "you to sign in"),)
+
+    def inherited(self, environ: Mapping[str, str]) -> tuple[str, ...]:
+        file = Path(environ.get("CODEX_HOME") or Path(environ.get("HOME", ""), ".codex"), "config.toml")
+        if not file.exists():
+            return self.inherits
+        try:
+            config = msgspec.convert(tomllib.loads(file.read_text("utf-8-sig")), _Config)
+        except (OSError, ValueError) as error:
+            raise CotalError(f"Codex's settings in {file} cannot be read ({error}); correct that file.") from error
+        services = (*config.model_providers.values(), *config.mcp_servers.values())
+        return (*self.inherits, *(name for service in services for name in service.variables()))
+
+    def check(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> None:
+        overrides(spec)

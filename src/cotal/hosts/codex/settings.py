@@ -1,0 +1,46 @@
+"""A launch as `-c key=value` arguments, which hold for every thread of one app server and are written nowhere."""
+
+import json
+from collections.abc import Mapping, Sequence
+
+from cotal.hosts.host import LaunchSpec
+from cotal.wire.errors import CotalError
+from cotal.wire.names import quote
+
+SANDBOX_MODES = ("read-only", "workspace-write", "danger-full-access")
+TOOL_SECONDS = 24 * 3600  # our tools keep their own deadlines, and asking a teammate can take long
+
+
+def overrides(spec: LaunchSpec, mcp_command: Sequence[str] = ("",)) -> list[str]:
+    """Raises CotalError for a launch that Codex's settings cannot express."""
+    if spec.permission_mode not in (None, *SANDBOX_MODES):
+        modes = ", ".join(SANDBOX_MODES)
+        raise CotalError(f"Codex has no permission mode {quote(spec.permission_mode)}; use one of {modes}.")
+    asked = {"model": spec.model, "model_reasoning_effort": spec.variant, "sandbox_mode": spec.permission_mode}
+    settings = {
+        # Otherwise mail that arrives mid-turn throws away the answer that the model is writing.
+        "features.instant_interrupt": False,
+        **{key: value for key, value in asked.items() if value},
+        "mcp_servers.cotal": {
+            "command": mcp_command[0],
+            "args": mcp_command[1:],
+            "required": True,
+            "default_tools_approval_mode": "approve",
+            "omit_tools_from": ["deferred", "code_mode"],  # or the model is shown none of them
+            "tool_timeout_sec": TOOL_SECONDS,
+        },
+    }
+    # Codex reads `--opt key=value` as TOML where it can and as text where it cannot, just as it does for `-c`.
+    pairs = [f"{key}={value if isinstance(value, str) else _toml(value)}" for key, value in spec.options.items()]
+    pairs += [f"{key}={_toml(value)}" for key, value in settings.items()]
+    return [argument for pair in pairs for argument in ("-c", pair)]
+
+
+def _toml(value: object) -> str:
+    if value is None:
+        raise CotalError("A Codex launch option cannot be empty; give it a value or leave it out.")
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{_toml(key)} = {_toml(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(_toml, value)) + "]"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")  # the one character that only TOML escapes

@@ -1,0 +1,1 @@
+"""pi, through an extension that relays to the sidecar."""

@@ -1,0 +1,35 @@
+"""What a launcher needs to know about pi."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from cotal.hosts.host import Dialog, LaunchSpec, Program
+from cotal.hosts.sidecar.launch import PROVIDER_VARIABLES, SidecarHost
+from cotal.wire.errors import CotalError
+from cotal.wire.names import quote
+
+THINKING_LEVELS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
+
+_REFERENCE = re.compile(r"\$\{?([A-Za-z_][A-Za-z0-9_]*)")
+
+
+class Pi(SidecarHost):
+    name = command = title = "pi"
+    install = "npm install -g @earendil-works/pi-coding-agent@latest"  # without a tag, an old Node gets an old pi
+    oldest = (1, 11, 0)
+    driver = "cotal.hosts.pi.drive"
+    supports = frozenset({"model", "variant", "prompt", "options", "fork", "continue"})
+    inherits = ("PI_*", *PROVIDER_VARIABLES)
+    withholds = ("PI_CODING_AGENT", "PI_SESSION_*", "PI_PROVIDER", "PI_MODEL", "PI_REASONING_LEVEL")
+    dialogs = (Dialog("Trust project folder?", "whether you trust this folder"),)
+
+    def inherited(self, environ: Mapping[str, str]) -> tuple[str, ...]:
+        folder = Path(environ.get("PI_CODING_AGENT_DIR") or Path(environ.get("HOME", ""), ".pi/agent"))
+        files = [file for name in ("models.json", "auth.json", "mcp.json") if (file := folder / name).is_file()]
+        return (*self.inherits, *(name for file in files for name in _REFERENCE.findall(file.read_text("latin-1"))))
+
+    def check(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> None:
+        if spec.variant not in (None, *THINKING_LEVELS):  # pi would only warn, and run at another level
+            levels = ", ".join(THINKING_LEVELS)
+            raise CotalError(f"pi has no thinking level {quote(spec.variant)}; use one of {levels} as the variant.")
