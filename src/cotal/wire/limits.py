@@ -19,5 +19,8 @@ UNREAD_PER_SENDER = 10_000
 
 AGENTS_PER_MANAGER = 50
 SPAWN_DEPTH = 3
+JOIN_SECONDS = 30  # how long a launch waits for the agent to join
+STOP_SECONDS = 5  # how long an agent has to exit before it is killed
+SCROLLBACK_BYTES = 128 * 1024
 ENDPOINT_COMMANDS = 256
 ENDPOINT_REPLY_CHARS = 200_000

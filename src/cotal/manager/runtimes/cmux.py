@@ -1,0 +1,28 @@
+"""Each agent in a cmux workspace, which cmux shows as a tab.
+
+Written from cmux's CLI reference and tested against a recording fake, never against cmux itself.
+"""
+
+import shlex
+from collections.abc import Sequence
+
+from cotal.manager.runtimes import Runtime
+from cotal.wire.errors import CotalError
+from cotal.wire.names import quote
+
+
+class Cmux(Runtime):
+    variables = ("CMUX_WORKSPACE_ID", "CMUX_SOCKET_PATH")
+
+    async def check(self) -> None:
+        await self.call("cmux", "ping")
+
+    async def open(self, title: str, command: Sequence[str]) -> None:
+        # cmux types this line into the new tab's shell, so the title stays out of it.
+        line = f'{shlex.join(command)}; cmux close-workspace --workspace "$CMUX_WORKSPACE_ID"'
+        answer = await self.call("cmux", "new-workspace", "--command", line)
+        match answer.split():
+            case ["OK", workspace]:
+                await self.call("cmux", "rename-workspace", "--workspace", workspace, "--", title)
+            case _:
+                raise CotalError(f"cmux answered {quote(answer)} instead of naming the new tab.", "internal")

@@ -1,0 +1,75 @@
+"""The holder's socket: one request and one reply per connection, each a line of JSON."""
+
+from typing import Generic, TypeVar
+
+from msgspec import Struct
+
+from cotal.wire.errors import Code
+from cotal.wire.limits import MIB
+from cotal.wire.terminal import Size
+
+LINE_BYTES = 16 * MIB  # above any command line and environment that the system accepts
+READ_SECONDS = 10  # how long a read waits for output before it answers with none
+
+T = TypeVar("T")
+
+
+class Start(Struct, frozen=True, tag=True):
+    terminal: str
+    argv: tuple[str, ...]
+    env: dict[str, str]
+    cwd: str
+
+
+class List(Struct, frozen=True, tag=True):
+    pass
+
+
+class Read(Struct, frozen=True, tag=True):
+    terminal: str
+    offset: int | None
+
+
+class Write(Struct, frozen=True, tag=True):
+    terminal: str
+    data: bytes
+
+
+class Resize(Struct, frozen=True, tag=True):
+    terminal: str
+    size: Size
+
+
+class Snap(Struct, frozen=True, tag=True):
+    terminal: str
+
+
+class Wait(Struct, frozen=True, tag=True):
+    terminal: str
+
+
+class Stop(Struct, frozen=True, tag=True):
+    terminal: str
+    graceful: bool
+
+
+class Forget(Struct, frozen=True, tag=True):
+    terminal: str
+
+
+Request = Start | List | Read | Write | Resize | Snap | Wait | Stop | Forget
+
+
+class Snapshot(Struct, frozen=True):
+    data: bytes
+    size: Size
+    exit: int | None
+
+
+class Done(Struct, Generic[T], frozen=True, tag=True):
+    value: T
+
+
+class Refused(Struct, frozen=True, tag=True):
+    message: str
+    code: Code
