@@ -1,0 +1,24 @@
+"""What a program may use. docs/lang-card.md states these."""
+
+SOURCE_BYTES = 1 << 20
+NESTING = 200  # brackets in the source, and containers in a value that leaves the program
+TREE_DEPTH = 1_000  # chains such as `a + b + c` nest without brackets
+PROBLEMS = 100
+
+STEP_BUDGET = 1_000_000
+YIELD_EVERY = 1_024
+EFFECT_CEILING = 10_000
+CALL_DEPTH = 10_000
+SCOPE_DEPTH = 64
+
+STRING_UNITS = 4_000_000
+ARRAY_ITEMS = 1_000_000
+JSON_VALUES = 200_000
+ENTRY_BYTES = 1_000_000
+NAME_CHARS = 256
+PATTERN_CHARS = 256
+FAILURE_CHARS = 4_000
+
+# Bulk work is charged by size, so that the step budget bounds memory as well as time.
+UNITS_PER_STEP = 256
+ITEMS_PER_STEP = 16

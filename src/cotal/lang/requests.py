@@ -1,0 +1,183 @@
+"""What each step asks for, as its journal entry records it. Agents are ids and durations are milliseconds."""
+
+from typing import Any, Literal
+
+import msgspec
+
+
+class Data(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel", forbid_unknown_fields=True):
+    pass
+
+
+class Step(Data, frozen=True, tag_field="kind", tag=lambda name: name[0].lower() + name[1:]):
+    def identity(self) -> Any:
+        """The part that must not change between a run and its replay."""
+        return msgspec.to_builtins(self)
+
+
+class Catalogued(Data, frozen=True):
+    persona: str
+    model: str | None = None
+    variant: str | None = None
+
+
+class Inline(Data, frozen=True):
+    """A persona written out in the program."""
+
+    name: str
+    prompt: str
+    role: str | None = None
+    model: str | None = None
+    variant: str | None = None
+    description: str | None = None
+    subscribe: list[str] | None = None
+    allow_subscribe: list[str] | None = None
+    allow_publish: list[str] | None = None
+    capabilities: list[str] | None = None
+    endpoints: list[str] | None = None
+    save: bool = False
+
+
+class Permits(Data, frozen=True, forbid_unknown_fields=False):
+    turns: int | None = None
+    wall_clock: int | None = None
+    unmetered: tuple[str, ...] = ()  # budgets such as `tokens`, which only the simulator lets pass
+
+
+class Supervise(Data, frozen=True):
+    restarts: int
+    window: int = 600_000
+
+
+class Placement(Data, frozen=True):
+    endpoint: str
+    instance_id: str
+
+
+class Spawn(Step, frozen=True):
+    persona: str
+    model: str | None = None
+    variant: str | None = None
+    inline: Inline | None = None
+    worktree: str | None = None
+    join: tuple[str, ...] = ()
+    role: str | None = None
+    permits: Permits | None = None
+    supervise: Supervise | None = None
+    on_fork: Literal["respawn", "adopt"] = "respawn"
+    events: bool | None = None
+    cwd: str | None = None
+    placement: Placement | None = None
+    runtime: str | None = None
+
+    def identity(self) -> Any:
+        policy = {"permits": None, "supervise": None, "on_fork": "respawn", "events": None, "runtime": None}
+        return msgspec.to_builtins(msgspec.structs.replace(self, **policy))
+
+    def handle(self, agent: str) -> dict[str, str]:
+        """What the program gets for the agent."""
+        fields = {"agent": agent, "persona": self.persona, "worktree": self.worktree, "role": self.role}
+        return {key: value for key, value in fields.items() if value is not None}
+
+
+class Turn(Step, frozen=True):
+    agent: str
+    deadline: int | None = None
+
+
+class Ask(Step, frozen=True):
+    agent: str
+    schema: dict[str, str]
+    deadline: int | None = None
+    attempts: int | None = None
+
+
+class Checkpoint(Step, frozen=True):
+    prompt: str
+    schema: Any = None
+    timeout: int | None = None
+    on_expiry: Literal["fail", "proceed", "escalate"] = "fail"
+    to: str | None = None
+
+    def identity(self) -> Any:
+        # Failing or proceeding is decided after the fact, from what the journal says happened.
+        same = self if self.on_expiry == "escalate" else msgspec.structs.replace(self, on_expiry="fail")
+        return msgspec.to_builtins(same)
+
+
+class Sleep(Step, frozen=True):
+    duration: int
+
+
+class Event(Data, frozen=True, tag_field="event", tag=str.lower):
+    pass
+
+
+class Message(Event, frozen=True):
+    channel: str
+    sender: str | None = msgspec.field(default=None, name="from")
+    matches: str | None = None
+
+
+class Idle(Event, frozen=True):
+    channel: str
+    duration: str
+
+
+class Replied(Event, frozen=True):
+    agent: str
+
+
+class Down(Event, frozen=True):
+    agent: str
+
+
+class Wait(Step, frozen=True):
+    event: Message | Idle | Replied | Down
+    timeout: int | None = None
+
+
+class WaitUntil(Step, frozen=True):
+    every: int
+    deadline: int
+
+
+class Fact(Data, frozen=True):
+    decision: str
+    outcome: str
+    detail: dict[str, str | bool | int | float] = {}
+
+
+class Notify(Step, frozen=True):
+    agents: tuple[str, ...]
+    fact: Fact
+
+
+class Monitor(Step, frozen=True):
+    agent: str
+
+
+class Conclave(Step, frozen=True):
+    members: tuple[str, ...]
+    channel: str | None = None
+
+
+class Parallel(Step, frozen=True):
+    pass
+
+
+class Race(Step, frozen=True):
+    pass
+
+
+class FanOut(Step, frozen=True):
+    pass
+
+
+class Once(Step, frozen=True):
+    pass
+
+
+Effect = Spawn | Turn | Ask | Checkpoint | Sleep | Wait | Notify | Monitor
+Scope = Parallel | Race | FanOut | Once | Conclave | WaitUntil
+Request = Effect | Scope

@@ -1,0 +1,199 @@
+"""Runs a program against scripted results on a virtual clock."""
+
+from collections import Counter
+from typing import Any, Literal
+
+import msgspec
+
+from cotal.lang import requests, rules
+from cotal.lang.data import unfit
+from cotal.lang.errors import Failure, Fault, brief
+from cotal.lang.execution import Execution
+from cotal.lang.journal import (
+    DEFAULT_TIMEOUT,
+    LANGUAGE_VERSION,
+    Entry,
+    Finished,
+    Logged,
+    Outcome,
+    Perform,
+    Pins,
+    Stored,
+)
+from cotal.lang.requests import Data
+from cotal.lang.tree import Program
+
+
+class Clock(Data, frozen=True):
+    start: int = 0
+    turn: str = "5m"
+    ask: str = "1m"
+    checkpoint: str = "1m"
+    wait: str = "1m"
+
+
+class ScriptedFault(Data, frozen=True):
+    at: str
+    kind: str = "agent-down"
+    code: str = "L4002"
+    message: str | None = None
+
+
+class ScriptedTurn(Data, frozen=True):
+    status: Literal["done", "blocked", "handoff"]
+    to: dict[str, Any] | None = None
+    note: str | None = None
+
+
+class ScriptedAnswer(Data, frozen=True):
+    status: Literal["resolved", "expired"]
+    value: Any = msgspec.UNSET
+    by: str | None = None
+    artifact: str | None = None
+
+
+class Script(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Each table maps a step's name to one result for every time, or to a list that is used up in order."""
+
+    turns: dict[str, ScriptedTurn | list[ScriptedTurn]] = {}
+    asks: dict[str, Any] = {}
+    checkpoints: dict[str, ScriptedAnswer | list[ScriptedAnswer]] = {}
+    events: dict[str, Any] = {}
+    clock: Clock = Clock()
+    faults: list[ScriptedFault] = []
+
+
+class EffectRow(Stored, frozen=True):
+    step: str
+    kind: str
+    name: str
+    status: str
+
+
+class Report(Stored, frozen=True):
+    outcome: Literal["completed", "failed"]
+    failure: Failure | None
+    steps: int
+    elapsed_ms: int
+    effects: list[EffectRow]
+    agents: list[Any]
+    checkpoints: list[dict[str, Any]]
+    waits: list[dict[str, Any]]
+    unused_script: list[str]
+    log: list[Logged]
+
+
+def read_script(data: Any) -> Script:
+    """Raises a `Fault` that says what is wrong with it."""
+    if reason := unfit(data):
+        raise Fault("L6001", f"The script cannot be used: {reason}.")
+    return rules.shaped(data, Script, "The script", "L6001")
+
+
+def simulate(tree: Program, program_hash: str, script: Script, timeout: int = DEFAULT_TIMEOUT) -> Report:
+    """Raises a `Fault` when the script has no result for a step, since none is ever invented."""
+    start = script.clock.start
+    execution = Execution(tree, Pins("sim", "sim", program_hash, start, LANGUAGE_VERSION), start, timeout=timeout)
+    world, log = _World(script, execution), []
+    while True:
+        now = execution.next_wake()
+        assert now is not None  # every effect here has an outcome or a deadline
+        for output in execution.advance(now):
+            match output:
+                case Perform(entry) if execution.is_open(entry.key) and (outcome := world.outcome(entry)):
+                    execution.settle(entry.key, outcome)
+                case Logged():
+                    log.append(output)
+                case Finished(failure):
+                    return _report(execution, failure, execution.now - start, world.unused(), log)
+
+
+def _report(
+    execution: Execution, failure: Failure | None, elapsed: int, unused: list[str], log: list[Logged]
+) -> Report:
+    entries = list(execution.entries.values())
+
+    def rows(kind: str) -> list[dict[str, Any]]:
+        found = (entry for entry in entries if entry.kind == kind)
+        return [
+            {"step": e.key, **msgspec.to_builtins(e.request), "status": e.status, "result": e.result} for e in found
+        ]
+
+    return Report(
+        outcome="failed" if failure else "completed",
+        failure=failure,
+        steps=len(entries),
+        elapsed_ms=elapsed,
+        effects=[EffectRow(entry.key, entry.kind, entry.name, entry.status) for entry in entries],
+        agents=[entry.result for entry in entries if entry.kind == "spawn" and entry.status == "ok"],
+        checkpoints=rows("checkpoint"),
+        waits=rows("wait"),
+        unused_script=unused,
+        log=log,
+    )
+
+
+class _World:
+    def __init__(self, script: Script, execution: Execution) -> None:
+        self._script = script
+        self._execution = execution
+        self._faults = {fault.at: fault for fault in script.faults}
+        self._used: Counter[tuple[str, str]] = Counter()
+        self._spawned: Counter[str] = Counter()
+
+    def outcome(self, entry: Entry) -> Outcome | None:
+        """None leaves the step to its deadline."""
+        now = self._execution.now
+        at = now + rules.milliseconds(getattr(self._script.clock, entry.kind, "0s"))
+        for place in (entry.key, entry.key[1:], entry.key.rpartition("/")[2]):
+            if fault := self._faults.get(place):
+                self._used["faults", place] += 1
+                message = fault.message or f"The script fails {entry.key} with {fault.kind}."
+                return Outcome(now, error=Failure(fault.code, message, fault.kind))
+        match request := entry.request:
+            case requests.Spawn():
+                self._spawned[request.persona] += 1
+                number = self._spawned[request.persona]
+                return Outcome(at, request.handle(f"sim.{request.persona}" + (f"-{number}" if number > 1 else "")))
+            case requests.Turn():
+                return Outcome(at, {**msgspec.to_builtins(self._take("turns", entry)), "at": at})
+            case requests.Ask():
+                return self._ask(entry, request, at - now)
+            case requests.Checkpoint():
+                answer = self._take("checkpoints", entry)
+                return Outcome(at, msgspec.to_builtins(answer)) if answer.status == "resolved" else None
+            case requests.Wait():
+                value = self._take("events", entry)
+                return None if value is None and request.timeout is not None else Outcome(at, value)
+            case requests.Conclave():
+                return Outcome(at, {"channel": entry.conclave_channel("sim")})
+            case requests.Sleep():
+                return None
+        return Outcome(at)
+
+    def unused(self) -> list[str]:
+        tables = {table: getattr(self._script, table) for table in ("turns", "asks", "checkpoints", "events")}
+        return [
+            f"{table}.{name}"
+            for table, results in (tables | {"faults": self._faults}).items()
+            for name, result in results.items()
+            if self._used[table, name] < (len(result) if isinstance(result, list) else 1)
+        ]
+
+    def _ask(self, entry: Entry, request: requests.Ask, cost: int) -> Outcome:
+        at = self._execution.now
+        for _ in range(min(request.attempts or 1, 1_000)):
+            at += cost
+            answer = self._take("asks", entry)
+            if not (reason := rules.misfit(request.schema, answer)):
+                return Outcome(at, answer)
+        return Outcome(at, error=entry.out_of_attempts(str(reason)))
+
+    def _take(self, table: str, entry: Entry) -> Any:
+        name = entry.name or entry.kind
+        result = getattr(self._script, table).get(name, [])
+        used = self._used[table, name]
+        if isinstance(result, list) and used >= len(result):
+            raise Fault("L6001", f"The script has no result for {entry.key}: add one under {table}, {brief(name)}.")
+        self._used[table, name] += 1
+        return result[used] if isinstance(result, list) else result
