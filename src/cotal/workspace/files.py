@@ -1,0 +1,57 @@
+"""Text in and out of files: bounded reads, and writes that are never seen half done."""
+
+import io
+import os
+from pathlib import Path
+from typing import BinaryIO
+
+from cotal.wire import limits
+from cotal.wire.errors import CotalError
+
+
+def read_text(path: Path) -> str:
+    """A file that a person wrote, without its byte order mark and with plain newlines."""
+    try:
+        with path.open("rb") as file:
+            return read_stream(file, str(path))
+    except FileNotFoundError:
+        raise CotalError(f"{path} does not exist: check the path.", "not-found") from None
+    except OSError as error:
+        raise CotalError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def read_stream(stream: BinaryIO, label: str) -> str:
+    data = stream.read(limits.FILE_BYTES + 1)
+    check_size(len(data), label)
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
+    except UnicodeDecodeError:
+        raise CotalError(f"{label} is not UTF-8 text: save it as UTF-8.") from None
+
+
+def check_size(size: int, label: str) -> None:
+    if size > limits.FILE_BYTES:
+        raise CotalError(
+            f"{label} is larger than the limit of {limits.FILE_BYTES // limits.MIB} MiB: shorten it.",
+            "resource-exhausted",
+        )
+
+
+def write_text(path: Path, text: str, *, private: bool = False, replace: bool = True) -> None:
+    """Put a whole file in place, making its folder. Without `replace`, a file already there is "already-exists"."""
+    draft = path.with_name(f".{os.urandom(8).hex()}.tmp")
+    try:
+        path.parent.mkdir(mode=0o700 if private else 0o777, parents=True, exist_ok=True)
+        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666)
+        try:
+            with os.fdopen(descriptor, "w", encoding="utf-8") as file:
+                file.write(text)
+                file.flush()
+                os.fsync(descriptor)
+            (os.replace if replace else os.link)(draft, path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        if isinstance(error, FileExistsError) and os.path.lexists(path):
+            raise CotalError(f"{path} already exists: choose another name.", "already-exists") from None
+        raise CotalError(f"Cannot write {path}: {error.strerror}.", "failed-precondition") from None

@@ -1,0 +1,244 @@
+"""Agent files: who an agent is, what it may do and how it is started."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import msgspec
+from msgspec import Struct
+
+from cotal.wire import limits
+from cotal.wire.channels import allows, check_channel, check_pattern
+from cotal.wire.errors import CotalError
+from cotal.wire.names import check_name, check_role, check_token, did_you_mean, is_token, quote
+from cotal.wire.rights import Capability, EndpointGrant, Rights
+from cotal.workspace.documents import Document, at
+from cotal.workspace.files import check_size, read_text, write_text
+from cotal.workspace.project import PROJECT_FOLDER
+
+
+class Persona(Struct, frozen=True, omit_defaults=True, rename="camel"):
+    """An agent file. It is checked as it is made, so one that exists is valid."""
+
+    name: str
+    role: str | None = None
+    description: str | None = None
+    tags: tuple[str, ...] = ()
+    kind: Literal["agent", "endpoint"] = "agent"
+    subscribe: tuple[str, ...] = ()
+    allow_subscribe: tuple[str, ...] = ()
+    allow_publish: tuple[str, ...] = ()
+    attention: Literal["open", "dnd", "focus"] = "open"
+    quiet: tuple[str, ...] = ()
+    muted: tuple[str, ...] = ()
+    agent: str | None = None
+    model: str | None = None
+    variant: str | None = None
+    launch_options: dict[str, Any] = {}
+    capabilities: tuple[Capability, ...] = ()
+    endpoints: tuple[EndpointGrant, ...] = ()
+    serves: tuple[str, ...] = ()
+    event_payloads: bool = True
+    owner: str | None = None
+    meta: dict[str, str] = {}
+    text: str = ""
+
+    def __post_init__(self) -> None:
+        with at("name"):
+            check_name(self.name)
+        for key, value in (("role", self.role), ("agent", self.agent)):
+            if value is not None:
+                with at(key):
+                    check_role(value) if key == "role" else check_token(value, "host name")
+        for key, value in (("model", self.model), ("variant", self.variant)):
+            if value is not None and not (value.strip() and value.isprintable()):
+                with at(key):
+                    raise CotalError(f"Name a {key} on one line, or leave the key out.")
+        self._check_channels()
+        self._check_endpoints()
+
+    @property
+    def rights(self) -> Rights:
+        return Rights(
+            read=self.allow_subscribe or self.subscribe,
+            post=self.allow_publish,
+            capabilities=self.capabilities,
+            endpoints=self.endpoints,
+            serves=self.serves,
+        )
+
+    def overridden(self, **changes: Any) -> Self:
+        """This persona with each change that is not None, checked again. Launch options merge by key."""
+        fields = msgspec.structs.asdict(self) | {key: value for key, value in changes.items() if value is not None}
+        fields["launch_options"] = self.launch_options | fields["launch_options"]
+        return type(self)(**fields)
+
+    def _check_channels(self) -> None:
+        readable = self.rights.read
+        for key, channels, check in (
+            ("allowSubscribe", self.allow_subscribe, check_pattern),
+            ("allowPublish", self.allow_publish, check_pattern),
+            ("subscribe", self.subscribe, check_pattern),
+            ("quiet", self.quiet, check_channel),
+            ("muted", self.muted, check_channel),
+        ):
+            with at(key):
+                if len(channels) > limits.CHANNEL_PATTERNS:
+                    raise CotalError(f"The limit is {limits.CHANNEL_PATTERNS} channels: cover them with a pattern.")
+                for channel in channels:
+                    check(channel)
+                    if not key.startswith("allow") and not allows(readable, channel):
+                        raise CotalError(f"{channel} is outside what this agent may read: add it to allowSubscribe.")
+                    if key == "muted" and channel in self.quiet:
+                        raise CotalError(f"{channel} is both quiet and muted: choose one.")
+
+    def _check_endpoints(self) -> None:
+        with at("serves"):
+            for endpoint in self.serves:
+                check_user_endpoint(endpoint)
+        with at("endpoints"):
+            if sum(len(grant.commands) for grant in self.endpoints) > limits.ENDPOINT_COMMANDS:
+                raise CotalError(f"The limit is {limits.ENDPOINT_COMMANDS} commands: grant fewer.")
+        for index, grant in enumerate(self.endpoints):
+            with at("endpoints", index):
+                check_user_endpoint(grant.endpoint)
+                for command in grant.commands:
+                    check_token(command, "command name")
+                if grant.instance_id is not None:
+                    check_token(grant.instance_id, "instance id")
+
+
+DEFAULT_PERSONA = Persona(
+    name="default",
+    description="A general teammate that can build a team",
+    allow_subscribe=(">",),
+    allow_publish=(">",),
+    capabilities=("spawn", "run"),
+    text="You work with other agents in one Cotal space. Do what is asked of you, answer whoever asked, "
+    "and start teammates only for work that can go on beside yours.",
+)
+
+_KEYS = frozenset(Persona.__struct_encode_fields__) - {"meta", "text"}
+_BY_SPELLING = {key.lower(): key for key in _KEYS} | {"channels": "subscribe", "publish": "allowPublish"}
+_OPENING = re.compile(r"\s*^---[ \t]*$", re.MULTILINE)
+_CLOSING = re.compile(r"^---[ \t]*$", re.MULTILINE)
+
+
+def check_user_endpoint(name: str) -> str:
+    """One-word names belong to Cotal's own endpoints, which are reached through capabilities."""
+    if "." not in name or len(name) > limits.NAME_CHARS or not all(map(is_token, name.split("."))):
+        raise CotalError(f"{quote(name)} is not a valid endpoint name: use a dotted one, such as com.example.orders.")
+    return name
+
+
+def parse_persona(text: str, label: str, *, name: str | None = None) -> Persona:
+    """Read an agent file's text; `label` stands for it in errors. Given a `name`, it needs no frontmatter or name."""
+    from cotal.workspace.yaml_text import parse_yaml
+
+    check_size(len(text.encode(errors="replace")), label)
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+    opening = _OPENING.match(text)
+    if not opening:
+        if name is None:
+            raise CotalError(f"{label}:1: An agent file starts with a --- line, then name: NAME, then another ---.")
+        return Persona(name=name, text=text.strip())
+    closing = _CLOSING.search(text, opening.end())
+    if not closing:
+        raise CotalError(f"{label}:1: The frontmatter is never closed: end it with a --- line.")
+    lines_above = "\n" * opening[0].count("\n")  # so that errors give the file's own line numbers
+    document = parse_yaml(lines_above + text[opening.end() : closing.start()], label, typed_keys=_KEYS)
+    with document.located():
+        fields = _fields(document.data)
+    fields |= {"name": fields.get("name", name), "text": text[closing.end() :].strip()}
+    return msgspec.structs.replace(document, data=fields).to(Persona)
+
+
+def _fields(frontmatter: object) -> dict[str, Any]:
+    if not isinstance(frontmatter, dict):
+        raise CotalError("The frontmatter must be lines of the form key: value.")
+    fields: dict[str, Any] = {"meta": {}}
+    for key, value in frontmatter.items():
+        with at(key):
+            if key in _KEYS:
+                fields[key] = "" if value is None and key in ("model", "variant") else value
+            elif key in ("cwd", "worktree"):
+                raise CotalError(f"This belongs to one launch, not to a persona: pass --{key} when you start it.")
+            elif meant := _BY_SPELLING.get(re.sub("[-_ ]", "", key.lower())):
+                raise CotalError(f"Write this key as {meant}.")
+            elif isinstance(value, str):
+                fields["meta"][key] = value
+    return fields
+
+
+def load_persona(path: Path) -> Persona:
+    if not path.is_file():
+        known = [file.stem for file in path.parent.glob("*.md")]
+        advice = did_you_mean(path.stem, known) or " Make one with `cotal personas new`."
+        raise CotalError(f"There is no persona {quote(path.stem)} at {path}.{advice}", "not-found")
+    return parse_persona(read_text(path), str(path))
+
+
+def persona_folder(root: Path) -> Path:
+    return root / PROJECT_FOLDER / "agents"
+
+
+def catalog_path(root: Path, name: str) -> Path:
+    """The file of the persona `name`. It cannot leave the catalog, so it is the one to use for a peer's request."""
+    return persona_folder(root) / f"{check_token(name, 'persona name')}.md"
+
+
+def persona_path(root: Path, name_or_path: str) -> Path:
+    """The file that the operator means: a path if it has a / or ends in .md, else a name in the catalog."""
+    if "/" in name_or_path or name_or_path.endswith(".md"):
+        return Path(name_or_path).expanduser().absolute()
+    return persona_folder(root) / f"{check_name(name_or_path)}.md"
+
+
+def list_personas(root: Path) -> dict[str, Path]:
+    """The catalog's files by persona name, unread."""
+    return {file.stem: file for file in sorted(persona_folder(root).glob("[!.]*.md")) if file.is_file()}
+
+
+def render_persona(persona: Persona) -> str:
+    from cotal.workspace.yaml_text import dump_yaml
+
+    fields = msgspec.to_builtins(persona)
+    text, meta = fields.pop("text", ""), fields.pop("meta", {})
+    return f"---\n{dump_yaml(fields | meta)}---\n{text}\n"
+
+
+def save_persona(path: Path, persona: Persona, *, replace: bool = True) -> None:
+    text = render_persona(persona)
+    check_size(len(text.encode()), f"The persona {persona.name}")
+    write_text(path, text, replace=replace)
+
+
+def seed_default_persona(root: Path) -> Path:
+    """Write the `default` persona unless the project has one, and give its path."""
+    path = catalog_path(root, DEFAULT_PERSONA.name)
+    if not path.exists():
+        save_persona(path, DEFAULT_PERSONA)
+    return path
+
+
+def persona_from_env(environ: Mapping[str, str], base: Persona | None = None) -> Persona | None:
+    """The persona that COTAL_* variables describe, over `base` or else COTAL_AGENT_FILE; None if nothing names one."""
+    if base is None and (file := environ.get("COTAL_AGENT_FILE")):
+        base = load_persona(Path(file).expanduser())
+    if base is None and not environ.get("COTAL_NAME"):
+        return None
+    fields = msgspec.json.decode(msgspec.json.encode(base)) if base else {}
+    for key in ("name", "role", "kind", "model"):
+        if value := environ.get(f"COTAL_{key.upper()}"):
+            fields[key] = value
+    for key in ("subscribe", "allowSubscribe", "allowPublish", "quiet", "muted", "capabilities"):
+        value = environ.get("COTAL_" + key.replace("allow", "allow_").upper())
+        if value or (value == "" and key in ("subscribe", "allowSubscribe", "allowPublish")):
+            fields[key] = split_list(value)
+    return Document("The COTAL_* variables", fields).to(Persona)
+
+
+def split_list(text: str) -> list[str]:
+    """The items of a comma list, as variables and flags give them."""
+    return [item.strip() for item in text.split(",") if item.strip()]

@@ -1,0 +1,49 @@
+"""Where things live: the project, this machine's state, and the user's own settings."""
+
+import os
+from pathlib import Path
+
+from cotal.workspace.files import read_text
+
+PROJECT_FOLDER = ".cotal"
+
+
+def cotal_home() -> Path:
+    """Keys, stores and approvals. It is kept apart from the folders that agents work in."""
+    return Path(os.environ.get("COTAL_HOME") or _default_home()).expanduser().absolute()
+
+
+def user_config_home() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+
+
+def find_root(start: Path) -> Path:
+    """The project that `start` is in: the nearest folder upward that has a `.cotal/`, else `start` itself.
+
+    A linked git worktree stands for the main one, so that all of a repository's trees share one mesh.
+    """
+    start = start.resolve()
+    homes = {cotal_home().resolve(), _default_home().resolve()}
+    twin = _in_main_worktree(start)
+    for origin in (twin, start) if twin else (start,):
+        for folder in (origin, *origin.parents):
+            marker = folder / PROJECT_FOLDER
+            if marker.is_dir() and marker.resolve() not in homes:
+                return folder
+    return next(folder for folder in (twin, *twin.parents) if folder.is_dir()) if twin else start
+
+
+def _default_home() -> Path:
+    return Path.home() / PROJECT_FOLDER
+
+
+def _in_main_worktree(start: Path) -> Path | None:
+    """The same place in the repository's main worktree, if `start` is in a linked one."""
+    top = next((folder for folder in (start, *start.parents) if (folder / ".git").exists()), None)
+    if top is None or not (top / ".git").is_file():
+        return None
+    private = top / read_text(top / ".git").removeprefix("gitdir:").strip()
+    if not (private / "commondir").is_file():  # a submodule, which is a project of its own
+        return None
+    common = (private / read_text(private / "commondir").strip()).resolve()
+    return common.parent / start.relative_to(top) if common.name == ".git" else None  # a bare repository has no main
