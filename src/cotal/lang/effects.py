@@ -106,8 +106,8 @@ def _answer(entry: Entry, request: requests.Checkpoint) -> dict[str, Any]:
 
 def _constructor(signature: Signature) -> Builtin:
     def construct(branch: Branch, *arguments: Value) -> Value:
-        branch.meter.spend(8)
         given = read_call(signature, branch, arguments)
+        branch.meter.spend(80 if "matches" in given else 8)
         return from_json({"channel": given["name"]} if "name" in given else {"event": signature.name, **given})
 
     return Builtin(construct)

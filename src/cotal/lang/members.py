@@ -101,7 +101,7 @@ def fields_of(value: Value, branch: Branch) -> list[tuple[str, Value]]:
     """What spreading into a record gives."""
     if type(value) not in (Record, Array, str):
         return []
-    branch.meter.spend(len(value))
+    branch.meter.spend(len(value) * (1 if len(value) < 1_000 else 8))  # a large record is slow to build in one go
     return value.fields() if type(value) is Record else [(str(index), item) for index, item in enumerate(value)]
 
 

@@ -121,6 +121,11 @@ def _recase(change: Callable[[str], str]) -> Callable[[Branch, str], str]:
     return method
 
 
+def _digits(branch: Branch, text: str) -> str:
+    branch.meter.spend(len(text) / 2)
+    return text
+
+
 STRING_METHODS = builtins(
     {
         "trim": lambda _, s: s.strip(WHITESPACE),
@@ -148,10 +153,10 @@ STRING_METHODS = builtins(
 )
 NUMBER_METHODS = builtins(
     {
-        "toFixed": lambda _, n, digits: numbers.to_fixed(n, to_integer(digits)),
-        "toString": lambda _, n, radix: numbers.to_radix(n, to_integer(radix, 10)),
-        "toPrecision": lambda _, n, digits: (
-            to_string(n) if digits is UNDEFINED else numbers.to_precision(n, to_integer(digits))
+        "toFixed": lambda branch, n, digits: _digits(branch, numbers.to_fixed(n, to_integer(digits))),
+        "toString": lambda branch, n, radix: _digits(branch, numbers.to_radix(n, to_integer(radix, 10))),
+        "toPrecision": lambda branch, n, digits: _digits(
+            branch, to_string(n) if digits is UNDEFINED else numbers.to_precision(n, to_integer(digits))
         ),
     }
 )

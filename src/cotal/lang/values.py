@@ -85,11 +85,9 @@ _KINDS = {bool: "a boolean", float: "a number", str: "a string", Array: "an arra
 
 
 def to_units(text: str) -> str:
-    def pair(found: re.Match[str]) -> str:
-        high, low = divmod(ord(found[0]) - 0x10000, 0x400)
-        return chr(0xD800 + high) + chr(0xDC00 + low)
-
-    return text if text.isascii() else _ASTRAL.sub(pair, text)
+    if text.isascii() or not _ASTRAL.search(text):
+        return text
+    return "".join(map(chr, memoryview(text.encode("utf-16", "surrogatepass")).cast("H")[1:]))
 
 
 def from_units(units: str, errors: str = "replace") -> str:
