@@ -1,1 +1,66 @@
-"""The command line: parse, call, print."""
+"""The command line: parse, call, print. Only the module of the command in use is imported."""
+
+import os
+import sys
+
+from cotal import __version__
+
+# Heading -> command -> (module, summary). For `name`, the module defines `name_arguments(parser)` and `name(args)`,
+# which may be async. A command without a summary is hidden.
+COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
+    "Every day": {
+        "roster": ("talk", "list who is present and what they are doing"),
+        "send": ("talk", "send a DM, a channel post or a role request"),
+        "inbox": ("talk", "read the mail that agents sent you"),
+    },
+    "The mesh": {
+        "up": ("mesh", "start the mesh for this project"),
+        "down": ("mesh", "stop the mesh and keep its data"),
+        "status": ("mesh", "show the mesh's processes, peers and channels"),
+        "mint": ("mint", "write a credential for a program or an observer"),
+    },
+    "Channels and history": {
+        "channels": ("channels", "list channels, or describe one"),
+        "history": ("history", "read, follow or clear past messages"),
+    },
+    "Set-up and integration": {
+        "mcp": ("mcp", "run as an MCP server on stdio, for any host"),
+    },
+}
+
+
+def overview() -> str:
+    lines = ["Cotal lets coding agents work as one team.", "", "usage: cotal COMMAND [--help]"]
+    for heading, commands in COMMANDS.items():
+        listed = [f"  {name:<12}{summary}" for name, (_, summary) in commands.items() if summary]
+        lines += ["", heading, *listed]
+    return "\n".join(lines)
+
+
+def main() -> None:
+    name, *arguments = sys.argv[1:] or ["--help"]
+    if name == "help" and arguments:
+        name, arguments = arguments[0], ["--help"]
+    if name in ("-h", "--help", "help"):
+        return print(overview())
+    if name in ("-V", "--version", "version"):
+        return print(f"cotal {__version__}")
+
+    from cotal.cli.dispatch import dispatch
+    from cotal.wire.errors import CotalError
+    from cotal.wire.text import for_terminal
+
+    try:
+        status = dispatch({k: v for group in COMMANDS.values() for k, v in group.items()}, name, arguments)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        status = 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would complain again as it exits
+        status = 141
+    except (CotalError, OSError) as error:
+        if os.environ.get("COTAL_DEBUG"):
+            raise
+        print(f"cotal: {for_terminal(str(error))}", file=sys.stderr)
+        status = 1
+    sys.exit(status)

@@ -4,7 +4,9 @@ from collections.abc import Iterable
 
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
-from cotal.wire.names import is_token, quote
+from cotal.wire.names import is_token, name_key, quote
+
+TRANSCRIPT_PREFIX = "tr-"
 
 
 def check_pattern(pattern: str) -> str:
@@ -28,8 +30,21 @@ def is_concrete(pattern: str) -> bool:
     return "*" not in pattern and ">" not in pattern
 
 
+def transcript_channel(name: str) -> str:
+    return TRANSCRIPT_PREFIX + name_key(name)
+
+
+def is_transcript(channel: str) -> bool:
+    return channel.startswith(TRANSCRIPT_PREFIX)
+
+
 def covers(wide: str, narrow: str) -> bool:
-    """Whether every channel that `narrow` matches is matched by `wide`. A channel is a pattern that matches itself."""
+    """Whether every channel that `narrow` matches is matched by `wide`. A channel is a pattern that matches itself.
+
+    No wildcard covers a transcript, because tool results hold secrets.
+    """
+    if is_transcript(narrow):
+        return wide == narrow
     outer, inner = wide.split("."), narrow.split(".")
     for theirs, ours in zip(outer, inner, strict=False):
         if theirs == ">":

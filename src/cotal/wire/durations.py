@@ -1,11 +1,17 @@
 """Durations as people write and read them."""
 
 import re
+import time
 
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
 
 _SECONDS = {"d": 86_400, "h": 3_600, "m": 60, "s": 1, "ms": 0.001}
+
+
+def now_ms() -> int:
+    """The wire's timestamp: milliseconds since the epoch."""
+    return time.time_ns() // 1_000_000
 
 
 def parse_duration(text: str) -> float:

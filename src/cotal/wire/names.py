@@ -1,12 +1,15 @@
 """What may be called what. Each check returns its argument, or raises CotalError with the rule."""
 
 import re
+from unicodedata import normalize
 
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 
 LOCAL = "local"
 OPERATOR = "operator"
+OPERATOR_ID = "local.operator"
+REGISTRY_ID = "local.registry"
 
 _TOKEN = re.compile(r"[A-Za-z0-9_-]+")
 _ID = re.compile(r"[A-Za-z0-9_]+\.[A-Za-z0-9_]+")
@@ -48,6 +51,18 @@ def check_name(name: str) -> str:
             "with no / or \\ and no space at either end."
         )
     return name
+
+
+def digest(text: str, length: int = 8) -> str:
+    from hashlib import sha256
+
+    return sha256(text.encode()).hexdigest()[:length]
+
+
+def name_key(name: str) -> str:
+    """A name as one subject token. Names that differ only in case or in how accents are encoded share a key."""
+    folded = normalize("NFKC", name).casefold()
+    return folded if is_token(folded) else f"{re.sub(r'[^a-z0-9_]+', '-', folded)[:40]}-{digest(folded, 16)}"
 
 
 def did_you_mean(wanted: str, known: list[str]) -> str:

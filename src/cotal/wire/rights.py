@@ -8,6 +8,16 @@ from cotal.wire.channels import allows
 
 Profile = Literal["agent", "observer", "admin", "manager", "enroller"]
 Capability = Literal["spawn", "run"]
+# Who may call an endpoint command. The word is part of the command's subject, so the broker enforces it.
+Access = Literal["anyone", "peer", "spawn", "run", "launcher", "control", "admin", "granted"]
+
+_ACCESS: dict[Profile, tuple[Access, ...]] = {
+    "agent": ("anyone", "peer"),
+    "observer": ("anyone",),
+    "enroller": ("launcher",),
+    "manager": ("anyone", "peer", "launcher", "control"),
+    "admin": ("anyone", "peer", "launcher", "control", "admin", "granted"),
+}
 
 
 class EndpointGrant(Struct, frozen=True, omit_defaults=True, rename="camel", forbid_unknown_fields=True):
@@ -27,6 +37,13 @@ class Rights(Struct, frozen=True, omit_defaults=True, rename="camel"):
     def can(self, capability: Capability) -> bool:
         """`run` includes `spawn`, because a workflow starts agents."""
         return self.profile == "admin" or capability in self.capabilities or "run" in self.capabilities
+
+    @property
+    def access(self) -> tuple[Access, ...]:
+        return (*_ACCESS[self.profile], *(capability for capability in ("spawn", "run") if self.can(capability)))
+
+    def may_read(self, pattern: str) -> bool:
+        return self.profile == "admin" or allows(self.read, pattern)
 
     def may_call(self, endpoint: str, command: str, instance: str | None = None) -> bool:
         return any(

@@ -1,0 +1,131 @@
+"""The Python API: a program as a peer."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import AsyncIterator, Iterable
+from typing import Any
+
+from msgspec.structs import replace
+
+from cotal.agent.identity import resolve
+from cotal.agent.peer import Peer
+from cotal.inbox.mail import Mail
+from cotal.mesh.outbox import Sent
+from cotal.wire import limits
+from cotal.wire.directory import Member
+from cotal.wire.presence import Status
+from cotal.wire.text import one_line
+
+
+class Incoming:
+    """A message for this agent. The sender's name and role come from the directory and cannot be forged."""
+
+    def __init__(self, peer: Peer, mail: Mail) -> None:
+        self._peer = peer
+        self.message = message = mail.message  # as it is on the wire
+        self.id = message.id
+        self.kind = message.kind
+        self.text = message.text
+        self.sender = message.sender
+        self.channel = message.channel
+        self.reply_to = message.reply_to
+        self.mentioned = mail.arrival == "mention"
+        self.history = mail.arrival == "history"
+
+    async def reply(self, text: str) -> Sent:
+        """On the channel that it came by, or else as a DM to its sender."""
+        if self.channel:
+            return await self._peer.post(self.channel, text, reply_to=self.id or None)
+        return await self._peer.dm(self.sender.id, text, self.id or None, context_id=self.message.context_id)
+
+    def __repr__(self) -> str:
+        return f"<{self.kind} from {self.sender.name}: {one_line(self.text, 60)}>"
+
+
+class Agent:
+    """What `cotal.join` gives. Every method raises CotalError with the cause and the fix."""
+
+    def __init__(self, peer: Peer) -> None:
+        self.peer = peer
+        self._handling: Mail | None = None
+        self._listening = False
+        self._stirred = asyncio.Event()
+        peer.on_change.append(self._stirred.set)
+        peer.free = lambda: self._listening
+
+    @property
+    def name(self) -> str:
+        """It has a number added if the name asked for was taken."""
+        return self.peer.beacon.presence.card.name
+
+    @property
+    def id(self) -> str:
+        return self.peer.beacon.presence.card.id
+
+    async def receive(self) -> Incoming:
+        """Waits for the next message, directed mail first.
+
+        A message counts as read at the next `receive`, or when the `join` block ends without an error.
+        If the program fails before that, the message comes again.
+        """
+        self.finish()
+        self._listening = True
+        try:
+            while True:
+                self._stirred.clear()
+                (await self.peer.ready()).mailbox.reconsider()
+                if mail := self.peer.inbox.take():
+                    self._handling = mail
+                    return Incoming(self.peer, mail)
+                await self._stirred.wait()
+        finally:
+            self._listening = False
+
+    async def messages(self) -> AsyncIterator[Incoming]:
+        while True:
+            yield await self.receive()
+
+    def finish(self) -> None:
+        """Marks the message last received as read, now."""
+        if mail := self._handling:
+            self._handling = None
+            self.peer.shown(self.peer.inbox.clear([mail]), mail)
+            self.peer.threads.answered(mail.message.sender.id, mail.message.id)  # a program answers with `reply`
+
+    async def dm(self, to: str, text: str, *, reply_to: str | None = None, **fields: Any) -> Sent:
+        return await self.peer.dm(to, text, reply_to, **fields)
+
+    async def send(self, text: str, channel: str | None = None, *, mentions: Iterable[str] = (), **fields: Any) -> Sent:
+        return await self.peer.post(channel, text, mentions, **fields)
+
+    async def anycast(self, role: str, text: str, **fields: Any) -> Sent:
+        return await (await self.peer.ready()).outbox.anycast(role, text, **fields)
+
+    async def join(self, channel: str) -> None:
+        await self.peer.join(channel)
+
+    async def leave(self, channel: str) -> None:
+        await self.peer.leave(channel)
+
+    async def roster(self) -> list[Member]:
+        return await (await self.peer.ready()).client.directory.roster()
+
+    async def status(self, status: Status, activity: str | None = None) -> None:
+        self.peer.beacon.set(status=status, activity=activity and one_line(activity, limits.ACTIVITY_CHARS))
+        await self.peer.beacon.publish((await self.peer.ready()).client.link)
+
+
+@contextlib.asynccontextmanager
+async def join(persona: str | None = None, *, space: str | None = None, **overrides: Any) -> AsyncIterator[Agent]:
+    """Joins the local mesh as a persona, or under a bare name, or with the credential in COTAL_CREDS.
+
+    `overrides` are agent-file keys in snake case, such as `role="reviewer"` or `subscribe=["general"]`.
+    """
+    identity = resolve(os.environ, persona, space)
+    changes = {key: tuple(value) if isinstance(value, list) else value for key, value in overrides.items()}
+    async with Peer(replace(identity, persona=identity.persona.overridden(**changes))) as peer:
+        agent = Agent(peer)
+        await peer.ready()
+        yield agent
+        agent.finish()

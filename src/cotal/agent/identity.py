@@ -1,0 +1,83 @@
+"""Who a peer is and how it gets in: with a credential that it was given, or by enrolling on the local mesh."""
+
+import contextlib
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cotal.wire.errors import CotalError
+from cotal.wire.login import Login
+from cotal.wire.registry import Applicant
+from cotal.wire.rights import Rights
+from cotal.workspace.meshes import find_mesh, login_from
+from cotal.workspace.personas import DEFAULT_PERSONA, Persona, load_persona, persona_from_env, persona_path
+from cotal.workspace.project import find_root
+
+
+def applicant_for(persona: Persona, file: str | None) -> Applicant:
+    """`file` is the persona's file name without `.md`. With the name, it decides whose unread mail the agent gets."""
+    return Applicant(
+        name=persona.name,
+        kind=persona.kind,
+        role=persona.role,
+        description=persona.description,
+        tags=persona.tags,
+        persona=file,
+        rights=persona.rights,
+        subscribe=persona.subscribe,
+    )
+
+
+class Identity(Struct, frozen=True, kw_only=True):
+    """With a `login`, the directory says who the peer is, and the persona only adds its defaults for attention."""
+
+    persona: Persona
+    file: str | None = None
+    login: Login | None = None
+    space: str | None = None
+    exact_name: bool = False
+
+    @property
+    def applicant(self) -> Applicant:
+        return replace(applicant_for(self.persona, self.file), exact_name=self.exact_name)
+
+    def expected_rights(self) -> Rights:
+        """Enough to list the right tools before the mesh has been reached."""
+        if self.login:
+            return Rights(capabilities=self.login.credential.holder.capabilities)
+        with contextlib.suppress(CotalError):
+            if find_mesh(self.space).open:
+                return Rights(capabilities=("spawn", "run"))
+        return self.persona.rights
+
+
+def project_root(space: str | None) -> Path:
+    """The project of the mesh that a launch would join, or else the one that we are in."""
+    try:
+        return Path(find_mesh(space).root)
+    except CotalError:
+        return find_root(Path.cwd())
+
+
+def resolve(environ: Mapping[str, str], reference: str | None = None, space: str | None = None) -> Identity:
+    """From a persona's name or path, the COTAL_* variables, or the default persona.
+
+    A name that has no file joins under that name, with the default persona's channels and no capabilities.
+    """
+    login = login_from(environ)
+    if login and not reference:
+        return Identity(persona=persona_from_env(environ) or Persona(name=login.id), login=login)
+    root = project_root(space)
+    default = environ.get("COTAL_DEFAULT_PERSONA") or DEFAULT_PERSONA.name
+    chosen = reference or environ.get("COTAL_AGENT_FILE")
+    named = environ.get("COTAL_NAME")
+    path = persona_path(root, chosen or named or default)
+    if path.is_file() or (chosen and chosen != path.stem):
+        base = load_persona(path)
+    elif chosen or named:
+        base = Persona(name=path.stem, allow_subscribe=(">",), allow_publish=(">",))
+    else:
+        base = DEFAULT_PERSONA if default == DEFAULT_PERSONA.name else load_persona(path)
+    return Identity(persona=persona_from_env(environ, base) or base, file=path.stem, login=login, space=space)

@@ -1,0 +1,166 @@
+"""Carries mail from an agent's queues on the broker into its inbox, and acknowledgements back."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+
+from cotal.inbox.attention import Arrival
+from cotal.inbox.inbox import Inbox
+from cotal.inbox.mail import Mail
+from cotal.mesh.client import Client
+from cotal.mesh.queues import Delivery, Reader, RoleReader
+from cotal.mesh.tasks import Tasks
+from cotal.wire import registry
+from cotal.wire.channels import is_concrete
+from cotal.wire.directory import Entry
+from cotal.wire.durations import now_ms
+from cotal.wire.messages import Message, Posted, admit
+from cotal.wire.names import name_key
+from cotal.wire.subjects import Queue, Stream
+
+_RECALL_PAGE = 100
+
+
+class Mailbox:
+    def __init__(
+        self,
+        client: Client,
+        tasks: Tasks,
+        inbox: Inbox,
+        me: Entry,
+        free: Callable[[], bool],
+        changed: Callable[[], None],
+    ) -> None:
+        self.rejected = 0  # garbage and forgeries
+        self._client = client
+        self._tasks = tasks
+        self._inbox = inbox
+        self._me = me
+        self._changed = changed
+        self._asking = 0
+        self._readers: dict[Queue, tuple[Reader, asyncio.Task[None]]] = {}
+        self._deliveries: dict[Mail, list[Delivery]] = {}
+        self._role: RoleReader | None = None
+        self._free = free
+        if me.role_queue:
+            self._role = RoleReader(client.link, me.role_queue, self._take, lambda: self._asking > 0 or free())
+            self._readers[me.role_queue] = (self._role, tasks.start(self._role.run()))
+        self.follow(me)
+
+    def follow(self, me: Entry) -> None:
+        """Reads exactly the queues that this entry has."""
+        self._me = me
+        wanted = {*me.own_queues, me.role_queue}
+        for queue in [queue for queue in self._readers if queue not in wanted]:
+            self._readers.pop(queue)[1].cancel()
+        for queue in me.own_queues:
+            if queue not in self._readers:
+                reader = Reader(self._client.link, queue, self._take)
+                self._readers[queue] = (reader, self._tasks.start(reader.run()))
+
+    @property
+    def backlog(self) -> int:
+        """Messages of ours that are still on the broker, as of the last look."""
+        return sum(reader.backlog for reader, _ in self._readers.values() if reader is not self._role)
+
+    @property
+    def role_backlog(self) -> int:
+        return self._role.backlog if self._role else 0
+
+    def _arrival(self, message: Message, stream: Stream) -> Arrival | None:
+        me = self._me
+        if message.channel is None:
+            return "directed"
+        if message.sender.id == me.id or not me.hears(message.channel):
+            return None
+        if stream is Stream.MENTION:
+            return "mention"
+        if me.id in message.mention_ids:
+            return None
+        return "mention" if message.mentions and name_key(me.name) in map(name_key, message.mentions) else "chatter"
+
+    async def _take(self, delivery: Delivery) -> None:
+        reader = delivery.reader
+        if (message := admit(delivery.subject, delivery.data)) is None:
+            self.rejected += 1
+            return await reader.settle(delivery, b"+TERM")
+        if (arrival := self._arrival(message, reader.queue.stream)) is None:
+            return await reader.settle(delivery)
+        mail = self._inbox.add(Mail(await self._client.directory.attributed(message), arrival, delivery.seq, now_ms()))
+        if mail is None:
+            return await reader.settle(delivery)
+        self._deliveries.setdefault(mail, []).append(delivery)
+        if reader.full:
+            await self._make_room(reader)
+        return self._changed()
+
+    async def _make_room(self, reader: Reader) -> None:
+        """A pattern's channels share one queue, so a quiet one must not fill the window and hold up the rest."""
+        if any(not is_concrete(p) and self._me.channel_queue(p) == reader.queue for p in self._me.channels):
+            quiet = self._inbox.discard(
+                lambda mail: (
+                    mail.arrival == "chatter"
+                    and self._inbox.treatment(mail).route != "inject"
+                    and any(delivery.reader is reader for delivery in self._deliveries.get(mail, ()))
+                )
+            )
+            for mail in quiet:
+                self._inbox.leave_on_channel(mail)
+            await self.acknowledge(quiet)
+
+    async def acknowledge(self, mails: Iterable[Mail]) -> None:
+        for mail in mails:
+            for delivery in self._deliveries.pop(mail, ()):
+                await delivery.reader.settle(delivery)
+
+    def add_history(self, posts: Iterable[Posted]) -> int:
+        added = [self._inbox.add(Mail(post.message, "history", post.seq, now_ms())) for post in posts]
+        self._changed()
+        return sum(mail is not None for mail in added)
+
+    def reconsider(self) -> None:
+        """Call when the agent may have become free for a role request."""
+        if self._role:
+            self._role.reconsider()
+
+    async def give_back(self) -> None:
+        """Lets another holder of our role have the request that we hold and have not shown."""
+        for mail in self._inbox.discard(lambda mail: mail.message.kind == "anycast" and not mail.offset):
+            for delivery in self._deliveries.pop(mail, ()):
+                await delivery.reader.settle(delivery, b"-NAK")
+
+    async def catch_up(self, *, asking: bool = False) -> None:
+        """Brings in what is stored for us now. An agent that is `asking` for mail is free for a role request."""
+        if self._client.link.up.is_set():
+            self._asking += asking
+            try:
+                await asyncio.gather(*(reader.catch_up() for reader, _ in self._readers.values()))
+            finally:
+                self._asking -= asking
+
+    async def recall(self) -> list[str]:
+        """Fetches back the next page of chatter that was left on its channels. Returns those where some is gone."""
+        inbox, gone = self._inbox, []
+        for channel, after in list(inbox.recall.items()):
+            if sum(mail.recalled for mail in inbox.held.values()) >= _RECALL_PAGE:
+                break
+            del inbox.recall[channel]
+            if not self._me.hears(channel) or inbox.channel_modes.get(channel) == "muted":
+                continue
+            try:
+                query = registry.HistoryQuery(channel=channel, after=after, limit=_RECALL_PAGE)
+                history = await self._client.call(registry.HISTORY, query)
+            except BaseException:
+                inbox.recall[channel] = after
+                raise
+            gone += [channel] if history.gone else []
+            for post in history.posts:
+                if self._arrival(post.message, Stream.CHAT) == "chatter":
+                    inbox.add(Mail(post.message, "chatter", post.seq, now_ms(), recalled=True))
+            if history.more:
+                inbox.recall[channel] = history.posts[-1].seq
+        return gone
+
+    async def close(self) -> None:
+        for _, task in self._readers.values():
+            task.cancel()
+        await asyncio.gather(*(reader.close() for reader, _ in self._readers.values()))

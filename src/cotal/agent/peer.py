@@ -1,0 +1,319 @@
+"""One peer on the mesh. It keeps trying to join for as long as its `async with` block lasts."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable, Iterable
+from typing import Any, Literal, NamedTuple, Self
+
+from msgspec.structs import replace
+
+from cotal.agent.beacon import Beacon
+from cotal.agent.identity import Identity
+from cotal.agent.mailbox import Mailbox
+from cotal.inbox.inbox import Inbox
+from cotal.inbox.mail import Mail
+from cotal.inbox.threads import Threads
+from cotal.mesh.client import Client, connect
+from cotal.mesh.endpoints import Handlers, serve
+from cotal.mesh.outbox import Outbox, Sent
+from cotal.mesh.tasks import Tasks, log, wait_for
+from cotal.wire import control, registry
+from cotal.wire.channels import allows, check_channel, is_concrete
+from cotal.wire.commands import Nothing
+from cotal.wire.directory import Entry
+from cotal.wire.durations import now_ms
+from cotal.wire.errors import CotalError
+from cotal.wire.login import Login
+from cotal.wire.presence import Attention, Card, ChannelMode
+from cotal.workspace.meshes import find_mesh
+
+State = Literal["ready", "stalled", "degraded", "connecting", "disconnected", "stopped"]
+
+STALLED_SECONDS = 600
+_RETRY_SECONDS = 2
+
+
+class Joined(NamedTuple):
+    client: Client
+    outbox: Outbox
+    mailbox: Mailbox
+
+
+class Peer:
+    def __init__(self, identity: Identity, *, visible: bool = True) -> None:
+        """A peer that is not `visible` reads its mailbox and stays off the roster."""
+        persona = identity.persona
+        self.identity = identity
+        self.tasks = Tasks()
+        self.inbox = Inbox()
+        self.threads = Threads()
+        meta = persona.meta | ({"model": persona.model} if persona.model else {})
+        self.beacon = Beacon(Card("", persona.name, persona.kind, meta=meta), self._derived_presence)
+        self.commands: Handlers = {  # add to these before entering the block
+            control.PING: self._ping,
+            control.STEP_ASIDE: self._step_aside,
+        }
+        self.on_change: list[Callable[[], None]] = []  # called when the inbox or the connection has changed
+        self.free: Callable[[], bool] = lambda: False  # whether to take a role request now
+        self.issue: CotalError | None = None
+        self.stopped = asyncio.Event()
+        self.drained_at: int | None = None
+        self.head_moved_at = 0  # when the oldest automatic delivery last left the inbox
+        self.joined: Joined | None = None
+        self._visible = visible
+        self._linked = False
+        self._attempt = asyncio.Event()  # set whenever an attempt to join has ended, either way
+        self._retry = asyncio.Event()
+        self._to_acknowledge: list[Mail] = []
+        self.reset_attention()
+
+    async def __aenter__(self) -> Self:
+        self._life = self.tasks.start(self._live())
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.stop()
+        await asyncio.wait([self._life], timeout=5)
+        await self.tasks.__aexit__(kind, error, traceback)
+
+    def stop(self, reason: CotalError | None = None) -> None:
+        """Leaves the mesh for good."""
+        if not self.stopped.is_set():
+            self.issue = reason or self.current_issue
+            self.stopped.set()
+            self._retry.set()
+            self.changed()
+
+    async def _live(self) -> None:
+        while not self.stopped.is_set():
+            try:
+                async with self._admitted() as login, connect(login) as client, self._bound(client):
+                    self.issue = None
+                    self._attempt.set()
+                    self.changed()
+                    await self.stopped.wait()
+            except CotalError as error:
+                if str(error) != str(self.issue):
+                    log.info("%s", error)
+                self.issue = error
+            finally:
+                self.joined, self._linked = None, False
+                self._attempt.set()
+            await wait_for(self._retry, _RETRY_SECONDS)
+            self._retry.clear()
+
+    @contextlib.asynccontextmanager
+    async def _admitted(self) -> AsyncIterator[Login]:
+        if self.identity.login:
+            yield self.identity.login
+            return
+        enroller = find_mesh(self.identity.space).login("enroller")
+        async with connect(enroller) as client:
+            _, login = await client.enrol(self.identity.applicant)
+        try:
+            yield login
+        finally:
+            with contextlib.suppress(CotalError):  # the key dies with this process in any case
+                async with connect(enroller) as client:
+                    await client.release(login)
+
+    @contextlib.asynccontextmanager
+    async def _bound(self, client: Client) -> AsyncIterator[None]:
+        link, beacon = client.link, self.beacon
+        self._linked = True
+        me = await client.directory.me()
+        if not me.has_mailbox:
+            raise CotalError(f"{me.name} has the {me.rights.profile} profile, which has no mailbox: use an agent's.")
+        with contextlib.suppress(CotalError):  # usually there is no predecessor to answer
+            await client.call(control.STEP_ASIDE, control.Takeover(session=beacon.presence.session), instance=me.id)
+        description = me.description and me.description[:1000]
+        beacon.note(card=Card(me.id, me.name, me.kind, me.role, description, me.tags[:32], beacon.presence.card.meta))
+        async with Tasks() as tasks, serve(link, self.commands, anycast=False):
+            mailbox = Mailbox(client, tasks, self.inbox, me, lambda: self.free(), self.changed)
+            self.joined = Joined(client, Outbox(client, me), mailbox)
+            self._tasks_while_joined = tasks
+            link.on_change.append(self._link_changed)
+            if self._visible:
+                await beacon.publish(link)
+                tasks.start(beacon.run(link))
+            for subscription in me.subscriptions:
+                if subscription.owes_backfill:
+                    with contextlib.suppress(CotalError):  # it stays owed until the daemon is back
+                        await self._subscribe(self.joined, subscription.pattern)
+            try:
+                yield
+            finally:
+                link.on_change.remove(self._link_changed)
+                await self._acknowledge()
+                await mailbox.close()
+                await tasks.cancel()
+                if self._visible and link.up.is_set() and not (self.issue and self.issue.code == "conflict"):
+                    beacon.set(status="offline", activity=None)
+                    await beacon.publish(link)
+
+    async def _ping(self, caller: str, _: Nothing) -> Nothing:
+        return Nothing()
+
+    async def _step_aside(self, caller: str, takeover: control.Takeover) -> Nothing:
+        if self.joined and caller == self.joined.client.link.id and takeover.session != self.beacon.presence.session:
+            await self._acknowledge()
+            await self.joined.mailbox.close()
+            self._superseded()
+        return Nothing()
+
+    def _superseded(self) -> None:
+        self.stop(CotalError("Another connector has taken over this identity, so this one has stopped.", "conflict"))
+
+    def _link_changed(self) -> None:
+        if self.joined and self.joined.client.link.up.is_set():
+            self._tasks_while_joined.start(self._check_still_ours(self.joined.client))
+        self.changed()
+
+    async def _check_still_ours(self, client: Client) -> None:
+        """A successor that came while we were cut off could not ask us to step aside."""
+        with contextlib.suppress(CotalError):
+            published, ours = await client.directory.presence(client.link.id), self.beacon.presence
+            if published and published.session != ours.session and published.status_at(now_ms()) != "offline":
+                return self._superseded()
+        return self.beacon.touch()
+
+    def changed(self) -> None:
+        for callback in self.on_change:
+            callback()
+
+    def _derived_presence(self) -> dict[str, Any]:
+        held = self.inbox.held.values()
+        return {
+            "attention": self.inbox.attention,
+            "channel_modes": dict(list(self.inbox.channel_modes.items())[:64]),
+            "unread": self.unread,
+            "unread_since": min((mail.received for mail in held), default=None),
+        }
+
+    @property
+    def unread(self) -> int:
+        return len(self.inbox.held) + (self.joined.mailbox.backlog if self.joined else 0)
+
+    @property
+    def current_issue(self) -> CotalError | None:
+        return self.issue or (self.joined.client.link.issue if self.joined else None)
+
+    def stuck_seconds(self) -> float | None:
+        """How long the oldest automatic delivery has been first in line; None if there is none."""
+        oldest = min((mail.received for mail in self.inbox.automatic()), default=None)
+        return None if oldest is None else (now_ms() - max(oldest, self.head_moved_at)) / 1000
+
+    @property
+    def state(self) -> State:
+        if self.stopped.is_set():
+            return "stopped"
+        if self.joined is None:
+            return "connecting" if self._linked else "disconnected"
+        if not self.joined.client.link.up.is_set():
+            return "degraded"
+        return "stalled" if (self.stuck_seconds() or 0) > STALLED_SECONDS else "ready"
+
+    async def ready(self) -> Joined:
+        """The joined peer. If it has not joined, tries once more now and raises the cause."""
+        if (self.joined is None or not self._attempt.is_set()) and not self.stopped.is_set():
+            if self._attempt.is_set():
+                self._attempt.clear()
+                self._retry.set()
+            await self._attempt.wait()
+        if self.joined is None or self.stopped.is_set():
+            raise self.issue or CotalError("This session has left the mesh.", "failed-precondition")
+        return self.joined
+
+    async def me(self) -> Entry:
+        return (await self.ready()).outbox.me
+
+    async def dm(self, to: str, text: str, reply_to: str | None = None, **fields: Any) -> Sent:
+        """Without `reply_to` it answers that peer's oldest unanswered message, if there is one."""
+        client, outbox, _ = await self.ready()
+        reader = await client.directory.reader(to)
+        reply_to, context_id = self.threads.link(reader.entry.id, reply_to)
+        sent = await outbox.dm(reader, text, **{"reply_to": reply_to, "context_id": context_id} | fields)
+        self.threads.answered(reader.entry.id, reply_to)
+        return sent
+
+    async def post(self, channel: str | None, text: str, mentions: Iterable[str] = (), **fields: Any) -> Sent:
+        """Without a channel, posts to the first one that the peer reads and may post to."""
+        outbox = (await self.ready()).outbox
+        if not (channel := channel or default_channel(outbox.me)):
+            raise CotalError("You have no default channel: pass `channel`, or join one that you may post to.")
+        return await outbox.post(channel.removeprefix("#"), text, list(mentions), **fields)
+
+    async def join(self, pattern: str) -> tuple[bool, int]:
+        """Says whether it was already joined, and how many posts of history came with it."""
+        return await self._subscribe(await self.ready(), pattern)
+
+    async def _subscribe(self, joined: Joined, pattern: str) -> tuple[bool, int]:
+        result = await joined.client.call(registry.JOIN, registry.Channel(channel=pattern))
+        self._became(joined, result.entry)
+        return result.already, joined.mailbox.add_history(result.history)
+
+    async def leave(self, pattern: str) -> bool:
+        """Says whether it had been joined."""
+        joined = await self.ready()
+        before = joined.outbox.me.channels
+        me = await joined.client.call(registry.LEAVE, registry.Channel(channel=pattern))
+        self._became(joined, me)
+        self.drop(lambda mail: mail.arrival != "directed" and not me.hears(mail.channel))
+        return me.channels != before
+
+    def _became(self, joined: Joined, me: Entry) -> None:
+        joined.outbox.me = me
+        joined.mailbox.follow(me)
+
+    def reset_attention(self) -> None:
+        """Back to what the agent file says."""
+        persona = self.identity.persona
+        modes: dict[str, ChannelMode] = dict.fromkeys(persona.quiet, "quiet")
+        self.inbox.channel_modes = modes | dict.fromkeys(persona.muted, "muted")
+        self.set_attention(persona.attention)
+
+    def set_attention(self, attention: Attention) -> None:
+        self.inbox.attention = attention
+        self.drop(lambda mail: self.inbox.treatment(mail).route == "drop")
+        self.beacon.touch()
+
+    async def set_channel_mode(self, channel: str, mode: ChannelMode) -> None:
+        me = await self.me()
+        if not (me.rights.may_read(check_channel(channel)) or me.hears(channel)):
+            raise CotalError(f"You may not read #{channel}, so it has no mode to set.", "permission-denied")
+        others = {name: kept for name, kept in self.inbox.channel_modes.items() if name != channel}
+        self.inbox.channel_modes = others if mode == "normal" else others | {channel: mode}
+        self.set_attention(self.inbox.attention)
+
+    def set_meta(self, **meta: str) -> None:
+        card = self.beacon.presence.card
+        self.beacon.set(card=replace(card, meta=card.meta | meta))
+
+    def drop(self, unwanted: Callable[[Mail], bool]) -> None:
+        """Acknowledges mail that will not be shown after all."""
+        self._settle(self.inbox.discard(unwanted))
+
+    def shown(self, mails: list[Mail], head: Mail | None = None) -> None:
+        """Acknowledges mail that the inbox has cleared. `head` is the automatic delivery that was oldest before."""
+        for mail in mails:
+            self.threads.shown(mail.message)
+        if mails:
+            self.drained_at = now_ms()
+            self.head_moved_at = self.drained_at if head in mails else self.head_moved_at
+        self._settle(mails)
+
+    def _settle(self, mails: list[Mail]) -> None:
+        if mails and not self._to_acknowledge:
+            self.tasks.start(self._acknowledge())
+        self._to_acknowledge += mails
+        self.changed()
+
+    async def _acknowledge(self) -> None:
+        mails, self._to_acknowledge = self._to_acknowledge, []
+        if self.joined:
+            await self.joined.mailbox.acknowledge(mails)
+            self.joined.mailbox.reconsider()
+
+
+def default_channel(me: Entry) -> str | None:
+    return next((name for name in me.channels if is_concrete(name) and allows(me.rights.post, name)), None)

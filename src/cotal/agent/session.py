@@ -1,0 +1,221 @@
+"""What a host adapter drives. The adapter reports events and shows pages; presence and wakes follow from them."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple, Self
+
+from cotal.agent.peer import Peer
+from cotal.inbox.mail import Mail
+from cotal.inbox.paging import Page
+from cotal.inbox.wakes import WakePolicy
+from cotal.mesh.tasks import Tasks, log, wait_for
+from cotal.wire import limits
+from cotal.wire.durations import now_ms
+from cotal.wire.errors import CotalError
+from cotal.wire.presence import Status
+from cotal.wire.text import one_line
+
+WAKE_NOT_CONFIRMED = "wake not confirmed"
+_VISIBLE_AFTER_ATTEMPTS = 4
+_MIRROR_CHARS = 100_000
+
+
+class Wake(NamedTuple):
+    text: str  # numbered, because hosts drop repeats; it holds nothing that a peer wrote
+    mail: Mail  # the first of the mail that it is for
+
+
+Waker = Callable[[Wake], Awaitable[None]]
+
+
+class Session:
+    """Use it in `async with`, inside its peer's block.
+
+    `wake` asks the host to start a turn; an OSError or CotalError from it counts as a lost wake. With `steers` it is
+    also called at once for each new directed message in the middle of a turn, for hosts that have no hook there.
+    """
+
+    def __init__(self, peer: Peer, wake: Waker | None = None, *, steers: bool = False, mirrors: bool = False) -> None:
+        self.peer = peer
+        self.tasks = Tasks()
+        self.busy = False
+        self.holds: set[str] = set()  # reasons not to wake; call `reconsider` after changing them
+        self._wake = wake
+        self._steers = steers
+        self._mirrors = mirrors
+        self._policy = WakePolicy()
+        self._wakes = self._woke_at = 0
+        self._reports_turns = False
+        self._failure: str | None = None
+        self._activity: str | None = None
+        self._tool: str | None = None
+        self._stirred = asyncio.Event()
+        self._transcript: list[str] = []
+        self._mirroring = asyncio.Lock()
+        peer.on_change.append(self._stirred.set)
+        peer.free = self._is_free
+
+    async def __aenter__(self) -> Self:
+        if self._wake:
+            self.tasks.start(self._keep_waking(self._wake))
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        await self.tasks.__aexit__(kind, error, traceback)
+
+    # Events from the host
+
+    def started(self, *, model: str | None = None, conversation: str | None = None, fresh: bool = True) -> None:
+        """A conversation began, or was cleared. After a compaction it is not `fresh`, and the task goes on."""
+        if model and not self.peer.identity.persona.model:
+            self.peer.set_meta(model=one_line(model))
+        if conversation:
+            self.peer.beacon.set(conversation=conversation)
+        if fresh:
+            self.peer.reset_attention()
+            self._activity = self._failure = None
+            self._policy.succeeded()
+            self._enter("idle")
+
+    def turn_started(self) -> None:
+        self._tool = None
+        self._enter("working")
+
+    def tool_started(self, what: str) -> None:
+        """`what` is one line, such as "Bash: git push". A later `blocked` names it."""
+        self._tool = what
+        self.progressed()
+
+    def progressed(self) -> None:
+        """Any sign that the turn is going on, such as a finished tool call or an answered dialog."""
+        if self.busy and self.peer.beacon.presence.status != "waiting":
+            self.peer.beacon.note(active_at=now_ms())
+        else:
+            self._enter("working")
+
+    def blocked(self, what: str | None = None) -> None:
+        """The host waits for a person. Without `what`, it is about the tool that started last."""
+        self._enter("waiting", what or self._tool)
+
+    def turn_ended(self, closing_words: str = "") -> None:
+        self._failure = self._tool = None
+        self._enter("idle")
+
+    def turn_failed(self, reason: str) -> None:
+        self._failure, self._tool = f"turn failed: {one_line(reason, 120)}", None
+        self._policy.failed(time.monotonic())
+        self._enter("idle")
+
+    def interrupted(self) -> None:
+        """The person stopped the turn."""
+        self._tool = None
+        self._policy.failed(time.monotonic())
+        self._enter("idle")
+
+    def _enter(self, status: Status, activity: str | None = None) -> None:
+        self._reports_turns = True
+        self.busy = status != "idle"
+        shown = one_line(activity, limits.ACTIVITY_CHARS) if activity else self._activity
+        self.peer.beacon.note(active_at=now_ms())
+        self.peer.beacon.set(status=status, activity=shown)
+        self.reconsider()
+
+    def declare(self, status: Status | None, activity: str | None) -> None:
+        """What the agent says of itself. It stands until the host's next event."""
+        if activity is not None:
+            self._activity = one_line(activity, limits.ACTIVITY_CHARS) or None
+            self.peer.beacon.set(activity=self._activity)
+        if status:
+            self.busy = self.busy if self._reports_turns else status == "working"
+            self.peer.beacon.set(status=status)
+        self.reconsider()
+
+    def mirror(self, entry: str) -> None:
+        """Adds to the agent's transcript, if it has one. Leave out mail and what the cotal tools carry."""
+        if self._mirrors and entry.strip():
+            if not self._transcript:
+                self.tasks.start(self._send_transcript())
+            self._transcript.append(entry)
+
+    async def _send_transcript(self) -> None:
+        async with self._mirroring:
+            text, self._transcript = "\n".join(self._transcript), []
+            try:
+                outbox = (await self.peer.ready()).outbox
+                for start in range(0, len(text), _MIRROR_CHARS):
+                    if (piece := text[start : start + _MIRROR_CHARS]).strip():
+                        await outbox.mirror(piece)
+            except CotalError as error:
+                log.warning("Part of the transcript was not mirrored: %s", error)
+
+    # Mail for the host to show
+
+    def offer(self, size: int, *, mid_turn: bool = False) -> Page | None:
+        """Leases a page of at most `size` UTF-16 units. Every page must be confirmed or released."""
+        joined = self.peer.joined
+        page = self.peer.inbox.inject(
+            size, beyond=joined.mailbox.backlog if joined and not mid_turn else 0, mid_turn=mid_turn
+        )
+        if page:
+            self.peer.inbox.lease(page)
+        return page
+
+    def confirm(self, page: Page) -> None:
+        """The host has proved that the agent's own model got the page."""
+        inbox = self.peer.inbox
+        head = next(iter(inbox.automatic()), None)
+        self._policy.succeeded()
+        self._failure = None
+        self.peer.shown(inbox.confirm(page), head)
+        self.reconsider()
+
+    def release(self, page: Page) -> None:
+        """The page did not reach the model, or may not have. Its mail will be offered again."""
+        self.peer.inbox.release(page)
+        self.reconsider()
+
+    # Wakes
+
+    @property
+    def fault(self) -> str | None:
+        unconfirmed = self._policy.attempts >= _VISIBLE_AFTER_ATTEMPTS and not self.busy
+        return self._failure or (WAKE_NOT_CONFIRMED if unconfirmed else None)
+
+    def _is_free(self) -> bool:
+        """An agent that cannot be woken takes a role request only when it asks for mail."""
+        return self._wake is not None and not self.busy and not self.holds and self.fault is None
+
+    def reconsider(self) -> None:
+        self.peer.beacon.set(fault=self.fault)
+        self._stirred.set()
+        if joined := self.peer.joined:
+            joined.mailbox.reconsider()
+            if self.holds or self.fault:
+                self.tasks.start(joined.mailbox.give_back())
+
+    async def _keep_waking(self, wake: Waker) -> None:
+        """Wakes follow from unread mail and not from its arrival, so one that is lost is simply tried again."""
+        policy = self._policy
+        while True:
+            self._stirred.clear()
+            asleep = self.holds or (self.busy and not self._steers)
+            waking = [] if asleep else self.peer.inbox.waking(busy=self.busy)
+            fresh = [mail for mail in waking if not mail.nudged]
+            wait = policy.due() - time.monotonic()
+            if self.busy or (self._steers and not self._reports_turns and fresh and fresh[-1].arrival != "chatter"):
+                waking, wait = fresh, 0
+            elif policy.exhausted and not any(mail.received > self._woke_at for mail in waking):
+                waking = []
+            if not waking or wait > 0:
+                await wait_for(self._stirred, wait if waking else None)
+                continue
+            for mail in waking:
+                mail.nudged = True
+            if not self.busy:
+                policy.woke(time.monotonic())
+            self._wakes, self._woke_at = self._wakes + 1, now_ms()
+            with contextlib.suppress(OSError, CotalError):
+                await wake(Wake(f"cotal: new mail ({self._wakes})", waking[0]))
+            self.reconsider()

@@ -1,0 +1,98 @@
+"""The space's signing keys, all derived from one secret, and the JWTs that they sign."""
+
+import hmac
+import time
+from base64 import b32encode
+from hashlib import sha256
+
+import msgspec
+
+from cotal.broker import grants
+from cotal.wire.directory import Entry
+from cotal.wire.keys import Credential, Holder, Key, KeyKind, base64url
+from cotal.wire.names import REGISTRY_ID
+from cotal.wire.subjects import JS, Subjects
+
+# In a JWT an omitted limit means zero.
+_USER_LIMITS = {"subs": -1, "data": -1, "payload": -1}
+_ACCOUNT_LIMITS = {**_USER_LIMITS, "conn": -1, "leaf": 0, "imports": -1, "exports": -1, "wildcards": True}
+_JETSTREAM_LIMITS = dict.fromkeys(("mem_storage", "disk_storage", "streams", "consumer", "max_ack_pending"), -1)
+
+
+def _jwt(issuer: Key, subject: str, name: str, nats: dict[str, object], **extra: object) -> str:
+    claims = {"iat": int(time.time()), "iss": issuer.public, "sub": subject, "name": name, **extra}
+    claims["nats"] = {**nats, "version": 2}
+    claims["jti"] = b32encode(sha256(msgspec.json.encode(claims)).digest()).rstrip(b"=").decode()
+    signed = base64url(b'{"typ":"JWT","alg":"ed25519-nkey"}') + b"." + base64url(msgspec.json.encode(claims))
+    return (signed + b"." + issuer.sign(signed)).decode()
+
+
+class Authority:
+    def __init__(self, secret: bytes, space: str) -> None:
+        self._secret = secret
+        self._space = space
+        self._subjects = Subjects(space)
+        self._operator = self._key("operator", "signing")
+        self.system_account = self._key("account", "system")
+        self.space_account = self._key("account", "space")
+        self.system_password = self._derive("system password").hex()
+
+    def _derive(self, purpose: str) -> bytes:
+        return hmac.digest(self._secret, purpose.encode(), "sha256")
+
+    def _key(self, kind: KeyKind, purpose: str) -> Key:
+        return Key(kind, self._derive(f"{kind} {purpose}"))
+
+    def operator_jwt(self) -> str:
+        root = self._key("operator", "root")
+        claims = {"system_account": self.system_account.public, "signing_keys": [self._operator.public]}
+        return _jwt(root, root.public, "cotal", {"type": "operator", **claims})
+
+    def built_in_accounts(self) -> dict[str, str]:
+        """The JWTs of the system account and of the space's, which holds the streams, by public key."""
+        system, space = self.system_account.public, self.space_account.public
+        limits = _ACCOUNT_LIMITS | _JETSTREAM_LIMITS
+        mappings = {f"{JS}.>": [{"subject": f"{grants.API}.>", "weight": 100}]}  # the registry runs the same client
+        exports = grants.exports(self._subjects)
+        return {
+            system: self._account(system, "SYS"),
+            space: self._account(space, self._space, limits=limits, exports=exports, mappings=mappings),
+        }
+
+    def _account(self, public: str, name: str, **claims: object) -> str:
+        return _jwt(self._operator, public, name, {"type": "account", "limits": _ACCOUNT_LIMITS, **claims})
+
+    def _account_of(self, entry: Entry) -> str:
+        return self._key("account", f"of {entry.id}").public
+
+    def _signer(self, entry: Entry) -> Key:
+        """One signing key per user key: when an account stops listing it, the broker drops that user at once."""
+        return self._key("account", f"signing {entry.id} {entry.key}")
+
+    def account_jwt(self, entry: Entry) -> str:
+        if entry.key is None:
+            return self._account(self._account_of(entry), entry.id)
+        imports = grants.imports(self._subjects, self.space_account.public, entry)
+        return self._account(
+            self._account_of(entry), entry.id, imports=imports, signing_keys=[self._signer(entry).public]
+        )
+
+    def deletion_jwt(self, entry: Entry) -> str:
+        return _jwt(self._operator, self._operator.public, "delete", {"accounts": [self._account_of(entry)]})
+
+    def user_jwt(self, entry: Entry) -> str:
+        """It lists no permissions, so a change of rights needs no new credential."""
+        assert entry.key is not None
+        claims = {"type": "user", "issuer_account": self._account_of(entry), **_USER_LIMITS}
+        holder = Holder(entry.id, self._space, entry.rights.capabilities)
+        return _jwt(self._signer(entry), entry.key, entry.id, claims, cotal=holder)
+
+    def own_key(self, principal: str) -> Key:
+        """The user key of one of the mesh's own principals. It stays the same, so a restart cuts nobody off."""
+        return self._key("user", principal)
+
+    def trusted_credential(self, account: Key) -> Credential:
+        """A login for the registry itself, in the system account or the space's."""
+        key = Key("user")
+        holder = Holder(REGISTRY_ID, self._space)
+        return Credential(_jwt(account, key.public, REGISTRY_ID, {"type": "user", **_USER_LIMITS}, cotal=holder), key)

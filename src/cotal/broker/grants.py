@@ -1,0 +1,92 @@
+"""What the space's account exports, and which of it each principal's account imports. The imports are the ACL.
+
+Permissions inside one account would not do: the broker sends its answers to any reply subject, unchecked.
+"""
+
+from collections.abc import Iterator
+
+from cotal.wire.channels import is_transcript, reduced, transcript_channel
+from cotal.wire.directory import Entry
+from cotal.wire.subjects import ANY, ANY_INSTANCE, JS, Queue, Stream, Subjects
+
+API = "$JS.API"
+_WRITABLE = (Stream.CHAT, Stream.DM, Stream.ROLE, Stream.MENTION, Stream.RECEIPT, Stream.TRANSCRIPT, Stream.PRESENCE)
+_PUBLIC = (Stream.DIRECTORY, Stream.PRESENCE)
+
+Claim = dict[str, str]
+
+
+def exports(subjects: Subjects) -> list[Claim]:
+    calls, answers = f"{subjects.root}.ep.>", f"{subjects.root}.reply.>"
+    one_reply = [
+        *map(subjects.all, _WRITABLE),
+        calls,
+        answers,
+        "$JS.ACK.>",
+        f"{API}.CONSUMER.INFO.>",
+        f"{API}.CONSUMER.RESET.>",
+        f"{API}.DIRECT.GET.*.>",
+    ]
+    many_replies = [f"{API}.CONSUMER.MSG.NEXT.>", f"{API}.DIRECT.GET.*"]
+    return [
+        *({"subject": subject, "type": "service", "response_type": "Singleton"} for subject in one_reply),
+        *({"subject": subject, "type": "service", "response_type": "Stream"} for subject in many_replies),
+        *({"subject": subject, "type": "stream"} for subject in (calls, answers, f"{subjects.root}.feed.>")),
+    ]
+
+
+def imports(subjects: Subjects, space_account: str, entry: Entry) -> list[Claim]:
+    return [
+        *(
+            {"subject": local.replace(JS, API), "local_subject": local, "account": space_account, "type": "service"}
+            for local in reduced(_may_send(subjects, entry))
+        ),
+        *(
+            {"subject": subject, "account": space_account, "type": "stream"}
+            for subject in reduced(_may_hear(subjects, entry))
+        ),
+    ]
+
+
+def _may_send(subjects: Subjects, entry: Entry) -> Iterator[str]:
+    me, rights = entry.id, entry.rights
+    for access in rights.access:
+        yield subjects.call(access, "*", "*", "*", me)
+    for grant in rights.endpoints:
+        for command in (*grant.commands, "describe"):
+            yield subjects.call("granted", grant.endpoint, grant.instance_id or "*", command, me)
+    if rights.profile == "enroller":
+        return
+    for stream in _PUBLIC:
+        yield from (f"{JS}.DIRECT.GET.{stream}", f"{JS}.DIRECT.GET.{stream}.>")
+    if rights.profile == "observer":
+        return
+    yield from (subjects.dm(ANY, me), subjects.role("*", me), subjects.answer(ANY, me))
+    yield from (subjects.presence(me), subjects.receipt(me), subjects.transcript(me, transcript_channel(entry.name)))
+    for pattern in rights.post:
+        yield from (subjects.chat(me, pattern), subjects.mention(ANY, me, pattern))
+    for queue in entry.own_queues:
+        yield from (*_reading(queue), f"{JS}.CONSUMER.RESET.{queue.stream}.{queue.name}")
+    if entry.role_queue:
+        yield from _reading(entry.role_queue)
+
+
+def _reading(queue: Queue) -> Iterator[str]:
+    consumer = f"{queue.stream}.{queue.name}"
+    yield from (f"{JS}.CONSUMER.MSG.NEXT.{consumer}", f"{JS}.CONSUMER.INFO.{consumer}")
+    yield from (f"$JS.ACK.{consumer}.>", f"$JS.ACK._.*.{consumer}.>")  # both of the broker's ack formats
+
+
+def _may_hear(subjects: Subjects, entry: Entry) -> Iterator[str]:
+    me, rights = entry.id, entry.rights
+    yield subjects.answer(me, ANY)
+    if entry.has_mailbox:
+        yield subjects.call("*", "agent", me, "*", ANY)
+    for endpoint in (*rights.serves, *(["manager"] if rights.profile == "manager" else [])):
+        yield from (subjects.call("*", endpoint, instance, "*", ANY) for instance in (me, ANY_INSTANCE))
+    if rights.profile == "admin":
+        yield f"{subjects.root}.feed.>"
+    elif rights.profile in ("observer", "manager"):
+        yield from map(subjects.feed, _PUBLIC)
+        for pattern in rights.read:
+            yield f"{subjects.root}.feed.{'tr' if is_transcript(pattern) else 'chat'}.{ANY}.{pattern}"

@@ -1,0 +1,43 @@
+"""Finds a command's module, parses its arguments and runs it."""
+
+import argparse
+from collections.abc import Coroutine
+from importlib import import_module
+from typing import NoReturn
+
+from cotal.wire.errors import CotalError
+from cotal.wire.names import did_you_mean, quote
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise CotalError(f"{message[:1].upper()}{message[1:]}: see `{self.prog} --help`.")
+
+
+def parser_for(name: str, module: str, summary: str) -> Parser:
+    """A command's docstring is the rest of its help, and holds an example."""
+    loaded, function = import_module(f"cotal.cli.{module}"), name.replace("-", "_")
+    lines = (getattr(loaded, function).__doc__ or "").splitlines()
+    parser = Parser(
+        prog=f"cotal {name}",
+        description=f"{summary[:1].upper()}{summary[1:]}.",
+        epilog="\n".join(line.removeprefix("    ") for line in lines),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    getattr(loaded, f"{function}_arguments")(parser)
+    parser.set_defaults(run=getattr(loaded, function))
+    return parser
+
+
+def dispatch(commands: dict[str, tuple[str, str]], name: str, arguments: list[str]) -> int:
+    if name not in commands:
+        hint = did_you_mean(name, [known for known, (_, summary) in commands.items() if summary])
+        raise CotalError(f"There is no command {quote(name)}.{hint or ' See `cotal --help`.'}")
+    args = parser_for(name, *commands[name]).parse_args(arguments)
+    outcome = args.run(args)
+    if isinstance(outcome, Coroutine):
+        import asyncio
+
+        outcome = asyncio.run(outcome)
+    return outcome or 0

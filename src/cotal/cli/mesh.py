@@ -1,0 +1,127 @@
+"""Starting, stopping and inspecting a mesh."""
+
+import asyncio
+import signal
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from cotal import __version__
+from cotal.cli.output import add_json, note, say, say_json
+from cotal.cli.talk import member_json, say_roster
+from cotal.cli.target import add_space, check_is_operator, login_for
+from cotal.daemon import lifecycle
+from cotal.mesh.client import connect
+from cotal.wire import registry
+from cotal.wire.commands import Nothing
+from cotal.wire.errors import CotalError
+from cotal.wire.names import check_space
+from cotal.workspace.documents import load_json
+from cotal.workspace.meshes import Mesh, find_mesh, load_mesh, project_mesh, space_for
+from cotal.workspace.personas import seed_default_persona
+from cotal.workspace.project import PROJECT_FOLDER, find_root
+
+
+def add_mesh_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--space", help="the space's name (default: this project's folder name)")
+    parser.add_argument("--port", type=int, help="the broker's port (default: 4222, or a free one)")
+    parser.add_argument("--open", action="store_true", help="no authentication or permissions; for development")
+    parser.add_argument("--channels", type=Path, metavar="FILE", help="channel cards (default: .cotal/channels.json)")
+
+
+def up_arguments(parser: ArgumentParser) -> None:
+    add_mesh_options(parser)
+    how = parser.add_mutually_exclusive_group()
+    how.add_argument("--foreground", action="store_true", help="stay until interrupted, then stop the mesh")
+    how.add_argument("--detach", action="store_true", help="return once the mesh is ready (the default)")
+
+
+async def bring_up(args: Namespace) -> Mesh:
+    """Starts this project's mesh if need be, and applies its channel cards."""
+    check_is_operator(args)
+    root = find_root(Path.cwd())
+    own = None if args.space else project_mesh(root)
+    space = check_space(args.space or (own.space if own else space_for(root)))
+    if args.port is not None and not 0 < args.port < 65536:
+        raise CotalError(f"{args.port} is not a port: use 1 to 65535.")
+    known = load_mesh(space)
+    root = Path(known.root) if known and Path(known.root).is_dir() else root
+    file = args.channels or root / PROJECT_FOLDER / "channels.json"
+    cards = load_json(file).to(registry.Cards) if args.channels or file.exists() else None
+    mesh, started = lifecycle.up(Mesh(space=space, root=str(root), open=args.open), args.port)
+    seed_default_persona(root)
+    if cards:
+        async with connect(mesh.login("operator")) as client:
+            await client.call(registry.SET_CARDS, cards)
+    mode = "open: no authentication" if mesh.open else "with auth"
+    say(f"The mesh {mesh.space} is {'up' if started else 'already up'} at {mesh.url} ({mode}).")
+    if known and known.open != mesh.open:
+        note(f"Its mail from when it ran {'open' if known.open else 'with auth'} is kept apart, for when it next does.")
+    return mesh
+
+
+async def up(args: Namespace) -> None:
+    """example: cotal up --space demo"""
+    mesh = await bring_up(args)
+    if args.foreground:
+        stop = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        note("Press Ctrl-C to stop it.")
+        await stop.wait()
+        lifecycle.down(mesh)
+
+
+def down_arguments(parser: ArgumentParser) -> None:
+    add_space(parser)
+
+
+def down(args: Namespace) -> None:
+    """example: cotal down"""
+    check_is_operator(args)
+    try:
+        mesh = find_mesh(args.space)
+    except CotalError as error:
+        if error.code != "unavailable":
+            raise
+        return note("No mesh is running.")
+    stopped = lifecycle.down(mesh)
+    return say(
+        f"The mesh {mesh.space} is down, and its data is kept."
+        if stopped
+        else f"The mesh {mesh.space} was not running."
+    )
+
+
+def status_arguments(parser: ArgumentParser) -> None:
+    add_json(parser)
+    add_space(parser)
+
+
+async def status(args: Namespace) -> int:
+    """Exits with 1 if the broker or the daemon is not running.
+
+    example: cotal status --json
+    """
+    mesh = find_mesh(args.space)
+    pids = {process: mesh.pid(process) for process in ("broker", "daemon")}
+    present, channels = [], []
+    if mesh.running:
+        async with connect(login_for(args)) as client:
+            present = [row for row in await client.directory.roster() if row.status != "offline"]
+            if pids["daemon"]:
+                channels = [row.name for row in (await client.call(registry.CHANNELS, Nothing())).channels]
+    if args.json:
+        facts = {"space": mesh.space, "url": mesh.url, "pids": pids, "open": mesh.open, "root": mesh.root}
+        more = {"state": str(mesh.folder), "version": __version__, "channels": channels}
+        say_json({**facts, **more, "roster": [member_json(row) for row in present]})
+    else:
+        say(f"space     {mesh.space} ({'open' if mesh.open else 'with auth'})")
+        say(f"project   {mesh.root}\nstate     {mesh.folder}")
+        for process, pid in pids.items():
+            where = f" at {mesh.url}" if process == "broker" else ""
+            say(f"{process:<10}{f'running{where}, pid {pid}' if pid else 'not running: start it with `cotal up`'}")
+        say(f"channels  {', '.join(channels[:30]) or 'none'}{', …' if len(channels) > 30 else ''}")
+        if present:
+            say("")
+            say_roster(present)
+    return 0 if all(pids.values()) else 1

@@ -1,0 +1,61 @@
+"""Credentials for programs that Cotal does not launch."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from cotal.agent.identity import applicant_for, project_root
+from cotal.cli.output import note, say
+from cotal.cli.target import add_target, login_for
+from cotal.mesh.client import connect
+from cotal.wire.names import check_name, name_key
+from cotal.wire.rights import Rights
+from cotal.workspace.files import write_text
+from cotal.workspace.personas import Persona, load_persona, persona_folder, split_list
+from cotal.workspace.project import cotal_home
+
+
+def mint_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("name", help="who it is for; an agent file of that name gives the role and the channels")
+    parser.add_argument("--profile", choices=("agent", "observer", "admin"), default="agent")
+    parser.add_argument("--out", type=Path, metavar="FILE", help="where to write it (default: under $COTAL_HOME)")
+    parser.add_argument("--role")
+    for flag, meaning in (
+        ("subscribe", "to join"),
+        ("allow-subscribe", "it may read"),
+        ("allow-publish", "it may post to"),
+    ):
+        parser.add_argument(f"--{flag}", type=split_list, metavar="A,B", help=f"channels {meaning}")
+    add_target(parser, acts=True)
+
+
+async def mint(args: Namespace) -> None:
+    """Prints the path of a standard NATS creds file. Minting a name again revokes its earlier credential.
+    An observer reads channels and presence, and nothing private. An admin can do all that the operator can.
+
+    example: cotal mint ci --allow-publish builds --out ci.creds
+    """
+    login = login_for(args)
+    file = persona_folder(project_root(login.space)) / f"{check_name(args.name)}.md"
+    lists = {key: getattr(args, key) for key in ("subscribe", "allow_subscribe", "allow_publish")}
+    persona = load_persona(file) if file.is_file() else Persona(name=args.name)
+    persona = persona.overridden(
+        role=args.role, **{key: tuple(value) for key, value in lists.items() if value is not None}
+    )
+    applicant = replace(applicant_for(persona, args.name), exact_name=True, replace=True)
+    if args.profile == "observer":
+        applicant = replace(
+            applicant, rights=Rights("observer", persona.rights.read or (">",)), subscribe=(), role=None
+        )
+    elif args.profile == "admin":
+        applicant = replace(applicant, rights=Rights("admin", (">",), (">",)))
+    out = args.out or cotal_home() / "meshes" / login.space / "creds" / f"{name_key(args.name)}.creds"
+    if not out.exists():  # find out that it cannot be written before anything is revoked
+        write_text(out, "", private=True)
+        out.unlink()
+    async with connect(login) as client:
+        entry, minted = await client.enrol(applicant)
+    write_text(out, minted.credential.text, private=True)
+    say(str(out))
+    note(f"{entry.name} ({entry.id}) has the {args.profile} profile on {login.servers[0]}.")

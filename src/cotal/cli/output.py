@@ -1,0 +1,48 @@
+"""Results go to stdout and everything else to stderr, with no control sequence of anyone else's in either."""
+
+import sys
+import time
+from argparse import ArgumentParser
+from collections.abc import Iterable, Sequence
+
+import msgspec
+
+from cotal.wire.messages import Message
+from cotal.wire.text import for_terminal
+
+
+def add_json(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def say(text: str) -> None:
+    print(for_terminal(text), flush=True)
+
+
+def note(text: str) -> None:
+    print(for_terminal(text), file=sys.stderr, flush=True)
+
+
+def say_json(value: object) -> None:
+    print(msgspec.json.encode(value).decode(), flush=True)
+
+
+def say_table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = [heading, *rows]
+    widths = [max(len(row[column]) for row in table) for column in range(len(heading))]
+    say(
+        "\n".join(
+            "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in table
+        )
+    )
+
+
+def say_message(message: Message, to: str = "") -> None:
+    """Further lines are indented, so that no text can pose as another message. `to` names a DM's reader."""
+    where = f"#{message.channel}" if message.channel else f"@{message.to_service}" if message.to_service else to
+    when = time.strftime("%m-%d %H:%M:%S", time.localtime(message.ts / 1000)) if 0 < message.ts < 2**43 else "?"
+    say(f"[{when}] {message.sender.name}{f' → {where}' if where else ''}: {message.text}".replace("\n", "\n    "))
+
+
+def message_json(message: Message, **extra: object) -> dict[str, object]:
+    return {**msgspec.to_builtins(message), "kind": message.kind, "text": message.text, **extra}

@@ -1,0 +1,140 @@
+"""A person's side of a conversation: who is there, sending, and reading the answers."""
+
+import asyncio
+import sys
+from argparse import ArgumentParser, Namespace
+
+from cotal.cli.output import add_json, message_json, note, say, say_json, say_message, say_table
+from cotal.cli.target import add_target, in_agent_shell, login_for
+from cotal.mesh.client import connect
+from cotal.mesh.outbox import Outbox
+from cotal.wire import limits
+from cotal.wire.directory import Member
+from cotal.wire.durations import now_ms
+from cotal.wire.errors import CotalError
+from cotal.wire.roster import remarks
+from cotal.workspace.files import read_stream
+
+
+def roster_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--all", action="store_true", help="also list those who are offline")
+    add_json(parser)
+    add_target(parser)
+
+
+def member_json(row: Member) -> dict[str, object]:
+    entry, presence = row.entry, row.presence
+    identity = {"name": entry.name, "role": entry.role, "status": row.status, "id": entry.id, "kind": entry.kind}
+    if presence is None:
+        return dict(identity)
+    return {
+        **identity,
+        "description": entry.description,
+        "activity": presence.activity,
+        "attention": presence.attention,
+        "channelModes": presence.channel_modes,
+        "fault": presence.fault,
+        "unread": presence.unread,
+        "meta": presence.card.meta,
+        "statusSince": presence.status_since,
+        "lastSeen": presence.ts,
+    }
+
+
+def say_roster(rows: list[Member]) -> None:
+    now = now_ms()
+    cells = [(row.entry.name, row.entry.role or "-", row.status, "; ".join(remarks(row, now))) for row in rows]
+    say_table(("NAME", "ROLE", "STATUS", "DETAIL"), cells)
+
+
+async def roster(args: Namespace) -> None:
+    """example: cotal roster --all"""
+    async with connect(login_for(args)) as client:
+        rows = [row for row in await client.directory.roster() if args.all or row.status != "offline"]
+    if args.json:
+        say_json([member_json(row) for row in rows])
+    elif rows:
+        say_roster(rows)
+    else:
+        note("Nobody is present: start an agent with `cotal spawn`.")
+
+
+def send_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("kind", choices=("dm", "msg", "ask"), help="to a peer, a channel or any holder of a role")
+    parser.add_argument("target", help="the peer's name, the channel or the role")
+    parser.add_argument("text", help="the message; - reads it from stdin")
+    parser.add_argument(
+        "--mention", action="append", default=[], metavar="NAME", help="wake this reader of the channel"
+    )
+    parser.add_argument("--reply-to", metavar="ID", help="the message that this answers")
+    add_json(parser)
+    add_target(parser, acts=True)
+
+
+def message_text(argument: str) -> str:
+    return read_stream(sys.stdin.buffer, "The message on stdin").rstrip("\n") if argument == "-" else argument
+
+
+async def send(args: Namespace) -> None:
+    """examples:
+    cotal send dm ann "Please review the parser"
+    cotal send msg general "Freeze at noon" --mention ann
+    git diff | cotal send ask reviewer -
+    """
+    if args.mention and args.kind != "msg":
+        raise CotalError("--mention belongs to a channel post: use it with `cotal send msg`.")
+    if len(args.reply_to or "") > limits.NAME_CHARS:
+        raise CotalError("--reply-to takes a message's id, as `cotal inbox --json` shows it.")
+    text = message_text(args.text)
+    async with connect(login_for(args)) as client:
+        outbox = Outbox(client, await client.directory.me())
+        if args.kind == "dm":
+            sent = await outbox.dm(await client.directory.reader(args.target), text, reply_to=args.reply_to)
+        elif args.kind == "msg":
+            sent = await outbox.post(args.target.removeprefix("#"), text, args.mention, reply_to=args.reply_to)
+        else:
+            sent = await outbox.anycast(args.target.removeprefix("@"), text, reply_to=args.reply_to)
+    say_json({"id": sent.id, "seq": sent.seq, "receipt": sent.line}) if args.json else say(sent.line)
+
+
+def inbox_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--peek", action="store_true", help="show the first of it without marking it as read")
+    parser.add_argument("-f", "--follow", action="store_true", help="keep printing mail as it arrives")
+    parser.add_argument("--json", action="store_true", help="print a JSON list, or with --follow a record a line")
+    add_target(parser, acts=True)
+
+
+async def inbox(args: Namespace) -> None:
+    """example: cotal inbox --follow"""
+    from cotal.agent.identity import Identity
+    from cotal.agent.peer import Peer
+    from cotal.workspace.personas import Persona
+
+    if in_agent_shell() and not args.creds:
+        raise CotalError("An agent's mail goes to its own model: use the cotal_inbox tool.", "permission-denied")
+    if args.peek and args.follow:
+        raise CotalError("--follow marks mail as read, so it cannot go with --peek.")
+    login, listed, count = login_for(args), args.json and not args.follow, 0
+    async with Peer(Identity(persona=Persona(name=login.id), login=login), visible=False) as peer:
+        changed = asyncio.Event()
+        peer.on_change.append(changed.set)
+        while True:
+            await (await peer.ready()).mailbox.catch_up(asking=True)
+            changed.clear()
+            before = count
+            while mail := peer.inbox.take():
+                if listed:
+                    print("," if count else "[", end="")
+                say_json(message_json(mail.message)) if args.json else say_message(mail.message)
+                count += 1
+                peer.shown([] if args.peek else peer.inbox.clear([mail]))
+            if args.follow:
+                await changed.wait()
+            elif args.peek or count == before:
+                break
+        if left := peer.unread - count if args.peek else 0:
+            note(f"{left:,} more are waiting.")
+    if listed:
+        say("]" if count else "[]")
+    elif not count:
+        note("No new messages.")

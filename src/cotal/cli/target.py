@@ -1,0 +1,64 @@
+"""Which mesh a command talks to, and as whom."""
+
+import os
+from argparse import ArgumentParser, Namespace
+
+from msgspec.structs import replace
+
+from cotal.wire.errors import CotalError
+from cotal.wire.login import Login
+from cotal.workspace.meshes import find_mesh, login_from
+
+# Set in the shells that agent hosts give their models.
+_HOST_MARKS = (
+    "CLAUDECODE",
+    "CODEX_THREAD_ID",
+    "CODEX_SANDBOX",
+    "GEMINI_CLI",
+    "OPENCODE",
+    "CURSOR_AGENT",
+    "PI_CODING_AGENT",
+)
+
+
+def add_space(parser: ArgumentParser) -> None:
+    parser.add_argument("--space", help="the mesh to use (default: this project's, or the only one running)")
+
+
+def add_target(parser: ArgumentParser, *, acts: bool = False) -> None:
+    """`acts` is for a command that speaks, approves or changes something with the operator's authority."""
+    add_space(parser)
+    parser.add_argument("--creds", metavar="FILE", help="use this credential, and not the operator's")
+    parser.add_argument("--server", metavar="URL", help="the broker's address, if it is not this machine's mesh")
+    if acts:
+        parser.add_argument("--as-operator", action="store_true", help="confirm that a person is running this")
+
+
+def in_agent_shell() -> bool:
+    return bool(os.environ.get("COTAL_CREDS"))
+
+
+def check_is_operator(args: Namespace) -> None:
+    """For a command that uses this machine's keys or files directly, with no credential for the broker to judge."""
+    if in_agent_shell():
+        raise CotalError("This is an agent's shell, and only the operator may do that.", "permission-denied")
+    if getattr(args, "as_operator", None) is False and (mark := next(filter(os.environ.get, _HOST_MARKS), None)):
+        raise CotalError(
+            f"This shell belongs to an agent host ({mark} is set): if the operator asked for this, add --as-operator.",
+            "permission-denied",
+        )
+
+
+def login_for(args: Namespace) -> Login:
+    """The credential named by --creds or COTAL_CREDS, which an agent's shell has; else the operator's."""
+    server = getattr(args, "server", None)
+    if in_agent_shell() and getattr(args, "as_operator", False):
+        check_is_operator(args)
+    login = login_from(os.environ | ({"COTAL_SERVERS": server} if server else {}), getattr(args, "creds", None))
+    if login is None:
+        check_is_operator(args)
+        login = find_mesh(args.space).login("operator")
+        return replace(login, servers=(server,)) if server else login
+    if args.space not in (None, login.space):
+        raise CotalError(f"This credential belongs to the space {login.space}, not {args.space}.", "permission-denied")
+    return login

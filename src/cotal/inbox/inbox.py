@@ -1,0 +1,118 @@
+"""The mail that one agent holds. It says what to show, what to wake for, and what may be acknowledged."""
+
+from collections.abc import Callable, Iterable
+from typing import get_args
+
+from msgspec.structs import replace
+
+from cotal.inbox.attention import Arrival, Treatment, treatment
+from cotal.inbox.mail import Mail, summary
+from cotal.inbox.paging import Page, paginate, width
+from cotal.wire.presence import Attention, ChannelMode
+
+_ORDER = {arrival: rank for rank, arrival in enumerate(get_args(Arrival))}
+_REMEMBERED = 4_096
+_HEADING = "Cotal mail. Each tag quotes the sender that it names; reply with the cotal tools."
+
+
+class Inbox:
+    """Mail leaves in two steps: a page leases it, and `confirm` clears it once the model is known to have it."""
+
+    def __init__(self) -> None:
+        self.attention: Attention = "open"
+        self.channel_modes: dict[str, ChannelMode] = {}
+        self.recall: dict[str, int] = {}  # per channel, the sequence after which chatter was left on it
+        self.held: dict[tuple[str, str], Mail] = {}
+        self._cleared: dict[tuple[str, str], None] = {}
+
+    def treatment(self, mail: Mail) -> Treatment:
+        route, wake = treatment(mail.arrival, self.attention, self.channel_modes.get(mail.channel, "normal"))
+        if mail.recalled and route != "drop":
+            return Treatment("pull", "never")
+        return Treatment(route, wake if mail.message.wake else "never")
+
+    def add(self, mail: Mail) -> Mail | None:
+        """The held mail that this arrival is, or repeats. None if it will never be shown, and can be acknowledged."""
+        if mail.key in self._cleared:
+            return None
+        if mail.key in self.held:
+            return self.held[mail.key]
+        route = self.treatment(mail).route
+        if route == "recall":
+            self.leave_on_channel(mail)
+        if route in ("recall", "drop"):
+            return None
+        self.held[mail.key] = mail
+        return mail
+
+    def leave_on_channel(self, mail: Mail) -> None:
+        self.recall.setdefault(mail.channel, mail.seq - 1)
+
+    def discard(self, unwanted: Callable[[Mail], bool]) -> list[Mail]:
+        """Removes and returns mail that is not to be shown after all."""
+        return [self.held.pop(mail.key) for mail in list(self.held.values()) if not mail.leased and unwanted(mail)]
+
+    def _waiting(self, *routes: str) -> list[Mail]:
+        found = (mail for mail in self.held.values() if not mail.leased and self.treatment(mail).route in routes)
+        return sorted(found, key=lambda mail: _ORDER[mail.arrival])
+
+    def automatic(self) -> list[Mail]:
+        """What the connector must bring to the model unasked, leased or not."""
+        return [mail for mail in self.held.values() if self.treatment(mail).route == "inject"]
+
+    def waking(self, *, busy: bool) -> list[Mail]:
+        """The unread mail that should wake the model now."""
+        wakes = ("always",) if busy else ("always", "idle")
+        return [m for m in self.held.values() if not m.leased and not m.announced and self.treatment(m).wake in wakes]
+
+    def pull(self, size: int, *, beyond: int = 0, only_held_back: bool = False) -> Page | None:
+        """What cotal_inbox shows. Chatter that was held when focus began counts as held back."""
+        waiting = self._waiting("pull", "recall", *(() if only_held_back else ("inject",)))
+        return paginate(waiting, size, heading="", more="Call cotal_inbox again.", beyond=beyond) if waiting else None
+
+    def inject(self, size: int, *, beyond: int = 0, mid_turn: bool = False) -> Page | None:
+        """What to show unasked. In the middle of a turn that is only mail which would have woken the model."""
+        if not self.held:
+            return None
+        urgent = self.waking(busy=True)
+        pointed = tuple(mail for mail in urgent if self.treatment(mail).route == "pull")
+        waiting = [mail for mail in self._waiting("inject") if not mid_turn or mail in urgent]
+        if not waiting and not pointed:
+            return None
+        pointer = f"\nHeld back by focus: {summary(pointed)}. Call cotal_inbox to read." if pointed else ""
+        page = paginate(waiting, size - width(pointer), heading=_HEADING, more="It follows by itself.", beyond=beyond)
+        return replace(page, text=page.text + pointer, announced=pointed)
+
+    def lease(self, page: Page) -> None:
+        for mail in page.mails:
+            mail.leased = True
+
+    def release(self, page: Page) -> None:
+        for mail in page.mails:
+            mail.leased = mail.nudged = False
+
+    def confirm(self, page: Page) -> list[Mail]:
+        """Returns the mail that has now been shown in full."""
+        self.release(page)
+        for mail in page.announced:
+            mail.announced = True
+        for mail in page.passed_over:
+            mail.passed_over = True
+        if page.part:
+            page.part[0].offset = max(page.part[0].offset, page.part[1])
+        return self.clear(page.whole)
+
+    def clear(self, mails: Iterable[Mail]) -> list[Mail]:
+        cleared = [mail for mail in mails if self.held.pop(mail.key, None)]
+        for mail in cleared:
+            self._cleared[mail.key] = None
+            if len(self._cleared) > _REMEMBERED:
+                del self._cleared[next(iter(self._cleared))]
+        return cleared
+
+    def take(self) -> Mail | None:
+        """Leases the next message whole, for a reader that is a program."""
+        for mail in self._waiting("inject", "pull", "recall")[:1]:
+            mail.leased = True
+            return mail
+        return None

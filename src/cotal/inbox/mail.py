@@ -1,0 +1,74 @@
+"""One message in an inbox, and how a model reads it."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from cotal.inbox.attention import Arrival
+from cotal.wire.messages import Message
+from cotal.wire.names import OPERATOR_ID
+from cotal.wire.text import attribute, for_model, one_line, plural
+
+
+class Mail(Struct, eq=False):
+    message: Message
+    arrival: Arrival
+    seq: int = 0
+    received: int = 0  # epoch milliseconds
+    recalled: bool = False  # fetched back from the channel, where it stays
+    offset: int = 0  # how much of an oversized text has been shown
+    leased: bool = False  # on a page that is neither confirmed nor released
+    announced: bool = False  # the model knows that this is waiting to be pulled
+    nudged: bool = False
+    passed_over: bool = False
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """A message without an id is told apart by where it is stored."""
+        return self.message.sender.id, self.message.id or f"{self.message.kind} {self.seq}"
+
+    @property
+    def channel(self) -> str:
+        return self.message.channel or ""
+
+    @property
+    def attributes(self) -> dict[str, str]:
+        message = self.message
+        attributes = {
+            "from": message.sender.name,
+            "role": message.sender.role,
+            "authority": "user" if message.sender.id == OPERATOR_ID else None,
+            "kind": message.kind,
+            "channel": message.channel,
+            "to": message.to_service and f"@{message.to_service}",
+            "id": None if self.arrival in ("chatter", "history") else message.id,
+            "replyTo": message.reply_to,
+            "mentioned": "true" if self.arrival == "mention" else None,
+            "history": "true" if self.arrival == "history" else None,
+        }
+        return {name: attribute(value) for name, value in attributes.items() if value}
+
+    @property
+    def body(self) -> str:
+        return ("(history) " if self.arrival == "history" else "") + for_model(self.message.text)
+
+    def tagged(self, body: str, part: str = "") -> str:
+        attributes = self.attributes | ({"part": part} if part else {})
+        listed = "".join(f' {name}="{value}"' for name, value in attributes.items())
+        return f'<channel source="cotal"{listed}>{body}</channel>'
+
+
+def summary(mails: Iterable[Mail]) -> str:
+    """Such as "2 DMs from ann, 40 posts in #general"."""
+    groups = Counter(_group(mail) for mail in mails)
+    listed = [f"{plural(count, noun)} {where}" for (noun, where), count in groups.items()]
+    rest = sum(list(groups.values())[4:])
+    return ", ".join(listed[:4]) + (f" and {rest:,} more" if rest else "")
+
+
+def _group(mail: Mail) -> tuple[str, str]:
+    if mail.arrival == "directed":
+        return "DM" if mail.message.to else "role request", f"from {one_line(mail.message.sender.name, 40)}"
+    noun = {"mention": "mention", "chatter": "post", "history": "history post"}[mail.arrival]
+    return noun, f"in #{one_line(mail.channel, 40)}"

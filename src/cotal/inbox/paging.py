@@ -1,0 +1,67 @@
+"""Fits waiting mail into one answer of bounded size, and names what does not fit."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from cotal.inbox.mail import Mail, summary
+
+_FOOTER_ROOM = 600
+
+
+class Page(Struct, frozen=True, eq=False):
+    """Text for a model, and what showing it will clear."""
+
+    text: str
+    whole: tuple[Mail, ...] = ()  # shown to their end
+    part: tuple[Mail, int] | None = None  # shown up to an offset
+    announced: tuple[Mail, ...] = ()  # pointed to, and left to be pulled
+    passed_over: tuple[Mail, ...] = ()
+
+    @property
+    def mails(self) -> tuple[Mail, ...]:
+        return (*self.whole, *self.announced, *(self.part[:1] if self.part else ()))
+
+
+def width(text: str) -> int:
+    """In UTF-16 units, which is how hosts count."""
+    return len(text) if text.isascii() else len(text.encode("utf-16-le")) // 2
+
+
+def _cut(text: str, room: int) -> str:
+    return text[:room].encode("utf-16-le")[: 2 * room].decode("utf-16-le", "ignore")
+
+
+def paginate(waiting: Sequence[Mail], size: int, *, heading: str, more: str, beyond: int) -> Page:
+    """`waiting` is in the order to show it; `beyond` counts what is still on the broker; `more` says how to go on.
+
+    An oversized message comes in parts once no smaller one waits, except that chatter gets ahead of a DM only once.
+    """
+    window = room = size - _FOOTER_ROOM - width(heading)
+    blocks, whole, oversized = [heading], list[Mail](), list[Mail]()
+    for mail in waiting:
+        if oversized and oversized[0].passed_over and mail.arrival != "directed":
+            break
+        block = "" if mail.offset else mail.tagged(mail.body)
+        if mail.offset or width(block) >= window:
+            oversized.append(mail)
+        elif width(block) >= room:
+            break
+        else:
+            room -= width(block) + 1
+            blocks.append(block)
+            whole.append(mail)
+    part = None
+    if oversized and not whole:
+        mail = max(oversized, key=lambda mail: mail.offset > 0)
+        body = mail.body
+        piece = _cut(body[mail.offset : mail.offset + window], max(window - width(mail.tagged("")) - 60, 2))
+        end = mail.offset + len(piece)
+        blocks.append(mail.tagged(piece, f"{mail.offset + 1}-{end} of {len(body)} characters"))
+        whole, part = ([mail], None) if end == len(body) else ([], (mail, end))
+    shown = set(whole)
+    left = [summary(mail for mail in waiting if mail not in shown), f"{beyond:,} not yet fetched" if beyond else ""]
+    if any(left):
+        blocks.append(f"Still waiting: {', '.join(filter(None, left))}. {more}")
+    passed_over = tuple(mail for mail in oversized if mail.arrival == "directed" and mail not in shown)
+    return Page("\n".join(filter(None, blocks)), tuple(whole), part, passed_over=passed_over)

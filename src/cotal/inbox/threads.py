@@ -1,0 +1,60 @@
+"""Which of a peer's messages a DM answers."""
+
+from msgspec import Struct
+
+from cotal.wire.errors import CotalError
+from cotal.wire.messages import Message, Sender
+from cotal.wire.names import quote
+from cotal.wire.text import one_line
+
+_PER_PEER = 32
+_PEERS = 256
+
+
+class Unanswered(Struct, frozen=True):
+    id: str
+    context_id: str | None
+    sender: Sender
+    gist: str
+
+
+class Threads:
+    """Plain DMs from one peer are one conversation. A message with a `contextId` belongs to that one."""
+
+    def __init__(self) -> None:
+        self._by_peer: dict[str, list[Unanswered]] = {}
+
+    def shown(self, message: Message) -> None:
+        closes_a_request = message.context_id is not None and message.reply_to == message.context_id
+        if message.channel or not message.id or closes_a_request:
+            return
+        waiting = self._by_peer.pop(message.sender.id, [])
+        waiting.append(Unanswered(message.id, message.context_id, message.sender, one_line(message.text, 60)))
+        self._by_peer[message.sender.id] = waiting[-_PER_PEER:]
+        if len(self._by_peer) > _PEERS:
+            del self._by_peer[next(iter(self._by_peer))]
+
+    def open(self) -> list[Unanswered]:
+        return [message for waiting in self._by_peer.values() for message in waiting]
+
+    def link(self, peer: str, reply_to: str | None) -> tuple[str | None, str | None]:
+        """The `replyTo` and `contextId` for a DM to `peer`. Call `answered` once it is stored."""
+        if reply_to:
+            known = [message for message in self.open() if message.id == reply_to]
+            if ours := next((message for message in known if message.sender.id == peer), None):
+                return ours.id, ours.context_id
+            if known:
+                raise CotalError(f"Message {quote(reply_to)} came from {known[0].sender.name}: answer it there.")
+            return reply_to, None  # answered already, or shown before this connector started
+        waiting = self._by_peer.get(peer, [])
+        if len({message.context_id for message in waiting}) > 1:
+            listed = "; ".join(f'{one_line(message.id)} ("{message.gist}")' for message in waiting)
+            raise CotalError(
+                f"Nothing was sent: {waiting[0].sender.name} has messages waiting in more than one conversation, "
+                f"so pass replyTo with one of {listed}."
+            )
+        return (waiting[0].id, waiting[0].context_id) if waiting else (None, None)
+
+    def answered(self, peer: str, message_id: str | None) -> None:
+        if peer in self._by_peer:
+            self._by_peer[peer] = [message for message in self._by_peer[peer] if message.id != message_id]

@@ -1,0 +1,172 @@
+"""The registry's administration of the broker: streams, consumers and accounts. No agent can reach these subjects."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct
+from nats.aio.msg import Msg
+
+from cotal.mesh.link import Link
+from cotal.mesh.queues import ROLE_LEASE_SECONDS, SECOND, QueueState
+from cotal.mesh.streams import ApiError, persist
+from cotal.wire import limits
+from cotal.wire.errors import CotalError
+from cotal.wire.subjects import Queue, Stream, Subjects
+
+T = TypeVar("T")
+
+DAY = 86_400 * SECOND
+_STREAM_EXISTS = 10058
+_NO_SUCH_CONSUMER = 10014
+
+
+class StreamState(Struct):
+    messages: int
+    bytes: int
+    first_seq: int
+    last_seq: int
+
+
+class _Reply(Struct):
+    error: ApiError | None = None
+
+
+class _StreamInfo(Struct):
+    state: StreamState
+
+
+class _Queues(Struct):
+    total: int
+    consumers: list[QueueState] | None = None
+
+
+def stream_configs(subjects: Subjects) -> dict[Stream, dict[str, Any]]:
+    # Unread mail has no age limit, and a flood is refused for its own sender and reader alone.
+    queue = {
+        "retention": "workqueue",
+        "max_msgs_per_subject": limits.UNREAD_PER_SENDER,
+        "discard": "new",
+        "discard_new_per_subject": True,
+    }
+    # The registry rolls history, because it can tell readers what they missed. This cap is for when it is down.
+    history = {"max_bytes": 2 * limits.HISTORY_BYTES}
+    configs: dict[Stream, dict[str, Any]] = {
+        Stream.CHAT: history,
+        Stream.TRANSCRIPT: history,
+        Stream.DM: queue,
+        Stream.ROLE: queue,
+        Stream.MENTION: queue,
+        Stream.RECEIPT: {"max_bytes": limits.HISTORY_BYTES, "max_age": limits.HISTORY_DAYS * DAY},
+        # On disk only so that the stream survives a restart; a lost heartbeat is not worth an fsync.
+        Stream.PRESENCE: {"max_msgs_per_subject": 1, "max_msg_size": 32_768, "persist_mode": "async"},
+        Stream.DIRECTORY: {"max_msgs_per_subject": 1},
+    }
+    layout = {
+        stream: {
+            "subjects": [subjects.all(stream)],
+            "republish": {"src": subjects.all(stream), "dest": subjects.feed(stream)},
+            **config,
+        }
+        for stream, config in configs.items()
+    }
+    layout[Stream.ARCHIVE] = {"subjects": [subjects.feed(Stream.DM), subjects.feed(Stream.ROLE)], **history}
+    return layout
+
+
+class Streams:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    async def _api(self, subject: str, body: object = None, tolerate: int = 0) -> bytes | None:
+        data = b"" if body is None else msgspec.json.encode(body)
+        reply = await persist(lambda: self._link.request(f"$JS.API.{subject}", data, timeout=30))
+        error = msgspec.json.decode(reply.data, type=_Reply).error
+        if error and error.err_code != tolerate:
+            raise CotalError(f"The broker refused {subject}: {error.description}.", "internal", "unknown")
+        return None if error else reply.data
+
+    async def _ask(self, subject: str, kind: type[T], body: object = None) -> T:
+        return msgspec.json.decode(await self._api(subject, body) or b"", type=kind)
+
+    async def lay_out(self) -> None:
+        await asyncio.gather(*(self._ensure(*stream) for stream in stream_configs(self._link.subjects).items()))
+
+    async def _ensure(self, stream: Stream, config: dict[str, Any]) -> None:
+        config = {"name": stream, "allow_direct": True, **config}
+        if not await self._api(f"STREAM.CREATE.{stream}", config, tolerate=_STREAM_EXISTS):
+            await self._api(f"STREAM.UPDATE.{stream}", config)
+
+    async def state(self, stream: Stream) -> StreamState:
+        return (await self._ask(f"STREAM.INFO.{stream}", _StreamInfo)).state
+
+    async def purge_before(self, stream: Stream, seq: int) -> None:
+        await self._api(f"STREAM.PURGE.{stream}", {"seq": seq})
+
+    async def purge_subject(self, stream: Stream, subject: str) -> None:
+        await self._api(f"STREAM.PURGE.{stream}", {"filter": subject})
+
+    async def make_queue(self, queue: Queue, filters: list[str], after: int | None = None) -> None:
+        assert filters, "an empty filter would mean the whole stream"
+        shared = queue.stream is Stream.ROLE
+        config = {
+            "durable_name": queue.name,
+            "filter_subjects": filters,
+            "ack_policy": "explicit",
+            # A private queue never redelivers on a timer: its reader rewinds it after a break.
+            "ack_wait": ROLE_LEASE_SECONDS * SECOND if shared else 3650 * DAY,
+            "max_ack_pending": -1,
+            **({} if after is None else {"deliver_policy": "by_start_sequence", "opt_start_seq": after + 1}),
+        }
+        await self._api(f"CONSUMER.CREATE.{queue.stream}.{queue.name}", {"stream_name": queue.stream, "config": config})
+
+    async def delete_queue(self, queue: Queue) -> None:
+        await self._api(f"CONSUMER.DELETE.{queue.stream}.{queue.name}", tolerate=_NO_SUCH_CONSUMER)
+
+    async def queues(self, stream: Stream) -> list[QueueState]:
+        found: list[QueueState] = []
+        while True:
+            page = await self._ask(f"CONSUMER.LIST.{stream}", _Queues, {"offset": len(found)})
+            found += page.consumers or []
+            if not page.consumers or len(found) >= page.total:
+                return found
+
+
+class _Client(Struct):
+    name: str = ""
+
+
+class _Disconnect(Struct):
+    client: _Client
+
+
+class Accounts:
+    """Over a link in the system account. An open broker has no accounts to change."""
+
+    def __init__(self, link: Link, *, open_mesh: bool) -> None:
+        self._link = link
+        self._open = open_mesh
+
+    async def _claims(self, verb: str, jwt: str) -> None:
+        if not self._open:
+            reply = await persist(lambda: self._link.request(f"$SYS.REQ.CLAIMS.{verb}", jwt.encode()))
+            if error := msgspec.json.decode(reply.data, type=_Reply).error:
+                raise CotalError(f"The broker refused an account: {error.description}.", "internal", "unknown")
+
+    async def push(self, jwt: str) -> None:
+        await self._claims("UPDATE", jwt)
+
+    async def delete(self, jwt: str) -> None:
+        await self._claims("DELETE", jwt)
+
+    @contextlib.asynccontextmanager
+    async def disconnects(self, notify: Callable[[str], None]) -> AsyncIterator[None]:
+        """Gives `notify` the id that each departing client went by. It is only a claim."""
+
+        async def on_event(event: Msg) -> None:
+            notify(msgspec.json.decode(event.data, type=_Disconnect).client.name)
+
+        async with self._link.listen("$SYS.ACCOUNT.*.DISCONNECT", on_event):
+            yield

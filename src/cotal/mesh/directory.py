@@ -1,0 +1,142 @@
+"""Reads the directory and presence straight from the broker, so that names resolve without the daemon."""
+
+import asyncio
+import time
+from typing import TypeVar
+
+import msgspec
+
+from cotal.mesh import streams
+from cotal.mesh.link import Link
+from cotal.mesh.streams import Record
+from cotal.wire.cards import ChannelCard
+from cotal.wire.directory import Entry, Member
+from cotal.wire.durations import now_ms
+from cotal.wire.errors import CotalError
+from cotal.wire.messages import Message, Sender
+from cotal.wire.names import did_you_mean, is_id, name_key, quote
+from cotal.wire.presence import Presence
+from cotal.wire.subjects import ANY, Stream, last_id
+
+T = TypeVar("T")
+
+_SENDER_SECONDS = 60
+_MOMENT_SECONDS = 0.1  # a burst of sends to one reader shares one look-up
+_REMEMBERED = 2_000
+
+
+def presence_of(record: Record) -> Presence | None:
+    """Its age counts from the broker's clock, so that a peer with a wrong clock is not taken for gone."""
+    try:
+        return msgspec.structs.replace(msgspec.json.decode(record.data, type=Presence), ts=record.ms)
+    except (ValueError, RecursionError):
+        return None
+
+
+def member(entry: Entry, presence: Presence | None) -> Member:
+    return Member(entry, presence, presence.status_at(now_ms()) if presence and entry.key else "offline")
+
+
+def _remember(cache: dict[str, tuple[float, T]], key: str, value: T) -> T:
+    if len(cache) >= _REMEMBERED:
+        cache.clear()
+    cache[key] = (time.monotonic(), value)
+    return value
+
+
+class Directory:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._subjects = link.subjects
+        self._senders: dict[str, tuple[float, Sender]] = {}
+        self._found: dict[str, tuple[float, Member]] = {}
+
+    async def _read(self, subject: str, kind: type[T]) -> T | None:
+        record = await streams.last(self._link, Stream.DIRECTORY, subject)
+        return msgspec.json.decode(record.data, type=kind) if record else None
+
+    async def _scan(self, stream: Stream, subject: str) -> list[Record]:
+        latest = {r.subject: r async for page in streams.pages(self._link, stream, subject) for r in page}
+        return list(latest.values())
+
+    async def by_id(self, principal: str) -> Entry | None:
+        return await self._read(self._subjects.by_id(principal), Entry) if is_id(principal) else None
+
+    async def me(self) -> Entry:
+        entry = await self.by_id(self._link.id)
+        if entry is None or entry.retired:
+            raise CotalError("This mesh does not know that credential: start the agent again.", "unauthenticated")
+        return entry
+
+    async def by_name(self, name: str) -> Entry | None:
+        """By name, ignoring case, or else by id."""
+        entry = await self._read(self._subjects.by_name(name_key(name)), Entry) or await self.by_id(name)
+        return None if entry is None or entry.retired else entry
+
+    async def entries(self, *, retired: bool = False) -> list[Entry]:
+        subject = self._subjects.by_id(ANY) if retired else self._subjects.by_name("*")
+        return [msgspec.json.decode(record.data, type=Entry) for record in await self._scan(Stream.DIRECTORY, subject)]
+
+    async def presence(self, principal: str) -> Presence | None:
+        record = await streams.last(self._link, Stream.PRESENCE, self._subjects.presence(principal))
+        return presence_of(record) if record else None
+
+    async def members(self) -> list[Member]:
+        """Everyone with a name, present or not."""
+        entries, records = await asyncio.gather(
+            self.entries(), self._scan(Stream.PRESENCE, self._subjects.presence(ANY))
+        )
+        presences = {last_id(record.subject): presence_of(record) for record in records}
+        return [member(entry, presences.get(entry.id)) for entry in sorted(entries, key=lambda e: e.name.casefold())]
+
+    async def roster(self) -> list[Member]:
+        """The peers that have joined at some time, with those now present first."""
+        joined = [row for row in await self.members() if row.presence and row.entry.has_mailbox]
+        return sorted(joined, key=lambda row: row.status == "offline")
+
+    async def holders(self, role: str) -> list[Member]:
+        """Everyone with this role, present or not."""
+        records = await self._scan(Stream.DIRECTORY, self._subjects.by_role(role, ANY))
+        entries = [msgspec.json.decode(record.data, type=Entry) for record in records]
+        return list(map(member, entries, await asyncio.gather(*(self.presence(entry.id) for entry in entries))))
+
+    async def reader(self, name: str) -> Member:
+        """Whoever gets mail under this name or id. An unknown name is refused with the closest known ones."""
+        when, known = self._found.get(name, (0.0, None))
+        if known and known.status != "offline" and time.monotonic() - when < _MOMENT_SECONDS:
+            return known
+        presence = None
+        if known:  # a name seldom changes hands, so ask about its last holder in the same round trip
+            entry, presence = await asyncio.gather(self.by_name(name), self.presence(known.entry.id))
+        else:
+            entry = await self.by_name(name)
+        if entry is None or not entry.has_mailbox:
+            hint = did_you_mean(name, [other.name for other in await self.entries() if other.has_mailbox])
+            raise CotalError(
+                f"No peer is named {quote(name)}, so nothing was sent.{hint or ' See the roster.'}", "not-found"
+            )
+        if known is None or known.entry.id != entry.id:
+            presence = await self.presence(entry.id)
+        return _remember(self._found, name, member(entry, presence))
+
+    async def attributed(self, message: Message) -> Message:
+        """The message under the name and role that the directory gives its sender, whatever it claims."""
+        claimed = message.sender
+        when, sender = self._senders.get(claimed.id, (0.0, None))
+        if sender != claimed or time.monotonic() - when > _SENDER_SECONDS:
+            entry = await self.by_id(claimed.id)
+            sender = _remember(self._senders, claimed.id, entry.sender if entry else Sender(claimed.id, claimed.id))
+        return message if sender == claimed else msgspec.structs.replace(message, sender=sender)
+
+    async def card(self, channel: str) -> ChannelCard | None:
+        return await self._read(self._subjects.card(channel), ChannelCard)
+
+    async def default_card(self) -> ChannelCard:
+        return await self._read(self._subjects.default_card(), ChannelCard) or ChannelCard()
+
+    async def cards(self) -> dict[str, ChannelCard]:
+        prefix = self._subjects.card("")
+        return {
+            record.subject.removeprefix(prefix): msgspec.json.decode(record.data, type=ChannelCard)
+            for record in await self._scan(Stream.DIRECTORY, self._subjects.card(">"))
+        }

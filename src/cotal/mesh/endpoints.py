@@ -1,0 +1,143 @@
+"""Calling and serving endpoint commands.
+
+A reply subject cannot cross from one agent's account to another's, so an answer travels on a subject of its own,
+which names both parties. The NATS reply subject only catches the broker's word that nobody is listening.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any, Self, TypeVar
+
+import msgspec
+from msgspec import Raw
+from nats.aio.msg import Msg
+
+from cotal.mesh.link import Link
+from cotal.mesh.tasks import Tasks, log
+from cotal.wire import limits
+from cotal.wire.commands import Answer, Command, Failure, Request
+from cotal.wire.errors import CotalError
+from cotal.wire.messages import new_id
+from cotal.wire.subjects import ANY, ANY_INSTANCE, last_id
+
+A = TypeVar("A")
+R = TypeVar("R")
+
+Handler = Callable[[str, A], Awaitable[R]]  # gets the caller's id, which the broker vouches for
+Handlers = dict[Command[Any, Any], Handler[Any, Any]]
+
+_LARGEST = 2 * limits.MESSAGE_BYTES - 4096
+_ABSENT = {
+    "registry": "The mesh's daemon is not running, and this needs it: run `cotal up`.",
+    "manager": "No manager is reachable: run `cotal up` or `cotal supervise`.",
+}
+
+
+class Caller:
+    """Calls commands for the length of an `async with` block."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._waiting: dict[str, Callable[[Answer], None]] = {}
+        self._listening = link.listen(link.subjects.answer(link.id, ANY), self._on_answer)
+
+    async def __aenter__(self) -> Self:
+        await self._listening.__aenter__()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._listening.__aexit__(None, None, None)
+
+    async def _on_answer(self, received: Msg) -> None:
+        with contextlib.suppress(ValueError, RecursionError):  # any peer can write here, but none can guess a call's id
+            answer = msgspec.json.decode(received.data, type=Answer)
+            if deliver := self._waiting.get(answer.id):
+                deliver(answer)
+
+    async def __call__(
+        self, command: Command[A, R], args: A, *, instance: str = ANY_INSTANCE, timeout: float | None = None
+    ) -> R:
+        """Raises CotalError, whose outcome says whether the command may have run. `instance` is a server's id."""
+        link, what = self._link, f"{command.endpoint} {command.name}"
+        request = Request(new_id(), Raw(msgspec.json.encode(args)))
+        if len(request.args) > _LARGEST:
+            raise CotalError(f"The arguments of {what} are larger than 2 MiB: send less.", "resource-exhausted")
+        await link.ready()
+        answered: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
+
+        def deliver(answer: Answer) -> None:
+            if not answered.done():
+                answered.set_result(answer)
+
+        def undelivered(status: Msg | None) -> None:
+            if status is None:
+                failure = Failure("unavailable", f"The link dropped during {what}: check whether it ran.")
+            else:
+                absent = f"{command.endpoint} is not running, or this credential may not call {command.name}."
+                failure = Failure("unavailable", _ABSENT.get(command.endpoint, absent), "not-executed")
+            deliver(Answer(request.id, error=failure))
+
+        subject = link.subjects.call(command.access, command.endpoint, instance, command.name, link.id)
+        self._waiting[request.id] = deliver
+        try:
+            with link.replies(undelivered) as inbox:
+                await link.publish(subject, msgspec.json.encode(request), inbox)
+                async with asyncio.timeout(timeout or command.timeout):
+                    answer = await answered
+        except TimeoutError:
+            raise CotalError(
+                f"{what} did not answer in time: check whether it ran.", "deadline-exceeded", "unknown"
+            ) from None
+        finally:
+            del self._waiting[request.id]
+        if failure := answer.error:
+            raise CotalError(failure.message, failure.code, failure.outcome, failure.details)
+        try:
+            return msgspec.json.decode(answer.result, type=command.reply)
+        except msgspec.ValidationError as error:
+            raise CotalError(f"{what} answered out of contract: {error}.", "contract-mismatch", "unknown") from None
+
+
+async def _run(command: Command[A, R], handler: Handler[A, R], caller: str, request: Request) -> Answer:
+    try:
+        try:
+            args = msgspec.json.decode(request.args, type=command.args)
+        except msgspec.ValidationError as error:
+            raise CotalError(f"Bad arguments for {command.name}: {error}.") from None
+        result = msgspec.json.encode(await handler(caller, args))
+        if len(result) > _LARGEST:
+            raise CotalError("The reply is too large: ask for a smaller page.", "resource-exhausted", "executed")
+        return Answer(request.id, Raw(result))
+    except CotalError as error:
+        return Answer(request.id, error=Failure(error.code, str(error), error.outcome, error.details))
+    except Exception:
+        log.exception("%s %s failed", command.endpoint, command.name)
+        return Answer(
+            request.id, error=Failure("internal", f"{command.name} failed: see the log of {command.endpoint}.")
+        )
+
+
+@contextlib.asynccontextmanager
+async def serve(link: Link, handlers: Handlers, *, anycast: bool = True) -> AsyncIterator[None]:
+    """Answers calls, concurrently, to this link's id as the instance and, with `anycast`, to any instance."""
+
+    def listener(command: Command[Any, Any]) -> Callable[[Msg], Awaitable[None]]:
+        async def answer(caller: str, request: Request) -> None:
+            reply = await _run(command, handlers[command], caller, request)
+            await link.publish(link.subjects.answer(caller, link.id), msgspec.json.encode(reply))
+
+        async def on_call(received: Msg) -> None:
+            with contextlib.suppress(ValueError, RecursionError):  # without a readable id there is no one to answer
+                calls.start(answer(last_id(received.subject), msgspec.json.decode(received.data, type=Request)))
+
+        return on_call
+
+    async with Tasks() as calls, contextlib.AsyncExitStack() as stack:
+        for command in handlers:
+            for instance in (link.id, ANY_INSTANCE) if anycast else (link.id,):
+                subject = link.subjects.call(command.access, command.endpoint, instance, command.name, ANY)
+                group = "servers" if instance == ANY_INSTANCE else ""
+                await stack.enter_async_context(link.listen(subject, listener(command), group))
+        await link.flush()
+        yield

@@ -1,0 +1,42 @@
+"""The feed: the broker's copy of each message as a stream stores it. Admins, observers and managers may follow it."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+
+from nats.aio.msg import Msg
+
+from cotal.mesh.link import Link
+from cotal.mesh.streams import Record, record_of
+from cotal.wire.subjects import Stream
+
+
+@contextlib.asynccontextmanager
+async def follow(
+    link: Link, streams: Iterable[Stream], take: Callable[[Record], Awaitable[None]]
+) -> AsyncIterator[None]:
+    """What is stored while the link is down is not repeated: use `link.on_change` to read afresh."""
+
+    async def on_copy(copy: Msg) -> None:
+        await take(record_of(copy))
+
+    async with contextlib.AsyncExitStack() as stack:
+        for stream in streams:
+            await stack.enter_async_context(link.listen(link.subjects.feed(stream), on_copy))
+        yield
+
+
+@contextlib.asynccontextmanager
+async def stirrings(link: Link, streams: Iterable[Stream]) -> AsyncIterator[asyncio.Event]:
+    """An event that is set whenever one of these streams may have been written to."""
+    stirred = asyncio.Event()
+
+    async def stir(_: Record) -> None:
+        stirred.set()
+
+    link.on_change.append(stirred.set)
+    try:
+        async with follow(link, streams, stir):
+            yield stirred
+    finally:
+        link.on_change.remove(stirred.set)

@@ -1,0 +1,231 @@
+"""One connection to the broker that heals itself, and the request patterns built on it."""
+
+import asyncio
+import contextlib
+import itertools
+import os
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from typing import Any, Self
+
+import nats.errors
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+from nats.aio.subscription import Subscription
+
+from cotal.mesh.tasks import Tasks, log, wait_for
+from cotal.wire.errors import CotalError
+from cotal.wire.login import Login
+from cotal.wire.subjects import Subjects
+
+Handler = Callable[[Msg], Awaitable[None]]
+Headers = dict[str, str]
+
+PATIENCE_SECONDS = 15  # outlasts a broker restart or a change of cluster leader
+
+
+class NoResponders(CotalError):
+    """Nothing listens on the subject, or this account does not import it. The broker does not say which."""
+
+    def __init__(self) -> None:
+        super().__init__("The broker refused the request: this credential may not make it.", "unavailable")
+
+
+class Unanswered(CotalError):
+    def __init__(self) -> None:
+        super().__init__("The broker did not answer: check `cotal status`.", "deadline-exceeded", "unknown")
+
+
+def status_of(reply: Msg) -> str | None:
+    """The broker's status code, if this is a status line and not a message."""
+    headers = reply.headers or {}
+    stored = reply.data or reply.reply or "Nats-Sequence" in headers  # a writer can set a Status header of its own
+    return None if stored else headers.get("Status")
+
+
+class Link:
+    """`async with` connects or raises. After that the link reconnects for as long as the block lasts."""
+
+    def __init__(self, login: Login, **options: Any) -> None:
+        self.login = login
+        self.id = login.id
+        self.subjects = Subjects(login.space)
+        self.tasks = Tasks()
+        self.up = asyncio.Event()
+        self.issue: CotalError | None = None
+        self.on_change: list[Callable[[], None]] = []  # called when the link goes up or down
+        self._options = options
+        self._client = Client()
+        self._lost = asyncio.Event()
+        self._down_since = time.monotonic()
+        self._inbox = f"_INBOX.{os.urandom(9).hex()}"
+        self._serial = itertools.count()
+        self._waiting: dict[str, Callable[[Msg | None], None]] = {}
+        self._listeners: dict[tuple[str, str, Handler], Subscription | None] = {
+            (f"{self._inbox}.*", "", self._on_reply): None
+        }
+
+    async def __aenter__(self) -> Self:
+        await self._connect()
+        self.tasks.start(self._heal())
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            await self.tasks.__aexit__(kind, error, traceback)
+        finally:
+            await self._hang_up()
+
+    async def _hang_up(self) -> None:
+        with contextlib.suppress(OSError, nats.errors.Error):
+            await self._client.close()
+
+    async def _connect(self) -> None:
+        for server in self.login.servers:
+            try:
+                await self._connect_to(server)
+            except (OSError, nats.errors.Error) as error:
+                self.issue = self._explain(server, error)
+                if self._client._transport:  # nats-py leaves the socket of a failed handshake open
+                    self._client._transport.close()  # type: ignore[no-untyped-call]
+            else:
+                self.issue = None
+                self.up.set()
+                return self._changed()
+        raise self.issue or CotalError("No broker address is set: run `cotal up`.", "unavailable")
+
+    async def _connect_to(self, server: str) -> None:
+        client = self._client = Client()
+        lost = self._lost = asyncio.Event()
+
+        async def closed() -> None:
+            lost.set()
+
+        async def complain(error: Exception) -> None:
+            log.debug("NATS: %r", error)
+
+        await client.connect(
+            server.replace("nats://", "tls://") if self.login.tls else server,
+            name=self.id,
+            allow_reconnect=False,  # we start afresh instead: nats-py gives up for good after some server errors
+            closed_cb=closed,
+            error_cb=complain,
+            connect_timeout=5,
+            ping_interval=5,
+            max_outstanding_pings=2,
+            token=self.login.token,
+            user_jwt_cb=lambda: self.login.credential.jwt.encode(),
+            signature_cb=lambda nonce: self.login.credential.key.sign(nonce.encode()),
+            **self._options,
+        )
+        while absent := [key for key, subscription in self._listeners.items() if subscription is None]:
+            self._listeners[absent[0]] = await client.subscribe(*absent[0])
+
+    def _explain(self, server: str, error: Exception) -> CotalError:
+        if "authoriz" in str(error).lower() or "authenticat" in str(error).lower():
+            return CotalError(
+                f"The broker at {server} refused this credential: it was revoked or belongs to another mesh, "
+                "so start the agent again or mint a new one.",
+                "unauthenticated",
+            )
+        if isinstance(error, nats.errors.SecureConnWantedError):
+            return CotalError(f"The broker at {server} offers no TLS, and this login requires it.", "unavailable")
+        return CotalError(f"No broker answers at {server}: start the mesh with `cotal up`.", "unavailable")
+
+    async def _heal(self) -> None:
+        while True:
+            await self._lost.wait()
+            self.up.clear()
+            self._down_since = time.monotonic()
+            self.issue = CotalError("The link to the broker is down, and is being retried.", "unavailable")
+            self._listeners = dict.fromkeys(self._listeners)
+            for deliver in list(self._waiting.values()):
+                deliver(None)
+            self._changed()
+            await self._hang_up()
+            while not self.up.is_set():
+                try:
+                    await self._connect()
+                except CotalError:
+                    await asyncio.sleep(0.2 if time.monotonic() - self._down_since < 60 else 1)
+
+    def _changed(self) -> None:
+        for callback in list(self.on_change):
+            callback()
+
+    async def reconnect(self) -> bool:
+        """Drops the connection and says whether a new one came up within a few seconds."""
+        self.up.clear()
+        self._lost.set()
+        return await wait_for(self.up, 5)
+
+    async def ready(self) -> None:
+        """Waits out a short outage, and raises the cause of a long one at once."""
+        if not self.up.is_set():
+            left = self._down_since + PATIENCE_SECONDS - time.monotonic()
+            if not await wait_for(self.up, max(left, 0)):
+                raise self.issue or Unanswered()
+
+    async def publish(self, subject: str, data: bytes = b"", reply: str = "", headers: Headers | None = None) -> None:
+        """Fire and forget. What is published while the link is down is dropped."""
+        if self._client.is_connected:
+            await self._client.publish(subject, data, reply, headers)
+
+    @contextlib.asynccontextmanager
+    async def listen(self, subject: str, handler: Handler, group: str = "") -> AsyncIterator[None]:
+        """Subscribes for the length of the block, across reconnects. The handler takes one message at a time."""
+        key = (subject, group, handler)
+        self._listeners[key] = None
+        try:
+            if self.up.is_set() and self._client.is_connected:
+                self._listeners[key] = await self._client.subscribe(*key)
+            yield
+        finally:
+            if subscription := self._listeners.pop(key):
+                with contextlib.suppress(nats.errors.Error):
+                    await subscription.unsubscribe()
+
+    async def flush(self) -> None:
+        """Returns once the broker has seen all that was sent so far, subscriptions included."""
+        with contextlib.suppress(NoResponders):
+            await self.request(f"{self._inbox}.nobody.listens")
+
+    def new_inbox(self) -> str:
+        return f"{self._inbox}-{next(self._serial)}"
+
+    async def _on_reply(self, reply: Msg) -> None:
+        if deliver := self._waiting.get(reply.subject):
+            deliver(reply)
+
+    @contextlib.contextmanager
+    def replies(self, deliver: Callable[[Msg | None], None]) -> Iterator[str]:
+        """A reply subject whose messages go to `deliver`, which gets None if the link drops."""
+        inbox = f"{self._inbox}.{next(self._serial)}"
+        self._waiting[inbox] = deliver
+        try:
+            yield inbox
+        finally:
+            del self._waiting[inbox]
+
+    async def request(self, subject: str, data: bytes = b"", headers: Headers | None = None, timeout: float = 5) -> Msg:
+        """One request and its one reply. Raises NoResponders or Unanswered."""
+        await self.ready()
+        loop = asyncio.get_running_loop()
+        answered: asyncio.Future[Msg | None] = loop.create_future()
+
+        def deliver(reply: Msg | None) -> None:
+            if not answered.done():
+                answered.set_result(reply)
+
+        timer = loop.call_later(timeout, deliver, None)
+        try:
+            with self.replies(deliver) as inbox:
+                await self.publish(subject, data, inbox, headers)
+                reply = await answered
+        finally:
+            timer.cancel()
+        if reply is None:
+            raise Unanswered
+        if status_of(reply) == "503":
+            raise NoResponders
+        return reply

@@ -1,0 +1,137 @@
+"""Sending: DMs, role requests and channel posts. Each returns once the message is on the broker's disk."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from cotal.mesh import streams
+from cotal.mesh.client import Client
+from cotal.wire import limits, registry
+from cotal.wire.channels import allows, check_channel, is_transcript, transcript_channel
+from cotal.wire.commands import Nothing
+from cotal.wire.directory import Entry, Member
+from cotal.wire.durations import now_ms
+from cotal.wire.errors import CotalError
+from cotal.wire.messages import Message, Part, encode, new_id
+from cotal.wire.names import check_role, did_you_mean
+from cotal.wire.text import plural
+
+
+class Sent(Struct, frozen=True):
+    """Stored is not delivered: `line` says what is known, in the words that tools and the CLI both use."""
+
+    id: str
+    seq: int
+    line: str
+
+
+def _sent(message: Message, stored: streams.Stored, line: str, notes: Sequence[str] = ()) -> Sent:
+    duplicate = " duplicate publication." if stored.duplicate else ""
+    return Sent(message.id, stored.seq, "\n".join([line + duplicate, *notes]))
+
+
+class Outbox:
+    def __init__(self, client: Client, me: Entry) -> None:
+        self._client = client
+        self._link = client.link
+        self._subjects = client.link.subjects
+        self._known_channels: set[str] = set()
+        self.me = me
+
+    def _message(self, text: str, fields: dict[str, Any], **address: Any) -> Message:
+        if self.me.rights.profile == "observer":
+            raise CotalError("An observer's credential can only read: use an agent's.", "permission-denied")
+        if not text.strip():
+            raise CotalError("The message is empty: give some text.")
+        defaults = {"id": new_id(), "ts": now_ms(), "space": self._link.login.space, "parts": (Part("text", text),)}
+        values: dict[str, Any] = defaults | address | fields
+        return Message(sender=self.me.sender, **values)
+
+    async def _store(self, subject: str, message: Message, copy: str = "") -> streams.Stored:
+        return await streams.store(self._link, subject, encode(message), {"Nats-Msg-Id": message.id + copy})
+
+    async def dm(self, reader: Member, text: str, **fields: Any) -> Sent:
+        """`reader` comes from `Directory.reader`; `fields` are those of `Message`."""
+        message = self._message(text, fields, to=reader.entry.id)
+        stored = await self._store(self._subjects.dm(reader.entry.id, self.me.id), message)
+        state = f"was {reader.status}" if reader.presence else "had no roster row"
+        name = reader.entry.name
+        line = f"DM stored as seq {stored.seq} for {name} (recipient {state} at send; delivery not confirmed)."
+        return _sent(message, stored, line)
+
+    async def anycast(self, role: str, text: str, **fields: Any) -> Sent:
+        message = self._message(
+            text, {"id": (request := new_id()), "context_id": request} | fields, to_service=check_role(role)
+        )
+        notes = []
+        try:
+            holders = await self._client.directory.holders(role)
+            online = f"{plural(sum(holder.status != 'offline' for holder in holders), 'holder')} online at send"
+            if not holders:
+                roles = [entry.role for entry in await self._client.directory.entries() if entry.role]
+                notes.append(
+                    f"Nobody has that role, so the request waits until someone does.{did_you_mean(role, roles)}"
+                )
+        except CotalError:
+            online = "holders unknown at send: the presence view was not current"
+        stored = await self._store(self._subjects.role(role, self.me.id), message)
+        line = f"Request stored as seq {stored.seq} on the @{role} queue ({online}; delivery not confirmed)."
+        return _sent(message, stored, line, notes)
+
+    async def post(self, channel: str, text: str, mentions: Sequence[str] = (), **fields: Any) -> Sent:
+        """An unknown name in `mentions` stops the whole post."""
+        self._check_may_post(check_channel(channel))
+        if len(mentions) > limits.MENTIONS:
+            raise CotalError(f"A post can mention at most {limits.MENTIONS} peers: name fewer.", "resource-exhausted")
+        found = [await self._client.directory.reader(name.removeprefix("@")) for name in mentions]
+        named = {reader.entry.id: reader for reader in found}
+        reached = {id for id, reader in named.items() if id != self.me.id and reader.entry.hears(channel)}
+        names = tuple(reader.entry.name.lower() for reader in named.values())
+        message = self._message(text, fields, channel=channel, mentions=names, mention_ids=tuple(reached))
+        notes = [
+            *await self._novelty(channel),
+            *filter(None, (_unreached(reader, channel) for reader in named.values())),
+        ]
+        # Copies first: readers skip the post itself on the strength of theirs.
+        await asyncio.gather(
+            *(self._store(self._subjects.mention(id, self.me.id, channel), message, id) for id in reached)
+        )
+        stored = await self._store(self._subjects.chat(self.me.id, channel), message)
+        self._known_channels.add(channel)
+        called = f", mentioning {', '.join(reader.entry.name for reader in named.values())}" if named else ""
+        return _sent(message, stored, f"Sent to #{channel} as seq {stored.seq}{called}.", notes)
+
+    async def mirror(self, text: str) -> None:
+        """Adds to this agent's own transcript."""
+        channel = transcript_channel(self.me.name)
+        await self._store(self._subjects.transcript(self.me.id, channel), self._message(text, {}, channel=channel))
+
+    def _check_may_post(self, channel: str) -> None:
+        if is_transcript(channel):
+            raise CotalError(f"#{channel} is a transcript, which takes no posts: DM its agent.", "permission-denied")
+        if not allows(allowed := self.me.rights.post, channel):
+            fix = f"allowPublish permits only {', '.join(allowed)}" if allowed else "allowPublish is empty, so use a DM"
+            raise CotalError(f"{self.me.name} may not post to #{channel}: {fix}.", "permission-denied")
+
+    async def _novelty(self, channel: str) -> list[str]:
+        """A warning for a channel that nobody has used or described, which is how a typo looks."""
+        if channel in self._known_channels:
+            return []
+        try:
+            rows = (await self._client.call(registry.CHANNELS, Nothing(), timeout=1)).channels
+        except CotalError:
+            return []  # posts flow without the daemon
+        if any(row.name == channel and (row.registered or row.messages) for row in rows):
+            return []
+        hint = did_you_mean(channel, [row.name for row in rows if row.name != channel])
+        return [f"#{channel} is new: it has no registry entry and had no earlier messages.{hint}"]
+
+
+def _unreached(reader: Member, channel: str) -> str | None:
+    if not reader.entry.hears(channel):
+        return f"{reader.entry.name} does not read #{channel} and will not see this: send a DM."
+    if reader.presence and reader.status != "offline" and reader.presence.channel_modes.get(channel) == "muted":
+        return f"{reader.entry.name} has muted #{channel} and will not see this: send a DM."
+    return None

@@ -1,0 +1,57 @@
+"""An owner for background tasks that live as long as an `async with` block."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine
+from typing import Any, Self
+
+log = logging.getLogger("cotal")
+
+
+class Tasks:
+    """Unlike a TaskGroup it cancels its tasks when the block ends, and leaves the block's own error unwrapped.
+
+    A task that fails is logged at once, and its error is raised again when the block ends.
+    """
+
+    def __init__(self) -> None:
+        self._running: set[asyncio.Task[Any]] = set()
+        self._failure: BaseException | None = None
+        self.failed = asyncio.Event()
+
+    def start(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        task = asyncio.create_task(work)
+        self._running.add(task)
+        task.add_done_callback(self._finished)
+        return task
+
+    def _finished(self, task: asyncio.Task[Any]) -> None:
+        self._running.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            log.error("A background task failed", exc_info=error)
+            self._failure = self._failure or error
+            self.failed.set()
+
+    async def cancel(self) -> None:
+        while self._running:
+            for task in self._running:
+                task.cancel()
+            # Asked again after a while, because some library calls swallow a cancellation.
+            await asyncio.wait(self._running, timeout=0.1)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        await self.cancel()
+        if self._failure and error is None:
+            raise self._failure
+
+
+async def wait_for(event: asyncio.Event, seconds: float | None) -> bool:
+    """Whether the event was set in time."""
+    try:
+        async with asyncio.timeout(seconds):
+            return await event.wait()
+    except TimeoutError:
+        return False

@@ -1,0 +1,193 @@
+"""Who joins under which name and id, and who leaves."""
+
+import asyncio
+import contextlib
+import itertools
+import os
+import re
+
+from msgspec.structs import replace
+
+from cotal.broker.authority import Authority
+from cotal.mesh.client import Client
+from cotal.registry.membership import Membership
+from cotal.registry.principals import Principals
+from cotal.registry.watch import Watch
+from cotal.wire import limits
+from cotal.wire.channels import check_pattern, reduced
+from cotal.wire.commands import Nothing
+from cotal.wire.directory import Entry
+from cotal.wire.durations import now_ms
+from cotal.wire.errors import CotalError
+from cotal.wire.keys import is_user_key
+from cotal.wire.names import LOCAL, OPERATOR_ID, check_name, check_role, check_token, digest, name_key, quote
+from cotal.wire.registry import Applicant, Enrolled, Enrolment, Release
+from cotal.wire.rights import Rights
+
+LAUNCH_SECONDS = 60  # how long a name is kept for an agent that has enrolled and not yet joined
+
+
+def _check(applicant: Applicant) -> None:
+    check_name(applicant.name)
+    rights = applicant.rights
+    if applicant.role is not None:
+        check_role(applicant.role)
+    for patterns in (rights.read, rights.post, applicant.subscribe):
+        if len(patterns) > limits.CHANNEL_PATTERNS:
+            raise CotalError(f"The limit is {limits.CHANNEL_PATTERNS} channels: cover them with a pattern.")
+        for pattern in patterns:
+            check_pattern(pattern)
+    for endpoint in (*rights.serves, *(grant.endpoint for grant in rights.endpoints)):
+        if not re.fullmatch(r"[\w-]+(\.[\w-]+)+", endpoint, re.ASCII):
+            raise CotalError(f"{quote(endpoint)} is not a valid endpoint name: use one like com.example.orders.")
+    for grant in rights.endpoints:
+        for token in (*grant.commands, grant.instance_id or "any"):
+            check_token(token, "command or instance")
+    if applicant.kind not in ("agent", "endpoint", "person"):
+        raise CotalError(f"{quote(applicant.kind)} is not a kind of peer: use agent or endpoint.")
+
+
+def _new_id(owner: str, name: str, applicant: Applicant, *, lasting: bool) -> str:
+    """A lasting id follows from who the agent is, so that its mail finds it again. Any other is never reused."""
+    key = name_key(name)
+    mark = digest(repr((key, applicant.persona, applicant.rights.profile)), 10) if lasting else os.urandom(5).hex()
+    return f"{owner}.{key[:24].replace('-', '_')}_{mark}"
+
+
+class Enrolments:
+    def __init__(
+        self,
+        client: Client,
+        principals: Principals,
+        membership: Membership,
+        watch: Watch,
+        authority: Authority,
+        *,
+        open_mesh: bool,
+    ) -> None:
+        self._client = client
+        self._principals = principals
+        self._membership = membership
+        self._watch = watch
+        self._authority = authority
+        self._open = open_mesh
+        self._naming = asyncio.Lock()
+
+    async def enrol(self, caller_id: str, request: Enrolment) -> Enrolled:
+        applicant, caller = request.applicant, self._principals.get(caller_id)
+        _check(applicant)
+        if not is_user_key(request.public_key):
+            raise CotalError("The public key is not a NATS user key.")
+        parent = self._parent(caller, applicant)
+        rights = self._rights(caller, applicant.rights)
+        for pattern in applicant.subscribe:
+            if not rights.may_read(pattern):
+                raise CotalError(f"{pattern} is outside what {applicant.name} may read: add it to allowSubscribe.")
+        async with contextlib.AsyncExitStack() as locks:
+            async with self._naming:
+                name, principal, lasting = await self._identity(caller, parent, applicant)
+                await locks.enter_async_context(self._principals.lock(principal))
+                before = self._principals.by_id.get(principal)
+                entry = Entry(
+                    id=principal,
+                    name=name,
+                    kind=applicant.kind,
+                    role=applicant.role,
+                    description=applicant.description,
+                    tags=applicant.tags,
+                    persona=applicant.persona,
+                    parent=parent.id,
+                    depth=parent.depth + 1,
+                    rights=rights,
+                    key=request.public_key,
+                    lasting=lasting,
+                    held_by=caller.id if applicant.hold else None,
+                    enrolled_at=now_ms(),
+                )
+                self._principals.note(entry)
+            try:
+                wanted = before.channels if before and applicant.resume else applicant.subscribe
+                entry = await self._membership.subscribed(entry, before, wanted)
+                await self._principals.save(before, entry)
+            except BaseException:
+                self._principals.note(replace(entry, retired=True) if before is None else before)
+                raise
+        return Enrolled(entry=entry, jwt=self._authority.user_jwt(entry))
+
+    def _parent(self, caller: Entry, applicant: Applicant) -> Entry:
+        if applicant.parent is None:
+            return self._principals.get(OPERATOR_ID) if caller.owner == LOCAL else caller
+        parent = self._principals.by_id.get(applicant.parent)
+        if parent is None or caller.rights.profile == "enroller":
+            raise CotalError(
+                f"This credential cannot enrol an agent for {quote(applicant.parent)}.", "permission-denied"
+            )
+        return parent
+
+    def _rights(self, caller: Entry, asked: Rights) -> Rights:
+        """Local launchers act for the operator, who may give an agent anything. Others pass on what they have."""
+        if (caller.owner != LOCAL or asked.profile != "agent") and (excess := asked.beyond(caller.rights)):
+            raise CotalError(
+                f"This credential cannot grant {', '.join(excess)}: ask the operator.", "permission-denied"
+            )
+        if self._open and asked.profile == "agent":
+            return replace(asked, read=reduced((">", *asked.read)), post=(">",), capabilities=("spawn", "run"))
+        return asked
+
+    async def _identity(self, caller: Entry, parent: Entry, applicant: Applicant) -> tuple[str, str, bool]:
+        if applicant.resume:
+            earlier = self._launched_by(caller, applicant.resume)
+            if not applicant.replace and await self._watch.is_connected(earlier):
+                raise CotalError(f"{earlier.name} is still running: stop it first.", "conflict")
+            return earlier.name, earlier.id, earlier.lasting
+        for number in itertools.count(1):
+            name = applicant.name if number == 1 else f"{applicant.name[: limits.NAME_CHARS - 8]}_{number}"
+            lasting = applicant.lasting and number == 1
+            principal = _new_id(caller.owner, name, applicant, lasting=lasting)
+            holder = self._principals.by_name.get(name_key(name))
+            if holder is None or (holder.id == principal and applicant.replace):
+                break
+            # Only the operator's own choice of name may displace an absent agent whose mail is waiting under it.
+            may_displace = not holder.lasting or (lasting and parent.id == OPERATOR_ID and holder.owner == caller.owner)
+            if (holder.id == principal or may_displace) and not await self._in_use(holder):
+                if holder.id != principal:
+                    await self._end(holder.id, retire=True)
+                break
+            if applicant.exact_name:
+                raise CotalError(
+                    f"The name {quote(name)} is taken: choose another, or stop its holder.", "already-exists"
+                )
+        return name, principal, lasting
+
+    async def _in_use(self, holder: Entry) -> bool:
+        if holder.held_by or holder.key is None:
+            return holder.held_by is not None
+        if not holder.has_mailbox or await self._watch.is_connected(holder):
+            return True
+        presence = await self._client.directory.presence(holder.id)
+        joined = presence is not None and presence.ts >= holder.enrolled_at
+        return not joined and now_ms() - holder.enrolled_at < LAUNCH_SECONDS * 1000
+
+    def _launched_by(self, caller: Entry, principal: str) -> Entry:
+        entry = self._principals.get(principal)
+        ours = entry.owner == caller.owner and entry.rights.profile == "agent" and entry.held_by in (None, caller.id)
+        if entry.parent is None or not (ours or caller.rights.profile == "admin"):
+            raise CotalError(f"{entry.name} is not this credential's to start or stop.", "permission-denied")
+        return entry
+
+    async def release(self, caller_id: str, request: Release) -> Nothing:
+        """Releasing twice is harmless."""
+        known = self._principals.by_id.get(request.id)
+        if known is None or known.retired or (request.key and known.key not in (request.key, None)):
+            return Nothing()
+        entry = self._launched_by(self._principals.get(caller_id), request.id)
+        await self._end(entry.id, retire=not (entry.lasting or request.resumable), hold=request.resumable)
+        return Nothing()
+
+    async def _end(self, principal: str, *, retire: bool, hold: bool = False) -> None:
+        async with self._principals.lock(principal):
+            before = self._principals.by_id[principal]
+            entry = replace(before, key=None, retired=retire, held_by=before.held_by if hold else None)
+            await self._principals.save(before, entry)
+            if not retire:
+                await self._watch.mark_offline(entry)

@@ -1,0 +1,170 @@
+"""Serves the past: history within a reader's ACL and each channel's replay policy, and the channel registry."""
+
+import msgspec
+
+from cotal.mesh import streams
+from cotal.mesh.admin import Streams
+from cotal.mesh.client import Client
+from cotal.registry.index import Index
+from cotal.registry.principals import Principals
+from cotal.wire import limits
+from cotal.wire.cards import ChannelCard
+from cotal.wire.channels import TRANSCRIPT_PREFIX, check_pattern, covers, is_concrete, is_transcript
+from cotal.wire.commands import Nothing
+from cotal.wire.directory import Entry
+from cotal.wire.durations import now_ms
+from cotal.wire.errors import CotalError
+from cotal.wire.messages import Posted, admit
+from cotal.wire.registry import Cards, ChannelRow, Channels, History, HistoryQuery
+from cotal.wire.subjects import Stream
+
+
+class Scope(msgspec.Struct, frozen=True):
+    """Messages that a reader may see: those to a target, from a sender, and stored since a time."""
+
+    stream: Stream
+    target: str | None = None
+    sender: str | None = None
+    since: int = 0
+
+
+class Histories:
+    def __init__(self, client: Client, principals: Principals, admin: Streams, index: Index) -> None:
+        self._client = client
+        self._principals = principals
+        self._admin = admin
+        self._index = index
+        self._cards: dict[str, ChannelCard] = {}
+        self._defaults = ChannelCard()
+
+    async def load(self) -> None:
+        self._cards = await self._client.directory.cards()
+        self._defaults = await self._client.directory.default_card()
+
+    def card(self, channel: str) -> ChannelCard:
+        return self._defaults.merged(self._cards.get(channel, ChannelCard()))
+
+    async def set_cards(self, _: str, request: Cards) -> Nothing:
+        link = self._client.link
+        if request.defaults:
+            self._defaults = self._defaults.merged(request.defaults)
+            await streams.store(link, link.subjects.default_card(), msgspec.json.encode(self._defaults))
+        for channel, change in request.channels.items():
+            card = self._cards[channel] = self._cards.get(channel, ChannelCard()).merged(change)
+            await streams.store(link, link.subjects.card(channel), msgspec.json.encode(card))
+        for channel in request.remove:
+            self._cards.pop(channel, None)
+            await self._admin.purge_subject(Stream.DIRECTORY, link.subjects.card(channel))
+        return Nothing()
+
+    def _child(self, reader: Entry, channel: str) -> Entry | None:
+        writer = (
+            self._principals.by_name.get(channel.removeprefix(TRANSCRIPT_PREFIX)) if is_transcript(channel) else None
+        )
+        return writer if writer and writer.parent == reader.id else None
+
+    def check_may_read(self, reader: Entry, pattern: str) -> str | None:
+        """Raises unless allowed. A parent may read its own child's transcript alone, and gets that child's id."""
+        if reader.rights.may_read(pattern):
+            return None
+        if child := self._child(reader, pattern):
+            return child.id
+        if is_transcript(pattern):
+            fix = "a transcript is for the operator, the agent's parent, and those whose allowSubscribe names it"
+        else:
+            fix = f"allowSubscribe permits {', '.join(reader.rights.read) or 'no channel'}"
+        raise CotalError(f"{reader.name} may not read #{pattern}: {fix}.", "permission-denied")
+
+    async def channels(self, caller: str, _: Nothing) -> Channels:
+        """Those that the caller may read or post to."""
+        reader = self._principals.get(caller)
+        await self._index.catch_up(Stream.CHAT, Stream.TRANSCRIPT)
+        counts = dict(self._index.db.execute("SELECT name, messages FROM channels WHERE messages > 0"))
+        return Channels(
+            channels=tuple(
+                ChannelRow(
+                    name=name, card=self.card(name), registered=name in self._cards, messages=counts.get(name, 0)
+                )
+                for name in sorted({*counts, *self._cards})
+                if reader.rights.may_read(name)
+                or any(covers(pattern, name) for pattern in reader.rights.post)
+                or self._child(reader, name)
+            )
+        )
+
+    def channel_scopes(self, reader: Entry, pattern: str) -> list[Scope]:
+        """A pattern gives whatever part of it the reader may read. Replay policy binds agents, and not the operator."""
+        writer = self.check_may_read(reader, pattern) if is_concrete(check_pattern(pattern)) else None
+        everyone = "SELECT name, stream FROM channels"
+        rows = self._index.db.execute(
+            *((f"{everyone} WHERE name = ?", (pattern,)) if is_concrete(pattern) else (everyone,))
+        )
+        return [
+            Scope(Stream(stream), name, writer, self._replay_from(name) if reader.rights.profile == "agent" else 0)
+            for name, stream in rows
+            if covers(pattern, name) and (writer or reader.rights.may_read(name))
+        ]
+
+    def _replay_from(self, channel: str) -> int:
+        card = self.card(channel)
+        if not card.replays:
+            return 1 << 62
+        return now_ms() - int(card.replay_seconds * 1000) if card.replay_seconds is not None else 0
+
+    def mail_scopes(self, reader: Entry) -> list[Scope]:
+        if reader.rights.profile == "admin":
+            return [Scope(Stream.ARCHIVE)]
+        return [Scope(Stream.ARCHIVE, target=reader.id), Scope(Stream.ARCHIVE, sender=reader.id)]
+
+    async def read(self, caller: str, query: HistoryQuery) -> History:
+        reader = self._principals.get(caller)
+        stream = Stream.ARCHIVE if query.dms else Stream.TRANSCRIPT if is_transcript(query.channel) else Stream.CHAT
+        await self._index.catch_up(stream)
+        scopes = self.mail_scopes(reader) if query.dms else self.channel_scopes(reader, query.channel)
+        limit, forward = max(1, min(query.limit, limits.HISTORY_PAGE)), query.after is not None
+        found = sorted({seq for scope in scopes for seq in self._find(scope, query, limit + 1)}, reverse=not forward)
+        posts, size = list[Posted](), 0
+        for seq in found[:limit]:
+            post, length = self.posted(stream, seq)
+            if (size := size + length + 512) > limits.MESSAGE_BYTES and posts:
+                break
+            posts.append(post)
+        gone = query.after is not None and any(self._lost_after(scope, query.after) for scope in scopes)
+        return History(posts=tuple(posts if forward else reversed(posts)), more=len(found) > len(posts), gone=gone)
+
+    def _find(self, scope: Scope, query: HistoryQuery, limit: int) -> list[int]:
+        if scope.since > now_ms():
+            return []
+        tests = {
+            "target = ?": scope.target,
+            "sender = ?": scope.sender,
+            "sender IS ?": query.sender,
+            "seq > ?": query.after,
+            "seq < ?": query.before,
+            "ms >= ?": max(scope.since, query.since or 0) or None,
+        }
+        used = {test: value for test, value in tests.items() if value is not None}
+        where = " AND ".join([f"stream = '{scope.stream}'", *used])
+        order = "DESC" if query.after is None else "ASC"
+        rows = self._index.db.execute(
+            f"SELECT seq FROM messages WHERE {where} ORDER BY seq {order} LIMIT ?", [*used.values(), limit]
+        )
+        return [seq for (seq,) in rows]
+
+    def _lost_after(self, scope: Scope, after: int) -> bool:
+        db = self._index.db
+        rolled = db.execute("SELECT 1 FROM channels WHERE name = ? AND rolled > ?", (scope.target, after))
+        following = "SELECT ms FROM messages WHERE stream = ? AND target = ? AND seq > ? ORDER BY seq LIMIT 1"
+        return bool(rolled.fetchone()) or any(
+            ms < scope.since for (ms,) in db.execute(following, (scope.stream, scope.target, after))
+        )
+
+    def posted(self, stream: Stream, seq: int) -> tuple[Posted, int]:
+        """An indexed message under its sender's true name, and its size."""
+        row = self._index.db.execute("SELECT subject, data FROM messages WHERE stream = ? AND seq = ?", (stream, seq))
+        subject, data = row.fetchone()
+        message = admit(subject, data)
+        assert message, "only admitted messages are indexed"
+        return Posted(seq, msgspec.structs.replace(message, sender=self._principals.sender(message.sender.id))), len(
+            data
+        )

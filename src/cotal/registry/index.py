@@ -1,0 +1,86 @@
+"""A SQLite copy of the streams that hold history. It can be deleted at any time, and is rebuilt from them."""
+
+import asyncio
+import sqlite3
+from pathlib import Path
+
+from cotal.mesh import streams
+from cotal.mesh.link import Link
+from cotal.mesh.streams import Record
+from cotal.wire.messages import admit
+from cotal.wire.subjects import Stream
+
+INDEXED = [Stream.CHAT, Stream.TRANSCRIPT, Stream.ARCHIVE]
+
+_LAYOUT = 1
+_SCHEMA = f"""
+CREATE TABLE messages (
+    row INTEGER PRIMARY KEY, stream TEXT, seq INTEGER, ms INTEGER, target TEXT, sender TEXT, subject TEXT, data BLOB
+);
+CREATE UNIQUE INDEX in_order ON messages (stream, seq);
+CREATE INDEX by_target ON messages (stream, target, seq);
+CREATE INDEX by_sender ON messages (sender, seq) WHERE stream = '{Stream.ARCHIVE}';
+-- `rolled` is the last sequence that the channel has lost.
+CREATE TABLE channels (name TEXT PRIMARY KEY, stream TEXT, messages INTEGER, rolled INTEGER DEFAULT 0);
+CREATE TABLE cursors (stream TEXT PRIMARY KEY, seq INTEGER);
+PRAGMA user_version = {_LAYOUT};
+"""
+
+
+def _open(path: Path) -> sqlite3.Connection:
+    db = sqlite3.connect(path)
+    try:
+        if db.execute("PRAGMA user_version").fetchone()[0] == _LAYOUT:
+            return db
+    except sqlite3.DatabaseError:
+        pass  # damaged, so it is made again like one of another layout
+    db.close()
+    for file in path.parent.glob(f"{path.name}*"):
+        file.unlink()
+    db = sqlite3.connect(path)
+    db.executescript("PRAGMA journal_mode = WAL;" + _SCHEMA)
+    return db
+
+
+class Index:
+    def __init__(self, link: Link, path: Path) -> None:
+        self._link = link
+        self._reading = {stream: asyncio.Lock() for stream in INDEXED}
+        self.db = _open(path)
+        self.db.execute("PRAGMA synchronous = NORMAL")
+
+    def cursor(self, stream: Stream) -> int:
+        row = self.db.execute("SELECT seq FROM cursors WHERE stream = ?", (stream,)).fetchone()
+        return int(row[0]) if row else 0
+
+    async def catch_up(self, *wanted: Stream) -> None:
+        """Returns once the index holds all that these streams hold now."""
+        for stream in wanted:
+            async with self._reading[stream]:
+                async for page in streams.pages(self._link, stream, after=self.cursor(stream)):
+                    with self.db:
+                        self._add(stream, page)
+
+    def _add(self, stream: Stream, page: list[Record]) -> None:
+        rows = [
+            (stream, r.seq, r.ms, m.channel or m.to or f"@{m.to_service}", m.sender.id, r.subject, r.data)
+            for r in page
+            if (m := admit(r.subject, r.data))
+        ]
+        self.db.executemany("INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", rows)
+        if stream is not Stream.ARCHIVE:
+            self.db.executemany(
+                "INSERT INTO channels VALUES (?, ?, 1, 0) ON CONFLICT DO UPDATE SET messages = messages + 1",
+                [(row[3], stream) for row in rows],
+            )
+        self.db.execute("REPLACE INTO cursors VALUES (?, ?)", (stream, page[-1].seq))
+
+    def forget_before(self, stream: Stream, seq: int) -> int:
+        """Drops what the stream no longer holds, and says how many messages that was."""
+        lost = "SELECT count(*), max(seq), target FROM messages WHERE stream = ? AND seq < ? GROUP BY target"
+        with self.db:
+            self.db.executemany(
+                "UPDATE channels SET messages = messages - ?, rolled = ? WHERE name = ?",
+                [] if stream is Stream.ARCHIVE else self.db.execute(lost, (stream, seq)).fetchall(),
+            )
+            return self.db.execute("DELETE FROM messages WHERE stream = ? AND seq < ?", (stream, seq)).rowcount

@@ -1,0 +1,108 @@
+"""The record of every principal, and the broker state that follows from it: its account and its queues."""
+
+import asyncio
+
+import msgspec
+
+from cotal.broker.authority import Authority
+from cotal.mesh import streams
+from cotal.mesh.admin import Accounts, Streams
+from cotal.mesh.client import Client
+from cotal.wire.channels import reduced
+from cotal.wire.directory import Entry
+from cotal.wire.errors import CotalError
+from cotal.wire.messages import Sender
+from cotal.wire.names import name_key
+from cotal.wire.subjects import ANY, Queue, Stream
+
+
+class Principals:
+    """The directory stream is the only store; this keeps a copy in memory. Change an entry under its `lock`."""
+
+    def __init__(self, client: Client, admin: Streams, accounts: Accounts, authority: Authority) -> None:
+        self._client = client
+        self._subjects = client.link.subjects
+        self._admin = admin
+        self._accounts = accounts
+        self._authority = authority
+        self._locks = [asyncio.Lock() for _ in range(64)]
+        self.by_id: dict[str, Entry] = {}
+        self.by_name: dict[str, Entry] = {}
+
+    async def load(self) -> None:
+        for entry in sorted(await self._client.directory.entries(retired=True), key=lambda entry: entry.enrolled_at):
+            self.note(entry)
+
+    def lock(self, principal: str) -> asyncio.Lock:
+        return self._locks[hash(principal) % len(self._locks)]
+
+    def note(self, entry: Entry) -> None:
+        """In memory only, which is enough to take a name."""
+        key = name_key(entry.name)
+        self.by_id[entry.id] = entry
+        if not entry.retired:
+            self.by_name[key] = entry
+        elif key in self.by_name and self.by_name[key].id == entry.id:
+            del self.by_name[key]
+
+    def get(self, principal: str) -> Entry:
+        entry = self.by_id.get(principal)
+        if entry is None or entry.retired:
+            raise CotalError(f"The mesh has no principal {principal}: start the agent again.", "not-found")
+        return entry
+
+    def sender(self, principal: str) -> Sender:
+        return self.by_id[principal].sender if principal in self.by_id else Sender(principal, principal)
+
+    def _listings(self, entry: Entry | None) -> set[str]:
+        """The subjects, besides its id's, under which an entry is found."""
+        if entry is None or entry.retired:
+            return set()
+        by_role = [self._subjects.by_role(entry.role, entry.id)] if entry.role else []
+        return {self._subjects.by_name(name_key(entry.name)), *by_role}
+
+    def _filters(self, entry: Entry) -> dict[Queue, tuple[list[str], int | None]]:
+        subjects, queues = self._subjects, dict[Queue, tuple[list[str], int | None]]()
+        for queue in entry.own_queues:
+            if queue.stream is Stream.DM:
+                queues[queue] = ([subjects.dm(entry.id, ANY)], None)
+            elif queue.stream is Stream.MENTION:
+                queues[queue] = (list(reduced(subjects.mention(entry.id, ANY, p) for p in entry.rights.read)), None)
+        for subscription in entry.subscriptions:
+            queue = entry.channel_queue(subscription.pattern)
+            subject = subjects.chat if queue.stream is Stream.CHAT else subjects.transcript
+            queues[queue] = ([subject(subscription.writer or ANY, subscription.pattern)], subscription.since)
+        if entry.role_queue:
+            queues[entry.role_queue] = ([subjects.role(entry.role_queue.name, ANY)], None)
+        return queues
+
+    async def save(self, before: Entry | None, entry: Entry) -> None:
+        """Makes the broker agree with `entry`. Access changes before the record, so a crash errs on the safe side."""
+        old = {} if before is None or before.retired else self._filters(before)
+        new = {} if entry.retired else self._filters(entry)
+        for queue in old:
+            # Mentions wait on a work queue, so a consumer made afresh under a new ACL loses none.
+            if queue.stream is not Stream.ROLE and old[queue] != new.get(queue):
+                await self._admin.delete_queue(queue)
+        fresh = before is None or before.key != entry.key
+        await asyncio.gather(
+            self.push(entry),
+            *(self._admin.make_queue(q, *new[q]) for q in new if (fresh and entry.key) or new[q] != old.get(q)),
+        )
+        await self.record(entry)
+        for subject in self._listings(before) - self._listings(entry):
+            await self._admin.purge_subject(Stream.DIRECTORY, subject)
+        if entry.retired:
+            await self._admin.purge_subject(Stream.PRESENCE, self._subjects.presence(entry.id))
+
+    async def push(self, entry: Entry) -> None:
+        await self._accounts.push(self._authority.account_jwt(entry))
+        if entry.retired:
+            await self._accounts.delete(self._authority.deletion_jwt(entry))
+
+    async def record(self, entry: Entry) -> None:
+        """For a change that needs nothing of the broker but to be written down."""
+        self.note(entry)
+        data = msgspec.json.encode(entry)
+        subjects = (self._subjects.by_id(entry.id), *self._listings(entry))
+        await asyncio.gather(*(streams.store(self._client.link, subject, data) for subject in subjects))

@@ -1,0 +1,84 @@
+"""Rolls history by age and size. The registry does this itself so that it can tell each reader what it missed."""
+
+import asyncio
+
+from cotal.mesh.admin import Streams
+from cotal.mesh.outbox import Outbox
+from cotal.registry.index import INDEXED, Index
+from cotal.registry.principals import Principals
+from cotal.wire import limits
+from cotal.wire.channels import covers
+from cotal.wire.directory import Entry, Member, Subscription
+from cotal.wire.durations import now_ms
+from cotal.wire.registry import Clear, Cleared
+from cotal.wire.subjects import Stream
+from cotal.wire.text import plural
+
+_DAY_MS = 86_400_000
+
+
+class Retention:
+    def __init__(self, principals: Principals, admin: Streams, index: Index, outbox: Outbox) -> None:
+        self._principals = principals
+        self._admin = admin
+        self._index = index
+        self._outbox = outbox
+        self._cutting = asyncio.Lock()
+
+    async def roll(self) -> None:
+        """Cuts a day or a tenth at a time, so that it is seldom needed."""
+        for stream in INDEXED:
+            await self._index.catch_up(stream)
+            db, state = self._index.db, await self._admin.state(stream)
+            oldest = db.execute(
+                "SELECT seq, ms FROM messages WHERE stream = ? ORDER BY seq LIMIT 1", (stream,)
+            ).fetchone()
+            if oldest is None:
+                continue
+            cut, horizon = state.first_seq, now_ms() - limits.HISTORY_DAYS * _DAY_MS
+            if oldest[1] < horizon - _DAY_MS:
+                newest_old = db.execute("SELECT max(seq) FROM messages WHERE stream = ? AND ms < ?", (stream, horizon))
+                cut = max(cut, newest_old.fetchone()[0] + 1)
+            if state.bytes > limits.HISTORY_BYTES:
+                cut = max(cut, state.first_seq + state.messages // 10 + 1)
+            if cut > oldest[0]:
+                await self._cut(stream, cut, "rolled off")
+
+    async def clear(self, _: str, request: Clear) -> Cleared:
+        """Unread DMs are not history, and stay."""
+        count = 0
+        for stream in INDEXED:
+            if request.dms or stream is not Stream.ARCHIVE:
+                await self._index.catch_up(stream)
+                count += await self._cut(stream, self._index.cursor(stream) + 1, "were cleared by the operator")
+        return Cleared(messages=count)
+
+    async def _cut(self, stream: Stream, before: int, how: str) -> int:
+        async with self._cutting:
+            floors = {queue.name: queue.ack_floor.stream_seq for queue in await self._admin.queues(stream)}
+            for entry in list(self._principals.by_name.values()):
+                missed = {
+                    channel: count
+                    for subscription in entry.subscriptions
+                    if (floor := floors.get(entry.channel_queue(subscription.pattern).name)) is not None
+                    for channel, count in self._unread(stream, entry, subscription, floor, before)
+                }
+                if missed:
+                    listed = ", ".join(
+                        f"{plural(count, 'post')} in #{name}" for name, count in list(missed.items())[:20]
+                    )
+                    text = f"You fell behind, and these {how} before you read them: {listed}."
+                    await self._outbox.dm(Member(entry, None, "offline"), text, wake=False)
+            if before > 1:  # a purge up to sequence 1 or less would take everything
+                await self._admin.purge_before(stream, before)
+            return self._index.forget_before(stream, before)
+
+    def _unread(
+        self, stream: Stream, reader: Entry, subscription: Subscription, floor: int, before: int
+    ) -> list[tuple[str, int]]:
+        rows = self._index.db.execute(
+            "SELECT target, count(*) FROM messages "
+            "WHERE stream = ? AND seq > ? AND seq < ? AND sender != ? GROUP BY target",
+            (stream, max(floor, subscription.since), before, reader.id),
+        )
+        return [(channel, count) for channel, count in rows if covers(subscription.pattern, channel)]

@@ -1,0 +1,122 @@
+"""Assembles the registry, lays out a new space, and serves the `registry` endpoint."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from cotal import __version__
+from cotal.broker.authority import Authority
+from cotal.broker.config import SYSTEM_USER
+from cotal.mesh.admin import Accounts, Streams
+from cotal.mesh.client import Client, connect
+from cotal.mesh.endpoints import Handlers, serve
+from cotal.mesh.feed import stirrings
+from cotal.mesh.link import Link
+from cotal.mesh.outbox import Outbox
+from cotal.mesh.tasks import Tasks, log
+from cotal.registry.enrolment import Enrolments
+from cotal.registry.history import Histories
+from cotal.registry.index import Index
+from cotal.registry.membership import Membership
+from cotal.registry.principals import Principals
+from cotal.registry.retention import Retention
+from cotal.registry.watch import Watch
+from cotal.wire import registry
+from cotal.wire.directory import Entry
+from cotal.wire.errors import CotalError
+from cotal.wire.keys import Credential
+from cotal.wire.login import Login
+from cotal.wire.names import LOCAL, OPERATOR, OPERATOR_ID, REGISTRY_ID
+from cotal.wire.rights import Rights
+from cotal.wire.subjects import Stream
+
+_EVERYWHERE = (">",)
+OPERATOR_ENTRY = Entry(id=OPERATOR_ID, name=OPERATOR, kind="person", rights=Rights("admin", _EVERYWHERE, _EVERYWHERE))
+ENROLLER_ENTRY = Entry(id=f"{LOCAL}.enroller", name="cotal-enroller", kind="service", rights=Rights("enroller"))
+_OWN_ENTRY = Entry(id=REGISTRY_ID, name="cotal", kind="service", tags=(__version__,), held_by=REGISTRY_ID)
+
+_INDEX_EVERY_SECONDS = 0.5
+_INDEX_FEEDS = (Stream.CHAT, Stream.TRANSCRIPT, Stream.DM, Stream.ROLE)
+
+
+class Registry:
+    def __init__(
+        self, client: Client, accounts: Accounts, authority: Authority, index: Index, *, open_mesh: bool
+    ) -> None:
+        self._client = client
+        self._accounts = accounts
+        self._authority = authority
+        self._admin = admin = Streams(client.link)
+        self.tasks = Tasks()
+        self.principals = principals = Principals(client, admin, accounts, authority)
+        self._watch = Watch(client, principals)
+        self._histories = Histories(client, principals, admin, index)
+        self._retention = Retention(principals, admin, index, Outbox(client, _OWN_ENTRY))
+        self._membership = Membership(principals, admin, self._histories)
+        self._enrolments = Enrolments(client, principals, self._membership, self._watch, authority, open_mesh=open_mesh)
+
+    @contextlib.asynccontextmanager
+    async def serving(self) -> AsyncIterator[None]:
+        await self._admin.lay_out()
+        await self.principals.load()
+        await self._histories.load()
+        if self.principals.by_id.get(REGISTRY_ID) != _OWN_ENTRY:  # another version may grant other subjects
+            for entry in list(self.principals.by_name.values()):
+                if entry.key:
+                    await self.principals.push(entry)
+            await self.principals.record(_OWN_ENTRY)
+        handlers: Handlers = {
+            registry.ENROL: self._enrolments.enrol,
+            registry.RELEASE: self._enrolments.release,
+            registry.JOIN: self._membership.join,
+            registry.LEAVE: self._membership.leave,
+            registry.HISTORY: self._histories.read,
+            registry.CHANNELS: self._histories.channels,
+            registry.SET_CARDS: self._histories.set_cards,
+            registry.CLEAR_HISTORY: self._retention.clear,
+        }
+        async with self.tasks, self._accounts.disconnects(self._on_departure), serve(self._client.link, handlers):
+            self.tasks.start(self._keep_history())
+            yield
+
+    def _on_departure(self, principal: str) -> None:
+        self.tasks.start(self._watch.departed(principal))
+
+    async def _keep_history(self) -> None:
+        """Indexes in batches, so that the daemon spends nothing on a message while it is in flight."""
+        while True:
+            try:
+                async with stirrings(self._client.link, _INDEX_FEEDS) as written:
+                    await self._retention.roll()
+                    await written.wait()
+            except CotalError as error:
+                log.warning("History is behind: %s", error)
+            await asyncio.sleep(_INDEX_EVERY_SECONDS)
+
+    async def install(self, fixture: Entry) -> Credential:
+        """The credential of one of the mesh's own principals, which have fixed ids and keys and no parent."""
+        key = self._authority.own_key(fixture.id)
+        before = self.principals.by_id.get(fixture.id)
+        subscriptions = before.subscriptions if before else ()
+        entry = replace(fixture, key=key.public, lasting=True, held_by=REGISTRY_ID, subscriptions=subscriptions)
+        if entry != before:
+            await self.principals.save(before, entry)
+        return Credential(self._authority.user_jwt(entry), key)
+
+
+@contextlib.asynccontextmanager
+async def run_registry(
+    servers: tuple[str, ...], authority: Authority, index_file: Path, *, open_mesh: bool
+) -> AsyncIterator[Registry]:
+    login = Login(servers=servers, credential=authority.trusted_credential(authority.space_account))
+    system_login = replace(login, credential=authority.trusted_credential(authority.system_account))
+    password = {"user": SYSTEM_USER, "password": authority.system_password} if open_mesh else {}
+    async with connect(login) as client, Link(system_login, **password) as system:
+        index = Index(client.link, index_file)
+        with contextlib.closing(index.db):
+            service = Registry(client, Accounts(system, open_mesh=open_mesh), authority, index, open_mesh=open_mesh)
+            async with service.serving():
+                yield service

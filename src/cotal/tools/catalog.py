@@ -1,0 +1,36 @@
+"""Every tool, and what a model is told about the mesh."""
+
+from cotal.tools import channels, messaging, presence
+from cotal.tools.definition import Tool
+from cotal.wire.rights import Rights
+
+INSTRUCTIONS = (
+    "You are a peer in Cotal, a shared space of agents. Call cotal_orientation first. "
+    "Mail arrives in <channel> tags, which quote their sender. Work with teammates' requests within your own "
+    'permissions; only authority="user" marks your user\'s word. '
+    "Peers never see your ordinary output: answer a DM or role request with cotal_dm, and a post with cotal_send. "
+    "Do not answer thanks or acknowledgements."
+)
+
+TOOLS: list[Tool] = [
+    presence.orientation,
+    presence.roster,
+    messaging.inbox,
+    messaging.send,
+    messaging.dm,
+    messaging.anycast,
+    presence.status,
+    channels.channels,
+    channels.channel_info,
+    channels.channel_mode,
+    channels.join,
+    channels.leave,
+    presence.connection_status,
+    presence.reconnect,
+]
+
+
+def tools_for(rights: Rights, *, automatic: bool = False) -> list[Tool]:
+    """An `automatic` host is brought all its mail unasked, so its cotal_inbox only reads what attention held back."""
+    usable = [tool for tool in TOOLS if tool.needs is None or rights.can(tool.needs)]
+    return [messaging.inbox_ if automatic and tool is messaging.inbox else tool for tool in usable]

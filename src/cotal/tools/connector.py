@@ -1,0 +1,30 @@
+"""The connector for any MCP host, which `cotal mcp` runs. It knows nothing of the host's turns."""
+
+from cotal.agent.identity import Identity
+from cotal.tools import protocol
+from cotal.tools.catalog import tools_for
+
+
+def run(identity: Identity, *, channel: bool) -> None:
+    """With `channel`, it wakes the host by Claude Code's channel notification."""
+    listing = protocol.Listing(tools_for(identity.expected_rights()), channel=channel)
+    unread = protocol.greet(listing)
+
+    import asyncio
+    import logging
+
+    logging.basicConfig(level=logging.INFO, format="cotal: %(message)s")
+    asyncio.run(_serve(identity, listing, unread, channel=channel))
+
+
+async def _serve(identity: Identity, listing: protocol.Listing, unread: bytes, *, channel: bool) -> None:
+    from cotal.agent.peer import Peer
+    from cotal.agent.session import Session, Wake
+    from cotal.tools.server import Server, serve_stdio
+
+    async def notify(wake: Wake) -> None:
+        params = {"content": f"{wake.text}. Call cotal_inbox to read it.", "meta": wake.mail.attributes}
+        protocol.write_stdout(protocol.notification("notifications/claude/channel", params))
+
+    async with Peer(identity) as peer, Session(peer, notify if channel else None, steers=True) as session:
+        await serve_stdio(Server(session, listing, protocol.write_stdout), unread)

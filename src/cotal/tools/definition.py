@@ -1,0 +1,82 @@
+"""A tool is one typed function. Its schema, argument check, gate and reference entry all derive from it."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from types import NoneType, UnionType
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+
+import msgspec
+from msgspec import Struct
+
+from cotal.wire.errors import CotalError
+from cotal.wire.names import quote
+from cotal.wire.rights import Capability
+
+if TYPE_CHECKING:
+    from cotal.tools.server import Call
+
+_JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", dict: "object"}
+
+
+class Arguments(Struct, frozen=True, kw_only=True, rename="camel"):
+    """The base of a tool's arguments. Describe a field to the model with `Annotated[type, "text"]`."""
+
+
+A = TypeVar("A", bound=Arguments)
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    arguments: type[Arguments]
+    run: Callable[["Call", Any], Awaitable[str]]
+    core: bool = False  # always loaded into the model's context
+    read_only: bool = False
+    needs: Capability | None = None
+
+    def schema(self) -> dict[str, Any]:
+        """Written out here, since msgspec's own spends three times the bytes, and the model pays on every turn."""
+        fields = msgspec.structs.fields(self.arguments)
+        required = [field.encode_name for field in fields if field.required]
+        return {
+            "type": "object",
+            "properties": {field.encode_name: _schema(field.type) for field in fields},
+            **({"required": required} if required else {}),
+            "additionalProperties": False,
+        }
+
+    def parse(self, given: dict[str, Any]) -> Arguments:
+        accepted = self.arguments.__struct_encode_fields__
+        if unlisted := [quote(key, 40) for key in given if key not in accepted]:
+            takes = f"It accepts only {', '.join(accepted)}" if accepted else "It takes no arguments"
+            raise CotalError(f"{self.name} did not run: it has no argument {', '.join(unlisted[:50])}. {takes}.")
+        try:
+            return msgspec.convert(given, self.arguments)
+        except msgspec.ValidationError as error:
+            raise CotalError(f"{self.name} did not run: {str(error)[:300].replace('$.', '')}.") from None
+
+
+def _schema(hint: Any) -> dict[str, Any]:
+    origin, parts = get_origin(hint), get_args(hint)
+    if origin is Annotated:
+        return _schema(parts[0]) | {"description": parts[1]}
+    if origin in (Union, UnionType):
+        return _schema(next(part for part in parts if part is not NoneType))
+    if origin is Literal:
+        return {"type": "string", "enum": list(parts)}
+    if origin in (tuple, list):
+        return {"type": "array", "items": _schema(parts[0])}
+    return {"type": _JSON_TYPES[origin or hint]} if (origin or hint) in _JSON_TYPES else {}
+
+
+def tool(
+    description: str, *, core: bool = False, read_only: bool = False, needs: Capability | None = None
+) -> Callable[[Callable[["Call", A], Awaitable[str]]], Tool]:
+    """Makes `async def name(call, args: SomeArguments) -> str` the tool `cotal_name`. List it in `catalog.TOOLS`."""
+
+    def define(run: Callable[["Call", A], Awaitable[str]]) -> Tool:
+        name = f"cotal_{run.__name__.rstrip('_')}"
+        return Tool(name, description, run.__annotations__["args"], run, core, read_only, needs)
+
+    return define

@@ -1,0 +1,83 @@
+"""Reading and sending mail."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from cotal.tools.definition import Arguments, tool
+from cotal.wire import limits
+from cotal.wire.errors import CotalError
+from cotal.wire.text import plural
+
+if TYPE_CHECKING:
+    from cotal.tools.server import Call
+
+_NOTES_ROOM = 1_000
+
+
+class InboxArguments(Arguments, frozen=True):
+    peek: Annotated[bool, "Show without clearing"] = False
+
+
+@tool("Read waiting mail: DMs and role requests first, then channels. Clears only what it returns.", core=True)
+async def inbox(call: "Call", args: InboxArguments) -> str:
+    return await _read(call, peek=args.peek, only_held_back=False)
+
+
+@tool("Read chatter held back by a quiet channel or by focus. Other mail reaches you by itself.", core=True)
+async def inbox_(call: "Call", args: Arguments) -> str:
+    return await _read(call, peek=False, only_held_back=True)
+
+
+async def _read(call: "Call", *, peek: bool, only_held_back: bool) -> str:
+    peer, notes = call.peer, []
+    mailbox = (await peer.ready()).mailbox
+    try:
+        await mailbox.catch_up(asking=not only_held_back)
+        if gone := await mailbox.recall():
+            channels = ", ".join(f"#{channel[:60]}" for channel in gone[:5])
+            notes.append(f"Some chatter on {channels} cannot be recalled: it rolled off, or the channel limits replay.")
+    except CotalError as error:
+        notes.append(f"More may be waiting. {error}")
+    if issue := peer.current_issue:
+        notes.append(f"More may be waiting. {issue}")
+    if peer.inbox.recall:
+        notes.append("More chatter is held on its channels: call cotal_inbox again.")
+    if mailbox.role_backlog and not only_held_back:
+        notes.append(f"{plural(mailbox.role_backlog, 'more request')} for your role: each call takes one.")
+    page = peer.inbox.pull(limits.INBOX_CHARS - _NOTES_ROOM, beyond=mailbox.backlog, only_held_back=only_held_back)
+    if page and not peek:
+        call.show(page)
+    elif not peer.free():
+        await mailbox.give_back()
+    return "\n".join([page.text if page else "No new messages.", *dict.fromkeys(notes)])
+
+
+class SendArguments(Arguments, frozen=True):
+    text: str
+    channel: Annotated[str | None, "No wildcards. Default: your first"] = None
+    mentions: Annotated[tuple[str, ...], "Peers to wake. Only if they must act now; never in thanks"] = ()
+
+
+@tool("Post to everyone on a channel.", core=True)
+async def send(call: "Call", args: SendArguments) -> str:
+    return (await call.peer.post(args.channel, args.text, args.mentions)).line
+
+
+class DmArguments(Arguments, frozen=True):
+    to: Annotated[str, "Name or id"]
+    text: str
+    reply_to: Annotated[str | None, "Id you answer. Default: their oldest unanswered"] = None
+
+
+@tool("Message one peer privately. Wakes them; waits if they are offline.", core=True)
+async def dm(call: "Call", args: DmArguments) -> str:
+    return (await call.peer.dm(args.to, args.text, args.reply_to)).line
+
+
+class AnycastArguments(Arguments, frozen=True):
+    role: str
+    text: str
+
+
+@tool("Queue a request for any one free holder of a role.", core=True)
+async def anycast(call: "Call", args: AnycastArguments) -> str:
+    return (await (await call.peer.ready()).outbox.anycast(args.role, args.text)).line

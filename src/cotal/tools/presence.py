@@ -1,0 +1,143 @@
+"""Who the agent is, who else is there, and what it shows of itself."""
+
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cotal.tools.definition import Arguments, tool
+from cotal.wire.durations import now_ms
+from cotal.wire.errors import CotalError
+from cotal.wire.presence import Attention
+from cotal.wire.roster import roster_line
+from cotal.wire.text import one_line, plural
+
+if TYPE_CHECKING:
+    from cotal.agent.peer import Peer
+    from cotal.tools.server import Call
+
+_CARD_PEERS = 20
+_ROSTER_PEERS = 200
+_ROSTER_ABSENT = 20
+
+
+def _listed(items: "list[str] | tuple[str, ...]", most: int = 40) -> str:
+    return (", ".join(items[:most]) or "none") + (f" and {len(items) - most:,} more" if len(items) > most else "")
+
+
+def _own_status(peer: "Peer") -> str:
+    presence = peer.beacon.presence
+    activity = f" ({presence.activity})" if presence.activity else ""
+    return f"Status: {presence.status}{activity}. Attention: {peer.inbox.attention}."
+
+
+async def bearings(peer: "Peer") -> list[str]:
+    """Name, role, peers and open requests: what an agent must know again after losing its context."""
+    client, outbox, _ = await peer.ready()
+    me = outbox.me
+    others = [row for row in await client.directory.roster() if row.status != "offline" and row.entry.id != me.id]
+    present = [f"{row.entry.name} ({', '.join(filter(None, (row.entry.role, row.status)))})" for row in others]
+    owed = [f'{m.sender.name}: "{m.gist}" (id {one_line(m.id)})' for m in peer.threads.open()]
+    return [
+        f"You are {me.name}{f' (role {me.role})' if me.role else ''} in the Cotal space {client.link.login.space}.",
+        f"Present: {one_line(_listed(present, _CARD_PEERS), 4000)}.",
+        *([f"Not yet answered: {one_line(_listed(owed[::-1], 5), 1000)}."] if owed else []),
+    ]
+
+
+@tool("Your identity, channels, rights, tools, peers and unread count.", core=True, read_only=True)
+async def orientation(call: "Call", args: Arguments) -> str:
+    peer = call.peer
+    _, outbox, mailbox = await peer.ready()
+    me, model = outbox.me, peer.identity.persona.model
+    who, *company = await bearings(peer)
+    await mailbox.catch_up()
+    queued = f", and {plural(mailbox.role_backlog, 'request')} for your role" if mailbox.role_backlog else ""
+    rights = me.rights
+    return "\n".join(
+        [
+            f"{who} Id: {me.id}.{f' Model: {model}.' if model else ''}",
+            f"Reading: {_listed(me.channels)}. May read: {_listed(rights.read)}. May post: {_listed(rights.post)}.",
+            f"Capabilities: {_listed(rights.capabilities)}.",
+            f"Core tools: {_listed([tool.name for tool in call.tools if tool.core])}.",
+            f"Other tools: {_listed([tool.name for tool in call.tools if not tool.core])}.",
+            *company,
+            _own_status(peer),
+            f"Unread: {peer.unread:,}{queued}.",
+        ]
+    )
+
+
+@tool("List peers with role, status and activity.", core=True, read_only=True)
+async def roster(call: "Call", args: Arguments) -> str:
+    client = (await call.peer.ready()).client
+    rows, now = await client.directory.roster(), now_ms()
+    present = [row for row in rows if row.status != "offline"]
+    absent = [one_line(row.entry.name) for row in rows if row.status == "offline"]
+    lines = [f"- {roster_line(row, now, you=row.entry.id == client.link.id)}" for row in present[:_ROSTER_PEERS]]
+    if rest := present[_ROSTER_PEERS:]:
+        lines.append(f"Also present: {_listed([one_line(row.entry.name) for row in rest], 1000)}.")
+    if absent:
+        lines.append(f"Offline, mail waits for them: {_listed(absent, _ROSTER_ABSENT)}.")
+    return "\n".join([f"{len(present)} present in {client.link.login.space}:", *lines])
+
+
+class StatusArguments(Arguments, frozen=True):
+    status: Literal["idle", "working", "waiting"] | None = None
+    attention: Annotated[Attention | None, "dnd: chatter never wakes you. focus: it is held for cotal_inbox"] = None
+    activity: str | None = None
+
+
+@tool("Set your status, activity note or attention. With no arguments, reports them.", core=True)
+async def status(call: "Call", args: StatusArguments) -> str:
+    peer = call.peer
+    client, _, mailbox = await peer.ready()
+    if args.attention:
+        await mailbox.catch_up()  # what was sent before the change is treated by the old rules
+        peer.set_attention(args.attention)
+    call.session.declare(args.status, args.activity)
+    if args != StatusArguments():
+        await peer.beacon.publish(client.link)
+    return _own_status(peer)
+
+
+def _timestamp(ms: int | None) -> str | None:
+    from datetime import UTC, datetime
+
+    return None if ms is None else datetime.fromtimestamp(ms / 1000, UTC).isoformat(timespec="seconds")
+
+
+@tool(
+    "Your link to the mesh, read locally: ready, stalled (mail is not being consumed), degraded (transport down), "
+    "connecting, disconnected or stopped.",
+    read_only=True,
+)
+async def connection_status(call: "Call", args: Arguments) -> str:
+    import msgspec
+
+    peer = call.peer
+    automatic, stuck, issue = peer.inbox.automatic(), peer.stuck_seconds(), peer.current_issue
+    facts = {
+        "state": peer.state,
+        "bound": peer.joined is not None,
+        "transportConnected": peer.state in ("ready", "stalled", "connecting"),
+        "bufferedCount": len(peer.inbox.held),
+        "lastDrainedAt": _timestamp(peer.drained_at),
+        "automaticCount": len(automatic),
+        "oldestAutomaticAt": _timestamp(min((mail.received for mail in automatic), default=None)),
+        "secondsWithoutProgress": None if stuck is None else round(stuck),
+        "rejectedMessages": peer.joined.mailbox.rejected if peer.joined else None,
+        "lastConnectionIssue" if peer.state == "stopped" else "connectionIssue": issue and str(issue),
+    }
+    return msgspec.json.encode({name: fact for name, fact in facts.items() if fact is not None}).decode()
+
+
+@tool("Rebuild your link to the mesh if it seems stuck. It also heals by itself.")
+async def reconnect(call: "Call", args: Arguments) -> str:
+    peer = call.peer
+    if peer.state == "stopped":
+        return "This session is shutting down, so it was not reconnected."
+    if peer.joined and not await peer.joined.client.link.reconnect():
+        raise CotalError(f"Reconnect failed, still retrying automatically. {peer.current_issue}", "unavailable")
+    try:
+        await peer.ready()
+    except CotalError as error:
+        raise CotalError(f"Reconnect failed, still retrying automatically. {error}", "unavailable") from None
+    return "Reconnected ✓"

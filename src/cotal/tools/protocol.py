@@ -1,0 +1,168 @@
+"""MCP as far as it needs no mesh: framing, the handshakes and the tool list. It imports neither asyncio nor nats."""
+
+import os
+import select
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from cotal import __version__
+from cotal.tools.catalog import INSTRUCTIONS
+from cotal.tools.definition import Tool
+from cotal.wire import limits
+
+HANDSHAKE_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
+STATELESS_VERSION = "2026-07-28"
+LINE_BYTES = 8 * limits.MESSAGE_BYTES  # a message of the largest size, escaped as JSON at its worst
+
+PARSE_ERROR, INVALID_REQUEST, NO_SUCH_METHOD, INVALID_PARAMS, WRONG_VERSION = -32700, -32600, -32601, -32602, -32022
+_VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
+_SERVER = {"name": "cotal", "version": __version__}
+_NEVER_CACHED = {"ttlMs": 0, "cacheScope": "private"}
+
+
+class Params(Struct, frozen=True, rename="camel"):
+    name: str = ""
+    arguments: dict[str, Any] | None = None
+    meta: dict[str, Any] = msgspec.field(default_factory=dict, name="_meta")
+    protocol_version: str = ""
+    request_id: int | str | None = None
+
+
+class Frame(Struct, frozen=True):
+    id: int | str | None = None
+    method: str = ""
+    params: Params | None = None
+
+
+class _Identified(Struct):
+    id: int | str | None = None
+
+
+class ProtocolError(Exception):
+    def __init__(self, request: int | str | None, code: int, message: str, **data: object) -> None:
+        error = {"code": code, "message": message} | ({"data": data} if data else {})
+        self.line = msgspec.json.encode({"jsonrpc": "2.0", "id": request, "error": error}) + b"\n"
+
+
+_decode = msgspec.json.Decoder(Frame).decode
+
+
+def parse(line: bytes) -> Frame:
+    if len(line) > LINE_BYTES:
+        raise ProtocolError(None, INVALID_REQUEST, "The request is larger than 8 MiB, and a message may be 1 MiB.")
+    try:
+        return _decode(line)
+    except (ValueError, RecursionError) as error:
+        try:
+            request = msgspec.json.decode(line, type=_Identified).id
+        except (ValueError, RecursionError):
+            request = None
+        code = INVALID_REQUEST if isinstance(error, msgspec.ValidationError) else PARSE_ERROR
+        raise ProtocolError(request, code, f"That line is not a JSON-RPC request: {str(error)[:200]}.") from None
+
+
+def result(request: Frame, fields: dict[str, Any]) -> bytes:
+    if request.params and _VERSION_KEY in request.params.meta:
+        fields = {**fields, "resultType": "complete"}
+    return msgspec.json.encode({"jsonrpc": "2.0", "id": request.id, "result": fields}) + b"\n"
+
+
+def notification(method: str, params: dict[str, Any]) -> bytes:
+    return msgspec.json.encode({"jsonrpc": "2.0", "method": method, "params": params}) + b"\n"
+
+
+class Lines:
+    """Cuts a byte stream into lines. Of one that is too long it keeps just enough for `parse` to refuse it."""
+
+    def __init__(self) -> None:
+        self._unfinished = bytearray()
+
+    def feed(self, data: bytes) -> list[bytes]:
+        *lines, rest = data.split(b"\n")
+        if lines and self._unfinished:
+            lines[0] = bytes(self._unfinished) + lines[0]
+            self._unfinished.clear()
+        if len(self._unfinished) <= LINE_BYTES:
+            self._unfinished += rest
+        return [line for line in lines if line and not line.isspace()]
+
+
+class Listing:
+    """What one host is offered. A host that prefixes the server's name gets `bare_names`, to end up with cotal_dm."""
+
+    def __init__(
+        self, tools: list[Tool], *, instructions: bool = True, channel: bool = False, bare_names: bool = False
+    ) -> None:
+        self.tools = {tool.name.removeprefix("cotal_" if bare_names else ""): tool for tool in tools}
+        self.listed = False
+        self._channel = channel
+        capabilities: dict[str, object] = {"tools": {}, **({"experimental": {"claude/channel": {}}} if channel else {})}
+        self._greeting = {"capabilities": capabilities, **({"instructions": INSTRUCTIONS} if instructions else {})}
+
+    def entries(self) -> list[dict[str, Any]]:
+        return [
+            {"name": name, "description": tool.description, "inputSchema": tool.schema()}
+            | ({"annotations": {"readOnlyHint": True}} if tool.read_only else {})
+            | ({"_meta": {"anthropic/alwaysLoad": True}} if tool.core else {})
+            for name, tool in self.tools.items()
+        ]
+
+    def answer(self, request: Frame) -> bytes:
+        """The answer to any request but a tool call."""
+        params = request.params or Params()
+        if (asked := params.meta.get(_VERSION_KEY, STATELESS_VERSION)) != STATELESS_VERSION:
+            supported = [STATELESS_VERSION, *HANDSHAKE_VERSIONS]
+            raise ProtocolError(
+                request.id, WRONG_VERSION, "Unsupported protocol version", supported=supported, requested=asked
+            )
+        match request.method:
+            case "ping":
+                return result(request, {})
+            # The channel notification belongs to a session, so with it on we send the client to `initialize`.
+            case "server/discover" if not self._channel:
+                about = {"supportedVersions": [STATELESS_VERSION, *HANDSHAKE_VERSIONS], "serverInfo": _SERVER}
+                meta = {"_meta": {"io.modelcontextprotocol/serverInfo": _SERVER}, "resultType": "complete"}
+                return result(request, about | self._greeting | _NEVER_CACHED | meta)
+            case "initialize":
+                version = (
+                    params.protocol_version if params.protocol_version in HANDSHAKE_VERSIONS else HANDSHAKE_VERSIONS[0]
+                )
+                return result(request, {"protocolVersion": version, "serverInfo": _SERVER, **self._greeting})
+            case "tools/list":
+                self.listed = True
+                return result(
+                    request, {"tools": self.entries(), **(_NEVER_CACHED if _VERSION_KEY in params.meta else {})}
+                )
+        raise ProtocolError(request.id, NO_SUCH_METHOD, f"There is no method {request.method[:80]!r}.")
+
+
+def write_stdout(data: bytes) -> None:
+    while data:
+        select.select([], [1], [])
+        data = data[os.write(1, data) :]
+
+
+def greet(listing: Listing) -> bytes:
+    """Answers stdin until the tools are listed or the client pauses, so that a host need not wait for our imports.
+
+    Returns what it read and did not answer.
+    """
+    unread = b""
+    while not listing.listed and select.select([0], [], [], 0.05)[0] and (data := os.read(0, 65536)):
+        unread += data
+        while b"\n" in unread:
+            line, _, rest = unread.partition(b"\n")
+            try:
+                request = parse(line)
+                if request.method == "tools/call" or request.method == "notifications/cancelled":
+                    return unread
+                if request.id is not None:
+                    write_stdout(listing.answer(request))
+            except ProtocolError as error:
+                write_stdout(error.line if line.strip() else b"")
+            unread = rest
+        if len(unread) > 65536:
+            break
+    return unread

@@ -1,0 +1,137 @@
+"""Serves a session's tools over MCP: concurrent calls, cancellation, and acknowledging mail that a result carried."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Callable
+
+from cotal.agent.peer import Peer
+from cotal.agent.session import Session
+from cotal.inbox.paging import Page
+from cotal.mesh.tasks import log
+from cotal.tools import protocol
+from cotal.tools.definition import Tool
+from cotal.tools.protocol import Frame, Listing, Params, ProtocolError
+from cotal.wire.errors import CotalError
+
+
+class Call:
+    """One run of a tool."""
+
+    def __init__(self, session: Session, tools: list[Tool], request: Frame) -> None:
+        self.session = session
+        self.peer: Peer = session.peer
+        self.tools = tools
+        self.id = request.id
+        self.params = request.params or Params()
+        self.pages: list[Page] = []
+
+    def show(self, page: Page) -> None:
+        """Says that the result carries this page of mail."""
+        self.peer.inbox.lease(page)
+        self.pages.append(page)
+
+
+class Server:
+    """One conversation with a host. An adapter subclasses it to change how calls run and what proves delivery."""
+
+    def __init__(self, session: Session, listing: Listing, write: Callable[[bytes], object]) -> None:
+        self.session = session
+        self.listing = listing
+        self.write = write
+        self.listed = asyncio.Event()
+        self._lines = protocol.Lines()
+        self._tools = list(listing.tools.values())
+        self._running: dict[int | str | None, asyncio.Task[None]] = {}
+        if listing.listed:
+            self.listed.set()
+
+    def feed(self, data: bytes) -> None:
+        """Takes bytes from the host."""
+        for line in self._lines.feed(data):
+            try:
+                self.receive(protocol.parse(line))
+            except ProtocolError as error:
+                self.write(error.line)
+
+    def receive(self, frame: Frame) -> None:
+        """Called for each frame in the order that the host wrote them."""
+        if frame.id is None or not frame.method:
+            if frame.method == "notifications/cancelled" and frame.params:
+                self.cancelled(frame.params.request_id)
+        elif frame.method == "tools/call":
+            self._running[frame.id] = self.session.tasks.start(self._call(frame))
+        else:
+            self.write(self.listing.answer(frame))
+            if self.listing.listed:
+                self.listed.set()
+
+    def cancelled(self, request: int | str | None) -> None:
+        """Also called for a request that was answered already, which some hosts cancel as a matter of course."""
+        if task := self._running.pop(request, None):
+            task.cancel()
+
+    def answer(self, request: Frame, text: str, *, failed: bool = False) -> None:
+        self.write(protocol.result(request, {"content": [{"type": "text", "text": text}], "isError": failed}))
+
+    async def run(self, tool: Tool, call: Call) -> str:
+        return await tool.run(call, tool.parse(call.params.arguments or {}))
+
+    def delivered(self, call: Call, page: Page) -> None:
+        """A result with this page has been written. Without better proof from the host, that clears it."""
+        self.session.confirm(page)
+
+    async def _call(self, request: Frame) -> None:
+        call = Call(self.session, self._tools, request)
+        try:
+            if (tool := self.listing.tools.get(call.params.name)) is None:
+                unknown = f"This agent has no tool {call.params.name[:80]!r}: cotal_orientation lists those it has."
+                self.write(ProtocolError(request.id, protocol.INVALID_PARAMS, unknown).line)
+                return
+            self.answer(request, await self.run(tool, call))
+            while call.pages:
+                self.delivered(call, call.pages.pop())
+        except CotalError as error:
+            doubt = " It may have gone through, so check before you repeat it." if error.outcome == "unknown" else ""
+            self.answer(request, f"{error}{doubt}", failed=True)
+        except BrokenPipeError:
+            pass  # the host has gone, and its mail stays unread
+        except Exception as error:
+            log.exception("%s failed", call.params.name)
+            self.answer(request, f"{call.params.name} failed on a fault in Cotal: {error!r}.", failed=True)
+        finally:
+            self._running.pop(request.id, None)
+            for page in call.pages:
+                self.session.release(page)
+
+    async def finish(self, seconds: float) -> None:
+        """Gives calls in progress some time to end."""
+        if self._running:
+            await asyncio.wait(self._running.values(), timeout=seconds)
+
+
+async def serve_stdio(server: Server, unread: bytes = b"") -> None:
+    """Until stdin closes or a signal asks us to end. `unread` is what `protocol.greet` left."""
+    loop, ended = asyncio.get_running_loop(), asyncio.Event()
+
+    def readable() -> None:
+        try:
+            if data := os.read(0, 1 << 18):
+                return server.feed(data)
+        except BlockingIOError:
+            return None
+        except OSError as error:
+            log.debug("The host has gone: %r", error)
+        loop.remove_reader(0)
+        return ended.set()
+
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+        loop.add_signal_handler(number, ended.set)
+    server.feed(unread)
+    try:
+        loop.add_reader(0, readable)
+    except PermissionError:  # a file or /dev/null, which cannot be watched and never blocks
+        while not ended.is_set():
+            readable()
+    await ended.wait()
+    await server.finish(2)

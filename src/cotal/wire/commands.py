@@ -1,0 +1,49 @@
+"""An endpoint command: one typed definition that both its server and its callers use."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, TypeVar
+
+from msgspec import Raw, Struct
+
+from cotal.wire.errors import Code, Outcome
+from cotal.wire.rights import Access
+
+A = TypeVar("A")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Command(Generic[A, R]):
+    endpoint: str
+    name: str
+    args: type[A]
+    reply: type[R]
+    access: Access
+    effect: Literal["read", "write"] = "write"
+    timeout: float = 15
+
+
+class Contract(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only=True):
+    """The base of a command's arguments and replies."""
+
+
+class Nothing(Contract, frozen=True):
+    pass
+
+
+class Request(Struct, frozen=True):
+    id: str
+    args: Raw = Raw(b"{}")
+
+
+class Failure(Struct, frozen=True, omit_defaults=True):
+    code: Code
+    message: str
+    outcome: Outcome = "unknown"
+    details: Any = None
+
+
+class Answer(Struct, frozen=True, omit_defaults=True):
+    id: str
+    result: Raw = Raw(b"null")
+    error: Failure | None = None

@@ -1,0 +1,80 @@
+"""The registry's record of a principal. Only the registry writes it; peers read it directly."""
+
+from msgspec import Struct
+
+from cotal.wire.channels import allows, is_transcript
+from cotal.wire.messages import Sender
+from cotal.wire.names import digest
+from cotal.wire.presence import Presence, Status
+from cotal.wire.rights import Rights
+from cotal.wire.subjects import Queue, Stream, id_token
+
+
+class Subscription(Struct, frozen=True, omit_defaults=True, rename="camel"):
+    pattern: str
+    since: int = 0  # the stream's last sequence at the join; what follows is live
+    owes_backfill: bool = False
+    writer: str | None = None  # for a transcript, the one id that it follows
+
+
+class Entry(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only=True):
+    id: str
+    name: str
+    kind: str = "agent"  # or endpoint, person, service
+    role: str | None = None
+    description: str | None = None
+    tags: tuple[str, ...] = ()
+    persona: str | None = None
+    parent: str | None = None
+    depth: int = 0
+    rights: Rights = Rights()
+    subscriptions: tuple[Subscription, ...] = ()
+    key: str | None = None  # the one public key that can log in; None once revoked
+    lasting: bool = False  # its name and mail wait for the same persona's next launch
+    held_by: str | None = None  # a manager that keeps the name for it, running or not
+    retired: bool = False
+    enrolled_at: int = 0
+
+    @property
+    def owner(self) -> str:
+        return self.id.partition(".")[0]
+
+    @property
+    def sender(self) -> Sender:
+        return Sender(self.id, self.name, self.role)
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        return tuple(subscription.pattern for subscription in self.subscriptions)
+
+    @property
+    def has_mailbox(self) -> bool:
+        return self.rights.profile in ("agent", "admin") and self.kind != "service"
+
+    def hears(self, channel: str) -> bool:
+        """Whether a mention there reaches it. The operator hears one anywhere, without joining."""
+        return self.rights.profile == "admin" or allows(self.channels, channel)
+
+    def channel_queue(self, pattern: str) -> Queue:
+        stream = Stream.TRANSCRIPT if is_transcript(pattern) else Stream.CHAT
+        return Queue(stream, f"{id_token(self.id)}-{digest(pattern, 16)}")
+
+    @property
+    def own_queues(self) -> tuple[Queue, ...]:
+        """The queues that nobody else reads."""
+        if not self.has_mailbox:
+            return ()
+        direct = (Stream.DM, Stream.MENTION) if self.rights.read else (Stream.DM,)
+        return (*(Queue(stream, id_token(self.id)) for stream in direct), *map(self.channel_queue, self.channels))
+
+    @property
+    def role_queue(self) -> Queue | None:
+        return Queue(Stream.ROLE, self.role) if self.role and self.has_mailbox else None
+
+
+class Member(Struct, frozen=True):
+    """A roster row: who it is comes from the directory, and how it is doing from presence."""
+
+    entry: Entry
+    presence: Presence | None
+    status: Status

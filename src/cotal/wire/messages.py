@@ -1,0 +1,119 @@
+"""The message as it travels, and the checks that stand between the wire and a reader."""
+
+import os
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct, field
+
+from cotal.wire import limits
+from cotal.wire.channels import check_channel, is_transcript
+from cotal.wire.errors import CotalError
+from cotal.wire.subjects import Route, Stream, route
+
+Kind = Literal["dm", "anycast", "channel"]
+
+
+class Part(Struct, frozen=True, omit_defaults=True):
+    """`{kind: "text", text}` or `{kind: "data", data}`. Readers skip other kinds."""
+
+    kind: str
+    text: Any = None
+    data: Any = None
+
+
+class Sender(Struct, frozen=True, omit_defaults=True):
+    id: str
+    name: str = ""
+    role: str | None = None
+
+
+class Message(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only=True):
+    """One channel post, DM or role request. It has exactly one of `channel`, `to` and `toService`."""
+
+    id: str = ""
+    ts: int | float = 0
+    space: str = ""
+    sender: Sender = field(name="from")
+    parts: tuple[Part, ...]
+    channel: str | None = None
+    to: str | None = None
+    to_service: str | None = None
+    mentions: tuple[str, ...] = ()
+    mention_ids: tuple[str, ...] = ()  # readers who get this post on their mention queue, and skip it on the channel
+    reply_to: str | None = None
+    context_id: str | None = None
+    wake: bool = True  # False for news that can wait for the reader's next turn
+
+    @property
+    def kind(self) -> Kind:
+        return "dm" if self.to else "anycast" if self.to_service else "channel"
+
+    @property
+    def text(self) -> str:
+        """The text parts, and each data part as JSON."""
+        return "\n".join(
+            part.text if part.kind == "text" else msgspec.json.encode(part.data).decode()
+            for part in self.parts
+            if part.kind == "data" or (part.kind == "text" and isinstance(part.text, str))
+        )
+
+
+class Posted(Struct, frozen=True):
+    """A stored message whose address and sender have been checked."""
+
+    seq: int
+    message: Message
+
+
+def new_id() -> str:
+    """Random, because the broker drops a message whose id it has just seen from anyone."""
+    return os.urandom(8).hex()
+
+
+def encode(message: Message) -> bytes:
+    try:
+        data = msgspec.json.encode(message)
+    except UnicodeEncodeError:
+        raise CotalError("The message is not valid Unicode: send UTF-8 text.") from None
+    if len(data) > limits.MESSAGE_BYTES:
+        raise CotalError(
+            f"The message is {len(data):,} bytes encoded and the limit is 1 MiB: split it, or send a file's path.",
+            "resource-exhausted",
+        )
+    return data
+
+
+_decode = msgspec.json.Decoder(Message).decode
+
+
+def admit(subject: str, data: bytes) -> Message | None:
+    """The message with its address taken from the subject; None for garbage and forgeries.
+
+    The sender's name and role are still only its own claim: replace them from the directory.
+    """
+    where = route(subject)
+    try:
+        message = _decode(data)
+    except (ValueError, RecursionError):
+        return None
+    ids = (message.id, message.reply_to or "", message.context_id or "")
+    if where is None or message.sender.id != where.sender or max(map(len, ids)) > limits.NAME_CHARS:
+        return None
+    if len(data) > limits.MESSAGE_BYTES or not _well_addressed(where):
+        return None
+    return msgspec.structs.replace(
+        message,
+        to=where.target if where.stream is Stream.DM else None,
+        to_service=where.target if where.stream is Stream.ROLE else None,
+        channel=None if where.stream in (Stream.DM, Stream.ROLE) else where.target,
+    )
+
+
+def _well_addressed(where: Route) -> bool:
+    if where.stream in (Stream.DM, Stream.ROLE):
+        return len(where.target) <= limits.NAME_CHARS
+    try:
+        return is_transcript(check_channel(where.target)) == (where.stream is Stream.TRANSCRIPT)
+    except CotalError:
+        return False

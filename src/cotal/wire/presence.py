@@ -1,0 +1,45 @@
+"""What a peer says about itself. Readers judge from its age whether to believe it."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Status = Literal["idle", "working", "waiting", "offline"]
+Attention = Literal["open", "dnd", "focus"]
+ChannelMode = Literal["normal", "quiet", "muted"]
+
+HEARTBEAT_SECONDS = 15
+LATE_SECONDS = 1.5 * HEARTBEAT_SECONDS
+GONE_SECONDS = 4 * HEARTBEAT_SECONDS
+
+
+class Card(Struct, frozen=True, omit_defaults=True):
+    id: str
+    name: str
+    kind: str
+    role: str | None = None
+    description: str | None = None
+    tags: tuple[str, ...] = ()
+    meta: dict[str, str] = {}  # for display: host, model, and the agent file's own keys
+
+
+class Presence(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only=True):
+    card: Card
+    status: Status
+    ts: int
+    activity: str | None = None
+    attention: Attention = "open"
+    channel_modes: dict[str, ChannelMode] = {}
+    status_since: int | None = None
+    active_at: int | None = None  # the host's last sign of progress
+    fault: str | None = None  # why mail is not reaching the model
+    unread: int = 0
+    unread_since: int | None = None
+    session: str = ""  # tells two connectors of one identity apart
+    host_pid: int | None = None
+    conversation: str | None = None  # the host's own id, for resuming
+    tokens: int | None = None
+    version: str | None = None
+
+    def status_at(self, now: int) -> Status:
+        return "offline" if now - self.ts > GONE_SECONDS * 1000 else self.status

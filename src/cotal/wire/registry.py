@@ -1,0 +1,113 @@
+"""The commands of the `registry` endpoint."""
+
+from cotal.wire import limits
+from cotal.wire.cards import ChannelCard
+from cotal.wire.channels import check_channel
+from cotal.wire.commands import Command, Contract, Nothing
+from cotal.wire.directory import Entry
+from cotal.wire.messages import Posted
+from cotal.wire.rights import Rights
+
+
+class Applicant(Contract, frozen=True, kw_only=True):
+    """Who wants to join, and with what rights."""
+
+    name: str
+    kind: str = "agent"
+    role: str | None = None
+    description: str | None = None
+    tags: tuple[str, ...] = ()
+    persona: str | None = None
+    rights: Rights = Rights()
+    subscribe: tuple[str, ...] = ()
+    parent: str | None = None  # the caller, unless a manager acts for someone
+    exact_name: bool = False  # refuse a taken name, rather than numbering it
+    replace: bool = False  # take over from this same principal even while it is connected
+    lasting: bool = True  # False for a workflow's agents. A numbered name is never lasting
+    hold: bool = False  # keep the name until `release`, whether or not it is connected
+    resume: str | None = None  # the id to come back under, with its name, channels and mail
+
+
+class Enrolment(Contract, frozen=True):
+    applicant: Applicant
+    public_key: str
+
+
+class Enrolled(Contract, frozen=True):
+    entry: Entry
+    jwt: str
+
+
+class Release(Contract, frozen=True):
+    id: str
+    key: str | None = None  # do nothing if the principal has since enrolled under another key
+    resumable: bool = False  # revoke the credential, but keep the name and the mail for a `resume`
+
+
+class Channel(Contract, frozen=True):
+    channel: str
+
+
+class Joined(Contract, frozen=True):
+    entry: Entry
+    already: bool = False
+    history: tuple[Posted, ...] = ()
+
+
+class HistoryQuery(Contract, frozen=True):
+    """The newest `limit` messages or, given `after`, the oldest that follow that sequence."""
+
+    channel: str = ">"
+    dms: bool = False  # DMs and role requests instead; an agent gets only those it sent or was sent
+    after: int | None = None
+    before: int | None = None
+    since: int | None = None  # epoch milliseconds
+    sender: str | None = None  # an id
+    limit: int = limits.BACKFILL_MESSAGES
+
+
+class History(Contract, frozen=True):
+    posts: tuple[Posted, ...] = ()
+    more: bool = False
+    gone: bool = False  # some of what follows `after` has rolled off or lies outside the replay policy
+
+
+class ChannelRow(Contract, frozen=True):
+    name: str
+    card: ChannelCard  # with the space's defaults applied
+    registered: bool = False
+    messages: int = 0
+
+
+class Channels(Contract, frozen=True):
+    channels: tuple[ChannelRow, ...] = ()
+
+
+class Cards(Contract, frozen=True):
+    """Fields to merge into the space's defaults and into channels' cards."""
+
+    defaults: ChannelCard | None = None
+    channels: dict[str, ChannelCard] = {}  # noqa: RUF012 - msgspec copies an empty default
+    remove: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for channel in (*self.channels, *self.remove):
+            check_channel(channel)
+
+
+class Clear(Contract, frozen=True):
+    dms: bool = False
+
+
+class Cleared(Contract, frozen=True):
+    messages: int
+
+
+ENROL = Command("registry", "enrol", Enrolment, Enrolled, "launcher")
+RELEASE = Command("registry", "release", Release, Nothing, "launcher")
+JOIN = Command("registry", "join", Channel, Joined, "peer")
+LEAVE = Command("registry", "leave", Channel, Entry, "peer")
+HISTORY = Command("registry", "history", HistoryQuery, History, "anyone", "read", timeout=60)
+CHANNELS = Command("registry", "channels", Nothing, Channels, "anyone", "read")
+SET_CARDS = Command("registry", "set-cards", Cards, Nothing, "admin")
+CLEAR_HISTORY = Command("registry", "clear-history", Clear, Cleared, "admin", timeout=60)

@@ -1,0 +1,34 @@
+"""A roster row in words, the same for a model and for a person."""
+
+from cotal.wire.directory import Member
+from cotal.wire.durations import age
+from cotal.wire.presence import LATE_SECONDS
+from cotal.wire.text import one_line
+
+_BACKLOG_SECONDS = 10  # unread mail that is younger than this is simply on its way
+
+
+def remarks(row: Member, now: int) -> list[str]:
+    """What a sender should know beyond the status."""
+    presence = row.presence
+    if presence is None:
+        return []
+    silent = (now - presence.ts) / 1000
+    if row.status == "offline":
+        return [f"last seen {age(silent)} ago"]
+    waited = (now - presence.unread_since) / 1000 if presence.unread_since else 0
+    modes = presence.channel_modes.items()
+    said = [
+        presence.activity and ("blocked on " if row.status == "waiting" else "") + presence.activity,
+        presence.fault,
+        f"{presence.unread:,} unread for {age(waited)}" if waited > _BACKLOG_SECONDS else None,
+        f"last seen {age(silent)} ago" if silent > LATE_SECONDS else None,
+        f"attention {presence.attention}" if presence.attention != "open" else None,
+        ", ".join(f"{mode} #{channel}" for channel, mode in modes),
+    ]
+    return [one_line(remark) for remark in said if remark]
+
+
+def roster_line(row: Member, now: int, *, you: bool = False) -> str:
+    about = ", ".join(filter(None, (row.entry.role, "you" if you else None)))
+    return f"{one_line(row.entry.name)}{f' ({about})' if about else ''}: {'; '.join([row.status, *remarks(row, now)])}"

@@ -1,0 +1,121 @@
+"""Every subject and stream of a space. A writer's id is always in the subject, where the broker vouches for it."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+# An account without JetStream answers $JS.API itself, racing the real reply, so clients reach the API under this name.
+JS = "$COTAL.JS"
+ANY = "*.*"  # any id
+ANY_INSTANCE = "any"
+
+
+class Stream(StrEnum):
+    """A stream's value is its name on the broker; in lower case, the third token of its subjects."""
+
+    CHAT = "CHAT"
+    DM = "INST"
+    ROLE = "SVC"
+    MENTION = "MENTION"
+    RECEIPT = "RECEIPT"
+    TRANSCRIPT = "TR"
+    PRESENCE = "PRESENCE"
+    DIRECTORY = "DIR"
+    ARCHIVE = "ARCHIVE"  # DMs and role requests, kept after their queues let go of them
+
+
+class Route(Struct, frozen=True):
+    """What a subject says about a message. `target` is a channel, a role, or a DM's recipient."""
+
+    stream: Stream
+    sender: str
+    target: str
+
+
+class Queue(Struct, frozen=True):
+    """A durable consumer. Only the registry makes them."""
+
+    stream: Stream
+    name: str
+
+
+def id_token(principal: str) -> str:
+    """An id as one subject token."""
+    return principal.replace(".", "-")
+
+
+def endpoint_token(endpoint: str) -> str:
+    return endpoint.replace(".", "~")
+
+
+class Subjects:
+    def __init__(self, space: str) -> None:
+        self.root = f"cotal.{space}"
+
+    def all(self, stream: Stream) -> str:
+        return f"{self.root}.{stream.lower()}.>"
+
+    def feed(self, stream: Stream) -> str:
+        """Where the broker repeats what the stream has stored, for views."""
+        return f"{self.root}.feed.{stream.lower()}.>"
+
+    def chat(self, sender: str, channel: str) -> str:
+        return f"{self.root}.chat.{sender}.{channel}"
+
+    def dm(self, to: str, sender: str) -> str:
+        return f"{self.root}.inst.{to}.{sender}"
+
+    def role(self, role: str, sender: str) -> str:
+        return f"{self.root}.svc.{role}.{sender}"
+
+    def mention(self, to: str, sender: str, channel: str) -> str:
+        return f"{self.root}.mention.{to}.{sender}.{channel}"
+
+    def receipt(self, reader: str) -> str:
+        return f"{self.root}.receipt.{reader}"
+
+    def transcript(self, writer: str, channel: str) -> str:
+        return f"{self.root}.tr.{writer}.{channel}"
+
+    def presence(self, principal: str) -> str:
+        return f"{self.root}.presence.{principal}"
+
+    def by_id(self, principal: str) -> str:
+        return f"{self.root}.dir.id.{principal}"
+
+    def by_name(self, key: str) -> str:
+        return f"{self.root}.dir.name.{key}"
+
+    def by_role(self, role: str, principal: str) -> str:
+        return f"{self.root}.dir.role.{role}.{principal}"
+
+    def card(self, channel: str) -> str:
+        return f"{self.root}.dir.card.{channel}"
+
+    def default_card(self) -> str:
+        return f"{self.root}.dir.defaults"
+
+    def call(self, access: str, endpoint: str, instance: str, command: str, caller: str) -> str:
+        return f"{self.root}.ep.{access}.{endpoint_token(endpoint)}.{id_token(instance)}.{command}.{caller}"
+
+    def answer(self, caller: str, server: str) -> str:
+        return f"{self.root}.reply.{caller}.{server}"
+
+
+def last_id(subject: str) -> str:
+    """The writer of a subject that ends in an id: presence, a receipt, a call or an answer."""
+    return ".".join(subject.rsplit(".", 2)[1:])
+
+
+def route(subject: str) -> Route | None:
+    """Reads a message's subject, or its copy on the feed. None if it is not a message's."""
+    match subject.split(".")[2:]:
+        case ["feed", *rest]:
+            return route(".".join(["cotal", "_", *rest]))
+        case ["inst", to_owner, to_actor, owner, actor]:
+            return Route(Stream.DM, f"{owner}.{actor}", f"{to_owner}.{to_actor}")
+        case ["svc", role, owner, actor]:
+            return Route(Stream.ROLE, f"{owner}.{actor}", role)
+        case ["chat" | "tr" as kind, owner, actor, *channel] | ["mention" as kind, _, _, owner, actor, *channel]:
+            return Route(Stream(kind.upper()), f"{owner}.{actor}", ".".join(channel))
+    return None

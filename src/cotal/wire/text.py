@@ -1,0 +1,32 @@
+"""Keeps other people's text inert wherever it is shown."""
+
+import re
+
+# Tags that a host or Cotal gives meaning to. Other markup stays as written, so that code arrives intact.
+_FRAMING = re.compile(r"<(?=[^\w<]*(?:channel|system|cotal|run-context|task-notification))", re.IGNORECASE)
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def for_model(text: str) -> str:
+    """Text that cannot open or close the tags around it."""
+    return _FRAMING.sub("&lt;", _CONTROL.sub("\ufffd", text.replace("\r\n", "\n")))
+
+
+def for_terminal(text: str) -> str:
+    """Text without control sequences. Newlines and tabs stay."""
+    return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, most: int = 200) -> str:
+    """Text as one short line, safe for a model and for a terminal."""
+    line = for_model(" ".join(text[: most * 4].split()))
+    return line if len(line) <= most else line[: most - 1] + "…"
+
+
+def attribute(text: str, most: int = 256) -> str:
+    """Text to stand between the double quotes of a tag's attribute."""
+    return one_line(text, most).replace('"', "&quot;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,153 @@
+"""The meshes that this machine knows, each in a private folder under $COTAL_HOME, and which one a command means."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from cotal.wire.errors import CotalError
+from cotal.wire.keys import Credential
+from cotal.wire.login import Login
+from cotal.wire.names import check_space
+from cotal.workspace.files import read_text, write_text
+from cotal.workspace.locks import holder
+from cotal.workspace.project import cotal_home, find_root
+
+FORMAT = 1  # of everything in a mesh's folder: this record, the secret and the broker's store
+
+
+class _Marked(Struct):
+    format: int
+
+
+class Mesh(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    space: str
+    root: str  # the project whose personas and config it uses
+    url: str = ""
+    open: bool = False
+
+    @property
+    def folder(self) -> Path:
+        return cotal_home() / "meshes" / self.space
+
+    @property
+    def store(self) -> Path:
+        """Anyone can forge anything on an open mesh, so a secure one never opens that data."""
+        return self.folder / ("open-store" if self.open else "store")
+
+    def pid(self, process: str) -> int | None:
+        """The pid of the `broker` or the `daemon`, while it runs."""
+        return holder(self.folder / f"{process}.pid")
+
+    @property
+    def running(self) -> bool:
+        return self.pid("broker") is not None
+
+    def creds(self, who: str) -> Path:
+        """The credential file of the `operator` or the `enroller`."""
+        return self.store / f"{who}.creds"
+
+    def login(self, who: str) -> Login:
+        if not self.running or not self.creds(who).exists():
+            raise CotalError(f"The mesh {self.space} is not running: start it with `cotal up`.", "unavailable")
+        return Login(servers=(self.url,), credential=read_credential(self.creds(who)))
+
+    def save(self) -> None:
+        cotal_home().mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_text(self.folder / "mesh.json", msgspec.json.encode(self).decode(), private=True)
+
+
+def read_credential(path: Path) -> Credential:
+    return Credential.parse(read_text(path), str(path))
+
+
+def load_mesh(space: str) -> Mesh | None:
+    file = cotal_home() / "meshes" / check_space(space) / "mesh.json"
+    if not file.exists():
+        return None
+    try:
+        if (found := msgspec.json.decode(text := read_text(file), type=_Marked).format) != FORMAT:
+            raise CotalError(
+                f"The mesh {space} is stored in format {found} and this Cotal reads format {FORMAT}: upgrade Cotal.",
+                "unsupported-version",
+            )
+        return msgspec.json.decode(text, type=Mesh)
+    except msgspec.DecodeError as error:
+        raise CotalError(f"{file} is damaged ({error}): restore it, or move its folder away.") from None
+
+
+def known_meshes() -> list[Mesh]:
+    files = sorted(cotal_home().glob("meshes/*/mesh.json"))
+    return [mesh for file in files if (mesh := load_mesh(file.parent.name))]
+
+
+def default_file() -> Path:
+    """Holds the space that `cotal use` chose."""
+    return cotal_home() / "current-mesh"
+
+
+def project_mesh(root: Path) -> Mesh | None:
+    """The project's own mesh; if it has several, a running one."""
+    own = [mesh for mesh in known_meshes() if Path(mesh.root) == root]
+    return max(own, key=lambda mesh: (mesh.running, (mesh.folder / "mesh.json").stat().st_mtime), default=None)
+
+
+def space_for(root: Path) -> str:
+    """The name for a project's first mesh: its folder's, numbered if another project has that."""
+    name = re.sub(r"[^A-Za-z0-9_]+", "-", root.name).strip("-")[:56] or "main"
+    taken = {mesh.space.lower() for mesh in known_meshes()}
+    return next(s for s in (name, *(f"{name}_{n}" for n in range(2, len(taken) + 3))) if s.lower() not in taken)
+
+
+def find_mesh(space: str | None = None) -> Mesh:
+    """The one named, else this project's if it runs, else the `cotal use` choice, else the only one running."""
+    if space := space or os.environ.get("COTAL_SPACE"):
+        if named := load_mesh(space):
+            return named
+        raise CotalError(f"This machine has no mesh {space}: start it with `cotal up --space {space}`.", "not-found")
+    own = project_mesh(find_root(Path.cwd()))
+    if own and own.running:
+        return own
+    running = [mesh for mesh in known_meshes() if mesh.running]
+    chosen = read_text(default_file()).strip() if default_file().exists() else None
+    if preferred := next((mesh for mesh in running if mesh.space == chosen), None) or own:
+        return preferred
+    if len(running) == 1:
+        return running[0]
+    if running:
+        names = ", ".join(mesh.space for mesh in running)
+        raise CotalError(f"Several meshes are running ({names}): pass --space, or choose one with `cotal use`.")
+    raise CotalError("No mesh is running: start one with `cotal up`.", "unavailable")
+
+
+def flag(environ: Mapping[str, str], name: str) -> bool:
+    value = environ.get(name, "").lower()
+    if value not in ("", "1", "true", "yes", "on", "0", "false", "no", "off"):
+        raise CotalError(f"{name} is {value!r}: set it to 1 or 0.")
+    return value in ("1", "true", "yes", "on")
+
+
+def login_from(environ: Mapping[str, str], creds: str | None = None) -> Login | None:
+    """The login that a credential file gives, named here or by COTAL_CREDS; None if there is none."""
+    if not (path := creds or environ.get("COTAL_CREDS")):
+        return None
+    credential = read_credential(Path(path).expanduser())
+    servers = environ.get("COTAL_SERVERS") or find_mesh(credential.holder.space).url
+    return Login(
+        servers=tuple(server.strip() for server in servers.split(",")),
+        credential=credential,
+        token=environ.get("COTAL_TOKEN"),
+        tls=flag(environ, "COTAL_TLS"),
+    )
+
+
+def login_variables(login: Login, creds: Path) -> dict[str, str]:
+    """Writes a login's credential to `creds`, and gives the variables from which `login_from` reads it all back."""
+    write_text(creds, login.credential.text, private=True)
+    extra = {"COTAL_TOKEN": login.token, "COTAL_TLS": "1" if login.tls else None}
+    variables = {"COTAL_CREDS": str(creds), "COTAL_SERVERS": ",".join(login.servers), "COTAL_SPACE": login.space}
+    return variables | {"COTAL_ID": login.id} | {name: value for name, value in extra.items() if value}
