@@ -56,11 +56,11 @@ def end_family(
 
 def wait_gone(members: set[psutil.Process], deadline: float) -> None:
     # psutil.wait_procs would reap the host behind its owner's back, and would wait for zombies.
-    while any(map(_is_live, members)) and monotonic() < deadline:
+    while any(map(running, members)) and monotonic() < deadline:
         sleep(0.01)
 
 
-def _is_live(process: psutil.Process) -> bool:
+def running(process: psutil.Process) -> bool:
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:

@@ -5,8 +5,8 @@ import sys
 import psutil
 import pytest
 
+from cotal.hosts.family import running
 from cotal.hosts.sidecar.processes import Processes
-from cotal.hosts.sidecar.reaper import running
 from cotal.wire.errors import CotalError
 
 # A host that starts a tool in a session of its own, and a server that leaves a child behind and exits.
