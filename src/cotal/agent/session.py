@@ -3,9 +3,10 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import NamedTuple, Self
 
+from cotal.agent import claims
 from cotal.agent.peer import Peer
 from cotal.inbox.mail import Mail
 from cotal.inbox.paging import Page
@@ -87,6 +88,10 @@ class Session:
         """`what` is one line, such as "Bash: git push". A later `blocked` names it."""
         self._tool = what
         self.progressed()
+
+    async def before_write(self, paths: Iterable[str], cwd: str | None = None) -> str | None:
+        """Call before a tool writes files. Gives the text to stop the write with, or None. It never raises."""
+        return await claims.before_write(self.peer, paths, cwd)
 
     def progressed(self) -> None:
         """Any sign that the turn is going on, such as a finished tool call or an answered dialog."""

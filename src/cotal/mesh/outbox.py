@@ -47,6 +47,8 @@ class Outbox:
             raise CotalError("The message is empty: give some text.")
         defaults = {"id": new_id(), "ts": now_ms(), "space": self._link.login.space, "parts": (Part("text", text),)}
         values: dict[str, Any] = defaults | address | fields
+        if values.get("wants_reply") and not values.get("context_id"):  # a request opens a conversation of its own
+            values["context_id"] = values["id"]
         return Message(sender=self.me.sender, **values)
 
     async def _store(self, subject: str, message: Message, copy: str = "") -> streams.Stored:
@@ -62,9 +64,7 @@ class Outbox:
         return _sent(message, stored, line)
 
     async def anycast(self, role: str, text: str, **fields: Any) -> Sent:
-        message = self._message(
-            text, {"id": (request := new_id()), "context_id": request} | fields, to_service=check_role(role)
-        )
+        message = self._message(text, {"wants_reply": True} | fields, to_service=check_role(role))
         notes = []
         try:
             holders = await self._client.directory.holders(role)

@@ -44,6 +44,9 @@ class Message(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only=T
     reply_to: str | None = None
     context_id: str | None = None
     wake: bool = True  # False for news that can wait for the reader's next turn
+    wants_reply: bool = False  # its sender is woken if the reader stops without answering
+    expires_at: int | None = None  # epoch milliseconds, after which it is not shown
+    hops: int = 0  # how many turns in a row led to it that were nothing but agents' talk
 
     @property
     def kind(self) -> Kind:
