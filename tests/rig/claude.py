@@ -11,6 +11,7 @@ KEY = "sk-ant-made-up-for-tests-0123456789abcdefghij"
 def configure(home: Home, model: Model, *, trusted: bool = True) -> None:
     state = {
         "hasCompletedOnboarding": True,
+        "hasSeenAutoDefaultNudge": True,
         "customApiKeyResponses": {"approved": [KEY[-20:]]},
         "projects": {str(home.project): {"hasTrustDialogAccepted": trusted}},
     }

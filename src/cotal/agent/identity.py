@@ -12,7 +12,14 @@ from cotal.wire.login import Login
 from cotal.wire.registry import Applicant
 from cotal.wire.rights import Rights
 from cotal.workspace.meshes import find_mesh, login_from
-from cotal.workspace.personas import DEFAULT_PERSONA, Persona, load_persona, persona_from_env, persona_path
+from cotal.workspace.personas import (
+    DEFAULT_PERSONA,
+    Persona,
+    bare_persona,
+    load_persona,
+    persona_from_env,
+    persona_path,
+)
 from cotal.workspace.project import find_root
 
 
@@ -77,7 +84,7 @@ def resolve(environ: Mapping[str, str], reference: str | None = None, space: str
     if path.is_file() or (chosen and chosen != path.stem):
         base = load_persona(path)
     elif chosen or named:
-        base = Persona(name=path.stem, allow_subscribe=(">",), allow_publish=(">",))
+        base = bare_persona(path.stem)
     else:
         base = DEFAULT_PERSONA if default == DEFAULT_PERSONA.name else load_persona(path)
     return Identity(persona=persona_from_env(environ, base) or base, file=path.stem, login=login, space=space)

@@ -9,6 +9,8 @@ from cotal import __version__
 # which may be async. A command without a summary is hidden.
 COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     "Every day": {
+        "go": ("spawn", "start the mesh and an agent in this terminal"),
+        "spawn": ("spawn", "start an agent in this terminal"),
         "roster": ("talk", "list who is present and what they are doing"),
         "send": ("talk", "send a DM, a channel post or a role request"),
         "inbox": ("talk", "read the mail that agents sent you"),
@@ -24,6 +26,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "history": ("history", "read, follow or clear past messages"),
     },
     "Set-up and integration": {
+        "setup": ("setup", "let a hand-started Claude Code join, through a plugin"),
         "mcp": ("mcp", "run as an MCP server on stdio, for any host"),
     },
 }

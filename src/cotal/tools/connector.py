@@ -1,8 +1,13 @@
 """The connector for any MCP host, which `cotal mcp` runs. It knows nothing of the host's turns."""
 
+from typing import TYPE_CHECKING
+
 from cotal.agent.identity import Identity
 from cotal.tools import protocol
 from cotal.tools.catalog import tools_for
+
+if TYPE_CHECKING:
+    from cotal.agent.session import Wake
 
 
 def run(identity: Identity, *, channel: bool) -> None:
@@ -17,14 +22,15 @@ def run(identity: Identity, *, channel: bool) -> None:
     asyncio.run(_serve(identity, listing, unread, channel=channel))
 
 
+async def notify_channel(wake: "Wake") -> None:
+    params = {"content": f"{wake.text}. Call cotal_inbox to read it.", "meta": wake.mail.attributes}
+    protocol.write_stdout(protocol.notification("notifications/claude/channel", params))
+
+
 async def _serve(identity: Identity, listing: protocol.Listing, unread: bytes, *, channel: bool) -> None:
     from cotal.agent.peer import Peer
-    from cotal.agent.session import Session, Wake
+    from cotal.agent.session import Session
     from cotal.tools.server import Server, serve_stdio
 
-    async def notify(wake: Wake) -> None:
-        params = {"content": f"{wake.text}. Call cotal_inbox to read it.", "meta": wake.mail.attributes}
-        protocol.write_stdout(protocol.notification("notifications/claude/channel", params))
-
-    async with Peer(identity) as peer, Session(peer, notify if channel else None, steers=True) as session:
+    async with Peer(identity) as peer, Session(peer, notify_channel if channel else None, steers=True) as session:
         await serve_stdio(Server(session, listing, protocol.write_stdout), unread)

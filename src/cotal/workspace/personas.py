@@ -13,7 +13,7 @@ from cotal.wire.channels import allows, check_channel, check_pattern
 from cotal.wire.errors import CotalError
 from cotal.wire.names import check_name, check_role, check_token, did_you_mean, is_token, quote
 from cotal.wire.rights import Capability, EndpointGrant, Rights
-from cotal.workspace.documents import Document, at
+from cotal.workspace.documents import Document, at, load_json
 from cotal.workspace.files import check_size, read_text, write_text
 from cotal.workspace.project import PROJECT_FOLDER
 
@@ -125,6 +125,11 @@ _OPENING = re.compile(r"\s*^---[ \t]*$", re.MULTILINE)
 _CLOSING = re.compile(r"^---[ \t]*$", re.MULTILINE)
 
 
+def bare_persona(name: str) -> Persona:
+    """For a name that has no file: the default persona's channels, and no capabilities."""
+    return Persona(name=name, allow_subscribe=(">",), allow_publish=(">",))
+
+
 def check_user_endpoint(name: str) -> str:
     """One-word names belong to Cotal's own endpoints, which are reached through capabilities."""
     if "." not in name or len(name) > limits.NAME_CHARS or not all(map(is_token, name.split("."))):
@@ -176,6 +181,8 @@ def load_persona(path: Path) -> Persona:
         known = [file.stem for file in path.parent.glob("*.md")]
         advice = did_you_mean(path.stem, known) or " Make one with `cotal personas new`."
         raise CotalError(f"There is no persona {quote(path.stem)} at {path}.{advice}", "not-found")
+    if path.suffix == ".json":  # the copy that a launcher leaves for its connector
+        return load_json(path).to(Persona)
     return parse_persona(read_text(path), str(path))
 
 

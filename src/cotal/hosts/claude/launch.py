@@ -1,8 +1,39 @@
 """The command line that starts Claude Code as a peer, with no change to the user's own settings."""
 
-from collections.abc import Mapping
+import re
+import subprocess
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 
-from cotal.hosts.host import Dialog, Host, Launch, LaunchSpec, Program
+import msgspec
+
+from cotal.hosts.claude import hooks
+from cotal.hosts.claude.folders import config_folder
+from cotal.hosts.claude.routes import LAUNCHED, PLUGIN_ID, Route
+from cotal.hosts.claude.start_hook import LAUNCHED_MARK
+from cotal.hosts.host import Dialog, Host, Launch, LaunchSpec, Program, python_module
+from cotal.wire.errors import CotalError
+from cotal.wire.names import quote
+
+_SESSION_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_RESERVED = {
+    "use --model": ("model",),
+    "use --resume": ("resume", "continue", "fork-session", "from-pr", "teleport"),
+    "put the text in the persona": ("append-system-prompt", "append-system-prompt-file"),
+    "share servers through config.json": ("mcp-config", "strict-mcp-config"),
+    "it would cut the agent off from its mail": ("settings", "bare", "safe-mode", "print", "bg", "background", "cloud"),
+}
+# Cloud credentials open far more than a model, so they pass only where Claude Code is set to use that cloud.
+_CLOUDS = {
+    "CLAUDE_CODE_USE_BEDROCK": ("AWS_*",),
+    "CLAUDE_CODE_USE_VERTEX": ("GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_CLOUD_*", "GCLOUD_PROJECT", "CLOUDSDK_*"),
+    "CLAUDE_CODE_USE_FOUNDRY": ("AZURE_*",),
+}
+
+
+def mcp_server(route: Route, meeting: Path) -> dict[str, object]:
+    command, *rest = python_module("cotal.hosts.claude.connector", route.server, str(meeting))
+    return {"command": command, "args": rest}
 
 
 class Claude(Host):
@@ -10,7 +41,99 @@ class Claude(Host):
     title = "Claude Code"
     install = "npm install -g @anthropic-ai/claude-code"
     oldest = (2, 1, 197)
-    dialogs = (Dialog("Yes, I trust this folder", "whether you trust this folder"),)
+    supports = frozenset(
+        ("model", "variant", "prompt", "options", "fork", "continue", "mcp_servers", "permission_mode")
+    )
+    inherits = (
+        *("ANTHROPIC_*", "CLAUDE_*", "DISABLE_*", "ENABLE_TOOL_SEARCH", "MCP_*TIMEOUT", "MAX_*_TOKENS", "BASH_*_MS"),
+        *("API_TIMEOUT_MS", "USE_BUILTIN_RIPGREP", "DO_NOT_TRACK", "OTEL_*", "CLOUD_ML_REGION", "VERTEX_REGION_*"),
+    )
+    withholds = (
+        *("CLAUDE_CODE_MESSAGING_*", "CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_CHILD_*", "CLAUDE_CODE_LAUNCHED_BY_*"),
+        *("CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_EXECPATH", "CLAUDE_CODE_SSE_PORT", "CLAUDE_CODE_SIMPLE"),
+        *("CLAUDE_CODE_PERSONS_*", "CLAUDE_PROJECT_DIR", "CLAUDE_ENV_FILE", "CLAUDE_PLUGIN_*", "CLAUDE_PID"),
+    )
+    dialogs = (
+        Dialog("Yes, I trust this folder", "whether you trust this folder"),
+        Dialog("Do you want to use this API key?", "whether to use the API key in your environment"),
+        Dialog("running in Bypass Permissions mode", "you to accept running without permission checks"),
+        Dialog("Make auto mode your default permission mode?", "whether to make auto mode your default"),
+        Dialog("Loading development channels", "whether to load development channels"),
+        Dialog("Select login method", "you to log in"),
+        Dialog("Choose the text style", "you to finish its first-run set-up"),
+    )
+
+    def inherited(self, environ: Mapping[str, str]) -> tuple[str, ...]:
+        file = config_folder(environ) / "settings.json"
+        settings = file.read_bytes() if file.is_file() else b""
+        clouds = [names for switch, names in _CLOUDS.items() if environ.get(switch) or switch.encode() in settings]
+        return sum(clouds, self.inherits)
+
+    def check(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> None:
+        for key, value in spec.options.items():
+            for advice, keys in _RESERVED.items():
+                if key in keys:
+                    raise CotalError(f"{quote(key)} cannot be a launch option for Claude Code: {advice}.")
+            if not all(isinstance(item, str | int | float) for item in _listed(value)):
+                raise CotalError(f"The launch option {quote(key)} must be text, a number, true, false or a list.")
+        if LAUNCHED.server in spec.mcp_servers:
+            raise CotalError("The MCP server name `cotal` is taken by the mesh; rename that server in config.json.")
+        if spec.resume:
+            session, projects = spec.resume.session, config_folder(environ) / "projects"
+            # Given anything but an id, Claude Code waits in a picker rather than failing.
+            if not _SESSION_ID.fullmatch(session):
+                raise CotalError(f"{quote(session)} is not a Claude Code session id; /status in a session shows it.")
+            if not any(projects.glob(f"*/{session}.jsonl")):
+                raise CotalError(
+                    f"Claude Code has no session {session} in {projects}; resume it on the machine where it ran.",
+                    "not-found",
+                )
 
     def launch(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> Launch:
-        return Launch((program.path, "--append-system-prompt-file", spec.write("persona.md", spec.persona)))
+        servers = {"mcpServers": {**spec.mcp_servers, LAUNCHED.server: mcp_server(LAUNCHED, Path(spec.folder))}}
+        settings = {
+            "hooks": hooks.settings(LAUNCHED, Path(spec.folder)),
+            "permissions": {"allow": [f"mcp__{LAUNCHED.server}"]},
+            "enabledPlugins": {PLUGIN_ID: False},  # its hooks would fire beside these
+        }
+        flags = {
+            **spec.options,
+            "strict-mcp-config": True,
+            "mcp-config": spec.write("mcp.json", msgspec.json.encode(servers)),
+            "settings": spec.write("settings.json", msgspec.json.encode(settings)),
+        }
+        persona = spec.persona and spec.write("persona.md", spec.persona)
+        chosen = {
+            "append-system-prompt-file": persona,
+            "model": spec.model,
+            "effort": spec.variant,
+            "permission-mode": spec.permission_mode,
+        }
+        flags |= {key: value for key, value in chosen.items() if value}
+        if spec.resume:
+            flags |= {"resume": spec.resume.session, "fork-session": spec.resume.fork}
+            # A version that has this flag otherwise keeps the old system prompt, and ignores the persona.
+            if _knows(program, environ, "--system-prompt-snapshot"):
+                flags["system-prompt-snapshot"] = "off"
+        # The space keeps a prompt such as "update" from being taken for a subcommand, which `--` does not prevent.
+        prompt = ("--", spec.prompt if " " in spec.prompt else f"{spec.prompt} ") if spec.prompt else ()
+        return Launch((program.path, *_arguments(flags), *prompt), {LAUNCHED_MARK: "1"})
+
+
+def _listed(value: object) -> list[object]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _arguments(flags: Mapping[str, object]) -> Iterator[str]:
+    """Each value is joined to its flag, so that it cannot be read as another flag."""
+    for key, value in flags.items():
+        for item in _listed(value):
+            if item is True or item in ("true", ""):
+                yield f"--{key}"
+            elif item is not False and item != "false":
+                yield f"--{key}={item}"
+
+
+def _knows(program: Program, environ: Mapping[str, str], flag: str) -> bool:
+    usage = subprocess.run([program.path, "--help"], env=environ, stdin=subprocess.DEVNULL, capture_output=True)
+    return flag.encode() in usage.stdout

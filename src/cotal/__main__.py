@@ -1,0 +1,3 @@
+from cotal.cli import main
+
+main()

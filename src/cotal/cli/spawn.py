@@ -1,0 +1,171 @@
+"""Starting an agent in this terminal."""
+
+import asyncio
+import contextlib
+import os
+import signal
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from cotal.cli.mesh import add_mesh_options, bring_up
+from cotal.cli.output import note
+from cotal.cli.target import add_space, check_is_operator
+from cotal.hosts import catalog, spawning
+from cotal.hosts.host import Launch, Resume
+from cotal.mesh.client import connect
+from cotal.mesh.tasks import Tasks
+from cotal.wire.errors import CotalError
+from cotal.wire.names import quote
+from cotal.workspace.meshes import Mesh, find_mesh, load_mesh
+from cotal.workspace.personas import DEFAULT_PERSONA, Persona, bare_persona, load_persona, persona_path, split_list
+from cotal.workspace.project import find_root
+
+
+def add_agent_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("persona", nargs="?", help="an agent file's name or path, or just a name to join under (default: default)")
+    add("--config", metavar="FILE", help="the agent file, by path")
+    add("--name", help="the name that peers see (default: the persona's, numbered if it is taken)")
+    add("--role", help="the role whose requests it takes")
+    add("--agent", metavar="HOST", help="the coding agent to run, such as claude or codex")
+    add("--model", help="the model, as the host names it")
+    add("--variant", help="the model's variant or reasoning effort")
+    add("--prompt", metavar="TEXT", help="its first turn")
+    add("--cwd", metavar="FOLDER", help="the folder to work in (default: this one)")
+    add("--resume", metavar="ID", help="start from a copy of this session of the host")
+    add("--permission-mode", metavar="MODE", help="the host's permission mode (default: your own setting)")
+    add("--opt", metavar="KEY=VALUE", action="append", default=[], help="a launch option for the host; repeatable")
+    add("--share-tools", metavar="A,B|none", help="which MCP servers of config.json it gets (default: all)")
+    add("--subscribe", metavar="A,B", type=_listed, help="the channels to join at the start")
+    add("--allow-subscribe", metavar="A,B", type=_listed, help="the channels that it may read")
+    add("--allow-publish", metavar="A,B", type=_listed, help="the channels that it may post to")
+    add("--no-events", action="store_true", help="do not mirror its transcript to tr-NAME")
+    add("--as-operator", action="store_true", help="confirm that a person is running this")
+
+
+def _listed(text: str) -> tuple[str, ...]:
+    return tuple(split_list(text))
+
+
+def order_from(args: Namespace, root: Path) -> spawning.Order:
+    """What the operator's flags ask for. Flags beat the agent file."""
+    base, file = _persona(args, root)
+    persona = base.overridden(
+        name=args.name,
+        role=args.role,
+        agent=args.agent,
+        model=args.model,
+        variant=args.variant,
+        subscribe=args.subscribe,
+        allow_subscribe=args.allow_subscribe,
+        allow_publish=args.allow_publish,
+        launch_options=dict(map(_option, args.opt)),
+    )
+    return spawning.Order(
+        persona=persona,
+        file=file,
+        cwd=str(Path(args.cwd or ".").expanduser().resolve()),
+        default_host=os.environ.get("COTAL_DEFAULT_AGENT"),
+        prompt=args.prompt,
+        resume=None if args.resume is None else Resume(args.resume),
+        permission_mode=args.permission_mode,
+        mirror=not args.no_events,
+    )
+
+
+def _persona(args: Namespace, root: Path) -> tuple[Persona, str]:
+    if args.config and args.persona:
+        raise CotalError("Name the persona or pass --config, not both.")
+    reference = args.persona or os.environ.get("COTAL_DEFAULT_PERSONA") or DEFAULT_PERSONA.name
+    path = Path(args.config).expanduser().absolute() if args.config else persona_path(root, reference)
+    if not path.exists() and not args.config:
+        if reference == DEFAULT_PERSONA.name:
+            return DEFAULT_PERSONA, path.stem
+        if args.persona == path.stem:
+            return bare_persona(path.stem), path.stem
+    return load_persona(path), path.stem
+
+
+def _option(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise CotalError(f"{quote(text)} is not a launch option: write --opt KEY=VALUE.")
+    return key, value
+
+
+def spawn_arguments(parser: ArgumentParser) -> None:
+    add_agent_options(parser)
+    add_space(parser)
+
+
+async def spawn(args: Namespace) -> int:
+    """The host takes over this terminal, and its exit status is this command's.
+
+    example: cotal spawn reviewer --model opus --prompt "Review the open pull request"
+    """
+    check_is_operator(args)
+    mesh = find_mesh(args.space)
+    return await run_here(mesh, spawning.plan(order_from(args, Path(mesh.root)), os.environ), args)
+
+
+def go_arguments(parser: ArgumentParser) -> None:
+    add_agent_options(parser)
+    add_mesh_options(parser)
+
+
+async def go(args: Namespace) -> int:
+    """Without --agent it uses the first coding agent that is installed. The mesh stays up when the agent ends.
+
+    example: cotal go
+    """
+    check_is_operator(args)
+    known = load_mesh(args.space) if args.space else None
+    order = order_from(args, Path(known.root) if known else find_root(Path.cwd()))
+    if not (order.persona.agent or order.default_host):
+        order = replace(order, default_host=catalog.first_installed(os.environ).name)
+    planned = spawning.plan(order, os.environ)
+    return await run_here(await bring_up(args), planned, args)
+
+
+async def run_here(mesh: Mesh, planned: spawning.Plan, args: Namespace) -> int:
+    login, order = mesh.login("enroller"), planned.order
+    async with connect(login) as client:
+        admitted, launch = await spawning.admit(client, planned, os.environ, exact_name=args.name is not None)
+    try:
+        bare = args.persona and not persona_path(Path(mesh.root), args.persona).exists()
+        source = f", without a persona (there is no agent file {args.persona}.md)" if bare else ""
+        note(f"Starting {admitted.entry.name} in the space {mesh.space}{source}.")
+        return await _attend(launch, order.cwd)
+    finally:
+        spawning.discard(admitted)
+        try:
+            async with connect((load_mesh(mesh.space) or mesh).login("enroller")) as client:
+                await spawning.dismiss(client, admitted)
+        except CotalError as error:
+            note(f"The key of {admitted.entry.name} was deleted but not revoked. {error}")
+
+
+async def _attend(launch: Launch, cwd: str) -> int:
+    """Runs the host to its end. The terminal sends it Ctrl-C itself; a signal meant for us is passed on."""
+    loop, signals = asyncio.get_running_loop(), asyncio.Queue[int]()
+    for number in (signal.SIGINT, signal.SIGQUIT):
+        loop.add_signal_handler(number, lambda: None)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        loop.add_signal_handler(number, signals.put_nowait, number)
+    try:
+        host = await asyncio.create_subprocess_exec(*launch.argv, env=launch.env, cwd=cwd)
+    except OSError as error:
+        raise CotalError(f"{launch.argv[0]} could not be started: {error.strerror}.", "failed-precondition") from error
+
+    async def pass_on() -> None:
+        while host.returncode is None:
+            number = await signals.get()
+            with contextlib.suppress(ProcessLookupError):
+                host.send_signal(number)
+
+    async with Tasks() as tasks:
+        tasks.start(pass_on())
+        status = await host.wait()
+    return 128 - status if status < 0 else status

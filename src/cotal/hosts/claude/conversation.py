@@ -1,0 +1,163 @@
+"""Follows Claude Code's turns through its hooks, hands it mail, and decides when the model is known to have that mail.
+
+A page counts as read once the main agent's model has answered a request that held it. The sign is a later tool or
+Stop hook of the same turn. Having handed the page over proves nothing: the hook may have timed out, the request may
+fail, and Esc can take a prompt back along with its context.
+"""
+
+import time
+from collections import deque
+
+import msgspec
+
+from cotal.agent.session import Session
+from cotal.hosts.claude import hooks
+from cotal.hosts.claude.hooks import Hook
+from cotal.hosts.claude.routes import Route
+from cotal.hosts.claude.waking import Waker, is_nudge
+from cotal.hosts.condensing import describe
+from cotal.inbox.paging import Page
+
+RequestId = int | str | None
+
+_UNANNOUNCED = "a turn whose id is not yet known"
+_DIALOGS = ("elicitation_dialog", "agent_needs_input")
+
+
+class Conversation:
+    def __init__(self, session: Session, route: Route, waker: Waker) -> None:
+        self.turn: str | None = None
+        self.heard_at = 0.0  # the main agent's last hook, in epoch seconds
+        self.blocked = False
+        self.has_subagents = False
+        self.subagent_calls: deque[str] = deque(maxlen=256)
+        self._session = session
+        self._route = route
+        self._waker = waker
+        self._queued = False  # a prompt was typed during this turn, and still waits
+        self._in_results: dict[RequestId, Page] = {}  # in tool results, which wait for the rest of their batch
+        self._in_request: dict[RequestId, Page] = {}  # bound for the model's next request
+
+    def handle(self, hook: Hook, request: RequestId) -> str:
+        """The hook's output. It never waits, so hooks take effect in the order that they were sent."""
+        event = hook.hook_event_name
+        if event == "PermissionRequest":
+            self.block(describe(hook.tool_name, msgspec.json.decode(hook.tool_input or "{}")))
+        elif event == "Notification":
+            self._notified(hook)
+        elif hook.agent_id:
+            self.has_subagents = True
+            if hook.tool_name.startswith(self._route.tool_prefix):
+                self.subagent_calls.append(hook.tool_use_id)
+        else:
+            self.heard_at = time.time()
+            if event == "UserPromptSubmit":
+                return self._prompted(hook, request)
+            if output := self._went_on(hook, request):
+                return output
+        if event == "PreToolUse" and self._route.approves and hook.tool_name.startswith(self._route.tool_prefix):
+            return hooks.answer(event, permissionDecision="allow")
+        return ""
+
+    def _prompted(self, hook: Hook, request: RequestId) -> str:
+        if nudge := is_nudge(hook.prompt):
+            self._waker.heard(hook.prompt)
+        if hook.prompt_id == self.turn:
+            # This fires as the prompt is queued, so the turn's next hook would not prove that a page was read.
+            self._queued = self._queued or not nudge
+            return hooks.block("Cotal will show the mail within this turn or after it.") if nudge else ""
+        self.withdraw()
+        if nudge and not self._session.peer.inbox.waking(busy=False):
+            if self.turn:
+                self._end()
+                self._session.turn_ended()
+            return hooks.block("Cotal's mail has been read already.")
+        self._begin(hook.prompt_id)
+        return self._offer(hook, request)
+
+    def _went_on(self, hook: Hook, request: RequestId) -> str:
+        session, event = self._session, hook.hook_event_name
+        if hook.prompt_id != self.turn:
+            self.withdraw()
+            self._begin(hook.prompt_id)
+        self.blocked = False
+        if event == "StopFailure":
+            self._end()
+            session.turn_failed(": ".join(filter(None, (hook.error, hook.last_assistant_message))))
+            return ""
+        while self._in_request:
+            session.confirm(self._in_request.popitem()[1])
+        if event == "PreToolUse":
+            session.tool_started(hook.tool_name)
+        elif event == "PostToolBatch":
+            self._in_request, self._in_results, self._queued = self._in_results, self._in_request, False
+            session.progressed()
+            return self._offer(hook, request, mid_turn=True)
+        elif event == "Stop":
+            queued = self._queued
+            self._end()
+            session.turn_ended(hook.last_assistant_message)
+            if queued:  # its hook has fired already, so nothing else marks the start of its turn
+                self._begin(_UNANNOUNCED)
+        return ""
+
+    def _notified(self, hook: Hook) -> None:
+        if hook.notification_type in _DIALOGS or (hook.notification_type == "permission_prompt" and not self.blocked):
+            self.block(hook.message)
+        elif hook.notification_type == "idle_prompt" and not self.blocked:
+            self.came_to_rest()
+
+    def _offer(self, hook: Hook, request: RequestId, *, mid_turn: bool = False) -> str:
+        if page := self._session.offer(hooks.CONTEXT_UNITS, mid_turn=mid_turn):
+            self._in_request[request] = page
+            return hooks.answer(hook.hook_event_name, additionalContext=page.text)
+        return ""
+
+    def _begin(self, turn: str) -> None:
+        self.turn, self.blocked, self._queued = turn, False, False
+        self._session.turn_started()
+
+    def _end(self) -> None:
+        self.turn, self.blocked, self._queued = None, False, False
+        self.withdraw()
+
+    def withdraw(self) -> None:
+        """Gives up on every page that is not yet proved, so that its mail is shown again."""
+        for pages in (self._in_request, self._in_results):
+            while pages:
+                self._session.release(pages.popitem()[1])
+
+    def started(self, hook: Hook) -> None:
+        """A compaction may come in the middle of a turn, and replaces unread context with a summary."""
+        fresh = hook.source != "compact"
+        self._end() if fresh else self.withdraw()
+        self._session.started(model=hook.model, conversation=hook.session_id, fresh=fresh)
+
+    def returned(self, request: RequestId, page: Page) -> None:
+        """A tool's result carried this page. Where hooks are switched off, there will be no better proof."""
+        if self.turn:
+            self._in_results[request] = page
+        else:
+            self._session.confirm(page)
+
+    def cancelled(self, request: RequestId) -> None:
+        """Claude Code cancels a call that timed out, and ignores the answer."""
+        if page := self._in_request.pop(request, None) or self._in_results.pop(request, None):
+            self._session.release(page)
+
+    def block(self, what: str) -> None:
+        self.blocked = True
+        self._session.blocked(what)
+
+    def unblock(self) -> None:
+        """The dialog may have been a background subagent's, with the main agent idle all along."""
+        self.blocked = False
+        self._session.progressed() if self.turn else self._session.turn_ended()
+
+    def came_to_rest(self) -> None:
+        """Claude Code is idle although no hook said so, as after Esc."""
+        if self.turn:
+            self._end()
+            self._session.interrupted()
+        elif self.blocked:
+            self.unblock()

@@ -1,0 +1,8 @@
+"""Where Claude Code keeps its own state."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+
+def config_folder(environ: Mapping[str, str]) -> Path:
+    return Path(environ.get("CLAUDE_CONFIG_DIR") or Path(environ.get("HOME") or Path.home(), ".claude"))

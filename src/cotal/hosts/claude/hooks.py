@@ -1,0 +1,81 @@
+"""Claude Code's hooks: which ones we ask for, what they carry, and the shapes of our answers."""
+
+import sys
+from pathlib import Path
+
+import msgspec
+
+from cotal.hosts.claude.routes import Route
+
+TOOL = "hook"  # served but never listed, so the model does not know of it
+CONTEXT_UNITS = 9_500  # UTF-16; past 10,000 the model is given a file path instead, and the hook is not told
+START_SECONDS = 30
+
+NUDGE = "cotal: you have mail. If it is not shown here, call cotal_inbox."
+WAKE_FILE = "cotal_wake"
+
+
+class Hook(msgspec.Struct, frozen=True):
+    """Claude Code sends only the fields asked for, each as a string."""
+
+    hook_event_name: str
+    prompt_id: str = ""  # the same for every hook of one turn
+    agent_id: str = ""  # set inside a subagent
+    session_id: str = ""
+    transcript_path: str = ""
+    source: str = ""
+    model: str = ""
+    prompt: str = ""
+    tool_name: str = ""
+    tool_use_id: str = ""
+    tool_input: str = ""
+    notification_type: str = ""
+    message: str = ""
+    error: str = ""
+    last_assistant_message: str = ""
+
+
+_FIELDS = {
+    "UserPromptSubmit": ("prompt", "transcript_path"),
+    "PreToolUse": ("tool_name", "tool_use_id"),
+    "PermissionRequest": ("tool_name", "tool_input"),
+    "PostToolBatch": (),
+    "Notification": ("notification_type", "message"),
+    "Stop": ("last_assistant_message",),
+    "StopFailure": ("error", "last_assistant_message"),
+}
+
+
+def settings(route: Route, meeting: Path) -> dict[str, object]:
+    """The `hooks` setting. All go to the running MCP server but SessionStart, which fires before it is connected."""
+    relayed = {
+        event: {
+            "type": "mcp_tool",
+            "server": route.server,
+            "tool": TOOL,
+            "input": {field: f"${{{field}}}" for field in ("hook_event_name", "prompt_id", "agent_id", *fields)},
+            "timeout": 10,
+        }
+        for event, fields in _FIELDS.items()
+    }
+    start = {
+        "type": "command",
+        "command": sys.executable,
+        "args": ["-IS", str(Path(__file__).with_name("start_hook.py")), route.server, str(meeting)],
+        "timeout": START_SECONDS,
+    }
+    # Exit status 2 from an asyncRewake hook starts a turn.
+    rewake = {"type": "command", "command": "/bin/sh", "args": ["-c", f"echo '{NUDGE}' >&2; exit 2"]}
+    return {
+        "SessionStart": [{"hooks": [start]}],
+        "FileChanged": [{"matcher": WAKE_FILE, "hooks": [rewake | {"asyncRewake": True}]}],
+        **{event: [{"hooks": [hook]}] for event, hook in relayed.items()},
+    }
+
+
+def answer(event: str, **fields: object) -> str:
+    return msgspec.json.encode({"hookSpecificOutput": {"hookEventName": event, **fields}}).decode()
+
+
+def block(reason: str) -> str:
+    return msgspec.json.encode({"decision": "block", "reason": reason}).decode()

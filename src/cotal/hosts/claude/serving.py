@@ -1,0 +1,151 @@
+"""The running connector: the MCP server that also takes the hooks, and the socket that the start hook calls."""
+
+import asyncio
+import contextlib
+import os
+import shutil
+import socket
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import msgspec
+
+from cotal.agent.identity import Identity
+from cotal.agent.peer import Peer
+from cotal.agent.session import Session, Wake
+from cotal.hosts.claude import hooks, status
+from cotal.hosts.claude.conversation import Conversation, RequestId
+from cotal.hosts.claude.folders import config_folder
+from cotal.hosts.claude.hooks import Hook
+from cotal.hosts.claude.routes import Route
+from cotal.hosts.claude.start_hook import SOCKET
+from cotal.hosts.claude.transcript import Transcript
+from cotal.hosts.claude.waking import Waker
+from cotal.inbox.paging import Page
+from cotal.mesh.tasks import log, wait_for
+from cotal.tools import messaging, protocol
+from cotal.tools.catalog import INSTRUCTIONS
+from cotal.tools.connector import notify_channel
+from cotal.tools.definition import Tool
+from cotal.tools.presence import bearings
+from cotal.tools.server import Call, Server, serve_stdio
+from cotal.wire.errors import CotalError
+from cotal.workspace.meshes import flag
+
+_TOOL_USE_ID = "claudecode/toolUseId"  # on every call that a model makes, and on no hook's
+_STARTING = "starting"
+_ADOPT_SECONDS = 0.3  # from our tool list to Claude Code having it in place
+_START_SECONDS = 5
+
+
+class ClaudeServer(Server):
+    def __init__(self, session: Session, listing: protocol.Listing, route: Route, waker: Waker) -> None:
+        super().__init__(session, listing, protocol.write_stdout)
+        self.conversation = Conversation(session, route, waker)
+        self.transcript = Transcript(payloads=session.peer.identity.persona.event_payloads)
+        self.hooked = asyncio.Event()
+        self._waker = waker
+        self._greeted = asyncio.Event()
+        self._adopted = asyncio.Event()
+
+    def receive(self, frame: protocol.Frame) -> None:
+        params = frame.params
+        if not (frame.method == "tools/call" and params and params.name == hooks.TOOL) or _TOOL_USE_ID in params.meta:
+            return super().receive(frame)
+        try:
+            hook = msgspec.convert(params.arguments, Hook)
+            self.answer(frame, self.conversation.handle(hook, frame.id))
+        except msgspec.DecodeError as error:
+            return self.answer(frame, f"Cotal could not read this hook: {error}.", failed=True)
+        self.transcript.grew(hook.transcript_path)
+        return self.hooked.set()
+
+    def cancelled(self, request: RequestId) -> None:
+        self.conversation.cancelled(request)
+        super().cancelled(request)
+
+    async def run(self, tool: Tool, call: Call) -> str:
+        if tool is messaging.inbox and call.params.meta.get(_TOOL_USE_ID) in self.conversation.subagent_calls:
+            raise CotalError("This inbox belongs to the main agent, not to a subagent: go on without it.")
+        return await super().run(tool, call)
+
+    def delivered(self, call: Call, page: Page) -> None:
+        self.conversation.returned(call.id, page)
+
+    async def start(self) -> None:
+        """No start hook comes after a reconnect from /mcp, or where hooks are off. Wakes then begin without it."""
+        await self.listed.wait()
+        await asyncio.sleep(_ADOPT_SECONDS)
+        self._adopted.set()
+        await wait_for(self._greeted, _START_SECONDS)
+        self.session.holds.discard(_STARTING)
+        self.session.reconsider()
+
+    async def answer_start_hooks(self, listener: socket.socket) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            connection, _ = await loop.sock_accept(listener)
+            reader, writer = await asyncio.open_unix_connection(sock=connection)
+            try:
+                with contextlib.closing(writer):
+                    writer.write((await self._greet(msgspec.json.decode(await reader.read(), type=Hook))).encode())
+                    await writer.drain()
+            except (OSError, msgspec.DecodeError) as error:
+                log.warning("The start hook was not answered: %s", error)
+            self._greeted.set()
+
+    async def _greet(self, hook: Hook) -> str:
+        """The mesh's rules go here, because a turn that a wake opened is given no MCP instructions."""
+        if hook.agent_id:
+            return ""
+        self.conversation.started(hook)
+        self.transcript.started(hook.transcript_path)
+        try:
+            async with asyncio.timeout(_START_SECONDS):
+                card = await bearings(self.session.peer)
+        except (CotalError, TimeoutError) as error:
+            card = [f"You are not on the mesh yet. {error}"]
+        await self._adopted.wait()
+        context = "\n".join([INSTRUCTIONS, *card])
+        return hooks.answer("SessionStart", additionalContext=context, watchPaths=[str(self._waker.file)])
+
+
+@contextlib.contextmanager
+def _meeting_place(folder: Path) -> Iterator[socket.socket]:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        with socket.socket(socket.AF_UNIX) as listener:
+            with contextlib.chdir(folder):  # the full path may be too long for a socket's address
+                Path(SOCKET).unlink(missing_ok=True)
+                listener.bind(SOCKET)
+            listener.listen()
+            listener.setblocking(False)
+            yield listener
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+async def serve(
+    identity: Identity, listing: protocol.Listing, unread: bytes, route: Route, folder: Path, environ: Mapping[str, str]
+) -> None:
+    channel, mirrors = flag(environ, "COTAL_CHANNEL"), flag(environ, "COTAL_TRANSCRIPT")
+    status_file = config_folder(environ) / "sessions" / f"{os.getppid()}.json"
+    with _meeting_place(folder) as listener:
+        waker = Waker(environ, folder / hooks.WAKE_FILE)
+
+        async def wake(reason: Wake) -> None:
+            await waker.wake()
+            if channel:
+                await notify_channel(reason)
+
+        async with Peer(identity) as peer, Session(peer, wake, mirrors=mirrors) as session:
+            peer.set_meta(host="claude")
+            peer.beacon.set(host_pid=os.getppid())
+            session.holds.add(_STARTING)
+            server = ClaudeServer(session, listing, route, waker)
+            session.tasks.start(server.start())
+            session.tasks.start(server.answer_start_hooks(listener))
+            session.tasks.start(status.watch(status_file, server.conversation, session, waker, server.hooked))
+            if mirrors:
+                session.tasks.start(server.transcript.follow(session.mirror))
+            await serve_stdio(server, unread)

@@ -1,0 +1,48 @@
+"""The SessionStart hook: hands its input to this session's connector and prints the answer.
+
+Claude Code sends its first prompt without waiting for MCP servers, but it does wait for this hook, and the connector
+answers only once the tools are listed. The two share a parent, and meet in a folder named for its process id.
+This runs with `python -IS`, so it has the standard library only.
+"""
+
+import os
+import sys
+import time
+
+PATIENCE = 25  # seconds; Claude Code gives up a little later
+SOCKET, REFUSAL = "socket", "refusal"
+LAUNCHED_MARK = "COTAL_LAUNCHED"  # set in an agent that Cotal started, and so in any `claude` that the agent runs
+
+
+def joins(server: str) -> bool:
+    """The plugin joins only when asked, and never under the identity of an agent that is already running."""
+    asked = any(map(os.environ.get, ("COTAL_NAME", "COTAL_AGENT_FILE", "COTAL_LINK")))
+    return asked and not (server.startswith("plugin:") and LAUNCHED_MARK in os.environ)
+
+
+def relay(folder: str) -> None:
+    import socket
+    from pathlib import Path
+
+    deadline = time.monotonic() + PATIENCE
+    while time.monotonic() < deadline:
+        if (refusal := Path(folder, REFUSAL)).exists():
+            reason = refusal.read_text(encoding="utf-8")
+            refusal.unlink()
+            sys.exit(reason)
+        with socket.socket(socket.AF_UNIX) as connection:
+            try:
+                os.chdir(folder)  # its full path may be too long for a socket's address
+                connection.connect(SOCKET)
+            except (FileNotFoundError, ConnectionRefusedError):
+                time.sleep(0.01)
+                continue
+            connection.sendall(sys.stdin.buffer.read())
+            connection.shutdown(socket.SHUT_WR)
+            sys.stdout.buffer.write(connection.makefile("rb").read())
+            return
+    sys.exit("Cotal's connector did not start, so this session is not on the mesh; /mcp shows why.")
+
+
+if __name__ == "__main__" and joins(sys.argv[1]):
+    relay(f"{sys.argv[2]}/{os.getppid()}")

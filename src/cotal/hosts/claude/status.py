@@ -1,0 +1,63 @@
+"""Fills in what no hook reports, which is Esc and the answer to a dialog, from Claude Code's own status file."""
+
+import asyncio
+import time
+from pathlib import Path
+
+import msgspec
+
+from cotal.agent.session import Session
+from cotal.hosts.claude.conversation import Conversation
+from cotal.hosts.claude.waking import Waker
+
+_LOOK_SECONDS = 0.4
+_LAG_SECONDS = 5  # how far the file may run behind the hooks
+_DOUBT_SECONDS = 10
+
+
+class Status(msgspec.Struct, frozen=True, rename="camel"):
+    status: str
+    status_updated_at: float = 0  # epoch milliseconds
+    waiting_for: str = "a dialog"
+
+
+def _read(file: Path) -> Status | None:
+    try:
+        return msgspec.json.decode(file.read_bytes(), type=Status)
+    except (OSError, msgspec.DecodeError):  # it is not documented, and may be caught half written
+        return None
+
+
+async def watch(file: Path, conversation: Conversation, session: Session, waker: Waker, stirred: asyncio.Event) -> None:
+    """It looks only while a turn or a dialog is open. Set `stirred` after each hook."""
+    before: Status | None = None
+    doubted = 0.0
+    while True:
+        while not (conversation.turn or conversation.blocked):
+            stirred.clear()
+            await stirred.wait()
+        stirred.clear()
+        await asyncio.sleep(_LOOK_SECONDS)
+        now, silent = _read(file), time.time() - conversation.heard_at
+        settled, before = now == before and not stirred.is_set(), now
+        if now and settled and (now.status_updated_at >= conversation.heard_at * 1000 or silent > _LAG_SECONDS):
+            _follow(now, conversation)
+        # A background subagent keeps the status busy even after Esc. A nudge finds out, and is harmless mid-turn.
+        unsure = conversation.turn and (now is None or conversation.has_subagents) and not conversation.blocked
+        if unsure and silent > _DOUBT_SECONDS and doubted != conversation.heard_at and _has_mail(session):
+            doubted = conversation.heard_at
+            await waker.wake()
+
+
+def _has_mail(session: Session) -> bool:
+    return not session.holds and bool(session.peer.inbox.waking(busy=True))
+
+
+def _follow(status: Status, conversation: Conversation) -> None:
+    if status.status == "waiting":
+        if not conversation.blocked:
+            conversation.block(status.waiting_for)
+    elif status.status != "busy":
+        conversation.came_to_rest()
+    elif conversation.blocked:
+        conversation.unblock()

@@ -1,0 +1,108 @@
+"""Condenses Claude Code's transcript for the mirror. It goes by an allow-list, since other lines hold injected mail."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from cotal.hosts.condensing import describe, is_private
+from cotal.wire.text import one_line
+
+_FLUSH_SECONDS = 0.3  # Claude Code writes a line up to 150 ms after the hook that follows it
+_RESULT_CHARS = 400
+
+
+class _Block(Struct, frozen=True):
+    type: str
+    text: str = ""
+    id: str = ""
+    name: str = ""
+    input: Any = None
+    tool_use_id: str = ""
+    content: "str | list[_Block]" = ""
+    is_error: bool = False
+
+
+class _Message(Struct, frozen=True):
+    content: list[_Block]
+
+
+class _Line(Struct, frozen=True, rename="camel"):
+    type: str
+    timestamp: datetime
+    message: _Message
+    is_sidechain: bool = False
+
+
+_decode = msgspec.json.Decoder(_Line).decode
+
+
+class Transcript:
+    """Without `payloads` it gives tools' names only."""
+
+    def __init__(self, *, payloads: bool) -> None:
+        self._payloads = payloads
+        # By time and not by offset: a fork's copied history reaches the file after the session has started.
+        self._since = time.time()
+        self._offsets: dict[str, int] = {}
+        self._public_calls: set[str] = set()
+        self._file = ""
+        self._grown = asyncio.Event()
+
+    def started(self, file: str) -> None:
+        """What a resumed or forked session already holds is not mirrored."""
+        if file != self._file:
+            self._file, self._since = file, time.time()
+
+    def grew(self, file: str) -> None:
+        """Call it at each hook, with the transcript's path where the hook names it."""
+        self._file = file or self._file
+        self._grown.set()
+
+    async def follow(self, mirror: Callable[[str], None]) -> None:
+        while True:
+            await self._grown.wait()
+            self._grown.clear()
+            for pause in (_FLUSH_SECONDS, 5 * _FLUSH_SECONDS):  # the second look is for a slow machine
+                await asyncio.sleep(pause)
+                for entry in await asyncio.to_thread(self.read):
+                    mirror(entry)
+                if self._grown.is_set():
+                    break
+
+    def read(self) -> list[str]:
+        """The entries that are new since the last call."""
+        file, entries = self._file, list[str]()
+        if not Path(file).is_file():
+            return []
+        with Path(file).open("rb") as lines:
+            lines.seek(self._offsets.setdefault(file, 0))
+            for line in lines:
+                if line.endswith(b"\n"):
+                    self._offsets[file] += len(line)
+                    entries += self._condense(line)
+        return entries
+
+    def _condense(self, text: bytes) -> Iterator[str]:
+        try:
+            line = _decode(text)
+        except (ValueError, RecursionError):  # most lines are bookkeeping, in shapes of their own
+            return
+        if line.is_sidechain or line.timestamp.timestamp() < self._since:
+            return
+        for block in line.message.content:
+            if line.type == "assistant" and block.type == "text":
+                yield block.text
+            elif line.type == "assistant" and block.type == "tool_use":
+                yield f"⚒ {describe(block.name, block.input if self._payloads else None)}"
+                if self._payloads and not is_private(block.name, block.input):
+                    self._public_calls.add(block.id)
+            elif block.type == "tool_result" and block.tool_use_id in self._public_calls:
+                self._public_calls.remove(block.tool_use_id)
+                result = block.content if isinstance(block.content, str) else " ".join(b.text for b in block.content)
+                yield f"{'✗' if block.is_error else '→'} {one_line(result, _RESULT_CHARS)}"

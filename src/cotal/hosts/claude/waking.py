@@ -1,0 +1,65 @@
+"""Starts a turn in an idle Claude Code, with no key pressed and no peer text."""
+
+import asyncio
+import logging
+import re
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+
+import msgspec
+
+from cotal.hosts.claude.hooks import NUDGE
+
+log = logging.getLogger("cotal")
+
+_ECHO = re.compile(rf'{re.escape(NUDGE)} \(\d+\)|<task-notification>.*"FileChanged": {re.escape(NUDGE)}.*', re.DOTALL)
+
+
+def is_nudge(prompt: str) -> bool:
+    return _ECHO.fullmatch(prompt) is not None
+
+
+class Waker:
+    """Posts to the session's messaging socket, or changes a file that one of its hooks watches.
+
+    The socket is ten times quicker, but older versions lack it, a setting can refuse it, and it drops a flood. None of
+    that is reported, so a nudge that was not heard is followed by one through the other way.
+    """
+
+    def __init__(self, environ: Mapping[str, str], file: Path) -> None:
+        self.file = file
+        self._socket = environ.get("CLAUDE_CODE_MESSAGING_SOCKET")
+        self._token = environ.get("CLAUDE_CODE_MESSAGING_TOKEN", "")
+        self._count = 0
+        self._by_socket = self._socket is not None
+        self._unheard = False
+        file.touch()
+
+    def heard(self, prompt: str) -> None:
+        """Keeps to the way that this nudge came by."""
+        self._unheard = False
+        self._by_socket = prompt.startswith(NUDGE)
+
+    async def wake(self) -> None:
+        self._count += 1  # the socket drops a text that it has just seen
+        if self._unheard:
+            self._by_socket = not self._by_socket
+        self._unheard = True
+        if not (self._by_socket and await self._post(f"{NUDGE} ({self._count})")):
+            self._by_socket = False
+            self.file.write_text(str(self._count))
+
+    async def _post(self, text: str) -> bool:
+        if not self._socket:
+            return False
+        lines = [{"type": "auth", "token": self._token}, {"type": "user", "message": {"role": "user", "content": text}}]
+        try:
+            _, writer = await asyncio.open_unix_connection(self._socket)
+            with closing(writer):
+                writer.write(msgspec.json.Encoder().encode_lines(lines))
+                await writer.drain()
+        except OSError as error:
+            log.warning("Claude Code's messaging socket failed (%s), so its file watch wakes it instead.", error)
+            return False
+        return True

@@ -1,0 +1,24 @@
+"""What others may see of an agent's tool calls: one short line each, and nothing that its mail carries."""
+
+import re
+
+import msgspec
+
+from cotal.wire.text import one_line
+
+_SALIENT = ("command", "file_path", "path", "pattern", "url", "query", "description")
+_MAIL = re.compile(r"\bcotal\s+(?:send|inbox|history|ask|join)\b")
+
+
+def describe(tool: str, arguments: object) -> str:
+    """Such as "Bash: git push"."""
+    if not arguments or is_private(tool, arguments):
+        return tool
+    fields = arguments if isinstance(arguments, dict) else {}
+    salient = next((fields[key] for key in _SALIENT if isinstance(fields.get(key), str)), None)
+    return f"{tool}: {one_line(salient or msgspec.json.encode(arguments).decode())}"
+
+
+def is_private(tool: str, arguments: object) -> bool:
+    """Whether the call or its result may hold mail: one of our tools, or our command line in a shell."""
+    return "cotal_" in tool or (isinstance(arguments, dict) and bool(_MAIL.search(str(arguments.get("command")))))

@@ -1,0 +1,39 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cotal.hosts.claude.launch import Claude
+from cotal.hosts.environment import inherited
+from cotal.hosts.host import LaunchSpec
+
+NOWHERE = {"HOME": "/no/such/home"}
+
+
+def passed(environ, **fields):
+    return inherited(Claude(), LaunchSpec(host="claude", cwd=".", **fields), NOWHERE | environ)
+
+
+def test_login_and_provider_settings_pass_and_other_secrets_do_not():
+    kept = ["PATH", "LC_ALL", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CONFIG_DIR", "COTAL_HOME"]
+    dropped = ["GITHUB_TOKEN", "SSH_AUTH_SOCK", "AWS_SECRET_ACCESS_KEY", "OPENAI_API_KEY", "PYTHONPATH"]
+    of_the_parent = ["CLAUDECODE", "CLAUDE_CODE_MESSAGING_TOKEN", "CLAUDE_CODE_CHILD_SESSION", "COTAL_CREDS"]
+    assert passed(dict.fromkeys(kept + dropped + of_the_parent, "x")).keys() == {"HOME", *kept}
+
+
+def test_cloud_credentials_pass_only_where_that_cloud_serves_the_model(tmp_path):
+    secrets = {"AWS_SECRET_ACCESS_KEY": "x", "AZURE_CLIENT_SECRET": "x"}
+    assert passed(secrets | {"CLAUDE_CODE_USE_BEDROCK": "1"}).keys() & secrets.keys() == {"AWS_SECRET_ACCESS_KEY"}
+    (tmp_path / "settings.json").write_text('{"env": {"CLAUDE_CODE_USE_FOUNDRY": "1"}}')
+    assert passed(secrets | {"CLAUDE_CONFIG_DIR": str(tmp_path)}).keys() & secrets.keys() == {"AZURE_CLIENT_SECRET"}
+
+
+@given(st.sets(st.from_regex(r"Z[A-Z_0-9]{0,3}", fullmatch=True)), st.data())
+def test_only_the_variables_that_the_operator_named_are_added(names, data):
+    referenced, listed = ({name for name in sorted(names) if data.draw(st.booleans())} for _ in range(2))
+    servers = {"one": {"env": {"KEY": " ".join(f"${{{name}:-none}}" for name in referenced)}}}
+    environ = passed(dict.fromkeys(names, "x"), mcp_servers=servers, pass_env=tuple(listed))
+    assert environ.keys() == {"HOME", *referenced, *listed}
+
+
+def test_loopback_goes_round_a_proxy():
+    assert passed({"https_proxy": "p", "NO_PROXY": "corp"})["no_proxy"] == "corp,127.0.0.1,localhost,::1"
+    assert "NO_PROXY" not in passed({})
