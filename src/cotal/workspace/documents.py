@@ -47,8 +47,7 @@ class Document(Struct, frozen=True):
     def to(self, kind: type[T]) -> T:
         """The document as a `kind`. Unknown keys are errors, and a key with no value counts as left out."""
         with self.located():
-            record: T = _build(self.data, types.type_info(kind))
-            return record
+            return build(self.data, kind)
 
     @contextmanager
     def located(self) -> Iterator[None]:
@@ -58,6 +57,12 @@ class Document(Struct, frozen=True):
         except CotalError as error:
             line = f":{self.line_of(error.keys)}" if self.line_of and isinstance(error, FieldError) else ""
             raise CotalError(f"{self.label}{line}: {error}", error.code) from None
+
+
+def build(data: object, kind: type[T]) -> T:
+    """Parsed data as a `kind`, or a FieldError that names the keys leading to the mistake."""
+    record: T = _build(data, types.type_info(kind))
+    return record
 
 
 def too_deep(label: str) -> CotalError:

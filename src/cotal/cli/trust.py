@@ -1,0 +1,101 @@
+"""Approving what a project's files ask for."""
+
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from cotal.cli.output import add_json, note, say, say_json
+from cotal.cli.target import check_is_operator
+from cotal.wire.errors import CotalError
+from cotal.wire.text import plural
+from cotal.workspace.config import load_config, project_config
+from cotal.workspace.manifest import MANIFEST_FILE, load_manifest
+from cotal.workspace.meshes import flag
+from cotal.workspace.personas import list_personas, load_persona, persona_path
+from cotal.workspace.project import find_root
+from cotal.workspace.trust import Privilege, options_of, revoke, rights_of
+
+
+def ask_operator(privileges: Sequence[Privilege]) -> bool:
+    """The question at the prompt. With nobody at a terminal, the answer is no."""
+    if not (sys.stdin.isatty() and sys.stderr.isatty()) or flag(os.environ, "COTAL_NO_PROMPT"):
+        return False
+    note(f"These are new or have changed since you approved them:\n{_listing(privileges)}")
+    print("Approve them? [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def _listing(privileges: Sequence[Privilege]) -> str:
+    lines = []
+    for index, privilege in enumerate(privileges):
+        if index == 0 or privilege.file != privileges[index - 1].file:
+            lines.append(str(privilege.file))
+        lines.append(f"  {privilege.key} = {privilege.text}")
+    return "\n".join(lines)
+
+
+def trust_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("files", nargs="*", metavar="FILE", help="only these personas, team files or config.json")
+    how = parser.add_mutually_exclusive_group()
+    how.add_argument("-y", "--yes", action="store_true", help="approve without asking")
+    how.add_argument("--check", action="store_true", help="only list what is not approved, and exit with 1 if any")
+    how.add_argument("--revoke", action="store_true", help="forget all of this project's approvals")
+    parser.add_argument("--as-operator", action="store_true", help="confirm that a person is running this")
+    add_json(parser)
+
+
+def trust(args: Namespace) -> int:
+    """Shows the commands, variables, launch options and rights that the project's files ask for, and approves them.
+    At a terminal it asks first. An approval ends when what it covers is edited.
+
+    example: cotal trust --check
+    """
+    root = find_root(Path.cwd())
+    if not args.check:
+        check_is_operator(args)
+    if args.revoke:
+        if args.files:
+            raise CotalError("--revoke covers the whole project: leave out the files.")
+        say(f"Forgot {plural(revoke(root), 'approval')} for {root}.")
+        return 0
+    files = [_file(root, name) for name in args.files] or _project_files(root)
+    pending = [found for file in files for found in _privileges(root, file) if not found.approved]
+    asks = bool(pending) and not (args.yes or args.check) and sys.stdin.isatty() and sys.stderr.isatty()
+    if asks and not ask_operator(pending):
+        raise CotalError("Nothing was approved: answer y, or pass --yes.", "cancelled")
+    for privilege in () if args.check else pending:
+        privilege.approve()
+    if args.json:
+        say_json([{"file": str(found.file), "key": found.key, "value": found.value} for found in pending])
+    elif pending and not asks:
+        say(_listing(pending))
+    if pending:
+        note(f"{'Not approved' if args.check else 'Approved'}: {plural(len(pending), 'setting')}.")
+    else:
+        note("Nothing here is waiting for approval.")
+    return 1 if args.check and pending else 0
+
+
+def _file(root: Path, name: str) -> Path:
+    return Path(name).absolute() if name.endswith((".json", ".yaml", ".yml")) else persona_path(root, name)
+
+
+def _project_files(root: Path) -> list[Path]:
+    return [
+        file for file in (project_config(root), *list_personas(root).values(), root / MANIFEST_FILE) if file.exists()
+    ]
+
+
+def _privileges(root: Path, file: Path) -> Iterator[Privilege]:
+    if file.resolve() == project_config(root).resolve():
+        yield from load_config(root).privileges()
+    elif file.name == "config.json":
+        raise CotalError(f"{file} is not this project's config.json: run `cotal trust` in the project that it is for.")
+    elif file.suffix in (".json", ".yaml", ".yml"):
+        yield from load_manifest(file).privileges(root)
+    else:
+        persona = load_persona(file)
+        yield rights_of(root, file, persona)
+        yield from options_of(root, file, persona)

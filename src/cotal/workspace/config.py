@@ -1,0 +1,213 @@
+"""config.json: the user's own, with the project's laid over it. It is read afresh for each launch."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from cotal.wire import limits
+from cotal.wire.errors import CotalError
+from cotal.wire.names import check_role, check_token, did_you_mean, quote
+from cotal.workspace.documents import at, build, load_json
+from cotal.workspace.personas import Persona, split_list
+from cotal.workspace.project import PROJECT_FOLDER, user_config_home
+from cotal.workspace.trust import Ask, Privilege, require
+
+McpServers = dict[str, dict[str, Any]]
+_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+
+class _Server(Struct, frozen=True):
+    """The keys of an .mcp.json entry that are checked here. A host may know others, so those are passed on."""
+
+    type: str | None = None
+    command: str | None = None
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    url: str | None = None
+    headers: dict[str, str] = {}
+
+    def __post_init__(self) -> None:
+        if bool(self.command) == bool(self.url):
+            raise CotalError("An MCP server needs either a command or a url: give one of them.")
+
+
+class Connector(Struct, frozen=True, rename="camel"):
+    mcp_servers: McpServers = {}
+
+    def __post_init__(self) -> None:
+        for name, server in self.mcp_servers.items():
+            with at("mcpServers", name):
+                if check_token(name, "server name") in ("cotal", "none"):
+                    raise CotalError("This name is reserved: call the server something else.")
+                build({key: server[key] for key in _Server.__struct_fields__ if key in server}, _Server)
+
+
+class Spawn(Struct, frozen=True, rename="camel"):
+    env: tuple[str, ...] | None = None
+    allow_options: tuple[str, ...] | None = None
+    max_agents: int | None = None
+    max_depth: int | None = None
+
+    def __post_init__(self) -> None:
+        for index, name in enumerate(self.env or ()):
+            with at("env", index):
+                if not _VARIABLE.fullmatch(name):
+                    raise CotalError("List only the names of variables here, and set their values in your shell.")
+                if name.startswith("COTAL_"):
+                    raise CotalError("Cotal sets each agent's COTAL_* variables itself: remove this one.")
+        for key, number in (("maxAgents", self.max_agents), ("maxDepth", self.max_depth)):
+            if number is not None and number < 1:
+                with at(key):
+                    raise CotalError("Use a number of 1 or more.")
+
+
+class ModelPolicy(Struct, frozen=True, omit_defaults=True):
+    models: tuple[str, ...]
+    variants: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        for key, choices in (("models", self.models), ("variants", self.variants)):
+            if choices is not None and not (choices and all(map(str.strip, choices))):
+                with at(key):
+                    raise CotalError("List at least one, and none that is blank.")
+
+
+class Layer(Struct, frozen=True, rename="camel"):
+    """One config.json."""
+
+    connectors: dict[str, Connector] = {}
+    spawn: Spawn = Spawn()
+    model_policy: dict[str, ModelPolicy] = {}
+    schema: str | None = msgspec.field(default=None, name="$schema")
+
+    def __post_init__(self) -> None:
+        for host in self.connectors:
+            with at("connectors", host):
+                check_token(host, "host name")
+        for role in self.model_policy:
+            with at("modelPolicy", role):
+                check_role(role)
+
+    def servers(self, host: str) -> McpServers:
+        return self.connectors.get(host, Connector()).mcp_servers
+
+
+class Settings(Struct, frozen=True):
+    """What config.json says about one launch."""
+
+    mcp_servers: McpServers
+    pass_env: tuple[str, ...]
+    allow_options: tuple[str, ...]  # the launch options that a peer may pass
+    max_agents: int
+    max_depth: int
+    model_policy: dict[str, ModelPolicy]
+
+    def check_model(self, persona: Persona) -> None:
+        """Hold a launch to its role's policy. `persona` has every override applied."""
+        if (policy := self.model_policy.get(persona.role or "")) is None:
+            return
+        for what, value, allowed in (
+            ("model", persona.model, policy.models),
+            ("variant", persona.variant, policy.variants),
+        ):
+            if allowed is not None and value not in allowed:
+                given = f"not {quote(value)}" if value else "and none was given"
+                raise CotalError(
+                    f"modelPolicy lets the role {persona.role} use the {what} {' or '.join(allowed)}, {given}: "
+                    f"set that {what}.",
+                    "permission-denied",
+                )
+        if persona.launch_options:
+            raise CotalError(
+                f"The role {persona.role} has a modelPolicy, which launch options could get around: remove them.",
+                "permission-denied",
+            )
+
+
+class Config(Struct, frozen=True):
+    root: Path
+    user: Layer
+    project: Layer
+
+    def settings(
+        self, host: str, share_tools: str | None = None, *, also: Iterable[Privilege] = (), ask: Ask | None = None
+    ) -> Settings:
+        """The settings for a launch on `host`, provided that the project's part in them, and `also`, are approved.
+
+        `share_tools` is the flag's text: server names with commas, or `none`. Without it, all are shared.
+        """
+        servers = _select(self.user.servers(host) | self.project.servers(host), share_tools, host)
+        require([*self._server_privileges(host, servers), *self._spawn_privileges(), *also], ask)
+        user, project = self.user.spawn, self.project.spawn
+        return Settings(
+            mcp_servers=servers,
+            pass_env=(user.env or ()) if project.env is None else project.env,
+            allow_options=(user.allow_options or ()) if project.allow_options is None else project.allow_options,
+            max_agents=project.max_agents or user.max_agents or limits.AGENTS_PER_MANAGER,
+            max_depth=project.max_depth or user.max_depth or limits.SPAWN_DEPTH,
+            model_policy=self.user.model_policy | self.project.model_policy,
+        )
+
+    def privileges(self) -> list[Privilege]:
+        """All that the project's file asks for beyond the user's own."""
+        hosts = self.project.connectors
+        servers = [found for host in hosts for found in self._server_privileges(host, self.project.servers(host))]
+        return [*servers, *self._spawn_privileges()]
+
+    def _server_privileges(self, host: str, used: Mapping[str, object]) -> list[Privilege]:
+        return [
+            self._privilege(f"connectors.{host}.mcpServers.{name}", server)
+            for name, server in self.project.servers(host).items()
+            if name in used
+        ]
+
+    def _spawn_privileges(self) -> list[Privilege]:
+        """A project may be stricter than the user without asking."""
+        user, project = self.user.spawn, self.project.spawn
+        wider: dict[str, object] = {}
+        for key, names, own in (
+            ("spawn.env", project.env, user.env),
+            ("spawn.allowOptions", project.allow_options, user.allow_options),
+        ):
+            if set(names or ()) - set(own or ()):
+                wider[key] = names
+        for key, number, most in (
+            ("spawn.maxAgents", project.max_agents, user.max_agents or limits.AGENTS_PER_MANAGER),
+            ("spawn.maxDepth", project.max_depth, user.max_depth or limits.SPAWN_DEPTH),
+        ):
+            if number and number > most:
+                wider[key] = number
+        for role, policy in self.project.model_policy.items():
+            if self.user.model_policy.get(role, policy) != policy:
+                wider[f"modelPolicy.{role}"] = policy
+        return [self._privilege(key, value) for key, value in wider.items()]
+
+    def _privilege(self, key: str, value: object) -> Privilege:
+        return Privilege(self.root, project_config(self.root), key, value)
+
+
+def _select(declared: McpServers, share_tools: str | None, host: str) -> McpServers:
+    if share_tools is None:
+        return declared
+    names = [] if share_tools.strip() == "none" else split_list(share_tools)
+    for name in names:
+        if name not in declared:
+            advice = did_you_mean(name, list(declared)) or f" Declare it in connectors.{host}.mcpServers."
+            raise CotalError(f"config.json has no MCP server {quote(name)} for {host}.{advice}", "not-found")
+    return {name: declared[name] for name in names}
+
+
+def project_config(root: Path) -> Path:
+    return root / PROJECT_FOLDER / "config.json"
+
+
+def load_config(root: Path) -> Config:
+    user, project = (
+        load_json(file).to(Layer) if file.exists() else Layer()
+        for file in (user_config_home() / "cotal" / "config.json", project_config(root))
+    )
+    return Config(root, user, project)

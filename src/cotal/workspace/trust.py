@@ -1,0 +1,91 @@
+"""What the operator has approved. Agents can edit a project's files, so approvals are hashes under $COTAL_HOME."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from cotal.wire.errors import CotalError
+from cotal.wire.names import digest, quote
+from cotal.workspace.files import read_text, write_text
+from cotal.workspace.personas import Persona
+from cotal.workspace.project import cotal_home
+
+
+class Privilege(Struct, frozen=True):
+    """Something that a file asks for. Its approval holds for one project, one file and exactly this value."""
+
+    root: Path
+    file: Path
+    key: str
+    value: Any
+
+    @property
+    def text(self) -> str:
+        """The whole value, with nothing in it that a terminal would act on or hide."""
+        return json.dumps(msgspec.to_builtins(self.value), sort_keys=True)
+
+    @property
+    def approved(self) -> bool:
+        return self._record.exists() and read_text(self._record) == digest(self.text, 64)
+
+    def approve(self) -> None:
+        if not self.approved:
+            cotal_home().mkdir(mode=0o700, parents=True, exist_ok=True)
+            write_text(self._record, digest(self.text, 64), private=True)
+
+    @property
+    def _record(self) -> Path:
+        return _folder(self.root) / digest(json.dumps([str(self.file.resolve()), self.key]), 32)
+
+
+Ask = Callable[[Sequence[Privilege]], bool]
+
+
+def _folder(root: Path) -> Path:
+    return cotal_home() / "trust" / digest(json.dumps(str(root.resolve())), 32)
+
+
+def rights_of(root: Path, file: Path, persona: Persona) -> Privilege:
+    """A persona's channels, capabilities and endpoints, which the operator approves by launching it."""
+    return Privilege(root, file, "rights", persona.rights)
+
+
+def options_of(root: Path, file: Path, persona: Persona, key: str = "launchOptions") -> list[Privilege]:
+    """A persona's launch options, with its host, because the same option means something else to another."""
+    value = {"agent": persona.agent, "launchOptions": persona.launch_options}
+    return [Privilege(root, file, key, value)] if persona.launch_options else []
+
+
+def require(privileges: Iterable[Privilege], ask: Ask | None = None) -> None:
+    """Refuse unless each is approved already, or `ask`, which puts the question to the operator, gets a yes."""
+    missing = [privilege for privilege in privileges if not privilege.approved]
+    if not missing:
+        return
+    if not (ask and ask(missing)):
+        first = missing[0]
+        more = f" (and {len(missing) - 1} more)" if len(missing) > 1 else ""
+        raise CotalError(
+            f"{quote(first.key)} in {first.file}{more} is new or changed and is not approved: "
+            f"the operator can review it with `cotal trust {_argument(first)}`.",
+            "permission-denied",
+        )
+    for privilege in missing:
+        privilege.approve()
+
+
+def _argument(privilege: Privilege) -> str:
+    from shlex import quote as for_shell
+
+    return for_shell(str(privilege.file))
+
+
+def revoke(root: Path) -> int:
+    """Forget all of a project's approvals, and say how many there were."""
+    records = list(_folder(root).glob("*"))
+    for record in records:
+        record.unlink(missing_ok=True)
+    return len(records)
