@@ -28,6 +28,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     "Set-up and integration": {
         "setup": ("setup", "let a hand-started Claude Code join, through a plugin"),
         "mcp": ("mcp", "run as an MCP server on stdio, for any host"),
+        "trust": ("trust", "approve the commands and rights that the project's files ask for"),
     },
 }
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from cotal.wire.cards import ChannelCard
 from cotal.wire.channels import check_channel
@@ -160,8 +161,7 @@ def load_manifest(path: Path) -> Manifest:
                 with at(key):
                     check_token(value, f"{key} name")
         with at("defaults"):
-            given = file.defaults
-            defaults = given and ChannelCard(None, None, given.replay, given.replay_window, given.delivery_class)
+            defaults = ChannelCard(**asdict(file.defaults)) if file.defaults else None
         access = _invert(file)
         agents = []
         for name, entry in file.agents.items():
