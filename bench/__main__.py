@@ -31,7 +31,7 @@ def main() -> int:
         async for row in measured:
             report(row)
 
-    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, load {os.getloadavg()[0]:.1f}\n")
+    print(f"{os.cpu_count()} cores, Python {platform.python_version()}, load {os.getloadavg()[0]:.1f}\n")
     print("| Measure | Cotal | Reference | Ratio | Target | |\n|---|---|---|---|---|---|")
     for group in args.groups or groups:
         measured = importlib.import_module(f"bench.rows.{group}").measure(args.small)

@@ -49,7 +49,9 @@ for _ in range(3000):
 
 
 def run(argv, env, stdin: str = "") -> str:
-    return subprocess.run(argv, env=env, cwd=env["HOME"], input=stdin, text=True, capture_output=True, check=True).stdout
+    return subprocess.run(
+        argv, env=env, cwd=env["HOME"], input=stdin, text=True, capture_output=True, check=True
+    ).stdout
 
 
 def node_reference() -> list[str]:
@@ -108,7 +110,9 @@ class Hcom:
             start = now()
             self.send(self._agent["HCOM_INSTANCE_NAME"])
             answer, end = woken.result()
-        assert json.loads(answer)["wake"] and BODY in self._hook("userpromptsubmit", "UserPromptSubmit", prompt="<hcom>")
+        assert json.loads(answer)["wake"] and BODY in self._hook(
+            "userpromptsubmit", "UserPromptSubmit", prompt="<hcom>"
+        )
         return (end - start) * 1000
 
 
@@ -119,7 +123,9 @@ def bare_broker(home: Home):
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     jetstream = {"store_dir": str(home.root / "bare"), "sync_interval": "always"}
-    config = home.write(home.root / "bare.conf", json.dumps({"listen": f"127.0.0.1:{port}", "jetstream": jetstream}, indent=1))
+    config = home.write(
+        home.root / "bare.conf", json.dumps({"listen": f"127.0.0.1:{port}", "jetstream": jetstream}, indent=1)
+    )
 
     async def add_stream() -> None:
         async with await nats.connect(f"nats://127.0.0.1:{port}") as client:

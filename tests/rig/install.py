@@ -51,7 +51,10 @@ PINS = {
 
 def installed(name: str) -> Path:
     """The folder to put on PATH for this host. A host that cannot be installed fails the test."""
-    pin = PINS[name]
+    return cached(name, PINS[name])
+
+
+def cached(name: str, pin: Pin) -> Path:
     folder = CACHE / f"{name}-{zlib.crc32(repr(pin).encode()):08x}"
     CACHE.mkdir(parents=True, exist_ok=True)
     with (CACHE / f"{name}.lock").open("w") as lock:

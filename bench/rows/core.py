@@ -1,0 +1,89 @@
+"""Sending, waking, starting and context cost, beside hcom, the Node reference and raw NATS."""
+
+import json
+import sys
+import time
+
+from bench.peers import BODY, Hcom, RawNats, bare_broker, node_reference, run
+from bench.row import Row, now, side_by_side, timed
+from bench.stdio import Mcp
+from tests.rig.home import Home
+from tests.rig.space import COTAL, Space
+
+PAUSE = 0.2  # agents speak seldom, so each wake is timed on cold processes
+
+
+def context_bytes(server: Mcp, *, core: bool) -> int:
+    """What the model is charged for: the instructions, and each tool's name, description and schema."""
+    tools = [tool for tool in server.tools if not core or tool.get("_meta", {}).get("anthropic/alwaysLoad")]
+    listed = [{key: tool[key] for key in ("name", "description", "inputSchema")} for tool in tools]
+    return len((server.hello["instructions"] + json.dumps(listed, separators=(",", ":"), ensure_ascii=False)).encode())
+
+
+def measure(small):
+    rounds, batch = (3, 20) if small else (31, 200)
+    with Home() as home, Space(home) as space, Hcom(home) as hcom, bare_broker(home) as url, RawNats(url) as raw:
+
+        def connector(*arguments, **env):
+            return Mcp([COTAL, "mcp", *arguments], home.env | env, home.project)
+
+        with connector("ann") as ann, connector("bob", COTAL_CHANNEL="1") as bob, connector("eve") as eve:
+            for peer in (ann, bob, eve):
+                peer.call("cotal_status")
+
+            def wake_ms():
+                time.sleep(PAUSE)
+                start = now()
+                ann.begin("cotal_dm", to="bob", text=BODY)
+                bob.read()
+                took = now() - start
+                assert "stored" in ann.end() and BODY in bob.call("cotal_inbox")
+                return took * 1000
+
+            ours, theirs, floor = side_by_side(rounds, wake_ms, lambda: hcom.wake_ms(PAUSE), lambda: raw.wake_ms(PAUSE))
+            yield Row("`cotal_dm` call to the reader's wake signal", "ms", ours, "hcom", theirs, at_most=0.2)
+            yield Row("The same", "ms", ours, "raw NATS", floor)
+
+            def rate(send, count):
+                return lambda: count * 1000 / timed(lambda: [send() for _ in range(count)])
+
+            ours, theirs, floor = side_by_side(
+                rounds // 3,
+                rate(lambda: ann.call("cotal_dm", to="eve", text=BODY), batch),
+                rate(hcom.send, batch // 10),
+                lambda: raw.sends_per_second(batch),
+            )
+            yield Row("Stored messages, one sender, one at a time", "a second", ours, "hcom", theirs, at_least=10)
+            yield Row("The same", "a second", ours, "raw NATS", floor)
+
+            send = [COTAL, "send", "dm", "eve", BODY]
+            imports = [sys.executable, "-c", "import nats, msgspec, nacl.signing"]
+            commands = ([COTAL, "--help"], [sys.executable, "-c", "pass"], send, imports)
+            times = side_by_side(rounds, *(lambda argv=argv: timed(lambda: run(argv, home.env)) for argv in commands))
+            yield Row("`cotal --help`", "ms", times[0], "bare interpreter", times[1], at_most=4)
+            yield Row("`cotal send`", "ms", times[2], "its libraries' imports", times[3], at_most=1.3)
+
+        node_argv, creds = node_reference(), str(space.mint("launched"))
+
+        def node():
+            return Mcp(node_argv, home.env | {"NATS_URL": url}, home.project)
+
+        def startup_ms(launch):
+            with launch() as server:
+                return server.startup_ms
+
+        launches = (lambda: connector(COTAL_CREDS=creds, COTAL_SERVERS=space.url), connector, node)
+        given, enrolling, theirs = side_by_side(rounds // 2, *(lambda each=each: startup_ms(each) for each in launches))
+        yield Row("Connector start to `tools/list`, given a credential", "ms", given, "Node", theirs, at_most=0.5)
+        yield Row("The same, reading an agent file to enrol", "ms", enrolling, "Node", theirs, at_most=0.5)
+
+        with connector() as ours, node() as theirs:
+            ours.call("cotal_dm", to="operator", text=BODY)
+            theirs.call("publish0", text=BODY)
+            yield Row("Connector's private memory", "MB", ours.private_mb(), "Node", theirs.private_mb(), at_most=0.5)
+            yield Row(
+                "Instructions and core tools", "bytes", context_bytes(ours, core=True), "budget", 4_000, at_most=1
+            )
+            yield Row(
+                "Instructions and all tools", "bytes", context_bytes(ours, core=False), "budget", 14_000, at_most=1
+            )
