@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from cotal.agent.beacon import Beacon
 from cotal.agent.identity import Identity
 from cotal.agent.mailbox import Mailbox
+from cotal.agent.turns import Turns
 from cotal.inbox.inbox import Inbox
 from cotal.inbox.mail import Mail
 from cotal.inbox.threads import Threads
@@ -25,6 +26,7 @@ from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
 from cotal.wire.presence import Attention, Card, ChannelMode
+from cotal.wire.runs import is_run
 from cotal.workspace.meshes import find_mesh
 
 State = Literal["ready", "stalled", "degraded", "connecting", "disconnected", "stopped"]
@@ -47,11 +49,14 @@ class Peer:
         self.tasks = Tasks()
         self.inbox = Inbox()
         self.threads = Threads()
+        self.turns = Turns(self)
         meta = persona.meta | ({"model": persona.model} if persona.model else {})
         self.beacon = Beacon(Card("", persona.name, persona.kind, meta=meta), self._derived_presence)
         self.commands: Handlers = {  # add to these before entering the block
             control.PING: self._ping,
             control.STEP_ASIDE: self._step_aside,
+            control.SET_MEMBERSHIP: self._set_membership,
+            control.WITHDRAW: self._withdraw,
         }
         self.on_change: list[Callable[[], None]] = []  # called when the inbox or the connection has changed
         self.free: Callable[[], bool] = lambda: False  # whether to take a role request now
@@ -159,6 +164,15 @@ class Peer:
             await self._acknowledge()
             await self.joined.mailbox.close()
             self._superseded()
+        return Nothing()
+
+    async def _set_membership(self, caller: str, wanted: control.Membership) -> Nothing:
+        await (self.join if wanted.joined else self.leave)(wanted.channel)
+        return Nothing()
+
+    async def _withdraw(self, caller: str, withdrawal: control.Withdrawal) -> Nothing:
+        await (await self.ready()).mailbox.catch_up()
+        self.drop(lambda mail: mail.message.id == withdrawal.message and is_run(mail.message.sender.name))
         return Nothing()
 
     def _superseded(self) -> None:
@@ -297,6 +311,7 @@ class Peer:
         """Acknowledges mail that the inbox has cleared. `head` is the automatic delivery that was oldest before."""
         for mail in mails:
             self.threads.shown(mail.message)
+            self.turns.shown(mail.message)
         if mails:
             self.drained_at = now_ms()
             self.head_moved_at = self.drained_at if head in mails else self.head_moved_at

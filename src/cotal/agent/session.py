@@ -106,10 +106,12 @@ class Session:
 
     def turn_ended(self, closing_words: str = "") -> None:
         self._failure = self._tool = None
+        self.peer.turns.end("done")
         self._enter("idle")
 
     def turn_failed(self, reason: str) -> None:
         self._failure, self._tool = f"turn failed: {one_line(reason, 120)}", None
+        self.peer.turns.end("blocked", self._failure)
         self._policy.failed(time.monotonic())
         self._enter("idle")
 

@@ -19,7 +19,7 @@ Claim = dict[str, str]
 def exports(subjects: Subjects) -> list[Claim]:
     calls, answers = f"{subjects.root}.ep.>", f"{subjects.root}.reply.>"
     one_reply = [
-        *map(subjects.all, _WRITABLE),
+        *map(subjects.all, (*_WRITABLE, Stream.RUN)),
         calls,
         answers,
         "$JS.ACK.>",
@@ -69,6 +69,13 @@ def _may_send(subjects: Subjects, entry: Entry) -> Iterator[str]:
         yield from (*_reading(queue), f"{JS}.CONSUMER.RESET.{queue.stream}.{queue.name}")
     if entry.role_queue:
         yield from _reading(entry.role_queue)
+    if _hosts_runs(entry):
+        yield from (subjects.all(Stream.RUN), f"{JS}.DIRECT.GET.{Stream.RUN}", f"{JS}.DIRECT.GET.{Stream.CHAT}")
+
+
+def _hosts_runs(entry: Entry) -> bool:
+    """The daemon's own manager. It keeps the journals, and reads channels for runs within each run's rights."""
+    return entry.rights.profile == "manager" and entry.parent is None
 
 
 def _reading(queue: Queue) -> Iterator[str]:
@@ -84,6 +91,8 @@ def _may_hear(subjects: Subjects, entry: Entry) -> Iterator[str]:
         yield subjects.call("*", "agent", me, "*", ANY)
     for endpoint in (*rights.serves, *(["manager"] if rights.profile == "manager" else [])):
         yield from (subjects.call("*", endpoint, instance, "*", ANY) for instance in (me, ANY_INSTANCE))
+    if _hosts_runs(entry):
+        yield subjects.feed(Stream.CHAT)
     if rights.profile == "admin":
         yield f"{subjects.root}.feed.>"
     elif rights.profile in ("observer", "manager"):

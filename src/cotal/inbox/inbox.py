@@ -9,6 +9,7 @@ from cotal.inbox.attention import Arrival, Treatment, treatment
 from cotal.inbox.mail import Mail, summary
 from cotal.inbox.paging import Page, paginate, width
 from cotal.wire.presence import Attention, ChannelMode
+from cotal.wire.runs import is_turn
 
 _ORDER = {arrival: rank for rank, arrival in enumerate(get_args(Arrival))}
 _REMEMBERED = 4_096
@@ -29,6 +30,8 @@ class Inbox:
         route, wake = treatment(mail.arrival, self.attention, self.channel_modes.get(mail.channel, "normal"))
         if mail.recalled and route != "drop":
             return Treatment("pull", "never")
+        if mail.arrival == "directed" and is_turn(mail.message):
+            return Treatment("inject", "idle")  # a workflow's turn is a whole turn of the model's
         return Treatment(route, wake if mail.message.wake else "never")
 
     def add(self, mail: Mail) -> Mail | None:

@@ -8,6 +8,7 @@ from msgspec import Struct
 from cotal.inbox.attention import Arrival
 from cotal.wire.messages import Message
 from cotal.wire.names import OPERATOR_ID
+from cotal.wire.runs import is_run
 from cotal.wire.text import attribute, for_model, one_line, plural
 
 
@@ -51,6 +52,8 @@ class Mail(Struct, eq=False):
 
     @property
     def body(self) -> str:
+        if is_run(self.message.sender.name):
+            return self.message.text  # the manager wrote it, and has escaped what it quotes
         return ("(history) " if self.arrival == "history" else "") + for_model(self.message.text)
 
     def tagged(self, body: str, part: str = "") -> str:

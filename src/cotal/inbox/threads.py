@@ -5,6 +5,7 @@ from msgspec import Struct
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Message, Sender
 from cotal.wire.names import quote
+from cotal.wire.runs import is_run
 from cotal.wire.text import one_line
 
 _PER_PEER = 32
@@ -26,7 +27,7 @@ class Threads:
 
     def shown(self, message: Message) -> None:
         closes_a_request = message.context_id is not None and message.reply_to == message.context_id
-        if message.channel or not message.id or closes_a_request:
+        if message.channel or not message.id or closes_a_request or is_run(message.sender.name):
             return
         waiting = self._by_peer.pop(message.sender.id, [])
         waiting.append(Unanswered(message.id, message.context_id, message.sender, one_line(message.text, 60)))

@@ -13,6 +13,8 @@ from cotal.lang.requests import Conclave, Request
 LANGUAGE_VERSION = "2"
 DEFAULT_TIMEOUT = 3_600_000
 
+Status = Literal["pending", "ok", "failed", "cancelled"]
+
 
 class Stored(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
     pass
@@ -55,7 +57,7 @@ class Entry(Stored, frozen=True):
     hold: bool = False  # such an ask, found open by a resume: a person says how it ended
     external: Any = None  # the host's own notes, for picking the work up again
     observation: Observation | None = None  # the latest of a waitUntil, or the opening of a conclave
-    status: Literal["pending", "ok", "failed", "cancelled"] = "pending"
+    status: Status = "pending"
     result: Any = None
     error: Failure | None = None
     cancel: Cancel | None = None

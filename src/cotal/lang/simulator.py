@@ -18,6 +18,7 @@ from cotal.lang.journal import (
     Outcome,
     Perform,
     Pins,
+    Status,
     Stored,
 )
 from cotal.lang.requests import Data
@@ -67,7 +68,7 @@ class EffectRow(Stored, frozen=True):
     step: str
     kind: str
     name: str
-    status: str
+    status: Status
 
 
 class Report(Stored, frozen=True):

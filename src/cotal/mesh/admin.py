@@ -63,6 +63,7 @@ def stream_configs(subjects: Subjects) -> dict[Stream, dict[str, Any]]:
         # On disk only so that the stream survives a restart; a lost heartbeat is not worth an fsync.
         Stream.PRESENCE: {"max_msgs_per_subject": 1, "max_msg_size": 32_768, "persist_mode": "async"},
         Stream.DIRECTORY: {"max_msgs_per_subject": 1},
+        Stream.RUN: {},
     }
     layout = {
         stream: {

@@ -14,15 +14,16 @@ from cotal.registry.membership import Membership
 from cotal.registry.principals import Principals
 from cotal.registry.watch import Watch
 from cotal.wire import limits
-from cotal.wire.channels import check_pattern, reduced
+from cotal.wire.channels import check_channel, check_pattern, reduced
 from cotal.wire.commands import Nothing
 from cotal.wire.directory import Entry
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.keys import is_user_key
 from cotal.wire.names import LOCAL, OPERATOR_ID, check_name, check_role, check_token, digest, name_key, quote
-from cotal.wire.registry import Applicant, Enrolled, Enrolment, Release
+from cotal.wire.registry import Applicant, ChannelRights, Enrolled, Enrolment, Release
 from cotal.wire.rights import Rights
+from cotal.wire.runs import is_run
 
 LAUNCH_SECONDS = 60  # how long a name is kept for an agent that has enrolled and not yet joined
 
@@ -43,7 +44,9 @@ def _check(applicant: Applicant) -> None:
     for grant in rights.endpoints:
         for token in (*grant.commands, grant.instance_id or "any"):
             check_token(token, "command or instance")
-    if applicant.kind not in ("agent", "endpoint", "person"):
+    if is_run(applicant.name) != (applicant.kind == "run"):
+        raise CotalError("A name of the form run-<32 hex digits> is for a workflow run alone: choose another.")
+    if applicant.kind not in ("agent", "endpoint", "person", "run"):
         raise CotalError(f"{quote(applicant.kind)} is not a kind of peer: use agent or endpoint.")
 
 
@@ -78,6 +81,10 @@ class Enrolments:
         _check(applicant)
         if not is_user_key(request.public_key):
             raise CotalError("The public key is not a NATS user key.")
+        if applicant.kind == "run" and (caller.rights.profile != "manager" or caller.parent):
+            raise CotalError(
+                "Only the mesh's own manager enrols runs: start one with `cotal run`.", "permission-denied"
+            )
         parent = self._parent(caller, applicant)
         rights = self._rights(caller, applicant.rights)
         for pattern in applicant.subscribe:
@@ -182,6 +189,21 @@ class Enrolments:
             return Nothing()
         entry = self._launched_by(self._principals.get(caller_id), request.id)
         await self._end(entry.id, retire=not (entry.lasting or request.resumable), hold=request.resumable)
+        return Nothing()
+
+    async def set_channel_rights(self, caller_id: str, request: ChannelRights) -> Nothing:
+        def changed(patterns: tuple[str, ...], given: bool | None) -> tuple[str, ...]:
+            others = tuple(pattern for pattern in patterns if pattern != channel)
+            return patterns if given is None else (*others, channel) if given else others
+
+        caller, channel = self._principals.get(caller_id), check_channel(request.channel)
+        self._rights(caller, Rights(read=changed((), request.read), post=changed((), request.post)))
+        async with self._principals.lock(request.id):
+            before = self._launched_by(caller, request.id)
+            read, post = changed(before.rights.read, request.read), changed(before.rights.post, request.post)
+            rights = replace(before.rights, read=read, post=post)
+            kept = tuple(s for s in before.subscriptions if s.writer or rights.may_read(s.pattern))
+            await self._principals.save(before, replace(before, rights=rights, subscriptions=kept))
         return Nothing()
 
     async def _end(self, principal: str, *, retire: bool, hold: bool = False) -> None:

@@ -71,6 +71,7 @@ class Registry:
         handlers: Handlers = {
             registry.ENROL: self._enrolments.enrol,
             registry.RELEASE: self._enrolments.release,
+            registry.SET_CHANNEL_RIGHTS: self._enrolments.set_channel_rights,
             registry.JOIN: self._membership.join,
             registry.LEAVE: self._membership.leave,
             registry.HISTORY: self._histories.read,

@@ -1,6 +1,6 @@
 """Every tool, and what a model is told about the mesh."""
 
-from cotal.tools import channels, messaging, presence
+from cotal.tools import channels, messaging, presence, runs
 from cotal.tools.definition import Tool
 from cotal.wire.rights import Rights
 
@@ -25,6 +25,8 @@ TOOLS: list[Tool] = [
     channels.channel_mode,
     channels.join,
     channels.leave,
+    runs.run,
+    runs.yield_,
     presence.connection_status,
     presence.reconnect,
 ]

@@ -7,5 +7,16 @@ class Takeover(Contract, frozen=True):
     session: str
 
 
+class Membership(Contract, frozen=True):
+    channel: str
+    joined: bool
+
+
+class Withdrawal(Contract, frozen=True):
+    message: str  # the id of a run's turn or ask
+
+
 PING = Command("agent", "ping", Nothing, Nothing, "control", "read", timeout=2)
 STEP_ASIDE = Command("agent", "step-aside", Takeover, Nothing, "peer", timeout=2)
+SET_MEMBERSHIP = Command("agent", "set-membership", Membership, Nothing, "control")
+WITHDRAW = Command("agent", "withdraw", Withdrawal, Nothing, "control", timeout=5)

@@ -20,7 +20,7 @@ class Subscription(Struct, frozen=True, omit_defaults=True, rename="camel"):
 class Entry(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only=True):
     id: str
     name: str
-    kind: str = "agent"  # or endpoint, person, service
+    kind: str = "agent"  # or endpoint, person, service, run
     role: str | None = None
     description: str | None = None
     tags: tuple[str, ...] = ()
@@ -49,7 +49,7 @@ class Entry(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only=Tru
 
     @property
     def has_mailbox(self) -> bool:
-        return self.rights.profile in ("agent", "admin") and self.kind != "service"
+        return self.rights.profile in ("agent", "admin") and self.kind not in ("service", "run")
 
     def hears(self, channel: str) -> bool:
         """Whether a mention there reaches it. The operator hears one anywhere, without joining."""

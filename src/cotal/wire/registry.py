@@ -44,6 +44,15 @@ class Release(Contract, frozen=True):
     resumable: bool = False  # revoke the credential, but keep the name and the mail for a `resume`
 
 
+class ChannelRights(Contract, frozen=True):
+    """Gives a running agent one channel, or takes back one that was given. None leaves that right as it is."""
+
+    id: str
+    channel: str
+    read: bool | None = None
+    post: bool | None = None
+
+
 class Channel(Contract, frozen=True):
     channel: str
 
@@ -105,6 +114,7 @@ class Cleared(Contract, frozen=True):
 
 ENROL = Command("registry", "enrol", Enrolment, Enrolled, "launcher")
 RELEASE = Command("registry", "release", Release, Nothing, "launcher")
+SET_CHANNEL_RIGHTS = Command("registry", "set-channel-rights", ChannelRights, Nothing, "control")
 JOIN = Command("registry", "join", Channel, Joined, "peer")
 LEAVE = Command("registry", "leave", Channel, Entry, "peer")
 HISTORY = Command("registry", "history", HistoryQuery, History, "anyone", "read", timeout=60)

@@ -21,6 +21,7 @@ class Stream(StrEnum):
     TRANSCRIPT = "TR"
     PRESENCE = "PRESENCE"
     DIRECTORY = "DIR"
+    RUN = "RUN"
     ARCHIVE = "ARCHIVE"  # DMs and role requests, kept after their queues let go of them
 
 
@@ -94,6 +95,9 @@ class Subjects:
 
     def default_card(self) -> str:
         return f"{self.root}.dir.defaults"
+
+    def run(self, run: str, section: str) -> str:
+        return f"{self.root}.run.{run}.{section}"
 
     def call(self, access: str, endpoint: str, instance: str, command: str, caller: str) -> str:
         return f"{self.root}.ep.{access}.{endpoint_token(endpoint)}.{id_token(instance)}.{command}.{caller}"

@@ -1,0 +1,194 @@
+"""Workflow runs on the mesh."""
+
+import asyncio
+import shlex
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from cotal.cli.output import add_json, note, say, say_json, say_table
+from cotal.cli.target import add_target, login_for
+from cotal.mesh.client import Client, connect
+from cotal.wire import runs
+from cotal.wire.commands import Nothing
+from cotal.wire.durations import age, now_ms
+from cotal.wire.errors import CotalError
+from cotal.wire.names import quote
+from cotal.wire.run_text import question_lines, run_line, run_state, status_text, step_line
+from cotal.wire.text import one_line
+from cotal.workspace.files import read_text
+
+# Each action's operands.
+_ACTIONS = {
+    "start": ("FILE",),
+    "ps": (),
+    "show": ("RUN",),
+    "answer": ("RUN", "STEP"),
+    "resume": ("RUN",),
+    "cancel": ("RUN",),
+    "validate": ("FILE",),
+    "simulate": ("FILE",),
+}
+_ALIASES = {"list": "ps", "journal": "show"}
+
+
+def run_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("action", nargs="?", default="ps", help=", ".join(_ACTIONS))
+    parser.add_argument("target", nargs="?", metavar="FILE|RUN", help="a program, or a run's id or the start of one")
+    parser.add_argument("step", nargs="?", metavar="STEP", help="the key of the step to answer")
+    parser.add_argument("--file", help="the program, in place of FILE")
+    parser.add_argument("--timeout", metavar="DURATION", help="the limit of a turn, ask or checkpoint that sets none")
+    parser.add_argument("--value", metavar="JSON", help="the answer")
+    parser.add_argument("--artifact", metavar="REF", help="what you reviewed before answering")
+    parser.add_argument("--limit", type=int, default=20, metavar="N", help="how many steps to show (default: 20)")
+    parser.add_argument("--follow", "-f", action="store_true", help="keep showing the run until it ends")
+    parser.add_argument("--handler", metavar="FILE", help="the JSON script of results to simulate with")
+    add_json(parser)
+    add_target(parser, acts=True)
+
+
+async def run(args: Namespace) -> int:
+    """actions:
+      start FILE        check a program, start it and print the run's id
+      ps                list runs
+      show RUN          draw the steps, with each open question and the command that answers it
+      answer RUN STEP   answer a checkpoint or an ask
+      resume RUN        drive a released run again
+      cancel RUN        end a run and stop its agents
+      validate FILE     check a program; needs no mesh
+      simulate FILE     run a program on scripted results; needs no mesh
+
+    example: cotal run start feature.cotal.js --follow
+    """
+    action, args.target = _ALIASES.get(args.action, args.action), args.target or args.file
+    if action not in _ACTIONS:
+        raise CotalError(f"There is no action {quote(action)}: use one of {', '.join(_ACTIONS)}.")
+    if sum(operand is not None for operand in (args.target, args.step)) != len(_ACTIONS[action]):
+        raise CotalError(f"Write it as: {' '.join(['cotal run', action, *_ACTIONS[action]])}.")
+    if action in ("validate", "simulate"):
+        from cotal.cli import programs
+
+        return programs.validate(args) if action == "validate" else programs.simulate(args)
+    if action in ("ps", "show"):
+        args.as_operator = args.as_operator or None  # reading needs no confirmation
+    async with connect(login_for(args)) as client:
+        if action == "ps":
+            return await _list(client, args)
+        run_id = await (_start(client, args) if action == "start" else _find(client, args.target))
+        if action in ("answer", "resume", "cancel"):
+            await _change(client, action, run_id, args)
+        return await _show(client, run_id, args) if action == "show" or args.follow else 0
+
+
+async def _start(client: Client, args: Namespace) -> str:
+    request = runs.Start(source=read_text(Path(args.target)), file=one_line(args.target), timeout=args.timeout)
+    started = await client.call(runs.START, request)
+    for warning in started.warnings:
+        note(warning)
+    say_json(started) if args.json else say(started.run_id)
+    return started.run_id
+
+
+async def _find(client: Client, start: str) -> str:
+    if runs.is_run(start):
+        return start
+    rows = (await client.call(runs.LIST, Nothing())).runs
+    found = [row.run_id for row in rows if row.run_id.removeprefix("run-").startswith(start.removeprefix("run-"))]
+    if len(found) != 1:
+        raise CotalError(
+            f"{'Several runs' if found else 'No run'} matched {quote(start)}: see `cotal run ps`.", "not-found"
+        )
+    return found[0]
+
+
+async def _change(client: Client, action: str, run_id: str, args: Namespace) -> None:
+    if action == "answer":
+        answer = runs.StepAnswer(run_id=run_id, step_key=args.step, value=_value(args.value), artifact=args.artifact)
+        await client.call(runs.ANSWER, answer)
+        return say_json({"runId": run_id, "stepKey": args.step}) if args.json else say(f"Answered {args.step}.")
+    if action == "resume":
+        row = await client.call(runs.RESUME, runs.Resume(run_id=run_id, timeout=args.timeout))
+    else:
+        row = await client.call(runs.CANCEL, runs.OneRun(run_id=run_id))
+    return say_json(row) if args.json else say(f"{run_id} is {row.state}.")
+
+
+def _value(text: str | None) -> Any:
+    try:
+        return msgspec.UNSET if text is None else msgspec.json.decode(text)
+    except (ValueError, RecursionError):
+        raise CotalError("""--value is not JSON: give something like true, '"some text"' or '{"days": 2}'.""") from None
+
+
+async def _list(client: Client, args: Namespace) -> int:
+    rows = (await client.call(runs.LIST, Nothing())).runs
+    if args.json:
+        say_json(rows)
+    elif rows:
+        cells = [
+            (
+                row.run_id,
+                run_state(row),
+                f"{row.steps:,}",
+                age((now_ms() - row.started_at) / 1000),
+                row.starter,
+                row.file,
+            )
+            for row in rows
+        ]
+        say_table(("RUN", "STATE", "STEPS", "AGE", "STARTED BY", "FILE"), [list(map(one_line, row)) for row in cells])
+    else:
+        note("No runs yet: start one with `cotal run start FILE`.")
+    return 0
+
+
+async def _show(client: Client, run_id: str, args: Namespace) -> int:
+    """When following, the exit status says whether the run completed."""
+
+    def command(question: runs.Question) -> str:
+        space = ["--space", args.space] if args.space else []
+        value = "" if question.schema is None else " --value JSON"
+        return shlex.join(["cotal", "run", "answer", run_id, question.step, *space]) + value
+
+    last: runs.RunStatus | None = None
+    while True:
+        status = await _status(
+            client, runs.Inspect(run_id=run_id, limit=args.limit, after=last.revision if last else None)
+        )
+        if status == last:
+            continue
+        if args.json:
+            say_json(status)
+        elif last is None or sys.stdout.isatty():
+            print("\x1b[H\x1b[2J" if last else "", end="")
+            say(status_text(status, now_ms(), command))
+        else:
+            say(_changes(last, status, command))
+        if not args.follow or status.run.state != "running":
+            return int(args.follow and status.run.state != "completed")
+        last = status
+
+
+async def _status(client: Client, request: runs.Inspect) -> runs.RunStatus:
+    while True:
+        try:
+            return await client.call(runs.STATUS, request)
+        except CotalError as error:
+            if request.after is None or error.code not in ("unavailable", "deadline-exceeded"):
+                raise
+            await asyncio.sleep(1)  # the run outlives its manager, and so does following it
+
+
+def _changes(old: runs.RunStatus, new: runs.RunStatus, command: Callable[[runs.Question], str]) -> str:
+    """For a pipe, which cannot be redrawn."""
+    lines = [step_line(step, step.step) for step in new.steps if step not in old.steps]
+    lines += (f"log: {one_line(line, 2_000)}" for line in new.log if line not in old.log)
+    for question in new.questions:
+        lines += (
+            [*question_lines(question, now_ms()), f"  {command(question)}"] if question not in old.questions else []
+        )
+    return "\n".join([*lines, run_line(new.run, now_ms())] if new.run.state != old.run.state or not lines else lines)

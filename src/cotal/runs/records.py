@@ -1,0 +1,57 @@
+"""What is stored about a run, and reading it back."""
+
+import msgspec
+
+from cotal.lang.errors import Fault
+from cotal.lang.journal import DEFAULT_TIMEOUT, Entry, Pins, Stored
+from cotal.lang.rules import milliseconds
+from cotal.mesh.journals import Journal
+from cotal.wire.errors import CotalError
+from cotal.wire.messages import Sender
+from cotal.wire.rights import Rights
+from cotal.wire.runs import RunFailure, State
+
+_decode_steps = msgspec.json.Decoder(list[Entry]).decode
+
+
+class Head(Stored, frozen=True):
+    """How a run stands. It is stored again at each change of driver or of state."""
+
+    pins: Pins
+    file: str
+    starter: Sender
+    rights: Rights  # the starter's at the start, which bound the run and its agents
+    timeout: int
+    epoch: int = 0
+    principal: str | None = None  # enrolled when the run first needs to act on the mesh
+    state: State = "running"
+    cancelling: bool = False
+    ended_at: int | None = None
+    failure: RunFailure | None = None
+    steps: int = 0
+    log: tuple[str, ...] = ()
+
+
+class Recorded(msgspec.Struct):
+    head: Head
+    source: str
+    entries: dict[str, Entry]
+
+
+async def load(journal: Journal) -> Recorded | None:
+    head, source, entries = None, "", dict[str, Entry]()
+    async for section, data in journal.read():
+        if section == "steps":
+            entries.update((entry.key, entry) for entry in _decode_steps(data))
+        elif section == "head":
+            head = msgspec.json.decode(data, type=Head)
+        else:
+            source = data.decode()
+    return Recorded(head, source, entries) if head else None
+
+
+def default_timeout(duration: str | None, otherwise: int = DEFAULT_TIMEOUT) -> int:
+    try:
+        return otherwise if duration is None else milliseconds(duration)
+    except Fault as fault:
+        raise CotalError(str(fault)) from None

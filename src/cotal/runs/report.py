@@ -1,0 +1,138 @@
+"""A run's journal as the rows that its commands answer with."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgspec
+
+from cotal.lang import requests
+from cotal.lang.errors import Failure
+from cotal.lang.journal import Entry, Logged
+from cotal.runs.records import Head
+from cotal.wire.runs import Question, RunFailure, RunRow, RunStatus, State, StepRow
+from cotal.wire.text import one_line
+
+_QUESTIONS = 50
+_PROMPT_CHARS = 8_000
+_VALUE_BYTES = 1_000
+_SCHEMA_BYTES = 8_000
+
+
+def agent_name(handle: str) -> str:
+    return handle.rpartition("#")[0] or handle
+
+
+def as_json(value: Any) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def log_line(logged: Logged) -> str:
+    text = " ".join(value if isinstance(value, str) else as_json(value) for value in logged.values)
+    return one_line(f"[{logged.scope}] {text}" if logged.scope else text, 2_000)
+
+
+def run_failure(failure: Failure | None) -> RunFailure | None:
+    return RunFailure(message=failure.message, code=failure.code, line=failure.line) if failure else None
+
+
+def is_question(entry: Entry) -> bool:
+    return entry.status == "pending" and isinstance(entry.request, requests.Checkpoint | requests.Ask)
+
+
+def run_row(head: Head, state: State, steps: int, open_questions: int) -> RunRow:
+    return RunRow(
+        run_id=head.pins.run,
+        state=state,
+        file=head.file,
+        starter=head.starter.name,
+        started_at=head.pins.started_at,
+        program_hash=head.pins.program_hash,
+        epoch=head.epoch,
+        steps=steps,
+        open_questions=open_questions,
+        ended_at=head.ended_at,
+        failure=head.failure,
+    )
+
+
+def run_status(
+    head: Head, state: State, revision: int, entries: Mapping[str, Entry], log: Iterable[str], limit: int, trusted: bool
+) -> RunStatus:
+    """Results and the log can quote channels, so they are only for a reader who is `trusted` with the run's rights."""
+    questions = [entry for entry in entries.values() if is_question(entry)] if state == "running" else []
+    keys: dict[str, None] = {}
+    for key in list(entries)[-limit:]:
+        parts = key.split("/")
+        keys.update(dict.fromkeys("/".join(parts[:end]) for end in range(2, len(parts) + 1, 2)))
+    return RunStatus(
+        run=run_row(head, state, len(entries), len(questions)),
+        revision=revision,
+        steps=tuple(_step_row(entries[key], trusted) for key in keys),
+        questions=tuple(map(_question, questions[:_QUESTIONS])),
+        log=tuple(log) if trusted else (),
+    )
+
+
+def _question(entry: Entry) -> Question:
+    request = entry.request
+    assert isinstance(request, requests.Checkpoint | requests.Ask)
+    if isinstance(request, requests.Checkpoint):
+        asks, on_expiry, to = request.prompt[:_PROMPT_CHARS], request.on_expiry, request.to if entry.attempt else None
+    elif entry.hold:
+        asks = f"{agent_name(request.agent)} was asked for {entry.name} before a restart. How did it end?"
+        on_expiry, to = "fail", None
+    else:
+        asks, on_expiry, to = f"The record for {entry.name}.", "fail", agent_name(request.agent)
+    schema = _small(request.schema, _SCHEMA_BYTES)
+    return Question(
+        step=entry.key, asks=asks, deadline_at=entry.deadline_at or 0, schema=schema, on_expiry=on_expiry, addressee=to
+    )
+
+
+def _step_row(entry: Entry, trusted: bool) -> StepRow:
+    answered = trusted and isinstance(entry.request, requests.Checkpoint | requests.Ask)
+    error = entry.error and msgspec.structs.replace(entry.error, message=entry.error.message[:_VALUE_BYTES])
+    return StepRow(
+        step=entry.key,
+        effect=entry.kind,
+        name=entry.name,
+        status=entry.status,
+        started_at=entry.started_at,
+        ended_at=entry.ended_at,
+        deadline_at=entry.deadline_at if entry.status == "pending" else None,
+        summary=one_line(_summary(entry)) if trusted else "",
+        error=run_failure(error),
+        answer=_small(entry.result, _VALUE_BYTES) if answered else None,
+    )
+
+
+def _small(value: Any, most: int) -> Any:
+    text = as_json(value)
+    return value if len(text) <= most else text[:most] + "…"
+
+
+def _summary(entry: Entry) -> str:
+    match entry.request, entry.result:
+        case requests.Spawn(), {"agent": agent}:
+            return agent_name(agent)
+        case requests.Turn(agent=agent), {"status": status, **rest}:
+            to = f" to {agent_name(entry.result['to']['agent'])}" if "to" in rest else ""
+            note = f" ({rest['note']})" if "note" in rest else ""
+            return f"{agent_name(agent)} {status}{to}{note}"
+        case requests.Turn(agent=agent) | requests.Ask(agent=agent) | requests.Monitor(agent=agent), None:
+            return agent_name(agent)
+        case requests.Checkpoint(), {"by": by, **rest}:
+            return f"{by} answered {as_json(rest['value']) if 'value' in rest else ''}"
+        case requests.Checkpoint(), {"status": status}:
+            return str(status)
+        case requests.Notify(fact=fact), _:
+            return f"{fact.decision} {fact.outcome}"
+        case requests.Race(), {"index": index}:
+            return f"won by {index}"
+        case requests.Wait(), None if entry.status == "ok":
+            return "timed out"
+        case requests.Wait(event=event), None:
+            return as_json(event)
+        case requests.Ask() | requests.Wait() | requests.WaitUntil(), result if result is not None:
+            return as_json(result)
+    return ""

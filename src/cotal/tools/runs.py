@@ -1,0 +1,78 @@
+"""Workflows: starting and answering runs, and yielding a turn of one."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from msgspec import UNSET
+
+from cotal.tools.definition import Arguments, tool
+from cotal.wire.errors import CotalError
+from cotal.wire.text import for_model
+
+if TYPE_CHECKING:
+    from cotal.tools.server import Call
+
+_LISTED_RUNS = 50
+_NEEDS = {"start": ("source",), "ps": (), "status": ("runId",), "resume": ("runId",), "answer": ("runId", "stepKey")}
+
+
+class YieldArguments(Arguments, frozen=True):
+    status: Literal["done", "blocked", "handoff"]
+    to: Annotated[str | None, "Agent, for handoff"] = None
+    note: str | None = None
+    turn: Annotated[str | None, "Its id. Default: oldest"] = None
+
+
+@tool("Report a workflow turn as blocked or handed off. Ending your turn already reports done. Never answers an ask.")
+async def yield_(call: "Call", args: YieldArguments) -> str:
+    told = await call.peer.turns.give(args.turn, args.status, args.to, args.note)
+    return f"Turn yielded as {args.status}." + ("" if told else " The manager is away, and is told when it returns.")
+
+
+class RunArguments(Arguments, frozen=True):
+    verb: Literal["start", "status", "ps", "answer", "resume"]
+    source: Annotated[str | None, "Program text"] = None
+    file: Annotated[str | None, "Label only"] = None
+    timeout: Annotated[str | None, "Default step limit, e.g. 1h"] = None
+    run_id: str | None = None
+    step_key: Annotated[str | None, "Open step, from status"] = None
+    value: Any = UNSET
+    artifact: Annotated[str | None, "What you reviewed"] = None
+    endpoint: str | None = None
+
+
+@tool(
+    "Start, inspect, answer or resume a durable workflow. Read cotal_docs lang-card first. "
+    "Started is not completed: check status. Never invent an approval.",
+    needs="run",
+)
+async def run(call: "Call", args: RunArguments) -> str:
+    from cotal.wire import runs
+    from cotal.wire.commands import Nothing
+    from cotal.wire.durations import now_ms
+    from cotal.wire.run_text import run_line, status_text
+
+    given = {"source": args.source, "runId": args.run_id, "stepKey": args.step_key}
+    if missing := [name for name in _NEEDS[args.verb] if given[name] is None]:
+        raise CotalError(f"cotal_run did not run: {args.verb} needs {' and '.join(missing)}.")
+    if args.endpoint not in (None, "manager"):
+        raise CotalError("cotal_run did not run: only the manager hosts runs, so leave out endpoint.")
+    ask, run_id = (await call.peer.ready()).client.call, args.run_id or ""
+    match args.verb:
+        case "start":
+            started = await ask(runs.START, runs.Start(source=args.source or "", file=args.file, timeout=args.timeout))
+            return for_model("\n".join([f"Started {started.run_id}. Check on it with verb status.", *started.warnings]))
+        case "ps":
+            rows = (await ask(runs.LIST, Nothing())).runs
+            shown = sorted(rows, key=lambda row: row.ended_at is None)[-_LISTED_RUNS:]
+            more = [f"{len(rows) - len(shown):,} older runs are not listed."] if len(rows) > len(shown) else []
+            return "\n".join([*more, *(run_line(row, now_ms()) for row in shown)]) or "No runs."
+        case "status":
+            return status_text(await ask(runs.STATUS, runs.Inspect(run_id=run_id)), now_ms())
+        case "resume":
+            return run_line(await ask(runs.RESUME, runs.Resume(run_id=run_id, timeout=args.timeout)), now_ms())
+        case "answer":
+            step = args.step_key or ""
+            await ask(
+                runs.ANSWER, runs.StepAnswer(run_id=run_id, step_key=step, value=args.value, artifact=args.artifact)
+            )
+            return f"Answered {step}."

@@ -1,0 +1,67 @@
+"""A run in words, the same for a model and for a person."""
+
+from collections.abc import Callable, Iterator
+
+import msgspec
+
+from cotal.wire.durations import age
+from cotal.wire.runs import Question, RunRow, RunStatus, StepRow
+from cotal.wire.text import one_line, plural
+
+_MARKS = {"pending": "…", "ok": "✓", "failed": "✗", "cancelled": "-"}
+
+
+def run_state(run: RunRow) -> str:
+    return f"{run.state}, {plural(run.open_questions, 'open question')}" if run.open_questions else run.state
+
+
+def run_line(run: RunRow, now: int) -> str:
+    started = f"started by {one_line(run.starter)} {age((now - run.started_at) / 1000)} ago"
+    failure = f" {one_line(str(run.failure), 1_000)}" if run.failure else ""
+    return f"{run.run_id} {run_state(run)}: {one_line(run.file)}, {started}, {plural(run.steps, 'step')}.{failure}"
+
+
+def step_line(step: StepRow, label: str) -> str:
+    said = one_line(str(step.error or step.summary), 300)
+    return f"{_MARKS[step.status]} {one_line(label, 300)} {step.status}{f': {said}' if said else ''}"
+
+
+def step_tree(steps: tuple[StepRow, ...]) -> Iterator[str]:
+    """Each scope is followed by its branches, and each branch by its steps."""
+    rows = {step.step: step for step in steps}
+    under: dict[str, dict[str, None]] = {}
+    for key in rows:
+        while key:
+            parent = key.rpartition("/")[0]
+            under.setdefault(parent, {})[key] = None
+            key = parent
+
+    def draw(parent: str, indent: str) -> Iterator[str]:
+        for key in under.get(parent, ()):
+            label = key.rpartition("/")[2]
+            yield indent + (step_line(rows[key], label) if key in rows else one_line(label.removeprefix("b:"), 300))
+            yield from draw(key, indent + "  ")
+
+    return draw("", "")
+
+
+def question_lines(question: Question, now: int) -> Iterator[str]:
+    to = f", for {one_line(question.addressee)}" if question.addressee else ""
+    yield f"Open: {one_line(question.step, 20_000)}{to}, expires in {age((question.deadline_at - now) / 1000)}"
+    yield from (f"  > {one_line(line, 4_000)}" for line in question.asks.splitlines())
+    if question.schema is not None:
+        yield f"  Answer's shape: {one_line(msgspec.json.encode(question.schema).decode(), 2_000)}"
+
+
+def status_text(status: RunStatus, now: int, how_to_answer: Callable[[Question], str] | None = None) -> str:
+    lines = [run_line(status.run, now)]
+    if hidden := status.run.steps - len(status.steps):
+        lines.append(f"({plural(hidden, 'earlier step')} not shown)")
+    lines += step_tree(status.steps)
+    lines += (f"log: {one_line(line, 2_000)}" for line in status.log)
+    for question in status.questions:
+        lines += question_lines(question, now)
+        lines += [f"  {how_to_answer(question)}"] if how_to_answer else []
+    if unlisted := status.run.open_questions - len(status.questions):
+        lines.append(f"({plural(unlisted, 'more open question')} not shown)")
+    return "\n".join(lines)

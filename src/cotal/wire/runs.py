@@ -1,0 +1,138 @@
+"""Workflow runs: the manager's commands for them, and how a run speaks to its agents."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from msgspec import UNSET, Meta
+
+from cotal.wire.commands import Command, Contract, Nothing
+from cotal.wire.errors import CotalError
+from cotal.wire.messages import Message
+from cotal.wire.names import quote
+
+# `running` includes waiting; a `released` run has neither a driver nor an outcome, and can be resumed.
+State = Literal["running", "released", "completed", "failed", "cancelled"]
+TurnStatus = Literal["done", "blocked", "handoff"]
+
+TURN_PART = "run-turn"  # a message part of this kind marks a run's DM as a turn
+WATCH_SECONDS = 20
+
+
+def is_run(name: str) -> bool:
+    """A run's principal has the run's id as its name, and the registry gives such a name to nobody else."""
+    return re.fullmatch("run-[0-9a-f]{32}", name) is not None
+
+
+def is_turn(message: Message) -> bool:
+    return any(part.kind == TURN_PART for part in message.parts) and is_run(message.sender.name)
+
+
+class RunFailure(Contract, frozen=True):
+    message: str
+    code: str | None = None
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return f"{f'{self.code}: ' if self.code else ''}{self.message}{f' (line {self.line})' if self.line else ''}"
+
+
+class Question(Contract, frozen=True):
+    """An open checkpoint or ask."""
+
+    step: str
+    asks: str
+    deadline_at: int
+    schema: Any = None
+    on_expiry: str | None = None
+    addressee: str | None = None
+
+
+class RunRow(Contract, frozen=True):
+    run_id: str
+    state: State
+    file: str
+    starter: str  # a name
+    started_at: int
+    program_hash: str
+    epoch: int  # how many drivers it has had
+    steps: int
+    open_questions: int
+    ended_at: int | None = None
+    failure: RunFailure | None = None
+
+
+class StepRow(Contract, frozen=True):
+    step: str  # its key, which starts with the key of the scope that it is in
+    effect: str
+    name: str
+    status: Literal["pending", "ok", "failed", "cancelled"]
+    started_at: int
+    ended_at: int | None = None
+    deadline_at: int | None = None
+    summary: str = ""  # one line on what it is doing, or on how it ended
+    error: RunFailure | None = None
+    answer: Any = None  # for a checkpoint or ask
+
+
+class Start(Contract, frozen=True):
+    source: str
+    file: str | None = None
+    timeout: str | None = None
+
+
+class Started(Contract, frozen=True):
+    run_id: str
+    warnings: tuple[str, ...] = ()
+
+
+class Runs(Contract, frozen=True):
+    runs: tuple[RunRow, ...] = ()  # the unfinished ones and the newest others, oldest first
+
+
+class OneRun(Contract, frozen=True):
+    run_id: str
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch("[A-Za-z0-9_-]{1,64}", self.run_id):
+            raise CotalError(f"{quote(self.run_id)} is not a run's id: list the runs to find it.")
+
+
+class Inspect(OneRun, frozen=True):
+    limit: Annotated[int, Meta(ge=1, le=1_000)] = 20
+    after: int | None = None  # waits up to WATCH_SECONDS for the revision to differ from this one
+
+
+class RunStatus(Contract, frozen=True):
+    """Only the operator and the run's starter get what the steps returned, and the log."""
+
+    run: RunRow
+    revision: int
+    steps: tuple[StepRow, ...]  # the last `limit`, with the scopes that they are in
+    questions: tuple[Question, ...]
+    log: tuple[str, ...]
+
+
+class Resume(OneRun, frozen=True):
+    timeout: str | None = None
+
+
+class StepAnswer(OneRun, frozen=True, kw_only=True):
+    step_key: str
+    value: Any = UNSET
+    artifact: Annotated[str, Meta(max_length=2_000)] | None = None
+
+
+class Yield(OneRun, frozen=True, kw_only=True):
+    turn: str  # the id of the message that brought it
+    status: TurnStatus
+    to: Annotated[str, Meta(max_length=256)] | None = None
+    note: Annotated[str, Meta(max_length=4_000)] | None = None
+
+
+START = Command("manager", "run-start", Start, Started, "run", timeout=120)
+LIST = Command("manager", "run-ps", Nothing, Runs, "run", "read")
+STATUS = Command("manager", "run-status", Inspect, RunStatus, "run", "read", timeout=WATCH_SECONDS + 15)
+RESUME = Command("manager", "run-resume", Resume, RunRow, "run", timeout=120)
+CANCEL = Command("manager", "run-cancel", OneRun, RunRow, "run", timeout=120)
+ANSWER = Command("manager", "run-answer", StepAnswer, Nothing, "peer", timeout=60)  # an asked agent needs no capability
+YIELD = Command("manager", "run-yield", Yield, Nothing, "peer", timeout=60)
