@@ -3,13 +3,13 @@
 import contextlib
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
-from cotal.wire.registry import Applicant
 from cotal.wire.rights import Rights
 from cotal.workspace.meshes import find_mesh, login_from
 from cotal.workspace.personas import (
@@ -22,9 +22,14 @@ from cotal.workspace.personas import (
 )
 from cotal.workspace.project import find_root
 
+if TYPE_CHECKING:
+    from cotal.wire.registry import Applicant
 
-def applicant_for(persona: Persona, file: str | None) -> Applicant:
+
+def applicant_for(persona: Persona, file: str | None) -> "Applicant":
     """`file` is the persona's file name without `.md`. With the name, it decides whose unread mail the agent gets."""
+    from cotal.wire.registry import Applicant  # not needed to list tools
+
     return Applicant(
         name=persona.name,
         kind=persona.kind,
@@ -47,7 +52,7 @@ class Identity(Struct, frozen=True, kw_only=True):
     exact_name: bool = False
 
     @property
-    def applicant(self) -> Applicant:
+    def applicant(self) -> "Applicant":
         return replace(applicant_for(self.persona, self.file), exact_name=self.exact_name)
 
     def expected_rights(self) -> Rights:

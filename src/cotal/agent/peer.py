@@ -244,10 +244,10 @@ class Peer:
     async def dm(self, to: str, text: str, reply_to: str | None = None, **fields: Any) -> Sent:
         """Without `reply_to` it answers that peer's oldest unanswered message, if there is one."""
         client, outbox, _ = await self.ready()
-        reader = await client.directory.reader(to)
-        reply_to, context_id = self.threads.link(reader.entry.id, reply_to)
+        reader = await client.directory.addressee(to)
+        reply_to, context_id = self.threads.link(reader.id, reply_to)
         sent = await outbox.dm(reader, text, **{"reply_to": reply_to, "context_id": context_id} | fields)
-        self.threads.answered(reader.entry.id, reply_to)
+        self.threads.answered(reader.id, reply_to)
         return sent
 
     async def post(self, channel: str | None, text: str, mentions: Iterable[str] = (), **fields: Any) -> Sent:

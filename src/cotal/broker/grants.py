@@ -88,7 +88,7 @@ def _may_hear(subjects: Subjects, entry: Entry) -> Iterator[str]:
     me, rights = entry.id, entry.rights
     yield subjects.answer(me, ANY)
     if entry.has_mailbox:
-        yield subjects.call("*", "agent", me, "*", ANY)
+        yield from (subjects.call("*", "agent", me, "*", ANY), subjects.changes_to(ANY))
     for endpoint in (*rights.serves, *(["manager"] if rights.profile == "manager" else [])):
         yield from (subjects.call("*", endpoint, instance, "*", ANY) for instance in (me, ANY_INSTANCE))
     if _hosts_runs(entry):

@@ -89,7 +89,7 @@ async def send(args: Namespace) -> None:
     async with connect(login_for(args)) as client:
         outbox = Outbox(client, await client.directory.me())
         if args.kind == "dm":
-            sent = await outbox.dm(await client.directory.reader(args.target), text, reply_to=args.reply_to)
+            sent = await outbox.dm(await client.directory.addressee(args.target), text, reply_to=args.reply_to)
         elif args.kind == "msg":
             sent = await outbox.post(args.target.removeprefix("#"), text, args.mention, reply_to=args.reply_to)
         else:

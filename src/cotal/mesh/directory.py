@@ -23,6 +23,7 @@ T = TypeVar("T")
 _SENDER_SECONDS = 60
 _MOMENT_SECONDS = 0.1  # a burst of sends to one reader shares one look-up
 _REMEMBERED = 2_000
+_WATCHED = 256
 
 
 def presence_of(record: Record) -> Presence | None:
@@ -49,7 +50,10 @@ class Directory:
         self._link = link
         self._subjects = link.subjects
         self._senders: dict[str, tuple[float, Sender]] = {}
-        self._found: dict[str, tuple[float, Member]] = {}
+        self._presences: dict[str, tuple[float, Presence | None]] = {}
+        self._addressees: dict[str, Entry] = {}
+        self._watched: set[str] = set()
+        link.on_change.append(self._forget_addressees)
 
     async def _read(self, subject: str, kind: type[T]) -> T | None:
         record = await streams.last(self._link, Stream.DIRECTORY, subject)
@@ -100,24 +104,41 @@ class Directory:
         entries = [msgspec.json.decode(record.data, type=Entry) for record in records]
         return list(map(member, entries, await asyncio.gather(*(self.presence(entry.id) for entry in entries))))
 
-    async def reader(self, name: str) -> Member:
-        """Whoever gets mail under this name or id. An unknown name is refused with the closest known ones."""
-        when, known = self._found.get(name, (0.0, None))
-        if known and known.status != "offline" and time.monotonic() - when < _MOMENT_SECONDS:
-            return known
-        presence = None
-        if known:  # a name seldom changes hands, so ask about its last holder in the same round trip
-            entry, presence = await asyncio.gather(self.by_name(name), self.presence(known.entry.id))
-        else:
-            entry = await self.by_name(name)
+    async def addressee(self, name: str) -> Entry:
+        """Whoever gets mail under this name or id. An unknown name is refused with the closest known ones.
+
+        An answer is kept for as long as the feed shows no change to that entry, which saves a send one round trip.
+        """
+        if entry := self._addressees.get(name):
+            return entry
+        kept = self._addressees
+        entry = await self.by_name(name)
         if entry is None or not entry.has_mailbox:
             hint = did_you_mean(name, [other.name for other in await self.entries() if other.has_mailbox])
             raise CotalError(
                 f"No peer is named {quote(name)}, so nothing was sent.{hint or ' See the roster.'}", "not-found"
             )
-        if known is None or known.entry.id != entry.id:
-            presence = await self.presence(entry.id)
-        return _remember(self._found, name, member(entry, presence))
+        if entry.id in self._watched:
+            kept[name] = entry  # in a table that has been thrown away, if a change came meanwhile
+        elif len(self._watched) < _WATCHED:
+            await self._link.subscribe(self._subjects.changes_to(entry.id), self._on_change)
+            self._watched.add(entry.id)
+        return entry
+
+    async def _on_change(self, _: object) -> None:
+        self._forget_addressees()
+
+    def _forget_addressees(self) -> None:
+        self._addressees = {}
+
+    async def status(self, entry: Entry) -> Member:
+        when, presence = self._presences.get(entry.id, (0.0, None))
+        if presence is None or presence.status == "offline" or time.monotonic() - when > _MOMENT_SECONDS:
+            presence = _remember(self._presences, entry.id, await self.presence(entry.id))
+        return member(entry, presence)
+
+    async def reader(self, name: str) -> Member:
+        return await self.status(await self.addressee(name))
 
     async def attributed(self, message: Message) -> Message:
         """The message under the name and role that the directory gives its sender, whatever it claims."""

@@ -171,17 +171,21 @@ class Link:
         if self._client.is_connected:
             await self._client.publish(subject, data, reply, headers)
 
-    @contextlib.asynccontextmanager
-    async def listen(self, subject: str, handler: Handler, group: str = "") -> AsyncIterator[None]:
-        """Subscribes for the length of the block, across reconnects. The handler takes one message at a time."""
+    async def subscribe(self, subject: str, handler: Handler, group: str = "") -> None:
+        """For as long as the link lasts, across reconnects. The handler takes one message at a time."""
         key = (subject, group, handler)
         self._listeners[key] = None
+        if self.up.is_set() and self._client.is_connected:
+            self._listeners[key] = await self._client.subscribe(*key)
+
+    @contextlib.asynccontextmanager
+    async def listen(self, subject: str, handler: Handler, group: str = "") -> AsyncIterator[None]:
+        """Subscribes for the length of the block."""
         try:
-            if self.up.is_set() and self._client.is_connected:
-                self._listeners[key] = await self._client.subscribe(*key)
+            await self.subscribe(subject, handler, group)
             yield
         finally:
-            if subscription := self._listeners.pop(key):
+            if subscription := self._listeners.pop((subject, group, handler)):
                 with contextlib.suppress(nats.errors.Error):
                     await subscription.unsubscribe()
 

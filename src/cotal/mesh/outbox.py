@@ -54,14 +54,21 @@ class Outbox:
     async def _store(self, subject: str, message: Message, copy: str = "") -> streams.Stored:
         return await streams.store(self._link, subject, encode(message), {"Nats-Msg-Id": message.id + copy})
 
-    async def dm(self, reader: Member, text: str, **fields: Any) -> Sent:
-        """`reader` comes from `Directory.reader`; `fields` are those of `Message`."""
-        message = self._message(text, fields, to=reader.entry.id)
-        stored = await self._store(self._subjects.dm(reader.entry.id, self.me.id), message)
-        state = f"was {reader.status}" if reader.presence else "had no roster row"
-        name = reader.entry.name
-        line = f"DM stored as seq {stored.seq} for {name} (recipient {state} at send; delivery not confirmed)."
+    async def dm(self, reader: Entry, text: str, **fields: Any) -> Sent:
+        """`reader` comes from `Directory.addressee`; `fields` are those of `Message`."""
+        message = self._message(text, fields, to=reader.id)
+        state = self._link.tasks.start(self._state(reader))  # travels beside the message, so that it delays nothing
+        stored = await self._store(self._subjects.dm(reader.id, self.me.id), message)
+        doubt = f"recipient {await state} at send; delivery not confirmed"
+        line = f"DM stored as seq {stored.seq} for {reader.name} ({doubt})."
         return _sent(message, stored, line)
+
+    async def _state(self, reader: Entry) -> str:
+        try:
+            row = await self._client.directory.status(reader)
+        except CotalError:
+            return "was of unknown status"
+        return f"was {row.status}" if row.presence else "had no roster row"
 
     async def anycast(self, role: str, text: str, **fields: Any) -> Sent:
         message = self._message(text, {"wants_reply": True} | fields, to_service=check_role(role))

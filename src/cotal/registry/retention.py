@@ -8,7 +8,7 @@ from cotal.registry.index import INDEXED, Index
 from cotal.registry.principals import Principals
 from cotal.wire import limits
 from cotal.wire.channels import covers
-from cotal.wire.directory import Entry, Member, Subscription
+from cotal.wire.directory import Entry, Subscription
 from cotal.wire.durations import now_ms
 from cotal.wire.registry import Clear, Cleared
 from cotal.wire.subjects import Stream
@@ -68,7 +68,7 @@ class Retention:
                         f"{plural(count, 'post')} in #{name}" for name, count in list(missed.items())[:20]
                     )
                     text = f"You fell behind, and these {how} before you read them: {listed}."
-                    await self._outbox.dm(Member(entry, None, "offline"), text, wake=False)
+                    await self._outbox.dm(entry, text, wake=False)
             if before > 1:  # a purge up to sequence 1 or less would take everything
                 await self._admin.purge_before(stream, before)
             return self._index.forget_before(stream, before)

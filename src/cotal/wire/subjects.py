@@ -84,6 +84,9 @@ class Subjects:
     def by_id(self, principal: str) -> str:
         return f"{self.root}.dir.id.{principal}"
 
+    def changes_to(self, principal: str) -> str:
+        return f"{self.root}.feed.dir.id.{principal}"
+
     def by_name(self, key: str) -> str:
         return f"{self.root}.dir.name.{key}"
 
