@@ -22,6 +22,8 @@ def exports(subjects: Subjects) -> list[Claim]:
         *map(subjects.all, (*_WRITABLE, Stream.RUN)),
         calls,
         answers,
+        subjects.relayed(calls),
+        subjects.relayed(answers),
         "$JS.ACK.>",
         f"{API}.CONSUMER.INFO.>",
         f"{API}.CONSUMER.RESET.>",
@@ -51,17 +53,17 @@ def imports(subjects: Subjects, space_account: str, entry: Entry) -> list[Claim]
 def _may_send(subjects: Subjects, entry: Entry) -> Iterator[str]:
     me, rights = entry.id, entry.rights
     for access in rights.access:
-        yield subjects.call(access, "*", "*", "*", me)
+        yield from _both_ways(subjects, subjects.call(access, "*", "*", "*", me))
     for grant in rights.endpoints:
         for command in (*grant.commands, "describe"):
-            yield subjects.call("granted", grant.endpoint, grant.instance_id or "*", command, me)
+            yield subjects.relayed(subjects.call("granted", grant.endpoint, grant.instance_id or "*", command, me))
     if rights.profile == "enroller":
         return
     for stream in _PUBLIC:
         yield from (f"{JS}.DIRECT.GET.{stream}", f"{JS}.DIRECT.GET.{stream}.>")
     if rights.profile == "observer":
         return
-    yield from (subjects.dm(ANY, me), subjects.role("*", me), subjects.answer(ANY, me))
+    yield from (subjects.dm(ANY, me), subjects.role("*", me), *_both_ways(subjects, subjects.answer(ANY, me)))
     yield from (subjects.presence(me), subjects.receipt(me), subjects.transcript(me, transcript_channel(entry.name)))
     for pattern in rights.post:
         yield from (subjects.chat(me, pattern), subjects.mention(ANY, me, pattern))
@@ -76,6 +78,10 @@ def _may_send(subjects: Subjects, entry: Entry) -> Iterator[str]:
 def _hosts_runs(entry: Entry) -> bool:
     """The daemon's own manager. It keeps the journals, and reads channels for runs within each run's rights."""
     return entry.rights.profile == "manager" and entry.parent is None
+
+
+def _both_ways(subjects: Subjects, subject: str) -> tuple[str, str]:
+    return subject, subjects.relayed(subject)
 
 
 def _reading(queue: Queue) -> Iterator[str]:

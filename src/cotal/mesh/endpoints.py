@@ -19,6 +19,7 @@ from cotal.wire import limits
 from cotal.wire.commands import Answer, Command, Failure, Request
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import new_id
+from cotal.wire.names import REGISTRY_ID
 from cotal.wire.subjects import ANY, ANY_INSTANCE, last_id
 
 A = TypeVar("A")
@@ -32,6 +33,11 @@ _ABSENT = {
     "registry": "The mesh's daemon is not running, and this needs it: run `cotal up`.",
     "manager": "No manager is reachable: run `cotal up` or `cotal supervise`.",
 }
+
+
+def _towards(link: Link, other: str, subject: str) -> str:
+    """Only the registry and a principal's own connections are reached without the relay."""
+    return subject if other == link.id or REGISTRY_ID in (other, link.id) else link.subjects.relayed(subject)
 
 
 class Caller:
@@ -79,6 +85,7 @@ class Caller:
             deliver(Answer(request.id, error=failure))
 
         subject = link.subjects.call(command.access, command.endpoint, instance, command.name, link.id)
+        subject = _towards(link, REGISTRY_ID if command.endpoint == "registry" else instance, subject)
         self._waiting[request.id] = deliver
         try:
             with link.replies(undelivered) as inbox:
@@ -125,7 +132,9 @@ async def serve(link: Link, handlers: Handlers, *, anycast: bool = True) -> Asyn
     def listener(command: Command[Any, Any]) -> Callable[[Msg], Awaitable[None]]:
         async def answer(caller: str, request: Request) -> None:
             reply = await _run(command, handlers[command], caller, request)
-            await link.publish(link.subjects.answer(caller, link.id), msgspec.json.encode(reply))
+            await link.publish(
+                _towards(link, caller, link.subjects.answer(caller, link.id)), msgspec.json.encode(reply)
+            )
 
         async def on_call(received: Msg) -> None:
             with contextlib.suppress(ValueError, RecursionError):  # without a readable id there is no one to answer

@@ -16,6 +16,7 @@ from cotal.mesh.endpoints import Handlers, serve
 from cotal.mesh.feed import stirrings
 from cotal.mesh.link import Link
 from cotal.mesh.outbox import Outbox
+from cotal.mesh.relay import relay
 from cotal.mesh.tasks import Tasks, log
 from cotal.registry.enrolment import Enrolments
 from cotal.registry.history import Histories
@@ -79,7 +80,8 @@ class Registry:
             registry.SET_CARDS: self._histories.set_cards,
             registry.CLEAR_HISTORY: self._retention.clear,
         }
-        async with self.tasks, self._accounts.disconnects(self._on_departure), serve(self._client.link, handlers):
+        link = self._client.link
+        async with self.tasks, self._accounts.disconnects(self._on_departure), relay(link), serve(link, handlers):
             self.tasks.start(self._keep_history())
             yield
 

@@ -108,6 +108,13 @@ class Subjects:
     def answer(self, caller: str, server: str) -> str:
         return f"{self.root}.reply.{caller}.{server}"
 
+    def relayed(self, subject: str) -> str:
+        """Where to publish a call or an answer that must reach another agent's account."""
+        return f"{self.root}.via{subject.removeprefix(self.root)}"
+
+    def unrelayed(self, subject: str) -> str:
+        return self.root + subject.removeprefix(f"{self.root}.via")
+
 
 def last_id(subject: str) -> str:
     """The writer of a subject that ends in an id: presence, a receipt, a call or an answer."""
