@@ -7,6 +7,8 @@ from uuid import uuid4
 import pytest
 
 from cotal.manager.terminals.client import Terminals
+from tests.conftest import _enter
+from tests.rig.standin import standin_space
 
 
 @pytest.fixture
@@ -54,3 +56,24 @@ def tmux():
         server = TmuxServer(folder)
         yield server
         server("kill-server")
+
+
+@pytest.fixture(scope="session")
+def shared_team():
+    with standin_space() as space:
+        yield space
+
+
+@pytest.fixture
+def team(shared_team, monkeypatch):
+    """A mesh whose default host is the stand-in. Other tests use it too, and its agents are stopped after each."""
+    _enter(shared_team.home, monkeypatch)
+    yield shared_team
+    shared_team.cotal("stop", "--all", "--force")
+
+
+@pytest.fixture
+def own_team(monkeypatch):
+    with standin_space() as space:
+        _enter(space.home, monkeypatch)
+        yield space

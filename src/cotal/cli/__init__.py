@@ -15,9 +15,16 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "send": ("talk", "send a DM, a channel post or a role request"),
         "inbox": ("talk", "read the mail that agents sent you"),
     },
+    "Managed agents": {
+        "start": ("start", "start an agent in the background"),
+        "ps": ("team", "list the managed agents"),
+        "attach": ("team", "watch an agent's terminal and type into it"),
+        "stop": ("team", "stop an agent and all that it started"),
+        "supervise": ("start", "run a further manager"),
+    },
     "The mesh": {
         "up": ("mesh", "start the mesh for this project"),
-        "down": ("mesh", "stop the mesh and keep its data"),
+        "down": ("mesh", "stop the mesh and its managed agents, and keep its data"),
         "status": ("mesh", "show the mesh's processes, peers and channels"),
         "mint": ("mint", "write a credential for a program or an observer"),
     },

@@ -30,6 +30,8 @@ def add_mesh_options(parser: ArgumentParser) -> None:
 
 def up_arguments(parser: ArgumentParser) -> None:
     add_mesh_options(parser)
+    parser.add_argument("-f", "--file", type=Path, help="a team file, whose channels and agents to start as well")
+    parser.add_argument("--dry-run", action="store_true", help="only check the team file, and show who may do what")
     how = parser.add_mutually_exclusive_group()
     how.add_argument("--foreground", action="store_true", help="stay until interrupted, then stop the mesh")
     how.add_argument("--detach", action="store_true", help="return once the mesh is ready (the default)")
@@ -59,16 +61,24 @@ async def bring_up(args: Namespace) -> Mesh:
     return mesh
 
 
-async def up(args: Namespace) -> None:
+async def up(args: Namespace) -> int:
     """example: cotal up --space demo"""
-    mesh = await bring_up(args)
-    if args.foreground:
+    if args.dry_run and not args.file:
+        raise CotalError("--dry-run checks a team file: name one with -f.")
+    if args.file:
+        from cotal.cli.teamfile import bring_up_team
+
+        mesh, status = await bring_up_team(args)
+    else:
+        mesh, status = await bring_up(args), 0
+    if mesh and args.foreground:
         stop = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         note("Press Ctrl-C to stop it.")
         await stop.wait()
         lifecycle.down(mesh)
+    return status
 
 
 def down_arguments(parser: ArgumentParser) -> None:

@@ -16,8 +16,8 @@ from cotal.broker.binary import find_broker
 from cotal.broker.config import broker_config
 from cotal.wire.errors import CotalError
 from cotal.workspace.files import read_text, write_text
-from cotal.workspace.locks import locked
-from cotal.workspace.meshes import Mesh, load_mesh
+from cotal.workspace.locks import holder, locked
+from cotal.workspace.meshes import Mesh, load_mesh, managers_folder
 
 DEFAULT_PORT = 4222
 READY = "ready"
@@ -57,7 +57,22 @@ def up(wanted: Mesh, port: int | None) -> tuple[Mesh, bool]:
 def down(mesh: Mesh) -> bool:
     """Says whether anything was running."""
     with locked(mesh.folder / "lock"):
-        stopped = [_stop(mesh, "daemon"), _stop(mesh, "broker")]
+        stopped = [
+            _stop(mesh, "daemon"),
+            *map(_stop_team, managers_folder(mesh.space).glob("*")),
+            _stop(mesh, "broker"),
+        ]
+    return any(stopped)
+
+
+def _stop_team(folder: Path) -> bool:
+    """Needs no running manager: its next start finds the agents gone, as after a reboot."""
+    from cotal.manager.records import Records
+
+    stopped = [_end(folder / "manager.pid"), _end(folder / "holder.pid")]
+    for record in Records(folder).load():
+        if record.agent.state != "stopped":
+            record.sweep()
     return any(stopped)
 
 
@@ -144,12 +159,16 @@ def _within(seconds: float, done: Callable[[], bool]) -> bool:
 
 
 def _stop(mesh: Mesh, name: str) -> bool:
-    if (pid := mesh.pid(name)) is None:
+    return _end(mesh.folder / f"{name}.pid")
+
+
+def _end(pid_file: Path) -> bool:
+    if (pid := holder(pid_file)) is None:
         return False
     for number in (signal.SIGTERM, signal.SIGKILL):
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, number)
             os.kill(pid, signal.SIGCONT)
-        if _within(_STOP_SECONDS, lambda: mesh.pid(name) is None):
+        if _within(_STOP_SECONDS, lambda: holder(pid_file) is None):
             break
     return True

@@ -1,6 +1,6 @@
 """Every tool, and what a model is told about the mesh."""
 
-from cotal.tools import channels, messaging, presence, runs
+from cotal.tools import channels, messaging, presence, runs, team
 from cotal.tools.definition import Tool
 from cotal.wire.rights import Rights
 
@@ -27,6 +27,10 @@ TOOLS: list[Tool] = [
     channels.leave,
     runs.run,
     runs.yield_,
+    team.spawn,
+    team.despawn,
+    team.persona,
+    team.personas,
     presence.connection_status,
     presence.reconnect,
 ]

@@ -18,6 +18,15 @@ def locked(path: Path) -> Iterator[int]:
         os.close(descriptor)
 
 
+@contextlib.contextmanager
+def pid_file(path: Path) -> Iterator[None]:
+    """Makes this process the file's holder for the length of the block, once the last one has gone."""
+    with locked(path) as descriptor:
+        os.ftruncate(descriptor, 0)
+        os.write(descriptor, str(os.getpid()).encode())
+        yield
+
+
 def holder(path: Path) -> int | None:
     """The pid in a pid file, if its lock is held."""
     try:

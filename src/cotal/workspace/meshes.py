@@ -61,6 +61,11 @@ class Mesh(Struct, frozen=True, kw_only=True):
         write_text(self.folder / "mesh.json", msgspec.json.encode(self).decode(), private=True)
 
 
+def managers_folder(space: str) -> Path:
+    """Holds a folder for each of the space's managers on this machine, named by its id."""
+    return cotal_home() / "meshes" / space / "managers"
+
+
 def read_credential(path: Path) -> Credential:
     return Credential.parse(read_text(path), str(path))
 

@@ -137,8 +137,13 @@ def check_user_endpoint(name: str) -> str:
     return name
 
 
-def parse_persona(text: str, label: str, *, name: str | None = None) -> Persona:
-    """Read an agent file's text; `label` stands for it in errors. Given a `name`, it needs no frontmatter or name."""
+def parse_persona(
+    text: str, label: str, *, name: str | None = None, overrides: Mapping[str, object] | None = None
+) -> Persona:
+    """Read an agent file's text; `label` stands for it in errors. Given a `name`, it needs no frontmatter or name.
+
+    `overrides` replace keys of the frontmatter before anything is checked.
+    """
     from cotal.workspace.yaml_text import parse_yaml
 
     check_size(len(text.encode(errors="replace")), label)
@@ -147,7 +152,7 @@ def parse_persona(text: str, label: str, *, name: str | None = None) -> Persona:
     if not opening:
         if name is None:
             raise CotalError(f"{label}:1: An agent file starts with a --- line, then name: NAME, then another ---.")
-        return Persona(name=name, text=text.strip())
+        return Document(label, {"name": name, "text": text.strip(), **(overrides or {})}).to(Persona)
     closing = _CLOSING.search(text, opening.end())
     if not closing:
         raise CotalError(f"{label}:1: The frontmatter is never closed: end it with a --- line.")
@@ -155,7 +160,7 @@ def parse_persona(text: str, label: str, *, name: str | None = None) -> Persona:
     document = parse_yaml(lines_above + text[opening.end() : closing.start()], label, typed_keys=_KEYS)
     with document.located():
         fields = _fields(document.data)
-    fields |= {"name": fields.get("name", name), "text": text[closing.end() :].strip()}
+    fields |= {"name": fields.get("name", name), "text": text[closing.end() :].strip(), **(overrides or {})}
     return msgspec.structs.replace(document, data=fields).to(Persona)
 
 

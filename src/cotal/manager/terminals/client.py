@@ -84,7 +84,7 @@ class Terminals:
             if (self._kept is None or self._kept[0].at_eof()) and await self._keep() is None:
                 await self._start_holder()
 
-    async def start(self, terminal: str, argv: tuple[str, ...], env: dict[str, str], cwd: Path) -> int:
+    async def start(self, terminal: str, argv: tuple[str, ...], env: dict[str, str], cwd: Path | str) -> int:
         """Run a program in a new terminal and return its pid. The same `terminal` again starts nothing."""
         await self.prepare()
         return await _ask(self._folder, protocol.Start(terminal, argv, env, str(cwd)), int)

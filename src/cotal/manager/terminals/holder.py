@@ -1,4 +1,4 @@
-"""The holder process. Its standard input is the socket to listen on.
+"""The holder process. It runs in its manager's folder, and its standard input is the socket to listen on.
 
 It leaves when no program is running and no client is connected, or on SIGTERM, which stops every program first.
 """
@@ -8,12 +8,14 @@ import os
 import signal
 import socket
 from contextlib import closing, suppress
+from pathlib import Path
 
 import msgspec
 
 from cotal.manager.terminals import protocol
 from cotal.manager.terminals.terminal import Terminal
 from cotal.wire.errors import CotalError
+from cotal.workspace.locks import pid_file
 
 
 class Holder:
@@ -119,4 +121,5 @@ if __name__ == "__main__":
         # A shell's background job ignores these, and every agent would inherit that.
         for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
             signal.signal(number, signal.SIG_DFL)
-        asyncio.run(_main())
+        with pid_file(Path("holder.pid")):
+            asyncio.run(_main())

@@ -1,0 +1,151 @@
+"""Handing a launch to a manager, and running a further one."""
+
+import asyncio
+import logging
+import os
+import signal
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+import msgspec
+
+from cotal.agent.identity import project_root
+from cotal.cli.output import add_json, note, say, say_json
+from cotal.cli.spawn import add_agent_options, order_from
+from cotal.cli.target import add_space, add_target, check_is_operator, login_for
+from cotal.hosts.spawning import Order
+from cotal.manager.runtimes import DEFAULT, find_runtime
+from cotal.mesh.client import Client, connect
+from cotal.mesh.managers import Managers
+from cotal.wire import limits, manager
+from cotal.wire.errors import CotalError
+from cotal.wire.names import check_name, check_token
+from cotal.wire.registry import Applicant
+from cotal.wire.rights import Rights
+from cotal.workspace.locks import holder
+from cotal.workspace.meshes import managers_folder
+from cotal.workspace.personas import load_persona, persona_path
+
+UNCERTAIN = 3  # the exit status when it is not known whether a launch will work
+
+
+def add_manager_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--runtime", help="where a managed agent is shown: pty, tmux or cmux (default: the manager's)")
+    add("--on", metavar="MANAGER", help="the manager to start it (default: this machine's)")
+    add("--wait", metavar="SECONDS", type=float, default=limits.JOIN_SECONDS, help="how long to wait for it to join")
+    add_json(parser)
+
+
+def start_arguments(parser: ArgumentParser) -> None:
+    add_agent_options(parser)
+    add_manager_options(parser)
+    add_space(parser)
+
+
+async def start(args: Namespace) -> int:
+    """Returns once the agent has joined. If it has neither joined nor exited, it is left running and the status is 3.
+
+    example: cotal start reviewer --prompt "Review the open pull request"
+    """
+    if args.name is not None and not (args.persona or args.config):
+        args.persona = check_name(args.name)
+    return await start_detached(args)
+
+
+async def start_detached(args: Namespace) -> int:
+    check_is_operator(args)
+    login, root = login_for(args), project_root(args.space)
+    if args.persona:
+        load_persona(persona_path(root, args.persona))  # nobody is watching, so a mistyped name must not start
+    args.cwd = args.cwd or str(root)
+    request = spawn_request(order_from(args, root), args.runtime, exact_name=args.name is not None, wait=args.wait)
+    async with connect(login) as client:
+        spawned = await send(client, request, args.on)
+    if args.json:
+        say_json(spawned)
+    else:
+        report(spawned)
+    return 0 if spawned.agent.state == "running" else UNCERTAIN
+
+
+def spawn_request(
+    order: Order, runtime: str | None, *, exact_name: bool, wait: float = limits.JOIN_SECONDS, key: str | None = None
+) -> manager.Spawn:
+    variables = find_runtime(runtime).variables if runtime else ()
+    choices = manager.OperatorChoices(
+        order=msgspec.to_builtins(order),
+        exact_name=exact_name,
+        runtime=runtime,
+        session={name: os.environ[name] for name in variables if name in os.environ},
+    )
+    return manager.Spawn(persona=order.file or order.persona.name, operator=choices, wait=wait, key=key)
+
+
+async def send(client: Client, request: manager.Spawn, pin: str | None = None) -> manager.Spawned:
+    """The order names this machine's folders, so without a pin it goes to the daemon's manager."""
+    return await Managers(client).call_nearest(
+        manager.SPAWN, request, await client.directory.me(), pin or manager.OWN_ID
+    )
+
+
+def report(spawned: manager.Spawned) -> None:
+    if spawned.agent.state == "running":
+        return say(spawned.summary)
+    note("\n".join([spawned.summary, *(f"| {line}" for line in spawned.screen.splitlines())]))
+    return note(f"Look with `cotal attach {spawned.agent.name}`, or give up with `cotal stop {spawned.agent.name}`.")
+
+
+def supervise_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--runtime", default=DEFAULT, help="where its agents are shown: pty (the default), tmux or cmux"
+    )
+    parser.add_argument("--name", help="tells this manager from others (default: its runtime)")
+    add_target(parser, acts=True)
+
+
+async def supervise(args: Namespace) -> None:
+    """It holds no signing keys, and serves the personas of the project that it is run in.
+
+    Ctrl-C stops it and its agents. If it is killed instead, they run on and it takes them back when it is next run.
+
+    example: cotal supervise --runtime tmux
+    """
+    from cotal.manager.service import run_manager
+    from cotal.workspace.project import PROJECT_FOLDER, find_root
+
+    login, name = login_for(args), manager_name(args.name or args.runtime)
+    await find_runtime(args.runtime)(login.space, os.environ).check()
+    root = find_root(Path.cwd())
+    root = root if (root / PROJECT_FOLDER).is_dir() else project_root(args.space)
+    async with connect(login) as client:
+        if (await client.directory.me()).rights.profile != "manager":
+            if await supervising(client, name):
+                raise CotalError(f"The manager {name} is already running: give this one another --name.", "conflict")
+            _, login = await client.enrol(
+                Applicant(name=name, kind="endpoint", rights=Rights("manager"), exact_name=True, replace=True)
+            )
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
+    async with run_manager(login, root, args.runtime) as service:
+        done, received = service.tasks.failed, set[int]()
+
+        def end(number: int) -> None:
+            received.add(number)
+            done.set()
+
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, end, number)
+        say(f"The manager {name} ({login.id}) serves {root} in the space {login.space}.")
+        await done.wait()
+        if signal.SIGINT in received:
+            await service.team.stop_all()
+
+
+def manager_name(name: str) -> str:
+    return f"manager-{check_token(name, 'manager name', 64)}"
+
+
+async def supervising(client: Client, name: str) -> bool:
+    """Whether the manager of this name runs on this machine."""
+    entry = await client.directory.by_name(name)
+    return bool(entry and holder(managers_folder(client.link.login.space) / entry.id / "manager.pid"))

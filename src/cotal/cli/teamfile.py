@@ -1,0 +1,108 @@
+"""`cotal up -f`: a mesh, its channels and its agents from one team file."""
+
+import asyncio
+import os
+from argparse import Namespace
+from pathlib import Path
+
+from cotal.cli.mesh import bring_up
+from cotal.cli.output import note, say, say_table
+from cotal.cli.start import UNCERTAIN, report, send, spawn_request
+from cotal.cli.target import check_is_operator
+from cotal.cli.trust import ask_operator
+from cotal.hosts import spawning
+from cotal.manager.runtimes import DEFAULT, find_runtime
+from cotal.mesh.client import Client, connect
+from cotal.mesh.managers import Managers
+from cotal.wire import manager, registry
+from cotal.wire.errors import CotalError
+from cotal.wire.names import digest, name_key
+from cotal.wire.text import plural
+from cotal.workspace import trust
+from cotal.workspace.config import load_config
+from cotal.workspace.documents import at
+from cotal.workspace.files import read_text
+from cotal.workspace.manifest import Manifest, Teammate, load_manifest
+from cotal.workspace.meshes import Mesh, load_mesh
+from cotal.workspace.project import find_root
+from cotal.workspace.yaml_text import parse_yaml
+
+
+async def bring_up_team(args: Namespace) -> tuple[Mesh | None, int]:
+    """Everything is checked before anything starts. Agents that are running already are left as they are."""
+    check_is_operator(args)
+    team = load_manifest(args.file)
+    if args.space not in (None, team.space):
+        raise CotalError(f"{args.file} is for the space {team.space}: leave out --space, or change the file.")
+    known = load_mesh(team.space)
+    root = Path(known.root) if known and Path(known.root).is_dir() else find_root(Path.cwd())
+    with parse_yaml(read_text(args.file), str(args.file)).located():
+        with at("broker", "host"):
+            if team.broker.host not in (None, "127.0.0.1", "localhost"):
+                raise CotalError("The broker listens only on loopback: remove this.")
+        with at("runtime"):
+            await find_runtime(team.runtime or DEFAULT)(team.space, os.environ).check()
+        orders = [_order(agent, root, dry_run=args.dry_run) for agent in team.agents]
+    if args.dry_run:
+        _show(team, root)
+        return None, 0
+    trust.require(team.privileges(root), ask_operator)
+    args.space, args.port, args.open = team.space, args.port or team.broker.port, args.open or team.broker.open
+    mesh = await bring_up(args)
+    async with connect(mesh.login("operator")) as client:
+        await client.call(registry.SET_CARDS, team.cards)
+        live = {name_key(a.name): a for a in await Managers(client).agents() if a.state in ("starting", "running")}
+        starts = (_start(client, team, order, live.get(name_key(order.persona.name))) for order in orders)
+        statuses = await asyncio.gather(*starts)
+    return mesh, min(filter(None, statuses), default=0)
+
+
+def _order(agent: Teammate, root: Path, *, dry_run: bool) -> spawning.Order:
+    persona = agent.persona
+    with at("agents", persona.name):
+        for key, asked in (("worktree", agent.worktree), ("continuity: exact", agent.continuity == "exact")):
+            if asked:
+                raise CotalError(f"{key} is not supported yet: remove it.", "unimplemented")
+        settings = load_config(root).settings(persona.agent or "", ask=None if dry_run else ask_operator)
+        settings.check_model(persona)
+        order = spawning.Order(
+            persona=persona,
+            file=agent.source.stem if agent.source else persona.name,
+            cwd=str(root / (agent.cwd or ".")),
+            prompt=agent.prompt,
+            mcp_servers=settings.mcp_servers,
+            pass_env=settings.pass_env,
+            mirror=agent.events is not False,
+        )
+        spawning.plan(order, os.environ)
+    return order
+
+
+async def _start(client: Client, team: Manifest, order: spawning.Order, live: manager.Agent | None) -> int:
+    key = f"team-{digest(repr((order, team.runtime)), 32)}"
+    if live and live.key != key:
+        note(f"{live.name} runs with other settings: to apply the file, stop it and run this again.")
+        return 0
+    try:
+        spawned = await send(client, spawn_request(order, team.runtime, exact_name=True, key=key))
+    except CotalError as error:
+        note(f"cotal: {order.persona.name} did not start. {error}")
+        return 1
+    report(spawned)
+    return 0 if spawned.agent.state == "running" else UNCERTAIN
+
+
+def _show(team: Manifest, root: Path) -> None:
+    mode = "open" if team.broker.open else "with auth"
+    counts = f"{plural(len(team.cards.channels), 'channel')} and {plural(len(team.agents), 'agent')}"
+    say(f"{team.file.name} would start the space {team.space} ({mode}) with {counts}. Nothing was started.")
+    rows = []
+    for persona in (agent.persona for agent in team.agents):
+        lists = (persona.subscribe, persona.rights.read, persona.rights.post, persona.capabilities)
+        rows.append(
+            [cell or "-" for cell in (persona.name, persona.role, persona.agent, persona.model, *map(",".join, lists))]
+        )
+    say_table(("NAME", "ROLE", "HOST", "MODEL", "JOINS", "READS", "POSTS", "CAN"), rows)
+    for privilege in team.privileges(root):
+        if not privilege.approved:
+            note(f"It will need your approval for {privilege.key} = {privilege.text}")

@@ -1,0 +1,84 @@
+"""The project's personas as peers see them: each may write and read its own, and knows the others by name."""
+
+from pathlib import Path
+
+import msgspec
+
+from cotal.hosts import catalog as hosts
+from cotal.wire.directory import Entry
+from cotal.wire.errors import CotalError
+from cotal.wire.manager import Definition, PersonaRow
+from cotal.wire.names import is_token, quote
+from cotal.wire.text import one_line
+from cotal.workspace.personas import (
+    Persona,
+    catalog_path,
+    list_personas,
+    load_persona,
+    parse_persona,
+    render_persona,
+    save_persona,
+)
+
+
+def define(root: Path, caller: Entry, definition: Definition) -> PersonaRow:
+    path = catalog_path(root, definition.name)
+    earlier = _owned(path, caller)
+    if earlier is None and (path.exists() or path.is_symlink()):
+        raise CotalError(f"The persona {definition.name} is someone else's: choose another name.", "permission-denied")
+    persona = build(caller, definition)
+    owner = earlier.owner if earlier and earlier.owner else caller.id
+    save_persona(path, persona.overridden(owner=owner), replace=earlier is not None)
+    return _row(definition.name, persona)
+
+
+def build(caller: Entry, definition: Definition) -> Persona:
+    """The prompt's own frontmatter counts where the definition is silent."""
+    given = {
+        key: value for key, value in msgspec.json.decode(msgspec.json.encode(definition)).items() if key != "prompt"
+    }
+    persona = parse_persona(definition.prompt, "prompt", name=definition.name, overrides=given)
+    _check(persona, caller)
+    return persona
+
+
+def listing(root: Path, caller: Entry) -> tuple[PersonaRow, ...]:
+    return tuple(_row(name, _owned(path, caller)) for name, path in list_personas(root).items() if is_token(name))
+
+
+def show(root: Path, caller: Entry, name: str) -> str:
+    if persona := _owned(catalog_path(root, name), caller):
+        return render_persona(persona)
+    raise CotalError(f"No persona of yours is named {quote(name)}: list them by leaving out the name.", "not-found")
+
+
+def _check(persona: Persona, caller: Entry) -> None:
+    if not persona.text:
+        raise CotalError("The prompt has no text: say what this agent does.")
+    for key, value in (("capabilities", persona.capabilities), ("launchOptions", persona.launch_options)):
+        if value:
+            raise CotalError(
+                f"A persona defined over the mesh cannot have {key}: leave that out, and ask the operator to add it.",
+                "permission-denied",
+            )
+    if excess := persona.rights.beyond(caller.rights):
+        raise CotalError(
+            f"A persona gets no more than you have, so leave out {', '.join(excess)}.", "permission-denied"
+        )
+    if persona.agent:
+        hosts.load(persona.agent)
+
+
+def _owned(path: Path, caller: Entry) -> Persona | None:
+    """A missing file, a broken one and another's look the same, so that an error tells nothing of their content."""
+    try:
+        persona = load_persona(path)
+    except CotalError:
+        return None
+    return persona if persona.owner == caller.id or caller.rights.profile == "admin" else None
+
+
+def _row(name: str, persona: Persona | None) -> PersonaRow:
+    if persona is None:
+        return PersonaRow(name)
+    return PersonaRow(name, True, persona.role, persona.model, one_line(persona.description or persona.text, 100))

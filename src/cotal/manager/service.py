@@ -1,0 +1,126 @@
+"""Serves the `manager` endpoint. It holds no signing key, so it can run on any machine that reaches the broker."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from cotal.manager import personas
+from cotal.manager.managed import Managed
+from cotal.manager.runtimes import DEFAULT
+from cotal.manager.team import Team
+from cotal.manager.terminals.client import Terminals
+from cotal.mesh.client import Client, connect
+from cotal.mesh.endpoints import Handler, serve
+from cotal.mesh.managers import check_may_call
+from cotal.mesh.tasks import Tasks
+from cotal.wire import manager
+from cotal.wire.commands import Command, Nothing
+from cotal.wire.directory import Entry
+from cotal.wire.durations import now_ms
+from cotal.wire.errors import CotalError
+from cotal.wire.login import Login
+from cotal.wire.terminal import Output
+from cotal.workspace.locks import pid_file
+from cotal.workspace.meshes import managers_folder
+
+_LAST_WORD_SECONDS = 0.5  # revoking cuts the link, and an agent that stops itself should get its answer first
+
+
+class Manager:
+    """Each handler gets the caller's directory entry, whose rights have been checked against the command."""
+
+    def __init__(self, client: Client, tasks: Tasks, team: Team) -> None:
+        self.client = client
+        self.tasks = tasks
+        self.team = team
+        self.commands: dict[Command[Any, Any], Callable[[Entry, Any], Awaitable[Any]]] = {
+            manager.SPAWN: team.spawn,
+            manager.DESPAWN: self._despawn,
+            manager.QUIT: self._quit,
+            manager.PS: self._ps,
+            manager.SCREEN: self._screen,
+            manager.READ: self._read,
+            manager.INPUT: self._input,
+            manager.RESIZE: self._resize,
+            manager.DEFINE: self._define,
+            manager.PERSONAS: self._personas,
+            manager.SHOW_PERSONA: self._show_persona,
+        }
+
+    def checked(self, command: Command[Any, Any]) -> Handler[Any, Any]:
+        async def handle(caller_id: str, args: Any) -> Any:
+            caller = await self.client.directory.by_id(caller_id)
+            if caller is None or caller.key is None:
+                raise CotalError("This credential has been revoked.", "unauthenticated")
+            check_may_call(caller, command)
+            return await self.commands[command](caller, args)
+
+        return handle
+
+    async def _despawn(self, caller: Entry, request: manager.Despawn) -> manager.Agent:
+        member = self.team.find(request.name)
+        if caller.rights.profile != "admin" and member.agent.id.partition(".")[0] != caller.owner:
+            raise CotalError(f"{member.agent.name} has another owner, who alone can stop it.", "permission-denied")
+        if member.agent.id == caller.id:
+            return await self._quit(caller, manager.Quit(graceful=request.graceful))
+        await self.team.despawn(member, graceful=request.graceful)
+        return replace(member.agent, state="stopped", pid=None)
+
+    async def _quit(self, caller: Entry, request: manager.Quit) -> manager.Agent:
+        async def leave() -> None:
+            await asyncio.sleep(_LAST_WORD_SECONDS)
+            await member.stop(graceful=request.graceful)
+
+        member = self.team.find(caller.id)
+        self.tasks.start(leave())
+        return replace(member.agent, state="stopping")
+
+    async def _ps(self, caller: Entry, _: Nothing) -> manager.Listing:
+        return manager.Listing(agents=tuple(await asyncio.gather(*map(self._row, self.team.members.values()))))
+
+    async def _row(self, member: Managed) -> manager.Agent:
+        agent = member.agent
+        presence = await self.client.directory.presence(agent.id) if agent.state == "running" else None
+        if presence is None:
+            return agent
+        return replace(agent, status=presence.status_at(now_ms()), pid=presence.host_pid or agent.pid)
+
+    async def _screen(self, caller: Entry, target: manager.Target) -> manager.Screen:
+        return manager.Screen(text=await self.team.find(target.name).screen())
+
+    async def _read(self, caller: Entry, request: manager.ReadTerminal) -> Output:
+        return await self.team.find(request.name).terminal.read(request.offset)
+
+    async def _input(self, caller: Entry, keys: manager.TypeKeys) -> Nothing:
+        await self.team.find(keys.name).terminal.write(keys.data)
+        return Nothing()
+
+    async def _resize(self, caller: Entry, request: manager.ResizeTerminal) -> Nothing:
+        await self.team.find(request.name).terminal.resize(request.size)
+        return Nothing()
+
+    async def _define(self, caller: Entry, definition: manager.Definition) -> manager.PersonaRow:
+        return await asyncio.to_thread(personas.define, self.team.root, caller, definition)
+
+    async def _personas(self, caller: Entry, _: Nothing) -> manager.Personas:
+        return manager.Personas(personas=await asyncio.to_thread(personas.listing, self.team.root, caller))
+
+    async def _show_persona(self, caller: Entry, target: manager.Target) -> manager.PersonaFile:
+        return manager.PersonaFile(text=await asyncio.to_thread(personas.show, self.team.root, caller, target.name))
+
+
+@contextlib.asynccontextmanager
+async def run_manager(login: Login, root: Path, runtime: str = DEFAULT) -> AsyncIterator[Manager]:
+    """Leaving the block leaves the agents running, for the next manager with this id to take back."""
+    folder = managers_folder(login.space) / login.id
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with pid_file(folder / "manager.pid"):
+        async with connect(login) as client, Terminals(folder) as terminals, Tasks() as tasks:
+            service = Manager(client, tasks, Team(client, tasks, terminals, folder, root, runtime))
+            await service.team.recover()
+            async with serve(client.link, {command: service.checked(command) for command in service.commands}):
+                yield service

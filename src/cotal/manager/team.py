@@ -1,0 +1,205 @@
+"""One manager's agents: starting them, finding them, and taking them back after a restart."""
+
+import asyncio
+import contextlib
+import os
+from pathlib import Path
+from time import monotonic
+from weakref import WeakValueDictionary
+
+from msgspec.structs import replace
+
+from cotal.hosts import catalog as hosts
+from cotal.hosts import spawning
+from cotal.hosts.host import Launch
+from cotal.manager.managed import Managed
+from cotal.manager.records import Record, Records
+from cotal.manager.runtimes import Runtime, find_runtime
+from cotal.manager.terminals.client import Terminals
+from cotal.manager.terminals.window import window_command
+from cotal.manager.vetting import vet
+from cotal.mesh.client import Client
+from cotal.mesh.tasks import Tasks, log, wait_for
+from cotal.wire import registry
+from cotal.wire.directory import Entry
+from cotal.wire.durations import now_ms
+from cotal.wire.errors import CotalError
+from cotal.wire.manager import Agent, Spawn, Spawned
+from cotal.wire.names import name_key, quote
+from cotal.wire.text import plural
+
+_GLANCE_SECONDS = 2  # between looks at the screen of an agent that has not joined
+
+
+class Team:
+    def __init__(self, client: Client, tasks: Tasks, terminals: Terminals, folder: Path, root: Path, runtime: str):
+        self.root = root
+        self.runtime = runtime
+        self.members: dict[str, Managed] = {}  # by terminal, oldest first
+        self._client = client
+        self._tasks = tasks
+        self._terminals = terminals
+        self._records = Records(folder)
+        self._launching = 0
+        self._keys: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
+
+    async def recover(self) -> None:
+        """Bring the records, the holder and the registry to agree, wherever the last manager stopped."""
+        pids, records = await self._terminals.pids(), self._records.load()
+        for terminal in pids.keys() - {record.terminal for record in records}:
+            await self._terminals[terminal].forget()
+        recorded = {record.agent.id for record in records}
+        for entry in await self._client.directory.entries():
+            if entry.held_by == self._client.link.id and entry.id not in recorded:
+                await self._client.call(registry.RELEASE, registry.Release(id=entry.id))
+        lost = []
+        for record in records:
+            member = self._add(record)
+            member.overdue = True
+            if record.terminal in pids:
+                member.started(pids[record.terminal])
+            else:
+                lost.append(member)
+            if member.agent.state != "stopped":
+                self._tasks.start(member.run(self._drop))
+        for member in lost:  # so that their names are free by the time the first request comes
+            await member.ended.wait()
+
+    def find(self, name: str) -> Managed:
+        for member in reversed(self.members.values()):
+            if member.agent.id == name or name_key(member.agent.name) == name_key(name):
+                return member
+        raise CotalError(f"This manager has no agent {quote(name)}: see `cotal ps`.", "not-found")
+
+    async def spawn(self, caller: Entry, request: Spawn) -> Spawned:
+        async with self._keys.setdefault((caller.id, request.key or os.urandom(8).hex()), asyncio.Lock()):
+            earlier = next((m for m in self.members.values() if _repeats(m, caller, request)), None)
+            member = earlier or await self._launch(caller, request)
+        return replace(await _outcome(member, request.wait), repeated=earlier is not None)
+
+    async def despawn(self, member: Managed, *, graceful: bool, keep: bool = False) -> None:
+        if member.agent.state != "stopped":
+            await member.stop(graceful=graceful, keep=keep)
+            await member.ended.wait()
+        if member.agent.state == "stopped" and not keep:
+            await member.discard()
+            self._drop(member)
+
+    async def stop_all(self) -> None:
+        await asyncio.gather(*(self.despawn(member, graceful=True, keep=True) for member in self.members.values()))
+
+    async def _launch(self, caller: Entry, request: Spawn) -> Managed:
+        runtime_name, session = self._place(caller, request)
+        runtime = find_runtime(runtime_name)(self._client.link.login.space, {**os.environ, **session})
+        plan, most_agents = await asyncio.to_thread(vet, self.root, caller, request)
+        await runtime.check()
+        if self._launching + sum(member.live for member in self.members.values()) >= most_agents:
+            raise CotalError(
+                f"This manager is at its limit of {plural(most_agents, 'agent')}: stop one, "
+                "or have the operator raise spawn.maxAgents in config.json.",
+                "resource-exhausted",
+            )
+        exact_name = bool(request.operator and request.operator.exact_name)
+        self._launching += 1
+        try:
+            await self._terminals.prepare()
+            admitted, launch = await spawning.admit(
+                self._client,
+                plan,
+                os.environ,
+                parent=caller.id,
+                hold=True,
+                lasting=request.lasting,
+                exact_name=exact_name,
+            )
+        finally:
+            self._launching -= 1
+        agent = _describe(admitted.entry, plan, runtime_name, request.key)
+        terminal = os.urandom(12).hex()
+        record = Record(
+            terminal=terminal, agent=agent, admitted=admitted, request=request, order=plan.order, session=session
+        )
+        return await self._start(record, launch, runtime)
+
+    def _place(self, caller: Entry, request: Spawn) -> tuple[str, dict[str, str]]:
+        """The runtime and its session: the operator's choice, else beside the parent's window, else the default."""
+        if request.operator and request.operator.runtime:
+            variables = find_runtime(request.operator.runtime).variables
+            return request.operator.runtime, {name: request.operator.session.get(name, "") for name in variables}
+        parent = next((m.record for m in self.members.values() if m.agent.id == caller.id and m.live), None)
+        return (parent.agent.runtime, parent.session) if parent else (self.runtime, {})
+
+    async def _start(self, record: Record, launch: Launch, runtime: Runtime) -> Managed:
+        for stale in [m for m in self.members.values() if m.agent.id == record.agent.id and m.agent.state == "stopped"]:
+            self._records.remove(stale.record)
+            self._drop(stale)
+        member = self._add(record)
+        try:
+            try:
+                await asyncio.to_thread(self._records.save, record)
+                member.started(await self._terminals.start(record.terminal, launch.argv, launch.env, record.agent.cwd))
+            finally:
+                self._tasks.start(member.run(self._drop))  # without a terminal, this undoes the rest
+            if not member.live:  # it was stopped before it had a terminal
+                await member.stop(graceful=False)
+            await runtime.open(record.agent.name, window_command(member.terminal))
+        except Exception:
+            await self.despawn(member, graceful=False)
+            raise
+        log.info("Started %s for %s", record.agent.name, record.agent.parent)
+        return member
+
+    def _add(self, record: Record) -> Managed:
+        member = Managed(record, self._client, self._records, self._terminals[record.terminal])
+        self.members[record.terminal] = member
+        return member
+
+    def _drop(self, member: Managed) -> None:
+        self.members.pop(member.record.terminal, None)
+
+
+def _describe(entry: Entry, plan: spawning.Plan, runtime: str, key: str | None) -> Agent:
+    return Agent(
+        id=entry.id,
+        name=entry.name,
+        manager=entry.held_by or "",
+        persona=entry.persona or entry.name,
+        parent=entry.parent or "",
+        agent=plan.spec.host,
+        runtime=runtime,
+        cwd=plan.spec.cwd,
+        state="starting",
+        started_at=now_ms(),
+        pid=None,
+        role=entry.role,
+        model=plan.spec.model,
+        variant=plan.spec.variant,
+        key=key,
+        status="offline",
+    )
+
+
+def _repeats(member: Managed, caller: Entry, request: Spawn) -> bool:
+    """Under a key, or because the same request is still stuck starting: a second copy would only stick too."""
+    earlier = member.record.request
+    if member.agent.parent != caller.id or not member.live:
+        return False
+    if request.key:
+        return earlier.key == request.key
+    return member.overdue and member.agent.state == "starting" and replace(earlier, wait=request.wait) == request
+
+
+async def _outcome(member: Managed, seconds: float) -> Spawned:
+    """Started means joined. What is on the screen only ever explains a wait."""
+    deadline = monotonic() + seconds
+    while not await wait_for(member.settled, min(_GLANCE_SECONDS, deadline - monotonic())):
+        screen = ""
+        with contextlib.suppress(CotalError):  # it has just ended
+            screen = await member.screen()
+        asking = hosts.load(member.agent.agent).asking(screen)
+        if (asking or monotonic() >= deadline) and not member.settled.is_set():
+            member.overdue = True
+            return Spawned(agent=member.agent, screen=screen, asking=asking)
+    if member.agent.state == "running":
+        return Spawned(agent=member.agent)
+    raise CotalError(await member.exit_report(" on launch"), "failed-precondition", "executed")

@@ -1,0 +1,100 @@
+"""Whether a caller may have the agent that it asks for. Nothing is enrolled or launched until this has passed."""
+
+import os
+import socket
+from pathlib import Path
+
+import msgspec
+
+from cotal.hosts import catalog as hosts
+from cotal.hosts import spawning
+from cotal.manager import personas
+from cotal.wire.directory import Entry
+from cotal.wire.errors import CotalError
+from cotal.wire.manager import Spawn
+from cotal.wire.names import did_you_mean, quote
+from cotal.workspace import trust
+from cotal.workspace.config import Config, Settings, load_config
+from cotal.workspace.personas import Persona, catalog_path, list_personas, load_persona
+
+
+def vet(root: Path, caller: Entry, request: Spawn) -> tuple[spawning.Plan, int]:
+    """The launch, and how many agents this manager may have. This blocks."""
+    config = load_config(root)
+    if request.operator is None:
+        order, settings = _from_catalog(config, caller, request)
+    elif caller.rights.profile == "admin":
+        order = _operators_order(request.operator.order)
+        settings = config.settings(order.persona.agent or hosts.DEFAULT, "none")
+    else:
+        raise CotalError("Only the operator may resume a session or dictate a launch.", "permission-denied")
+    if caller.depth >= settings.max_depth:
+        raise CotalError(
+            f"{caller.name} is at the spawn depth limit of {settings.max_depth}: ask your own parent to start it, "
+            "or have the operator raise spawn.maxDepth in config.json.",
+            "resource-exhausted",
+        )
+    if not os.path.isdir(order.cwd):  # noqa: PTH112 - pathlib raises on a name that is too long
+        raise CotalError(
+            f"There is no folder {quote(order.cwd, 300)} on {socket.gethostname()}, where this manager runs: "
+            "create it, or choose another manager.",
+            "not-found",
+        )
+    return spawning.plan(order, os.environ), settings.max_agents
+
+
+def _operators_order(order: object) -> spawning.Order:
+    try:
+        return msgspec.convert(order, spawning.Order)
+    except msgspec.ValidationError as error:
+        raise CotalError(f"This manager cannot read that launch ({error}): give both ends one version.") from None
+
+
+def _from_catalog(config: Config, caller: Entry, request: Spawn) -> tuple[spawning.Order, Settings]:
+    root = config.root
+    file = catalog_path(root, request.persona)
+    if request.definition:
+        saved = personas.build(caller, request.definition)
+    elif file.is_file():
+        saved = load_persona(file)
+    else:
+        hint = did_you_mean(request.persona, list(list_personas(root))) or " Define it first, with cotal_persona."
+        raise CotalError(f"There is no persona {quote(request.persona)} in .cotal/agents.{hint}", "not-found")
+    _check_rights(root, file, saved, caller, narrow=request.narrow)
+    persona = saved.overridden(
+        role=request.role,
+        agent=request.agent,
+        model=request.model,
+        variant=request.variant,
+        launch_options=request.launch_options,
+    )
+    host = hosts.choose(persona.agent, request.default_agent, os.environ.get("COTAL_DEFAULT_AGENT"))
+    settings = config.settings(host.name, also=trust.options_of(root, file, saved.overridden(agent=request.agent)))
+    if refused := [quote(key, 40) for key in request.launch_options if key not in settings.allow_options]:
+        raise CotalError(
+            f"A peer may not pass the launch option {', '.join(refused[:10])}: "
+            "leave it out, or have the operator list it in spawn.allowOptions in config.json.",
+            "permission-denied",
+        )
+    settings.check_model(persona)
+    order = spawning.Order(
+        persona=persona,
+        file=request.persona,
+        cwd=os.path.abspath(root / (request.cwd or ".")),  # noqa: PTH100 - `resolve` raises on a NUL
+        default_host=request.default_agent,
+        mcp_servers=settings.mcp_servers,
+        pass_env=settings.pass_env,
+        mirror=request.events is not False,
+    )
+    return order, settings
+
+
+def _check_rights(root: Path, file: Path, persona: Persona, caller: Entry, *, narrow: bool) -> None:
+    """Agents can edit the file, so what it asks beyond the caller's own rights counts only as the operator saw it."""
+    excess = persona.rights.beyond(caller.rights)
+    if excess and (narrow or not trust.rights_of(root, file, persona).approved):
+        fix = "take that out of it" if narrow else f"the operator can approve it with `cotal trust {file}`"
+        raise CotalError(
+            f"The persona {file.stem} has rights that {caller.name} lacks ({', '.join(excess[:10])}): {fix}.",
+            "permission-denied",
+        )

@@ -1,0 +1,102 @@
+"""Reaching the right manager. A space may have several, and the directory says which one holds an agent."""
+
+import asyncio
+from typing import TypeVar
+
+from cotal.mesh.client import Client
+from cotal.wire import manager
+from cotal.wire.commands import Command, Nothing
+from cotal.wire.directory import Entry
+from cotal.wire.errors import CotalError
+from cotal.wire.manager import Agent
+from cotal.wire.names import did_you_mean, name_key, quote
+from cotal.wire.subjects import ANY_INSTANCE
+
+A = TypeVar("A")
+R = TypeVar("R")
+
+
+def check_may_call(caller: Entry, command: Command[A, R]) -> None:
+    if command.access not in caller.rights.access:
+        lack = (
+            f"needs the {command.access} capability, which {caller.name} lacks: ask the operator to add it"
+            if command.access in ("spawn", "run")
+            else f"is not for {caller.name}: ask the operator"
+        )
+        raise CotalError(f"The manager's {command.name} command {lack}.", "permission-denied")
+
+
+class Managers:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    async def call(self, command: Command[A, R], args: A, instance: str = ANY_INSTANCE) -> R:
+        try:
+            return await self._client.call(command, args, instance=instance)
+        except CotalError as error:
+            # The broker says "nobody listens" to a caller without the grant, too.
+            if not _nobody_listens(error):
+                raise
+            check_may_call(await self._client.directory.me(), command)
+            if instance == ANY_INSTANCE:
+                raise
+            raise CotalError(f"Could not use the manager {instance}. {error}", "unavailable") from None
+
+    async def call_nearest(self, command: Command[A, R], args: A, me: Entry, pin: str | None = None) -> R:
+        """The manager named by `pin` and no other; else the caller's own, whose personas it knows; else any."""
+        if pin is not None:
+            return await self.call(command, args, await self._pinned(pin))
+        if me.held_by and me.kind != "person":
+            try:
+                return await self._client.call(command, args, instance=me.held_by)
+            except CotalError as error:
+                if not _nobody_listens(error):
+                    raise
+        return await self.call(command, args)
+
+    async def instances(self) -> list[Entry]:
+        return [entry for entry in await self._client.directory.entries() if entry.rights.profile == "manager"]
+
+    async def agents(self) -> list[Agent]:
+        """The agents of every manager that is running, stopped ones included."""
+
+        async def ask(instance: Entry) -> manager.Listing | CotalError:
+            try:
+                return await self._client.call(manager.PS, Nothing(), instance=instance.id)
+            except CotalError as error:
+                if not _nobody_listens(error):
+                    raise
+                return error
+
+        answers = await asyncio.gather(*map(ask, await self.instances()))
+        listings = [answer for answer in answers if isinstance(answer, manager.Listing)]
+        listings = listings or [await self.call(manager.PS, Nothing())]
+        return sorted((agent for listing in listings for agent in listing.agents), key=lambda agent: agent.started_at)
+
+    async def locate(self, name: str) -> tuple[str, str]:
+        """The id of the managed agent with this name or id, and its manager's."""
+        entry = await self._client.directory.by_name(name)
+        if entry and entry.held_by and entry.parent:
+            return entry.id, entry.held_by
+        agents = await self.agents()
+        if found := next((a for a in agents if a.id == name or name_key(a.name) == name_key(name)), None):
+            return found.id, found.manager
+        if entry and entry.key:
+            raise CotalError(f"{entry.name} was not started by a manager: use the terminal it runs in.", "not-found")
+        hint = did_you_mean(name, [agent.name for agent in agents]) or " See `cotal ps`."
+        raise CotalError(f"No managed agent is named {quote(name)}.{hint}", "not-found")
+
+    async def despawn(self, name: str, *, graceful: bool = True) -> Agent:
+        agent, instance = await self.locate(name)
+        return await self.call(manager.DESPAWN, manager.Despawn(name=agent, graceful=graceful), instance)
+
+    async def _pinned(self, pin: str) -> str:
+        entry = await self._client.directory.by_name(pin)
+        if entry is None or entry.rights.profile != "manager":
+            known = ", ".join(instance.id for instance in await self.instances()) or "none"
+            raise CotalError(f"There is no manager {quote(pin)}; this space has {known}.", "not-found")
+        return entry.id
+
+
+def _nobody_listens(error: CotalError) -> bool:
+    return error.code == "unavailable" and error.outcome == "not-executed"

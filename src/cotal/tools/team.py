@@ -1,0 +1,137 @@
+"""Growing and shrinking the team, through a manager."""
+
+import os
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+from msgspec.structs import asdict
+
+from cotal.tools.definition import Arguments, tool
+from cotal.wire.errors import CotalError
+from cotal.wire.text import for_model, one_line
+
+if TYPE_CHECKING:
+    from cotal.tools.server import Call
+    from cotal.wire.commands import Command
+
+A = TypeVar("A")
+R = TypeVar("R")
+
+
+async def _ask(call: "Call", command: "Command[A, R]", args: A, pin: str | None = None) -> R:
+    from cotal.mesh.managers import Managers
+
+    joined = await call.peer.ready()
+    try:
+        return await Managers(joined.client).call_nearest(command, args, joined.outbox.me, pin)
+    except CotalError as error:  # it may quote a host's last output
+        raise CotalError(for_model(str(error)), error.code, error.outcome) from None
+
+
+class SpawnArguments(Arguments, frozen=True):
+    name: Annotated[str, "An existing persona"]
+    prompt: Annotated[str | None, "Its first task, sent as your DM"] = None
+    role: str | None = None
+    agent: Annotated[str | None, "Host: claude, codex…"] = None
+    model: str | None = None
+    variant: str | None = None
+    launch_options: dict[str, Any] | None = None
+    cwd: str | None = None
+    events: Annotated[bool | None, "false: no transcript"] = None
+    instance: Annotated[str | None, "Manager id"] = None
+
+
+@tool(
+    "Start a teammate: a real process that joins as a peer. Your user can watch the team with `cotal web`.",
+    needs="spawn",
+)
+async def spawn(call: "Call", args: SpawnArguments) -> str:
+    from cotal.wire.manager import SPAWN, Spawn
+
+    chosen = {key: value for key, value in asdict(args).items() if key not in ("name", "prompt", "instance")}
+    chosen["launch_options"] = args.launch_options or {}
+    request = Spawn(persona=args.name, default_agent=os.environ.get("COTAL_DEFAULT_AGENT") or None, **chosen)
+    spawned = await _ask(call, SPAWN, request, args.instance)
+    lines = [for_model(spawned.summary)]
+    if spawned.agent.state != "running":
+        lines += [
+            "Watch the roster: once it has joined, spawning again starts a second agent.",
+            f"Your user can see and answer its screen with `cotal attach {spawned.agent.name}`.",
+            *(f"| {for_model(line)}" for line in spawned.screen.splitlines()),
+        ]
+    if args.prompt and args.prompt.strip():
+        lines.append(await _kick_off(call, spawned.agent.id, args.prompt, spawned.repeated))
+    return "\n".join(lines)
+
+
+async def _kick_off(call: "Call", agent: str, prompt: str, repeated: bool) -> str:
+    if repeated:
+        return "The prompt was not sent again: if it is new, send it with cotal_dm."
+    try:
+        return f"Prompt: {(await call.peer.dm(agent, prompt, wants_reply=True)).line}"
+    except CotalError as error:
+        return f"It is started, but its prompt was not confirmed stored, so send it with cotal_dm. {error}"
+
+
+class DespawnArguments(Arguments, frozen=True):
+    name: Annotated[str | None, "Omit to stop yourself"] = None
+    graceful: Annotated[bool, "false: kill at once"] = True
+
+
+@tool("Stop a teammate (needs the spawn capability) or yourself.")
+async def despawn(call: "Call", args: DespawnArguments) -> str:
+    from cotal.mesh.managers import Managers, check_may_call
+    from cotal.wire import manager
+
+    client, outbox, _ = await call.peer.ready()
+    if args.name is not None:
+        check_may_call(outbox.me, manager.DESPAWN)
+        agent = await Managers(client).despawn(args.name, graceful=args.graceful)
+    elif outbox.me.held_by:
+        agent = await Managers(client).call(manager.QUIT, manager.Quit(graceful=args.graceful), outbox.me.held_by)
+    else:
+        raise CotalError("No manager started you, so only your user can end this session.", "failed-precondition")
+    return f"Stopped {one_line(agent.name)}." if agent.state == "stopped" else "You are being stopped."
+
+
+class PersonaArguments(Arguments, frozen=True):
+    name: Annotated[str, "Letters, digits, _ or -"]
+    prompt: Annotated[str, "Its system prompt, or a whole agent file"]
+    model: str | None = None
+    role: str | None = None
+    agent: str | None = None
+    subscribe: tuple[str, ...] | None = None
+    allow_subscribe: tuple[str, ...] | None = None
+    allow_publish: tuple[str, ...] | None = None
+    announce: Annotated[str | None, "Channel to tell. Default: none"] = None
+
+
+@tool("Save a persona for cotal_spawn, with no more channels than you have.", needs="spawn")
+async def persona(call: "Call", args: PersonaArguments) -> str:
+    from cotal.wire.manager import DEFINE, Definition
+
+    await _ask(call, DEFINE, Definition(**{key: value for key, value in asdict(args).items() if key != "announce"}))
+    saved = f"Saved the persona {args.name}: start it with cotal_spawn."
+    if not args.announce:
+        return saved
+    try:
+        return f"{saved} {(await call.peer.post(args.announce, f'I defined the persona {args.name}.')).line}"
+    except CotalError as error:
+        return f"{saved} It was not announced. {error}"
+
+
+class PersonasArguments(Arguments, frozen=True):
+    name: Annotated[str | None, "One of yours, to read"] = None
+
+
+@tool("List the personas that can be spawned.", read_only=True, needs="spawn")
+async def personas(call: "Call", args: PersonasArguments) -> str:
+    from cotal.wire import manager
+    from cotal.wire.commands import Nothing
+
+    if args.name is not None:
+        return for_model((await _ask(call, manager.SHOW_PERSONA, manager.Target(name=args.name))).text)
+    lines = []
+    for row in (await _ask(call, manager.PERSONAS, Nothing())).personas:
+        facts = ", ".join(["yours", *(f"{k} {v}" for k, v in (("role", row.role), ("model", row.model)) if v)])
+        lines.append(one_line(f"{row.name} ({facts}): {row.description}", 400) if row.owned else row.name)
+    return "\n".join(lines) or "There are no personas yet: define one with cotal_persona."

@@ -1,0 +1,165 @@
+"""The commands of the `manager` endpoint. A manager's instance is its id."""
+
+# ruff: noqa: RUF012 - msgspec copies an empty default
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from cotal.wire import limits
+from cotal.wire.commands import Command, Contract, Nothing
+from cotal.wire.presence import Status
+from cotal.wire.terminal import Output, Size
+
+# starting: launched, and not yet on the mesh. stopped: by `cotal down`, a crash or a reboot; its mail is kept.
+State = Literal["starting", "running", "stopping", "stopped"]
+
+OWN_ID = "local.manager"  # the one in the daemon
+_LONGEST_WAIT = 120
+
+
+class Definition(Contract, frozen=True, kw_only=True):
+    name: str
+    prompt: str
+    model: str | None = None
+    role: str | None = None
+    agent: str | None = None
+    subscribe: tuple[str, ...] | None = None
+    allow_subscribe: tuple[str, ...] | None = None
+    allow_publish: tuple[str, ...] | None = None
+
+
+class OperatorChoices(Contract, frozen=True, kw_only=True):
+    """What only the operator may decide about a launch."""
+
+    order: dict[str, Any]  # a `hosts.spawning.Order`, which stands in for the catalog's persona and all overrides
+    exact_name: bool = False  # refuse a taken name, rather than numbering it
+    runtime: str | None = None
+    session: dict[str, str] = {}  # the runtime's variables, which say where to open the window
+
+
+class Spawn(Contract, frozen=True, kw_only=True):
+    persona: str
+    role: str | None = None
+    agent: str | None = None
+    default_agent: str | None = None  # the caller's, which counts only when the persona names no host
+    model: str | None = None
+    variant: str | None = None
+    launch_options: dict[str, Any] = {}
+    cwd: str | None = None
+    events: bool | None = None
+    key: str | None = None  # while the agent that this caller started under this key lasts, a repeat returns it
+    lasting: bool = True  # False keeps its mail from any later agent of the same name
+    narrow: bool = False  # refuse rights beyond the caller's own, even those that the operator has approved
+    wait: Annotated[float, Meta(ge=1, le=_LONGEST_WAIT)] = limits.JOIN_SECONDS
+    definition: Definition | None = None  # a persona for this launch alone, in place of the catalog's
+    operator: OperatorChoices | None = None
+
+
+class Agent(Contract, frozen=True, kw_only=True):
+    id: str
+    name: str
+    manager: str
+    persona: str
+    parent: str
+    agent: str
+    runtime: str
+    cwd: str
+    state: State
+    started_at: int
+    pid: int | None  # the host's
+    role: str | None
+    model: str | None
+    variant: str | None
+    key: str | None  # the spawn request's
+    status: Status  # on the mesh; only `ps` looks it up
+
+
+class Spawned(Contract, frozen=True, kw_only=True):
+    """The agent has joined if its state is `running`. Otherwise it was left to go on starting."""
+
+    agent: Agent
+    repeated: bool = False  # an earlier request started it
+    screen: str = ""
+    asking: str | None = None  # a sentence, when the screen shows a dialog that its host is known to ask
+
+    @property
+    def summary(self) -> str:
+        agent = self.agent
+        pins = (("role", agent.role), ("model", agent.model), ("variant", agent.variant), ("manager", agent.manager))
+        facts = ", ".join([f"id {agent.id}", agent.agent, *(f"{key} {value}" for key, value in pins if value)])
+        if agent.state == "running":
+            return f"{'Already started' if self.repeated else 'Started'} {agent.name} ({facts}). It has joined."
+        why = f"It is blocked: {self.asking}" if self.asking else "It is still starting, or blocked on a prompt."
+        again = " No second copy was started." if self.repeated else ""
+        return f"Launch uncertain: {agent.name} ({facts}) has not joined, and is left running. {why}{again}"
+
+
+class Target(Contract, frozen=True):
+    name: str  # or id
+
+
+class Despawn(Contract, frozen=True):
+    name: str  # or id
+    graceful: bool = True
+
+
+class Quit(Contract, frozen=True):
+    graceful: bool = True
+
+
+class Listing(Contract, frozen=True):
+    agents: tuple[Agent, ...] = ()
+
+
+class Screen(Contract, frozen=True):
+    text: str
+
+
+class ReadTerminal(Contract, frozen=True):
+    name: str
+    offset: int | None = None
+
+
+class TypeKeys(Contract, frozen=True):
+    name: str
+    data: bytes
+
+
+class ResizeTerminal(Contract, frozen=True):
+    name: str
+    size: Size
+
+
+class PersonaRow(Contract, frozen=True):
+    """A name alone, unless the caller owns the file."""
+
+    name: str
+    owned: bool = False
+    role: str | None = None
+    model: str | None = None
+    description: str | None = None
+
+
+class Personas(Contract, frozen=True):
+    personas: tuple[PersonaRow, ...] = ()
+
+
+class PersonaFile(Contract, frozen=True):
+    text: str
+
+
+SPAWN = Command("manager", "spawn", Spawn, Spawned, "spawn", timeout=_LONGEST_WAIT + 60)
+DESPAWN = Command("manager", "despawn", Despawn, Agent, "spawn", timeout=60)
+QUIT = Command("manager", "quit", Quit, Agent, "peer")
+PS = Command("manager", "ps", Nothing, Listing, "anyone", "read")
+
+# Keys typed into a terminal carry the user's authority, and a screen shows private mail.
+SCREEN = Command("manager", "screen", Target, Screen, "admin", "read")
+READ = Command("manager", "read", ReadTerminal, Output, "admin", "read", timeout=20)
+INPUT = Command("manager", "input", TypeKeys, Nothing, "admin")
+RESIZE = Command("manager", "resize", ResizeTerminal, Nothing, "admin")
+
+DEFINE = Command("manager", "define-persona", Definition, PersonaRow, "spawn")
+PERSONAS = Command("manager", "personas", Nothing, Personas, "spawn", "read")
+SHOW_PERSONA = Command("manager", "show-persona", Target, PersonaFile, "spawn", "read")

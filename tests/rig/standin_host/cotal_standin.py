@@ -1,0 +1,21 @@
+"""A host with no model, registered through the entry point as a third party's would be."""
+
+import sys
+from pathlib import Path
+
+import msgspec
+
+from cotal.hosts.host import Dialog, Host, Launch
+
+
+class StandIn(Host):
+    name = "standin"
+    title = "The stand-in"
+    command = sys.executable
+    install = "nothing"
+    supports = frozenset({"model", "variant", "prompt", "options", "fork", "continue", "mcp_servers"})
+    dialogs = (Dialog("Trust this stand-in?", "whether to trust it"),)
+
+    def launch(self, spec, program, environ):
+        script = str(Path(__file__).with_name("standin_agent.py"))
+        return Launch((program.path, script, spec.write("spec.json", msgspec.json.encode(spec))))

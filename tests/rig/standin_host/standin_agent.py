@@ -1,0 +1,65 @@
+"""The stand-in's program. See tests/rig/standin.py for what it obeys."""
+
+import asyncio
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import tty
+from pathlib import Path
+
+import cotal
+
+SPEC = json.loads(Path(sys.argv[1]).read_text())
+
+
+def obey(line):
+    """Gives the answer to a known order, and None for any other text."""
+    order, _, rest = line.partition(" ")
+    match order:
+        case "print":
+            print(rest, flush=True)
+        case "exit":
+            os._exit(int(rest))
+        case "prompt":
+            input(rest)
+        case "stubborn":
+            signal.signal(signal.SIGTERM, lambda *_: print("not leaving", flush=True))
+        case "child":
+            script = "trap '' HUP; sleep 600 >/dev/null 2>&1 & echo $!"
+            return subprocess.check_output(["sh", "-c", script], start_new_session=True, text=True).strip()
+        case "flood":
+            subprocess.run(f"yes 'a line of output, as a build prints them' | head -c {int(rest)}", shell=True)
+        case "keys":
+            threading.Thread(target=echo_keys, daemon=True).start()
+        case "deaf":
+            tty.setraw(0)
+        case "launch":
+            return json.dumps({"spec": SPEC, "env": dict(os.environ), "cwd": str(Path.cwd()), "pid": os.getpid()})
+        case _:
+            return None
+    return "done"
+
+
+def echo_keys():
+    for line in sys.stdin:
+        columns, rows = os.get_terminal_size()
+        print(f"typed {line.strip()} at {columns}x{rows}", flush=True)
+
+
+async def main():
+    async with cotal.join() as me:
+        print(f"{me.name} has joined", flush=True)
+        async for message in me.messages():
+            if message.text == "work":
+                await me.status("working")
+            if message.kind != "channel" and not message.reply_to and message.sender.name != "cotal-manager":
+                await message.reply(obey(message.text) or f"{me.name} heard: {message.text}")
+
+
+if __name__ == "__main__":
+    for line in SPEC.get("persona", "").splitlines():
+        obey(line)
+    asyncio.run(main())
