@@ -81,6 +81,8 @@ class Terminal:
         return psutil.Process(self.process.pid).children(recursive=True) if self.process.poll() is None else []
 
     def close(self) -> None:
+        if self._master < 0:
+            return
         family = self.descendants()
         self.process.terminate()
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -92,6 +94,7 @@ class Terminal:
                 process.kill()
         self._reader.join(5)
         os.close(self._master)
+        self._master = -1
 
     def __enter__(self) -> "Terminal":
         return self

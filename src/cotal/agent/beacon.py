@@ -17,6 +17,7 @@ from cotal.wire.messages import new_id
 from cotal.wire.presence import HEARTBEAT_SECONDS, Card, Presence
 
 _GAP_SECONDS = 0.05  # changes that come faster than this are published together
+_LATER_SECONDS = 1
 
 
 class Beacon:
@@ -28,6 +29,7 @@ class Beacon:
         )
         self._derived = derived
         self._changed = asyncio.Event()
+        self._later: asyncio.TimerHandle | None = None
 
     def set(self, **fields: Any) -> None:
         """Changes fields of the presence record."""
@@ -44,8 +46,15 @@ class Beacon:
     def touch(self) -> None:
         self._changed.set()
 
+    def touch_later(self) -> None:
+        """For what changes with every message: one publication covers a second's worth, off the delivery path."""
+        self._later = self._later or asyncio.get_running_loop().call_later(_LATER_SECONDS, self.touch)
+
     async def publish(self, link: Link) -> None:
         self._changed.clear()
+        if self._later:
+            self._later.cancel()
+            self._later = None
         self.note(ts=now_ms(), **self._derived())
         await streams.store(link, link.subjects.presence(link.id), msgspec.json.encode(self.presence))
 

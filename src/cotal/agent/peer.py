@@ -192,6 +192,8 @@ class Peer:
         return self.beacon.touch()
 
     def changed(self) -> None:
+        if self.unread != self.beacon.presence.unread:
+            self.beacon.touch_later()
         for callback in self.on_change:
             callback()
 

@@ -7,17 +7,18 @@ import signal
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from cotal.cli.mesh import add_mesh_options, bring_up
 from cotal.cli.output import note
 from cotal.cli.target import add_space, check_is_operator
+from cotal.cli.trust import ask_operator
 from cotal.hosts import catalog, spawning
 from cotal.hosts.host import Launch, Resume
 from cotal.mesh.client import connect
 from cotal.mesh.tasks import Tasks
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
+from cotal.workspace import trust
+from cotal.workspace.config import load_config
 from cotal.workspace.meshes import Mesh, find_mesh, load_mesh
 from cotal.workspace.personas import DEFAULT_PERSONA, Persona, bare_persona, load_persona, persona_path, split_list
 from cotal.workspace.project import find_root
@@ -49,8 +50,8 @@ def _listed(text: str) -> tuple[str, ...]:
     return tuple(split_list(text))
 
 
-def order_from(args: Namespace, root: Path) -> spawning.Order:
-    """What the operator's flags ask for. Flags beat the agent file."""
+def order_from(args: Namespace, root: Path, *, any_host: bool = False) -> spawning.Order:
+    """What the operator asks for: flags beat the agent file. With `any_host`, the default is whichever is installed."""
     base, file = _persona(args, root)
     persona = base.overridden(
         name=args.name,
@@ -63,29 +64,43 @@ def order_from(args: Namespace, root: Path) -> spawning.Order:
         allow_publish=args.allow_publish,
         launch_options=dict(map(_option, args.opt)),
     )
+    default_host = os.environ.get("COTAL_DEFAULT_AGENT")
+    if any_host and not (persona.agent or default_host):
+        default_host = catalog.first_installed(os.environ).name
+    settings = load_config(root).settings(
+        catalog.choose(persona.agent, default_host).name,
+        args.share_tools,
+        also=trust.options_of(root, file, base),
+        ask=ask_operator,
+    )
+    settings.check_model(persona)
+    if persona.rights == base.rights and (file.exists() or base is DEFAULT_PERSONA):
+        trust.rights_of(root, file, base).approve()  # the operator's own launch is the approval
     return spawning.Order(
         persona=persona,
-        file=file,
+        file=file.stem,
         cwd=str(Path(args.cwd or ".").expanduser().resolve()),
-        default_host=os.environ.get("COTAL_DEFAULT_AGENT"),
+        default_host=default_host,
         prompt=args.prompt,
         resume=None if args.resume is None else Resume(args.resume),
         permission_mode=args.permission_mode,
+        mcp_servers=settings.mcp_servers,
+        pass_env=settings.pass_env,
         mirror=not args.no_events,
     )
 
 
-def _persona(args: Namespace, root: Path) -> tuple[Persona, str]:
+def _persona(args: Namespace, root: Path) -> tuple[Persona, Path]:
     if args.config and args.persona:
         raise CotalError("Name the persona or pass --config, not both.")
     reference = args.persona or os.environ.get("COTAL_DEFAULT_PERSONA") or DEFAULT_PERSONA.name
     path = Path(args.config).expanduser().absolute() if args.config else persona_path(root, reference)
     if not path.exists() and not args.config:
         if reference == DEFAULT_PERSONA.name:
-            return DEFAULT_PERSONA, path.stem
+            return DEFAULT_PERSONA, path
         if args.persona == path.stem:
-            return bare_persona(path.stem), path.stem
-    return load_persona(path), path.stem
+            return bare_persona(path.stem), path
+    return load_persona(path), path
 
 
 def _option(text: str) -> tuple[str, str]:
@@ -122,9 +137,7 @@ async def go(args: Namespace) -> int:
     """
     check_is_operator(args)
     known = load_mesh(args.space) if args.space else None
-    order = order_from(args, Path(known.root) if known else find_root(Path.cwd()))
-    if not (order.persona.agent or order.default_host):
-        order = replace(order, default_host=catalog.first_installed(os.environ).name)
+    order = order_from(args, Path(known.root) if known else find_root(Path.cwd()), any_host=True)
     planned = spawning.plan(order, os.environ)
     return await run_here(await bring_up(args), planned, args)
 

@@ -47,6 +47,9 @@ class Member:
         await self.presence(lambda presence: presence.conversation, status="idle")
         return self
 
+    def dm(self, text: str) -> None:
+        self.space.cotal("send", "dm", self.name, "-", stdin=text)
+
     def times_shown(self, text: str) -> int:
         return self.model.requests[-1].text.count(text)
 

@@ -29,15 +29,25 @@ class Hook(msgspec.Struct, frozen=True):
     tool_name: str = ""
     tool_use_id: str = ""
     tool_input: str = ""
+    file_path: str = ""
+    notebook_path: str = ""
+    cwd: str = ""
     notification_type: str = ""
     message: str = ""
     error: str = ""
     last_assistant_message: str = ""
 
+    @property
+    def about_to_write(self) -> str:
+        writes = self.hook_event_name == "PreToolUse" and self.tool_name in _WRITERS
+        return (self.file_path or self.notebook_path) if writes else ""
 
+
+_WRITERS = ("Write", "Edit", "MultiEdit", "NotebookEdit")
+_ALWAYS = ("hook_event_name", "prompt_id", "agent_id")
 _FIELDS = {
     "UserPromptSubmit": ("prompt", "transcript_path"),
-    "PreToolUse": ("tool_name", "tool_use_id"),
+    "PreToolUse": ("tool_name", "tool_use_id", "tool_input.file_path", "tool_input.notebook_path", "cwd"),
     "PermissionRequest": ("tool_name", "tool_input"),
     "PostToolBatch": (),
     "Notification": ("notification_type", "message"),
@@ -53,7 +63,7 @@ def settings(route: Route, meeting: Path) -> dict[str, object]:
             "type": "mcp_tool",
             "server": route.server,
             "tool": TOOL,
-            "input": {field: f"${{{field}}}" for field in ("hook_event_name", "prompt_id", "agent_id", *fields)},
+            "input": {field.rpartition(".")[2]: f"${{{field}}}" for field in (*_ALWAYS, *fields)},
             "timeout": 10,
         }
         for event, fields in _FIELDS.items()
@@ -75,6 +85,10 @@ def settings(route: Route, meeting: Path) -> dict[str, object]:
 
 def answer(event: str, **fields: object) -> str:
     return msgspec.json.encode({"hookSpecificOutput": {"hookEventName": event, **fields}}).decode()
+
+
+def deny(reason: str) -> str:
+    return answer("PreToolUse", permissionDecision="deny", permissionDecisionReason=reason)
 
 
 def block(reason: str) -> str:

@@ -54,11 +54,20 @@ class ClaudeServer(Server):
             return super().receive(frame)
         try:
             hook = msgspec.convert(params.arguments, Hook)
-            self.answer(frame, self.conversation.handle(hook, frame.id))
+            output = self.conversation.handle(hook, frame.id)
         except msgspec.DecodeError as error:
             return self.answer(frame, f"Cotal could not read this hook: {error}.", failed=True)
+        if hook.about_to_write:
+            self.session.tasks.start(self._guard_write(frame, hook))
+        else:
+            self.answer(frame, output)
         self.transcript.grew(hook.transcript_path)
         return self.hooked.set()
+
+    async def _guard_write(self, request: protocol.Frame, hook: Hook) -> None:
+        warning = await self.session.before_write([hook.about_to_write], hook.cwd)
+        with contextlib.suppress(BrokenPipeError):  # the host has gone
+            self.answer(request, hooks.deny(warning) if warning else "")
 
     def cancelled(self, request: RequestId) -> None:
         self.conversation.cancelled(request)
