@@ -6,15 +6,22 @@ async with cotal.join("reviewer") as me:
 """
 
 __version__ = "0.1.0"
-__all__ = ["Agent", "CotalError", "Incoming", "Sent", "join"]
+__all__ = ["Agent", "CotalError", "Endpoint", "Incoming", "Sender", "Sent", "join"]
 
 TYPE_CHECKING = False  # importing `typing` here would slow every command's start
 if TYPE_CHECKING:
     from cotal.agent.api import Agent, Incoming, join
+    from cotal.agent.endpoint import Endpoint
     from cotal.mesh.outbox import Sent
     from cotal.wire.errors import CotalError
+    from cotal.wire.messages import Sender
 
-_HOMES = {"Sent": "cotal.mesh.outbox", "CotalError": "cotal.wire.errors"}
+_HOMES = {
+    "Endpoint": "cotal.agent.endpoint",
+    "Sender": "cotal.wire.messages",
+    "Sent": "cotal.mesh.outbox",
+    "CotalError": "cotal.wire.errors",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -6,6 +6,7 @@ import os
 from collections.abc import AsyncIterator, Iterable
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from cotal.agent.identity import resolve
@@ -107,6 +108,10 @@ class Agent:
 
     async def leave(self, channel: str) -> None:
         await self.peer.leave(channel)
+
+    async def invoke(self, endpoint: str, command: str, /, **args: Any) -> Any:
+        """Calls an endpoint's command and gives its reply as plain data. A failure's `outcome` says whether it ran."""
+        return await self.peer.invoke(endpoint, command, msgspec.json.decode(msgspec.json.encode(args)))
 
     async def roster(self) -> list[Member]:
         return await (await self.peer.ready()).client.directory.roster()

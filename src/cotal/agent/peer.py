@@ -277,6 +277,16 @@ class Peer:
         self.drop(lambda mail: mail.arrival != "directed" and not me.hears(mail.channel))
         return me.channels != before
 
+    async def invoke(
+        self, endpoint: str, command: str, args: dict[str, Any], on_self: bool = False, timeout: float | None = None
+    ) -> Any:
+        from cotal.mesh.invoking import invoke
+
+        reply = await invoke((await self.ready()).client, endpoint, command, args, on_self=on_self, timeout=timeout)
+        if endpoint == "registry" and command in ("join", "leave"):  # the mailbox has to follow; a repeat is harmless
+            await (self.join if command == "join" else self.leave)(args["channel"])
+        return reply
+
     def _became(self, joined: Joined, me: Entry) -> None:
         joined.outbox.me = me
         joined.mailbox.follow(me)

@@ -26,6 +26,8 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "up": ("mesh", "start the mesh for this project"),
         "down": ("mesh", "stop the mesh and its managed agents, and keep its data"),
         "status": ("mesh", "show the mesh's processes, peers and channels"),
+        "meshes": ("meshes", "list this machine's meshes"),
+        "use": ("meshes", "choose the default mesh"),
         "mint": ("mint", "write a credential for a program or an observer"),
     },
     "Channels and history": {
@@ -35,6 +37,11 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     "Set-up and integration": {
         "setup": ("setup", "let a hand-started Claude Code join, through a plugin"),
         "mcp": ("mcp", "run as an MCP server on stdio, for any host"),
+        "personas": ("personas", "list, show, write or delete agent files"),
+        "describe": ("endpoints", "list an endpoint's commands"),
+        "invoke": ("endpoints", "call an endpoint's command"),
+        "completion": ("completion", "set up tab completion for your shell"),
+        "__complete": ("completion", ""),
         "trust": ("trust", "approve the commands and rights that the project's files ask for"),
     },
 }

@@ -9,9 +9,11 @@ from cotal.mesh.directory import Directory
 from cotal.mesh.endpoints import Caller
 from cotal.mesh.link import Link
 from cotal.wire import registry
+from cotal.wire.contracts import Surface
 from cotal.wire.directory import Entry
 from cotal.wire.keys import Credential, Key
 from cotal.wire.login import Login
+from cotal.wire.rights import Rights
 
 
 class Client:
@@ -19,6 +21,7 @@ class Client:
         self.link = link
         self.call = call
         self.directory = Directory(link)
+        self.surfaces: dict[str, tuple[Surface, Rights]] = {}  # the endpoints described so far, and under what rights
 
     async def enrol(self, applicant: registry.Applicant) -> tuple[Entry, Login]:
         """Makes a new principal. Its private key is made here and never travels."""

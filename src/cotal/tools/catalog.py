@@ -1,6 +1,6 @@
 """Every tool, and what a model is told about the mesh."""
 
-from cotal.tools import channels, messaging, presence, runs, team
+from cotal.tools import channels, endpoints, messaging, presence, runs, team
 from cotal.tools.definition import Tool
 from cotal.wire.rights import Rights
 
@@ -31,6 +31,8 @@ TOOLS: list[Tool] = [
     team.despawn,
     team.persona,
     team.personas,
+    endpoints.describe,
+    endpoints.invoke,
     presence.connection_status,
     presence.reconnect,
 ]

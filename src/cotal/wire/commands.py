@@ -21,6 +21,7 @@ class Command(Generic[A, R]):
     access: Access
     effect: Literal["read", "write"] = "write"
     timeout: float = 15
+    targeted: bool = False  # it acts on one agent, which may be its caller
 
 
 class Contract(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only=True):

@@ -28,4 +28,7 @@ JOIN_SECONDS = 30  # how long a launch waits for the agent to join
 STOP_SECONDS = 5  # how long an agent has to exit before it is killed
 SCROLLBACK_BYTES = 128 * 1024
 ENDPOINT_COMMANDS = 256
+ENDPOINT_SECONDS = 3_600  # the longest wait for a reply
+FEEDBACK_SUMMARY_CHARS = 300
+FEEDBACK_BYTES = 64 * 1024
 ENDPOINT_REPLY_CHARS = 200_000

@@ -134,5 +134,6 @@ LIST = Command("manager", "run-ps", Nothing, Runs, "run", "read")
 STATUS = Command("manager", "run-status", Inspect, RunStatus, "run", "read", timeout=WATCH_SECONDS + 15)
 RESUME = Command("manager", "run-resume", Resume, RunRow, "run", timeout=120)
 CANCEL = Command("manager", "run-cancel", OneRun, RunRow, "run", timeout=120)
-ANSWER = Command("manager", "run-answer", StepAnswer, Nothing, "peer", timeout=60)  # an asked agent needs no capability
-YIELD = Command("manager", "run-yield", Yield, Nothing, "peer", timeout=60)
+# An asked agent needs no capability to answer.
+ANSWER = Command("manager", "run-answer", StepAnswer, Nothing, "peer", timeout=60, targeted=True)
+YIELD = Command("manager", "run-yield", Yield, Nothing, "peer", timeout=60, targeted=True)

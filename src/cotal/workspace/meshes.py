@@ -14,7 +14,7 @@ from cotal.wire.login import Login
 from cotal.wire.names import check_space
 from cotal.workspace.files import read_text, write_text
 from cotal.workspace.locks import holder
-from cotal.workspace.project import cotal_home, find_root
+from cotal.workspace.project import PROJECT_FOLDER, cotal_home, find_root
 
 FORMAT = 1  # of everything in a mesh's folder: this record, the secret and the broker's store
 
@@ -95,6 +95,10 @@ def default_file() -> Path:
     return cotal_home() / "current-mesh"
 
 
+def chosen_space() -> str | None:
+    return read_text(default_file()).strip() if default_file().exists() else None
+
+
 def project_mesh(root: Path) -> Mesh | None:
     """The project's own mesh; if it has several, a running one."""
     own = [mesh for mesh in known_meshes() if Path(mesh.root) == root]
@@ -118,7 +122,7 @@ def find_mesh(space: str | None = None) -> Mesh:
     if own and own.running:
         return own
     running = [mesh for mesh in known_meshes() if mesh.running]
-    chosen = read_text(default_file()).strip() if default_file().exists() else None
+    chosen = chosen_space()
     if preferred := next((mesh for mesh in running if mesh.space == chosen), None) or own:
         return preferred
     if len(running) == 1:
@@ -127,6 +131,16 @@ def find_mesh(space: str | None = None) -> Mesh:
         names = ", ".join(mesh.space for mesh in running)
         raise CotalError(f"Several meshes are running ({names}): pass --space, or choose one with `cotal use`.")
     raise CotalError("No mesh is running: start one with `cotal up`.", "unavailable")
+
+
+def catalog_root(space: str | None = None) -> Path:
+    """The project whose personas a command means: the named mesh's, else the one we are in, else the default mesh's."""
+    here = find_root(Path.cwd())
+    if not (space or os.environ.get("COTAL_SPACE")) and (
+        ((here / PROJECT_FOLDER).is_dir() and here != Path.home()) or not any(mesh.running for mesh in known_meshes())
+    ):
+        return here
+    return Path(find_mesh(space).root)
 
 
 def flag(environ: Mapping[str, str], name: str) -> bool:

@@ -10,8 +10,9 @@ from msgspec import Struct
 
 from cotal.wire import limits
 from cotal.wire.channels import allows, check_channel, check_pattern
+from cotal.wire.contracts import check_user_endpoint
 from cotal.wire.errors import CotalError
-from cotal.wire.names import check_name, check_role, check_token, did_you_mean, is_token, quote
+from cotal.wire.names import check_name, check_role, check_token, did_you_mean, quote
 from cotal.wire.rights import Capability, EndpointGrant, Rights
 from cotal.workspace.documents import Document, at, load_json
 from cotal.workspace.files import check_size, read_text, write_text
@@ -130,13 +131,6 @@ def bare_persona(name: str) -> Persona:
     return Persona(name=name, allow_subscribe=(">",), allow_publish=(">",))
 
 
-def check_user_endpoint(name: str) -> str:
-    """One-word names belong to Cotal's own endpoints, which are reached through capabilities."""
-    if "." not in name or len(name) > limits.NAME_CHARS or not all(map(is_token, name.split("."))):
-        raise CotalError(f"{quote(name)} is not a valid endpoint name: use a dotted one, such as com.example.orders.")
-    return name
-
-
 def parse_persona(
     text: str, label: str, *, name: str | None = None, overrides: Mapping[str, object] | None = None
 ) -> Persona:
@@ -181,11 +175,16 @@ def _fields(frontmatter: object) -> dict[str, Any]:
     return fields
 
 
-def load_persona(path: Path) -> Persona:
+def existing_persona(path: Path) -> Path:
     if not path.is_file():
         known = [file.stem for file in path.parent.glob("*.md")]
         advice = did_you_mean(path.stem, known) or " Make one with `cotal personas new`."
         raise CotalError(f"There is no persona {quote(path.stem)} at {path}.{advice}", "not-found")
+    return path
+
+
+def load_persona(path: Path) -> Persona:
+    existing_persona(path)
     if path.suffix == ".json":  # the copy that a launcher leaves for its connector
         return load_json(path).to(Persona)
     return parse_persona(read_text(path), str(path))

@@ -1,0 +1,71 @@
+"""What an endpoint says about its commands, and how a user's endpoint is called."""
+
+from importlib import import_module
+from typing import Any, Literal
+
+from msgspec import Raw
+
+from cotal.wire import limits
+from cotal.wire.commands import Command, Contract, Nothing
+from cotal.wire.errors import CotalError
+from cotal.wire.names import is_token, quote
+from cotal.wire.rights import Access
+
+Schema = dict[str, Any]
+DESCRIBE = "describe"
+
+
+class Signature(Contract, frozen=True):
+    name: str
+    capability: Access
+    effect: Literal["read", "write"]
+    targeted: bool  # it acts on one agent: its caller
+    input_digest: str
+    output_digest: str
+    description: str = ""
+
+    @property
+    def contract(self) -> str:
+        return f"{self.input_digest} {self.output_digest}"
+
+
+class Surface(Contract, frozen=True):
+    """The reply to `describe`. A digest is the SHA-256 of a schema's canonical JSON (RFC 8785)."""
+
+    endpoint: str
+    commands: tuple[Signature, ...]
+    schemas: dict[str, Schema]  # by digest
+
+
+class Invocation(Contract, frozen=True):
+    """It names the contract that the caller checked its arguments against, and a server with another refuses it."""
+
+    contract: str
+    args: Raw
+
+
+def describe_command(endpoint: str) -> Command[Nothing, Surface]:
+    return Command(endpoint, DESCRIBE, Nothing, Surface, "granted", "read")
+
+
+def user_command(endpoint: str, name: str) -> Command[Invocation, Raw]:
+    return Command(endpoint, name, Invocation, Raw, "granted", timeout=30)
+
+
+def check_user_endpoint(name: str) -> str:
+    """One-word names belong to Cotal's own endpoints, which are reached through capabilities."""
+    if "." not in name or len(name) > limits.NAME_CHARS or not all(map(is_token, name.split("."))):
+        raise CotalError(f"{quote(name)} is not a valid endpoint name: use a dotted one, such as com.example.orders.")
+    return name
+
+
+def built_in_commands() -> dict[str, dict[str, Command[Any, Any]]]:
+    """Every command that this package defines, by endpoint and name."""
+    from pkgutil import iter_modules
+
+    found: dict[str, dict[str, Command[Any, Any]]] = {}
+    for module in iter_modules(import_module("cotal.wire").__path__, "cotal.wire."):
+        for value in vars(import_module(module.name)).values():
+            if isinstance(value, Command):
+                found.setdefault(value.endpoint, {})[value.name] = value
+    return found
