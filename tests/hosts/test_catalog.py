@@ -1,8 +1,24 @@
+from types import SimpleNamespace
+
 import pytest
 
 from cotal.hosts import catalog
-from cotal.hosts.host import LaunchSpec, Resume
+from cotal.hosts.host import Host, Launch, LaunchSpec, Resume
 from cotal.wire.errors import CotalError
+
+
+class Third(Host):
+    name = title = command = "third"
+    install = "make third"
+
+    def launch(self, spec, program, environ):
+        return Launch((program.path,))
+
+
+@pytest.fixture(autouse=True)
+def third_party_host(monkeypatch):
+    hosts = catalog._registered() | {"third": SimpleNamespace(load=lambda: Third)}
+    monkeypatch.setattr(catalog, "_registered", lambda: hosts)
 
 
 def stand_in(folder, command, body):
@@ -12,7 +28,7 @@ def stand_in(folder, command, body):
 
 
 def test_the_first_wish_decides_and_claude_is_the_default():
-    assert catalog.choose(None, "codex", "pi").name == "codex"
+    assert catalog.choose(None, "third", "claude").name == "third"
     assert catalog.choose(None, "", None).name == "claude"
 
 
@@ -25,7 +41,7 @@ def test_an_unknown_host_is_refused_with_the_way_out(name, words):
 def test_the_first_installed_host_is_found(tmp_path):
     with pytest.raises(CotalError, match="npm install -g @anthropic-ai/claude-code"):
         catalog.first_installed({"PATH": str(tmp_path)})
-    assert catalog.first_installed(stand_in(tmp_path, "codex", "")).name == "codex"
+    assert catalog.first_installed(stand_in(tmp_path, "third", "")).name == "third"
     assert catalog.first_installed(stand_in(tmp_path, "claude", "")).name == "claude"
 
 
@@ -60,7 +76,7 @@ def test_a_pinned_program_is_used_or_refused(tmp_path):
         ({"resume": Resume("../x")}, "not a Claude Code session id"),
         ({"resume": Resume("5e9b8746-bbd9-444f-b2e7-fcbd5acb377c")}, "has no session"),
         ({"mcp_servers": {"cotal": {"command": "x"}}}, "taken by the mesh"),
-        ({"host": "pi", "permission_mode": "plan"}, "no permission modes"),
+        ({"host": "third", "permission_mode": "plan"}, "no permission modes"),
     ],
 )
 def test_a_launch_that_cannot_work_is_refused(tmp_path, fields, words):

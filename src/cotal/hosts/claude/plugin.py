@@ -3,6 +3,7 @@
 import subprocess
 import zlib
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -14,44 +15,37 @@ from cotal.hosts.claude.launch import Claude, mcp_server
 from cotal.hosts.claude.routes import MARKETPLACE, PLUGIN, PLUGIN_ID
 from cotal.wire.errors import CotalError
 from cotal.wire.text import one_line
-from cotal.workspace.files import read_text, write_text
+from cotal.workspace.files import write_text
 from cotal.workspace.project import cotal_home
 
-SETTINGS = Path(".claude/settings.local.json")
+_LOCAL = ("--scope", "local")
 
 
-class _Settings(msgspec.Struct, frozen=True, rename="camel"):
-    enabled_plugins: dict[str, object] = {}
-    extra_known_marketplaces: dict[str, object] = {}
+class _Installed(msgspec.Struct, frozen=True):
+    id: str
+    enabled: bool = False  # in this project; other projects' installs are listed too
 
 
 def install(project: Path, environ: Mapping[str, str]) -> None:
-    _settings(project)
-    claude = catalog.find(Claude(), environ).path
-    marketplace = _write_marketplace()
-    for command in (("marketplace", "add", str(marketplace)), ("install", PLUGIN_ID), ("update", PLUGIN_ID)):
-        _run(claude, command, project, environ)
+    run = partial(_run, catalog.find(Claude(), environ).path, project, environ)
+    run("marketplace", "add", str(_write_marketplace()), *_LOCAL)
+    run("install", PLUGIN_ID, *_LOCAL)
+    run("update", PLUGIN_ID, *_LOCAL)
 
 
 def uninstall(project: Path, environ: Mapping[str, str]) -> bool:
     """Whether there was anything to remove."""
-    settings = _settings(project)
-    commands: list[tuple[str, ...]] = []
-    if PLUGIN_ID in settings.enabled_plugins:
-        commands.append(("uninstall", PLUGIN_ID))
-    if MARKETPLACE in settings.extra_known_marketplaces:
-        commands.append(("marketplace", "remove", MARKETPLACE))
-    for command in commands:
-        _run(catalog.find(Claude(), environ).path, command, project, environ)
-    return bool(commands)
+    run = partial(_run, catalog.find(Claude(), environ).path, project, environ)
 
+    def installs() -> list[_Installed]:
+        return [one for one in msgspec.json.decode(run("list", "--json"), type=list[_Installed]) if one.id == PLUGIN_ID]
 
-def _settings(project: Path) -> _Settings:
-    file = project / SETTINGS
-    try:
-        return msgspec.json.decode((read_text(file).strip() if file.exists() else "") or "{}", type=_Settings)
-    except msgspec.DecodeError as error:
-        raise CotalError(f"{file} is not valid ({error}), so it was left alone; correct it first.") from error
+    if not any(one.enabled for one in installs()):
+        return False
+    run("uninstall", PLUGIN_ID, *_LOCAL)
+    if not installs():  # removing the marketplace uninstalls the plugin from every project
+        run("marketplace", "remove", MARKETPLACE, *_LOCAL)
+    return True
 
 
 def _write_marketplace() -> Path:
@@ -72,15 +66,11 @@ def _write_marketplace() -> Path:
     return folder
 
 
-def _run(claude: str, command: tuple[str, ...], project: Path, environ: Mapping[str, str]) -> None:
+def _run(claude: str, project: Path, environ: Mapping[str, str], *command: str) -> str:
     done = subprocess.run(
-        [claude, "plugin", *command, "--scope", "local"],
-        cwd=project,
-        env=environ,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
+        [claude, "plugin", *command], cwd=project, env=environ, stdin=subprocess.DEVNULL, capture_output=True, text=True
     )
     if done.returncode:
-        said = one_line(done.stderr or done.stdout, 300)
-        raise CotalError(f"`claude plugin {' '.join(command)}` failed ({said}); mend that and run this again.")
+        said = one_line(done.stderr or done.stdout, 400)
+        raise CotalError(f"`claude plugin {command[0]}` failed ({said}); mend that and run this again.")
+    return done.stdout
