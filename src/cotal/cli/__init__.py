@@ -20,6 +20,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "ps": ("team", "list the managed agents"),
         "attach": ("team", "watch an agent's terminal and type into it"),
         "stop": ("team", "stop an agent and all that it started"),
+        "run": ("run", "start, watch and answer durable workflows"),
         "supervise": ("start", "run a further manager"),
     },
     "The mesh": {

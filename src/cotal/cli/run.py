@@ -1,6 +1,7 @@
 """Workflow runs on the mesh."""
 
 import asyncio
+import os
 import shlex
 import sys
 from argparse import ArgumentParser, Namespace
@@ -85,7 +86,8 @@ async def run(args: Namespace) -> int:
 
 
 async def _start(client: Client, args: Namespace) -> str:
-    request = runs.Start(source=read_text(Path(args.target)), file=one_line(args.target), timeout=args.timeout)
+    source, host = read_text(Path(args.target)), os.environ.get("COTAL_DEFAULT_AGENT") or None
+    request = runs.Start(source=source, file=one_line(args.target), timeout=args.timeout, default_agent=host)
     started = await client.call(runs.START, request)
     for warning in started.warnings:
         note(warning)

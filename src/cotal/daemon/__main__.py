@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from cotal.daemon.lifecycle import READY, authority_of
-from cotal.manager.service import run_manager
+from cotal.manager.service import run_manager, serve_runs
 from cotal.mesh.tasks import log
 from cotal.registry.service import ENROLLER_ENTRY, OPERATOR_ENTRY, run_registry
 from cotal.wire.directory import Entry
@@ -28,7 +28,7 @@ async def run(mesh: Mesh) -> None:
         for who, entry in (("operator", OPERATOR_ENTRY), ("enroller", ENROLLER_ENTRY)):
             write_text(mesh.creds(who), (await registry.install(entry)).text, private=True)
         login = Login(servers=(mesh.url,), credential=await registry.install(_MANAGER_ENTRY))
-        async with run_manager(login, Path(mesh.root)) as manager:
+        async with run_manager(login, Path(mesh.root)) as manager, serve_runs(manager):
             stop = manager.tasks.failed = registry.tasks.failed
             for number in (signal.SIGTERM, signal.SIGINT):
                 asyncio.get_running_loop().add_signal_handler(number, stop.set)

@@ -93,11 +93,6 @@ class Execution:
         """Stores the host's notes with a step."""
         self._ledger.update(key, external=external)
 
-    def cancel(self) -> None:
-        """Ends the execution and withdraws every step. There is no `Finished`."""
-        self._scheduler.cancel(self._main)
-        self._ledger.withdraw(list(self.entries), self.now)
-
     def _ended(self, value: Value) -> None:
         self._finish(to_failure(value, self._main) if isinstance(value, Fault | Thrown) else None)
 

@@ -34,7 +34,7 @@ class Inline(Data, frozen=True):
     allow_subscribe: list[str] | None = None
     allow_publish: list[str] | None = None
     capabilities: list[str] | None = None
-    endpoints: list[str] | None = None
+    endpoints: list[Any] | None = None
     save: bool = False
 
 

@@ -56,7 +56,7 @@ def _check(persona: Persona, caller: Entry) -> None:
     if not persona.text:
         raise CotalError("The prompt has no text: say what this agent does.")
     for key, value in (("capabilities", persona.capabilities), ("launchOptions", persona.launch_options)):
-        if value:
+        if value and not (key == "capabilities" and caller.kind == "run"):  # a workflow may pass on its own
             raise CotalError(
                 f"A persona defined over the mesh cannot have {key}: leave that out, and ask the operator to add it.",
                 "permission-denied",

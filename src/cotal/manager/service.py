@@ -17,6 +17,7 @@ from cotal.mesh.client import Client, connect
 from cotal.mesh.endpoints import Handler, serve
 from cotal.mesh.managers import check_may_call
 from cotal.mesh.tasks import Tasks
+from cotal.runs.service import host_runs
 from cotal.wire import manager
 from cotal.wire.commands import Command, Nothing
 from cotal.wire.directory import Entry
@@ -124,3 +125,12 @@ async def run_manager(login: Login, root: Path, runtime: str = DEFAULT) -> Async
             await service.team.recover()
             async with serve(client.link, {command: service.checked(command) for command in service.commands}):
                 yield service
+
+
+@contextlib.asynccontextmanager
+async def serve_runs(service: Manager) -> AsyncIterator[None]:
+    """Adds workflows to a manager that is serving. Only the daemon's own may reach their journals."""
+    async with host_runs(service.client) as runs:
+        service.commands |= runs.commands
+        async with serve(service.client.link, {command: service.checked(command) for command in runs.commands}):
+            yield

@@ -126,6 +126,8 @@ class Team:
         if request.operator and request.operator.runtime:
             variables = find_runtime(request.operator.runtime).variables
             return request.operator.runtime, {name: request.operator.session.get(name, "") for name in variables}
+        if request.runtime:
+            return request.runtime, {}
         parent = next((m.record for m in self.members.values() if m.agent.id == caller.id and m.live), None)
         return (parent.agent.runtime, parent.session) if parent else (self.runtime, {})
 

@@ -8,7 +8,7 @@ import msgspec
 
 from cotal.hosts import catalog as hosts
 from cotal.hosts import spawning
-from cotal.manager import personas
+from cotal.manager import personas, worktrees
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import Spawn
@@ -77,6 +77,8 @@ def _from_catalog(config: Config, caller: Entry, request: Spawn) -> tuple[spawni
             "permission-denied",
         )
     settings.check_model(persona)
+    if request.worktree and (worktrees.is_repository(root) or not request.worktree_optional):
+        root = worktrees.ensure(root, request.worktree)
     order = spawning.Order(
         persona=persona,
         file=request.persona,

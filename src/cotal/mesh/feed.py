@@ -26,17 +26,24 @@ async def follow(
         yield
 
 
-@contextlib.asynccontextmanager
-async def stirrings(link: Link, streams: Iterable[Stream]) -> AsyncIterator[asyncio.Event]:
+def stirrings(link: Link, streams: Iterable[Stream]) -> contextlib.AbstractAsyncContextManager[asyncio.Event]:
     """An event that is set whenever one of these streams may have been written to."""
-    stirred = asyncio.Event()
+    return subject_stirrings(link, map(link.subjects.all, streams))
 
-    async def stir(_: Record) -> None:
+
+@contextlib.asynccontextmanager
+async def subject_stirrings(link: Link, subjects: Iterable[str]) -> AsyncIterator[asyncio.Event]:
+    """An event that is set whenever something may have been stored on one of these subjects."""
+    stirred, root = asyncio.Event(), link.subjects.root
+
+    async def stir(_: Msg) -> None:
         stirred.set()
 
     link.on_change.append(stirred.set)
     try:
-        async with follow(link, streams, stir):
+        async with contextlib.AsyncExitStack() as stack:
+            for subject in subjects:
+                await stack.enter_async_context(link.listen(f"{root}.feed{subject.removeprefix(root)}", stir))
             yield stirred
     finally:
         link.on_change.remove(stirred.set)

@@ -1,12 +1,9 @@
 """Reads one channel straight from its stream, from a moment on. Only the mesh's own manager may."""
 
-import asyncio
-import contextlib
 from collections.abc import AsyncIterator
 from datetime import UTC, datetime
 
 import msgspec
-from nats.aio.msg import Msg
 
 from cotal.mesh import streams
 from cotal.mesh.link import Link, status_of
@@ -17,8 +14,7 @@ from cotal.wire.subjects import ANY, JS, Stream
 class Tail:
     def __init__(self, link: Link, channel: str, since: int) -> None:
         self._link = link
-        self._channel = channel
-        self._subject = link.subjects.chat(ANY, channel)
+        self.subject = link.subjects.chat(ANY, channel)
         self._since = since
         self._after: int | None = None
 
@@ -26,28 +22,13 @@ class Tail:
         """The posts not yet given, each with the time at which the broker stored it."""
         if self._after is None:
             moment = datetime.fromtimestamp(self._since / 1000, UTC)
-            request = msgspec.json.encode({"start_time": moment, "next_by_subj": self._subject})
+            request = msgspec.json.encode({"start_time": moment, "next_by_subj": self.subject})
             first = await streams.persist(lambda: self._link.request(f"{JS}.DIRECT.GET.{Stream.CHAT}", request))
             if status_of(first):
                 return
             self._after = streams.record_of(first).seq - 1
-        async for page in streams.pages(self._link, Stream.CHAT, self._subject, self._after):
+        async for page in streams.pages(self._link, Stream.CHAT, self.subject, self._after):
             for record in page:
                 self._after = record.seq
                 if record.ms > self._since and (message := admit(record.subject, record.data)):
                     yield record.ms, message
-
-    @contextlib.asynccontextmanager
-    async def stirrings(self) -> AsyncIterator[asyncio.Event]:
-        """An event that is set whenever there may be news."""
-        link, stirred = self._link, asyncio.Event()
-
-        async def stir(_: Msg) -> None:
-            stirred.set()
-
-        link.on_change.append(stirred.set)
-        try:
-            async with link.listen(f"{link.subjects.feed(Stream.CHAT)[:-1]}{ANY}.{self._channel}", stir):
-                yield stirred
-        finally:
-            link.on_change.remove(stirred.set)

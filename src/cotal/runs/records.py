@@ -22,8 +22,8 @@ class Head(Stored, frozen=True):
     starter: Sender
     rights: Rights  # the starter's at the start, which bound the run and its agents
     timeout: int
+    default_host: str | None = None  # the starter's, for a persona that names none
     epoch: int = 0
-    principal: str | None = None  # enrolled when the run first needs to act on the mesh
     state: State = "running"
     cancelling: bool = False
     ended_at: int | None = None

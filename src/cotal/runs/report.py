@@ -67,7 +67,7 @@ def run_status(
     return RunStatus(
         run=run_row(head, state, len(entries), len(questions)),
         revision=revision,
-        steps=tuple(_step_row(entries[key], trusted) for key in keys),
+        steps=tuple(_step_row(entries[key], trusted, ended=head.ended_at is not None) for key in keys),
         questions=tuple(map(_question, questions[:_QUESTIONS])),
         log=tuple(log) if trusted else (),
     )
@@ -89,7 +89,9 @@ def _question(entry: Entry) -> Question:
     )
 
 
-def _step_row(entry: Entry, trusted: bool) -> StepRow:
+def _step_row(entry: Entry, trusted: bool, *, ended: bool) -> StepRow:
+    if ended and entry.status == "pending":
+        entry = msgspec.structs.replace(entry, status="cancelled")
     answered = trusted and isinstance(entry.request, requests.Checkpoint | requests.Ask)
     error = entry.error and msgspec.structs.replace(entry.error, message=entry.error.message[:_VALUE_BYTES])
     return StepRow(
@@ -115,6 +117,8 @@ def _summary(entry: Entry) -> str:
     match entry.request, entry.result:
         case requests.Spawn(), {"agent": agent}:
             return agent_name(agent)
+        case requests.Spawn(), None if entry.external and entry.status == "pending":
+            return f"{entry.external['name']} has not joined yet. {entry.external.get('blocked', '')}"
         case requests.Turn(agent=agent), {"status": status, **rest}:
             to = f" to {agent_name(entry.result['to']['agent'])}" if "to" in rest else ""
             note = f" ({rest['note']})" if "note" in rest else ""

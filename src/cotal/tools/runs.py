@@ -1,5 +1,6 @@
 """Workflows: starting and answering runs, and yielding a turn of one."""
 
+import os
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from msgspec import UNSET
@@ -59,7 +60,9 @@ async def run(call: "Call", args: RunArguments) -> str:
     ask, run_id = (await call.peer.ready()).client.call, args.run_id or ""
     match args.verb:
         case "start":
-            started = await ask(runs.START, runs.Start(source=args.source or "", file=args.file, timeout=args.timeout))
+            host = os.environ.get("COTAL_DEFAULT_AGENT") or None
+            request = runs.Start(source=args.source or "", file=args.file, timeout=args.timeout, default_agent=host)
+            started = await ask(runs.START, request)
             return for_model("\n".join([f"Started {started.run_id}. Check on it with verb status.", *started.warnings]))
         case "ps":
             rows = (await ask(runs.LIST, Nothing())).runs

@@ -24,6 +24,7 @@ HISTORY_BYTES = 1024 * MIB  # for each of channels, the DM archive and transcrip
 
 AGENTS_PER_MANAGER = 50
 SPAWN_DEPTH = 3
+RUNS_PER_MANAGER = 5_000  # unfinished ones; lang/limits.py has the limits of a program
 JOIN_SECONDS = 30  # how long a launch waits for the agent to join
 STOP_SECONDS = 5  # how long an agent has to exit before it is killed
 SCROLLBACK_BYTES = 128 * 1024

@@ -27,6 +27,10 @@ class Definition(Contract, frozen=True, kw_only=True):
     subscribe: tuple[str, ...] | None = None
     allow_subscribe: tuple[str, ...] | None = None
     allow_publish: tuple[str, ...] | None = None
+    variant: str | None = None
+    description: str | None = None
+    capabilities: tuple[str, ...] | None = None
+    endpoints: tuple[Any, ...] | None = None
 
 
 class OperatorChoices(Contract, frozen=True, kw_only=True):
@@ -47,6 +51,9 @@ class Spawn(Contract, frozen=True, kw_only=True):
     variant: str | None = None
     launch_options: dict[str, Any] = {}
     cwd: str | None = None
+    worktree: str | None = None  # the name of a git worktree of the project, which `cwd` then counts from
+    worktree_optional: bool = False  # do without one if the project is not a repository
+    runtime: str | None = None
     events: bool | None = None
     key: str | None = None  # while the agent that this caller started under this key lasts, a repeat returns it
     lasting: bool = True  # False keeps its mail from any later agent of the same name

@@ -78,6 +78,7 @@ class Start(Contract, frozen=True):
     source: str
     file: str | None = None
     timeout: str | None = None
+    default_agent: str | None = None  # the caller's host, for a persona that names none
 
 
 class Started(Contract, frozen=True):

@@ -1,0 +1,243 @@
+"""A run's agents: starting each once, watching it, starting it again under supervision, and stopping it."""
+
+import asyncio
+import contextlib
+import dataclasses
+
+import msgspec
+
+from cotal.lang import requests
+from cotal.lang.errors import Fault
+from cotal.lang.journal import Entry, Stored
+from cotal.mesh.feed import subject_stirrings
+from cotal.mesh.managers import Managers
+from cotal.mesh.tasks import log
+from cotal.runs import channels
+from cotal.runs.principal import Principal
+from cotal.runs.report import agent_name
+from cotal.runs.run import Run
+from cotal.wire import manager
+from cotal.wire.commands import Nothing
+from cotal.wire.durations import now_ms
+from cotal.wire.errors import CotalError
+from cotal.wire.names import OPERATOR_ID, name_key, quote
+
+_FIRST_WAIT_SECONDS = 5  # long enough to hear why a host exits at once; a cancelled spawn waits no longer
+
+
+class Launched(Stored, frozen=True):
+    """The notes on a spawn: which process stands behind its handle now."""
+
+    id: str
+    name: str
+    restarts: tuple[int, ...] = ()  # when
+    blocked: str | None = None
+
+
+@dataclasses.dataclass
+class Agent:
+    key: str  # of its spawn
+    request: requests.Spawn
+    launched: Launched
+    down: bool = False
+    turn: asyncio.Lock = dataclasses.field(default_factory=asyncio.Lock)
+    watcher: asyncio.Task[None] | None = None
+
+
+class Agents:
+    def __init__(self, run: Run, principal: Principal) -> None:
+        self.by_handle: dict[str, Agent] = {}
+        self._run = run
+        self._principal = principal
+        self._starting: dict[str, asyncio.Task[manager.Spawned]] = {}
+
+    def take_back(self) -> None:
+        abandoned = self._run.execution.abandoned()
+        for entry, request in self._run.steps(requests.Spawn):
+            if entry.status == "ok" and entry.key not in abandoned:
+                self._adopt(entry.result["agent"], Agent(entry.key, request, msgspec.convert(entry.external, Launched)))
+
+    def get(self, handle: str) -> Agent:
+        if handle not in self.by_handle:
+            raise Fault("L4002", f"{quote(agent_name(handle))} is not an agent of this run.", "agent-down")
+        return self.by_handle[handle]
+
+    def named(self, name: str) -> tuple[str, Agent] | None:
+        """With its handle."""
+        for handle, agent in reversed(self.by_handle.items()):
+            if name_key(name) in (name_key(agent.launched.name), name_key(handle), name_key(agent.launched.id)):
+                return handle, agent
+        return None
+
+    async def spawn(self, entry: Entry, request: requests.Spawn) -> dict[str, str]:
+        if request.permits and request.permits.unmetered:
+            raise Fault(
+                "L4000", f"Nothing meters {quote(request.permits.unmetered[0])}: use turns or wallClock.", "host"
+            )
+        for channel in request.join:
+            channels.check_may_use(self._run, channel)
+        if entry.external:
+            launched = msgspec.convert(entry.external, Launched)
+        else:
+            self._check_worktree(entry, request)
+            launched = await self._launch(entry, request, ())
+        try:
+            await self._arrive(request, launched)
+        except (Fault, CotalError):
+            await self._despawn(launched.id)
+            raise
+        handle = f"{launched.name}#{launched.id}"
+        self._adopt(handle, Agent(entry.key, request, launched))
+        return request.handle(handle)
+
+    async def stop(self, entry: Entry) -> None:
+        """The agent of a spawn that was cancelled, or whose branch was."""
+        ids = {entry.external["id"]} if entry.external else set()
+        for handle, agent in list(self.by_handle.items()):
+            if agent.key == entry.key and agent.watcher:
+                agent.watcher.cancel()
+                del self.by_handle[handle]
+        if starting := self._starting.pop(entry.key, None):
+            with contextlib.suppress(CotalError):  # then there is nothing to stop
+                ids.add((await starting).agent.id)
+        for principal in ids:
+            await self._despawn(principal)
+
+    async def stop_all(self, *, adopted_too: bool) -> None:
+        """By the directory and not the journal, so that an agent which a crash left unrecorded is found."""
+        await asyncio.gather(*self._starting.values(), return_exceptions=True)
+        if parent := await self._principal.entry():
+            kept = {a.launched.id for a in self.by_handle.values() if a.request.on_fork == "adopt" and not adopted_too}
+            children = [entry.id for entry in await self._run.client.directory.entries() if entry.parent == parent.id]
+            await asyncio.gather(*(self._despawn(child) for child in children if child not in kept))
+
+    def _check_worktree(self, entry: Entry, request: requests.Spawn) -> None:
+        if request.worktree is None:
+            return
+        live = {agent.key for agent in self.by_handle.values() if not agent.down}
+        for other, theirs in self._run.steps(requests.Spawn):
+            if other.key == entry.key:
+                return
+            if theirs.worktree == request.worktree and (other.status == "pending" or other.key in live):
+                cause = f"The worktree {quote(request.worktree)} is held by the agent of {other.key}"
+                raise Fault("L4008", f"{cause}: give each agent its own.", "worktree-held")
+
+    async def _launch(self, entry: Entry, request: requests.Spawn, restarts: tuple[int, ...]) -> Launched:
+        # A task of its own, so that a cancellation still learns which agent there is to stop.
+        key = f"{entry.request_id(self._run.id)}-{len(restarts)}"
+        starting = self._starting[entry.key] = asyncio.create_task(self._ask_manager(request, key))
+        try:
+            spawned = await asyncio.shield(starting)
+        except CotalError as error:
+            del self._starting[entry.key]
+            code = (
+                "L4001" if error.code == "resource-exhausted" else "L4002" if error.outcome == "executed" else "L4000"
+            )
+            raise Fault(code, str(error), "spawn") from None
+        launched = Launched(spawned.agent.id, spawned.agent.name, restarts, spawned.asking)
+        await self._run.annotate(entry.key, launched)
+        del self._starting[entry.key]
+        return launched
+
+    async def _ask_manager(self, request: requests.Spawn, key: str) -> manager.Spawned:
+        run = self._run
+        definition = msgspec.convert(msgspec.to_builtins(request.inline), manager.Definition | None)
+        order = manager.Spawn(
+            persona=request.persona,
+            definition=definition,
+            role=request.role,
+            default_agent=run.head.default_host,
+            model=request.model,
+            variant=request.variant,
+            cwd=request.cwd,
+            worktree_optional=True,
+            worktree=request.worktree and f"{name_key(request.worktree)[:60]}-{run.id[4:12]}",
+            runtime=request.runtime,
+            events=request.events,
+            key=key,
+            lasting=False,
+            narrow=run.head.starter.id != OPERATOR_ID,
+            wait=_FIRST_WAIT_SECONDS,
+        )
+        async with self._principal.acting() as client:
+            if definition and request.inline and request.inline.save:
+                await _save(Managers(client), definition)
+            pin = request.placement.instance_id if request.placement else None
+            return await Managers(client).call_nearest(manager.SPAWN, order, await client.directory.me(), pin)
+
+    async def _arrive(self, request: requests.Spawn, launched: Launched) -> None:
+        """Waits for the agent to join. One that is blocked on a dialog has the run's default timeout for a person."""
+        client = self._run.client
+        subjects = (client.link.subjects.by_id(launched.id), client.link.subjects.presence(launched.id))
+        try:
+            async with (
+                asyncio.timeout(max(self._run.head.timeout / 1000, 60)),
+                subject_stirrings(client.link, subjects) as news,
+            ):
+                while not await client.directory.presence(launched.id):
+                    if not ((entry := await client.directory.by_id(launched.id)) and entry.key):
+                        raise Fault("L4002", f"{launched.name} exited before it joined the mesh.", "spawn")
+                    await news.wait()
+                    news.clear()
+        except TimeoutError:
+            raise Fault("L4002", f"{launched.name} never joined the mesh. {launched.blocked or ''}", "spawn") from None
+        for channel in request.join:
+            await channels.lend(self._run, await channels.loan(self._run, launched.id, channel))
+
+    def _adopt(self, handle: str, agent: Agent) -> None:
+        self.by_handle[handle] = agent
+        agent.watcher = self._run.tasks.start(self._watch(agent))
+
+    async def _watch(self, agent: Agent) -> None:
+        """The registry revokes an agent's key when its process ends, on whichever machine that was."""
+        client = self._run.client
+        while True:
+            async with subject_stirrings(client.link, [client.link.subjects.by_id(agent.launched.id)]) as news:
+                try:
+                    entry = await client.directory.by_id(agent.launched.id)
+                except CotalError:
+                    await client.link.up.wait()
+                    continue
+                gone = entry is None or entry.key is None
+                stopped_on_purpose = entry is None or entry.retired
+                if gone and not stopped_on_purpose and not agent.down and await self._restart(agent):
+                    continue
+                agent.down = gone
+                self._run.changed()
+                if stopped_on_purpose:
+                    return
+                await news.wait()
+
+    async def _restart(self, agent: Agent) -> bool:
+        policy, earlier = agent.request.supervise, agent.launched
+        if not policy or sum(now_ms() - at < policy.window for at in earlier.restarts) >= policy.restarts:
+            return False
+        try:
+            launched = await self._launch(
+                self._run.execution.entries[agent.key], agent.request, (*earlier.restarts, now_ms())
+            )
+            await self._despawn(earlier.id)
+            await self._arrive(agent.request, launched)
+        except (Fault, CotalError) as error:
+            log.warning("%s could not restart %s: %s", self._run.id, earlier.name, error)
+            return False
+        agent.launched = launched
+        return True
+
+    async def _despawn(self, principal: str) -> None:
+        try:
+            async with self._principal.acting() as client:
+                await Managers(client).despawn(principal)
+        except CotalError as error:
+            if error.code != "not-found":
+                log.warning("%s could not stop %s: %s", self._run.id, principal, error)
+
+
+async def _save(managers: Managers, definition: manager.Definition) -> None:
+    """A persona that is in the catalog already stays as it is."""
+    try:
+        await managers.call(manager.DEFINE, definition, manager.OWN_ID)
+    except CotalError:
+        listed = (await managers.call(manager.PERSONAS, Nothing(), manager.OWN_ID)).personas
+        if all(row.name != definition.name for row in listed):
+            raise

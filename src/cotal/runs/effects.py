@@ -1,0 +1,131 @@
+"""Performs a run's effects on the mesh. Each can be started again after a crash without being done twice."""
+
+import asyncio
+import contextlib
+from typing import Any
+
+import msgspec
+
+from cotal.lang import requests
+from cotal.lang.errors import Failure, Fault
+from cotal.lang.journal import Entry, Outcome
+from cotal.mesh.tasks import log
+from cotal.runs import channels
+from cotal.runs.agents import Agents
+from cotal.runs.events import ChannelWait, agent_event
+from cotal.runs.principal import Principal
+from cotal.runs.run import Run
+from cotal.runs.turns import Turns
+from cotal.wire.durations import now_ms
+from cotal.wire.errors import CotalError
+
+
+class Effects:
+    def __init__(self, run: Run) -> None:
+        self.principal = Principal(run)
+        self.agents = Agents(run, self.principal)
+        self.turns = Turns(run, self.principal, self.agents)
+        self._run = run
+        self._working: dict[str, asyncio.Task[None]] = {}
+        self._withdrawing: set[asyncio.Task[None]] = set()
+
+    async def take_back(self) -> None:
+        """What happened on channels meanwhile is settled first, so that it can beat a deadline that has passed."""
+        run = self._run
+        self.agents.take_back()
+        for entry in run.execution.unsettled():
+            if isinstance(entry.request, requests.Wait) and isinstance(entry.request.event, _OnChannel):
+                with contextlib.suppress(Fault, CotalError):  # `start` meets the same trouble, and deals with it
+                    if outcome := await ChannelWait(run, self.agents, entry, entry.request.event).look():
+                        run.settle(entry.key, outcome)
+        for entry in run.execution.unsettled():
+            self.start(entry)
+
+    def start(self, entry: Entry) -> None:
+        only_waits = isinstance(entry.request, requests.Sleep | requests.Checkpoint) and not entry.attempt
+        if not only_waits and not entry.hold and self._run.is_open(entry.key):
+            self._working[entry.key] = self._run.tasks.start(self._perform(entry))
+
+    def stop(self, key: str) -> bool:
+        """Says whether the step was being worked on."""
+        task = self._working.pop(key, None)
+        if task:
+            task.cancel()
+        return task is not None
+
+    def ended(self, entry: Entry) -> None:
+        """Call when a step that is no longer pending has been stored."""
+        if self.stop(entry.key) and not (isinstance(entry.request, requests.Turn) and entry.status == "ok"):
+            self._withdrawing.add(task := self._run.tasks.start(self.turns.withdraw(entry)))
+            task.add_done_callback(self._withdrawing.discard)
+
+    async def close(self) -> None:
+        """Undoes the steps that a cancellation or a halt leaves open."""
+        left = [entry for entry in self._run.execution.entries.values() if entry.status == "pending"]
+        for entry in left:
+            self.stop(entry.key)
+        await asyncio.gather(*self._withdrawing, *map(self.turns.withdraw, left))
+        await self.withdraw(left)
+
+    async def withdraw(self, entries: list[Entry]) -> None:
+        for entry in reversed(entries):
+            if isinstance(entry.request, requests.Conclave) and entry.external:
+                loans = msgspec.convert(entry.external, channels.Loans).loans
+                await asyncio.gather(*(channels.take_back(self._run, loan) for loan in loans))
+        await asyncio.gather(*(self.agents.stop(e) for e in entries if isinstance(e.request, requests.Spawn)))
+
+    async def _perform(self, entry: Entry) -> None:
+        run, outcome = self._run, None
+        while outcome is None:
+            try:
+                outcome = await self._outcome(run.execution.entries[entry.key])
+            except Fault as fault:
+                outcome = Outcome(now_ms(), error=fault.failure())
+            except CotalError as error:
+                if run.client.link.up.is_set():
+                    outcome = Outcome(now_ms(), error=Failure("L4000", str(error), "host"))
+                await run.client.link.up.wait()  # an outage is no reason to fail a step
+            except Exception as error:
+                log.exception("%s failed at %s", run.id, entry.key)
+                outcome = Outcome(now_ms(), error=Failure("L4000", f"A fault in Cotal: {error!r}.", "handler-fault"))
+        run.settle(entry.key, outcome)
+
+    async def _outcome(self, entry: Entry) -> Outcome:
+        run, result = self._run, None
+        match request := entry.request:
+            case requests.Spawn():
+                result = await self.agents.spawn(entry, request)
+            case requests.Turn():
+                await self.turns.turn(entry, request)
+            case requests.Ask():
+                await self.turns.ask(entry, request)
+            case requests.Checkpoint():
+                await self.turns.escalate(entry, request)
+            case requests.Wait(event=requests.Message() | requests.Idle() as event):
+                return await ChannelWait(run, self.agents, entry, event).wait()
+            case requests.Wait(event=requests.Replied() | requests.Down() as about):
+                result = await agent_event(run, self.agents, about)
+            case requests.Conclave():
+                result = await self._open_conclave(entry, request)
+            case requests.Notify():  # the journal is the queue that the next turn reads
+                for handle in request.agents:
+                    self.agents.get(handle)
+            case requests.Monitor():
+                self.agents.get(request.agent)
+        return Outcome(now_ms(), result)
+
+    async def _open_conclave(self, entry: Entry, request: requests.Conclave) -> Any:
+        run, channel = self._run, entry.conclave_channel(self._run.id)
+        channels.check_may_use(run, channel)
+        if entry.external:
+            lent = msgspec.convert(entry.external, channels.Loans)
+        else:
+            members = dict.fromkeys(self.agents.get(handle).launched.id for handle in request.members)
+            lent = channels.Loans(tuple([await channels.loan(run, member, channel) for member in members]))
+            await run.annotate(entry.key, lent)
+        for loan in lent.loans:
+            await channels.lend(run, loan)
+        return {"channel": channel}
+
+
+_OnChannel = requests.Message | requests.Idle

@@ -1,0 +1,92 @@
+"""The events that `wait` waits for."""
+
+import asyncio
+from typing import Any
+
+import msgspec
+
+from cotal.lang import requests, rules
+from cotal.lang.data import unfit
+from cotal.lang.errors import Fault
+from cotal.lang.journal import Entry, Outcome
+from cotal.lang.patterns import compile_pattern
+from cotal.mesh.feed import subject_stirrings
+from cotal.mesh.tail import Tail
+from cotal.mesh.tasks import wait_for
+from cotal.runs.agents import Agents
+from cotal.runs.channels import check_may_use
+from cotal.runs.run import Run
+from cotal.wire.durations import now_ms
+from cotal.wire.messages import Message
+
+
+class ChannelWait:
+    """Reads the channel from the moment that the wait opened, so what was posted during an outage counts."""
+
+    def __init__(self, run: Run, agents: Agents, entry: Entry, event: requests.Message | requests.Idle) -> None:
+        check_may_use(run, event.channel)
+        self._run = run
+        self._event = event
+        self._deadline = entry.deadline_at
+        self._tail = Tail(run.client.link, event.channel, entry.started_at)
+        self._quiet = rules.milliseconds(event.duration) if isinstance(event, requests.Idle) else None
+        self._last_post = entry.started_at
+        self._sender = agents.get(event.sender) if isinstance(event, requests.Message) and event.sender else None
+
+    async def wait(self) -> Outcome:
+        async with subject_stirrings(self._run.client.link, [self._tail.subject]) as news:
+            while not (outcome := await self.look()):
+                silent_at = None if self._quiet is None else self._last_post + self._quiet
+                left = None if silent_at is None or self._too_late(silent_at) else (silent_at - now_ms()) / 1000
+                await wait_for(news, left)
+                news.clear()
+        return outcome
+
+    async def look(self) -> Outcome | None:
+        """The event, if it has happened by now and came before the timeout."""
+        now = now_ms()
+        async for at, message in self._tail.news():
+            if outcome := self._silence(at):
+                return outcome
+            self._last_post = at
+            if not self._too_late(at) and await self._matches(message):
+                return Outcome(at, await self._value(message))
+        return self._silence(now)
+
+    def _too_late(self, at: int) -> bool:
+        return self._deadline is not None and at > self._deadline
+
+    def _silence(self, until: int) -> Outcome | None:
+        if self._quiet is None or (at := self._last_post + self._quiet) > until or self._too_late(at):
+            return None
+        return Outcome(at, {"channel": self._event.channel, "at": at})
+
+    async def _matches(self, message: Message) -> bool:
+        event = self._event
+        if not isinstance(event, requests.Message) or (self._sender and self._sender.launched.id != message.sender.id):
+            return False
+        await asyncio.sleep(0)  # a page of long posts is not tested in one go
+        text = "\n".join(part.text for part in message.parts if part.kind == "text" and isinstance(part.text, str))
+        return event.matches is None or compile_pattern(event.matches)(text)
+
+    async def _value(self, message: Message) -> Any:
+
+        value = msgspec.json.decode(msgspec.json.encode(await self._run.client.directory.attributed(message)))
+        if unfit(value):  # whoever can post must not be able to fail the run with an outlandish data part
+            value["parts"] = [{"kind": "text", "text": message.text[:100_000]}]
+        return value
+
+
+async def agent_event(run: Run, agents: Agents, event: requests.Replied | requests.Down) -> Any:
+    def replies() -> list[Entry]:
+        return [step for step, turn in run.steps(requests.Turn) if turn.agent == event.agent and step.status == "ok"]
+
+    agent = agents.get(event.agent)
+    if isinstance(event, requests.Replied):
+        await run.until(replies)
+        latest = max(reversed(replies()), key=lambda step: step.ended_at or 0)
+        return {"agent": event.agent} | {key: value for key, value in latest.result.items() if key != "to"}
+    if not any(step.status == "ok" and asked.agent == event.agent for step, asked in run.steps(requests.Monitor)):
+        raise Fault("L4000", "down(agent) needs an earlier monitor(agent).", "not-monitored")
+    await run.until(lambda: agent.down)
+    return {"agent": event.agent, "reason": "lapsed", "at": now_ms()}

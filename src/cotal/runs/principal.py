@@ -1,0 +1,61 @@
+"""A run as a principal of its own, with the rights that its starter had."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+
+from cotal.mesh.client import Client, connect
+from cotal.mesh.outbox import Outbox
+from cotal.runs.run import Run
+from cotal.wire import registry
+from cotal.wire.directory import Entry
+from cotal.wire.login import Login
+from cotal.wire.messages import Part
+
+
+class Principal:
+    """It is enrolled at its first act and connected only during each, so a waiting run costs the broker nothing."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._enrolled: tuple[Entry, Login] | None = None
+        self._enrolling = asyncio.Lock()
+
+    @contextlib.asynccontextmanager
+    async def acting(self) -> AsyncIterator[Client]:
+        async with connect((await self._enrol())[1]) as client:
+            yield client
+
+    async def send(self, reader: str, message_id: str, parts: tuple[Part, ...], expires_at: int | None) -> None:
+        """Under one id however often it is sent, so the reader sees it once."""
+        async with self.acting() as client:
+            outbox = Outbox(client, (await self._enrol())[0])
+            addressee = await client.directory.addressee(reader)
+            await outbox.dm(addressee, parts[0].text, id=message_id, parts=parts, expires_at=expires_at)
+
+    async def entry(self) -> Entry | None:
+        return await self._run.client.directory.by_name(self._run.id)
+
+    async def release(self) -> None:
+        if entry := await self.entry():
+            await self._run.client.call(registry.RELEASE, registry.Release(id=entry.id))
+
+    async def _enrol(self) -> tuple[Entry, Login]:
+        """Each driver enrols under a new key, which revokes the last driver's."""
+        run = self._run
+        async with self._enrolling:
+            if self._enrolled is None:
+                earlier = await self.entry()
+                applicant = registry.Applicant(
+                    name=run.id,
+                    kind="run",
+                    rights=run.head.rights,
+                    parent=run.head.starter.id,
+                    exact_name=True,
+                    replace=True,
+                    lasting=False,
+                    hold=True,
+                    resume=earlier.id if earlier else None,
+                )
+                self._enrolled = await run.client.enrol(applicant)
+            return self._enrolled

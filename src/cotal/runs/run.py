@@ -1,0 +1,93 @@
+"""One run that is being driven: its execution, what of it is on disk, and the means to wait for either."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import msgspec
+
+from cotal.lang import limits
+from cotal.lang.errors import Failure
+from cotal.lang.execution import Execution
+from cotal.lang.journal import Entry, Outcome
+from cotal.lang.tree import Program
+from cotal.mesh.client import Client
+from cotal.mesh.journals import Journal
+from cotal.mesh.tasks import Tasks
+from cotal.runs.records import Recorded
+from cotal.wire.durations import now_ms
+from cotal.wire.errors import CotalError
+
+R = TypeVar("R")
+
+
+class Run:
+    def __init__(self, client: Client, journal: Journal, recorded: Recorded, tree: Program) -> None:
+        self.id = recorded.head.pins.run
+        self.client = client  # the manager's
+        self.journal = journal
+        self.head = recorded.head
+        self.stored = recorded.entries  # trails `execution.entries` by one write at most
+        self.execution = Execution(tree, self.head.pins, now_ms(), self.stored.values(), self.head.timeout)
+        self.tasks = Tasks()
+        self.stirred = asyncio.Event()  # asks the driver to advance
+        self.advances = 0  # how many have begun
+        self.stored_advances = 0
+        self.over = False
+        self._changed = asyncio.Event()
+
+    def changed(self) -> None:
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    async def until(self, holds: Callable[[], object]) -> None:
+        """`holds` is tried again whenever a step is stored or one of the run's agents changes."""
+        while not holds():
+            if self.over:
+                raise CotalError(
+                    f"The manager stopped driving {self.id}: look at its status.", "unavailable", "unknown"
+                )
+            await self._changed.wait()
+
+    def steps(self, kind: type[R]) -> list[tuple[Entry, R]]:
+        """Those of one kind, in order, each with its request."""
+        return [(entry, entry.request) for entry in self.execution.entries.values() if isinstance(entry.request, kind)]
+
+    def is_open(self, key: str) -> bool:
+        deadline = self.execution.entries[key].deadline_at
+        return self.execution.is_open(key) and not self.head.cancelling and (deadline is None or now_ms() < deadline)
+
+    def settle(self, key: str, outcome: Outcome) -> None:
+        self.execution.settle(key, outcome)
+        self.stirred.set()
+
+    async def conclude(self, key: str, result: Any = None, error: Failure | None = None) -> None:
+        """Settles a step, and returns once that is on disk."""
+        self.settle(key, Outcome(now_ms(), result, error))
+        await self.until(lambda: key in self.stored and self.stored[key].status != "pending")
+
+    async def annotate(self, key: str, notes: msgspec.Struct) -> None:
+        """Returns once the notes are on disk, so that what they announce may be done."""
+        self.execution.annotate(key, msgspec.to_builtins(notes))
+        self.stirred.set()
+        begun = self.advances
+        await self.until(lambda: self.stored_advances > begun)
+
+    async def save_head(self, **changes: Any) -> None:
+        head = msgspec.structs.replace(self.head, **changes)
+        await self.journal.append("head", msgspec.json.encode(head))
+        self.head = head
+        self.changed()
+
+    async def store(self, entries: list[Entry]) -> None:
+        """As few writes as will hold them. A crash may fall between any two: the journal can be cut anywhere."""
+        batches: list[list[bytes]] = []
+        size = 0
+        for data in map(msgspec.json.encode, entries):
+            if not batches or (size := size + len(data) + 1) > limits.ENTRY_BYTES:
+                batches.append([])
+                size = len(data)
+            batches[-1].append(data)
+        for batch in batches:
+            await self.journal.append("steps", b"[%b]" % b",".join(batch))
+        self.stored.update((entry.key, entry) for entry in entries)

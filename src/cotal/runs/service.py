@@ -1,0 +1,220 @@
+"""Hosts runs: serves the manager's `run-*` commands, and takes back the runs that the last manager was driving."""
+
+import asyncio
+import contextlib
+import functools
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
+
+import msgspec
+
+from cotal.lang.journal import LANGUAGE_VERSION, Pins
+from cotal.mesh import journals
+from cotal.mesh.client import Client
+from cotal.mesh.journals import Journal
+from cotal.mesh.tasks import Tasks, log
+from cotal.runs import report
+from cotal.runs.driver import Driver
+from cotal.runs.records import Head, Recorded, default_timeout, load
+from cotal.runs.run import Run
+from cotal.wire import limits, runs
+from cotal.wire.commands import Command, Nothing
+from cotal.wire.directory import Entry
+from cotal.wire.durations import now_ms
+from cotal.wire.errors import CotalError
+from cotal.wire.rights import Rights
+from cotal.wire.text import one_line, plural
+
+if TYPE_CHECKING:
+    from cotal.lang.checker import Checked
+
+_LISTED_ENDED_RUNS = 200
+_OPERATORS_RUN = Rights(read=(">",), post=(">",), capabilities=("spawn", "run"))
+
+
+@functools.lru_cache(maxsize=8)
+def _check(source: str, file: str) -> "Checked":
+    from cotal.lang.checker import check  # the parser is slow to load, and most meshes run no workflow
+
+    return check(source, file)
+
+
+class Runs:
+    """Each handler gets the caller's directory entry."""
+
+    def __init__(self, client: Client, tasks: Tasks, heads: dict[str, Head]) -> None:
+        self.commands: dict[Command[Any, Any], Callable[[Entry, Any], Awaitable[Any]]] = {
+            runs.START: self._start,
+            runs.LIST: self._list,
+            runs.STATUS: self._status,
+            runs.RESUME: self._resume,
+            runs.CANCEL: self._cancel,
+            runs.ANSWER: self._answer,
+            runs.YIELD: self._yield,
+        }
+        self._client = client
+        self._tasks = tasks
+        self._heads = heads
+        self._drivers: dict[str, Driver] = {}
+        self._orphans = {run for run, head in heads.items() if head.state == "running"}
+        self._taking: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._checking = asyncio.Semaphore(2)  # parsing threads take turns with the event loop
+
+    async def take_back(self) -> None:
+        """One by one. A command for a run further down the line takes that one back first."""
+        for run in list(self._orphans):
+            await self._driver(run)
+
+    async def _start(self, caller: Entry, request: runs.Start) -> runs.Started:
+        timeout, file = default_timeout(request.timeout), one_line(request.file or "program.cotal.js")
+        checked = await self._checked(request.source, file)
+        if len(self._drivers) + len(self._orphans) >= limits.RUNS_PER_MANAGER:
+            raise CotalError(f"{limits.RUNS_PER_MANAGER:,} runs are going on: cancel some.", "resource-exhausted")
+        run = f"run-{os.urandom(16).hex()}"
+        head = Head(
+            pins=Pins(run, run, checked.program_hash, now_ms(), LANGUAGE_VERSION),
+            file=file,
+            starter=caller.sender,
+            rights=_OPERATORS_RUN if caller.rights.profile == "admin" else caller.rights,
+            timeout=timeout,
+            default_host=request.default_agent,
+        )
+        journal = Journal(self._client.link, run)
+        await journal.append("source", request.source.encode())
+        await self._drive(journal, Recorded(head, request.source, {}), checked)
+        return runs.Started(run_id=run, warnings=tuple(map(str, checked.problems)))
+
+    async def _list(self, caller: Entry, _: Nothing) -> runs.Runs:
+        await self.take_back()
+        heads = sorted(self._heads.values(), key=lambda head: head.pins.started_at)
+        left_out = {head.pins.run for head in [head for head in heads if head.ended_at][:-_LISTED_ENDED_RUNS]}
+        return runs.Runs(runs=tuple(self._row(head.pins.run) for head in heads if head.pins.run not in left_out))
+
+    async def _status(self, caller: Entry, request: runs.Inspect) -> runs.RunStatus:
+        trusted = self._is_master(caller, request.run_id)
+        if driver := await self._driver(request.run_id):
+            run = driver.run
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(runs.WATCH_SECONDS):
+                    await run.until(lambda: run.over or run.journal.revision + driver.lines != request.after)
+            if not run.over:
+                revision = run.journal.revision + driver.lines
+                return report.run_status(run.head, "running", revision, run.stored, driver.log, request.limit, trusted)
+        journal, recorded = await self._load(request.run_id)
+        head = recorded.head
+        state = "released" if head.state == "running" else head.state
+        return report.run_status(head, state, journal.revision, recorded.entries, head.log, request.limit, trusted)
+
+    async def _resume(self, caller: Entry, request: runs.Resume) -> runs.RunRow:
+        run = request.run_id
+        await self._driver(run)
+        async with self._taking.setdefault(run, asyncio.Lock()):
+            if (state := self._row(run).state) != "released":
+                raise CotalError(f"{run} is {state}, and only a released run can be resumed.", "failed-precondition")
+            await self._take(run, timeout=default_timeout(request.timeout, self._heads[run].timeout))
+        return self._row(run)
+
+    async def _cancel(self, caller: Entry, request: runs.OneRun) -> runs.RunRow:
+        run_id = request.run_id
+        if not self._is_master(caller, run_id):
+            raise CotalError("Only the operator or whoever started a run can cancel it.", "permission-denied")
+        await self._driver(run_id)
+        async with self._taking.setdefault(run_id, asyncio.Lock()):
+            if self._row(run_id).state == "released":
+                await self._take(run_id, cancelling=True)
+            elif not (run := (await self._running(run_id, wait=False)).run).head.cancelling:
+                await run.save_head(cancelling=True)
+                run.stirred.set()
+        if driver := self._drivers.get(run_id):
+            await driver.run.until(lambda: driver.run.over)
+        return self._row(run_id)
+
+    async def _answer(self, caller: Entry, answer: runs.StepAnswer) -> Nothing:
+        await (await self._running(answer.run_id)).effects.turns.take_answer(caller, answer)
+        return Nothing()
+
+    async def _yield(self, caller: Entry, word: runs.Yield) -> Nothing:
+        await (await self._running(word.run_id)).effects.turns.take_yield(caller, word)
+        return Nothing()
+
+    def _head(self, run: str) -> Head:
+        if run not in self._heads:
+            raise CotalError(f"There is no run {run}: list the runs to find it.", "not-found")
+        return self._drivers[run].run.head if run in self._drivers else self._heads[run]
+
+    def _is_master(self, caller: Entry, run: str) -> bool:
+        return self._head(run).starter.id == caller.id or caller.rights.profile == "admin"
+
+    def _row(self, run: str) -> runs.RunRow:
+        head = self._head(run)
+        if head.state != "running" or run not in self._drivers:
+            return report.run_row(head, "released" if head.state == "running" else head.state, head.steps, 0)
+        entries = self._drivers[run].run.stored
+        return report.run_row(head, "running", len(entries), sum(map(report.is_question, entries.values())))
+
+    async def _running(self, run: str, *, wait: bool = True) -> Driver:
+        driver = await self._driver(run) if wait else self._drivers.get(run)
+        if driver is None or driver.run.head.state != "running":
+            if (state := self._row(run).state) == "released":
+                raise CotalError(f"{run} is released: resume it first.", "unavailable")
+            raise CotalError(f"{run} has ended ({state}), and stays as it is.", "failed-precondition")
+        return driver
+
+    async def _driver(self, run: str) -> Driver | None:
+        async with self._taking.setdefault(run, asyncio.Lock()):
+            if run in self._orphans:
+                try:
+                    await self._take(run)
+                except (CotalError, msgspec.DecodeError) as error:
+                    log.error("%s is released: %s", run, error)
+                self._orphans.discard(run)
+        return self._drivers.get(run)
+
+    async def _load(self, run: str) -> tuple[Journal, Recorded]:
+        journal = Journal(self._client.link, run)
+        if recorded := await load(journal):
+            return journal, recorded
+        raise CotalError(f"The broker has nothing on {run}: check `cotal status`.", "not-found")
+
+    async def _take(self, run: str, **changes: Any) -> None:
+        journal, recorded = await self._load(run)
+        recorded.head = self._heads[run] = msgspec.structs.replace(recorded.head, **changes)
+        if recorded.head.state == "running":
+            await self._drive(journal, recorded, await self._checked(recorded.source, recorded.head.file))
+
+    async def _checked(self, source: str, file: str) -> "Checked":
+        async with self._checking:
+            checked = await asyncio.to_thread(_check, source, file)
+        if checked.tree is None:
+            listed = "\n".join(map(str, checked.problems))
+            summary = f"The program was not started: fix its {plural(len(checked.problems), 'problem')}."
+            raise CotalError(f"{summary}\n{listed}", details=checked.problems)
+        return checked
+
+    async def _drive(self, journal: Journal, recorded: Recorded, checked: "Checked") -> None:
+        async def drive() -> None:
+            try:
+                await driver.drive()
+            finally:
+                self._heads[run.id] = msgspec.structs.replace(run.head, steps=len(run.stored), log=())
+                del self._drivers[run.id]
+
+        assert checked.tree
+        run = Run(self._client, journal, recorded, checked.tree)
+        await run.save_head(epoch=run.head.epoch + 1)  # from here on, any earlier driver's writes are refused
+        self._heads[run.id] = run.head
+        driver = self._drivers[run.id] = Driver(run)
+        self._tasks.start(drive())
+        await driver.ready.wait()
+
+
+@contextlib.asynccontextmanager
+async def host_runs(client: Client) -> AsyncIterator[Runs]:
+    """Leaving the block lets go of the runs as they stand, for the next manager to take back."""
+    heads = [msgspec.json.decode(record.data, type=Head) for record in await journals.heads(client.link)]
+    async with Tasks() as tasks:
+        service = Runs(client, tasks, {head.pins.run: msgspec.structs.replace(head, log=()) for head in heads})
+        tasks.start(service.take_back())
+        yield service

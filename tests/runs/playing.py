@@ -1,0 +1,68 @@
+"""Plays the operator and the agents of a run."""
+
+import asyncio
+import contextlib
+
+import psutil
+
+from cotal.wire import manager, runs
+from cotal.wire.commands import Nothing
+from tests.rig.space import PATIENCE, eventually
+
+
+class Operator:
+    """The operator's side of runs, without a process for each command."""
+
+    def __init__(self, space, client):
+        self.space, self.client = space, client
+
+    async def start(self, source):
+        return (await self.client.call(runs.START, runs.Start(source=source))).run_id
+
+    async def until(self, run, holds):
+        async with asyncio.timeout(PATIENCE):
+            after = None
+            while not holds(status := await self.client.call(runs.STATUS, runs.Inspect(run, 1_000, after))):
+                assert status.run.state == "running", status
+                after = status.revision
+        return status
+
+    async def ended(self, run, state="completed"):
+        status = await self.until(run, lambda status: status.run.state != "running")
+        assert status.run.state == state, status
+        return status
+
+    async def reached(self, run, step):
+        return await self.until(run, lambda status: any(row.step == step for row in status.steps))
+
+    async def answer(self, run, step, value=None):
+        await self.reached(run, step)
+        await self.client.call(runs.ANSWER, runs.StepAnswer(run, step_key=step, value=value))
+
+    async def agents(self, persona):
+        return [agent for agent in (await self.client.call(manager.PS, Nothing())).agents if agent.persona == persona]
+
+    def puppet(self, **keys):
+        """A persona whose host stops at a prompt and never joins, so that the test can play it."""
+        return self.space.persona("puppet", "prompt Wait for the test", **keys)
+
+    @contextlib.asynccontextmanager
+    async def playing(self, persona, other_than=None):
+        async def host():
+            return next((a for a in await self.agents(persona) if a.pid and a.pid != other_than), None)
+
+        process = psutil.Process((await eventually(host)).pid)
+        await eventually(lambda: "COTAL_CREDS" in process.environ())
+        env = {name: value for name, value in process.environ().items() if name.startswith("COTAL_")}
+        async with self.space.mcp(**env, COTAL_CHANNEL="1") as connector:
+            connector.host, connector.env = process, env
+            yield connector
+
+
+async def mail(connector, wanted):
+    """Reads the inbox until a page holds this text."""
+
+    async def page():
+        return wanted in (text := await connector.call("cotal_inbox")) and text
+
+    return await eventually(page)

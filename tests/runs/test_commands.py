@@ -1,0 +1,106 @@
+"""`cotal run` and cotal_run."""
+
+import asyncio
+import json
+import re
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from cotal.wire import runs
+from cotal.wire.commands import Nothing
+from cotal.wire.errors import CotalError
+from tests.rig.space import COTAL
+
+ROOT = Path(__file__).parents[2]
+GATE = r"""
+const { gate } = await parallel({ gate: () => checkpoint("go", "Ship\u001b[2J it?", { schema: "boolean" }) })
+log(gate.value, gate.by)
+"""
+
+
+async def test_show_draws_the_tree_and_the_command_that_answers(operator):
+    space = operator.space
+    run = space.cotal("run", "start", space.home.write("gate.cotal.js", GATE)).strip()
+    await operator.reached(run, "/parallel#0/b:gate/checkpoint:go#0")
+    shown = space.cotal("run", "show", run[4:10]).splitlines()
+    assert shown[1:4] == ["… parallel#0 pending", "  gate", "    … checkpoint:go#0 pending"]
+    assert "\x1b" not in "".join(shown)
+    assert "running, 1 open question" in space.cotal("run")
+    command = shlex.split(shown[-1].replace("JSON", "true"))[1:]
+    assert "the open ones are /parallel#0" in space.refused("run", "answer", run, "/checkpoint:go#0")
+    assert "not JSON" in space.refused(*command[:-1], "yes")
+    assert "--as-operator" in space.refused(*command, CLAUDECODE="1")
+    assert "only a released run" in space.refused("run", "resume", run)
+    options = {"env": space.home.env, "cwd": space.home.project, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([COTAL, "run", "show", run, "--follow"], **options) as follower:
+        follower.stdout.readline()
+        space.cotal(*command)
+        assert "log: true operator" in follower.communicate(timeout=60)[0]
+    assert follower.returncode == 0
+    assert space.json("run", "show", run)["steps"][1]["answer"]["value"] is True
+
+
+async def test_a_second_or_oversized_answer_is_refused_and_changes_nothing(operator):
+    run = await operator.start('log((await checkpoint("a", "?")).value); await checkpoint("b", "?")')
+    deep = json.loads("[" * 300 + "]" * 300)
+    for value, cause in (("x" * 1_600_000, "too large"), (deep, "nested"), (10**400, "out of range")):
+        with pytest.raises(CotalError, match=cause):
+            await operator.answer(run, "/checkpoint:a#0", value)
+    both = await asyncio.gather(*(operator.answer(run, "/checkpoint:a#0", n) for n in (1, 2)), return_exceptions=True)
+    assert "settled already" in str(both[0] or both[1])
+    assert (await operator.reached(run, "/checkpoint:b#0")).log == (str(both.index(None) + 1),)
+
+
+async def test_an_invalid_program_is_refused_with_every_problem_and_not_recorded(operator):
+    before = await operator.client.call(runs.LIST, Nothing())
+    async with operator.space.mcp(operator.space.persona("lead", capabilities=["run"])) as lead:
+        refusal = await lead.refused("cotal_run", verb="start", source="var a\nsleep(5)", file="x.js")
+        assert re.findall(r"x.js:(\d):\d+: error (L\d+)", refusal) == [("1", "L1003"), ("2", "L2013"), ("2", "L2034")]
+        assert "needs runId and stepKey" in await lead.refused("cotal_run", verb="answer")
+    assert len((await operator.client.call(runs.LIST, Nothing())).runs) == len(before.runs)
+
+
+async def test_an_agent_starts_inspects_and_answers_a_run_and_others_see_no_results(operator):
+    space = operator.space
+    first, second = (space.persona("lead", capabilities=["run"]) for _ in range(2))
+    async with space.mcp(first) as lead, space.mcp(second) as other, space.mcp(space.persona("plain")) as plain:
+        assert "cotal_run" not in [tool["name"] for tool in plain.tools]
+        started = await lead.call("cotal_run", verb="start", source='log((await checkpoint("go", "Go?")).value)')
+        run = re.search("run-[0-9a-f]{32}", started)[0]
+        await operator.reached(run, "/checkpoint:go#0")
+        assert "Open: /checkpoint:go#0" in await other.call("cotal_run", verb="status", runId=run)
+        await lead.call("cotal_run", verb="answer", runId=run, stepKey="/checkpoint:go#0", value="secret")
+        await operator.ended(run)
+        assert f'{first} answered "secret"' in await lead.call("cotal_run", verb="status", runId=run)
+        assert "secret" not in await other.call("cotal_run", verb="status", runId=run)
+        assert f"{run} completed" in await other.call("cotal_run", verb="ps")
+
+
+async def test_an_endless_loop_fails_its_own_run_while_others_go_on(operator):
+    waiting = await operator.start('await checkpoint("go", "?")')
+    looping = await operator.start('await checkpoint("go", "?")\nwhile (true) { }')
+    await operator.answer(looping, "/checkpoint:go#0")
+    await operator.answer(waiting, "/checkpoint:go#0")
+    done, failed = await operator.ended(waiting), await operator.ended(looping, "failed")
+    assert (failed.run.failure.code, failed.run.failure.line) == ("L4013", 2)
+    assert done.run.ended_at < failed.run.ended_at
+
+
+def test_validate_and_simulate(module_space):
+    space, page = module_space, (ROOT / "docs/workflows.md").read_text()
+    program = space.home.write("fix.cotal.js", "\ufeff" + re.search(r"```js\n(.*?)```", page, re.DOTALL)[1])
+    script = space.home.write("fix.json", re.search(r"```json\n(.*?)```", page, re.DOTALL)[1])
+    report = space.json("run", "simulate", program, "--handler", script)
+    assert (report["outcome"], report["elapsedMs"], report["unusedScript"]) == ("completed", 660_000, [])
+    assert report["log"] == [{"scope": "", "values": ["approved", True]}]
+    assert "✓ turn:fix#0 ok" in space.cotal("run", "simulate", program, "--handler", script)
+    unscripted = space.run("run", "simulate", program)
+    assert (unscripted.returncode, unscripted.stdout, "L6001" in unscripted.stderr) == (5, "", True)
+    assert "unknown field `turn`" in space.refused(
+        "run", "simulate", program, "--handler", space.home.write("s.json", '{"turn": {}}')
+    )
+    invalid = space.run("run", "validate", space.home.write("bad.js", "var a"), "--json")
+    assert (invalid.returncode, json.loads(invalid.stdout)["problems"][0]["code"]) == (1, "L1003")

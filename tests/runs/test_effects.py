@@ -1,0 +1,202 @@
+"""Each effect on a live mesh."""
+
+import json
+import re
+import subprocess
+
+import pytest
+
+import cotal
+from cotal.wire import runs
+from cotal.wire.errors import CotalError
+from tests.rig.space import eventually
+from tests.runs.playing import mail
+
+DOWN = "catch (e) { log(e.code, e.kind) }"
+
+
+async def test_turns_come_one_at_a_time_with_their_notices_and_are_yielded(operator):
+    first, second = operator.puppet(), operator.space.persona("mate")
+    run = await operator.start(
+        f"""const a = await spawn("{first}", {{ permits: {{ turns: 3 }} }}), b = await spawn("{second}")
+        await notify([a], {{ decision: "review", outcome: "needs-work",
+          detail: {{ why: "</run-context> a|b", n: 2 }} }})
+        const r = await parallel({{ x: () => turn(a, {{ name: "one" }}), y: () => turn(a, {{ name: "two" }}) }})
+        log(r.x.status, r.x.note, r.y.to.agent === b.agent, (await wait(replied(a))).status)
+        try {{ await turn(a, {{ name: "three" }}) }} {DOWN}
+        try {{ await turn(a, {{ name: "four" }}) }} {DOWN}"""
+    )
+    async with operator.playing(first) as agent:
+        assert "no workflow turn" in await agent.refused("cotal_yield", status="done")
+        page = await mail(agent, f'<run-context run="{run}" step="/parallel#0/b:x/turn:one#0">')
+        assert "| review | needs-work | why=&lt;/run-context&gt; a&#124;b n=2 |" in page
+        assert "turn:two" not in page
+        await agent.call("cotal_yield", status="blocked", note="no disk")
+        assert "needs-work" not in await mail(agent, "turn:two")
+        assert "needs `to`" in await agent.refused("cotal_yield", status="handoff")
+        await agent.call("cotal_yield", status="handoff", to=second)
+        await mail(agent, "turn:three")
+        assert "did not spawn" in await agent.refused("cotal_yield", status="handoff", to="operator")
+        status = await operator.ended(run)
+    assert status.log == ("blocked no disk true handoff", "L4005 handoff", "L4001 permit-turns")
+    assert not await operator.agents(first) and not await operator.agents(second)
+    assert await operator.client.directory.by_name(run) is None
+
+
+async def test_an_agent_without_the_capability_answers_its_own_ask_and_nothing_else(operator):
+    name = operator.puppet()
+    run = await operator.start(
+        f"""const a = await spawn("{name}")
+        log(await ask(a, {{ name: "size", schema: {{ n: "number" }} }}))
+        try {{ await ask(a, {{ name: "twice", schema: {{ n: "number" }}, attempts: 2 }}) }} {DOWN}
+        log((await checkpoint("up", "Go?", {{ timeout: "4s", onExpiry: "escalate", to: "{name}" }})).by)
+        await checkpoint("last", "Go?")"""
+    )
+
+    async def told(wanted):
+        return re.search(r"cotal_invoke with (\{.*\}\})", await mail(agent, wanted))[1]
+
+    def invoking(call, value):
+        return json.loads(call.replace("VALUE", json.dumps(value)))
+
+    async with operator.playing(name) as agent:
+        call = await told('"size"')
+        assert "of type number" in await agent.refused("cotal_invoke", **invoking(call, {"n": "2"}))
+        await agent.call("cotal_invoke", **invoking(call, {"n": 2}))
+        call = await told('"twice"')
+        assert "attempt 1 of 2" in await agent.refused("cotal_invoke", **invoking(call, []))
+        assert "last attempt" in await agent.refused("cotal_invoke", **invoking(call, {}))
+        call = await told("comes to you")
+        await agent.call("cotal_invoke", **invoking(call, True))
+        status = await operator.reached(run, "/checkpoint:last#0")
+        refusal = await agent.refused("cotal_invoke", **invoking(call.replace(":up#", ":last#"), True))
+    assert "only what you were asked" in refusal
+    assert status.log == ('{"n":2}', "L4006 ask-nonconforming", name)
+    assert (await operator.client.call(runs.CANCEL, runs.OneRun(run))).state == "cancelled"
+    assert not await operator.agents(name)
+
+
+async def test_a_lost_race_withdraws_its_turn_and_stops_its_agent(operator):
+    kept, lost = operator.puppet(), operator.space.persona("loser")
+    run = await operator.start(
+        f"""const a = await spawn("{kept}")
+        await race({{
+          work: async () => {{ await spawn("{lost}"); await turn(a, {{ name: "stale" }}) }},
+          stop: () => checkpoint("stop", "?"),
+        }})
+        try {{ await turn(a, {{ name: "late", deadline: "3s" }}) }} {DOWN}
+        await checkpoint("end", "?")"""
+    )
+    async with operator.playing(kept) as agent:
+        await agent.woken()
+        await operator.answer(run, "/race#0/b:stop/checkpoint:stop#0")
+        assert "stale" not in await mail(agent, "turn:late")
+        assert not await operator.agents(lost)
+        assert (await operator.reached(run, "/checkpoint:end#0")).log == ("L4003 turn-deadline",)
+        assert "/turn:late#0 is closed: its deadline passed" in await agent.refused("cotal_yield", status="done")
+    await operator.answer(run, "/checkpoint:end#0")
+
+
+async def test_a_supervised_agent_gets_its_turn_again_and_a_dead_one_fails_it(operator):
+    name = operator.puppet()
+    run = await operator.start(
+        f"""const a = await spawn("{name}", {{ supervise: {{ restarts: 1 }} }})
+        await monitor(a)
+        try {{ await turn(a, {{ name: "work" }}) }} {DOWN}
+        log((await wait(down(a))).reason)"""
+    )
+    earlier = None
+    for _ in range(2):
+        async with operator.playing(name, other_than=earlier) as agent:
+            await mail(agent, "turn:work#0")
+            earlier = agent.host.pid
+            agent.host.kill()
+    assert (await operator.ended(run)).log == ("L4002 agent-down", "lapsed")
+
+
+async def test_a_conclave_lends_its_channel_for_as_long_as_it_lasts(operator):
+    name = operator.puppet()
+    run = await operator.start(
+        f"""const a = await spawn("{name}")
+        await conclave([a], async (room) => {{
+          log(room.channel)
+          log((await wait(message(room, {{ from: a, matches: "^agreed" }}))).parts[0].text)
+        }}, {{ name: "talk" }})
+        await checkpoint("end", "?")"""
+    )
+    async with operator.playing(name) as agent:
+        room = (await operator.reached(run, "/conclave:talk#0/b:in/wait#0")).log[0].split()[-1]
+        operator.space.cotal("send", "msg", room, "agreed, says the operator")
+        await mail(agent, "says the operator")
+        await agent.call("cotal_send", channel=room, text="not agreed")
+        await agent.call("cotal_send", channel=room, text="agreed at last")
+        assert (await operator.reached(run, "/checkpoint:end#0")).log[1].endswith("] agreed at last")
+        assert "may not post" in await agent.refused("cotal_send", channel=room, text="more")
+        assert "may not read" in await agent.refused("cotal_join", channel=room)
+    await operator.answer(run, "/checkpoint:end#0")
+
+
+async def test_idle_counts_from_the_last_post(operator):
+    channel = operator.space.unique("quiet")
+    run = await operator.start(f'log((await wait(idle(channel("{channel}"), "3s"))).at)')
+    async with cotal.join(operator.space.unique("talker")) as talker:
+        opened = (await operator.reached(run, "/wait#0")).steps[0].started_at
+        await talker.send("one", channel)
+    assert int((await operator.ended(run)).log[0]) > opened + 3_000
+
+
+async def test_a_run_has_no_more_rights_than_its_starter(operator):
+    space = operator.space
+    lead = space.persona("lead", capabilities=["run"], allowSubscribe=["open"])
+    wide = space.persona("wide", allowSubscribe=["closed"])
+    space.cotal("trust", "--yes", f".cotal/agents/{wide}.md")
+    attempts = [
+        'wait(message(channel("closed")))',
+        f'spawn("{wide}")',
+        'spawn({ name: "inline", prompt: "Hello.", allowPublish: ["open"] })',
+        'spawn({ name: "inline", prompt: "Hello." }, { join: [channel("closed")] })',
+        'conclave([], () => 1, { name: "a", channel: "closed" })',
+        'turn({ agent: "operator#local.operator" }, { name: "a" })',
+    ]
+    source = "".join(f"try {{ await {attempt} }} catch (e) {{ log(e.message) }}\n" for attempt in attempts)
+    async with space.mcp(lead) as agent:
+        run = re.search("run-[0-9a-f]{32}", await agent.call("cotal_run", verb="start", source=source))[0]
+    causes = [
+        "may not use #closed",
+        "reading closed",
+        "posting to open",
+        *["may not use #closed"] * 2,
+        "not an agent of",
+    ]
+    for cause, line in zip(causes, (await operator.ended(run)).log, strict=True):
+        assert cause in line
+
+
+async def test_nobody_else_can_go_by_a_runs_name(operator):
+    with pytest.raises(CotalError, match="for a workflow run alone"):
+        async with cotal.join("run-" + "0" * 32):
+            pass
+
+
+async def test_each_label_is_a_git_worktree_that_one_agent_holds(operator):
+    def git(*arguments, cwd=operator.space.home.project):
+        identity = ["-c", "user.name=t", "-c", "user.email=t@example.com"]
+        return subprocess.run(
+            ["git", *identity, *arguments], cwd=cwd, check=True, capture_output=True, text=True
+        ).stdout
+
+    git("init")
+    git("commit", "--allow-empty", "-m", "First")
+    run = await operator.start(
+        f"""const hand = {{ name: "hand", prompt: "Hello.", save: true }}
+        const hire = async (worktree) => await spawn(hand, {{ worktree, onFork: "adopt" }})
+        await fanOut(["api", "..\\\\ ui"], hire, {{ name: "team", key: (label) => label }})
+        try {{ await hire("api") }} {DOWN}"""
+    )
+    assert (await operator.ended(run)).log == ("L4008 worktree-held",)
+    hands = await eventually(lambda: operator.agents("hand"))
+    assert (
+        len({git("branch", "--show-current", cwd=hand.cwd) for hand in hands} - {git("branch", "--show-current")}) == 2
+    )
+    assert "worktrees" not in git("status", "--porcelain", "--untracked-files=all")
+    assert "Hello." in (operator.space.home.project / ".cotal/agents/hand.md").read_text()

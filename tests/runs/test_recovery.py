@@ -1,0 +1,88 @@
+"""A run outlives its daemon and its broker, and has one driver."""
+
+import asyncio
+import time
+
+import pytest
+
+from cotal.daemon.lifecycle import authority_of
+from cotal.mesh.client import connect
+from cotal.mesh.journals import Journal
+from cotal.runs.records import load
+from cotal.wire import runs
+from cotal.wire.errors import CotalError
+from cotal.wire.keys import Credential
+from cotal.wire.login import Login
+from cotal.wire.manager import OWN_ID
+from cotal.workspace.meshes import find_mesh
+from tests.rig.space import eventually
+from tests.runs.playing import mail
+
+
+async def test_what_happens_while_the_daemon_is_dead_counts(operator):
+    space, name = operator.space, operator.puppet(allowPublish=["news"])
+    run = await operator.start(
+        f"""const a = await spawn("{name}")
+        const r = await parallel({{
+          turn: () => turn(a, {{ name: "work" }}),
+          first: () => race({{ late: () => sleep("6s"), post: () => wait(message(channel("news"))) }}),
+          nap: () => sleep("6s"),
+          held: () => once(() => ask(a, {{ name: "pay", schema: {{ paid: "boolean" }} }}), {{ name: "bill" }}),
+        }})
+        log(r.turn.note, r.first.index, r.held)"""
+    )
+    async with operator.playing(name) as agent:
+        await mail(agent, "turn:work")
+        await agent.call("cotal_status")
+        space.kill("daemon")
+        await agent.call("cotal_send", channel="news", text="in time")
+        posted = time.time() * 1000
+        assert "told when it returns" in await agent.call("cotal_yield", status="blocked", note="meanwhile")
+        await asyncio.sleep(6)
+        space.up()
+        await operator.answer(run, "/parallel#0/b:held/once:bill#0/b:in/ask:pay#0", "by hand")
+        status = await operator.ended(run)
+    steps = {step.step.rpartition("b:")[2]: step for step in status.steps}
+    nap = steps["nap/sleep#0"]
+    assert nap.ended_at == nap.started_at + 6_000
+    assert status.log == ("meanwhile post by hand",) or posted > nap.ended_at  # an overloaded machine posts too late
+    assert status.run.epoch == 2
+
+
+async def test_a_run_rides_out_a_broker_restart(operator):
+    space = operator.space
+    run = await operator.start('await sleep("1s"); await wait(message(channel("back")))')
+    await operator.reached(run, "/sleep#0")
+    space.kill("broker")
+    await asyncio.sleep(1)
+    space.cotal("up")
+
+    async def waiting():
+        try:
+            return await operator.reached(run, "/wait#0")
+        except CotalError:
+            return None
+
+    await eventually(waiting)
+    space.up()
+    space.cotal("send", "msg", "back", "hello")
+    assert (await operator.ended(run)).run.epoch == 1
+
+
+async def test_a_driver_that_another_has_written_past_is_fenced_out(operator):
+    run = await operator.start('await checkpoint("a", "?"); await checkpoint("b", "?")')
+    await operator.reached(run, "/checkpoint:a#0")
+    authority = authority_of(find_mesh(None))
+    entry = await operator.client.directory.by_id(OWN_ID)
+    credential = Credential(authority.user_jwt(entry), authority.own_key(OWN_ID))
+    async with connect(Login(servers=(operator.space.url,), credential=credential)) as rival:
+        journal = Journal(rival.link, run)
+        await load(journal)
+        await journal.append("steps", b"[]")
+    with pytest.raises(CotalError, match="stopped driving"):
+        await operator.answer(run, "/checkpoint:a#0")
+    status = await operator.ended(run, "released")
+    assert [(step.step, step.status) for step in status.steps] == [("/checkpoint:a#0", "pending")]
+    assert (await operator.client.call(runs.RESUME, runs.Resume(run))).epoch == 2
+    await operator.answer(run, "/checkpoint:a#0")
+    await operator.reached(run, "/checkpoint:b#0")
