@@ -6,11 +6,12 @@ It obeys each line of its persona text before it joins, and each DM afterwards, 
     keys (echoes typed lines, with its size)       deaf (reads no input)         stubborn (ignores SIGTERM)
     child (answers with the pid of a new orphan in a session of its own)         launch (answers with JSON about itself)
 
-Any other DM is answered with "NAME heard: TEXT".
+A DM such as `cotal_spawn {"name": "x"}` runs that tool as the agent. Any other DM is answered with "NAME heard: TEXT".
 """
 
 import asyncio
 import contextlib
+import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -39,3 +40,7 @@ async def ask(name: str, text: str) -> str:
         while (answer := await me.receive()).reply_to != sent.id:
             pass
     return answer.text
+
+
+async def use_tool(agent: str, tool: str, /, **arguments) -> str:
+    return await ask(agent, f"{tool} {json.dumps(arguments)}")

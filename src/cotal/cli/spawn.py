@@ -8,13 +8,15 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from cotal.cli.mesh import add_mesh_options, bring_up
-from cotal.cli.output import note
+from cotal.cli.output import add_json, note
 from cotal.cli.target import add_space, check_is_operator
 from cotal.cli.trust import ask_operator
 from cotal.hosts import catalog, spawning
 from cotal.hosts.host import Launch, Resume
+from cotal.manager import runtimes
 from cotal.mesh.client import connect
 from cotal.mesh.tasks import Tasks
+from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
 from cotal.workspace import trust
@@ -44,6 +46,14 @@ def add_agent_options(parser: ArgumentParser) -> None:
     add("--allow-publish", metavar="A,B", type=_listed, help="the channels that it may post to")
     add("--no-events", action="store_true", help="do not mirror its transcript to tr-NAME")
     add("--as-operator", action="store_true", help="confirm that a person is running this")
+
+
+def add_manager_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--runtime", help="where a managed agent is shown: pty, tmux or cmux (default: the manager's)")
+    add("--on", metavar="MANAGER", help="the manager to start it (default: this machine's)")
+    add("--wait", metavar="SECONDS", type=float, default=limits.JOIN_SECONDS, help="how long to wait for it to join")
+    add_json(parser)
 
 
 def _listed(text: str) -> tuple[str, ...]:
@@ -112,6 +122,8 @@ def _option(text: str) -> tuple[str, str]:
 
 def spawn_arguments(parser: ArgumentParser) -> None:
     add_agent_options(parser)
+    parser.add_argument("-d", "--detach", action="store_true", help="hand it to a manager, as `cotal start` does")
+    add_manager_options(parser)
     add_space(parser)
 
 
@@ -120,6 +132,12 @@ async def spawn(args: Namespace) -> int:
 
     example: cotal spawn reviewer --model opus --prompt "Review the open pull request"
     """
+    if args.detach:
+        from cotal.cli.start import start_detached
+
+        return await start_detached(args)
+    if args.runtime or args.on or args.json:
+        raise CotalError("--runtime, --on and --json are for a managed agent: add --detach.")
     check_is_operator(args)
     mesh = find_mesh(args.space)
     return await run_here(mesh, spawning.plan(order_from(args, Path(mesh.root)), os.environ), args)
@@ -132,6 +150,7 @@ def go_arguments(parser: ArgumentParser) -> None:
 
 async def go(args: Namespace) -> int:
     """Without --agent it uses the first coding agent that is installed. The mesh stays up when the agent ends.
+    Inside tmux or cmux each teammate gets a window, Ctrl-] leaves the agent running, and `cotal go` returns to it.
 
     example: cotal go
     """
@@ -139,7 +158,14 @@ async def go(args: Namespace) -> int:
     known = load_mesh(args.space) if args.space else None
     order = order_from(args, Path(known.root) if known else find_root(Path.cwd()), any_host=True)
     planned = spawning.plan(order, os.environ)
-    return await run_here(await bring_up(args), planned, args)
+    if order.default_host:  # so that its teammates run on a host that is installed, too
+        os.environ["COTAL_DEFAULT_AGENT"] = order.default_host
+    mesh = await bring_up(args)
+    if (runtime := runtimes.surrounding_runtime(os.environ)) == runtimes.DEFAULT:
+        return await run_here(mesh, planned, args)
+    from cotal.cli.drive import drive
+
+    return await drive(mesh, order, runtime, exact_name=args.name is not None)
 
 
 async def run_here(mesh: Mesh, planned: spawning.Plan, args: Namespace) -> int:

@@ -10,8 +10,8 @@ from pathlib import Path
 import msgspec
 
 from cotal.agent.identity import project_root
-from cotal.cli.output import add_json, note, say, say_json
-from cotal.cli.spawn import add_agent_options, order_from
+from cotal.cli.output import note, say, say_json
+from cotal.cli.spawn import add_agent_options, add_manager_options, order_from
 from cotal.cli.target import add_space, add_target, check_is_operator, login_for
 from cotal.hosts.spawning import Order
 from cotal.manager.runtimes import DEFAULT, find_runtime
@@ -19,7 +19,7 @@ from cotal.mesh.client import Client, connect
 from cotal.mesh.managers import Managers
 from cotal.wire import limits, manager
 from cotal.wire.errors import CotalError
-from cotal.wire.names import check_name, check_token
+from cotal.wire.names import check_name, check_token, digest
 from cotal.wire.registry import Applicant
 from cotal.wire.rights import Rights
 from cotal.workspace.locks import holder
@@ -27,14 +27,6 @@ from cotal.workspace.meshes import managers_folder
 from cotal.workspace.personas import load_persona, persona_path
 
 UNCERTAIN = 3  # the exit status when it is not known whether a launch will work
-
-
-def add_manager_options(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--runtime", help="where a managed agent is shown: pty, tmux or cmux (default: the manager's)")
-    add("--on", metavar="MANAGER", help="the manager to start it (default: this machine's)")
-    add("--wait", metavar="SECONDS", type=float, default=limits.JOIN_SECONDS, help="how long to wait for it to join")
-    add_json(parser)
 
 
 def start_arguments(parser: ArgumentParser) -> None:
@@ -70,16 +62,28 @@ async def start_detached(args: Namespace) -> int:
 
 
 def spawn_request(
-    order: Order, runtime: str | None, *, exact_name: bool, wait: float = limits.JOIN_SECONDS, key: str | None = None
+    order: Order,
+    runtime: str | None,
+    *,
+    exact_name: bool,
+    wait: float = limits.JOIN_SECONDS,
+    key: str | None = None,
+    window: bool = True,
 ) -> manager.Spawn:
     variables = find_runtime(runtime).variables if runtime else ()
     choices = manager.OperatorChoices(
         order=msgspec.to_builtins(order),
         exact_name=exact_name,
         runtime=runtime,
+        window=window,
         session={name: os.environ[name] for name in variables if name in os.environ},
     )
     return manager.Spawn(persona=order.file or order.persona.name, operator=choices, wait=wait, key=key)
+
+
+def order_key(order: Order) -> str:
+    """Under this key, the same order finds the agent that it started before."""
+    return digest(repr(order), 32)
 
 
 async def send(client: Client, request: manager.Spawn, pin: str | None = None) -> manager.Spawned:
@@ -101,11 +105,12 @@ def supervise_arguments(parser: ArgumentParser) -> None:
         "--runtime", default=DEFAULT, help="where its agents are shown: pty (the default), tmux or cmux"
     )
     parser.add_argument("--name", help="tells this manager from others (default: its runtime)")
+    parser.add_argument("--root", metavar="FOLDER", help="the project to serve (default: this one, else the mesh's)")
     add_target(parser, acts=True)
 
 
 async def supervise(args: Namespace) -> None:
-    """It holds no signing keys, and serves the personas of the project that it is run in.
+    """It holds no signing keys, and gets its agents' credentials from the daemon.
 
     Ctrl-C stops it and its agents. If it is killed instead, they run on and it takes them back when it is next run.
 
@@ -116,8 +121,9 @@ async def supervise(args: Namespace) -> None:
 
     login, name = login_for(args), manager_name(args.name or args.runtime)
     await find_runtime(args.runtime)(login.space, os.environ).check()
-    root = find_root(Path.cwd())
-    root = root if (root / PROJECT_FOLDER).is_dir() else project_root(args.space)
+    root = find_root(Path(args.root or ".").expanduser().resolve(strict=True))
+    if not (args.root or (root / PROJECT_FOLDER).is_dir()):
+        root = project_root(args.space)
     async with connect(login) as client:
         if (await client.directory.me()).rights.profile != "manager":
             if await supervising(client, name):

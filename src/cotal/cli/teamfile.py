@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cotal.cli.mesh import bring_up
 from cotal.cli.output import note, say, say_table
-from cotal.cli.start import UNCERTAIN, report, send, spawn_request
+from cotal.cli.start import UNCERTAIN, order_key, report, send, spawn_request
 from cotal.cli.target import check_is_operator
 from cotal.cli.trust import ask_operator
 from cotal.hosts import spawning
@@ -16,7 +16,7 @@ from cotal.mesh.client import Client, connect
 from cotal.mesh.managers import Managers
 from cotal.wire import manager, registry
 from cotal.wire.errors import CotalError
-from cotal.wire.names import digest, name_key
+from cotal.wire.names import name_key
 from cotal.wire.text import plural
 from cotal.workspace import trust
 from cotal.workspace.config import load_config
@@ -79,7 +79,7 @@ def _order(agent: Teammate, root: Path, *, dry_run: bool) -> spawning.Order:
 
 
 async def _start(client: Client, team: Manifest, order: spawning.Order, live: manager.Agent | None) -> int:
-    key = f"team-{digest(repr((order, team.runtime)), 32)}"
+    key = order_key(order)
     if live and live.key != key:
         note(f"{live.name} runs with other settings: to apply the file, stop it and run this again.")
         return 0

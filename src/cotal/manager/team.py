@@ -144,7 +144,8 @@ class Team:
                 self._tasks.start(member.run(self._drop))  # without a terminal, this undoes the rest
             if not member.live:  # it was stopped before it had a terminal
                 await member.stop(graceful=False)
-            await runtime.open(record.agent.name, window_command(member.terminal))
+            if record.request.operator is None or record.request.operator.window:
+                await runtime.open(record.agent.name, window_command(member.terminal))
         except Exception:
             await self.despawn(member, graceful=False)
             raise

@@ -40,6 +40,7 @@ class OperatorChoices(Contract, frozen=True, kw_only=True):
     exact_name: bool = False  # refuse a taken name, rather than numbering it
     runtime: str | None = None
     session: dict[str, str] = {}  # the runtime's variables, which say where to open the window
+    window: bool = True  # False when the operator attaches instead; its teammates still get windows
 
 
 class Spawn(Contract, frozen=True, kw_only=True):

@@ -9,6 +9,7 @@ import sys
 import threading
 import tty
 from pathlib import Path
+from types import SimpleNamespace
 
 import cotal
 
@@ -49,13 +50,27 @@ def echo_keys():
         print(f"typed {line.strip()} at {columns}x{rows}", flush=True)
 
 
+async def use_tool(me, line):
+    from cotal.tools.catalog import TOOLS
+    from cotal.wire.errors import CotalError
+
+    name, _, arguments = line.partition(" ")
+    tool = next(tool for tool in TOOLS if tool.name == name)
+    try:
+        return await tool.run(SimpleNamespace(peer=me.peer), tool.parse(json.loads(arguments or "{}")))
+    except CotalError as error:
+        return f"refused: {error}"
+
+
 async def main():
     async with cotal.join() as me:
         print(f"{me.name} has joined", flush=True)
         async for message in me.messages():
             if message.text == "work":
                 await me.status("working")
-            if message.kind != "channel" and not message.reply_to and message.sender.name != "cotal-manager":
+            if message.text.startswith("cotal_"):
+                await message.reply(await use_tool(me, message.text))
+            elif message.kind != "channel" and not message.reply_to and message.sender.name != "cotal-manager":
                 await message.reply(obey(message.text) or f"{me.name} heard: {message.text}")
 
 

@@ -23,6 +23,7 @@ class Runtime:
 
     # The variables that say which session a process is in. The first is set exactly when it is inside one.
     variables: ClassVar[tuple[str, ...]] = ()
+    inside_only: ClassVar[bool] = False  # it obeys only processes started in its own windows, which the daemon is not
 
     def __init__(self, space: str, env: Mapping[str, str]) -> None:
         self.space = space

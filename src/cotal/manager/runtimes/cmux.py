@@ -13,6 +13,7 @@ from cotal.wire.names import quote
 
 class Cmux(Runtime):
     variables = ("CMUX_WORKSPACE_ID", "CMUX_SOCKET_PATH")
+    inside_only = True
 
     async def check(self) -> None:
         await self.call("cmux", "ping")

@@ -1,0 +1,52 @@
+"""`cotal go` inside tmux or cmux: the driving agent is shown here, and each teammate gets a window beside it."""
+
+import asyncio
+import os
+import sys
+
+from cotal.cli.start import UNCERTAIN, manager_name, order_key, report, send, spawn_request, supervising
+from cotal.cli.team import MeshTerminal, watch
+from cotal.hosts.host import python_module
+from cotal.hosts.spawning import Order
+from cotal.manager.runtimes import find_runtime
+from cotal.mesh.client import Client, connect
+from cotal.mesh.managers import Managers
+from cotal.wire import limits, manager
+from cotal.wire.commands import Nothing
+from cotal.wire.errors import CotalError
+from cotal.workspace.meshes import Mesh
+from cotal.workspace.project import cotal_home
+
+
+async def drive(mesh: Mesh, order: Order, runtime: str, *, exact_name: bool) -> int:
+    """The agent is managed, so its teammates inherit its runtime, and the same command again returns to it."""
+    here = sys.stdin.isatty() and sys.stdout.isatty()
+    wait = 1 if here else limits.JOIN_SECONDS  # its start-up may ask something, and the operator is here to answer
+    request = spawn_request(order, runtime, exact_name=exact_name, wait=wait, key=order_key(order), window=not here)
+    async with connect(mesh.login("operator")) as client:
+        pin = await _manager_inside(client, mesh, runtime) if find_runtime(runtime).inside_only else None
+        spawned = await send(client, request, pin)
+        agent = spawned.agent
+        if here:
+            await watch(MeshTerminal(Managers(client), agent.id, agent.manager), agent.name)
+            return 0
+    report(spawned)
+    return 0 if agent.state == "running" else UNCERTAIN
+
+
+async def _manager_inside(client: Client, mesh: Mesh, runtime: str) -> str:
+    """The name of a manager that runs in a window of its own, which is opened if need be."""
+    name = manager_name(runtime)
+    if not await supervising(client, name):
+        command = python_module("cotal", "supervise", "--runtime", runtime, "--space", mesh.space, "--root", mesh.root)
+        await find_runtime(runtime)(mesh.space, os.environ).open(name, ("env", f"COTAL_HOME={cotal_home()}", *command))
+    me = await client.directory.me()
+    for _ in range(10 * limits.JOIN_SECONDS):  # a manager has no presence to announce it
+        try:
+            await Managers(client).call_nearest(manager.PS, Nothing(), me, name)
+            return name
+        except CotalError:
+            await asyncio.sleep(0.1)
+    raise CotalError(
+        f"The manager did not start in {runtime}: try `cotal supervise --runtime {runtime}`.", "unavailable"
+    )

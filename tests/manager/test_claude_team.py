@@ -1,0 +1,44 @@
+import pytest
+
+from tests.manager.screens import is_live
+from tests.rig import claude
+from tests.rig.home import Home
+from tests.rig.model import Model
+from tests.rig.script import call, say
+from tests.rig.space import Space, eventually
+
+pytestmark = pytest.mark.hosts
+
+
+async def test_a_claude_code_agent_defines_spawns_asks_and_despawns_a_teammate(tmp_path):
+    with Model() as model, Home("claude") as home:
+        claude.configure(home, model)
+        with Space(home) as space:
+            name = space.persona("lead", "You lead this team.", capabilities=["spawn"])
+            lead, sage = model.script("You lead this team."), model.script("You know arithmetic.")
+            lead.on(
+                "build a team",
+                call("cotal_persona", name="sage", prompt="You know arithmetic."),
+                call("cotal_spawn", name="sage"),
+                call("cotal_dm", to="sage", text="What is 6 times 7?"),
+            )
+            sage.on("What is 6 times 7?", call("cotal_dm", to=name, text="It is 42."))
+            lead.on("It is 42.", call("cotal_despawn", name="sage"), say("The sage said forty-two."))
+
+            space.cotal("start", name, "--prompt", "build a team", "--wait", "120")
+            watching = home.terminal("cotal", "attach", name)
+            await lead.saw("Started sage")
+            assert f'from="{name}"' in (await sage.saw("What is 6 times 7?")).new
+            await lead.saw("Stopped sage.")
+            await watching.shows("The sage said forty-two.")
+            (left,) = space.json("ps")
+            assert left["name"] == name
+
+            blocked = space.run("start", "sage", "--cwd", tmp_path, "--wait", "120")
+            assert blocked.returncode == 3
+            assert "It is blocked: Claude Code is asking" in blocked.stderr and "I trust this folder" in blocked.stderr
+
+            missing = space.run("start", name, "--resume", "3f0c1c1e-0000-4000-8000-000000000000", "--wait", "120")
+            assert missing.returncode == 1
+            assert "exited on launch" in missing.stderr and "No conversation found" in missing.stderr
+        await eventually(lambda: not is_live(left["pid"]))

@@ -1,0 +1,66 @@
+"""Teams in windows: `cotal go` inside a multiplexer, and `--runtime`."""
+
+import json
+import sys
+
+import psutil
+
+from tests.manager.screens import until
+from tests.rig.space import eventually
+from tests.rig.standin import use_tool
+
+# Not cmux: a fake that records its calls, and runs each new tab's line in a shell without a terminal.
+FAKE_CMUX = f"""#!{sys.executable}
+import json, os, subprocess, sys
+print(json.dumps(sys.argv[1:]), file=open(os.environ["CALLS"], "a"), flush=True)
+if sys.argv[1] == "new-workspace":
+    subprocess.Popen(sys.argv[3], shell=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+print("OK workspace:4")
+"""
+
+
+async def test_go_inside_tmux_drives_from_here_and_opens_a_window_for_each_teammate(team, tmux):
+    inside = {name: value for name, value in tmux.session("mine").items() if name in ("TMUX", "TMUX_PANE")}
+    lead, worker = team.persona("lead", "keys", capabilities=["spawn"]), team.persona("worker")
+    terminal = team.home.terminal("cotal", "go", lead, **inside)
+    await terminal.shows(f"{lead} has joined")
+    terminal.type("\x1d")
+    assert await terminal.exited() == 0
+    again = team.home.terminal("cotal", "go", lead, **inside)
+    await again.shows(f"{lead} has joined")
+    assert len(team.json("ps")) == 1
+
+    assert "Started" in await use_tool(lead, "cotal_spawn", name=worker)
+    assert tmux("list-windows", "-F", "#W").split()[1:] == [worker]
+    await until(lambda: f"{worker} has joined" in tmux("capture-pane", "-p", "-t", f"mine:{worker}"))
+    viewer = psutil.Process(int(tmux("display-message", "-p", "-t", f"mine:{worker}", "#{pane_pid}")))
+    assert not any(name.startswith("COTAL_") for name in viewer.environ())
+    team.cotal("stop", worker)
+    await until(lambda: worker not in tmux("list-windows", "-F", "#W"))
+
+
+def test_a_window_that_cannot_open_undoes_the_launch(team):
+    refusal = team.refused(
+        "spawn", team.persona("lost"), "--detach", "--runtime", "tmux", TMUX=f"{team.home.root}/gone,1,0"
+    )
+    assert "Could not use tmux" in refusal
+    assert team.json("ps", "--all") == []
+
+
+async def test_go_inside_a_fake_cmux_gives_the_manager_and_each_agent_a_tab(own_team):
+    team = own_team
+    team.home.write(team.home.root / "bin/cmux", FAKE_CMUX).chmod(0o755)
+    calls = team.home.root / "calls"
+    inside = {"CMUX_WORKSPACE_ID": "here", "CALLS": str(calls)}
+    worker = team.persona("worker")
+    assert "Started default " in team.cotal("go", **inside)
+    assert "Already started default " in team.cotal("go", **inside)
+    assert "Started" in await use_tool("default", "cotal_spawn", name=worker)
+
+    def made(command):
+        return [call[-1] for call in map(json.loads, calls.read_text().splitlines()) if call[0] == command]
+
+    assert made("rename-workspace") == ["manager-cmux", "default", worker]
+    assert {agent["runtime"] for agent in team.json("ps")} == {"cmux"}
+    team.cotal("down")
+    await eventually(lambda: len(made("close-workspace")) == 3)
