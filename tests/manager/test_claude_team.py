@@ -18,12 +18,12 @@ async def test_a_claude_code_agent_defines_spawns_asks_and_despawns_a_teammate(t
             lead, sage = model.script("You lead this team."), model.script("You know arithmetic.")
             lead.on(
                 "build a team",
-                call("cotal_persona", name="sage", prompt="You know arithmetic."),
-                call("cotal_spawn", name="sage"),
+                call("mcp__cotal__cotal_persona", name="sage", prompt="You know arithmetic."),
+                call("mcp__cotal__cotal_spawn", name="sage"),
                 call("cotal_dm", to="sage", text="What is 6 times 7?"),
             )
             sage.on("What is 6 times 7?", call("cotal_dm", to=name, text="It is 42."))
-            lead.on("It is 42.", call("cotal_despawn", name="sage"), say("The sage said forty-two."))
+            lead.on("It is 42.", call("mcp__cotal__cotal_despawn", name="sage"), say("The sage said forty-two."))
 
             space.cotal("start", name, "--prompt", "build a team", "--wait", "120")
             watching = home.terminal("cotal", "attach", name)

@@ -164,7 +164,7 @@ PS = Command("manager", "ps", Nothing, Listing, "anyone", "read")
 
 # Keys typed into a terminal carry the user's authority, and a screen shows private mail.
 SCREEN = Command("manager", "screen", Target, Screen, "admin", "read")
-READ = Command("manager", "read", ReadTerminal, Output, "admin", "read", timeout=20)
+READ = Command("manager", "read", ReadTerminal, Output, "admin", "read", timeout=5)
 INPUT = Command("manager", "input", TypeKeys, Nothing, "admin")
 RESIZE = Command("manager", "resize", ResizeTerminal, Nothing, "admin")
 

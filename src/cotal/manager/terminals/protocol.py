@@ -9,7 +9,7 @@ from cotal.wire.limits import MIB
 from cotal.wire.terminal import Size
 
 LINE_BYTES = 16 * MIB  # above any command line and environment that the system accepts
-READ_SECONDS = 10  # how long a read waits for output before it answers with none
+READ_SECONDS = 2  # a read then answers with no output; short, since its silence is how a viewer notices a dead manager
 
 T = TypeVar("T")
 
