@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
 from cotal.wire.rights import Rights
-from cotal.workspace.meshes import find_mesh, login_from
+from cotal.workspace.meshes import find_mesh, link_from, local_mesh, login_from
 from cotal.workspace.personas import (
     DEFAULT_PERSONA,
     Persona,
@@ -23,6 +23,7 @@ from cotal.workspace.personas import (
 from cotal.workspace.project import find_root
 
 if TYPE_CHECKING:
+    from cotal.wire.links import JoinLink
     from cotal.wire.registry import Applicant
 
 
@@ -50,10 +51,22 @@ class Identity(Struct, frozen=True, kw_only=True):
     login: Login | None = None
     space: str | None = None
     exact_name: bool = False
+    link: "JoinLink | None" = None  # where to enrol, if not on the mesh that this folder means
+    channels: tuple[str, ...] = ()  # to join, beyond those that it starts with
+    kind: str | None = None  # in place of the persona's
+
+    def enroller(self) -> Login:
+        if self.link is None:
+            return find_mesh(self.space).login("enroller")
+        if mesh := local_mesh(self.link):
+            return replace(mesh.login("enroller"), tls=self.link.tls)
+        return self.link.anonymous_enroller()
 
     @property
     def applicant(self) -> "Applicant":
-        return replace(applicant_for(self.persona, self.file), exact_name=self.exact_name)
+        return replace(
+            applicant_for(self.persona, self.file), exact_name=self.exact_name, kind=self.kind or self.persona.kind
+        )
 
     def expected_rights(self) -> Rights:
         """Enough to list the right tools before the mesh has been reached."""
@@ -78,9 +91,10 @@ def resolve(environ: Mapping[str, str], reference: str | None = None, space: str
 
     A name that has no file joins under that name, with the default persona's channels and no capabilities.
     """
-    login = login_from(environ)
+    login, link = login_from(environ), link_from(environ)
+    channels, space = (link.channels, link.space) if link else ((), space)
     if login and not reference:
-        return Identity(persona=persona_from_env(environ) or Persona(name=login.id), login=login)
+        return Identity(persona=persona_from_env(environ) or Persona(name=login.id), login=login, channels=channels)
     root = project_root(space)
     default = environ.get("COTAL_DEFAULT_PERSONA") or DEFAULT_PERSONA.name
     chosen = reference or environ.get("COTAL_AGENT_FILE")
@@ -92,4 +106,11 @@ def resolve(environ: Mapping[str, str], reference: str | None = None, space: str
         base = bare_persona(path.stem)
     else:
         base = DEFAULT_PERSONA if default == DEFAULT_PERSONA.name else load_persona(path)
-    return Identity(persona=persona_from_env(environ, base) or base, file=path.stem, login=login, space=space)
+    return Identity(
+        persona=persona_from_env(environ, base) or base,
+        file=path.stem,
+        login=login,
+        space=space,
+        link=link,
+        channels=channels,
+    )

@@ -27,7 +27,6 @@ from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
 from cotal.wire.presence import Attention, Card, ChannelMode
 from cotal.wire.runs import is_run
-from cotal.workspace.meshes import find_mesh
 
 State = Literal["ready", "stalled", "degraded", "connecting", "disconnected", "stopped"]
 
@@ -112,7 +111,7 @@ class Peer:
         if self.identity.login:
             yield self.identity.login
             return
-        enroller = find_mesh(self.identity.space).login("enroller")
+        enroller = self.identity.enroller()
         async with connect(enroller) as client:
             _, login = await client.enrol(self.identity.applicant)
         try:
@@ -129,6 +128,10 @@ class Peer:
         me = await client.directory.me()
         if not me.has_mailbox:
             raise CotalError(f"{me.name} has the {me.rights.profile} profile, which has no mailbox: use an agent's.")
+        if barred := next((channel for channel in self.identity.channels if not me.rights.may_read(channel)), None):
+            raise CotalError(
+                f"{me.name} may not read #{barred}: leave it out, or have it granted.", "permission-denied"
+            )
         with contextlib.suppress(CotalError):  # usually there is no predecessor to answer
             await client.call(control.STEP_ASIDE, control.Takeover(session=beacon.presence.session), instance=me.id)
         description = me.description and me.description[:1000]
@@ -145,6 +148,9 @@ class Peer:
                 if subscription.owes_backfill:
                     with contextlib.suppress(CotalError):  # it stays owed until the daemon is back
                         await self._subscribe(self.joined, subscription.pattern)
+            for channel in self.identity.channels:
+                if channel not in me.channels:
+                    await self._subscribe(self.joined, channel)
             try:
                 yield
             finally:

@@ -13,6 +13,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "spawn": ("spawn", "start an agent in this terminal"),
         "roster": ("talk", "list who is present and what they are doing"),
         "send": ("talk", "send a DM, a channel post or a role request"),
+        "join": ("chat", "chat with the team as a peer"),
         "inbox": ("talk", "read the mail that agents sent you"),
     },
     "Managed agents": {
@@ -42,6 +43,8 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "describe": ("endpoints", "list an endpoint's commands"),
         "invoke": ("endpoints", "call an endpoint's command"),
         "completion": ("completion", "set up tab completion for your shell"),
+        "docs": ("docs", "read or search the docs"),
+        "feedback": ("feedback", "give feedback on Cotal, or run an intake for it"),
         "__complete": ("completion", ""),
         "trust": ("trust", "approve the commands and rights that the project's files ask for"),
     },

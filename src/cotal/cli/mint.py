@@ -9,6 +9,7 @@ from cotal.agent.identity import applicant_for, project_root
 from cotal.cli.output import note, say
 from cotal.cli.target import add_target, login_for
 from cotal.mesh.client import connect
+from cotal.wire.links import link_for
 from cotal.wire.names import check_name, name_key
 from cotal.wire.rights import Rights
 from cotal.workspace.files import write_text
@@ -20,6 +21,7 @@ def mint_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("name", help="who it is for; an agent file of that name gives the role and the channels")
     parser.add_argument("--profile", choices=("agent", "observer", "admin"), default="agent")
     parser.add_argument("--out", type=Path, metavar="FILE", help="where to write it (default: under $COTAL_HOME)")
+    parser.add_argument("--link", action="store_true", help="print a join link that carries it, and not its path")
     parser.add_argument("--role")
     for flag, meaning in (
         ("subscribe", "to join"),
@@ -57,5 +59,5 @@ async def mint(args: Namespace) -> None:
     async with connect(login) as client:
         entry, minted = await client.enrol(applicant)
     write_text(out, minted.credential.text, private=True)
-    say(str(out))
+    say(link_for(minted) if args.link else str(out))
     note(f"{entry.name} ({entry.id}) has the {args.profile} profile on {login.servers[0]}.")

@@ -1,6 +1,6 @@
 """Every tool, and what a model is told about the mesh."""
 
-from cotal.tools import channels, endpoints, messaging, presence, runs, team
+from cotal.tools import channels, endpoints, messaging, presence, runs, support, team
 from cotal.tools.definition import Tool
 from cotal.wire.rights import Rights
 
@@ -33,6 +33,8 @@ TOOLS: list[Tool] = [
     team.personas,
     endpoints.describe,
     endpoints.invoke,
+    support.docs,
+    support.feedback,
     presence.connection_status,
     presence.reconnect,
 ]

@@ -76,8 +76,13 @@ class Credential:
 
     @classmethod
     def parse(cls, text: str, label: str) -> "Credential":
+        parts = re.findall(r"-+BEGIN [A-Z ]+-+\s+(\S+)", text)
+        jwt, seed = parts if len(parts) == 2 else ("", "")
+        return cls.of(jwt, seed, label)
+
+    @classmethod
+    def of(cls, jwt: str, seed: str, label: str) -> "Credential":
         try:
-            jwt, seed = re.findall(r"-+BEGIN [A-Z ]+-+\s+(\S+)", text)
             key = Key("user", base64.b32decode(seed + "======")[2:34])
             if key.seed == seed:
                 return cls(jwt, key)

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
@@ -15,6 +16,9 @@ from cotal.wire.names import check_space
 from cotal.workspace.files import read_text, write_text
 from cotal.workspace.locks import holder
 from cotal.workspace.project import PROJECT_FOLDER, cotal_home, find_root
+
+if TYPE_CHECKING:
+    from cotal.wire.links import JoinLink
 
 FORMAT = 1  # of everything in a mesh's folder: this record, the secret and the broker's store
 
@@ -151,17 +155,45 @@ def flag(environ: Mapping[str, str], name: str) -> bool:
 
 
 def login_from(environ: Mapping[str, str], creds: str | None = None) -> Login | None:
-    """The login that a credential file gives, named here or by COTAL_CREDS; None if there is none."""
+    """The login from a credential file, named here or by COTAL_CREDS, or else from COTAL_LINK; None without one."""
+    link = link_from(environ)
     if not (path := creds or environ.get("COTAL_CREDS")):
-        return None
+        return link.login if link else None
     credential = read_credential(Path(path).expanduser())
-    servers = environ.get("COTAL_SERVERS") or find_mesh(credential.holder.space).url
+    if link and link.space != credential.holder.space:
+        raise CotalError(f"{path} is for the space {credential.holder.space}, and the link is for {link.space}.")
     return Login(
-        servers=tuple(server.strip() for server in servers.split(",")),
+        servers=link.servers if link else _servers(environ) or (find_mesh(credential.holder.space).url,),
         credential=credential,
         token=environ.get("COTAL_TOKEN"),
-        tls=flag(environ, "COTAL_TLS"),
+        tls=link.tls if link else flag(environ, "COTAL_TLS"),
     )
+
+
+def _servers(environ: Mapping[str, str]) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, environ.get("COTAL_SERVERS", "").split(","))))
+
+
+def link_from(environ: Mapping[str, str]) -> "JoinLink | None":
+    """COTAL_LINK, under the single variables. They can add TLS, and never take it away."""
+    if not environ.get("COTAL_LINK"):
+        return None
+    from cotal.wire.links import JoinLink, parse_link
+
+    link = parse_link(environ["COTAL_LINK"])
+    return JoinLink(
+        servers=_servers(environ) or link.servers,
+        space=check_space(environ.get("COTAL_SPACE") or link.space),
+        tls=flag(environ, "COTAL_TLS") or link.tls,
+        token=environ.get("COTAL_TOKEN") or link.token,
+        channels=() if "COTAL_SUBSCRIBE" in environ else link.channels,
+    )
+
+
+def local_mesh(link: "JoinLink") -> Mesh | None:
+    """This machine's mesh, if the link points at it. Its credentials are offered to no other address."""
+    mesh = load_mesh(link.space)
+    return mesh if mesh and link.servers[0].replace("//localhost:", "//127.0.0.1:") == mesh.url else None
 
 
 def login_variables(login: Login, creds: Path) -> dict[str, str]:

@@ -1,0 +1,119 @@
+"""Generates the reference pages of docs/ from the definitions in wire/ and tools/. `scripts/docs` runs it."""
+
+import inspect
+import json
+from pathlib import Path
+
+import msgspec
+
+from cotal.tools.catalog import TOOLS
+from cotal.wire.contracts import built_in_commands
+from cotal.wire.directory import Entry
+from cotal.wire.messages import Message
+from cotal.wire.presence import Presence
+from cotal.wire.subjects import Stream, Subjects
+
+DOCS = Path(__file__).parents[1] / "docs"
+NOTICE = "`scripts/docs` generates this page from the code."
+
+SPEC = """# Wire specification
+
+The subjects, streams, records and commands that a client of a Cotal mesh meets on NATS. {notice}
+
+## Identity
+
+A principal's id is `<owner>.<actor>`, each made of letters, digits and `_`. The local owner is `local`. With auth on,
+each principal has a NATS account of its own, whose imports are all that it may send and hear. A subject holds its
+writer's id, so a reader takes the sender from the subject, and the sender's name and role from the directory.
+
+## Subjects
+
+`<sender>`, `<to>` and the other ids take two tokens. In an endpoint's name a dot becomes `~`, and in an instance's
+id it becomes `-`. The instance `any` reaches one of the endpoint's servers.
+
+{subjects}
+
+## Streams
+
+{streams}. Agents read them through consumers that the registry makes, and reach the JetStream API as `$COTAL.JS`.
+
+## Messages
+
+A message is one JSON object with exactly one of `channel`, `to` and `toService`. Its `id` is also its `Nats-Msg-Id`,
+so a retry is stored once, and its `ts` is in epoch milliseconds. A part is `{{"kind": "text", "text": …}}` or
+`{{"kind": "data", "data": …}}`. Readers skip unknown fields and kinds of part, and discard a message whose `from.id`
+is not the subject's. Delivery is at least once. [The schema](schema.md) has every field.
+
+## Commands
+
+A call is `{{id, args}}` on the `call` subject. It is answered on the `answer` subject with `{{id, result}}` or
+`{{id, error: {{code, message, outcome, details}}}}`. The access word is part of the subject, so the broker enforces it.
+`cotal describe ENDPOINT --json` gives the full schemas, and [endpoints](endpoints.md) covers serving your own.
+
+{commands}
+"""
+
+
+def table(heading, rows):
+    lines = [heading, ["---"] * len(heading), *rows]
+    return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
+
+
+def subject_rows():
+    subjects = Subjects("<space>")
+    for name, method in inspect.getmembers(subjects, inspect.ismethod):
+        parameters = inspect.signature(method).parameters
+        if name.startswith("_") or "subject" in parameters or any(p.annotation is not str for p in parameters.values()):
+            continue
+        yield name.replace("_", " "), f"`{method(*(f'<{key}>' for key in parameters))}`"
+
+
+def spec():
+    commands = [
+        (endpoint, f"`{name}`", command.access, ", ".join(command.args.__struct_encode_fields__))
+        for endpoint, known in sorted(built_in_commands().items())
+        for name, command in sorted(known.items())
+    ]
+    return SPEC.format(
+        notice=NOTICE,
+        subjects=table(("Use", "Subject"), subject_rows()),
+        streams=", ".join(f"`{stream}`" for stream in Stream),
+        commands=table(("Endpoint", "Command", "Access", "Arguments"), commands),
+    )
+
+
+def schema():
+    (message, *_), definitions = msgspec.json.schema_components([Message, Presence, Entry])
+    lines = ",\n".join(f"    {json.dumps(name)}: {json.dumps(part)}" for name, part in definitions.items())
+    return (
+        f"# Message schema\n\nThe JSON Schema of a message, with those of presence and directory entries. {NOTICE}\n\n"
+        '```json\n{\n  "$schema": "https://json-schema.org/draft/2020-12/schema",\n'
+        f'  "$ref": "{message["$ref"]}",\n  "$defs": {{\n{lines}\n  }}\n}}\n```\n'
+    )
+
+
+def type_of(field):
+    if "enum" in field:
+        return ", ".join(f"`{choice}`" for choice in field["enum"])
+    return f"list of {type_of(field['items'])}" if "items" in field else field.get("type", "any")
+
+
+def tools():
+    parts = [f"# MCP tools\n\nEvery `cotal_*` tool and its arguments, as a model is shown them. {NOTICE}"]
+    for tool in TOOLS:
+        facts = {"It is read-only.": tool.read_only, f"It needs the `{tool.needs}` capability.": tool.needs}
+        parts += [f"## {tool.name}", " ".join([tool.description, *(fact for fact, holds in facts.items() if holds)])]
+        shape = tool.schema()
+        rows = [
+            (f"`{key}`", type_of(field), "yes" * (key in shape.get("required", ())), field.get("description", ""))
+            for key, field in shape["properties"].items()
+        ]
+        parts += [table(("Argument", "Type", "Required", "Meaning"), rows)] if rows else []
+    return "\n\n".join(parts) + "\n"
+
+
+PAGES = {"spec": spec, "schema": schema, "mcp-tools": tools}
+
+if __name__ == "__main__":
+    for name, generate in PAGES.items():
+        (DOCS / f"{name}.md").write_text(generate(), encoding="utf-8")

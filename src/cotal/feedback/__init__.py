@@ -1,0 +1,1 @@
+"""Feedback about Cotal: the report, where it goes, and a server that takes it in."""

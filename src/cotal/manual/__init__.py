@@ -1,0 +1,1 @@
+"""The documentation that ships with this version: its index, its pages and a search."""

@@ -1,0 +1,59 @@
+"""Reading the docs, and giving feedback."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
+
+from cotal.feedback.report import Kind, Origin, Report, Severity
+from cotal.tools.definition import Arguments, tool
+from cotal.wire.text import for_model
+
+if TYPE_CHECKING:
+    from cotal.tools.server import Call
+
+
+class DocsArguments(Arguments, frozen=True):
+    page: Annotated[str | None, "from the index, e.g. spec, schema"] = None
+    query: str | None = None
+    refresh: Annotated[bool, "try an online copy of the page"] = False
+
+
+@tool(
+    "This version's Cotal docs; trust them over memory. No arguments: the index. Or a page, or a search.",
+    read_only=True,
+)
+async def docs(call: "Call", args: DocsArguments) -> str:
+    import asyncio
+
+    from cotal.manual import pages, search
+
+    if not (args.page or "").strip():
+        return await asyncio.to_thread(search.results, args.query) if args.query else pages.index()
+    page = pages.find_page(args.page or "")
+    if not args.refresh:
+        return page.text
+    copy, source = await asyncio.to_thread(pages.refreshed, page)
+    return f"{for_model(source)}\n\n{page.text if copy is page else for_model(copy.text)}"
+
+
+class FeedbackArguments(Arguments, frozen=True):
+    origin: Annotated[Origin, "human: relaying your user"]
+    type: Kind
+    summary: Annotated[str, "one line"]
+    details: str | None = None
+    severity: Severity | None = None
+    area: str | None = None
+    repro: str | None = None
+    expected: str | None = None
+    actual: str | None = None
+    diagnostics: str | None = None
+    email: str | None = None
+
+
+@tool("Report on Cotal itself. It may leave this machine: include no secrets.")
+async def feedback(call: "Call", args: FeedbackArguments) -> str:
+    import asyncio
+
+    from cotal.feedback.sending import submit
+
+    return await asyncio.to_thread(submit, Report(**msgspec.structs.asdict(args)))
