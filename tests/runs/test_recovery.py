@@ -86,3 +86,18 @@ async def test_a_driver_that_another_has_written_past_is_fenced_out(operator):
     assert (await operator.client.call(runs.RESUME, runs.Resume(run))).epoch == 2
     await operator.answer(run, "/checkpoint:a#0")
     await operator.reached(run, "/checkpoint:b#0")
+
+
+async def test_agents_that_went_down_with_the_mesh_are_started_again(operator):
+    name = operator.puppet()
+    run = await operator.start(f'log((await turn(await spawn("{name}"), {{ name: "work" }})).status)')
+    async with operator.playing(name) as agent:
+        await mail(agent, "turn:work#0")
+    operator.space.cotal("down")
+    operator.space.up()
+    await operator.client.link.reconnect()
+    async with operator.playing(name) as agent:
+        await mail(agent, "turn:work#0")
+        await agent.call("cotal_yield", status="done")
+        assert (await operator.ended(run)).log == ("done",)
+    assert not await operator.agents(name)

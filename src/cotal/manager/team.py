@@ -50,7 +50,7 @@ class Team:
             await self._terminals[terminal].forget()
         recorded = {record.agent.id for record in records}
         for entry in await self._client.directory.entries():
-            if entry.held_by == self._client.link.id and entry.id not in recorded:
+            if entry.held_by == self._client.link.id and entry.id not in recorded and entry.kind != "run":
                 await self._client.call(registry.RELEASE, registry.Release(id=entry.id))
         lost = []
         for record in records:

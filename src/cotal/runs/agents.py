@@ -30,8 +30,10 @@ class Launched(Stored, frozen=True):
 
     id: str
     name: str
-    restarts: tuple[int, ...] = ()  # when
+    life: int = 0  # how many came before it
+    restarts: tuple[int, ...] = ()  # the times of those that supervision made
     blocked: str | None = None
+    lapsed: bool = False  # the run has seen it end
 
 
 @dataclasses.dataclass
@@ -39,9 +41,12 @@ class Agent:
     key: str  # of its spawn
     request: requests.Spawn
     launched: Launched
-    down: bool = False
     turn: asyncio.Lock = dataclasses.field(default_factory=asyncio.Lock)
     watcher: asyncio.Task[None] | None = None
+
+    @property
+    def down(self) -> bool:
+        return self.launched.lapsed
 
 
 class Agents:
@@ -55,7 +60,8 @@ class Agents:
         abandoned = self._run.execution.abandoned()
         for entry, request in self._run.steps(requests.Spawn):
             if entry.status == "ok" and entry.key not in abandoned:
-                self._adopt(entry.result["agent"], Agent(entry.key, request, msgspec.convert(entry.external, Launched)))
+                agent = Agent(entry.key, request, msgspec.convert(entry.external, Launched))
+                self._adopt(entry.result["agent"], agent, taken_back=True)
 
     def get(self, handle: str) -> Agent:
         if handle not in self.by_handle:
@@ -76,11 +82,11 @@ class Agents:
             )
         for channel in request.join:
             channels.check_may_use(self._run, channel)
-        if entry.external:
-            launched = msgspec.convert(entry.external, Launched)
-        else:
+        launched = msgspec.convert(entry.external, Launched | None)
+        if launched is None:
             self._check_worktree(entry, request)
-            launched = await self._launch(entry, request, ())
+        if launched is None or not await self._is_running(launched.id):
+            launched = await self._launch(entry, request, launched.life + 1 if launched else 0, ())
         try:
             await self._arrive(request, launched)
         except (Fault, CotalError):
@@ -122,9 +128,9 @@ class Agents:
                 cause = f"The worktree {quote(request.worktree)} is held by the agent of {other.key}"
                 raise Fault("L4008", f"{cause}: give each agent its own.", "worktree-held")
 
-    async def _launch(self, entry: Entry, request: requests.Spawn, restarts: tuple[int, ...]) -> Launched:
+    async def _launch(self, entry: Entry, request: requests.Spawn, life: int, restarts: tuple[int, ...]) -> Launched:
         # A task of its own, so that a cancellation still learns which agent there is to stop.
-        key = f"{entry.request_id(self._run.id)}-{len(restarts)}"
+        key = f"{entry.request_id(self._run.id)}-{life}"
         starting = self._starting[entry.key] = asyncio.create_task(self._ask_manager(request, key))
         try:
             spawned = await asyncio.shield(starting)
@@ -134,7 +140,7 @@ class Agents:
                 "L4001" if error.code == "resource-exhausted" else "L4002" if error.outcome == "executed" else "L4000"
             )
             raise Fault(code, str(error), "spawn") from None
-        launched = Launched(spawned.agent.id, spawned.agent.name, restarts, spawned.asking)
+        launched = Launched(spawned.agent.id, spawned.agent.name, life, restarts, spawned.asking)
         await self._run.annotate(entry.key, launched)
         del self._starting[entry.key]
         return launched
@@ -175,7 +181,7 @@ class Agents:
                 subject_stirrings(client.link, subjects) as news,
             ):
                 while not await client.directory.presence(launched.id):
-                    if not ((entry := await client.directory.by_id(launched.id)) and entry.key):
+                    if not await self._is_running(launched.id):
                         raise Fault("L4002", f"{launched.name} exited before it joined the mesh.", "spawn")
                     await news.wait()
                     news.clear()
@@ -184,39 +190,46 @@ class Agents:
         for channel in request.join:
             await channels.lend(self._run, await channels.loan(self._run, launched.id, channel))
 
-    def _adopt(self, handle: str, agent: Agent) -> None:
-        self.by_handle[handle] = agent
-        agent.watcher = self._run.tasks.start(self._watch(agent))
-
-    async def _watch(self, agent: Agent) -> None:
+    async def _is_running(self, principal: str) -> bool:
         """The registry revokes an agent's key when its process ends, on whichever machine that was."""
-        client = self._run.client
+        entry = await self._run.client.directory.by_id(principal)
+        return entry is not None and entry.key is not None
+
+    def _adopt(self, handle: str, agent: Agent, *, taken_back: bool = False) -> None:
+        self.by_handle[handle] = agent
+        agent.watcher = self._run.tasks.start(self._watch(agent, taken_back))
+
+    async def _watch(self, agent: Agent, taken_back: bool) -> None:
+        run, link = self._run, self._run.client.link
         while True:
-            async with subject_stirrings(client.link, [client.link.subjects.by_id(agent.launched.id)]) as news:
+            async with subject_stirrings(link, [link.subjects.by_id(agent.launched.id)]) as news:
                 try:
-                    entry = await client.directory.by_id(agent.launched.id)
+                    entry = await run.client.directory.by_id(agent.launched.id)
                 except CotalError:
-                    await client.link.up.wait()
+                    await link.up.wait()
                     continue
-                gone = entry is None or entry.key is None
-                stopped_on_purpose = entry is None or entry.retired
-                if gone and not stopped_on_purpose and not agent.down and await self._restart(agent):
+                gone, for_good = entry is None or entry.key is None, entry is None or entry.retired
+                # One that is found gone by a new driver went down with the mesh, which is no fault of its own.
+                excused, taken_back = taken_back, False
+                if gone and not for_good and not agent.launched.lapsed and await self._restart(agent, excused):
                     continue
-                agent.down = gone
-                self._run.changed()
-                if stopped_on_purpose:
+                if gone != agent.launched.lapsed:
+                    agent.launched = msgspec.structs.replace(agent.launched, lapsed=gone)
+                    await run.annotate(agent.key, agent.launched)
+                run.changed()
+                if for_good:
                     return
                 await news.wait()
 
-    async def _restart(self, agent: Agent) -> bool:
+    async def _restart(self, agent: Agent, excused: bool) -> bool:
         policy, earlier = agent.request.supervise, agent.launched
-        if not policy or sum(now_ms() - at < policy.window for at in earlier.restarts) >= policy.restarts:
+        recent = tuple(at for at in earlier.restarts if policy and now_ms() - at < policy.window)
+        if not excused and len(recent) >= (policy.restarts if policy else 0):
             return False
+        entry, restarts = self._run.execution.entries[agent.key], recent if excused else (*recent, now_ms())
         try:
-            launched = await self._launch(
-                self._run.execution.entries[agent.key], agent.request, (*earlier.restarts, now_ms())
-            )
-            await self._despawn(earlier.id)
+            launched = await self._launch(entry, agent.request, earlier.life + 1, restarts)
+            await self._despawn(earlier.id)  # only now, or a crash in between would read as a stop on purpose
             await self._arrive(agent.request, launched)
         except (Fault, CotalError) as error:
             log.warning("%s could not restart %s: %s", self._run.id, earlier.name, error)
