@@ -75,6 +75,12 @@ class Host(RuleBasedStateMachine):
 
     @in_turn
     @rule()
+    def stop_and_be_made_to_go_on(self):
+        self.seen |= self.context
+        self.hook("Stop")
+
+    @in_turn
+    @rule()
     def compact(self):
         self.context = set()
         self.conversation.started(Hook("SessionStart", source="compact"))
@@ -100,7 +106,7 @@ class Host(RuleBasedStateMachine):
 
 
 TestOnlyWhatTheModelSawIsConfirmed = Host.TestCase
-TestOnlyWhatTheModelSawIsConfirmed.settings = settings(max_examples=60, stateful_step_count=25)
+TestOnlyWhatTheModelSawIsConfirmed.settings = settings(max_examples=150, stateful_step_count=25)
 
 
 def test_a_person_who_quotes_a_nudge_is_not_taken_for_one():

@@ -19,7 +19,14 @@ pytestmark = pytest.mark.hosts
 def running():
     with claude_team() as team:
         team.space.home.write("note.txt", "a note")
-        yield team, team.spawn(*team.persona(role="builder", subscribe=["general"], allowPublish=["general"]))
+        yield (
+            team,
+            team.spawn(
+                *team.persona(role="builder", subscribe=["general"], allowPublish=["general"]),
+                "--opt",
+                "allowedTools=Bash(cotal *)",
+            ),
+        )
 
 
 @pytest.fixture
@@ -158,6 +165,28 @@ async def test_a_permission_prompt_shows_what_blocks_it_until_it_is_answered(age
         await agent.presence(status=status, activity=None)
     gate.touch()
     await agent.model.saw("yes, approve it")
+
+
+async def test_an_open_picker_shows_as_waiting_and_the_mail_follows_it(agent):
+    await agent.terminal.submit("/model")
+    await agent.terminal.shows("Select model")
+    agent.dm("behind the picker")
+    await agent.presence(status="waiting", activity="dialog open", fault=None)
+    agent.terminal.type(ESC)
+    await agent.model.saw("behind the picker")
+
+
+async def test_the_command_line_in_its_shell_leaves_the_agent_connected(agent):
+    before = await agent.presence()
+    agent.model.on(
+        "use the shell", call("Bash", command="cotal inbox; cotal send dm operator hello"), say("Shell used.")
+    )
+    await agent.terminal.submit("use the shell")
+    await agent.terminal.shows("Shell used.")
+    assert f"{agent.name}: hello" in agent.space.cotal("inbox")
+    agent.dm("still there?")
+    await agent.model.saw("still there?")
+    await agent.presence(session=before.session)
 
 
 async def test_failing_turns_keep_the_mail_and_are_retried_ever_more_slowly(agent):

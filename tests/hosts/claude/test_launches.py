@@ -62,6 +62,25 @@ async def test_mail_sent_to_a_stopped_agent_wakes_it_once_it_is_back(team):
     assert len(script.requests) == second.times_shown("while you were out") == 1
 
 
+async def test_a_first_prompt_waits_for_the_tools_and_a_killed_connector_loses_nothing(team):
+    name, script = team.persona()
+    script.on("mcp", first := Hold())
+    agent = team.spawn(name, script, "--prompt", "mcp")  # also the name of a subcommand
+    await first.reached()
+    assert "mcp__cotal__cotal_dm" in script.requests[0].tools
+    await agent.presence(status="working")
+    script.on("in flight", second := Hold())
+    agent.dm("in flight")
+    first.release()
+    await second.reached()
+    agent.connector.kill()
+    await agent.presence(status="offline")
+    second.release()
+    await agent.terminal.submit("/mcp reconnect cotal")
+    await script.saw(lambda request: "in flight" in request.new, since=2)
+    await agent.rests()
+
+
 async def test_resume_forks_under_the_new_persona_and_mirrors_none_of_the_past(team):
     name, script = team.persona()
     script.on("remember plums", say("Plums are noted."))

@@ -1,5 +1,6 @@
 """The process that Claude Code starts as its MCP server: connector.py SERVER_NAME MEETING_FOLDER"""
 
+import contextlib
 import os
 import sys
 from pathlib import Path
@@ -19,10 +20,10 @@ def main(server: str, meeting: str) -> None:
         return _stay_inert()
     folder = Path(meeting, str(os.getppid()))
     try:
-        identity, channel = resolve(os.environ), flag(os.environ, "COTAL_CHANNEL")
+        identity = resolve(os.environ)
+        channel, mirrors = flag(os.environ, "COTAL_CHANNEL"), flag(os.environ, "COTAL_TRANSCRIPT")
     except CotalError as error:
-        write_text(folder / start_hook.REFUSAL, f"Cotal did not join: {error}", private=True)
-        return _stay_inert()
+        return _refuse(folder, error)
     listing = protocol.Listing(tools_for(identity.expected_rights()), instructions=False, channel=channel)
     unread = protocol.greet(listing)
 
@@ -33,7 +34,18 @@ def main(server: str, meeting: str) -> None:
 
     logging.basicConfig(level=logging.INFO, format="cotal: %(message)s")
     route = LAUNCHED if server == LAUNCHED.server else PLUGIN
-    return asyncio.run(serve(identity, listing, unread, route, folder, os.environ))
+    return asyncio.run(serve(identity, listing, unread, route, folder, channel=channel, mirrors=mirrors))
+
+
+def _refuse(folder: Path, error: CotalError) -> None:
+    """The start hook shows the reason, where a server that simply failed would leave the person guessing."""
+    reason = folder / start_hook.REFUSAL
+    write_text(reason, f"Cotal did not join: {error}", private=True)
+    try:
+        _stay_inert()
+    finally:
+        reason.unlink()
+        folder.rmdir()
 
 
 def _stay_inert() -> None:
@@ -51,4 +63,5 @@ def _stay_inert() -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    with contextlib.suppress(KeyboardInterrupt):  # how Claude Code ends its servers
+        main(*sys.argv[1:])

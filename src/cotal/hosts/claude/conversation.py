@@ -34,6 +34,7 @@ class Conversation:
         self._session = session
         self._route = route
         self._waker = waker
+        self._latest_turn: str | None = None  # even once ended, since another Stop hook can make it go on
         self._queued = False  # a prompt was typed during this turn, and still waits
         self._in_results: dict[RequestId, Page] = {}  # in tool results, which wait for the rest of their batch
         self._in_request: dict[RequestId, Page] = {}  # bound for the model's next request
@@ -62,10 +63,14 @@ class Conversation:
     def _prompted(self, hook: Hook, request: RequestId) -> str:
         if nudge := is_nudge(hook.prompt):
             self._waker.heard(hook.prompt)
-        if hook.prompt_id == self.turn:
-            # This fires as the prompt is queued, so the turn's next hook would not prove that a page was read.
-            self._queued = self._queued or not nudge
-            return hooks.block("Cotal will show the mail within this turn or after it.") if nudge else ""
+            if hook.prompt_id == self.turn:
+                return hooks.block("Cotal will show the mail within this turn or after it.")
+        elif hook.prompt_id == self._latest_turn or self.turn == _UNANNOUNCED:
+            # Typed in mid-turn. This fires as it is queued, so the next hook would not prove that a page was read.
+            if hook.prompt_id != self.turn:
+                self._begin(hook.prompt_id)
+            self._queued = True
+            return ""
         self.withdraw()
         if nudge and not self._session.peer.inbox.waking(busy=False):
             if self.turn:
@@ -115,6 +120,7 @@ class Conversation:
 
     def _begin(self, turn: str) -> None:
         self.turn, self.blocked, self._queued = turn, False, False
+        self._latest_turn = turn
         self._session.turn_started()
 
     def _end(self) -> None:

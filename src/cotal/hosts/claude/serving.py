@@ -5,7 +5,7 @@ import contextlib
 import os
 import shutil
 import socket
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -30,7 +30,6 @@ from cotal.tools.definition import Tool
 from cotal.tools.presence import bearings
 from cotal.tools.server import Call, Server, serve_stdio
 from cotal.wire.errors import CotalError
-from cotal.workspace.meshes import flag
 
 _TOOL_USE_ID = "claudecode/toolUseId"  # on every call that a model makes, and on no hook's
 _STARTING = "starting"
@@ -113,7 +112,7 @@ class ClaudeServer(Server):
             async with asyncio.timeout(_START_SECONDS):
                 card = await bearings(self.session.peer)
         except (CotalError, TimeoutError) as error:
-            card = [f"You are not on the mesh yet. {error}"]
+            card = [f"The mesh has not answered yet; cotal_orientation tries again. {error}"]
         await self._adopted.wait()
         context = "\n".join([INSTRUCTIONS, *card])
         return hooks.answer("SessionStart", additionalContext=context, watchPaths=[str(self._waker.file)])
@@ -135,14 +134,24 @@ def _meeting_place(folder: Path) -> Iterator[socket.socket]:
 
 
 async def serve(
-    identity: Identity, listing: protocol.Listing, unread: bytes, route: Route, folder: Path, environ: Mapping[str, str]
+    identity: Identity,
+    listing: protocol.Listing,
+    unread: bytes,
+    route: Route,
+    folder: Path,
+    *,
+    channel: bool,
+    mirrors: bool,
 ) -> None:
-    channel, mirrors = flag(environ, "COTAL_CHANNEL"), flag(environ, "COTAL_TRANSCRIPT")
-    status_file = config_folder(environ) / "sessions" / f"{os.getppid()}.json"
+    status_file = config_folder(os.environ) / "sessions" / f"{os.getppid()}.json"
     with _meeting_place(folder) as listener:
-        waker = Waker(environ, folder / hooks.WAKE_FILE)
+        waker = Waker(os.environ, folder / hooks.WAKE_FILE)
 
         async def wake(reason: Wake) -> None:
+            if waker.unheard and (dialog := status.open_dialog(status_file)):
+                server.conversation.block(dialog)
+                server.hooked.set()
+                return
             await waker.wake()
             if channel:
                 await notify_channel(reason)

@@ -27,9 +27,7 @@ def relay(folder: str) -> None:
     deadline = time.monotonic() + PATIENCE
     while time.monotonic() < deadline:
         if (refusal := Path(folder, REFUSAL)).exists():
-            reason = refusal.read_text(encoding="utf-8")
-            refusal.unlink()
-            sys.exit(reason)
+            sys.exit(refusal.read_text(encoding="utf-8"))
         with socket.socket(socket.AF_UNIX) as connection:
             try:
                 os.chdir(folder)  # its full path may be too long for a socket's address

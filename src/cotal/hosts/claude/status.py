@@ -28,6 +28,12 @@ def _read(file: Path) -> Status | None:
         return None
 
 
+def open_dialog(file: Path) -> str | None:
+    """What an idle session is showing that keeps a nudge waiting, such as the /model picker."""
+    status = _read(file)
+    return status.waiting_for if status and status.status == "waiting" else None
+
+
 async def watch(file: Path, conversation: Conversation, session: Session, waker: Waker, stirred: asyncio.Event) -> None:
     """It looks only while a turn or a dialog is open. Set `stirred` after each hook."""
     before: Status | None = None

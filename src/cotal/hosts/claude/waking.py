@@ -33,19 +33,19 @@ class Waker:
         self._token = environ.get("CLAUDE_CODE_MESSAGING_TOKEN", "")
         self._count = 0
         self._by_socket = self._socket is not None
-        self._unheard = False
+        self.unheard = False
         file.touch()
 
     def heard(self, prompt: str) -> None:
         """Keeps to the way that this nudge came by."""
-        self._unheard = False
+        self.unheard = False
         self._by_socket = prompt.startswith(NUDGE)
 
     async def wake(self) -> None:
         self._count += 1  # the socket drops a text that it has just seen
-        if self._unheard:
+        if self.unheard:
             self._by_socket = not self._by_socket
-        self._unheard = True
+        self.unheard = True
         if not (self._by_socket and await self._post(f"{NUDGE} ({self._count})")):
             self._by_socket = False
             self.file.write_text(str(self._count))
