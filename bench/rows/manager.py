@@ -6,7 +6,7 @@ import statistics
 
 import psutil
 
-from bench.row import Row, now
+from bench.row import Row, now, timed
 from cotal.mesh.client import connect
 from cotal.wire import manager
 from cotal.wire.limits import MIB
@@ -32,10 +32,13 @@ async def stop(client, agents):
     await asyncio.gather(*(client.call(manager.DESPAWN, manager.Despawn(name=agent.id)) for agent in agents))
 
 
-def process_age_ms(pid):
-    """Measured against a process made now, since a start time counts from a boot time that is only known roughly."""
-    with psutil.Popen(["true"]) as probe:
-        return (probe.create_time() - psutil.Process(pid).create_time()) * 1000
+async def bare_claude_ms(home):
+    """Until its prompt is on the screen, with nothing of Cotal's."""
+    began = now()
+    await home.terminal("claude").shows("for shortcuts")
+    took = (now() - began) * 1000
+    home.close_terminals()
+    return took
 
 
 def resident_mb(space):
@@ -66,14 +69,16 @@ async def measure(small):
         with Space(home) as space:
             real, light = space.persona("real", agent="claude"), space.persona("light", "keys")
             async with connect(space.login()) as client:
-                whole, own = [], []
+                starts = []
                 for _ in range(rounds + 1):
-                    took, agents = await start(client, real)
-                    whole.append(took)
-                    own.append(process_age_ms(agents[0].pid))
+                    requested, agents = await start(client, real)
                     await stop(client, agents)
-                ours, theirs = statistics.median(whole[1:]), statistics.median(own[1:])
-                yield Row("Claude Code, spawn request to joined", "ms", ours, "its own start-up", theirs, at_most=1.25)
+                    commanded = timed(lambda: space.cotal("start", real))
+                    await stop(client, agents)  # a lasting name comes back under the same id
+                    starts.append((requested, commanded, await bare_claude_ms(home)))
+                requested, commanded, bare = map(statistics.median, zip(*starts[1:], strict=True))
+                yield Row("Claude Code, spawn request to joined", "ms", requested, "its own start", bare, at_most=1.25)
+                yield Row("The same, through `cotal start`", "ms", commanded, "its own start", bare, at_most=1.25)
 
                 samples = {1: [], TEAM: []}
                 for count in [1, TEAM] * (rounds // 2):

@@ -39,6 +39,8 @@ async def test_a_claude_code_agent_defines_spawns_asks_and_despawns_a_teammate(t
             assert "It is blocked: Claude Code is asking" in blocked.stderr and "I trust this folder" in blocked.stderr
 
             missing = space.run("start", name, "--resume", "3f0c1c1e-0000-4000-8000-000000000000", "--wait", "120")
-            assert missing.returncode == 1
-            assert "exited on launch" in missing.stderr and "No conversation found" in missing.stderr
+            assert "has no session" in missing.stderr
+            rejected = space.run("start", name, "--opt", "no-such-flag=1", "--wait", "120")
+            assert rejected.returncode == 1
+            assert "exited on launch" in rejected.stderr and "unknown option" in rejected.stderr
         await eventually(lambda: not is_live(left["pid"]))
