@@ -9,12 +9,14 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from cotal.agent import asking
 from cotal.agent.identity import resolve
 from cotal.agent.peer import Peer
 from cotal.inbox.mail import Mail
 from cotal.mesh.outbox import Sent
 from cotal.wire import limits
 from cotal.wire.directory import Member
+from cotal.wire.errors import CotalError
 from cotal.wire.presence import Status
 from cotal.wire.text import one_line
 
@@ -96,6 +98,16 @@ class Agent:
 
     async def dm(self, to: str, text: str, *, reply_to: str | None = None, **fields: Any) -> Sent:
         return await self.peer.dm(to, text, reply_to, **fields)
+
+    async def ask(self, to: str, text: str, *, timeout: float = 300) -> Incoming:
+        """Asks a peer or an @role and gives the answer. Without one, the error says where the question stands."""
+        outcome = await asking.ask(self.peer, to, text, timeout)
+        if outcome.mail is None:
+            raise CotalError(outcome.standing, "deadline-exceeded", "executed")
+        self.peer.shown(self.peer.inbox.clear([outcome.mail]))
+        if not outcome.answered:
+            raise CotalError(outcome.mail.message.text, "unavailable", "executed")
+        return Incoming(self.peer, outcome.mail)
 
     async def send(self, text: str, channel: str | None = None, *, mentions: Iterable[str] = (), **fields: Any) -> Sent:
         return await self.peer.post(channel, text, mentions, **fields)

@@ -36,6 +36,8 @@ class Beacon:
         if any(getattr(self.presence, name) != value for name, value in fields.items()):
             if fields.get("status", self.presence.status) != self.presence.status:
                 fields["status_since"] = now_ms()
+            if fields.get("fault", self.presence.fault) != self.presence.fault:
+                fields["fault_since"] = fields["fault"] and now_ms()
             self.note(**fields)
             self._changed.set()
 

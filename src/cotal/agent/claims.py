@@ -1,20 +1,71 @@
 """An agent's side of file claims."""
 
 import os
+import time
 from collections.abc import Iterable
 from pathlib import Path
 
 from cotal.agent.peer import Peer
-from cotal.wire import claims
+from cotal.wire import claims, limits
+from cotal.wire.claims import Claim, Place, Wanted, claim_line
+from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
+from cotal.wire.names import quote
+from cotal.workspace.project import find_root
+
+_REST_SECONDS = 30
+_LISTED = 10
 
 
-async def before_write(peer: Peer, paths: Iterable[str], cwd: str | None) -> str | None:
-    if peer.joined is None or not peer.joined.client.link.up.is_set():
-        return None
-    resolved = tuple(os.path.realpath(Path(cwd or "", path)) for path in paths)
-    try:
-        held = await peer.joined.client.call(claims.WRITE, claims.Wanted(paths=resolved, machine=os.uname().nodename))
-    except CotalError:
-        return None  # claims are advice, so an edit never waits for the registry
-    return "\n".join(f"{claim.holder} is editing {claim.path}." for claim in held.claims) or None
+def _worktree(path: Path) -> Path | None:
+    return next((folder for folder in (path, *path.parents) if os.path.lexists(folder / ".git")), None)
+
+
+def place(path: str, cwd: str | None = None) -> Place:
+    if not path or not path.isprintable() or len(path) > limits.PATH_CHARS:
+        raise CotalError(f"{quote(path)} is not a path.")
+    real = Path(os.path.realpath(Path(cwd or "", os.path.expanduser(path))))  # noqa: PTH111 - pathlib's can raise
+    return Place(tree=f"{os.uname().nodename}:{_worktree(real) or ''}", path=str(real))
+
+
+def project_folder() -> Path:
+    here = Path.cwd().resolve()
+    return _worktree(here) or find_root(here)
+
+
+def project_place(path: str) -> Place:
+    found, project = place(path), project_folder()
+    if not Path(found.path).is_relative_to(project):
+        raise CotalError(f"{quote(path, 200)} is outside the project: name a file or folder in {project}.")
+    if "*" in path and not os.path.lexists(found.path):
+        raise CotalError(f"{quote(path, 200)} is a pattern: name each file, or the folder that holds them.")
+    return found
+
+
+def in_the_way(held: Iterable[Claim]) -> str:
+    listed = list(held)[:_LISTED]
+    names = " or ".join(dict.fromkeys(quote(claim.holder, limits.NAME_CHARS) for claim in listed))
+    return f"{'; '.join(claim_line(claim, now_ms()) for claim in listed)}. Reach {names} with cotal_ask or cotal_dm."
+
+
+class WriteGuard:
+    """Claims are advice, so whatever goes wrong here, the edit goes through."""
+
+    def __init__(self, peer: Peer) -> None:
+        self._peer = peer
+        self._resting_until = 0.0
+
+    async def check(self, paths: Iterable[str], cwd: str | None) -> str | None:
+        joined = self._peer.joined
+        if joined is None or not joined.client.link.up.is_set() or time.monotonic() < self._resting_until:
+            return None
+        try:
+            places = tuple(place(path, cwd) for path in paths if path)[: limits.CLAIM_PATHS]
+            held = (await joined.client.call(claims.WRITE, Wanted(places=places))).claims if places else ()
+        except (CotalError, OSError) as error:
+            if isinstance(error, CotalError) and error.code == "deadline-exceeded":
+                self._resting_until = time.monotonic() + _REST_SECONDS  # a hung daemon must not slow every edit
+            return None
+        if not held:
+            return None
+        return f"Cotal stopped this write once: {in_the_way(held)} To write anyway, make the same call again."

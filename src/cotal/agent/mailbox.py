@@ -1,14 +1,16 @@
 """Carries mail from an agent's queues on the broker into its inbox, and acknowledgements back."""
 
 import asyncio
+import math
 from collections.abc import Callable, Iterable
 
+from cotal.agent.receipts import Marker
 from cotal.inbox.attention import Arrival
 from cotal.inbox.inbox import Inbox
 from cotal.inbox.mail import Mail
 from cotal.mesh.client import Client
 from cotal.mesh.queues import Delivery, Reader, RoleReader
-from cotal.mesh.tasks import Tasks
+from cotal.mesh.tasks import Tasks, wait_for
 from cotal.wire import registry
 from cotal.wire.channels import is_concrete
 from cotal.wire.directory import Entry
@@ -29,6 +31,7 @@ class Mailbox:
         me: Entry,
         free: Callable[[], bool],
         changed: Callable[[], None],
+        marker: Marker,
     ) -> None:
         self.rejected = 0  # garbage and forgeries
         self._client = client
@@ -36,6 +39,9 @@ class Mailbox:
         self._inbox = inbox
         self._me = me
         self._changed = changed
+        self._marker = marker
+        self._perishable = asyncio.Event()
+        tasks.start(self._keep_expiring())
         self._asking = 0
         self._readers: dict[Queue, tuple[Reader, asyncio.Task[None]]] = {}
         self._deliveries: dict[Mail, list[Delivery]] = {}
@@ -84,14 +90,35 @@ class Mailbox:
             self.rejected += 1
             return await reader.settle(delivery, b"+TERM")
         if (arrival := self._arrival(message, reader.queue.stream)) is None:
+            if reader.queue.stream is Stream.MENTION:
+                self._marker.mark(Mail(message, "mention"), "undeliverable", f"has left #{message.channel}")
             return await reader.settle(delivery)
-        mail = self._inbox.add(Mail(await self._client.directory.attributed(message), arrival, delivery.seq, now_ms()))
-        if mail is None:
+        arrived = Mail(await self._client.directory.attributed(message), arrival, delivery.seq, now_ms())
+        if message.expires_at is not None:
+            if message.expires_at <= arrived.received:
+                self._marker.mark(arrived, "expired")
+                return await reader.settle(delivery)
+            self._perishable.set()
+        if (mail := self._inbox.add(arrived)) is None:
+            if self._inbox.treatment(arrived).route == "drop":
+                self._marker.mark(arrived, "undeliverable", f"has muted #{arrived.channel}")
             return await reader.settle(delivery)
         self._deliveries.setdefault(mail, []).append(delivery)
         if reader.full:
             await self._make_room(reader)
         return self._changed()
+
+    async def _keep_expiring(self) -> None:
+        """Mail that is on a page already is left to the host, and looked at again soon."""
+        while True:
+            self._perishable.clear()
+            if expired := self._inbox.discard(lambda mail: (mail.message.expires_at or math.inf) <= now_ms()):
+                for mail in expired:
+                    self._marker.mark(mail, "expired")
+                await self.acknowledge(expired)
+                self._changed()
+            ends = [at for mail in self._inbox.held.values() if (at := mail.message.expires_at)]
+            await wait_for(self._perishable, min(max(min(ends) - now_ms(), 50), 60_000) / 1000 if ends else None)
 
     async def _make_room(self, reader: Reader) -> None:
         """A pattern's channels share one queue, so a quiet one must not fill the window and hold up the rest."""

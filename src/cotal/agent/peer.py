@@ -9,7 +9,9 @@ from msgspec.structs import replace
 
 from cotal.agent.beacon import Beacon
 from cotal.agent.identity import Identity
+from cotal.agent.loops import LoopGuard
 from cotal.agent.mailbox import Mailbox
+from cotal.agent.receipts import Marker, Sentry
 from cotal.agent.turns import Turns
 from cotal.inbox.inbox import Inbox
 from cotal.inbox.mail import Mail
@@ -25,8 +27,11 @@ from cotal.wire.directory import Entry
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
+from cotal.wire.messages import Message
+from cotal.wire.policy import Policy
 from cotal.wire.presence import Attention, Card, ChannelMode
 from cotal.wire.runs import is_run
+from cotal.wire.text import plural
 
 State = Literal["ready", "stalled", "degraded", "connecting", "disconnected", "stopped"]
 
@@ -49,10 +54,15 @@ class Peer:
         self.inbox = Inbox()
         self.threads = Threads()
         self.turns = Turns(self)
+        self.marker = Marker()
+        self.sentry = Sentry()
+        self.loops = LoopGuard(self)
+        self.policy = Policy()
         meta = persona.meta | ({"model": persona.model} if persona.model else {})
         self.beacon = Beacon(Card("", persona.name, persona.kind, meta=meta), self._derived_presence)
         self.commands: Handlers = {  # add to these before entering the block
             control.PING: self._ping,
+            control.WAKE: self.loops.release,
             control.STEP_ASIDE: self._step_aside,
             control.SET_MEMBERSHIP: self._set_membership,
             control.WITHDRAW: self._withdraw,
@@ -126,6 +136,9 @@ class Peer:
         link, beacon = client.link, self.beacon
         self._linked = True
         me = await client.directory.me()
+        self.policy = await client.directory.policy()
+        self.inbox.loop_limit = self.policy.loop_limit
+        beacon.note(stalls_after=self.policy.stalled_ms)
         if not me.has_mailbox:
             raise CotalError(f"{me.name} has the {me.rights.profile} profile, which has no mailbox: use an agent's.")
         if barred := next((channel for channel in self.identity.channels if not me.rights.may_read(channel)), None):
@@ -137,8 +150,11 @@ class Peer:
         description = me.description and me.description[:1000]
         beacon.note(card=Card(me.id, me.name, me.kind, me.role, description, me.tags[:32], beacon.presence.card.meta))
         async with Tasks() as tasks, serve(link, self.commands, anycast=False):
-            mailbox = Mailbox(client, tasks, self.inbox, me, lambda: self.free(), self.changed)
-            self.joined = Joined(client, Outbox(client, me), mailbox)
+            mailbox = Mailbox(client, tasks, self.inbox, me, lambda: self.free(), self.changed, self.marker)
+            outbox = Outbox(client, me)
+            outbox.hops, outbox.on_stored = self.loops.hops, self._sent
+            self.joined = Joined(client, outbox, mailbox)
+            tasks.start(self.marker.run(link))
             self._tasks_while_joined = tasks
             link.on_change.append(self._link_changed)
             if self._visible:
@@ -158,6 +174,9 @@ class Peer:
                 await self._acknowledge()
                 await mailbox.close()
                 await tasks.cancel()
+                if link.up.is_set():
+                    with contextlib.suppress(CotalError):  # the registry can tell from the queue that mail was read
+                        await self.marker.flush(link)
                 if self._visible and link.up.is_set() and not (self.issue and self.issue.code == "conflict"):
                     beacon.set(status="offline", activity=None)
                     await beacon.publish(link)
@@ -253,10 +272,21 @@ class Peer:
         """Without `reply_to` it answers that peer's oldest unanswered message, if there is one."""
         client, outbox, _ = await self.ready()
         reader = await client.directory.addressee(to)
-        reply_to, context_id = self.threads.link(reader.id, reply_to)
+        opens = fields.get("wants_reply") and not reply_to  # a request of our own answers nothing
+        reply_to, context_id = (None, None) if opens else self.threads.link(reader.id, reply_to)
         sent = await outbox.dm(reader, text, **{"reply_to": reply_to, "context_id": context_id} | fields)
         self.threads.answered(reader.id, reply_to)
+        if unread := sum(
+            mail.message.sender.id == reader.id and mail.arrival == "directed" and not mail.leased
+            for mail in self.inbox.held.values()
+        ):
+            return replace(sent, line=f"{sent.line}\nYou have {plural(unread, 'unread message')} from {reader.name}.")
         return sent
+
+    def _sent(self, message: Message) -> None:
+        self.loops.chain.spoke()
+        self.marker.sent(message)
+        self.sentry.sent(message, self.policy)
 
     async def post(self, channel: str | None, text: str, mentions: Iterable[str] = (), **fields: Any) -> Sent:
         """Without a channel, posts to the first one that the peer reads and may post to."""
@@ -323,13 +353,20 @@ class Peer:
 
     def drop(self, unwanted: Callable[[Mail], bool]) -> None:
         """Acknowledges mail that will not be shown after all."""
-        self._settle(self.inbox.discard(unwanted))
+        dropped = self.inbox.discard(unwanted)
+        for mail in dropped:
+            self.marker.mark(
+                mail, "undeliverable", f"has muted or left #{mail.channel}" if mail.channel else "withdrawn"
+            )
+        self._settle(dropped)
 
     def shown(self, mails: list[Mail], head: Mail | None = None) -> None:
         """Acknowledges mail that the inbox has cleared. `head` is the automatic delivery that was oldest before."""
         for mail in mails:
             self.threads.shown(mail.message)
             self.turns.shown(mail.message)
+            self.marker.mark(mail, "shown")
+            self.loops.heard(mail)
         if mails:
             self.drained_at = now_ms()
             self.head_moved_at = self.drained_at if head in mails else self.head_moved_at

@@ -6,8 +6,9 @@ import time
 from collections.abc import Awaitable, Callable, Iterable
 from typing import NamedTuple, Self
 
-from cotal.agent import claims
+from cotal.agent.claims import WriteGuard
 from cotal.agent.peer import Peer
+from cotal.inbox.loops import is_work
 from cotal.inbox.mail import Mail
 from cotal.inbox.paging import Page
 from cotal.inbox.wakes import WakePolicy
@@ -15,6 +16,7 @@ from cotal.mesh.tasks import Tasks, log, wait_for
 from cotal.wire import limits
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
+from cotal.wire.health import TURN_FAILED
 from cotal.wire.presence import Status
 from cotal.wire.text import one_line
 
@@ -57,6 +59,9 @@ class Session:
         self._mirroring = asyncio.Lock()
         peer.on_change.append(self._stirred.set)
         peer.free = self._is_free
+        peer.loops.on_release.append(self._try_afresh)
+        self._writes = WriteGuard(peer)
+        self._summoned = False  # the next turn will be one that we asked for
 
     async def __aenter__(self) -> Self:
         if self._wake:
@@ -81,17 +86,23 @@ class Session:
             self._enter("idle")
 
     def turn_started(self) -> None:
+        if not self.busy:
+            if not self._summoned:  # so a person began it
+                self.peer.loops.chain.break_off()
+            self._summoned = False
         self._tool = None
         self._enter("working")
 
     def tool_started(self, what: str) -> None:
         """`what` is one line, such as "Bash: git push". A later `blocked` names it."""
         self._tool = what
+        if is_work(what):
+            self.peer.loops.chain.break_off()
         self.progressed()
 
     async def before_write(self, paths: Iterable[str], cwd: str | None = None) -> str | None:
         """Call before a tool writes files. Gives the text to stop the write with, or None. It never raises."""
-        return await claims.before_write(self.peer, paths, cwd)
+        return await self._writes.check(paths, cwd)
 
     def progressed(self) -> None:
         """Any sign that the turn is going on, such as a finished tool call or an answered dialog."""
@@ -107,19 +118,27 @@ class Session:
     def turn_ended(self, closing_words: str = "") -> None:
         self._failure = self._tool = None
         self.peer.turns.end("done")
+        self._turn_over("ended its turn without answering", closing_words)
         self._enter("idle")
 
     def turn_failed(self, reason: str) -> None:
-        self._failure, self._tool = f"turn failed: {one_line(reason, 120)}", None
+        self._failure, self._tool = f"{TURN_FAILED}: {one_line(reason, 120)}", None
         self.peer.turns.end("blocked", self._failure)
+        self._turn_over(self._failure)
+        self.peer.beacon.note(fault_since=now_ms())  # also when it fails again in the same words
         self._policy.failed(time.monotonic())
         self._enter("idle")
 
     def interrupted(self) -> None:
         """The person stopped the turn."""
+        self._turn_over("its turn was interrupted")
         self._tool = None
         self._policy.failed(time.monotonic())
         self._enter("idle")
+
+    def _turn_over(self, cause: str, closing_words: str = "") -> None:
+        self.peer.marker.turn_over(cause, closing_words)
+        self.peer.loops.chain.turn_ended()
 
     def _enter(self, status: Status, activity: str | None = None) -> None:
         self._reports_turns = True
@@ -194,6 +213,10 @@ class Session:
         """An agent that cannot be woken takes a role request only when it asks for mail."""
         return self._wake is not None and not self.busy and not self.holds and self.fault is None
 
+    def _try_afresh(self) -> None:
+        self._policy.succeeded()
+        self.reconsider()
+
     def reconsider(self) -> None:
         self.peer.beacon.set(fault=self.fault)
         self._stirred.set()
@@ -207,6 +230,7 @@ class Session:
         policy = self._policy
         while True:
             self._stirred.clear()
+            self.peer.loops.check(busy=self.busy)
             asleep = self.holds or (self.busy and not self._steers)
             waking = [] if asleep else self.peer.inbox.waking(busy=self.busy)
             fresh = [mail for mail in waking if not mail.nudged]
@@ -223,6 +247,7 @@ class Session:
             if not self.busy:
                 policy.woke(time.monotonic())
             self._wakes, self._woke_at = self._wakes + 1, now_ms()
+            self._summoned = True
             with contextlib.suppress(OSError, CotalError):
                 await wake(Wake(f"cotal: new mail ({self._wakes})", waking[0]))
             self.reconsider()

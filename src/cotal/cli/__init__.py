@@ -14,6 +14,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "roster": ("talk", "list who is present and what they are doing"),
         "send": ("talk", "send a DM, a channel post or a role request"),
         "join": ("chat", "chat with the team as a peer"),
+        "ask": ("receipts", "put a question to a peer or a role, and print the answer"),
         "inbox": ("talk", "read the mail that agents sent you"),
     },
     "Managed agents": {
@@ -23,6 +24,10 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "stop": ("team", "stop an agent and all that it started"),
         "run": ("run", "start, watch and answer durable workflows"),
         "supervise": ("start", "run a further manager"),
+    },
+    "When nothing comes back": {
+        "receipts": ("receipts", "see whether mail was shown and answered, and if not, why"),
+        "wake": ("receipts", "let an agent whose wakes are held go on"),
     },
     "The mesh": {
         "up": ("mesh", "start the mesh for this project"),
@@ -35,6 +40,8 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     "Channels and history": {
         "channels": ("channels", "list channels, or describe one"),
         "history": ("history", "read, follow or clear past messages"),
+        "search": ("search", "find past messages by their words"),
+        "claims": ("claims", "list the files that agents are editing"),
     },
     "Set-up and integration": {
         "setup": ("setup", "let a hand-started Claude Code join, through a plugin"),

@@ -15,6 +15,8 @@ from cotal.wire import registry
 from cotal.wire.commands import Nothing
 from cotal.wire.errors import CotalError
 from cotal.wire.names import check_space
+from cotal.wire.policy import SET_POLICY
+from cotal.workspace.config import load_config
 from cotal.workspace.documents import load_json
 from cotal.workspace.meshes import Mesh, find_mesh, load_mesh, project_mesh, space_for
 from cotal.workspace.personas import seed_default_persona
@@ -49,11 +51,14 @@ async def bring_up(args: Namespace) -> Mesh:
     root = Path(known.root) if known and Path(known.root).is_dir() else root
     file = args.channels or root / PROJECT_FOLDER / "channels.json"
     cards = load_json(file).to(registry.Cards) if args.channels or file.exists() else None
+    policy = load_config(root).policy
     mesh, started = lifecycle.up(Mesh(space=space, root=str(root), open=args.open), args.port)
     seed_default_persona(root)
-    if cards:
-        async with connect(mesh.login("operator")) as client:
+    async with connect(mesh.login("operator")) as client:
+        if cards:
             await client.call(registry.SET_CARDS, cards)
+        if policy != await client.directory.policy():
+            await client.call(SET_POLICY, policy)
     mode = "open: no authentication" if mesh.open else "with auth"
     say(f"The mesh {mesh.space} is {'up' if started else 'already up'} at {mesh.url} ({mode}).")
     if known and known.open != mesh.open:

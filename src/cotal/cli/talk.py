@@ -10,8 +10,9 @@ from cotal.mesh.client import connect
 from cotal.mesh.outbox import Outbox
 from cotal.wire import limits
 from cotal.wire.directory import Member
-from cotal.wire.durations import now_ms
+from cotal.wire.durations import ms_from_now, now_ms
 from cotal.wire.errors import CotalError
+from cotal.wire.health import health
 from cotal.wire.roster import remarks
 from cotal.workspace.files import read_stream
 
@@ -34,7 +35,10 @@ def member_json(row: Member) -> dict[str, object]:
         "attention": presence.attention,
         "channelModes": presence.channel_modes,
         "fault": presence.fault,
+        "health": health(row).state,
+        "healthSince": health(row).since,
         "unread": presence.unread,
+        "unreadSince": presence.unread_since,
         "meta": presence.card.meta,
         "statusSince": presence.status_since,
         "lastSeen": presence.ts,
@@ -67,6 +71,9 @@ def send_arguments(parser: ArgumentParser) -> None:
         "--mention", action="append", default=[], metavar="NAME", help="wake this reader of the channel"
     )
     parser.add_argument("--reply-to", metavar="ID", help="the message that this answers")
+    parser.add_argument("--no-wake", action="store_true", help="let it wait for the reader's next turn")
+    parser.add_argument("--want-reply", action="store_true", help="for a DM: be told if the reader stops without one")
+    parser.add_argument("--expires", metavar="DURATION", help="do not show it after this long, such as 10m")
     add_json(parser)
     add_target(parser, acts=True)
 
@@ -85,15 +92,19 @@ async def send(args: Namespace) -> None:
         raise CotalError("--mention belongs to a channel post: use it with `cotal send msg`.")
     if len(args.reply_to or "") > limits.NAME_CHARS:
         raise CotalError("--reply-to takes a message's id, as `cotal inbox --json` shows it.")
+    if args.want_reply and args.kind == "msg":
+        raise CotalError("--want-reply needs one reader: use it with `cotal send dm`.")
+    how = {"reply_to": args.reply_to, "wake": not args.no_wake, "expires_at": ms_from_now(args.expires)}
+    how |= {"wants_reply": True} if args.want_reply else {}
     text = message_text(args.text)
     async with connect(login_for(args)) as client:
         outbox = Outbox(client, await client.directory.me())
         if args.kind == "dm":
-            sent = await outbox.dm(await client.directory.addressee(args.target), text, reply_to=args.reply_to)
+            sent = await outbox.dm(await client.directory.addressee(args.target), text, **how)
         elif args.kind == "msg":
-            sent = await outbox.post(args.target.removeprefix("#"), text, args.mention, reply_to=args.reply_to)
+            sent = await outbox.post(args.target.removeprefix("#"), text, args.mention, **how)
         else:
-            sent = await outbox.anycast(args.target.removeprefix("@"), text, reply_to=args.reply_to)
+            sent = await outbox.anycast(args.target.removeprefix("@"), text, **how)
     say_json({"id": sent.id, "seq": sent.seq, "receipt": sent.line}) if args.json else say(sent.line)
 
 

@@ -7,7 +7,7 @@ import msgspec
 from cotal.wire.text import one_line
 
 _SALIENT = ("command", "file_path", "path", "pattern", "url", "query", "description")
-_MAIL = re.compile(r"\bcotal\s+(?:send|inbox|history|ask|join)\b")
+_MAIL = re.compile(r"\bcotal\s+(?:send|inbox|history|ask|search|receipts|join)\b")
 
 
 def describe(tool: str, arguments: object) -> str:

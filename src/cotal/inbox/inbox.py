@@ -23,6 +23,7 @@ class Inbox:
         self.attention: Attention = "open"
         self.channel_modes: dict[str, ChannelMode] = {}
         self.recall: dict[str, int] = {}  # per channel, the sequence after which chatter was left on it
+        self.loop_limit = 0  # mail with this many hops wakes nobody; 0 for no limit
         self.held: dict[tuple[str, str], Mail] = {}
         self._cleared: dict[tuple[str, str], None] = {}
 
@@ -32,7 +33,17 @@ class Inbox:
             return Treatment("pull", "never")
         if mail.arrival == "directed" and is_turn(mail.message):
             return Treatment("inject", "idle")  # a workflow's turn is a whole turn of the model's
-        return Treatment(route, wake if mail.message.wake else "never")
+        return Treatment(route, wake if mail.message.wake and not 0 < self.loop_limit <= mail.message.hops else "never")
+
+    def looping(self) -> list[Mail]:
+        """The mail that would wake the model, but for loop control."""
+        return [
+            mail
+            for mail in self.held.values()
+            if 0 < self.loop_limit <= mail.message.hops
+            and mail.message.wake
+            and treatment(mail.arrival, self.attention, self.channel_modes.get(mail.channel, "normal")).wake != "never"
+        ]
 
     def add(self, mail: Mail) -> Mail | None:
         """The held mail that this arrival is, or repeats. None if it will never be shown, and can be acknowledged."""

@@ -45,6 +45,7 @@ class Mail(Struct, eq=False):
             "to": message.to_service and f"@{message.to_service}",
             "id": None if self.arrival in ("chatter", "history") else message.id,
             "replyTo": message.reply_to,
+            "wantsReply": "true" if message.wants_reply and message.to else None,
             "mentioned": "true" if self.arrival == "mention" else None,
             "history": "true" if self.arrival == "history" else None,
         }

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Message, Sender
-from cotal.wire.names import quote
+from cotal.wire.names import REGISTRY_ID, quote
 from cotal.wire.runs import is_run
 from cotal.wire.text import one_line
 
@@ -27,7 +27,8 @@ class Threads:
 
     def shown(self, message: Message) -> None:
         closes_a_request = message.context_id is not None and message.reply_to == message.context_id
-        if message.channel or not message.id or closes_a_request or is_run(message.sender.name):
+        unanswerable = message.sender.id == REGISTRY_ID or is_run(message.sender.name)
+        if message.channel or not message.id or closes_a_request or unanswerable:
             return
         waiting = self._by_peer.pop(message.sender.id, [])
         waiting.append(Unanswered(message.id, message.context_id, message.sender, one_line(message.text, 60)))

@@ -109,6 +109,9 @@ class Streams:
     async def purge_subject(self, stream: Stream, subject: str) -> None:
         await self._api(f"STREAM.PURGE.{stream}", {"filter": subject})
 
+    async def delete_message(self, stream: Stream, seq: int) -> None:
+        await self._api(f"STREAM.MSG.DELETE.{stream}", {"seq": seq, "no_erase": True})
+
     async def make_queue(self, queue: Queue, filters: list[str], after: int | None = None) -> None:
         assert filters, "an empty filter would mean the whole stream"
         shared = queue.stream is Stream.ROLE

@@ -15,6 +15,7 @@ from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Message, Sender
 from cotal.wire.names import did_you_mean, is_id, name_key, quote
+from cotal.wire.policy import Policy
 from cotal.wire.presence import Presence
 from cotal.wire.subjects import ANY, Stream, last_id
 
@@ -154,6 +155,13 @@ class Directory:
 
     async def default_card(self) -> ChannelCard:
         return await self._read(self._subjects.default_card(), ChannelCard) or ChannelCard()
+
+    async def policy(self) -> Policy:
+        return await self._read(self._subjects.policy(), Policy) or Policy()
+
+    async def set_policy(self, policy: Policy) -> None:
+        """Only the registry may."""
+        await streams.store(self._link, self._subjects.policy(), msgspec.json.encode(policy))
 
     async def cards(self) -> dict[str, ChannelCard]:
         prefix = self._subjects.card("")

@@ -1,7 +1,7 @@
 """Sending: DMs, role requests and channel posts. Each returns once the message is on the broker's disk."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -12,8 +12,9 @@ from cotal.wire import limits, registry
 from cotal.wire.channels import allows, check_channel, is_transcript, transcript_channel
 from cotal.wire.commands import Nothing
 from cotal.wire.directory import Entry, Member
-from cotal.wire.durations import now_ms
+from cotal.wire.durations import age, now_ms
 from cotal.wire.errors import CotalError
+from cotal.wire.health import health
 from cotal.wire.messages import Message, Part, encode, new_id
 from cotal.wire.names import check_role, did_you_mean
 from cotal.wire.text import plural
@@ -39,6 +40,8 @@ class Outbox:
         self._subjects = client.link.subjects
         self._known_channels: set[str] = set()
         self.me = me
+        self.hops: Callable[[], int] = lambda: 0  # for loop control
+        self.on_stored: Callable[[Message], None] = lambda message: None
 
     def _message(self, text: str, fields: dict[str, Any], **address: Any) -> Message:
         if self.me.rights.profile == "observer":
@@ -46,7 +49,7 @@ class Outbox:
         if not text.strip():
             raise CotalError("The message is empty: give some text.")
         defaults = {"id": new_id(), "ts": now_ms(), "space": self._link.login.space, "parts": (Part("text", text),)}
-        values: dict[str, Any] = defaults | address | fields
+        values: dict[str, Any] = defaults | {"hops": self.hops()} | address | fields
         if values.get("wants_reply") and not values.get("context_id"):  # a request opens a conversation of its own
             values["context_id"] = values["id"]
         return Message(sender=self.me.sender, **values)
@@ -54,21 +57,27 @@ class Outbox:
     async def _store(self, subject: str, message: Message, copy: str = "") -> streams.Stored:
         return await streams.store(self._link, subject, encode(message), {"Nats-Msg-Id": message.id + copy})
 
+    async def _send(self, subject: str, message: Message) -> streams.Stored:
+        stored = await self._store(subject, message)
+        self.on_stored(message)
+        return stored
+
     async def dm(self, reader: Entry, text: str, **fields: Any) -> Sent:
         """`reader` comes from `Directory.addressee`; `fields` are those of `Message`."""
         message = self._message(text, fields, to=reader.id)
         state = self._link.tasks.start(self._state(reader))  # travels beside the message, so that it delays nothing
-        stored = await self._store(self._subjects.dm(reader.id, self.me.id), message)
-        doubt = f"recipient {await state} at send; delivery not confirmed"
+        stored = await self._send(self._subjects.dm(reader.id, self.me.id), message)
+        status, notes = await state
+        doubt = f"recipient {status} at send; delivery not confirmed"
         line = f"DM stored as seq {stored.seq} for {reader.name} ({doubt})."
-        return _sent(message, stored, line)
+        return _sent(message, stored, line, notes)
 
-    async def _state(self, reader: Entry) -> str:
+    async def _state(self, reader: Entry) -> tuple[str, list[str]]:
         try:
             row = await self._client.directory.status(reader)
         except CotalError:
-            return "was of unknown status"
-        return f"was {row.status}" if row.presence else "had no roster row"
+            return "was of unknown status", []
+        return f"was {row.status}" if row.presence else "had no roster row", _hindrance(row)
 
     async def anycast(self, role: str, text: str, **fields: Any) -> Sent:
         message = self._message(text, {"wants_reply": True} | fields, to_service=check_role(role))
@@ -83,7 +92,7 @@ class Outbox:
                 )
         except CotalError:
             online = "holders unknown at send: the presence view was not current"
-        stored = await self._store(self._subjects.role(role, self.me.id), message)
+        stored = await self._send(self._subjects.role(role, self.me.id), message)
         line = f"Request stored as seq {stored.seq} on the @{role} queue ({online}; delivery not confirmed)."
         return _sent(message, stored, line, notes)
 
@@ -100,12 +109,13 @@ class Outbox:
         notes = [
             *await self._novelty(channel),
             *filter(None, (_unreached(reader, channel) for reader in named.values())),
+            *(note for id in reached for note in _hindrance(named[id])),
         ]
         # Copies first: readers skip the post itself on the strength of theirs.
         await asyncio.gather(
             *(self._store(self._subjects.mention(id, self.me.id, channel), message, id) for id in reached)
         )
-        stored = await self._store(self._subjects.chat(self.me.id, channel), message)
+        stored = await self._send(self._subjects.chat(self.me.id, channel), message)
         self._known_channels.add(channel)
         called = f", mentioning {', '.join(reader.entry.name for reader in named.values())}" if named else ""
         return _sent(message, stored, f"Sent to #{channel} as seq {stored.seq}{called}.", notes)
@@ -134,6 +144,14 @@ class Outbox:
             return []
         hint = did_you_mean(channel, [row.name for row in rows if row.name != channel])
         return [f"#{channel} is new: it has no registry entry and had no earlier messages.{hint}"]
+
+
+def _hindrance(reader: Member) -> list[str]:
+    """A warning about a reader that is present, and yet will not get to its mail."""
+    state, since, cause = health(reader)
+    if cause is None or state == "offline":
+        return []
+    return [f"{reader.entry.name} may not see this soon: {cause} (for {age((now_ms() - (since or now_ms())) / 1000)})."]
 
 
 def _unreached(reader: Member, channel: str) -> str | None:

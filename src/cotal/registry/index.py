@@ -2,17 +2,19 @@
 
 import asyncio
 import sqlite3
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Protocol
 
 from cotal.mesh import streams
 from cotal.mesh.link import Link
 from cotal.mesh.streams import Record
-from cotal.wire.messages import admit
+from cotal.wire.messages import Message, admit
 from cotal.wire.subjects import Stream
 
 INDEXED = [Stream.CHAT, Stream.TRANSCRIPT, Stream.ARCHIVE]
 
-_LAYOUT = 1
+_LAYOUT = 2
 _SCHEMA = f"""
 CREATE TABLE messages (
     row INTEGER PRIMARY KEY, stream TEXT, seq INTEGER, ms INTEGER, target TEXT, sender TEXT, subject TEXT, data BLOB
@@ -42,10 +44,20 @@ def _open(path: Path) -> sqlite3.Connection:
     return db
 
 
+class Derived(Protocol):
+    """Further tables, which change in the same transaction as the messages."""
+
+    def add(self, stream: Stream, posts: Sequence[tuple[Record, Message]]) -> None: ...
+
+    def forget_before(self, stream: Stream, seq: int) -> None: ...
+
+
 class Index:
     def __init__(self, link: Link, path: Path) -> None:
         self._link = link
-        self._reading = {stream: asyncio.Lock() for stream in INDEXED}
+        self._reading = {stream: asyncio.Lock() for stream in Stream}
+        self.derived: list[Derived] = []
+        self.takers: dict[Stream, Callable[[list[Record]], None]] = {}  # for streams that hold something else
         self.db = _open(path)
         self.db.execute("PRAGMA synchronous = NORMAL")
 
@@ -59,21 +71,20 @@ class Index:
             async with self._reading[stream]:
                 async for page in streams.pages(self._link, stream, after=self.cursor(stream)):
                     with self.db:
-                        self._add(stream, page)
+                        self.takers[stream](page) if stream in self.takers else self._add(stream, page)
+                        self.db.execute("REPLACE INTO cursors VALUES (?, ?)", (stream, page[-1].seq))
 
     def _add(self, stream: Stream, page: list[Record]) -> None:
-        rows = [
-            (stream, r.seq, r.ms, m.channel or m.to or f"@{m.to_service}", m.sender.id, r.subject, r.data)
-            for r in page
-            if (m := admit(r.subject, r.data))
-        ]
+        posts = [(record, message) for record in page if (message := admit(record.subject, record.data))]
+        rows = [(stream, r.seq, r.ms, m.target, m.sender.id, r.subject, r.data) for r, m in posts]
         self.db.executemany("INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", rows)
         if stream is not Stream.ARCHIVE:
             self.db.executemany(
                 "INSERT INTO channels VALUES (?, ?, 1, 0) ON CONFLICT DO UPDATE SET messages = messages + 1",
                 [(row[3], stream) for row in rows],
             )
-        self.db.execute("REPLACE INTO cursors VALUES (?, ?)", (stream, page[-1].seq))
+        for tables in self.derived:
+            tables.add(stream, posts)
 
     def forget_before(self, stream: Stream, seq: int) -> int:
         """Drops what the stream no longer holds, and says how many messages that was."""
@@ -83,4 +94,6 @@ class Index:
                 "UPDATE channels SET messages = messages - ?, rolled = ? WHERE name = ?",
                 [] if stream is Stream.ARCHIVE else self.db.execute(lost, (stream, seq)).fetchall(),
             )
+            for tables in self.derived:
+                tables.forget_before(stream, seq)
             return self.db.execute("DELETE FROM messages WHERE stream = ? AND seq < ?", (stream, seq)).rowcount

@@ -12,7 +12,7 @@ from cotal.wire.channels import reduced
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Sender
-from cotal.wire.names import name_key
+from cotal.wire.names import did_you_mean, name_key, quote
 from cotal.wire.subjects import ANY, Queue, Stream
 
 
@@ -50,6 +50,13 @@ class Principals:
         if entry is None or entry.retired:
             raise CotalError(f"The mesh has no principal {principal}: start the agent again.", "not-found")
         return entry
+
+    def named(self, name: str) -> Entry:
+        """By name, or else by id."""
+        if entry := self.by_name.get(name_key(name)) or self.by_id.get(name):
+            return entry
+        hint = did_you_mean(name, [entry.name for entry in self.by_name.values()])
+        raise CotalError(f"No peer is named {quote(name)}.{hint or ' See the roster.'}", "not-found")
 
     def sender(self, principal: str) -> Sender:
         return self.by_id[principal].sender if principal in self.by_id else Sender(principal, principal)

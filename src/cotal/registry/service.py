@@ -18,14 +18,19 @@ from cotal.mesh.link import Link
 from cotal.mesh.outbox import Outbox
 from cotal.mesh.relay import relay
 from cotal.mesh.tasks import Tasks, log
+from cotal.registry.claims import FileClaims
 from cotal.registry.enrolment import Enrolments
+from cotal.registry.followup import FollowUp
 from cotal.registry.history import Histories
 from cotal.registry.index import Index
+from cotal.registry.ledger import Ledger
 from cotal.registry.membership import Membership
 from cotal.registry.principals import Principals
+from cotal.registry.receipts import ReceiptDesk
 from cotal.registry.retention import Retention
+from cotal.registry.search import Search, Words
 from cotal.registry.watch import Watch
-from cotal.wire import registry
+from cotal.wire import claims, policy, receipts, registry, search
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
 from cotal.wire.keys import Credential
@@ -55,7 +60,14 @@ class Registry:
         self.principals = principals = Principals(client, admin, accounts, authority)
         self._watch = Watch(client, principals)
         self._histories = Histories(client, principals, admin, index)
-        self._retention = Retention(principals, admin, index, Outbox(client, _OWN_ENTRY))
+        outbox, ledger, words = Outbox(client, _OWN_ENTRY), Ledger(index.db, principals), Words(index.db)
+        index.derived += [ledger, words]
+        index.takers[Stream.RECEIPT] = ledger.add_marks
+        self._retention = Retention(principals, admin, index, outbox)
+        self._desk = ReceiptDesk(client, principals, index, ledger)
+        self._follow_up = FollowUp(client, principals, admin, self._histories, self._desk, ledger, outbox)
+        self._search = Search(principals, self._histories, index, words)
+        self._claims = FileClaims(client, principals)
         self._membership = Membership(principals, admin, self._histories)
         self._enrolments = Enrolments(client, principals, self._membership, self._watch, authority, open_mesh=open_mesh)
 
@@ -64,6 +76,7 @@ class Registry:
         await self._admin.lay_out()
         await self.principals.load()
         await self._histories.load()
+        self._desk.policy = await self._client.directory.policy()
         if self.principals.by_id.get(REGISTRY_ID) != _OWN_ENTRY:  # another version may grant other subjects
             for entry in list(self.principals.by_name.values()):
                 if entry.key:
@@ -79,10 +92,22 @@ class Registry:
             registry.CHANNELS: self._histories.channels,
             registry.SET_CARDS: self._histories.set_cards,
             registry.CLEAR_HISTORY: self._retention.clear,
+            policy.SET_POLICY: self._desk.set_policy,
+            receipts.RECEIPTS: self._desk.receipts,
+            receipts.STUCK: self._desk.stuck,
+            receipts.AWAIT_REPLY: self._follow_up.await_reply,
+            receipts.COLLECT_REPLY: self._follow_up.collect_reply,
+            receipts.REPORT_LOOP: self._follow_up.report_loop,
+            search.SEARCH: self._search.search,
+            claims.WRITE: self._claims.write,
+            claims.TAKE: self._claims.take,
+            claims.RELEASE: self._claims.release,
+            claims.LIST: self._claims.show,
         }
         link = self._client.link
         async with self.tasks, self._accounts.disconnects(self._on_departure), relay(link), serve(link, handlers):
             self.tasks.start(self._keep_history())
+            self.tasks.start(self._follow_up.run())
             yield
 
     def _on_departure(self, principal: str) -> None:

@@ -1,6 +1,6 @@
 """Every tool, and what a model is told about the mesh."""
 
-from cotal.tools import channels, endpoints, messaging, presence, runs, support, team
+from cotal.tools import channels, claims, endpoints, messaging, presence, receipts, runs, search, support, team
 from cotal.tools.definition import Tool
 from cotal.wire.rights import Rights
 
@@ -19,12 +19,16 @@ TOOLS: list[Tool] = [
     messaging.send,
     messaging.dm,
     messaging.anycast,
+    receipts.ask,
     presence.status,
     channels.channels,
     channels.channel_info,
     channels.channel_mode,
     channels.join,
     channels.leave,
+    receipts.receipts,
+    search.search,
+    claims.claim,
     runs.run,
     runs.yield_,
     team.spawn,

@@ -1,9 +1,10 @@
 """Reading and sending mail."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cotal.tools.definition import Arguments, tool
 from cotal.wire import limits
+from cotal.wire.durations import ms_from_now
 from cotal.wire.errors import CotalError
 from cotal.wire.text import plural
 
@@ -66,11 +67,15 @@ class DmArguments(Arguments, frozen=True):
     to: Annotated[str, "Name or id"]
     text: str
     reply_to: Annotated[str | None, "Id you answer. Default: their oldest unanswered"] = None
+    mode: Annotated[Literal["task", "fyi"] | None, "task: you hear if no reply comes. fyi: no wake"] = None
+    expires: Annotated[str | None, "e.g. 10m"] = None
 
 
 @tool("Message one peer privately. Wakes them; waits if they are offline.", core=True)
 async def dm(call: "Call", args: DmArguments) -> str:
-    return (await call.peer.dm(args.to, args.text, args.reply_to)).line
+    how = {"wants_reply": args.mode == "task", "wake": args.mode != "fyi", "expires_at": ms_from_now(args.expires)}
+    sent = await call.peer.dm(args.to, args.text, args.reply_to, **how)
+    return f"{sent.line}\nId: {sent.id}"
 
 
 class AnycastArguments(Arguments, frozen=True):
@@ -80,4 +85,5 @@ class AnycastArguments(Arguments, frozen=True):
 
 @tool("Queue a request for any one free holder of a role.", core=True)
 async def anycast(call: "Call", args: AnycastArguments) -> str:
-    return (await (await call.peer.ready()).outbox.anycast(args.role, args.text)).line
+    sent = await (await call.peer.ready()).outbox.anycast(args.role, args.text)
+    return f"{sent.line}\nId: {sent.id}"

@@ -12,7 +12,10 @@ from cotal.mesh.tasks import log
 from cotal.tools import protocol
 from cotal.tools.definition import Tool
 from cotal.tools.protocol import Frame, Listing, Params, ProtocolError
+from cotal.wire import limits
 from cotal.wire.errors import CotalError
+
+_WARNINGS_ROOM = 3_000
 
 
 class Call:
@@ -81,6 +84,13 @@ class Server:
         """A result with this page has been written. Without better proof from the host, that clears it."""
         self.session.confirm(page)
 
+    async def _with_warnings(self, text: str) -> str:
+        """Word of the agent's own stuck mail rides on any result that is prose and has room."""
+        peer = self.session.peer
+        if peer.joined is None or len(text) > limits.INBOX_CHARS - _WARNINGS_ROOM or text.startswith("{"):
+            return text
+        return "\n".join([text, *await peer.sentry.warnings(peer.joined.client)])
+
     async def _call(self, request: Frame) -> None:
         call = Call(self.session, self._tools, request)
         try:
@@ -88,7 +98,7 @@ class Server:
                 unknown = f"This agent has no tool {call.params.name[:80]!r}: cotal_orientation lists those it has."
                 self.write(ProtocolError(request.id, protocol.INVALID_PARAMS, unknown).line)
                 return
-            self.answer(request, await self.run(tool, call))
+            self.answer(request, await self._with_warnings(await self.run(tool, call)))
             while call.pages:
                 self.delivered(call, call.pages.pop())
         except CotalError as error:

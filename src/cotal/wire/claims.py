@@ -1,20 +1,28 @@
 """File claims: who is editing which file. They warn, and never lock."""
 
 from cotal.wire.commands import Command, Contract
+from cotal.wire.durations import age
+from cotal.wire.text import one_line
 
 EDIT_SECONDS = 600  # how long an edit claims its file
 
 
+class Place(Contract, frozen=True):
+    """A file, or a folder and all that is in it. A worktree inside a folder is a place apart."""
+
+    tree: str  # the machine, and the git worktree if there is one
+    path: str  # absolute, with links resolved
+
+
 class Wanted(Contract, frozen=True):
-    paths: tuple[str, ...]  # absolute, with links resolved; a folder stands for all that is in it
-    machine: str
+    places: tuple[Place, ...] = ()
     seconds: float = EDIT_SECONDS
 
 
 class Claim(Contract, frozen=True):
     path: str
     holder: str  # a name
-    since: int
+    since: int  # epoch milliseconds
     until: int
 
 
@@ -22,5 +30,16 @@ class Claims(Contract, frozen=True):
     claims: tuple[Claim, ...] = ()
 
 
-# Answers with the claims of others that the caller has not been told of. If there are none, the paths are the caller's.
-WRITE = Command("registry", "write", Wanted, Claims, "peer", timeout=0.5)
+# Gives the claims in the way that the caller has not yet been stopped for. If there are none, claims the places.
+WRITE = Command("registry", "write", Wanted, Claims, "peer", timeout=2)
+# Gives the claims in the way. If there are none, claims the places.
+TAKE = Command("registry", "claim", Wanted, Claims, "peer")
+# Gives the caller's claims that it has ended: those at or under the places, or all if none is named.
+RELEASE = Command("registry", "unclaim", Wanted, Claims, "peer")
+# Gives the claims that overlap the places. The operator may name none, and gets all.
+LIST = Command("registry", "claims", Wanted, Claims, "peer", "read")
+
+
+def claim_line(claim: Claim, now: int) -> str:
+    held, left = age((now - claim.since) / 1000), age((claim.until - now) / 1000)
+    return f"{one_line(claim.holder)} has held {one_line(claim.path, 500)} for {held} (lapses in {left})"

@@ -16,7 +16,13 @@ class Withdrawal(Contract, frozen=True):
     message: str  # the id of a run's turn or ask
 
 
+class Woken(Contract, frozen=True):
+    released: int  # messages whose wakes loop control had held
+    unread: int
+
+
 PING = Command("agent", "ping", Nothing, Nothing, "control", "read", timeout=2)
 STEP_ASIDE = Command("agent", "step-aside", Takeover, Nothing, "peer", timeout=2)
 SET_MEMBERSHIP = Command("agent", "set-membership", Membership, Nothing, "control")
 WITHDRAW = Command("agent", "withdraw", Withdrawal, Nothing, "control", timeout=5)
+WAKE = Command("agent", "wake", Nothing, Woken, "control", timeout=5)

@@ -22,6 +22,11 @@ def parse_duration(text: str) -> float:
     return int(found[1]) * _SECONDS[found[2]]
 
 
+def ms_from_now(duration: str | None, direction: int = 1) -> int | None:
+    """The timestamp that lies this far ahead or, with a `direction` of -1, back."""
+    return None if duration is None else now_ms() + direction * int(parse_duration(duration) * 1000)
+
+
 def age(seconds: float) -> str:
     """A length of time in its largest whole unit."""
     unit = next((unit for unit in "dhm" if seconds >= _SECONDS[unit]), "s")

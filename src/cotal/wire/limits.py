@@ -21,6 +21,13 @@ BACKFILL_MESSAGES = 50
 HISTORY_PAGE = 500
 HISTORY_DAYS = 30
 HISTORY_BYTES = 1024 * MIB  # for each of channels, the DM archive and transcripts
+ASK_SECONDS = 86_400
+QUERY_CHARS = 500
+SEARCH_HITS = 50
+PATH_CHARS = 4_096
+CLAIM_PATHS = 100  # in one call
+CLAIMS_PER_AGENT = 1_000  # past it, the one that was renewed longest ago lapses
+CLAIM_SECONDS = 86_400
 
 AGENTS_PER_MANAGER = 50
 SPAWN_DEPTH = 3

@@ -53,6 +53,11 @@ class Message(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only=T
         return "dm" if self.to else "anycast" if self.to_service else "channel"
 
     @property
+    def target(self) -> str:
+        """Its channel, its reader's id, or @role."""
+        return self.channel or self.to or f"@{self.to_service}"
+
+    @property
     def text(self) -> str:
         """The text parts, and each data part as JSON."""
         return "\n".join(

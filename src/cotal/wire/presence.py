@@ -33,6 +33,9 @@ class Presence(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only=
     status_since: int | None = None
     active_at: int | None = None  # the host's last sign of progress
     fault: str | None = None  # why mail is not reaching the model
+    fault_since: int | None = None
+    held_since: int | None = None  # loop control is holding its wakes
+    stalls_after: int | None = None  # milliseconds without progress
     unread: int = 0
     unread_since: int | None = None
     session: str = ""  # tells two connectors of one identity apart

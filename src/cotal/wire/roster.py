@@ -2,10 +2,12 @@
 
 from cotal.wire.directory import Member
 from cotal.wire.durations import age
+from cotal.wire.health import health
 from cotal.wire.presence import LATE_SECONDS
 from cotal.wire.text import one_line
 
 _BACKLOG_SECONDS = 10  # unread mail that is younger than this is simply on its way
+_SETTLED_SECONDS = 60
 
 
 def remarks(row: Member, now: int) -> list[str]:
@@ -21,12 +23,30 @@ def remarks(row: Member, now: int) -> list[str]:
     said = [
         presence.activity and ("blocked on " if row.status == "waiting" else "") + presence.activity,
         presence.fault,
+        _lasting(row, now),
         f"{presence.unread:,} unread for {age(waited)}" if waited > _BACKLOG_SECONDS else None,
         f"last seen {age(silent)} ago" if silent > LATE_SECONDS else None,
         f"attention {presence.attention}" if presence.attention != "open" else None,
         ", ".join(f"{mode} #{channel}" for channel, mode in modes),
     ]
     return [one_line(remark) for remark in said if remark]
+
+
+def _lasting(row: Member, now: int) -> str | None:
+    """How long it has been as it is. A state that is well and has only just begun needs no word."""
+    state, since, cause = health(row)
+    seconds = (now - (since or now)) / 1000
+    match state:
+        case "stalled":
+            return f"stalled: no progress for {age(seconds)}"
+        case "held":
+            return f"{cause} for {age(seconds)}"
+        case "blocked" | "failed":
+            return f"for {age(seconds)}"
+        case "progressing":
+            return f"last progress {age(seconds)} ago" if seconds > LATE_SECONDS else None
+        case _:
+            return f"for {age(seconds)}" if seconds > _SETTLED_SECONDS else None
 
 
 def roster_line(row: Member, now: int, *, you: bool = False) -> str:

@@ -102,6 +102,9 @@ class Subjects:
     def run(self, run: str, section: str) -> str:
         return f"{self.root}.run.{run}.{section}"
 
+    def policy(self) -> str:
+        return f"{self.root}.dir.policy"
+
     def call(self, access: str, endpoint: str, instance: str, command: str, caller: str) -> str:
         return f"{self.root}.ep.{access}.{endpoint_token(endpoint)}.{id_token(instance)}.{command}.{caller}"
 

@@ -11,6 +11,7 @@ from msgspec import Struct
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.names import check_role, check_token, did_you_mean, quote
+from cotal.wire.policy import Policy
 from cotal.workspace.documents import at, build, load_json
 from cotal.workspace.personas import Persona, split_list
 from cotal.workspace.project import PROJECT_FOLDER, user_config_home
@@ -82,6 +83,7 @@ class Layer(Struct, frozen=True, rename="camel"):
     connectors: dict[str, Connector] = {}
     spawn: Spawn = Spawn()
     model_policy: dict[str, ModelPolicy] = {}
+    mail: Policy | None = None
     schema: str | None = msgspec.field(default=None, name="$schema")
 
     def __post_init__(self) -> None:
@@ -132,6 +134,10 @@ class Config(Struct, frozen=True):
     root: Path
     user: Layer
     project: Layer
+
+    @property
+    def policy(self) -> Policy:
+        return self.project.mail or self.user.mail or Policy()
 
     def settings(
         self, host: str, share_tools: str | None = None, *, also: Iterable[Privilege] = (), ask: Ask | None = None

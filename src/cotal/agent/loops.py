@@ -1,0 +1,61 @@
+"""Loop control in a running peer: it stamps what the peer sends, and tells the operator when wakes are held."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from cotal.inbox.loops import Chain
+from cotal.inbox.mail import Mail
+from cotal.mesh.tasks import log
+from cotal.wire import control, receipts
+from cotal.wire.commands import Nothing
+from cotal.wire.durations import now_ms
+from cotal.wire.errors import CotalError
+
+if TYPE_CHECKING:
+    from cotal.agent.peer import Peer
+
+
+class LoopGuard:
+    def __init__(self, peer: "Peer") -> None:
+        self.chain = Chain()
+        self.on_release: list[Callable[[], None]] = []
+        self._peer = peer
+
+    def heard(self, mail: Mail) -> None:
+        if mail.arrival != "history" and not mail.recalled:
+            self.chain.heard(mail.message)
+
+    def hops(self) -> int:
+        """Mail that the host was given counts, although the host may not vouch for it until after the answer."""
+        for mail in self._peer.inbox.held.values():
+            if mail.leased:
+                self.heard(mail)
+        return self.chain.hops
+
+    def check(self, *, busy: bool) -> None:
+        """Call whenever the inbox or the host's state has changed. A host in a turn is not waiting for a wake."""
+        peer = self._peer
+        held = [mail for mail in peer.inbox.looping() if not mail.leased]
+        if not held:
+            peer.beacon.set(held_since=None)
+        elif not busy and peer.beacon.presence.held_since is None:
+            peer.beacon.set(held_since=now_ms())
+            senders = tuple(dict.fromkeys(mail.message.sender.id for mail in held))
+            peer.tasks.start(self._report(receipts.Loop(peers=senders, turns=peer.inbox.loop_limit)))
+
+    async def _report(self, loop: receipts.Loop) -> None:
+        try:
+            await (await self._peer.ready()).client.call(receipts.REPORT_LOOP, loop)
+        except CotalError as error:
+            log.warning("Wakes are held by loop control, and only the roster shows it: %s", error)
+
+    async def release(self, caller: str, _: Nothing) -> control.Woken:
+        held = self._peer.inbox.looping()
+        for mail in held:
+            mail.message = replace(mail.message, hops=0)
+        self.chain.break_off()
+        for callback in self.on_release:
+            callback()
+        return control.Woken(released=len(held), unread=self._peer.unread)

@@ -1,0 +1,117 @@
+"""One peer's part in receipts: it marks the mail that it reads, and hears when its own is stuck."""
+
+import asyncio
+import contextlib
+import time
+
+import msgspec
+
+from cotal.inbox.mail import Mail
+from cotal.mesh import streams
+from cotal.mesh.client import Client
+from cotal.mesh.link import Link
+from cotal.wire import receipts
+from cotal.wire.durations import now_ms
+from cotal.wire.errors import CotalError
+from cotal.wire.messages import Message
+from cotal.wire.names import REGISTRY_ID
+from cotal.wire.policy import Policy
+from cotal.wire.receipts import CLOSING_CHARS, Mark, Marks, stuck_line
+
+_BATCH_SECONDS = 0.2
+_BATCH = 200  # with closing words on each, still well within a message
+_REMEMBERED = 256
+_WARNINGS = 5
+
+
+class Marker:
+    """Collects marks, and writes them in batches, so that reading a message waits for no disk."""
+
+    def __init__(self) -> None:
+        self._marks: list[Mark] = []
+        self._written = asyncio.Event()
+        self._owed: dict[str, Message] = {}  # requests and mentions that were shown and not answered
+
+    def mark(self, mail: Mail, state: receipts.State, cause: str | None = None) -> None:
+        message = mail.message
+        if state == "stored" or mail.arrival not in ("directed", "mention") or message.sender.id == REGISTRY_ID:
+            return
+        self._add(Mark(id=message.id, sender=message.sender.id, state=state, cause=cause))
+        if state == "shown" and (message.wants_reply or message.channel):
+            self._owed[message.id] = message
+            if len(self._owed) > _REMEMBERED:
+                del self._owed[next(iter(self._owed))]
+
+    def sent(self, ours: Message) -> None:
+        """The registry sees a `replyTo` for itself. A mention is also answered by the next word to its source."""
+        self._owed.pop(ours.reply_to or "", None)
+        for theirs in list(self._owed.values()):
+            if theirs.channel and (theirs.channel == ours.channel or theirs.sender.id == ours.to):
+                del self._owed[theirs.id]
+                self._add(Mark(id=theirs.id, sender=theirs.sender.id, state="answered"))
+
+    def turn_over(self, cause: str, closing_words: str = "") -> None:
+        words = closing_words.strip()[-CLOSING_CHARS:].encode(errors="replace").decode() or None
+        for request in [message for message in self._owed.values() if not message.channel]:
+            del self._owed[request.id]
+            self._add(
+                Mark(id=request.id, sender=request.sender.id, state="unanswered", cause=cause, closing_words=words)
+            )
+
+    def _add(self, mark: Mark) -> None:
+        self._marks.append(mark)
+        self._written.set()
+
+    async def flush(self, link: Link) -> None:
+        """A mark that is written twice does no harm."""
+        while batch := self._marks[:_BATCH]:
+            await streams.store(link, link.subjects.receipt(link.id), msgspec.json.encode(Marks(marks=tuple(batch))))
+            del self._marks[: len(batch)]
+        self._written.clear()
+
+    async def run(self, link: Link) -> None:
+        while True:
+            await self._written.wait()
+            await asyncio.sleep(_BATCH_SECONDS)
+            await link.up.wait()
+            with contextlib.suppress(CotalError):  # the marks are kept for the next round
+                await self.flush(link)
+
+
+class Sentry:
+    """Asks the registry about this peer's own mail, but only once some of it could be overdue."""
+
+    def __init__(self) -> None:
+        self._began = now_ms()
+        self._due: float | None = None
+        self._told: set[tuple[object, ...]] = set()
+
+    def sent(self, message: Message, policy: Policy) -> None:
+        if message.expires_at:
+            self._ask_within(message.expires_at - now_ms())
+        if message.channel is None or message.mentions:
+            self._ask_within(policy.stuck_ms)
+
+    def _ask_within(self, ms: int) -> None:
+        due = time.monotonic() + ms / 1000
+        self._due = min(self._due or due, due)
+
+    async def warnings(self, client: Client) -> list[str]:
+        """Each trouble is told once, and again if its cause changes."""
+        if self._due is None or time.monotonic() < self._due or not client.link.up.is_set():
+            return []
+        self._due = None
+        try:
+            found = await client.call(receipts.STUCK, receipts.StuckQuery(lost_since=self._began), timeout=2)
+        except BaseException as error:
+            self._ask_within(5_000)
+            if isinstance(error, CotalError):  # mail flows without the daemon, and so do tool results
+                return []
+            raise
+        if found.again is not None:
+            self._ask_within(found.again)
+        troubles = {(s.to, s.id, s.state, s.cause, s.state == "stored" or s.count): s for s in found.stuck}
+        fresh = [stuck for key, stuck in troubles.items() if key not in self._told]
+        self._told = set(troubles)
+        lines = [f"Your mail: {stuck_line(stuck, now_ms())}." for stuck in fresh[:_WARNINGS]]
+        return lines + (["More of it is stuck: see cotal_receipts."] if len(fresh) > _WARNINGS else [])

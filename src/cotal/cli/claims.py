@@ -1,0 +1,33 @@
+"""Who is editing which files."""
+
+from argparse import ArgumentParser, Namespace
+
+from cotal.cli.output import add_json, note, say_json, say_table
+from cotal.cli.target import add_target, login_for
+from cotal.mesh.client import connect
+from cotal.wire.claims import LIST, Wanted
+from cotal.wire.durations import age, now_ms
+from cotal.wire.errors import CotalError
+from cotal.wire.text import one_line
+
+
+def claims_arguments(parser: ArgumentParser) -> None:
+    add_json(parser)
+    add_target(parser)
+
+
+async def claims(args: Namespace) -> None:
+    """example: cotal claims"""
+    async with connect(login_for(args)) as client:
+        if (await client.directory.me()).rights.profile != "admin":
+            raise CotalError("This lists every machine's claims: an agent uses cotal_claim.", "permission-denied")
+        held, now = (await client.call(LIST, Wanted())).claims, now_ms()
+    if args.json:
+        say_json(held)
+    elif held:
+        cells = [
+            (c.holder, age((now - c.since) / 1000), age((c.until - now) / 1000), one_line(c.path, 500)) for c in held
+        ]
+        say_table(("HOLDER", "HELD", "LEFT", "PATH"), cells)
+    else:
+        note("No file is claimed.")

@@ -1,0 +1,145 @@
+"""Asking and waiting, seeing what became of mail, and letting a held agent go on."""
+
+import time
+from argparse import ArgumentParser, Namespace
+
+import msgspec
+
+from cotal.cli.output import add_json, message_json, note, say, say_json, say_table
+from cotal.cli.talk import message_text
+from cotal.cli.target import add_target, login_for
+from cotal.mesh.asking import patience, put_question, where_it_stands
+from cotal.mesh.client import Client, connect
+from cotal.mesh.outbox import Outbox
+from cotal.wire import control
+from cotal.wire import receipts as wire
+from cotal.wire.commands import Nothing
+from cotal.wire.durations import age, now_ms
+from cotal.wire.errors import CotalError
+from cotal.wire.messages import Message, new_id
+from cotal.wire.names import REGISTRY_ID
+from cotal.wire.text import one_line, plural
+
+_SLICE_SECONDS = 5  # of one wait at the registry, so that a daemon's restart costs no more
+
+
+def ask_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("to", metavar="NAME|@ROLE", help="a peer, or any holder of a role")
+    parser.add_argument("text", help="the question; - reads it from stdin")
+    parser.add_argument("--timeout", default="5m", metavar="DURATION", help="how long to wait (default: 5m)")
+    add_json(parser)
+    add_target(parser, acts=True)
+
+
+async def ask(args: Namespace) -> None:
+    """Prints the answer. Without one it says why and exits with 1; a late answer goes to `cotal inbox`.
+
+    examples:
+    cotal ask ann "Which port does the test server use?"
+    git diff | cotal ask @reviewer - --timeout 10m
+    """
+    seconds, text, question = patience(args.timeout), message_text(args.text), new_id()
+    async with connect(login_for(args)) as client:
+        to = args.to if args.to.startswith("@") else await client.directory.addressee(args.to)
+        sent = await put_question(Outbox(client, await client.directory.me()), to, text, question)
+        for warning in sent.line.splitlines()[1:]:
+            note(warning)
+        if (reply := await _reply(client, question, seconds)) is None:
+            raise CotalError(
+                f"No answer to {question} within {args.timeout}: {await where_it_stands(client, question)}. "
+                "A later answer goes to `cotal inbox`.",
+                "deadline-exceeded",
+            )
+        answered = reply.sender.id != REGISTRY_ID
+        if answered:
+            say_json(message_json(reply)) if args.json else say(reply.text)
+        await client.call(wire.COLLECT_REPLY, wire.Awaited(id=question))
+    if not answered:
+        raise CotalError(reply.text, "unavailable")
+
+
+async def _reply(client: Client, question: str, seconds: float) -> Message | None:
+    deadline = time.monotonic() + seconds
+    while True:
+        left = max(deadline - time.monotonic(), 0)
+        try:
+            found = await client.call(wire.AWAIT_REPLY, wire.Awaited(id=question, seconds=min(left, _SLICE_SECONDS)))
+        except CotalError as error:
+            if error.outcome != "unknown":
+                raise CotalError(f"The question was sent, and its answer will go to `cotal inbox`. {error}") from None
+            found = wire.Reply()
+        if found.message or time.monotonic() >= deadline:
+            return found.message
+
+
+def receipts_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("id", nargs="?", help="one message's id")
+    parser.add_argument("--to", metavar="NAME|@ROLE", help="only mail to this reader")
+    parser.add_argument("--from", dest="sender", metavar="NAME", help="only mail from this sender")
+    parser.add_argument("--stuck", action="store_true", help="only what has waited too long, by sender and reader")
+    parser.add_argument("--limit", type=int, default=50, metavar="N", help="how many of the newest (default: 50)")
+    add_json(parser)
+    add_target(parser, acts=True)
+
+
+async def receipts(args: Namespace) -> None:
+    """The operator sees everyone's mail, and an agent what it sent.
+
+    examples:
+    cotal receipts --to ann
+    cotal receipts --stuck
+    """
+    if not 0 < args.limit <= 500:
+        raise CotalError("--limit takes a number from 1 to 500.")
+    if args.stuck and (args.id or args.sender):
+        raise CotalError("--stuck lists mail by sender and reader: it goes only with --to.")
+    async with connect(login_for(args)) as client:
+        if args.stuck:
+            return _say_stuck((await client.call(wire.STUCK, wire.StuckQuery(to=args.to))).stuck, as_json=args.json)
+        query = wire.ReceiptQuery(id=args.id, to=args.to, sender=args.sender, limit=args.limit)
+        rows = (await client.call(wire.RECEIPTS, query)).receipts
+    if args.json:
+        return say_json([msgspec.to_builtins(row) for row in rows])
+    if not rows:
+        return note("No DMs, role requests or mentions.")
+    cells = [(one_line(r.id), r.sender, r.to, one_line(r.gist, 30), wire.standing(r, now_ms())) for r in rows]
+    say_table(("ID", "FROM", "TO", "TEXT", "STATE"), cells)
+    if args.id and rows[0].closing_words:
+        say(f"\nIts closing words:\n{rows[0].closing_words}".replace("\n", "\n    ").replace("    Its", "Its", 1))
+    return None
+
+
+def _say_stuck(rows: tuple[wire.Stuck, ...], *, as_json: bool) -> None:
+    if as_json:
+        say_json(rows)
+    elif rows:
+        cells = [(r.sender, r.to, f"{r.count:,}", age((now_ms() - r.sent) / 1000), r.cause) for r in rows]
+        say_table(("FROM", "TO", "UNREAD", "WAITED", "CAUSE"), cells)
+    else:
+        note("No mail is stuck.")
+
+
+def wake_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("name", help="the agent")
+    add_target(parser, acts=True)
+
+
+async def wake(args: Namespace) -> None:
+    """Also tries again at once where wakes or turns have been failing.
+
+    example: cotal wake ann
+    """
+    async with connect(login_for(args)) as client:
+        if (await client.directory.me()).rights.profile != "admin":
+            raise CotalError("Only the operator can release an agent's wakes.", "permission-denied")
+        entry = await client.directory.addressee(args.name)
+        try:
+            woken = await client.call(control.WAKE, Nothing(), instance=entry.id)
+        except CotalError as error:
+            raise CotalError(
+                f"{entry.name} did not respond: `cotal doctor {entry.name}` says why.", error.code
+            ) from None
+    if woken.released:
+        say(f"Released {plural(woken.released, 'held message')} for {entry.name}.")
+    else:
+        say(f"No wakes of {entry.name} were held. It has {plural(woken.unread, 'unread message')}.")

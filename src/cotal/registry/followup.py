@@ -1,0 +1,171 @@
+"""Makes sure that whoever waits for an answer hears something: the answer, or once, why none is coming."""
+
+import asyncio
+import contextlib
+import shlex
+import time
+
+import msgspec
+
+from cotal.mesh import streams
+from cotal.mesh.admin import Streams
+from cotal.mesh.client import Client
+from cotal.mesh.feed import stirrings, subject_stirrings
+from cotal.mesh.outbox import Outbox
+from cotal.mesh.tasks import log, wait_for
+from cotal.registry.history import Histories
+from cotal.registry.ledger import Item, Ledger
+from cotal.registry.principals import Principals
+from cotal.registry.receipts import Checkup, Fate, ReceiptDesk
+from cotal.wire.commands import Nothing
+from cotal.wire.directory import Entry
+from cotal.wire.durations import now_ms
+from cotal.wire.errors import CotalError
+from cotal.wire.health import TURN_FAILED
+from cotal.wire.messages import Message, admit
+from cotal.wire.names import OPERATOR_ID, digest
+from cotal.wire.receipts import Awaited, Loop, Mark, Marks, Reply
+from cotal.wire.subjects import ANY, Stream
+
+_EVERY_SECONDS = 0.5
+_LONGEST_WAIT_SECONDS = 10
+_LOOP_NOTICE_SECONDS = 5
+_FEEDS = (Stream.DM, Stream.ROLE, Stream.RECEIPT)
+_SWEPT = 500  # requests looked at between two turns of the event loop
+
+
+class FollowUp:
+    def __init__(
+        self,
+        client: Client,
+        principals: Principals,
+        admin: Streams,
+        histories: Histories,
+        desk: ReceiptDesk,
+        ledger: Ledger,
+        outbox: Outbox,
+    ) -> None:
+        self._client = client
+        self._principals = principals
+        self._admin = admin
+        self._histories = histories
+        self._desk = desk
+        self._ledger = ledger
+        self._outbox = outbox
+        self._suspected: set[int] = set()
+        self._loop_reported: dict[str, float] = {}
+
+    async def run(self) -> None:
+        """Presence matters, and time passes, only while some request is open."""
+        watching = True
+        while True:
+            started = time.monotonic()
+            try:
+                async with stirrings(self._client.link, (*_FEEDS, Stream.PRESENCE) if watching else _FEEDS) as stirred:
+                    was_watching, watching = watching, await self._sweep()
+                    cost = time.monotonic() - started
+                    if (was_watching or not watching) and not self._suspected:
+                        await wait_for(stirred, min(self._desk.policy.stuck_ms / 4000, 2) if watching else None)
+            except CotalError as error:
+                cost = 0
+                log.warning("Open requests were not looked at: %s", error)
+            await asyncio.sleep(max(_EVERY_SECONDS, min(4 * cost, 5)))  # a pile of them must not take a whole core
+
+    async def _sweep(self) -> bool:
+        """Says whether any request is still open."""
+        await self._desk.catch_up()
+        self._ledger.settle("watched", ("answered", "told"))
+        checkup, items = Checkup(self._client, self._principals), self._ledger.items("watched")
+        suspected, self._suspected = self._suspected, set()
+        for number, item in enumerate(items, 1):
+            fate = self._desk.fate(item)
+            if cause := await self._trouble(item, fate, checkup):
+                # Unless the reader itself said so, wait one round: its answer may be on the way to the archive.
+                if item.row in suspected or (fate.state == "shown" and fate.cause):
+                    await self._tell(item, fate, cause)
+                self._suspected.add(item.row)
+            if number % _SWEPT == 0:
+                await asyncio.sleep(0)
+        return bool(items)
+
+    async def _trouble(self, item: Item, fate: Fate, checkup: Checkup) -> str | None:
+        if fate.state == "answered":
+            return None
+        if fate.cause:
+            return fate.cause if fate.state == "shown" else f"{fate.state}, {fate.cause}"
+        found = await checkup.of(fate.reader or item.target)
+        if found.cause is None:
+            return None
+        # An exit or a failed turn since the request is the end of it. Anything else may yet pass.
+        began, read = max(found.since or 0, item.ms), fate.state == "shown"
+        exited = found.state == "offline" and (read or began > item.ms) and item.target != OPERATOR_ID
+        failed = found.cause.startswith(TURN_FAILED) and began > item.ms
+        if not (exited or failed) and (now_ms() - began < self._desk.policy.stuck_ms or item.target == OPERATOR_ID):
+            return None
+        cause = f"exited, {found.cause}" if exited else found.cause
+        return f"{cause}; {'it was read' if read else 'it is unread, and stays queued'}"
+
+    async def _tell(self, item: Item, fate: Fate, cause: str) -> None:
+        requester = self._principals.by_id.get(item.sender)
+        if requester and requester.has_mailbox and not requester.retired:
+            who = self._desk.name(fate.reader or item.target)
+            text = f'No answer from {who} to your request "{item.gist}": {cause}.'
+            if fate.words and self._desk.may_hear_words(requester, fate.reader):
+                text += f"\nThe closing words of {who}:\n" + "\n".join(f"> {line}" for line in fate.words.splitlines())
+            # The notice is its own record: the archive's copy marks the request as told, even in a rebuilt index.
+            notice = digest(f"{item.sender} {item.id} told", 16)
+            await self._notify(requester, text, id=notice, reply_to=item.id, context_id=item.id)
+        with self._ledger.db as db:
+            db.execute("UPDATE mail SET watched = 0 WHERE row = ?", (item.row,))
+
+    async def _notify(self, reader: Entry, text: str, **fields: str) -> None:
+        try:
+            await self._outbox.dm(reader, text, **fields)
+        except CotalError as error:
+            if error.code != "resource-exhausted":  # a mailbox that is full of our notices has been told enough
+                raise
+
+    async def report_loop(self, caller: str, loop: Loop) -> Nothing:
+        if time.monotonic() > self._loop_reported.get(caller, 0):
+            self._loop_reported[caller] = time.monotonic() + _LOOP_NOTICE_SECONDS
+            name = self._desk.name(caller)
+            peers = ", ".join(self._principals.by_id[p].name for p in loop.peers[:5] if p in self._principals.by_id)
+            await self._notify(
+                self._principals.get(OPERATOR_ID),
+                f"{name} and {peers} have woken each other {loop.turns} times with no other work and no word from you. "
+                f"Further wakes of {name} are held, and its mail is kept. "
+                f"To let them go on: cotal wake {shlex.quote(name)}",
+            )
+        return Nothing()
+
+    # For a command that asks and waits. It leaves the mailbox alone, so that any number can run beside its reader.
+
+    async def _reply(self, caller: str, request: str) -> Message | None:
+        await self._desk.catch_up()
+        for item in self._ledger.items("id = ? AND sender = ?", (request, caller)):
+            marks = self._ledger.marks(item)
+            if (noted := marks.get("answered") or marks.get("told")) and noted.seq:
+                return self._histories.posted(Stream.ARCHIVE, noted.seq)[0].message
+        return None
+
+    async def await_reply(self, caller: str, awaited: Awaited) -> Reply:
+        link, deadline = self._client.link, time.monotonic() + min(awaited.seconds, _LONGEST_WAIT_SECONDS)
+        while True:
+            async with subject_stirrings(link, [link.subjects.dm(caller, ANY)]) as stirred:
+                reply, left = await self._reply(caller, awaited.id), deadline - time.monotonic()
+                if reply or left <= 0:
+                    return Reply(message=reply)
+                await wait_for(stirred, min(left, 1))
+            await asyncio.sleep(0.02)  # the archive stores a DM a moment after its queue does
+
+    async def collect_reply(self, caller: str, awaited: Awaited) -> Nothing:
+        link = self._client.link
+        if reply := await self._reply(caller, awaited.id):
+            async for page in streams.pages(link, Stream.DM, link.subjects.dm(caller, reply.sender.id)):
+                for record in page:
+                    if (queued := admit(record.subject, record.data)) and queued.id == reply.id:
+                        with contextlib.suppress(CotalError):  # the mailbox's own reader got there first
+                            await self._admin.delete_message(Stream.DM, record.seq)
+            shown = Marks(marks=(Mark(id=reply.id, sender=reply.sender.id, state="shown"),))
+            await streams.store(link, link.subjects.receipt(caller), msgspec.json.encode(shown))
+        return Nothing()

@@ -1,0 +1,175 @@
+"""The index's tables of directed mail and of the marks on it.
+
+A mark can be indexed before its message, because they are on different streams. So the two are kept apart, and a
+message's state is worked out when it is asked for.
+"""
+
+import contextlib
+import sqlite3
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from cotal.mesh.streams import Record
+from cotal.registry.principals import Principals
+from cotal.wire import limits
+from cotal.wire.durations import now_ms
+from cotal.wire.messages import Message
+from cotal.wire.names import REGISTRY_ID, name_key
+from cotal.wire.receipts import CLOSING_CHARS, Marks
+from cotal.wire.subjects import Stream, last_id
+from cotal.wire.text import one_line
+
+_SCHEMA = """
+-- `target` is an id or @role. `unread` and `watched` only keep look-ups short, and are cleared late.
+CREATE TABLE IF NOT EXISTS mail (
+    row INTEGER PRIMARY KEY, stream TEXT, seq INTEGER, id TEXT, sender TEXT, target TEXT, channel TEXT, ms INTEGER,
+    expires INTEGER, wakes INTEGER, reaches INTEGER, gist TEXT, unread INTEGER, watched INTEGER
+);
+CREATE INDEX IF NOT EXISTS mail_by_id ON mail (id);
+CREATE INDEX IF NOT EXISTS mail_by_sender ON mail (sender);
+CREATE INDEX IF NOT EXISTS mail_unread ON mail (sender, target) WHERE unread;
+CREATE INDEX IF NOT EXISTS mail_watched ON mail (target) WHERE watched;
+-- `seq` is that of the DM which the mark stands for, if one does.
+CREATE TABLE IF NOT EXISTS marks (
+    id TEXT, sender TEXT, reader TEXT, state TEXT, role TEXT, ms INTEGER, cause TEXT, words TEXT, seq INTEGER,
+    PRIMARY KEY (id, sender, reader, state)
+) WITHOUT ROWID;
+"""
+# A mark counts only if it comes from someone the mail was for. A post's `replyTo` does not say whose mail it answers.
+_ON_THIS_MAIL = (
+    "marks.id = mail.id AND marks.sender IN (mail.sender, '') "
+    f"AND (marks.reader IN (mail.target, '{REGISTRY_ID}') OR marks.role = mail.target)"
+)
+_COLUMNS = "row, seq, id, sender, target, channel, ms, expires, reaches, gist, watched"
+_DAY_MS = 86_400_000
+_LATEST = (1 << 63) - 1
+
+
+class Item(NamedTuple):
+    """One message, for one of its readers."""
+
+    row: int
+    seq: int
+    id: str
+    sender: str
+    target: str
+    channel: str | None
+    ms: int
+    expires: int | None
+    reaches: bool  # False for a mention of someone who does not read the channel
+    gist: str
+    watched: bool  # a request whose sender is still waiting
+
+
+class Pile(NamedTuple):
+    oldest: Item
+    size: int
+    newest_ms: int
+    wakes: bool
+    expires: int | None  # the first that will
+
+
+class Noted(NamedTuple):
+    reader: str
+    ms: int
+    cause: str | None
+    words: str | None
+    seq: int | None
+
+
+class Ledger:
+    def __init__(self, db: sqlite3.Connection, principals: Principals) -> None:
+        self.db = db
+        self._principals = principals
+        db.executescript(_SCHEMA)
+
+    def _role(self, reader: str) -> str | None:
+        role = self._principals.sender(reader).role
+        return role and f"@{role}"
+
+    def _targets(self, message: Message) -> dict[str, bool]:
+        """Each reader that the message is directed at, and whether it can get there."""
+        if message.channel is None:
+            return {message.to or f"@{message.to_service}": True}
+        named = (self._principals.by_name.get(name_key(name)) for name in message.mentions[: limits.MENTIONS])
+        missed = {entry.id: False for entry in named if entry and entry.id != message.sender.id}
+        return missed | dict.fromkeys(message.mention_ids[: limits.MENTIONS], True)
+
+    def add(self, stream: Stream, posts: Sequence[tuple[Record, Message]]) -> None:
+        if stream is Stream.TRANSCRIPT:
+            return
+        mail, marks = list[tuple[object, ...]](), list[tuple[object, ...]]()
+        for record, message in posts:
+            sender = message.sender.id
+            if message.reply_to and not message.to_service:
+                state = "told" if sender == REGISTRY_ID else "answered"
+                about = (message.reply_to, message.to or "", sender, state, self._role(sender))
+                marks.append((*about, record.ms, None, None, message.to and record.seq))
+            if message.id and sender != REGISTRY_ID and (message.mentions or not message.channel):
+                expires = message.expires_at and max(1, min(message.expires_at, _LATEST))
+                where, what = (stream, record.seq, message.id, sender), (message.channel, record.ms, expires)
+                gist, watched = one_line(message.text, 60), message.wants_reply and not message.channel
+                mail += [
+                    (*where, target, *what, message.wake, reaches, gist, watched)
+                    for target, reaches in self._targets(message).items()
+                ]
+        self.db.executemany("INSERT INTO mail VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, ?)", mail)
+        self._note(marks)
+
+    def add_marks(self, page: Sequence[Record]) -> None:
+        for record in page:
+            reader, ms = last_id(record.subject), record.ms
+            role = self._role(reader)
+            with contextlib.suppress(ValueError, RecursionError):  # garbage says nothing about anyone's mail
+                self._note(
+                    [
+                        (
+                            *(mark.id, mark.sender, reader, mark.state, role, ms),
+                            *(mark.cause and one_line(mark.cause), (mark.closing_words or "")[:CLOSING_CHARS], None),
+                        )
+                        for mark in msgspec.json.decode(record.data, type=Marks).marks
+                    ]
+                )
+
+    def _note(self, marks: list[tuple[object, ...]]) -> None:
+        self.db.executemany("INSERT OR IGNORE INTO marks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", marks)
+
+    def forget_before(self, stream: Stream, seq: int) -> None:
+        gone = "FROM mail WHERE stream = ? AND seq < ?"
+        self.db.execute(f"DELETE FROM marks WHERE (id, sender) IN (SELECT id, sender {gone})", (stream, seq))
+        self.db.execute(f"DELETE {gone}", (stream, seq))
+        self.db.execute("DELETE FROM marks WHERE ms < ?", (now_ms() - (limits.HISTORY_DAYS + 2) * _DAY_MS,))
+
+    def items(self, where: str, values: Sequence[object] = ()) -> list[Item]:
+        return [Item(*row) for row in self.db.execute(f"SELECT {_COLUMNS} FROM mail WHERE {where}", values)]
+
+    def marks(self, item: Item) -> dict[str, Noted]:
+        """The first mark of each state."""
+        rows = self.db.execute(
+            "SELECT state, reader, marks.ms, cause, words, marks.seq "
+            f"FROM mail CROSS JOIN marks ON {_ON_THIS_MAIL} WHERE row = ? ORDER BY marks.ms DESC",
+            (item.row,),
+        )
+        return {state: Noted(*noted) for state, *noted in rows}
+
+    def settle(self, flag: str, states: Sequence[str], where: str = "1", values: Sequence[object] = ()) -> None:
+        """Clears `unread` or `watched` on the mail that has a mark in one of these states."""
+        marked = f"SELECT 1 FROM marks WHERE {_ON_THIS_MAIL} AND state IN ({', '.join('?' * len(states))})"
+        with self.db:
+            self.db.execute(
+                f"UPDATE mail INDEXED BY mail_{flag} SET {flag} = 0 WHERE {flag} AND {where} AND EXISTS ({marked})",
+                (*values, *states),
+            )
+
+    def unread(self, where: str, values: Sequence[object], now: int) -> list[Pile]:
+        """Unread mail in piles that share a sender, a reader and a fate."""
+        dropped = f"EXISTS (SELECT 1 FROM marks WHERE {_ON_THIS_MAIL} AND state = 'undeliverable')"
+        piles = self.db.execute(
+            "SELECT min(row), count(*), max(ms), wakes, min(expires) FROM mail INDEXED BY mail_unread "
+            f"WHERE unread AND {where} "
+            f"GROUP BY sender, target, channel, wakes, reaches, coalesce(expires <= ?, 0), {dropped}",
+            (*values, now),
+        )
+        return [Pile(self.items("row = ?", (row,))[0], *rest) for row, *rest in piles.fetchall()]

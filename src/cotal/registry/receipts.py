@@ -1,0 +1,200 @@
+"""Tells a sender, or the operator, what became of directed mail and why it has got no further."""
+
+from typing import NamedTuple
+
+from cotal.mesh import streams
+from cotal.mesh.client import Client
+from cotal.mesh.directory import member
+from cotal.registry.index import Index
+from cotal.registry.ledger import Item, Ledger
+from cotal.registry.principals import Principals
+from cotal.wire import limits
+from cotal.wire.commands import Nothing
+from cotal.wire.directory import Entry
+from cotal.wire.durations import now_ms
+from cotal.wire.errors import CotalError
+from cotal.wire.health import Health, health
+from cotal.wire.names import check_role, quote
+from cotal.wire.policy import Policy
+from cotal.wire.receipts import Receipt, ReceiptQuery, Receipts, State, Stuck, StuckMail, StuckQuery
+from cotal.wire.subjects import Stream
+
+GONE = "its reader has left the mesh for good"
+_NOT_READ = {"progressing": "in a turn, with no tool call since", "alive": "online, but has not read its mail"}
+
+
+class Fate(NamedTuple):
+    state: State
+    since: int
+    reader: str | None = None  # an id
+    cause: str | None = None
+    words: str | None = None
+
+
+class Checkup:
+    """Readers' health, each looked up once."""
+
+    def __init__(self, client: Client, principals: Principals) -> None:
+        self._directory = client.directory
+        self._principals = principals
+        self._known: dict[str, Health] = {}
+
+    async def of(self, target: str) -> Health:
+        if target not in self._known:
+            self._known[target] = await (self._of_role(target[1:]) if target.startswith("@") else self._of_one(target))
+        return self._known[target]
+
+    async def _of_one(self, principal: str) -> Health:
+        entry = self._principals.by_id.get(principal)
+        if entry is None or entry.retired:
+            return Health("offline", None, "left the mesh for good")
+        return health(member(entry, await self._directory.presence(principal)))
+
+    async def _of_role(self, role: str) -> Health:
+        """As well as its best holder."""
+        holders = [entry for entry in self._principals.by_name.values() if entry.role == role]
+        present = {}
+        for holder in holders:
+            if (found := await self.of(holder.id)).cause is None:
+                return found
+            if found.state != "offline":
+                present[holder.name] = found
+        for name, found in present.items():
+            return Health(found.state, found.since, f"no holder can take it; {name}: {found.cause}")
+        return Health("offline", None, "every holder is offline" if holders else "nobody has that role")
+
+    async def why_unread(self, target: str) -> str:
+        found = await self.of(target)
+        return found.cause or ("no holder has been free" if target.startswith("@") else _NOT_READ[found.state])
+
+
+class ReceiptDesk:
+    def __init__(self, client: Client, principals: Principals, index: Index, ledger: Ledger) -> None:
+        self.policy = Policy()
+        self._client = client
+        self._principals = principals
+        self._index = index
+        self._ledger = ledger
+
+    async def set_policy(self, _: str, policy: Policy) -> Nothing:
+        if policy != self.policy:
+            await self._client.directory.set_policy(policy)
+            self.policy = policy
+        return Nothing()
+
+    async def catch_up(self) -> None:
+        """Marks first: whatever a reader sent before it wrote one is then indexed too."""
+        await self._index.catch_up(Stream.RECEIPT, Stream.ARCHIVE, Stream.CHAT)
+
+    def name(self, target: str) -> str:
+        return target if target.startswith("@") else self._principals.sender(target).name
+
+    def fate(self, item: Item) -> Fate:
+        marks = self._ledger.marks(item)
+        if answered := marks.get("answered"):
+            return Fate("answered", answered.ms, answered.reader)
+        if shown := marks.get("shown"):
+            over = marks.get("unanswered")
+            return Fate("shown", shown.ms, shown.reader, over and over.cause, (over and over.words) or None)
+        if dropped := marks.get("undeliverable"):
+            return Fate("undeliverable", dropped.ms, cause=dropped.cause)
+        if not item.reaches:
+            return Fate("undeliverable", item.ms, cause=f"does not read #{item.channel}")
+        if "expired" in marks or (item.expires and item.expires <= now_ms()):
+            return Fate("expired", item.expires or item.ms, cause="not read in time")
+        reader = self._principals.by_id.get(item.target)
+        if not item.target.startswith("@") and (reader is None or reader.retired):
+            return Fate("undeliverable", item.ms, cause=GONE)
+        return Fate("stored", item.ms)
+
+    def may_hear_words(self, who: Entry, reader: str | None) -> bool:
+        """Closing words are part of a transcript."""
+        speaker = self._principals.by_id.get(reader or "")
+        return who.rights.profile == "admin" or (speaker is not None and speaker.parent == who.id)
+
+    async def _was_taken(self, item: Item) -> bool:
+        """A reader that is killed just after reading leaves no mark, but its queue has let go of the message."""
+        link, subjects = self._client.link, self._client.link.subjects
+        if item.channel:
+            stream, subject = Stream.MENTION, subjects.mention(item.target, item.sender, item.channel)
+        elif item.target.startswith("@"):
+            stream, subject = Stream.ROLE, subjects.role(item.target[1:], item.sender)
+        else:
+            stream, subject = Stream.DM, subjects.dm(item.target, item.sender)
+        return await streams.last(link, stream, subject) is None
+
+    def _filters(self, caller: Entry, sender: str | None, to: str | None) -> dict[str, str]:
+        filters = {} if caller.rights.profile == "admin" else {"sender = ?": caller.id}
+        if sender:
+            filters["sender IS ?"] = self._principals.named(sender).id
+        if to:
+            filters["target = ?"] = f"@{check_role(to[1:])}" if to.startswith("@") else self._principals.named(to).id
+        return filters
+
+    async def receipts(self, caller_id: str, query: ReceiptQuery) -> Receipts:
+        caller = self._principals.get(caller_id)
+        filters = self._filters(caller, query.sender, query.to) | ({"id = ?": query.id} if query.id else {})
+        await self.catch_up()
+        where = f"{' AND '.join(filters) or 1} ORDER BY row DESC LIMIT ?"
+        items = self._ledger.items(where, [*filters.values(), max(1, min(query.limit, limits.HISTORY_PAGE))])
+        if query.id and not items:  # the same words whether or not it is someone else's
+            raise CotalError(
+                f"There is no receipt for {quote(query.id)}: give the id of a DM, role request or mention "
+                f"{'in this space' if caller.rights.profile == 'admin' else 'that you sent'}.",
+                "not-found",
+            )
+        checkup = Checkup(self._client, self._principals)
+        items.sort(key=lambda item: (item.ms, item.row))
+        return Receipts(receipts=tuple([await self._receipt(caller, item, checkup) for item in items]))
+
+    async def _receipt(self, caller: Entry, item: Item, checkup: Checkup) -> Receipt:
+        fate, to_role = self.fate(item), item.target.startswith("@")
+        if fate.state == "stored":
+            overdue = now_ms() - item.ms >= self.policy.stuck_ms
+            if overdue and await self._was_taken(item):
+                fate = Fate("shown", item.ms)
+            else:
+                cause = await checkup.why_unread(item.target) if overdue else (await checkup.of(item.target)).cause
+                fate = fate._replace(cause=cause)
+        elif fate.state == "shown" and not fate.cause and fate.reader and item.watched:
+            fate = fate._replace(cause=(await checkup.of(fate.reader)).cause)
+        return Receipt(
+            id=item.id,
+            sender=self.name(item.sender),
+            to=self.name(item.target),
+            kind="mention" if item.channel else "anycast" if to_role else "dm",
+            state=fate.state,
+            sent=item.ms,
+            since=fate.since,
+            gist=item.gist,
+            reader=self.name(fate.reader) if to_role and fate.reader else None,
+            cause=fate.cause,
+            closing_words=fate.words if self.may_hear_words(caller, fate.reader) else None,
+        )
+
+    async def stuck(self, caller_id: str, query: StuckQuery) -> StuckMail:
+        filters = self._filters(self._principals.get(caller_id), None, query.to)
+        where, values = " AND ".join(filters) or "1", list(filters.values())
+        await self.catch_up()
+        self._ledger.settle("unread", ("shown", "answered"), where, values)
+        now, patience, checkup = now_ms(), self.policy.stuck_ms, Checkup(self._client, self._principals)
+        found, again = list[Stuck](), list[int]()
+        for item, count, newest, wakes, expires in self._ledger.unread(where, values, now):
+            fate = self.fate(item)
+            cause = fate.cause
+            if fate.state == "stored":
+                wait = item.ms + patience - now
+                again += [expires - now] if expires else []
+                if not wakes or (wait <= 0 and await self._was_taken(item)):
+                    continue
+                again.append(wait if wait > 0 else patience // 4)
+                cause = None if wait > 0 else await checkup.why_unread(item.target)
+            elif query.lost_since is None or newest < query.lost_since:
+                continue
+            if cause and fate.state in ("stored", "expired", "undeliverable"):
+                sender, to = self.name(item.sender), self.name(item.target)
+                found.append(
+                    Stuck(sender=sender, to=to, state=fate.state, count=count, id=item.id, sent=item.ms, cause=cause)
+                )
+        found.sort(key=lambda stuck: stuck.sent)
+        return StuckMail(stuck=tuple(found[-limits.HISTORY_PAGE :]), again=min(again, default=None))

@@ -1,0 +1,154 @@
+"""Full-text search over what a reader may read: one FTS5 table for each stream of the index."""
+
+import functools
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from cotal.mesh.streams import Record
+from cotal.registry.history import Histories, Scope
+from cotal.registry.index import INDEXED, Index
+from cotal.registry.principals import Principals
+from cotal.wire import limits
+from cotal.wire.durations import now_ms
+from cotal.wire.errors import CotalError
+from cotal.wire.messages import Message
+from cotal.wire.names import digest
+from cotal.wire.search import Hit, Hits, Query, match_expression
+from cotal.wire.subjects import Stream
+from cotal.wire.text import one_line
+
+_RANKED = 300  # of the newest matches
+_RANKED_CHARS = 4 * limits.MIB
+_MARK = "\x01"
+_BEFORE, _EXCERPT = 80, 300
+
+
+class _Match(NamedTuple):
+    stream: Stream
+    seq: int
+    ms: int
+    marked: str  # the text, with _MARK before each term found
+
+
+@functools.lru_cache(4096)
+def _key(kind: str, value: str) -> str:
+    """Where a message went and who sent it are indexed as words, so FTS5 skips what a reader may not see."""
+    return kind + digest(value, 32)
+
+
+class Words:
+    """The tables. A row's id is its message's sequence in the stream."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        for stream in INDEXED:
+            self._create(stream)
+
+    def _create(self, stream: Stream) -> None:
+        self._db.execute(
+            f"CREATE VIRTUAL TABLE IF NOT EXISTS words_{stream} USING "
+            "fts5(text, keys, ms UNINDEXED, tokenize = 'unicode61 remove_diacritics 2', columnsize = 0)"
+        )
+
+    def add(self, stream: Stream, posts: Sequence[tuple[Record, Message]]) -> None:
+        self._db.executemany(
+            f"INSERT INTO words_{stream} (rowid, text, keys, ms) VALUES (?, ?, ?, ?)",
+            [
+                (
+                    record.seq,
+                    message.text.replace(_MARK, " ").replace("\0", " "),
+                    f"{_key('t', message.target)} {_key('s', message.sender.id)}",
+                    record.ms,
+                )
+                for record, message in posts
+            ],
+        )
+
+    def forget_before(self, stream: Stream, seq: int) -> None:
+        if self._db.execute(f"SELECT 1 FROM words_{stream} WHERE rowid >= ? LIMIT 1", (seq,)).fetchall():
+            self._db.execute(f"DELETE FROM words_{stream} WHERE rowid < ?", (seq,))
+        else:  # far quicker than deleting each row, and it leaves no word behind in the table's segments
+            self._db.execute(f"DROP TABLE words_{stream}")
+            self._create(stream)
+
+    def newest(self, stream: Stream, expression: str, since: int) -> Iterator[_Match]:
+        rows = self._db.execute(
+            f"SELECT rowid, ms, highlight(words_{stream}, 0, ?, '') FROM words_{stream}(?) ORDER BY rowid DESC LIMIT ?",
+            (_MARK, expression, _RANKED),
+        )
+        room = _RANKED_CHARS
+        for seq, ms, marked in rows:
+            if ms < since or room < 0:
+                break
+            room -= len(marked)
+            yield _Match(stream, seq, ms, marked)
+        rows.close()
+
+
+def _ranked(matches: list[_Match]) -> list[_Match]:
+    """By BM25's weight for repeats and length, then the newer first. FTS5's own rank would visit every match."""
+    usual = sum(len(match.marked) for match in matches) / len(matches) if matches else 1
+
+    def score(match: _Match) -> tuple[float, int, int]:
+        found = match.marked.count(_MARK)
+        return round(found / (found + 0.3 + 0.9 * len(match.marked) / usual), 1), match.ms, match.seq
+
+    return sorted(matches, key=score, reverse=True)
+
+
+def _excerpt(marked: str) -> str:
+    start = max(marked.find(_MARK) - _BEFORE, 0) if len(marked) > _EXCERPT else 0
+    return ("…" if start else "") + one_line(marked[start : start + 4 * _EXCERPT].replace(_MARK, ""), _EXCERPT)
+
+
+def _keys(scope: Scope) -> str:
+    named = (_key(kind, value) for kind, value in (("t", scope.target), ("s", scope.sender)) if value)
+    return " AND ".join(named)
+
+
+class Search:
+    def __init__(self, principals: Principals, histories: Histories, index: Index, words: Words) -> None:
+        self._principals = principals
+        self._histories = histories
+        self._index = index
+        self._words = words
+
+    async def search(self, caller: str, query: Query) -> Hits:
+        reader, expression = self._principals.get(caller), f"text : ({match_expression(query.text)})"
+        if query.channel and query.dms:
+            raise CotalError("A search covers a channel or DMs: leave one out.")
+        if query.sender:
+            expression += f" AND keys : {_key('s', self._principals.named(query.sender).id)}"
+        await self._index.catch_up(*INDEXED)
+        scopes = [] if query.dms else self._histories.channel_scopes(reader, query.channel or ">")
+        scopes += [] if query.channel else self._histories.mail_scopes(reader)
+        groups: dict[tuple[Stream, int], list[str]] = defaultdict(list)
+        for scope in scopes:
+            if (since := max(scope.since, query.since or 0)) <= now_ms():
+                groups[scope.stream, since].append(_keys(scope))
+        matches: list[_Match] = []
+        for (stream, since), keys in groups.items():
+            anywhere = not all(keys) or (stream is Stream.CHAT and len(keys) == self._channel_count())
+            within = "" if anywhere else f" AND keys : ({' OR '.join(f'({key})' for key in keys)})"
+            matches += self._words.newest(stream, expression + within, since)
+        limit = max(1, min(query.limit, limits.SEARCH_HITS))
+        return Hits(hits=tuple(map(self._hit, _ranked(matches)[:limit])), more=len(matches) > limit)
+
+    def _channel_count(self) -> int:
+        return int(
+            self._index.db.execute("SELECT count(*) FROM channels WHERE stream = ?", (Stream.CHAT,)).fetchone()[0]
+        )
+
+    def _hit(self, match: _Match) -> Hit:
+        message = self._histories.posted(match.stream, match.seq)[0].message
+        to = self._principals.sender(message.to).name if message.to else message.target
+        return Hit(
+            id=message.id,
+            seq=match.seq,
+            ts=match.ms,
+            sender=message.sender.name,
+            to=f"#{to}" if message.channel else to,
+            excerpt=_excerpt(match.marked),
+        )

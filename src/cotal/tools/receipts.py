@@ -1,0 +1,53 @@
+"""Asking and waiting, and finding out what became of mail."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from cotal.tools.definition import Arguments, tool
+from cotal.wire import limits
+from cotal.wire.durations import now_ms
+from cotal.wire.text import one_line
+
+if TYPE_CHECKING:
+    from cotal.tools.server import Call
+
+_NOTES_ROOM = 2_000
+
+
+class AskArguments(Arguments, frozen=True):
+    to: Annotated[str, "Name or @role"]
+    text: str
+    timeout: Annotated[str, "Default 50s"] = "50s"  # several hosts give up on a tool after a minute
+
+
+@tool("Ask a question and wait for the answer.", core=True)
+async def ask(call: "Call", args: AskArguments) -> str:
+    from cotal.agent import asking
+    from cotal.inbox.paging import paginate
+    from cotal.mesh.asking import patience
+
+    mail, standing = await asking.ask(call.peer, args.to, args.text, patience(args.timeout), yields=True)
+    if mail is None:
+        return standing
+    page = paginate([mail], limits.INBOX_CHARS - _NOTES_ROOM, heading="", more="The rest follows as mail.", beyond=0)
+    call.show(page)
+    return page.text
+
+
+class ReceiptsArguments(Arguments, frozen=True):
+    id: str | None = None
+    to: Annotated[str | None, "Name or @role"] = None
+
+
+@tool(
+    "See whether your latest DMs, role requests and mentions were shown or answered, and if not, why.", read_only=True
+)
+async def receipts(call: "Call", args: ReceiptsArguments) -> str:
+    from cotal.wire.receipts import RECEIPTS, ReceiptQuery, standing
+
+    found = await (await call.peer.ready()).client.call(RECEIPTS, ReceiptQuery(id=args.id, to=args.to))
+    lines = [
+        f'- {one_line(row.id)} to {one_line(row.to)}, "{row.gist}": {standing(row, now_ms())}'
+        + (f'. Its closing words: "{one_line(row.closing_words, 500)}"' if row.closing_words else "")
+        for row in found.receipts
+    ]
+    return "\n".join(lines) or "You have sent no such mail."

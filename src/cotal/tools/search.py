@@ -1,0 +1,38 @@
+"""Searching past messages."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from cotal.tools.definition import Arguments, tool
+from cotal.wire.durations import age, ms_from_now, now_ms
+from cotal.wire.text import attribute
+
+if TYPE_CHECKING:
+    from cotal.tools.server import Call
+
+
+class SearchArguments(Arguments, frozen=True):
+    query: Annotated[str, 'Words, "a phrase", prefix*, -without, OR']
+    channel: str | None = None
+    sender: str | None = None
+    since: Annotated[str | None, "Such as 2h"] = None
+    limit: int = 10
+
+
+@tool("Search past posts that you may read, and your own DMs. Best match first.", read_only=True)
+async def search(call: "Call", args: SearchArguments) -> str:
+    from cotal.wire.search import SEARCH, Query
+
+    query = Query(
+        text=args.query,
+        channel=args.channel and args.channel.removeprefix("#"),
+        sender=args.sender,
+        since=ms_from_now(args.since, -1),
+        limit=args.limit,
+    )
+    found = await (await call.peer.ready()).client.call(SEARCH, query)
+    lines = [
+        f'<channel source="cotal" from="{attribute(hit.sender)}" to="{attribute(hit.to)}" '
+        f'age="{age((now_ms() - hit.ts) / 1000)}" history="true">{hit.excerpt}</channel>'
+        for hit in found.hits
+    ]
+    return "\n".join([*lines, *(["More match: narrow the query."] if found.more else [])]) or "Nothing matches."

@@ -1,0 +1,111 @@
+"""What became of directed mail: the marks that readers write, and the commands that tell senders and the operator."""
+
+from typing import Literal
+
+from cotal.wire.commands import Command, Contract, Nothing
+from cotal.wire.durations import age
+from cotal.wire.messages import Message
+from cotal.wire.text import one_line, plural
+
+State = Literal["stored", "shown", "answered", "expired", "undeliverable"]
+
+CLOSING_CHARS = 1_500
+
+
+class Mark(Contract, frozen=True):
+    """A reader's word on one message. `unanswered` says that the turn which read a request is over."""
+
+    id: str
+    sender: str
+    state: Literal["shown", "answered", "expired", "undeliverable", "unanswered"]
+    cause: str | None = None
+    closing_words: str | None = None
+
+
+class Marks(Contract, frozen=True):
+    """One record of the receipt stream. Its subject names the reader."""
+
+    marks: tuple[Mark, ...]
+
+
+class Receipt(Contract, frozen=True):
+    id: str
+    sender: str  # a name
+    to: str  # a name, or @role
+    kind: Literal["dm", "anycast", "mention"]
+    state: State
+    sent: int  # epoch milliseconds
+    since: int  # when it reached this state
+    gist: str
+    reader: str | None = None  # the holder who took a role request
+    cause: str | None = None  # why it is not further along
+    closing_words: str | None = None  # only for the reader's parent and the operator
+
+
+class ReceiptQuery(Contract, frozen=True):
+    """The newest `limit`. An agent gets only the mail that it sent."""
+
+    id: str | None = None
+    to: str | None = None  # a name, or @role
+    sender: str | None = None  # a name
+    limit: int = 20
+
+
+class Receipts(Contract, frozen=True):
+    receipts: tuple[Receipt, ...] = ()  # oldest first
+
+
+class Stuck(Contract, frozen=True):
+    """All the unread mail from one sender to one reader that has the same fate."""
+
+    sender: str
+    to: str
+    state: Literal["stored", "expired", "undeliverable"]
+    count: int
+    id: str  # of the oldest
+    sent: int
+    cause: str
+
+
+class StuckQuery(Contract, frozen=True):
+    to: str | None = None
+    lost_since: int | None = None  # also list mail sent since then that has expired or cannot be delivered
+
+
+class StuckMail(Contract, frozen=True):
+    stuck: tuple[Stuck, ...] = ()
+    again: int | None = None  # milliseconds until it is worth asking again; None when nothing is unread
+
+
+class Awaited(Contract, frozen=True):
+    id: str  # of the caller's own request
+    seconds: float = 0
+
+
+class Reply(Contract, frozen=True):
+    message: Message | None = None  # the answer, or the registry's notice that none is coming
+
+
+class Loop(Contract, frozen=True):
+    peers: tuple[str, ...]  # ids
+    turns: int
+
+
+RECEIPTS = Command("registry", "receipts", ReceiptQuery, Receipts, "peer", "read", timeout=60)
+STUCK = Command("registry", "stuck", StuckQuery, StuckMail, "peer", "read", timeout=60)
+AWAIT_REPLY = Command("registry", "await-reply", Awaited, Reply, "peer", "read")
+COLLECT_REPLY = Command("registry", "collect-reply", Awaited, Nothing, "peer")  # takes it out of the caller's mailbox
+REPORT_LOOP = Command("registry", "report-loop", Loop, Nothing, "peer")
+
+
+def standing(receipt: Receipt, now: int) -> str:
+    """Such as "stored, not shown for 2m (offline)"."""
+    elapsed = age((now - receipt.since) / 1000)
+    by = f" {'to' if receipt.state == 'shown' else 'by'} {one_line(receipt.reader)}" if receipt.reader else ""
+    state = f"stored, not shown for {elapsed}" if receipt.state == "stored" else f"{receipt.state}{by} {elapsed} ago"
+    return state + (f" ({receipt.cause})" if receipt.cause else "")
+
+
+def stuck_line(stuck: Stuck, now: int) -> str:
+    waited = f"stored, not shown for {age((now - stuck.sent) / 1000)}" if stuck.state == "stored" else stuck.state
+    return f"{plural(stuck.count, 'message')} to {one_line(stuck.to)}: {waited} ({stuck.cause})"

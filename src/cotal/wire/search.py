@@ -1,0 +1,70 @@
+"""Full-text search: the command, and the query language."""
+
+import re
+
+from cotal.wire import limits
+from cotal.wire.commands import Command, Contract
+from cotal.wire.errors import CotalError
+from cotal.wire.names import quote
+
+SYNTAX = 'Use words, "a phrase", prefix*, -without and OR.'
+
+_TERM = re.compile(r'(-?)(?:"([^"]*)"|([^\s"]+))(\*?)')
+_WORD = re.compile(r"[^\W_]")
+
+
+class Query(Contract, frozen=True):
+    text: str
+    channel: str | None = None  # a channel or pattern; without it, every channel and the caller's own DMs
+    dms: bool = False  # only DMs and role requests
+    sender: str | None = None  # a name
+    since: int | None = None  # epoch milliseconds
+    limit: int = 10
+
+
+class Hit(Contract, frozen=True):
+    id: str
+    seq: int
+    ts: int
+    sender: str  # a name
+    to: str  # #channel, @role or a name
+    excerpt: str
+
+
+class Hits(Contract, frozen=True):
+    hits: tuple[Hit, ...] = ()  # best first
+    more: bool = False
+
+
+SEARCH = Command("registry", "search", Query, Hits, "anyone", "read", timeout=60)
+
+
+def match_expression(text: str) -> str:
+    """The query for FTS5. Every term is quoted, so `foo.py` or `a:b` is text to find and never syntax."""
+    if len(text) > limits.QUERY_CHARS:
+        raise CotalError(f"A query may have {limits.QUERY_CHARS} characters, not {len(text):,}: shorten it.")
+    if text.count('"') % 2:
+        raise CotalError(f"The query {quote(text)} has a quotation mark that is not closed. {SYNTAX}")
+    required: list[list[str]] = []
+    excluded: list[str] = []
+    either = False
+    for minus, phrase, word, star in _TERM.findall(text.replace("\0", " ")):
+        if word in ("OR", "AND") and not minus:
+            either = word == "OR"
+            if either and not required:
+                break
+        elif _WORD.search(phrase or word):
+            term = f'"{phrase or word}"' + ("*" if star or word.endswith("*") else "")
+            if minus and not word.startswith("-"):  # --force is an option that someone is looking for
+                excluded.append(term)
+            elif either:
+                required[-1].append(term)
+                either = False
+            else:
+                required.append([term])
+    if either:
+        raise CotalError(f"In {quote(text)}, OR needs a word on each side. {SYNTAX}")
+    if not required:
+        raise CotalError(f"The query {quote(text)} has no word to look for. {SYNTAX}")
+    wanted = " AND ".join(f"({' OR '.join(terms)})" for terms in required)
+    return f"({wanted}) NOT ({' OR '.join(excluded)})" if excluded else wanted
