@@ -5,7 +5,7 @@ An adapter subclasses `Host` and names the class in the entry point group `cotal
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -106,6 +106,21 @@ class Host(ABC):
         words = "".join(screen.split())  # a narrow terminal wraps lines anywhere
         dialog = next((dialog for dialog in self.dialogs if "".join(dialog.text.split()) in words), None)
         return f"{self.title} is asking {dialog.asks}." if dialog else None
+
+
+def listed(value: object) -> list[object]:
+    """An option's values: it may be given one, or a list."""
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def flags_from(options: Mapping[str, object], *, joined: bool = True) -> Iterator[str]:
+    """Launch options as flags. Where the host allows it, a value is `joined` to its flag and cannot pose as one."""
+    for key, value in options.items():
+        for item in listed(value):
+            if item is True or item in ("true", ""):
+                yield f"--{key}"
+            elif item is not False and item != "false":
+                yield from [f"--{key}={item}"] if joined else [f"--{key}", str(item)]
 
 
 def python_module(module: str, *arguments: str) -> tuple[str, ...]:

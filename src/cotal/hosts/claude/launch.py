@@ -2,7 +2,7 @@
 
 import re
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
@@ -11,7 +11,7 @@ from cotal.hosts.claude import hooks
 from cotal.hosts.claude.folders import config_folder
 from cotal.hosts.claude.routes import LAUNCHED, PLUGIN_ID, Route
 from cotal.hosts.claude.start_hook import LAUNCHED_MARK
-from cotal.hosts.host import Dialog, Host, Launch, LaunchSpec, Program, python_module
+from cotal.hosts.host import Dialog, Host, Launch, LaunchSpec, Program, flags_from, listed, python_module
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
 
@@ -74,7 +74,7 @@ class Claude(Host):
             for advice, keys in _RESERVED.items():
                 if key in keys:
                     raise CotalError(f"{quote(key)} cannot be a launch option for Claude Code: {advice}.")
-            if not all(isinstance(item, str | int | float) for item in _listed(value)):
+            if not all(isinstance(item, str | int | float) for item in listed(value)):
                 raise CotalError(f"The launch option {quote(key)} must be text, a number, true, false or a list.")
         if LAUNCHED.server in spec.mcp_servers:
             raise CotalError("The MCP server name `cotal` is taken by the mesh; rename that server in config.json.")
@@ -117,21 +117,7 @@ class Claude(Host):
                 flags["system-prompt-snapshot"] = "off"
         # The space keeps a prompt such as "update" from being taken for a subcommand, which `--` does not prevent.
         prompt = ("--", spec.prompt if " " in spec.prompt else f"{spec.prompt} ") if spec.prompt else ()
-        return Launch((program.path, *_arguments(flags), *prompt), {LAUNCHED_MARK: "1"})
-
-
-def _listed(value: object) -> list[object]:
-    return list(value) if isinstance(value, list | tuple) else [value]
-
-
-def _arguments(flags: Mapping[str, object]) -> Iterator[str]:
-    """Each value is joined to its flag, so that it cannot be read as another flag."""
-    for key, value in flags.items():
-        for item in _listed(value):
-            if item is True or item in ("true", ""):
-                yield f"--{key}"
-            elif item is not False and item != "false":
-                yield f"--{key}={item}"
+        return Launch((program.path, *flags_from(flags), *prompt), {LAUNCHED_MARK: "1"})
 
 
 def _knows(program: Program, environ: Mapping[str, str], flag: str) -> bool:

@@ -10,11 +10,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from cotal.hosts.condensing import describe, is_private
-from cotal.wire.text import one_line
+from cotal.hosts.condensing import Condenser
 
 _FLUSH_SECONDS = 0.3  # Claude Code writes a line up to 150 ms after the hook that follows it
-_RESULT_CHARS = 400
 
 
 class _Block(Struct, frozen=True):
@@ -46,11 +44,10 @@ class Transcript:
     """Without `payloads` it gives tools' names only."""
 
     def __init__(self, *, payloads: bool) -> None:
-        self._payloads = payloads
+        self._condenser = Condenser(payloads=payloads)
         # By time and not by offset: a fork's copied history reaches the file after the session has started.
         self._since = time.time()
         self._offsets: dict[str, int] = {}
-        self._public_calls: set[str] = set()
         self._file = ""
         self._grown = asyncio.Event()
 
@@ -99,10 +96,8 @@ class Transcript:
             if line.type == "assistant" and block.type == "text":
                 yield block.text
             elif line.type == "assistant" and block.type == "tool_use":
-                yield f"⚒ {describe(block.name, block.input if self._payloads else None)}"
-                if self._payloads and not is_private(block.name, block.input):
-                    self._public_calls.add(block.id)
-            elif block.type == "tool_result" and block.tool_use_id in self._public_calls:
-                self._public_calls.remove(block.tool_use_id)
-                result = block.content if isinstance(block.content, str) else " ".join(b.text for b in block.content)
-                yield f"{'✗' if block.is_error else '→'} {one_line(result, _RESULT_CHARS)}"
+                yield self._condenser.call(block.id, block.name, block.input)
+            elif block.type == "tool_result":
+                output = block.content if isinstance(block.content, str) else " ".join(b.text for b in block.content)
+                if entry := self._condenser.result(block.tool_use_id, output, failed=block.is_error):
+                    yield entry

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from cotal.hosts.host import Dialog, LaunchSpec, Program
+from cotal.hosts.host import Dialog, LaunchSpec, Program, listed
 from cotal.hosts.sidecar.launch import PROVIDER_VARIABLES, SidecarHost
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
@@ -30,6 +30,10 @@ class Pi(SidecarHost):
         return (*self.inherits, *(name for file in files for name in _REFERENCE.findall(file.read_text("latin-1"))))
 
     def check(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> None:
+        given = [spec.model, spec.resume and spec.resume.session, *spec.options.values()]
+        for value in (item for option in given for item in listed(option)):
+            if isinstance(value, str) and value.startswith(("-", "@")):  # pi does not take --flag=value
+                raise CotalError(f"pi would read {quote(value)} as a flag or a file; leave out its first character.")
         if spec.variant not in (None, *THINKING_LEVELS):  # pi would only warn, and run at another level
             levels = ", ".join(THINKING_LEVELS)
             raise CotalError(f"pi has no thinking level {quote(spec.variant)}; use one of {levels} as the variant.")

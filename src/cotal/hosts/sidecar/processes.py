@@ -22,6 +22,7 @@ class Processes:
 
     def __init__(self, log: Path) -> None:
         self.log = log
+        self.has_terminal = False
         self._children: list[Process] = []
 
     async def __aenter__(self) -> Self:
@@ -40,6 +41,7 @@ class Processes:
 
     async def terminal(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> Process:
         """Start the program that the person sees. It shares our terminal and job, so Ctrl-Z and resizing work."""
+        self.has_terminal = True
         return self._own(await _start(argv, env))
 
     async def server(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> Process:

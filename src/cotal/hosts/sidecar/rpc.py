@@ -40,9 +40,7 @@ class _Cancelled(msgspec.Struct, frozen=True, rename="camel"):
 class Rpc:
     """One conversation with `peer`, whose name goes into error messages. Nothing arrives until `serve` runs."""
 
-    def __init__(
-        self, peer: str, incoming: AsyncIterable[bytes | str], send: Callable[[bytes], Awaitable[None]]
-    ) -> None:
+    def __init__(self, peer: str, incoming: AsyncIterable[bytes], send: Callable[[bytes], Awaitable[None]]) -> None:
         self._peer = peer
         self._incoming = incoming
         self._send = send
@@ -50,6 +48,7 @@ class Rpc:
         self._calls: dict[int | str | None, asyncio.Future[_Frame]] = {}
         self._answering: dict[int | str, asyncio.Task[None]] = {}
         self._handlers: dict[str, tuple[Any, Callable[[Any], object]]] = {}
+        self._diverted: dict[str, Callable[[bytes], object]] = {}
         self._open = True
         self.on("notifications/cancelled", _Cancelled, self._cancel)
 
@@ -70,6 +69,10 @@ class Rpc:
         Notifications run one by one in the reading task, so their handlers must not wait for a `call`.
         """
         self._handlers[method] = (params, handler)
+
+    def divert(self, method: str, take: Callable[[bytes], object]) -> None:
+        """Hand whole lines with this method to `take`, which answers them by itself."""
+        self._diverted[method] = take
 
     async def call(self, method: str, params: object, result: type[T]) -> T:
         """Ask the peer. Raises CotalError if it refuses or goes away."""
@@ -103,12 +106,14 @@ class Rpc:
                 for task in self._answering.values():
                     task.cancel()
 
-    async def _receive(self, text: bytes | str, tasks: asyncio.TaskGroup, refuse_unknown: bool) -> None:
+    async def _receive(self, text: bytes, tasks: asyncio.TaskGroup, refuse_unknown: bool) -> None:
         try:
             frame = msgspec.json.decode(text, type=_Frame)
             if frame.method is None:
                 if (answer := self._calls.get(frame.id)) and not answer.done():
                     answer.set_result(frame)
+            elif take := self._diverted.get(frame.method):
+                take(text)
             elif frame.id is None:
                 if frame.method in self._handlers:
                     await self._handle(frame.method, frame.params)

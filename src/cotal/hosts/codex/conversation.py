@@ -1,0 +1,190 @@
+"""Follows the thread that the person has open in Codex, and hands it mail."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from typing import TypeVar
+
+from cotal import __version__
+from cotal.hosts.codex import protocol
+from cotal.hosts.codex.protocol import Event, ItemEvent, Opened, Record, StatusChanged, Thread, TurnEvent, UsageEvent
+from cotal.hosts.sidecar.courier import Courier
+from cotal.hosts.sidecar.rpc import Rpc
+from cotal.hosts.sidecar.run import Sidecar
+from cotal.mesh.tasks import log
+from cotal.wire.errors import CotalError
+
+E = TypeVar("E", bound=Event)
+
+_NOT_LISTENED_TO = (
+    *("item/agentMessage/delta", "item/plan/delta", "item/reasoning/textDelta", "item/reasoning/summaryTextDelta"),
+    *("item/commandExecution/outputDelta", "item/fileChange/patchUpdated", "turn/diff/updated"),
+)
+_GREETING = "This conversation is joined to Cotal."
+
+
+class Conversation:
+    rpc: Rpc
+
+    def __init__(self, sidecar: Sidecar) -> None:
+        self.courier = Courier(sidecar.session, self._show)
+        self.thread = ""
+        self._sidecar = sidecar
+        self._session = sidecar.session
+        self._first = ""  # the thread that we opened, which keeps the persona through a compaction
+        self._instructed: set[str] = set()
+        self._helpers: set[str] = set()  # subagents, and threads that write titles and the like
+        self._switching = asyncio.Lock()
+        self._turn: str | None = None
+        self._closing_words = ""
+        self._tokens = 0
+
+    def listen(self, rpc: Rpc) -> None:
+        self.rpc = rpc
+        rpc.on("thread/started", Opened, lambda opened: self._noticed(opened.thread.id))
+        rpc.on("thread/status/changed", StatusChanged, self._status_changed)
+        self._on("turn/started", TurnEvent, self._turn_started)
+        self._on("turn/completed", TurnEvent, self._turn_ended)
+        self._on("item/started", ItemEvent, self._item_started)
+        self._on("item/completed", ItemEvent, self._item_completed)
+        self._on("thread/tokenUsage/updated", UsageEvent, self._response_ended)
+
+    def _on(self, method: str, shape: type[E], handler: Callable[[E], None]) -> None:
+        self.rpc.on(method, shape, lambda event: handler(event) if event.thread_id == self.thread else None)
+
+    # Choosing the thread
+
+    async def open(self) -> None:
+        rpc, spec = self.rpc, self._sidecar.spec
+        client = {"name": "cotal", "version": __version__}
+        greeting = {"clientInfo": client, "capabilities": {"optOutNotificationMethods": _NOT_LISTENED_TO}}
+        await rpc.call("initialize", greeting, Record)
+        await rpc.notify("initialized", {})
+        theirs = (await rpc.call("config/read", {"cwd": spec.cwd}, protocol.Configured)).config.developer_instructions
+        params: dict[str, object] = {"developerInstructions": "\n\n".join(filter(None, (theirs, spec.persona))) or None}
+        method = "thread/start"
+        if spec.resume:
+            method = "thread/fork" if spec.resume.fork else "thread/resume"
+            config = {"model_reasoning_effort": spec.variant} if spec.variant else None
+            params |= {"threadId": spec.resume.session, "excludeTurns": True, "model": spec.model, "config": config}
+        async with self._switching:
+            thread = (await rpc.call(method, params, Opened)).thread
+            self._first = thread.id
+            # A thread with history goes on under its old instructions. One without any cannot be attached to.
+            await self._instruct(thread.id, spec.persona if spec.resume else "")
+            self._follow(thread)
+
+    def _noticed(self, thread: str) -> None:
+        """Codex does not say which thread its terminal shows, so we follow the last one that was opened or used."""
+        if thread != self.thread and thread not in self._helpers:
+            self._sidecar.tasks.start(self._switch(thread))
+
+    async def _switch(self, key: str) -> None:
+        async with self._switching:
+            if key == self.thread or key in self._helpers:
+                return
+            try:
+                thread = (await self.rpc.call("thread/read", {"threadId": key}, Opened)).thread
+                if thread.ephemeral or thread.parent_thread_id:
+                    self._helpers.add(key)
+                    return
+                if key not in self._instructed:
+                    await self._instruct(key, self._sidecar.spec.persona)
+                # Only this subscribes us to its turns.
+                resumed = await self.rpc.call("thread/resume", {"threadId": key, "excludeTurns": True}, Opened)
+            except CotalError as error:
+                log.warning("Could not follow a thread: %s", error)
+                return
+            left = self.thread
+            self._follow(resumed.thread)
+            with contextlib.suppress(CotalError):  # it may be closed already
+                await self.rpc.call("thread/unsubscribe", {"threadId": left}, Record)
+
+    def _follow(self, thread: Thread) -> None:
+        self.thread, self._turn, self._tokens = thread.id, None, 0
+        self.courier.started(model=thread.model, conversation=thread.id)
+        if thread.status.type == "active":
+            self.courier.turn_started()
+
+    async def _instruct(self, thread: str, text: str) -> None:
+        self._instructed.add(thread)
+        content = [{"type": "input_text", "text": text or _GREETING}]
+        items = [{"type": "message", "role": "developer", "content": content}]
+        await self.rpc.call("thread/inject_items", {"threadId": thread, "items": items}, Record)
+
+    # Input
+
+    async def prompt(self, text: str) -> None:
+        await self.rpc.call("turn/start", {"threadId": self.thread, "input": [{"type": "text", "text": text}]}, Record)
+
+    async def _show(self, key: str, text: str) -> None:
+        """On a busy thread this joins the running turn."""
+        params = {"threadId": self.thread, "input": protocol.literal(text), "clientUserMessageId": key}
+        await self.rpc.call("turn/start", params, Record)
+
+    async def interrupt(self) -> None:
+        """A busy server puts off its exit until the turn has ended."""
+        if self._turn:
+            with contextlib.suppress(CotalError, TimeoutError):
+                async with asyncio.timeout(1):
+                    await self.rpc.call("turn/interrupt", {"threadId": self.thread, "turnId": self._turn}, Record)
+
+    # Events
+
+    def _status_changed(self, event: StatusChanged) -> None:
+        status = event.status
+        if event.thread_id != self.thread:
+            if status.type == "active" or (status.type == "idle" and event.thread_id not in self._instructed):
+                self._noticed(event.thread_id)
+        elif status.active_flags:
+            self._session.blocked("a question for its user" if "waitingOnUserInput" in status.active_flags else None)
+        elif status.type == "active" and self._session.busy:
+            self._session.progressed()
+
+    def _turn_started(self, event: TurnEvent) -> None:
+        self._turn, self._closing_words = event.turn.id, ""
+        self.courier.turn_started()
+
+    def _turn_ended(self, event: TurnEvent) -> None:
+        self._turn = None
+        if event.turn.status == "completed":
+            self.courier.turn_ended(self._closing_words)
+        elif event.turn.status == "interrupted":
+            self.courier.interrupted()
+        else:
+            self.courier.turn_failed(event.turn.error.message if event.turn.error else event.turn.status)
+
+    def _item_started(self, event: ItemEvent) -> None:
+        item = event.item
+        if item.call or item.type in ("agentMessage", "reasoning"):
+            self.courier.answered()
+        if item.call:
+            self._sidecar.tool_started(item.id, *item.call)
+
+    def _item_completed(self, event: ItemEvent) -> None:
+        item = event.item
+        if item.type == "userMessage":
+            self.courier.entered(item.client_id)
+        elif item.type == "agentMessage":
+            self._closing_words = item.text
+            self._session.mirror(item.text)
+        elif item.type == "contextCompaction":
+            self._sidecar.tasks.start(self._compacted())
+        elif item.call:
+            failed = item.status in ("failed", "declined")
+            self._sidecar.tool_ended(item.id, item.aggregated_output or item.status, failed=failed)
+
+    def _response_ended(self, event: UsageEvent) -> None:
+        """It comes after the response's tools have finished, and again, unchanged, after a failed request."""
+        usage = event.token_usage
+        if self._session.busy and usage.total.total_tokens != self._tokens:
+            self._sidecar.used(usage.last.total_tokens)
+            self.courier.results_entered()
+        self._tokens = usage.total.total_tokens
+
+    async def _compacted(self) -> None:
+        persona = "" if self.thread == self._first else self._sidecar.spec.persona
+        try:
+            await self._instruct(self.thread, f"{persona}\n\n{await self._sidecar.card()}".strip())
+        except CotalError as error:
+            log.warning("Could not restore the agent's bearings after a compaction: %s", error)

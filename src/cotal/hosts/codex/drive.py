@@ -1,0 +1,47 @@
+"""Runs Codex as an app server that we talk to, and its terminal UI as a second client of that server."""
+
+from cotal.hosts.codex.connection import dial, rpc_over
+from cotal.hosts.codex.conversation import Conversation
+from cotal.hosts.codex.settings import overrides
+from cotal.hosts.sidecar.run import Sidecar, main
+from cotal.hosts.sidecar.tools import ToolServer
+from cotal.inbox.paging import Page
+from cotal.tools import messaging
+from cotal.tools.definition import Tool
+from cotal.tools.server import Call
+from cotal.wire.errors import CotalError
+
+
+async def drive(sidecar: Sidecar) -> int:
+    conversation = Conversation(sidecar)
+
+    class Tools(ToolServer):
+        async def run(self, tool: Tool, call: Call) -> str:
+            if tool is messaging.inbox_ and call.params.meta.get("threadId") != conversation.thread:
+                raise CotalError("This inbox belongs to the main agent, not to a subagent: go on without it.")
+            return await super().run(tool, call)
+
+        def delivered(self, call: Call, page: Page) -> None:
+            conversation.courier.returned(page)
+
+    codex, path = sidecar.program.path, sidecar.folder / "codex"
+    settings = overrides(sidecar.spec, await sidecar.mcp(Tools))
+    server = await sidecar.processes.server([codex, "app-server", "--listen", f"unix://{path}", *settings])
+    async with await sidecar.until(dial(path), server) as socket:
+        conversation.listen(rpc_over(socket))
+        # Approvals are asked of every client. They are the person's to answer, so we stay silent.
+        sidecar.tasks.start(conversation.rpc.serve(refuse_unknown=False))
+        await sidecar.until(conversation.open(), server)
+        screen = await sidecar.processes.terminal([codex, "resume", "--remote", f"unix://{path}", conversation.thread])
+        try:
+            if sidecar.spec.prompt:
+                await conversation.prompt(sidecar.spec.prompt)
+            sidecar.ready(conversation.courier.wake)
+            return await sidecar.attend(screen, server)
+        finally:
+            sidecar.not_ready()
+            await conversation.interrupt()
+
+
+if __name__ == "__main__":
+    main(drive)

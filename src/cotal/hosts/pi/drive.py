@@ -1,0 +1,167 @@
+"""Runs pi with our extension, and reads what the extension relays."""
+
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from cotal.hosts.host import LaunchSpec, flags_from
+from cotal.hosts.sidecar.courier import Courier
+from cotal.hosts.sidecar.rpc import Rpc
+from cotal.hosts.sidecar.run import Sidecar, main
+from cotal.wire.errors import CotalError
+
+_WRITERS = ("write", "edit")
+_COMPACTING = "pi is compacting"
+
+
+class _Started(Struct, frozen=True):
+    id: str
+    model: str | None = None
+
+
+class _Event(Struct, frozen=True):
+    aborted: bool = False
+    title: str | None = None
+
+
+class _ToolCall(Struct, frozen=True, rename="camel"):
+    tool_call_id: str
+    tool_name: str
+    input: dict[str, Any]
+    cwd: str
+
+
+class _Block(Struct, frozen=True):
+    text: str = ""  # thinking, images and tool calls have none
+
+
+class _Usage(Struct, frozen=True, rename="camel"):
+    total_tokens: int = 0
+
+
+class _Message(Struct, frozen=True, rename="camel"):
+    role: str
+    content: str | tuple[_Block, ...] = ""
+    custom_type: str = ""
+    details: Any = None
+    stop_reason: str = ""
+    error_message: str = ""
+    usage: _Usage = _Usage()
+    tool_call_id: str = ""
+    is_error: bool = False
+
+    @property
+    def text(self) -> str:
+        return self.content if isinstance(self.content, str) else "".join(block.text for block in self.content)
+
+
+class Extension:
+    """Our end of the extension, which connects again for each conversation that the person opens."""
+
+    def __init__(self, sidecar: Sidecar) -> None:
+        self.courier = Courier(sidecar.session, self._show)
+        self._sidecar = sidecar
+        self._session = sidecar.session
+        self._rpc: Rpc | None = None
+        self._kickoff = sidecar.spec.prompt
+        self._reply = _Message("assistant")
+        self._running = False
+
+    def connected(self, rpc: Rpc) -> None:
+        sidecar = self._sidecar
+        rpc.on("system", _Event, lambda _: sidecar.system_prompt)
+        rpc.on("session_start", _Started, lambda started: self._started(rpc, started))
+        rpc.on("session_shutdown", _Event, lambda _: sidecar.not_ready())
+        rpc.on("agent_start", _Event, self._turn_started)
+        rpc.on("message_end", _Message, self._message)
+        rpc.on("tool_call", _ToolCall, self._tool_call)
+        rpc.on("turn_end", _Event, lambda _: self.courier.results_entered())  # pi's turn is one model response
+        rpc.on("agent_settled", _Event, self._turn_ended)
+        rpc.on("ui_prompt_start", _Event, lambda event: self._session.blocked(event.title))
+        rpc.on("ui_prompt_end", _Event, self._unblocked)
+        rpc.on("session_before_compact", _Event, lambda _: self._session.holds.add(_COMPACTING))
+        rpc.on("session_compact", _Event, lambda _: sidecar.tasks.start(self._compacted()))
+        rpc.on("session_compact_failed", _Event, lambda _: self._resume_wakes())
+
+    async def _show(self, key: str, text: str, *, wakes: bool = True) -> None:
+        assert self._rpc
+        await self._rpc.notify("show", {"key": key, "text": text, "wakes": wakes})
+
+    async def _started(self, rpc: Rpc, started: _Started) -> None:
+        self._rpc, self._running = rpc, False
+        if started.id != self._session.peer.beacon.presence.conversation:  # /reload keeps the conversation
+            self.courier.started(model=started.model, conversation=started.id)
+        if started.model is None:
+            self._session.blocked("pi has no model: type /login in its terminal")
+        kickoff, self._kickoff = self._kickoff, None
+        if kickoff and started.model:
+            await rpc.notify("prompt", {"text": kickoff})  # wakes wait for its turn, or pi would refuse it as busy
+        else:
+            self._sidecar.ready(self.courier.wake)
+
+    def _turn_started(self, _: _Event) -> None:
+        self._sidecar.ready(self.courier.wake)
+        if not self._running:  # a retry starts pi's loop again within one turn
+            self._running, self._reply = True, _Message("assistant")
+            self.courier.turn_started()
+
+    def _message(self, message: _Message) -> None:
+        if message.custom_type == "cotal":
+            self.courier.entered(message.details["key"])
+        elif message.role == "toolResult":
+            self._sidecar.tool_ended(message.tool_call_id, message.text, failed=message.is_error)
+            self._session.progressed()
+        elif message.role == "assistant":
+            self._reply = message
+            self._sidecar.used(message.usage.total_tokens)
+            self._session.mirror(message.text)
+            if message.stop_reason not in ("error", "aborted"):
+                self.courier.answered()
+
+    async def _tool_call(self, call: _ToolCall) -> str | None:
+        """Gives the reason to stop the call, if there is one."""
+        self._sidecar.tool_started(call.tool_call_id, call.tool_name, call.input)
+        if call.tool_name in _WRITERS and isinstance(path := call.input.get("path"), str):
+            return await self._session.before_write([path], call.cwd)
+        return None
+
+    def _turn_ended(self, event: _Event) -> None:
+        self._running = False
+        if event.aborted or self._reply.stop_reason == "aborted":
+            self.courier.interrupted()
+        elif self._reply.stop_reason == "error":
+            self.courier.turn_failed(self._reply.error_message)
+        else:
+            self.courier.turn_ended(self._reply.text)
+
+    def _unblocked(self, _: _Event) -> None:
+        self._session.progressed() if self._running else self._session.turn_ended()
+
+    async def _compacted(self) -> None:
+        try:
+            await self._show("", await self._sidecar.card(), wakes=False)
+        except CotalError:
+            return  # pi has exited
+        self._resume_wakes()
+
+    def _resume_wakes(self) -> None:
+        self._session.holds.discard(_COMPACTING)
+        self._session.reconsider()
+
+
+def arguments(spec: LaunchSpec) -> list[str]:
+    resume = {"fork" if spec.resume.fork else "session": spec.resume.session} if spec.resume else {}
+    chosen = {"model": spec.model, "thinking": spec.variant, **resume}
+    return list(flags_from(spec.options | {key: value for key, value in chosen.items() if value}, joined=False))
+
+
+async def drive(sidecar: Sidecar) -> int:
+    extension = Extension(sidecar)
+    socket = await sidecar.relay(extension.connected, extension.courier.tool_server())
+    argv = [sidecar.program.path, "--extension", str(Path(__file__).with_name("relay.mjs")), *arguments(sidecar.spec)]
+    return await sidecar.attend(await sidecar.processes.terminal(argv, {"COTAL_RELAY": socket}))
+
+
+if __name__ == "__main__":
+    main(drive)

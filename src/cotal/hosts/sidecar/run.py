@@ -1,0 +1,206 @@
+"""The running sidecar. An adapter's run-time side is one function, `drive(sidecar)`, which it passes to `main`."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import signal
+import sys
+import termios
+from asyncio.subprocess import Process
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from cotal.agent.identity import resolve
+from cotal.agent.peer import Peer
+from cotal.agent.session import Session, Wake, Waker
+from cotal.hosts.condensing import Condenser, describe
+from cotal.hosts.sidecar import stdio
+from cotal.hosts.sidecar.launch import Order
+from cotal.hosts.sidecar.listener import Serve, listening
+from cotal.hosts.sidecar.processes import Processes
+from cotal.hosts.sidecar.rpc import Rpc
+from cotal.hosts.sidecar.tools import ToolServer
+from cotal.tools.catalog import INSTRUCTIONS, tools_for
+from cotal.tools.presence import bearings
+from cotal.tools.protocol import Listing
+from cotal.wire.errors import CotalError
+from cotal.wire.text import one_line
+from cotal.workspace.meshes import flag
+
+T = TypeVar("T")
+
+_NOT_READY = "the host is not ready"
+
+
+class Sidecar:
+    """What `drive` works with. All that it starts through here ends when it returns, or is cancelled by a signal."""
+
+    def __init__(self, order: Order, peer: Peer, processes: Processes, cleanup: contextlib.AsyncExitStack) -> None:
+        self.spec = order.spec
+        self.program = order.program
+        self.folder = Path(order.spec.folder)
+        self.processes = processes
+        self.session = Session(peer, self._wake, steers=True, mirrors=flag(os.environ, "COTAL_TRANSCRIPT"))
+        self.session.holds.add(_NOT_READY)
+        self.tasks = self.session.tasks
+        self.on_ctrl_c: Callable[[], object] | None = None  # without it, Ctrl-C is the host's, or else stops us
+        self._waker: Waker | None = None
+        self._cleanup = cleanup
+        self._tools = tools_for(peer.identity.expected_rights(), automatic=True)
+        self._condenser = Condenser(payloads=peer.identity.persona.event_payloads)
+
+    # The host's ways in
+
+    async def mcp(self, server: Callable[..., ToolServer] = ToolServer, *, bare_names: bool = False) -> list[str]:
+        """Gives the command to hand the host as a stdio MCP server. See `Listing` for `bare_names`."""
+        listing = Listing(self._tools, bare_names=bare_names)
+
+        async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            await server(self.session, listing, writer.write).serve(reader)
+
+        return [sys.executable, "-I", "-S", stdio.__file__, await self._listen("mcp", serve)]
+
+    async def relay(self, setup: Callable[[Rpc], object], server: Callable[..., ToolServer] = ToolServer) -> str:
+        """Gives the path of a socket for code inside the host: JSON-RPC, one message a line.
+
+        `tools/list`, `tools/call` and their cancelling work as in MCP. `setup` adds the adapter's own methods.
+        """
+
+        async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            rpc = Rpc.over_lines("The host", reader, writer)
+            tools = server(self.session, Listing(self._tools), writer.write)
+            for method in ("tools/list", "tools/call", "notifications/cancelled"):
+                rpc.divert(method, tools.feed)
+            setup(rpc)
+            with contextlib.closing(tools):
+                await rpc.serve()
+
+        return await self._listen("relay", serve)
+
+    async def _listen(self, name: str, serve: Serve) -> str:
+        await self._cleanup.enter_async_context(listening(self.folder / name, serve))
+        return str(self.folder / name)
+
+    # Waking
+
+    def ready(self, wake: Waker) -> None:
+        """The host can take a wake from now on. It is also called mid-turn, when `session.busy` is true."""
+        self._waker = wake
+        self.session.holds.discard(_NOT_READY)
+        self.session.reconsider()
+
+    def not_ready(self) -> None:
+        self.session.holds.add(_NOT_READY)
+        self.session.reconsider()
+
+    async def _wake(self, wake: Wake) -> None:
+        assert self._waker
+        await self._waker(wake)
+
+    # Text for the model
+
+    @property
+    def system_prompt(self) -> str:
+        """For a host that shows its model no MCP instructions."""
+        return f"{self.spec.persona}\n\n{INSTRUCTIONS}".strip()
+
+    async def card(self) -> str:
+        """What the agent must know again after a compaction."""
+        try:
+            return "\n".join(await bearings(self.session.peer))
+        except CotalError as error:
+            return f"You are not on the Cotal mesh just now. {error}"
+
+    # What the agent does, for its presence and its transcript
+
+    def tool_started(self, key: str, tool: str, arguments: object) -> None:
+        self.session.tool_started(describe(tool, arguments))
+        self.session.mirror(self._condenser.call(key, tool, arguments))
+
+    def tool_ended(self, key: str, output: str, *, failed: bool = False) -> None:
+        self.session.mirror(self._condenser.result(key, output, failed=failed))
+
+    def used(self, tokens: int) -> None:
+        """Adds to the count of tokens that the agent has used."""
+        beacon = self.session.peer.beacon
+        beacon.set(tokens=(beacon.presence.tokens or 0) + tokens)
+
+    # The host's processes
+
+    async def until(self, work: Awaitable[T], server: Process) -> T:
+        """The result of `work`, unless the server exits first: then a CotalError quotes its last words."""
+        working, exited = asyncio.ensure_future(work), asyncio.ensure_future(server.wait())
+        try:
+            await asyncio.wait([working, exited], return_when=asyncio.FIRST_COMPLETED)
+            if not exited.done():
+                return working.result()
+        finally:
+            working.cancel()
+            exited.cancel()
+            await asyncio.gather(working, exited, return_exceptions=True)  # a dead server is the better explanation
+        said = one_line(" ".join(self.processes.log.read_text(errors="replace").strip().splitlines()[-3:]), 400)
+        name = Path(self.program.path).name
+        raise CotalError(f"{name} exited with status {server.returncode}{said and f': {said}'}", "unavailable")
+
+    async def attend(self, host: Process, server: Process | None = None) -> int:
+        """Reports `host` as the agent's process, and gives its exit status once it has ended."""
+        self.session.peer.beacon.set(host_pid=host.pid)
+        status = await (self.until(host.wait(), server) if server else host.wait())
+        return 128 - status if status < 0 else status
+
+
+Drive = Callable[[Sidecar], Coroutine[Any, Any, int]]
+
+
+def main(drive: Drive) -> None:
+    """Exits with the status that `drive` returns."""
+    order = msgspec.json.decode(Path(sys.argv[1]).read_bytes(), type=Order)
+    logging.basicConfig(filename=Path(order.spec.folder, "connector.log"), level=logging.INFO)  # the screen is taken
+    try:
+        with _terminal_restored():
+            sys.exit(asyncio.run(_run(order, drive)))
+    except CotalError as error:
+        sys.exit(one_line(str(error), 1000))
+
+
+async def _run(order: Order, drive: Drive) -> int:
+    log = Path(order.spec.folder, "host.log")
+    async with Processes(log) as processes, Peer(resolve(os.environ)) as peer, contextlib.AsyncExitStack() as cleanup:
+        sidecar = Sidecar(order, peer, processes, cleanup)
+        await cleanup.enter_async_context(sidecar.session)
+        driving = asyncio.create_task(drive(sidecar))
+
+        def ctrl_c() -> None:
+            if sidecar.on_ctrl_c:
+                sidecar.on_ctrl_c()
+            elif not processes.has_terminal:
+                driving.cancel()
+
+        async def stop_on_failure() -> None:
+            await sidecar.tasks.failed.wait()
+            driving.cancel()
+
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            loop.add_signal_handler(number, driving.cancel)
+        for number in (signal.SIGINT, signal.SIGQUIT):
+            loop.add_signal_handler(number, ctrl_c)
+        sidecar.tasks.start(stop_on_failure())
+        await asyncio.wait([driving])
+        return 0 if driving.cancelled() else driving.result()
+
+
+@contextlib.contextmanager
+def _terminal_restored() -> Iterator[None]:
+    """A host that is ended by a signal may leave the terminal raw."""
+    modes = termios.tcgetattr(0) if os.isatty(0) else None
+    try:
+        yield
+    finally:
+        if modes:
+            with contextlib.suppress(termios.error):  # the terminal has hung up
+                termios.tcsetattr(0, termios.TCSANOW, modes)
