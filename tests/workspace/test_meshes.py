@@ -9,7 +9,7 @@ def test_two_meshes_are_listed_chosen_between_and_reached_from_any_folder(home, 
     with Space(home, "--space", "first"):
         shell.cotal("up", "--space", "second", cwd=other)
         try:
-            assert "cotal use" in shell.refused("personas", cwd=outside)
+            assert "cotal use" in shell.refused("status", cwd=outside)
             assert "no mesh third" in shell.refused("use", "third")
             shell.cotal("use", "second")
             assert {row["space"]: row["default"] for row in shell.json("meshes")} == {"first": False, "second": True}
@@ -18,6 +18,7 @@ def test_two_meshes_are_listed_chosen_between_and_reached_from_any_folder(home, 
             assert shell.cotal("__complete", "--current=o", "--", "spawn", cwd=outside) == "olga\n"
             assert shell.cotal("__complete", "--", "spawn", "--space") == "first\nsecond\n"
             assert [row["running"] for row in shell.json("personas", "--running", cwd=outside)] == [False, False]
+            assert shell.cotal("personas", "new", "n", "--prompt", "x", cwd=home.root).startswith(f"{home.root}/.cotal")
         finally:
             shell.cotal("down", "--space", "second")
         assert [row["space"] for row in shell.json("meshes")] == ["first"]

@@ -114,6 +114,7 @@ def test_the_catalog_is_managed_from_the_command_line_with_no_mesh(home, shell):
     shell.cotal("personas", "new", "bob", "--from", "-", "--model", "opus", stdin=FILE)
     listed = [(row["name"], row["role"], row.get("model")) for row in shell.json("personas")]
     assert listed == [("ann", "reviewer", None), ("bob", "builder", "opus")]
+    assert "Café" in shell.cotal("personas", "show", "bob", LC_ALL="C", PYTHONUTF8="0", PYTHONCOERCECLOCALE="0")
     assert "--force" in shell.refused("personas", "new", "ann", "--prompt", "x")
     assert "not a valid persona name" in shell.refused("personas", "new", "../x", "--prompt", "x")
     assert "No mesh" in shell.refused("personas", "--running")

@@ -1,5 +1,6 @@
 """The command line: parse, call, print. Only the module of the command in use is imported."""
 
+import io
 import os
 import sys
 
@@ -67,6 +68,8 @@ def overview() -> str:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # peers' text and JSON are UTF-8, whatever the locale says
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     name, *arguments = sys.argv[1:] or ["--help"]
     if name == "help" and arguments:
         name, arguments = arguments[0], ["--help"]

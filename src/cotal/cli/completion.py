@@ -6,15 +6,16 @@ from argparse import Action, ArgumentParser, Namespace, _SubParsersAction
 from collections.abc import Iterable
 from pathlib import Path
 
+from cotal.agent.identity import project_root
 from cotal.cli import COMMANDS
 from cotal.cli.dispatch import parser_for
 from cotal.cli.output import note, say
 from cotal.wire.channels import is_concrete
 from cotal.wire.errors import CotalError
 from cotal.workspace.files import write_text
-from cotal.workspace.meshes import catalog_root, known_meshes
+from cotal.workspace.meshes import known_meshes
 from cotal.workspace.personas import list_personas, load_persona
-from cotal.workspace.project import user_config_home
+from cotal.workspace.project import find_root, user_config_home
 
 # Candidates come from files that agents can write, so no stub lets its shell expand them.
 STUBS = {
@@ -161,7 +162,8 @@ def _values(command: str, what: str, given: dict[str, str]) -> Iterable[str]:
         return names()
     if what not in ("persona", "name", "mention", "role", "channel", "subscribe", "allow_subscribe", "allow_publish"):
         return ()
-    files = list_personas(catalog_root(given.get("space")))
+    here = command in ("personas", "go") and "space" not in given
+    files = list_personas(find_root(Path.cwd()) if here else project_root(given.get("space")))
     if (command, what) == ("personas", "persona"):  # a broken one is what `edit` and `rm` are for
         return files
     personas = [load_persona(file) for file in files.values()]

@@ -10,13 +10,15 @@ from pathlib import Path
 
 import msgspec
 
+from cotal.agent.identity import project_root
 from cotal.cli.output import add_json, note, say, say_json, say_table
 from cotal.cli.target import add_space, check_is_operator, login_for
 from cotal.wire.errors import CotalError
 from cotal.wire.names import name_key
 from cotal.wire.text import one_line
 from cotal.workspace.files import read_stream, read_text, write_text
-from cotal.workspace.meshes import catalog_root
+from cotal.workspace.meshes import find_mesh
+from cotal.workspace.project import find_root
 from cotal.workspace.personas import (
     Persona,
     catalog_path,
@@ -24,6 +26,7 @@ from cotal.workspace.personas import (
     list_personas,
     load_persona,
     parse_persona,
+    persona_folder,
     persona_path,
     save_persona,
     split_list,
@@ -63,7 +66,15 @@ def personas(args: Namespace) -> int | None:
     if args.action not in ("list", "show"):
         check_is_operator(args)
     action = {"list": _list, "show": _show, "edit": _edit, "new": _new, "rm": _remove}[args.action]
-    return action(catalog_root(args.space), args)
+    return action(_root(args), args)
+
+
+def _root(args: Namespace) -> Path:
+    """Reading falls back on the default mesh's project. Writing never touches a project that was not meant."""
+    if args.space:
+        return Path(find_mesh(args.space).root)
+    here = find_root(Path.cwd())
+    return here if args.action not in ("list", "show") or persona_folder(here).is_dir() else project_root(None)
 
 
 async def _in_use(args: Namespace) -> set[str]:

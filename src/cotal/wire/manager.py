@@ -159,7 +159,7 @@ class PersonaFile(Contract, frozen=True):
 
 SPAWN = Command("manager", "spawn", Spawn, Spawned, "spawn", timeout=_LONGEST_WAIT + 60)
 DESPAWN = Command("manager", "despawn", Despawn, Agent, "spawn", timeout=60)
-QUIT = Command("manager", "quit", Quit, Agent, "peer")
+QUIT = Command("manager", "quit", Quit, Agent, "peer", targeted=True)
 PS = Command("manager", "ps", Nothing, Listing, "anyone", "read")
 
 # Keys typed into a terminal carry the user's authority, and a screen shows private mail.

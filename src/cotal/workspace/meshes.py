@@ -15,7 +15,7 @@ from cotal.wire.login import Login
 from cotal.wire.names import check_space
 from cotal.workspace.files import read_text, write_text
 from cotal.workspace.locks import holder
-from cotal.workspace.project import PROJECT_FOLDER, cotal_home, find_root
+from cotal.workspace.project import cotal_home, find_root
 
 if TYPE_CHECKING:
     from cotal.wire.links import JoinLink
@@ -135,16 +135,6 @@ def find_mesh(space: str | None = None) -> Mesh:
         names = ", ".join(mesh.space for mesh in running)
         raise CotalError(f"Several meshes are running ({names}): pass --space, or choose one with `cotal use`.")
     raise CotalError("No mesh is running: start one with `cotal up`.", "unavailable")
-
-
-def catalog_root(space: str | None = None) -> Path:
-    """The project whose personas a command means: the named mesh's, else the one we are in, else the default mesh's."""
-    here = find_root(Path.cwd())
-    if not (space or os.environ.get("COTAL_SPACE")) and (
-        ((here / PROJECT_FOLDER).is_dir() and here != Path.home()) or not any(mesh.running for mesh in known_meshes())
-    ):
-        return here
-    return Path(find_mesh(space).root)
 
 
 def flag(environ: Mapping[str, str], name: str) -> bool:

@@ -70,7 +70,7 @@ def require(privileges: Iterable[Privilege], ask: Ask | None = None) -> None:
         more = f" (and {len(missing) - 1} more)" if len(missing) > 1 else ""
         raise CotalError(
             f"{quote(first.key)} in {first.file}{more} is new or changed and is not approved: "
-            f"the operator can review it with `cotal trust {_argument(first)}`.",
+            f"the operator can review it with `cotal trust {_argument(first)}` in {first.root}.",
             "permission-denied",
         )
     for privilege in missing:
