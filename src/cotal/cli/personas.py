@@ -18,7 +18,6 @@ from cotal.wire.names import name_key
 from cotal.wire.text import one_line
 from cotal.workspace.files import read_stream, read_text, write_text
 from cotal.workspace.meshes import find_mesh
-from cotal.workspace.project import find_root
 from cotal.workspace.personas import (
     Persona,
     catalog_path,
@@ -31,6 +30,7 @@ from cotal.workspace.personas import (
     save_persona,
     split_list,
 )
+from cotal.workspace.project import find_root
 
 _CHANNEL_KEYS = ("subscribe", "allow_subscribe", "allow_publish")
 
