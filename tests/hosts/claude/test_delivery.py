@@ -70,7 +70,10 @@ async def test_a_half_typed_line_stays_unsent(agent):
 
 async def test_mail_lands_after_the_next_tool_call_of_a_long_turn(agent):
     hold = Hold(read_note(agent))
-    agent.model.on("twenty calls", *[read_note(agent)] * 4, hold, *[read_note(agent)] * 15, say("Twenty done."))
+    before = (await agent.presence(tokens=15 * len(agent.model.requests) or None)).tokens or 0
+    agent.model.on(
+        "twenty calls", *[say("Reading.") + read_note(agent)] * 4, hold, *[read_note(agent)] * 15, say("Twenty done.")
+    )
     await agent.terminal.submit("twenty calls")
     await hold.reached()
     held = len(agent.model.requests)
@@ -81,6 +84,7 @@ async def test_mail_lands_after_the_next_tool_call_of_a_long_turn(agent):
     await agent.terminal.shows("Twenty done.")
     await agent.rests()
     assert len(agent.model.requests) == held + 16
+    await agent.presence(tokens=before + 21 * 15)
     assert agent.times_shown("in mid-turn") == 1
 
 

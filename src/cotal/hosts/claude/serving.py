@@ -164,6 +164,5 @@ async def serve(
             session.tasks.start(server.start())
             session.tasks.start(server.answer_start_hooks(listener))
             session.tasks.start(status.watch(status_file, server.conversation, session, waker, server.hooked))
-            if mirrors:
-                session.tasks.start(server.transcript.follow(session.mirror))
+            session.tasks.start(server.transcript.follow(session))
             await serve_stdio(server, unread)

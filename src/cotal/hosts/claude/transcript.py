@@ -1,8 +1,11 @@
-"""Condenses Claude Code's transcript for the mirror. It goes by an allow-list, since other lines hold injected mail."""
+"""Reads Claude Code's transcript for the tokens used, and condenses it for the mirror.
+
+It goes by an allow-list, since other lines hold injected mail.
+"""
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -10,6 +13,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from cotal.agent.session import Session
 from cotal.hosts.condensing import Condenser
 
 _FLUSH_SECONDS = 0.3  # Claude Code writes a line up to 150 ms after the hook that follows it
@@ -26,8 +30,18 @@ class _Block(Struct, frozen=True):
     is_error: bool = False
 
 
+class _Usage(Struct, frozen=True):
+    """Reads from the prompt cache are left out: they count the whole conversation again at every step."""
+
+    input_tokens: int | None = None
+    cache_creation_input_tokens: int | None = None
+    output_tokens: int | None = None
+
+
 class _Message(Struct, frozen=True):
     content: list[_Block]
+    id: str = ""
+    usage: _Usage | None = None
 
 
 class _Line(Struct, frozen=True, rename="camel"):
@@ -45,6 +59,8 @@ class Transcript:
 
     def __init__(self, *, payloads: bool) -> None:
         self._condenser = Condenser(payloads=payloads)
+        self.tokens = 0
+        self._counted = ("", 0)  # the latest reply, whose every block is a line that repeats its usage
         # By time and not by offset: a fork's copied history reaches the file after the session has started.
         self._since = time.time()
         self._offsets: dict[str, int] = {}
@@ -61,14 +77,15 @@ class Transcript:
         self._file = file or self._file
         self._grown.set()
 
-    async def follow(self, mirror: Callable[[str], None]) -> None:
+    async def follow(self, session: Session) -> None:
         while True:
             await self._grown.wait()
             self._grown.clear()
             for pause in (_FLUSH_SECONDS, 5 * _FLUSH_SECONDS):  # the second look is for a slow machine
                 await asyncio.sleep(pause)
                 for entry in await asyncio.to_thread(self.read):
-                    mirror(entry)
+                    session.mirror(entry)
+                session.peer.beacon.set(tokens=self.tokens or None)
                 if self._grown.is_set():
                     break
 
@@ -92,6 +109,10 @@ class Transcript:
             return
         if line.is_sidechain or line.timestamp.timestamp() < self._since:
             return
+        if usage := line.message.usage:
+            used = sum(filter(None, msgspec.structs.astuple(usage)))
+            self.tokens += used - (self._counted[1] if self._counted[0] == line.message.id else 0)
+            self._counted = (line.message.id, used)
         for block in line.message.content:
             if line.type == "assistant" and block.type == "text":
                 yield block.text
