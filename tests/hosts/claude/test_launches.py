@@ -65,9 +65,12 @@ async def test_mail_sent_to_a_stopped_agent_wakes_it_once_it_is_back(team):
 async def test_a_first_prompt_waits_for_the_tools_and_a_killed_connector_loses_nothing(team):
     name, script = team.persona()
     script.on("mcp", first := Hold())
-    agent = team.spawn(name, script, "--prompt", "mcp")  # also the name of a subcommand
+    flags = ["--variant", "low", "--permission-mode", "acceptEdits"]
+    agent = team.spawn(name, script, *flags, "--prompt", "mcp")  # also the name of a subcommand
     await first.reached()
     assert "mcp__cotal__cotal_dm" in script.requests[0].tools
+    assert script.requests[0].body["output_config"]["effort"] == "low"
+    await agent.terminal.shows("accept edits on")
     await agent.presence(status="working")
     script.on("in flight", second := Hold())
     agent.dm("in flight")
@@ -79,6 +82,24 @@ async def test_a_first_prompt_waits_for_the_tools_and_a_killed_connector_loses_n
     await agent.terminal.submit("/mcp reconnect cotal")
     await script.saw(lambda request: "in flight" in request.new, since=2)
     await agent.rests()
+
+
+async def test_a_write_to_a_file_that_a_peer_is_editing_is_stopped_once(team):
+    file, flags = team.space.home.project / "contested.txt", ("--permission-mode", "acceptEdits")
+    first, second = (team.spawn(*team.persona(), *flags) for _ in range(2))
+    first.model.on("write it", call("Write", file_path=str(file), content="first"), editing := Hold())
+    await first.started()
+    first.dm("write it")
+    await editing.reached()
+    overwrite = call("Write", file_path=str(file), content="second")
+    second.model.on("write it", call("Read", file_path=str(file)), overwrite, warned := Hold(overwrite))
+    await second.started()
+    second.dm("write it")
+    await warned.reached()
+    assert first.name in second.model.requests[-1].new
+    assert file.read_text() == "first"
+    warned.release()
+    await eventually(lambda: file.read_text() == "second")
 
 
 async def test_resume_forks_under_the_new_persona_and_mirrors_none_of_the_past(team):
@@ -199,11 +220,12 @@ async def test_setup_lets_a_hand_started_claude_join_and_can_be_repeated_and_und
         def by_hand(marker, *flags, **env):
             return home.terminal("claude", "--append-system-prompt", marker, *flags, **env), team.model.script(marker)
 
-        terminal, script = by_hand("PLAIN", "hello")
-        assert "cotal_" not in (await script.saw("hello")).text
-        assert "error" not in (await terminal.shows("● ok")).lower()
-        assert not space.json("roster")
-        terminal.close()
+        for marker, env in (("PLAIN", {}), ("RUN BY AN AGENT", {"COTAL_NAME": "parent", "COTAL_LAUNCHED": "1"})):
+            terminal, script = by_hand(marker, "hello", **env)
+            assert "cotal_" not in (await script.saw("hello")).text
+            assert "error" not in (await terminal.shows("● ok")).lower()
+            assert not space.json("roster")
+            terminal.close()
 
         terminal, _ = by_hand("BROKEN", COTAL_AGENT_FILE="missing.md")
         await terminal.shows("Cotal did not join")
