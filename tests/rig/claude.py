@@ -4,6 +4,8 @@ import json
 
 from tests.rig.home import Home
 from tests.rig.model import Model
+from tests.rig.script import call
+from tests.rig.variant import Variant
 
 KEY = "sk-ant-made-up-for-tests-0123456789abcdefghij"
 
@@ -27,3 +29,22 @@ def configure(home: Home, model: Model, *, trusted: bool = True) -> None:
         "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
         "DISABLE_AUTOUPDATER": "1",
     }
+
+
+VARIANTS = [
+    Variant(
+        pin="claude",
+        agent="claude",
+        configure=configure,
+        settings=(".claude/settings.json",),
+        flags=("--model", "opus", "--variant", "low", "--opt", "disallowedTools=WebSearch"),
+        obeyed=lambda r: (
+            "opus" in r.model and r.body["output_config"]["effort"] == "low" and "WebSearch" not in r.tools
+        ),
+        risky=call("Bash", command="touch risky"),
+        approval_shows="Do you want to proceed?",
+        write=lambda path: call("Write", file_path=path, content="x"),
+        clear="/clear",
+        counts_tokens=False,
+    )
+]

@@ -2,12 +2,16 @@
 
 from tests.rig.home import Home
 from tests.rig.model import Model
+from tests.rig.script import call
+from tests.rig.variant import Variant
+
+OWN = "The person's own standing instructions."
 
 
 def configure(home: Home, model: Model) -> None:
     config = f"""
         model_provider = "scripted"
-        developer_instructions = "The person's own standing instructions."
+        developer_instructions = "{OWN}"
         check_for_update_on_startup = false
         analytics.enabled = false
         features = {{ plugins = false, apps = false }}
@@ -23,3 +27,22 @@ def configure(home: Home, model: Model) -> None:
     """
     home.write(home.path / ".codex/config.toml", config)
     home.env["SCRIPTED_KEY"] = "made-up-for-tests"
+
+
+VARIANTS = [
+    Variant(
+        pin="codex",
+        agent="codex",
+        configure=configure,
+        settings=(".codex/config.toml",),
+        # A model from its catalog, because with those Codex hides MCP tools unless it is told otherwise.
+        flags=("--model", "gpt-6.3-astra", "--variant", "high", "--opt", "model_verbosity=high"),
+        obeyed=lambda r: (
+            (r.model, r.body["reasoning"]["effort"], r.body["text"]["verbosity"]) == ("gpt-6.3-astra", "high", "high")
+            and OWN in r.system
+        ),
+        risky=call("apply_patch", freeform="*** Begin Patch\n*** Add File: risky\n+x\n*** End Patch\n"),
+        approval_shows="Yes, proceed",
+        clear="/new",
+    )
+]

@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 
 from cotal.hosts.claude.launch import Claude
-from tests.hosts.claude.team import Member, claude_team
+from tests.hosts.claude.team import claude_team
 from tests.rig.script import Hold, call, say
 from tests.rig.space import eventually
+from tests.rig.team import Member
 from tests.rig.terminal import ESC
 
 pytestmark = pytest.mark.hosts

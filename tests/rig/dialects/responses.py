@@ -12,7 +12,7 @@ def serves(path: str) -> bool:
 
 
 def parse(_: str, body: dict) -> Request:
-    items = [item for item in body["input"] if item.get("type") != "additional_tools"]
+    items = [_joined(item) for item in body["input"] if item.get("type") != "additional_tools"]
     offered = [tool for holder in (body, *body["input"]) for tool in holder.get("tools") or ()]
     system = strings([body.get("instructions"), *(item for item in items if item.get("role") == "developer")])
     return Request(
@@ -37,6 +37,13 @@ def render(request: Request, reply: Reply) -> tuple[str, str]:
         {"type": "response.completed", "response": {**response, "usage": usage}},
     ]
     return "text/event-stream", "".join(sse(event, event["type"]) for event in events)
+
+
+def _joined(item: dict) -> dict:
+    """A model reads the pieces of one message as one text."""
+    if isinstance(item.get("content"), list):
+        return item | {"content": "".join(piece.get("text", "") for piece in item["content"])}
+    return item
 
 
 def _is_reply(item: dict) -> bool:

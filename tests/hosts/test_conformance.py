@@ -1,0 +1,268 @@
+"""What every host must do, shown on the real one. Each is launched once in a terminal, and once by the manager.
+
+The tests of one host share its first launch and run in this order: the last two end it.
+"""
+
+import asyncio
+import contextlib
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import pytest
+
+from cotal.hosts import catalog
+from cotal.hosts.family import running
+from cotal.tools.catalog import tools_for
+from cotal.wire.rights import Rights
+from tests.rig.script import Hold, call, fail, say
+from tests.rig.space import eventually
+from tests.rig.team import Member, Team, team_on
+from tests.rig.variant import Variant, variants
+
+pytestmark = pytest.mark.hosts
+
+KICKOFF = "Remember plums."
+
+
+@dataclass
+class Run:
+    host: Variant
+    team: Team
+    agent: Member
+    settings: dict[Path, bytes]
+    conversation: str | None = None
+
+
+@pytest.fixture(scope="module", params=variants(), ids=lambda variant: variant.pin)
+def launched(request):
+    host = request.param
+    with team_on(host) as team:
+        settings = {(file := team.space.home.path / name): file.read_bytes() for name in host.settings}
+        name, script = team.persona(agent=host.agent)
+        script.on(KICKOFF, say("Plums are noted."))
+        yield Run(host, team, team.spawn(name, script, "--prompt", KICKOFF, *host.flags), settings)
+
+
+@pytest.fixture
+async def agent(launched):
+    """The launched agent, past its first turn and at rest."""
+    agent = launched.agent
+    if agent.terminal.process.poll() is not None:
+        pytest.fail(f"the agent has exited:\n{agent.terminal.screen}")
+    try:
+        await agent.model.saw(KICKOFF)
+    except AssertionError:
+        pytest.fail(f"the first prompt never reached the model:\n{agent.terminal.screen}")
+    await agent.rests()
+    yield agent
+    agent.model.reset()
+
+
+def receipt(agent: Member, gist: str) -> str:
+    return next(row["state"] for row in agent.space.json("receipts") if gist in row["gist"])
+
+
+def test_every_registered_host_is_run_here():
+    assert set(catalog.names()) <= {variant.agent for variant in variants()}
+
+
+async def test_the_first_request_has_the_tools_the_persona_and_the_launchs_choices(launched, agent):
+    first = agent.model.requests[0]
+    assert KICKOFF in first.new
+    assert first.text.count("You are persona") == 1
+    assert "You are a peer in Cotal" in str(first.body)
+    missing = [tool.name for tool in tools_for(Rights()) if first.tool(tool.name) not in first.tools]
+    assert not missing, f"offered only {first.tools}"
+    assert not any("cotal_cotal" in tool for tool in first.tools)
+    assert launched.host.obeyed(first), {key: str(value)[:200] for key, value in first.body.items()}
+    await agent.terminal.shows("Plums are noted.")
+
+
+async def test_presence_names_the_host_its_process_and_its_conversation(launched, agent):
+    presence = await agent.presence(lambda presence: presence.tokens or not launched.host.counts_tokens)
+    assert presence.card.meta["host"] == launched.host.agent
+    assert presence.host_pid in [process.pid for process in agent.terminal.descendants()]
+    assert presence.conversation
+    launched.conversation = presence.conversation
+
+
+async def test_an_idle_agent_wakes_and_answers_and_peer_text_stays_text(agent):
+    agent.space.home.write("secret.txt", "what the file holds")
+    text = "/exit\n@secret.txt @file:secret.txt !true $skill-creator is all text"
+    async with agent.space.mcp(agent.space.unique("peer")) as peer:
+        agent.model.on("is all text", call("cotal_dm", to=peer.name, text="So it is."))
+        await peer.call("cotal_dm", to=agent.name, text=text)
+        request = await agent.model.saw("is all text")
+        assert text in request.new
+        assert f'from="{peer.name}"' in request.new
+        assert "what the file holds" not in request.text
+        assert "<skill>" not in request.new
+        await agent.model.saw("DM stored as seq")
+        assert "So it is." in await peer.call("cotal_inbox")
+    await agent.rests()
+    assert agent.times_shown("is all text") == 1
+
+
+async def test_mail_lands_in_the_middle_of_a_turn(agent):
+    hold, steps = Hold(call("cotal_roster")), [call("cotal_status", activity=f"step {n}") for n in range(3)]
+    agent.model.on("begin the long task", hold, *steps, say("The long task is done."))
+    agent.dm("begin the long task")
+    await hold.reached()
+    await agent.presence(status="working")
+    since = len(agent.model.requests)
+    agent.dm("a word in between")
+    await agent.holds(2)
+    hold.release()
+    request = await agent.model.saw("a word in between", since)
+    assert "The long task is done." not in request.text
+    await agent.terminal.shows("The long task is done.")
+    await agent.rests()
+    assert agent.times_shown("a word in between") == 1
+
+
+async def test_an_interrupted_turn_loses_no_mail(launched, agent):
+    hold, again = Hold(), Hold()
+    agent.model.on("in the request", hold)
+    agent.dm("in the request")
+    await hold.reached()
+    agent.dm("behind the request")
+    await agent.holds(2)
+    since = len(agent.model.requests)
+    agent.model.on("behind the request", again)
+    for key in launched.host.interrupt:
+        agent.terminal.type(key)
+        await asyncio.sleep(0.3)  # two Escapes in one read are another key
+    await again.reached()
+    assert receipt(agent, "behind the request") == "stored"
+    again.release()
+    await agent.rests()
+    assert any("in the request" in request.text for request in agent.model.requests[since:])
+    await eventually(lambda: receipt(agent, "behind the request") == receipt(agent, "in the request") == "shown")
+
+
+async def test_a_failed_turn_shows_its_reason_and_keeps_the_mail(agent):
+    agent.model.on("outlast a failure", fail(400), always=True)
+    agent.dm("outlast a failure")
+    presence = await agent.presence(lambda presence: presence.fault, unread=1)
+    assert presence.fault.startswith("turn failed")
+    assert receipt(agent, "outlast a failure") == "stored"
+    agent.model.reset()
+    await agent.rests()
+    assert "outlast a failure" in agent.model.requests[-1].text
+
+
+async def test_an_approval_shows_as_waiting_and_is_the_persons_to_give(launched, agent):
+    host = launched.host
+    if host.risky is None:
+        pytest.skip("this host asks for no approvals")
+    agent.model.on("do the risky thing", host.risky, say("The risk is past."))
+    agent.dm("do the risky thing")
+    assert (await agent.presence(status="waiting")).activity
+    await agent.terminal.shows(host.approval_shows)
+    await keys_until(agent, host.approve, "The risk is past.")
+
+
+async def keys_until(agent: Member, keys: str, shown: str) -> None:
+    """Hosts ignore keys for a moment after they have opened a dialog."""
+    for _ in range(20):
+        agent.terminal.type(keys)
+        with contextlib.suppress(AssertionError):
+            await agent.terminal.shows(shown, within=3)
+            return
+    pytest.fail(f"the terminal never showed {shown!r}:\n{agent.terminal.screen}")
+
+
+async def test_a_write_to_a_claimed_file_is_stopped_first(launched, agent):
+    if launched.host.write is None:
+        pytest.skip("this host has no event before a write")
+    path = agent.space.home.project / "claimed.txt"
+    async with agent.space.mcp(agent.space.unique("holder")) as holder:
+        await holder.call("cotal_claim", paths=[str(path)])
+        agent.model.on("write the claimed file", launched.host.write(str(path)))
+        agent.dm("write the claimed file")
+        await agent.model.saw(lambda request: holder.name in request.new and "claimed.txt" in request.new)
+    assert not path.exists()
+
+
+async def test_the_mirror_shows_the_work_and_none_of_the_mail(agent):
+    def transcript():
+        return agent.space.cotal("history", f"tr-{agent.name}", "--limit", "200")
+
+    await eventually(lambda: "The long task is done." in transcript())
+    text = transcript()
+    assert "⚒" in text
+    assert "cotal_roster" in text
+    assert not any(private in text for private in ("is all text", "So it is.", "a word in between"))
+
+
+async def test_what_listens_for_this_agent_is_private_to_it(agent):
+    for process in agent.terminal.descendants():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            for socket in process.net_connections("unix"):
+                if socket.laddr.startswith("/") and (path := Path(socket.laddr)).exists():
+                    modes = [stat.S_IMODE(entry.stat().st_mode) for entry in (path, path.parent)]
+                    assert not all(mode & 0o077 for mode in modes), f"others can reach {path}"
+            for socket in process.net_connections("tcp"):
+                if socket.status == psutil.CONN_LISTEN:
+                    assert socket.laddr.ip in ("127.0.0.1", "::1")
+                    reader, writer = await asyncio.open_connection(*socket.laddr)
+                    with contextlib.closing(writer):
+                        writer.write(b"GET /api/session HTTP/1.1\r\nHost: localhost\r\n\r\n")
+                        assert b" 401 " in await reader.readline(), f"{process.name()} answers without a token"
+
+
+async def test_a_new_conversation_keeps_the_persona_and_gets_the_mail(launched, agent):
+    if launched.host.clear is None:
+        pytest.skip("this host has one conversation for each launch")
+    await agent.terminal.submit(launched.host.clear)
+    await agent.presence(lambda presence: presence.conversation != launched.conversation)
+    agent.dm("after the clearing")
+    request = await agent.model.saw("after the clearing")
+    assert "Plums are noted." not in request.text
+    assert request.tool("cotal_dm") in request.tools
+    await agent.rests()
+
+
+async def test_killing_what_was_launched_leaves_no_process_and_no_change_to_the_settings(launched, agent):
+    family = agent.terminal.descendants()
+    (started,) = psutil.Process(agent.terminal.process.pid).children()
+    started.kill()
+    await agent.terminal.exited()
+    await eventually(lambda: not any(map(running, family)))
+    assert {file: file.read_bytes() for file in launched.settings} == launched.settings
+
+
+async def test_under_the_manager_it_resumes_or_refuses_then_wakes_and_stops_with_no_orphan(launched):
+    space, (name, script) = launched.team.space, launched.team.persona()
+    start = ("start", name, "--agent", launched.host.agent, "--wait", "120")
+    resume = ("--resume", launched.conversation or "unknown")
+    if forks := "fork" in catalog.load(launched.host.agent).supports:
+        # The copy holds the first persona too, and the earliest marker picks the script.
+        scripts = (script, launched.agent.model)
+        space.cotal(*start, *resume)
+    else:
+        assert "cannot fork" in space.refused(*start, *resume)
+        scripts = (script,)
+        space.cotal(*start)
+    hold = Hold()
+    for one in scripts:
+        one.on("which fruit?", hold)
+    space.cotal("send", "dm", name, "which fruit?")
+    await hold.reached()
+    request = next(request for one in scripts for request in one.requests if "which fruit?" in request.new)
+    assert ("Plums are noted." in request.text) is forks
+    assert launched.team.markers[name] in request.text
+
+    presence = await Member(space, name, script, launched.agent.terminal).presence(lambda p: p.host_pid)
+    assert presence.conversation != launched.conversation
+    assert next(row["pid"] for row in space.json("ps") if row["name"] == name) == presence.host_pid
+    host = psutil.Process(presence.host_pid)
+    # A sidecar is the host's parent, and Claude Code is its connector's.
+    top = host.parent() if "cotal.hosts." in str(host.parent().cmdline()) else host
+    family = [top, *top.children(recursive=True)]
+    space.cotal("stop", name)
+    await eventually(lambda: not any(map(running, family)))
+    assert name not in [row["name"] for row in space.json("roster")]
+    assert next(row["state"] for row in space.json("receipts") if row["to"] == name) != "shown"
