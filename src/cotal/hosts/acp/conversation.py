@@ -1,0 +1,196 @@
+"""One ACP session: its turns, the mail in them, and its log.
+
+A second prompt during a turn is cancelled by one agent, queued by another and refused by a third. So prompts go only
+to an idle agent, and in the middle of a turn mail rides on the results of our own tools.
+"""
+
+import asyncio
+from collections import deque
+
+import msgspec
+
+from cotal.agent.session import Wake
+from cotal.hosts.acp import protocol
+from cotal.hosts.acp.approvals import Approvals
+from cotal.hosts.acp.console import BOLD, DIM, Console
+from cotal.hosts.acp.launch import Acp
+from cotal.hosts.acp.protocol import Permission, ToolCall
+from cotal.hosts.sidecar.rpc import Rpc
+from cotal.hosts.sidecar.run import Sidecar
+from cotal.inbox.paging import Page
+from cotal.wire import limits
+from cotal.wire.errors import CotalError
+
+_BRIEFING = "Your standing instructions for this whole conversation:\n\n"
+_WRITES = ("edit", "delete", "move")
+
+
+class Conversation:
+    rpc: Rpc  # set by `listen`
+
+    def __init__(self, sidecar: Sidecar, host: Acp) -> None:
+        self.id = ""
+        self.console = Console(self.typed, self.interrupt)
+        self.left = asyncio.Event()
+        self.in_results: list[Page] = []
+        self._sidecar = sidecar
+        self._session = sidecar.session
+        self._host = host
+        self._approvals = Approvals(self.console)
+        self._prompts: deque[str] = deque()
+        self._running = False
+        self._briefed = False
+        self._in_prompt: Page | None = None
+        self._answered = False  # the model has said something since the last page
+        self._calls: dict[str, str] = {}
+        self._words = ""  # since the last tool call
+        self._unshown = ""
+
+    def listen(self, rpc: Rpc) -> None:
+        self.rpc = rpc
+        rpc.on("session/update", protocol.Updated, self._updated)
+        rpc.on("session/request_permission", Permission, self._permission)
+
+    # The person
+
+    def typed(self, line: str) -> None:
+        if line.strip() in ("/exit", "/quit"):
+            self.left.set()
+        elif not self._approvals.answer(line) and line.strip():
+            self.prompt(line)
+
+    def prompt(self, text: str) -> None:
+        self.console.show(f"> {text}", BOLD)
+        self._prompts.append(text)
+        self.go_on()
+
+    def interrupt(self) -> None:
+        async def cancel() -> None:
+            await self.rpc.notify("session/cancel", {"sessionId": self.id})
+            self._approvals.cancel()
+
+        if self._running:
+            self._sidecar.tasks.start(cancel())
+        else:
+            self.console.show("Nothing is running. Type /exit to leave.", DIM)
+
+    # Turns
+
+    async def wake(self, _: Wake) -> None:
+        self.go_on(woken=True)
+
+    def go_on(self, *, woken: bool = False) -> None:
+        if self._running or not self.id or not (self._prompts or woken):
+            return
+        text = self._prompts.popleft() if self._prompts else ""
+        if text.startswith("/"):  # the agent's own command, which no model reads
+            blocks = [text]
+        else:
+            self._in_prompt = self.offer(mid_turn=False)
+            if not (blocks := list(filter(None, (text, self._in_prompt.text if self._in_prompt else "")))):
+                return
+            if not self._briefed:  # the protocol has no system prompt
+                blocks.insert(0, f"{_BRIEFING}{self._sidecar.system_prompt}\n\n")
+        self._running, self._answered, self._words = True, False, ""
+        self._session.turn_started()
+        self._sidecar.tasks.start(self._turn(blocks, briefs=not text.startswith("/")))
+
+    def offer(self, *, mid_turn: bool) -> Page | None:
+        if page := self._session.offer(limits.INBOX_CHARS, mid_turn=mid_turn):
+            self.console.show(page.text, DIM)
+        return page
+
+    def returned(self, page: Page) -> None:
+        self.in_results.append(page)
+        self._answered = False
+
+    def prompt_read(self) -> None:
+        """A tool call proves it. Text alone does not, as some agents report their own errors that way."""
+        page, self._in_prompt = self._in_prompt, None
+        if page:
+            self._session.confirm(page)
+
+    async def _turn(self, blocks: list[str], *, briefs: bool) -> None:
+        prompt = [{"type": "text", "text": text} for text in blocks]
+        try:
+            answer = await self.rpc.call("session/prompt", {"sessionId": self.id, "prompt": prompt}, protocol.Answered)
+        except (CotalError, msgspec.DecodeError) as error:
+            answer = protocol.Answered(stop_reason=str(error))
+        words = self._flush()
+        if answer.usage:
+            self._sidecar.used(answer.usage.input_tokens + answer.usage.output_tokens)
+        # Gemini CLI also says end_turn when the model's answer was empty or blocked.
+        proved = answer.stop_reason == "end_turn" and self._answered
+        self._briefed |= proved and briefs
+        for page in filter(None, (self._in_prompt, *self.in_results)):
+            self._session.confirm(page) if proved else self._session.release(page)
+        self._running, self._in_prompt, self.in_results = False, None, []
+        self._calls.clear()
+        self._approvals.cancel()
+        if answer.stop_reason == "end_turn":
+            self._session.turn_ended(words)
+        elif answer.stop_reason == "cancelled":
+            self.console.show("Interrupted.", DIM)
+            self._session.interrupted()
+        else:
+            self.console.show(f"The turn failed: {answer.stop_reason}", BOLD)
+            self._session.turn_failed(answer.stop_reason)
+        self.go_on()
+
+    # What the agent reports
+
+    def _updated(self, updated: protocol.Updated) -> None:
+        if not self._running:  # a loaded session replays its history
+            return
+        match updated.update.get("sessionUpdate"):
+            case "agent_message_chunk":
+                self._say(msgspec.convert(updated.update, protocol.Chunk).content.text)
+            case "tool_call" | "tool_call_update":
+                self._tool(msgspec.convert(updated.update, ToolCall))
+
+    def _say(self, text: str) -> None:
+        self._answered = self._answered or bool(text)
+        self._words += text
+        lines, newline, self._unshown = (self._unshown + text).rpartition("\n")
+        if newline:
+            self.console.show(lines)
+
+    def _flush(self) -> str:
+        if self._unshown:
+            self.console.show(self._unshown)
+        words, self._words, self._unshown = self._words, "", ""
+        self._session.mirror(words)
+        return words
+
+    def _tool(self, call: ToolCall) -> None:
+        key = call.tool_call_id
+        if key not in self._calls:
+            self.prompt_read()
+            self._flush()
+            self._calls[key] = call.title or "tool"
+            self.console.show(f"⚒ {self._calls[key]}", DIM)
+            self._sidecar.tool_started(key, *self._host.named(call))
+        if call.kind in _WRITES and call.locations and call.status not in ("completed", "failed"):
+            self._sidecar.tasks.start(self._claim([location.path for location in call.locations]))
+        if call.status in ("completed", "failed"):
+            result = "\n".join(detail.content.text for detail in call.content or ())
+            self._sidecar.tool_ended(key, result, failed=call.status == "failed")
+            if call.status == "failed":
+                self.console.show(f"✗ {result or self._calls[key]}", DIM)
+
+    async def _claim(self, paths: list[str]) -> None:
+        """The protocol has no way to stop a write with a reason, so it is the person who is told."""
+        if held := await self._session.before_write(paths, self._sidecar.spec.cwd):
+            self.console.show(held, BOLD)
+
+    async def _permission(self, request: Permission) -> object:
+        self._tool(request.tool_call)
+        once = next((option.option_id for option in request.options if option.kind == "allow_once"), None)
+        if once and self._host.owns(request.tool_call.meta or {}):
+            chosen: str | None = once
+        else:
+            self._session.blocked()
+            chosen = await self._approvals.ask(request)
+            if self._running:
+                self._session.progressed()
+        return {"outcome": {"outcome": "selected", "optionId": chosen} if chosen else {"outcome": "cancelled"}}

@@ -1,0 +1,94 @@
+"""Runs an ACP agent on pipes, as its client."""
+
+from collections.abc import Sequence
+
+from msgspec import Raw
+
+from cotal import __version__
+from cotal.hosts import catalog
+from cotal.hosts.acp import protocol
+from cotal.hosts.acp.console import DIM
+from cotal.hosts.acp.conversation import Conversation
+from cotal.hosts.acp.launch import Acp
+from cotal.hosts.host import LaunchSpec
+from cotal.hosts.sidecar.rpc import Rpc
+from cotal.hosts.sidecar.run import Sidecar, main
+from cotal.hosts.sidecar.tools import ToolServer
+from cotal.inbox.paging import Page
+from cotal.tools import messaging
+from cotal.tools.definition import Tool
+from cotal.tools.server import Call
+from cotal.wire.errors import CotalError
+
+
+async def drive(sidecar: Sidecar) -> int:
+    spec, host = sidecar.spec, catalog.load(sidecar.spec.host)
+    assert isinstance(host, Acp)
+    conversation = Conversation(sidecar, host)
+
+    class Tools(ToolServer):
+        async def run(self, tool: Tool, call: Call) -> str:
+            conversation.prompt_read()
+            result = await super().run(tool, call)
+            if tool is messaging.inbox_ or not (page := conversation.offer(mid_turn=True)):
+                return result
+            call.show(page)
+            return f"{result}\n\n{page.text}"
+
+        def delivered(self, call: Call, page: Page) -> None:
+            conversation.returned(page)
+
+    mcp_command = await sidecar.mcp(Tools, bare_names=True)
+    agent = await sidecar.processes.piped([sidecar.program.path, *host.arguments(spec)])
+    assert agent.stdout and agent.stdin
+    sidecar.session.peer.beacon.set(host_pid=agent.pid)
+    conversation.listen(Rpc.over_lines(host.title, agent.stdout, agent.stdin))
+    sidecar.tasks.start(conversation.rpc.serve())
+    conversation.id = await sidecar.until(_open(conversation.rpc, host, spec, mcp_command), agent)
+    sidecar.session.started(conversation=conversation.id)
+    with conversation.console.attached():
+        conversation.console.show(f"{host.title} is ready. Enter sends a prompt, Esc interrupts, /exit leaves.", DIM)
+        if spec.prompt:
+            conversation.prompt(spec.prompt)
+        sidecar.ready(conversation.wake)
+        await sidecar.until(conversation.left.wait(), agent)
+    return 0
+
+
+async def _open(rpc: Rpc, host: Acp, spec: LaunchSpec, mcp_command: Sequence[str]) -> str:
+    client = {"name": "cotal", "version": __version__}
+    hello = {"protocolVersion": protocol.VERSION, "clientCapabilities": {}, "clientInfo": client}
+    agent = await rpc.call("initialize", hello, protocol.Initialized)
+    if agent.protocol_version != protocol.VERSION:
+        raise CotalError(
+            f"{host.title} speaks ACP {agent.protocol_version}, and Cotal only version {protocol.VERSION}."
+        )
+    if spec.resume and not agent.agent_capabilities.load_session:
+        raise CotalError(f"{host.title} cannot reopen an earlier session; start it afresh.", "unimplemented")
+    server = {"name": "cotal", "command": mcp_command[0], "args": mcp_command[1:], "env": []}
+    place = {"cwd": spec.cwd, "mcpServers": [server]}
+    if spec.resume:
+        session = spec.resume.session
+        opened = await rpc.call("session/load", {"sessionId": session, **place}, protocol.Loaded) or protocol.Opened()
+    else:
+        opened = await rpc.call("session/new", place, protocol.Opened)
+        session = opened.session_id
+    if spec.model and not host.model_in_arguments:
+        if setting := opened.setting("model"):
+            opened = await _choose(rpc, session, setting, spec.model)  # the model decides which variants there are
+        else:
+            await rpc.call("session/set_model", {"sessionId": session, "modelId": spec.model}, Raw)
+    if spec.variant:
+        if not (setting := opened.setting("thought_level")):
+            raise CotalError(f"{host.title} offers no variants of this model; leave the variant out.", "unimplemented")
+        await _choose(rpc, session, setting, spec.variant)
+    return session
+
+
+async def _choose(rpc: Rpc, session: str, setting: str, value: str) -> protocol.Opened:
+    choice = {"sessionId": session, "configId": setting, "value": value}
+    return await rpc.call("session/set_config_option", choice, protocol.Opened)
+
+
+if __name__ == "__main__":
+    main(drive)

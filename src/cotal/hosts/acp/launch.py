@@ -1,0 +1,67 @@
+"""What a launcher needs to know about agents that speak the Agent Client Protocol."""
+
+import shlex
+from collections.abc import Mapping
+
+from cotal.hosts.acp.protocol import ToolCall
+from cotal.hosts.host import LaunchSpec, Program, flags_from
+from cotal.hosts.sidecar.launch import PROVIDER_VARIABLES, SidecarHost
+from cotal.wire.errors import CotalError
+
+
+class Acp(SidecarHost):
+    """The operator's own choice of agent. For one that deserves a name, subclass it as `Gemini` does."""
+
+    name = "acp"
+    title = "An ACP agent"
+    command = "acp-agent"
+    install = "export COTAL_ACP_BIN=PROGRAM"
+    driver = "cotal.hosts.acp.drive"
+    supports = frozenset({"model", "variant", "prompt", "options", "continue"})
+    inherits: tuple[str, ...] = PROVIDER_VARIABLES
+    model_in_arguments = False  # else it is chosen through the protocol
+
+    def check(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> None:
+        self.arguments(spec)
+
+    def arguments(self, spec: LaunchSpec) -> list[str]:
+        """What makes the program speak ACP on its stdin and stdout."""
+        words = spec.options.get("args", "")
+        if spec.options.keys() - {"args"} or not isinstance(words, str):
+            raise CotalError("An ACP agent takes one launch option: `args`, the words after its command, as text.")
+        try:
+            return shlex.split(words)
+        except ValueError as error:
+            raise CotalError(f"The launch option `args` cannot be split into words ({error}); correct it.") from error
+
+    def named(self, call: ToolCall) -> tuple[str, object]:
+        """A call's tool and arguments. The protocol gives only a kind and a title, which may quote the arguments."""
+        title = call.title or ""
+        if call.kind in (None, "other"):  # such as an MCP tool, whose title starts with its name
+            name = next(iter(title.split()), "tool").rstrip(":")
+            return (f"cotal_{name}" if "cotal" in title and "cotal_" not in name else name), None
+        return call.kind, {"command" if call.kind == "execute" else "description": title}
+
+    def owns(self, meta: Mapping[str, object]) -> bool:
+        """Whether a call that needs approval is to one of our tools. Its title may be the model's words: no proof."""
+        return False
+
+
+class Gemini(Acp):
+    name = command = "gemini"
+    title = "Gemini CLI"
+    install = "npm install -g @google/gemini-cli@latest"
+    oldest = (0, 72, 0)
+    supports = frozenset({"model", "prompt", "options", "continue"})
+    inherits = ("GEMINI_*", "GOOGLE_API_KEY", "GOOGLE_CLOUD_*", "GOOGLE_GE*", "GOOGLE_VERTEX_*", "GOOGLE_APPLICATION_*")
+    withholds = ("GEMINI_CLI", "GEMINI_CLI_IDE_*")
+    model_in_arguments = True
+
+    def arguments(self, spec: LaunchSpec) -> list[str]:
+        return ["--acp", *flags_from(spec.options | ({"model": spec.model} if spec.model else {}))]
+
+    def owns(self, meta: Mapping[str, object]) -> bool:
+        match meta:
+            case {"gemini-cli": {"mcp": {"server_name": "cotal"}}}:
+                return True
+        return False

@@ -1,0 +1,95 @@
+"""The part of the Agent Client Protocol, version 1, that we read."""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+VERSION = 1
+
+
+class _Record(Struct, frozen=True, rename="camel", kw_only=True):
+    pass
+
+
+class Capabilities(_Record, frozen=True):
+    load_session: bool = False
+
+
+class Initialized(_Record, frozen=True):
+    protocol_version: int
+    agent_capabilities: Capabilities = Capabilities()
+
+
+class Setting(_Record, frozen=True):
+    id: str
+    category: str | None = None
+
+
+class Opened(_Record, frozen=True):
+    session_id: str = ""  # absent when a session is loaded
+    config_options: tuple[Setting, ...] | None = None
+
+    def setting(self, category: str) -> str | None:
+        return next((setting.id for setting in self.config_options or () if setting.category == category), None)
+
+
+Loaded: Any = Opened | None
+
+
+class Usage(_Record, frozen=True):
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+class Answered(_Record, frozen=True):
+    stop_reason: str
+    usage: Usage | None = None
+
+
+class Block(_Record, frozen=True):
+    text: str = ""
+
+
+class Detail(_Record, frozen=True):
+    """What a tool call shows: text, or a change to a file."""
+
+    content: Block = Block()
+    path: str = ""
+    old_text: str | None = None
+    new_text: str = ""
+
+
+class Location(_Record, frozen=True):
+    path: str
+
+
+class ToolCall(_Record, frozen=True):
+    """An update to a call repeats only the fields that changed."""
+
+    tool_call_id: str
+    title: str | None = None
+    kind: str | None = None
+    status: str | None = None
+    raw_input: Any = None
+    content: tuple[Detail, ...] | None = None
+    locations: tuple[Location, ...] | None = None
+    meta: dict[str, Any] | None = field(default=None, name="_meta")
+
+
+class Chunk(_Record, frozen=True):
+    content: Block
+
+
+class Updated(_Record, frozen=True):
+    update: dict[str, Any]  # its `sessionUpdate` names one of an open set of kinds
+
+
+class Option(_Record, frozen=True):
+    option_id: str
+    name: str
+    kind: str
+
+
+class Permission(_Record, frozen=True):
+    tool_call: ToolCall
+    options: tuple[Option, ...]

@@ -1,0 +1,202 @@
+"""Runs Hermes with our plugin, and reads what the plugin relays.
+
+Hermes takes injected text for typing, and would run its /commands and read its @files. So a wake is a fixed sentence,
+and mail goes in through hooks: as context when a turn starts, and after a tool's result.
+"""
+
+import itertools
+import time
+from typing import Any
+
+from msgspec import Struct
+
+from cotal.agent.session import Wake
+from cotal.hosts.condensing import describe
+from cotal.hosts.patches import patched_files
+from cotal.hosts.sidecar.rpc import Rpc
+from cotal.hosts.sidecar.run import Sidecar, main
+from cotal.hosts.sidecar.tools import ToolServer
+from cotal.inbox.paging import Page
+from cotal.tools.protocol import notification
+from cotal.tools.server import Call
+
+PAGE_UNITS = 9_500  # from 10,000 characters on, Hermes moves a hook's context to a file
+_TURN_START_SECONDS = 30  # its first turn begins by building the agent
+
+
+class _Nothing(Struct, frozen=True):
+    pass
+
+
+class _Conversation(Struct, frozen=True):
+    session: str
+    model: str
+
+
+class _Usage(Struct, frozen=True):
+    total_tokens: int = 0
+
+
+class _Answer(Struct, frozen=True):
+    carried: tuple[int, ...]
+    text: str
+    usage: _Usage
+
+
+class _ToolCall(Struct, frozen=True):
+    key: str
+    name: str
+    arguments: dict[str, Any]
+    own: bool  # else a subagent's
+
+
+class _ToolResult(Struct, frozen=True):
+    key: str
+    result: str
+    failed: bool
+
+
+class _Approval(Struct, frozen=True):
+    command: str
+
+
+class _Outcome(Struct, frozen=True):
+    completed: bool = False
+    interrupted: bool = False
+    error: str = ""
+
+
+class Plugin:
+    """Our end of the plugin."""
+
+    def __init__(self, sidecar: Sidecar) -> None:
+        self._sidecar = sidecar
+        self._session = sidecar.session
+        self._keys = itertools.count()
+        self._pages: dict[int, Page] = {}
+        self._typed_at = float("-inf")  # when we last typed a prompt whose turn has not begun
+        self._running = False
+        self._words = ""
+
+    def tool_server(self, *arguments: Any) -> ToolServer:
+        plugin = self
+
+        class Watched(ToolServer):
+            def delivered(self, call: Call, page: Page) -> None:
+                plugin.watch(page)
+
+        server = Watched(*arguments)
+        self._write = server.write
+        return server
+
+    def connected(self, rpc: Rpc) -> None:
+        rpc.on("system", _Nothing, lambda _: self._sidecar.system_prompt)
+        rpc.on("ready", _Conversation, self._ready)
+        rpc.on("reset", _Conversation, self._reset)
+        rpc.on("turn/started", _Conversation, self._turn_started)
+        rpc.on("model/answered", _Answer, self._answered)
+        rpc.on("tool/started", _ToolCall, self._tool_started)
+        rpc.on("tool/finished", _ToolResult, self._tool_finished)
+        rpc.on("approval/asked", _Approval, self._asked)
+        rpc.on("approval/answered", _Nothing, self._unblocked)
+        rpc.on("turn/ended", _Outcome, self._turn_ended)
+
+    def _type(self, text: str) -> None:
+        self._write(notification("type", {"text": text}))
+
+    def _prompt(self, text: str) -> None:
+        self._typed_at = time.monotonic()
+        self._type(text)
+
+    async def _wake(self, wake: Wake) -> None:
+        # Each line that we type is a turn, so one that still waits in the queue is not typed again.
+        if not self._running and time.monotonic() > self._typed_at + _TURN_START_SECONDS:
+            self._prompt(wake.text)
+
+    def watch(self, page: Page) -> str:
+        key = next(self._keys)
+        self._pages[key] = page
+        self._write(notification("watch", {"key": key, "text": page.text}))
+        return page.text
+
+    def _offer(self, *, mid_turn: bool) -> str | None:
+        page = self._session.offer(PAGE_UNITS, mid_turn=mid_turn)
+        return self.watch(page) if page else None
+
+    def _withdraw(self) -> None:
+        while self._pages:
+            self._session.release(self._pages.popitem()[1])
+
+    def _ready(self, conversation: _Conversation) -> None:
+        spec = self._sidecar.spec
+        if spec.resume and spec.resume.fork:
+            self._type("/branch")
+            conversation = _Conversation("", conversation.model)  # the copy's id comes with its first turn
+        self._reset(conversation)
+        if spec.prompt:
+            self._prompt(spec.prompt)
+        self._sidecar.ready(self._wake)
+
+    def _reset(self, conversation: _Conversation) -> None:
+        self._session.started(model=conversation.model, conversation=conversation.session)
+        if variant := self._sidecar.spec.variant:
+            self._type(f"/reasoning {variant}")  # lasts for one conversation, and is not saved
+
+    def _turn_started(self, conversation: _Conversation) -> str | None:
+        self._withdraw()
+        self._running, self._typed_at, self._words = True, float("-inf"), ""
+        # A compaction, /branch and /resume all change the id, and fire no hook.
+        self._session.started(model=conversation.model, conversation=conversation.session, fresh=False)
+        self._session.turn_started()
+        return self._offer(mid_turn=False)
+
+    def _answered(self, answer: _Answer) -> None:
+        for key in answer.carried:
+            if page := self._pages.pop(key, None):
+                self._session.confirm(page)
+        self._words = answer.text
+        self._session.mirror(answer.text)
+        self._sidecar.used(answer.usage.total_tokens)
+
+    async def _tool_started(self, call: _ToolCall) -> str | None:
+        """Gives the reason to stop the call, if there is one."""
+        if call.own:
+            self._sidecar.tool_started(call.key, call.name, call.arguments)
+        if call.name not in ("write_file", "patch"):
+            return None
+        paths = [call.arguments.get("path"), *patched_files(str(call.arguments.get("patch")))]
+        return await self._session.before_write([str(path) for path in paths if path], self._sidecar.spec.cwd)
+
+    def _tool_finished(self, result: _ToolResult) -> str | None:
+        self._sidecar.tool_ended(result.key, result.result, failed=result.failed)
+        self._session.progressed()
+        return self._offer(mid_turn=True)
+
+    def _asked(self, approval: _Approval) -> None:
+        self._session.blocked(describe("terminal", {"command": approval.command}))
+
+    def _unblocked(self, _: _Nothing) -> None:
+        self._session.progressed() if self._running else self._session.turn_ended()
+
+    def _turn_ended(self, outcome: _Outcome) -> None:
+        self._running = False
+        self._withdraw()
+        if outcome.completed and not outcome.interrupted and not outcome.error:
+            self._session.turn_ended(self._words)
+        elif outcome.interrupted:
+            self._session.interrupted()
+        else:
+            self._session.turn_failed(outcome.error or "Hermes stopped before the model had finished")
+
+
+async def drive(sidecar: Sidecar) -> int:
+    spec, plugin = sidecar.spec, Plugin(sidecar)
+    socket = await sidecar.relay(plugin.connected, plugin.tool_server)
+    argv = [sidecar.program.path, "chat", "--cli"]  # its newer UI gives a plugin no way to start a turn
+    argv += [f"--model={spec.model}"] if spec.model else []
+    argv += [f"--resume={spec.resume.session}", "--no-restore-cwd"] if spec.resume else []
+    return await sidecar.attend(await sidecar.processes.terminal(argv, {"COTAL_HERMES_SOCKET": socket}))
+
+
+if __name__ == "__main__":
+    main(drive)

@@ -1,0 +1,74 @@
+"""What a launcher needs to know about Hermes, and how our plugin gets in without a change to the user's home.
+
+A home of our own would need a copy of the user's login, whose tokens change as they are used. So Hermes keeps its
+home, and is pointed at a folder of bundled plugins that holds links to its own ones and to ours.
+"""
+
+import re
+import subprocess
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from cotal.hosts.host import Dialog, Launch, LaunchSpec, Program
+from cotal.hosts.sidecar.launch import PROVIDER_VARIABLES, SidecarHost
+from cotal.wire.errors import CotalError
+from cotal.wire.names import quote
+
+EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra")
+PLUGINS = "HERMES_BUNDLED_PLUGINS"
+
+_REFERENCE = re.compile(r"""(?:\$\{|key_env["']?\s*:\s*["']?)([A-Za-z_][A-Za-z0-9_]*)""")
+
+
+class Hermes(SidecarHost):
+    name = command = "hermes"
+    title = "Hermes"
+    install = "uv tool install --upgrade hermes-agent"
+    oldest = (0, 19, 0)
+    driver = "cotal.hosts.hermes.drive"
+    supports = frozenset({"model", "variant", "prompt", "fork", "continue"})
+    inherits = ("HERMES_*", "TERMINAL_*", "NOUS_*", "GLM_*", "DASHSCOPE_*", "OLLAMA_*", "LM_*", *PROVIDER_VARIABLES)
+    withholds = (
+        *("HERMES_SESSION_*", "HERMES_TUI*", "HERMES_KANBAN_*", "HERMES_INTERACTIVE", "HERMES_YOLO_MODE"),
+        *("HERMES_EPHEMERAL_SYSTEM_PROMPT", "TERMINAL_CWD"),
+    )
+    dialogs = (Dialog("Run setup now?", "to be set up with a model provider"),)
+
+    def inherited(self, environ: Mapping[str, str]) -> tuple[str, ...]:
+        home = Path(environ.get("HERMES_HOME") or Path(environ.get("HOME", ""), ".hermes"))
+        files = [*home.glob("config.yaml"), *home.glob("profiles/*/config.yaml")]
+        return (*self.inherits, *(name for file in files for name in _REFERENCE.findall(file.read_text("latin-1"))))
+
+    def check(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> None:
+        if spec.variant not in (None, *EFFORTS):
+            efforts = ", ".join(EFFORTS)
+            raise CotalError(f"Hermes has no reasoning effort {quote(spec.variant)}; use one of {efforts}.")
+        if environ.get("HERMES_SAFE_MODE"):
+            raise CotalError("HERMES_SAFE_MODE keeps Hermes from loading Cotal's plugin; unset it.")
+        _own_plugins(program, environ)
+
+    def launch(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> Launch:
+        folder = Path(spec.folder, "plugins")
+        folder.mkdir(exist_ok=True)
+        theirs = {entry.name: entry.resolve() for entry in _own_plugins(program, environ).iterdir()}
+        for name, target in (theirs | {"cotal": Path(__file__).with_name("plugin")}).items():
+            with suppress(FileExistsError):
+                (folder / name).symlink_to(target)
+        return msgspec.structs.replace(super().launch(spec, program, environ), env={PLUGINS: str(folder)})
+
+
+_installs: dict[Program, Path] = {}  # asking takes a second
+
+
+def _own_plugins(program: Program, environ: Mapping[str, str]) -> Path:
+    if PLUGINS in environ:
+        return Path(environ[PLUGINS])
+    if program not in _installs:
+        said = subprocess.run([program.path, "--version"], env=environ, capture_output=True, text=True).stdout
+        if not (match := re.search(r"^Install directory: (.+)$", said, re.MULTILINE)):
+            raise CotalError(f"Hermes does not say where it is installed; set {PLUGINS} to its `plugins` folder.")
+        _installs[program] = Path(match[1], "plugins")
+    return _installs[program]

@@ -1,0 +1,144 @@
+"""Follows the session that the person is in, and tells the courier and the mesh what happens there."""
+
+from collections.abc import AsyncIterator
+
+import msgspec
+
+from cotal.hosts.opencode.api import Api, Info
+from cotal.hosts.patches import patched_files
+from cotal.hosts.sidecar.courier import Courier
+from cotal.hosts.sidecar.run import Sidecar
+from cotal.mesh.tasks import log
+from cotal.wire.errors import CotalError
+from cotal.wire.text import for_model
+
+_WRITERS = ("write", "edit", "patch", "apply_patch")
+
+
+class Conversation:
+    api: Api  # set by `open`
+
+    def __init__(self, sidecar: Sidecar) -> None:
+        self.id = ""
+        self.courier = Courier(sidecar.session, self._send)
+        self.calls: dict[str, str] = {}  # the tools that are running, by call
+        self._sidecar = sidecar
+        self._session = sidecar.session
+        self._running = False
+        self._unanswered: str | None = None
+        self._questions: dict[str, str] = {}
+        self._words = ""
+        self._card_due = False
+
+    async def open(self, api: Api) -> None:
+        self.api = api
+        self._enter(await api.open(self._sidecar.spec))
+
+    def _enter(self, info: Info) -> None:
+        self.id, self._running = info.id, False
+        self.courier.started(model=str(info.model) if info.model else None, conversation=info.id)
+
+    async def read(self, events: AsyncIterator[bytes]) -> None:
+        async for event in events:
+            try:
+                await self.api.report(event, self)
+            except (msgspec.DecodeError, CotalError) as error:
+                # OpenCode's next version may send what this one cannot read. That must not end the person's session.
+                log.warning("Skipped an event from OpenCode: %s", error)
+
+    async def _send(self, key: str, text: str) -> None:
+        self._unanswered = key
+        card, self._card_due = f"{await self._sidecar.card()}\n\n" if self._card_due else "", False
+        await self.api.post(self.id, card + text, key)
+
+    # What the API reports
+
+    async def follows(self, session: str, *, starting: bool = False) -> bool:
+        """No event says which session the terminal shows, so we move to another when the person prompts it."""
+        if starting and session != self.id and (info := await self.api.session(session)).parent_id is None:
+            self._withdraw()
+            self._enter(info)
+        return session == self.id
+
+    def busy(self) -> None:
+        if not self._running:
+            self._running, self._words = True, ""
+            self.courier.turn_started()
+
+    def entered(self, key: str) -> None:
+        if key == self._unanswered:
+            self._unanswered = None
+        self.courier.entered(key)
+
+    def answering(self, model: str) -> None:
+        self._session.started(model=model, fresh=False)
+        self.courier.answered()
+
+    def said(self, text: str) -> None:
+        self._words = text
+        self._session.mirror(text)
+
+    def tool_started(self, call: str, name: str, arguments: dict[str, object], *, own: bool) -> None:
+        if call in self.calls:  # OpenCode 1 repeats it with each piece of output
+            return
+        self.calls[call] = name
+        if own and not self._questions:
+            self._sidecar.tool_started(call, name, arguments)
+        if name in _WRITERS:
+            self._sidecar.tasks.start(self._claim(arguments))
+
+    def tool_finished(self, call: str, result: str, *, failed: bool) -> None:
+        self.calls.pop(call, None)
+        self._sidecar.tool_ended(call, result, failed=failed)
+
+    def step_ended(self, tokens: int, *, own: bool) -> None:
+        self._sidecar.used(tokens)
+        if own:
+            self.courier.results_entered()
+
+    def asked(self, question: str, what: str) -> None:
+        self._questions[question] = what
+        self._session.blocked(what)
+
+    def replied(self, question: str) -> None:
+        if self._questions.pop(question, None) is None:
+            return
+        if self._questions:
+            self._session.blocked(next(iter(self._questions.values())))
+        else:
+            self._session.progressed() if self._running else self._session.turn_ended()
+
+    def compacted(self) -> None:
+        self._card_due = True  # it goes with the next mail, since a prompt of its own would cost a turn
+
+    def ended(self, *, error: str | None = None, interrupted: bool = False) -> None:
+        if not self._running and error is None:
+            return None
+        self._running = False
+        self._questions.clear()
+        self.calls.clear()
+        if error is None and not interrupted:
+            return self.courier.turn_ended(self._words)
+        self._withdraw()
+        return self.courier.interrupted() if error is None else self.courier.turn_failed(error)
+
+    def _withdraw(self) -> None:
+        async def withdraw(session: str, key: str) -> None:
+            try:
+                await self.api.withdraw(session, key)
+            except CotalError as error:
+                log.info("A page of mail may be shown twice: %s", error)
+
+        key, self._unanswered = self._unanswered, None
+        if key:
+            self._sidecar.tasks.start(withdraw(self.id, key))
+
+    async def _claim(self, arguments: dict[str, object]) -> None:
+        """Only a plugin could stop the write, so the model hears of a teammate's claim at its next step."""
+        paths = [arguments.get("filePath") or arguments.get("path"), *patched_files(str(arguments.get("patchText")))]
+        held = await self._session.before_write([str(path) for path in paths if path], self._sidecar.spec.cwd)
+        if held:
+            try:
+                await self.api.post(self.id, f"Cotal could not hold back your last edit. {for_model(held)}")
+            except CotalError as error:
+                log.info("The model was not told of a claim: %s", error)

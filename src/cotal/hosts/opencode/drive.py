@@ -1,0 +1,73 @@
+"""Runs an OpenCode server that only we and its terminal UI have the password for."""
+
+import asyncio
+import os
+import re
+import secrets
+
+from cotal.hosts.opencode.conversation import Conversation
+from cotal.hosts.opencode.http import HOST, Http
+from cotal.hosts.opencode.launch import CONFIG, config
+from cotal.hosts.opencode.v1 import V1
+from cotal.hosts.opencode.v2 import V2
+from cotal.hosts.sidecar.run import Sidecar, main
+from cotal.hosts.sidecar.tools import ToolServer
+from cotal.inbox.paging import Page
+from cotal.mesh.tasks import log
+from cotal.tools import messaging
+from cotal.tools.definition import Tool
+from cotal.tools.server import Call
+from cotal.wire.errors import CotalError
+
+_LISTENING = re.compile(rb"listening on http://[\d.]+:(\d+)")
+
+
+async def drive(sidecar: Sidecar) -> int:
+    spec, program, conversation = sidecar.spec, sidecar.program, Conversation(sidecar)
+
+    class Tools(ToolServer):
+        async def run(self, tool: Tool, call: Call) -> str:
+            # OpenCode 1 does not say who calls, so there it is enough that a subagent is running.
+            caller = call.params.meta.get("ai.opencode/sessionID", conversation.id)
+            if tool is messaging.inbox_ and (caller != conversation.id or "task" in conversation.calls.values()):
+                raise CotalError("This inbox belongs to the main agent, not to a subagent: go on without it.")
+            return await super().run(tool, call)
+
+        def delivered(self, call: Call, page: Page) -> None:
+            conversation.courier.returned(page)
+
+    password = secrets.token_urlsafe(24)
+    env = {
+        "OPENCODE_SERVER_PASSWORD": password,
+        CONFIG: config(spec, program, await sidecar.mcp(Tools, bare_names=True), os.environ),
+    }
+    server = await sidecar.processes.piped([program.path, "serve", "--hostname", HOST, "--port", "0"], env)
+    assert server.stdout
+    port = asyncio.get_running_loop().create_future()
+    sidecar.tasks.start(_read_output(server.stdout, port))
+    api = (V2 if program.version >= (2,) else V1)(Http(await sidecar.until(port, server), password))
+    await sidecar.until(conversation.open(api), server)
+    async with api.http.events(api.events) as events:
+        reading = sidecar.tasks.start(conversation.read(events))
+        try:
+            screen = await sidecar.processes.terminal([program.path, *api.attach(conversation.id)], env)
+            if spec.prompt:
+                await api.post(conversation.id, spec.prompt)
+            sidecar.ready(conversation.courier.wake)
+            return await sidecar.attend(screen, server)
+        finally:
+            sidecar.not_ready()
+            reading.cancel()
+
+
+async def _read_output(output: asyncio.StreamReader, port: asyncio.Future[int]) -> None:
+    """To its end, or the server would stall on a full pipe."""
+    async for line in output:
+        if not port.done() and (match := _LISTENING.search(line)):
+            port.set_result(int(match[1]))
+        else:
+            log.info("OpenCode said: %s", line.decode(errors="replace").rstrip())
+
+
+if __name__ == "__main__":
+    main(drive)

@@ -1,0 +1,84 @@
+"""What a launcher needs to know about OpenCode, and the config that it lays over the user's own."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from cotal.hosts.host import LaunchSpec, Program
+from cotal.hosts.sidecar.launch import PROVIDER_VARIABLES, SidecarHost
+from cotal.wire.errors import CotalError
+from cotal.wire.names import quote
+
+CONFIG = "OPENCODE_CONFIG_CONTENT"
+
+_REFERENCE = re.compile(r"\{env:([A-Za-z_][A-Za-z0-9_]*)\}")
+# No braces: OpenCode replaces {file:PATH} and {env:NAME} anywhere in its config, and a peer may name the model.
+_MODEL = re.compile(r"[^\s{}#/]+/[^\s{}#]+")
+_VARIANT = re.compile(r"[^\s{}#]+")
+_SESSION = re.compile(r"ses\w+", re.ASCII)
+_TOOL_MILLISECONDS = 24 * 3600 * 1000  # our tools keep their own deadlines, and some wait for a teammate
+
+
+class OpenCode(SidecarHost):
+    name = command = "opencode"
+    title = "OpenCode"
+    install = "npm install -g opencode-ai@latest"
+    oldest = (1, 19, 5)
+    driver = "cotal.hosts.opencode.drive"
+    supports = frozenset({"model", "variant", "prompt", "options", "fork", "continue"})
+    inherits = ("OPENCODE_*", "npm_config_offline", "npm_config_registry", *PROVIDER_VARIABLES)
+    withholds = ("OPENCODE_SERVER_*", "OPENCODE_PID", "OPENCODE_SESSION*")
+
+    def inherited(self, environ: Mapping[str, str]) -> tuple[str, ...]:
+        usual = Path(environ.get("XDG_CONFIG_HOME") or Path(environ.get("HOME", ""), ".config"), "opencode")
+        folders = [usual, *map(Path, filter(None, [environ.get("OPENCODE_CONFIG_DIR")]))]
+        files = [Path(environ.get("OPENCODE_CONFIG", "")), *(file for at in folders for file in at.glob("*.json*"))]
+        texts = [environ.get(CONFIG, ""), *(file.read_text("latin-1") for file in files if file.is_file())]
+        return (*self.inherits, *_REFERENCE.findall("\n".join(texts)))
+
+    def check(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> None:
+        if spec.model and not _MODEL.fullmatch(spec.model):
+            raise CotalError(
+                f"OpenCode's models are named PROVIDER/MODEL, not {quote(spec.model)}; see `opencode models`."
+            )
+        if spec.variant and not _VARIANT.fullmatch(spec.variant):
+            raise CotalError(f"{quote(spec.variant)} is not a variant; name one such as high, max or low.")
+        if spec.resume and not _SESSION.fullmatch(spec.resume.session):
+            raise CotalError(f"{quote(spec.resume.session)} is not an OpenCode session; see `opencode session list`.")
+        if pinned := spec.options.keys() & {"model", "variant"}:
+            raise CotalError(f"`{min(pinned)}` cannot be a launch option; pass --{min(pinned)} instead.")
+        _theirs(environ)
+
+
+def config(spec: LaunchSpec, program: Program, mcp_command: Sequence[str], environ: Mapping[str, str]) -> str:
+    """Both versions read this form. OpenCode merges it over the user's files."""
+    server = {"type": "local", "command": tuple(mcp_command), "enabled": True, "timeout": _TOOL_MILLISECONDS}
+    if program.version >= (2,):
+        server["codemode"] = False  # or the model reaches the tools only by writing code
+    pins = {key: value for key, value in (("model", spec.model), ("variant", spec.variant)) if value}
+    ours = {
+        "mcp": {"cotal": server},
+        "permission": {"cotal_*": "allow"},
+        "instructions": [spec.write("persona.md", spec.persona)],
+        "agent": {"build": spec.options | pins},  # what the terminal UI starts a new session with
+        **({"model": spec.model} if spec.model else {}),
+        **({"default_agent": "build"} if spec.options else {}),
+    }
+    return msgspec.json.encode(_merged(_theirs(environ), ours)).decode()
+
+
+def _theirs(environ: Mapping[str, str]) -> dict[str, Any]:
+    try:
+        theirs = msgspec.json.decode(environ.get(CONFIG) or "{}", type=dict[str, Any])
+    except msgspec.DecodeError as error:
+        raise CotalError(f"Cotal adds to {CONFIG}, so it must be a plain JSON object ({error}).") from error
+    return theirs | ({"permission": {"*": rule}} if isinstance(rule := theirs.get("permission"), str) else {})
+
+
+def _merged(under: Any, over: Any) -> Any:
+    if isinstance(under, dict) and isinstance(over, dict):
+        return under | {key: _merged(under.get(key), value) for key, value in over.items()}
+    return under + over if isinstance(under, list) and isinstance(over, list) else over
