@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from tests.rig.home import Home
+from tests.rig.puppet import impatient_space
 from tests.rig.space import Space
 
 settings.register_profile("cotal", derandomize=True, deadline=None, database=None)
@@ -37,3 +38,16 @@ def own_space(monkeypatch):
     with Home() as home, Space(home) as space:
         _enter(home, monkeypatch)
         yield space
+
+
+@pytest.fixture(scope="session")
+def shared_impatient_space():
+    with impatient_space() as space:
+        yield space
+
+
+@pytest.fixture
+def impatient(shared_impatient_space, monkeypatch):
+    """Like `space`, but mail is stuck and a turn is stalled after a second, and loops are held early."""
+    _enter(shared_impatient_space.home, monkeypatch)
+    return shared_impatient_space

@@ -55,6 +55,7 @@ class Agent:
         self._listening = False
         self._stirred = asyncio.Event()
         peer.on_change.append(self._stirred.set)
+        peer.beacon.set(wakeable=True)
         peer.free = lambda: self._listening
 
     @property

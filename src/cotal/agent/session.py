@@ -60,6 +60,7 @@ class Session:
         peer.on_change.append(self._stirred.set)
         peer.free = self._is_free
         peer.loops.on_release.append(self._try_afresh)
+        peer.beacon.set(wakeable=wake is not None)
         self._writes = WriteGuard(peer)
         self._summoned = False  # the next turn will be one that we asked for
 

@@ -27,6 +27,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "supervise": ("start", "run a further manager"),
     },
     "When nothing comes back": {
+        "doctor": ("doctor", "check this machine and its mesh, or say why an agent is silent"),
         "receipts": ("receipts", "see whether mail was shown and answered, and if not, why"),
         "wake": ("receipts", "let an agent whose wakes are held go on"),
     },

@@ -1,5 +1,6 @@
 """Results go to stdout and everything else to stderr, with no control sequence of anyone else's in either."""
 
+import os
 import sys
 import time
 from argparse import ArgumentParser
@@ -9,6 +10,7 @@ import msgspec
 
 from cotal.wire.messages import Message
 from cotal.wire.text import for_terminal
+from cotal.workspace.meshes import flag
 
 
 def add_json(parser: ArgumentParser) -> None:
@@ -21,6 +23,14 @@ def say(text: str) -> None:
 
 def note(text: str) -> None:
     print(for_terminal(text), file=sys.stderr, flush=True)
+
+
+def confirm(question: str) -> bool:
+    """With nobody at a terminal, the answer is no."""
+    if not (sys.stdin.isatty() and sys.stderr.isatty()) or flag(os.environ, "COTAL_NO_PROMPT"):
+        return False
+    print(f"{for_terminal(question)} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
 def say_json(value: object) -> None:

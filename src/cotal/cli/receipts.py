@@ -1,26 +1,21 @@
 """Asking and waiting, seeing what became of mail, and letting a held agent go on."""
 
-import time
 from argparse import ArgumentParser, Namespace
-
-import msgspec
 
 from cotal.cli.output import add_json, message_json, note, say, say_json, say_table
 from cotal.cli.talk import message_text
 from cotal.cli.target import add_target, login_for
-from cotal.mesh.asking import patience, put_question, where_it_stands
-from cotal.mesh.client import Client, connect
+from cotal.mesh.asking import await_reply, collect_reply, patience, put_question, where_it_stands
+from cotal.mesh.client import connect
 from cotal.mesh.outbox import Outbox
-from cotal.wire import control
+from cotal.wire import control, limits
 from cotal.wire import receipts as wire
 from cotal.wire.commands import Nothing
 from cotal.wire.durations import age, now_ms
 from cotal.wire.errors import CotalError
-from cotal.wire.messages import Message, new_id
+from cotal.wire.messages import new_id
 from cotal.wire.names import REGISTRY_ID
 from cotal.wire.text import one_line, plural
-
-_SLICE_SECONDS = 5  # of one wait at the registry, so that a daemon's restart costs no more
 
 
 def ask_arguments(parser: ArgumentParser) -> None:
@@ -44,7 +39,7 @@ async def ask(args: Namespace) -> None:
         sent = await put_question(Outbox(client, await client.directory.me()), to, text, question)
         for warning in sent.line.splitlines()[1:]:
             note(warning)
-        if (reply := await _reply(client, question, seconds)) is None:
+        if (reply := await await_reply(client, question, seconds)) is None:
             raise CotalError(
                 f"No answer to {question} within {args.timeout}: {await where_it_stands(client, question)}. "
                 "A later answer goes to `cotal inbox`.",
@@ -53,23 +48,9 @@ async def ask(args: Namespace) -> None:
         answered = reply.sender.id != REGISTRY_ID
         if answered:
             say_json(message_json(reply)) if args.json else say(reply.text)
-        await client.call(wire.COLLECT_REPLY, wire.Awaited(id=question))
+        await collect_reply(client, question)
     if not answered:
         raise CotalError(reply.text, "unavailable")
-
-
-async def _reply(client: Client, question: str, seconds: float) -> Message | None:
-    deadline = time.monotonic() + seconds
-    while True:
-        left = max(deadline - time.monotonic(), 0)
-        try:
-            found = await client.call(wire.AWAIT_REPLY, wire.Awaited(id=question, seconds=min(left, _SLICE_SECONDS)))
-        except CotalError as error:
-            if error.outcome != "unknown":
-                raise CotalError(f"The question was sent, and its answer will go to `cotal inbox`. {error}") from None
-            found = wire.Reply()
-        if found.message or time.monotonic() >= deadline:
-            return found.message
 
 
 def receipts_arguments(parser: ArgumentParser) -> None:
@@ -89,8 +70,8 @@ async def receipts(args: Namespace) -> None:
     cotal receipts --to ann
     cotal receipts --stuck
     """
-    if not 0 < args.limit <= 500:
-        raise CotalError("--limit takes a number from 1 to 500.")
+    if not 0 < args.limit <= limits.HISTORY_PAGE:
+        raise CotalError(f"--limit takes a number from 1 to {limits.HISTORY_PAGE}.")
     if args.stuck and (args.id or args.sender):
         raise CotalError("--stuck lists mail by sender and reader: it goes only with --to.")
     async with connect(login_for(args)) as client:
@@ -99,13 +80,13 @@ async def receipts(args: Namespace) -> None:
         query = wire.ReceiptQuery(id=args.id, to=args.to, sender=args.sender, limit=args.limit)
         rows = (await client.call(wire.RECEIPTS, query)).receipts
     if args.json:
-        return say_json([msgspec.to_builtins(row) for row in rows])
+        return say_json(rows)
     if not rows:
         return note("No DMs, role requests or mentions.")
     cells = [(one_line(r.id), r.sender, r.to, one_line(r.gist, 30), wire.standing(r, now_ms())) for r in rows]
     say_table(("ID", "FROM", "TO", "TEXT", "STATE"), cells)
     if args.id and rows[0].closing_words:
-        say(f"\nIts closing words:\n{rows[0].closing_words}".replace("\n", "\n    ").replace("    Its", "Its", 1))
+        say(f"Its closing words:\n{rows[0].closing_words}".replace("\n", "\n    "))
     return None
 
 

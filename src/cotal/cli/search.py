@@ -39,6 +39,7 @@ async def search(args: Namespace) -> None:
         since=ms_from_now(args.since, -1),
         limit=args.limit,
     )
+    args.as_operator = args.as_operator or (None if args.channel else False)  # only DMs are private to the operator
     async with connect(login_for(args)) as client:
         found = await client.call(SEARCH, query)
     if args.json:

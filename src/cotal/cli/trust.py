@@ -1,18 +1,16 @@
 """Approving what a project's files ask for."""
 
-import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from cotal.cli.output import add_json, note, say, say_json
+from cotal.cli.output import add_json, confirm, note, say, say_json
 from cotal.cli.target import check_is_operator
 from cotal.wire.errors import CotalError
 from cotal.wire.text import plural
 from cotal.workspace.config import load_config, project_config
 from cotal.workspace.manifest import MANIFEST_FILE, load_manifest
-from cotal.workspace.meshes import flag
 from cotal.workspace.personas import list_personas, load_persona, persona_path
 from cotal.workspace.project import find_root
 from cotal.workspace.trust import Privilege, options_of, revoke, rights_of
@@ -20,11 +18,7 @@ from cotal.workspace.trust import Privilege, options_of, revoke, rights_of
 
 def ask_operator(privileges: Sequence[Privilege]) -> bool:
     """The question at the prompt. With nobody at a terminal, the answer is no."""
-    if not (sys.stdin.isatty() and sys.stderr.isatty()) or flag(os.environ, "COTAL_NO_PROMPT"):
-        return False
-    note(f"These are new or have changed since you approved them:\n{_listing(privileges)}")
-    print("Approve them? [y/N] ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
+    return confirm(f"These are new or have changed since you approved them:\n{_listing(privileges)}\nApprove them?")
 
 
 def _listing(privileges: Sequence[Privilege]) -> str:

@@ -54,6 +54,11 @@ def choose(*wishes: str | None) -> Host:
     return load(next(filter(None, wishes), DEFAULT))
 
 
+def is_installed(host: Host, environ: Mapping[str, str]) -> bool:
+    """Whether it is on PATH, or a variable says where it should be."""
+    return bool(environ.get(_pin(host)) or _locate(host, environ))
+
+
 def first_installed(environ: Mapping[str, str]) -> Host:
     for host in map(load, names()):
         if _locate(host, environ):

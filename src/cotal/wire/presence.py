@@ -35,6 +35,7 @@ class Presence(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only=
     fault: str | None = None  # why mail is not reaching the model
     fault_since: int | None = None
     held_since: int | None = None  # loop control is holding its wakes
+    wakeable: bool = False  # mail reaches it without its asking
     stalls_after: int | None = None  # milliseconds without progress
     unread: int = 0
     unread_since: int | None = None

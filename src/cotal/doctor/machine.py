@@ -1,0 +1,96 @@
+"""Checks that need no running mesh: keys, the project's files and the installed hosts."""
+
+import shlex
+import shutil
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from cotal.broker.binary import find_broker
+from cotal.doctor.findings import Finding, fail, ok, warn
+from cotal.hosts import catalog
+from cotal.hosts.host import LaunchSpec
+from cotal.wire import limits, registry
+from cotal.wire.errors import CotalError
+from cotal.wire.text import plural
+from cotal.workspace.config import load_config
+from cotal.workspace.documents import load_json
+from cotal.workspace.meshes import Mesh, read_credential
+from cotal.workspace.personas import list_personas, load_persona
+from cotal.workspace.project import PROJECT_FOLDER, cotal_home
+from cotal.workspace.trust import options_of
+
+_LOW_DISK_BYTES = 256 * limits.MIB
+
+
+def broker_program() -> Finding:
+    try:
+        return ok("nats-server", find_broker())
+    except CotalError as error:
+        return fail("nats-server", error)
+
+
+def keys(mesh: Mesh) -> Iterator[Finding]:
+    secret, credentials = mesh.store / "secret", [mesh.creds("operator"), mesh.creds("enroller")]
+    found = []
+    if not secret.exists():
+        found.append(fail("keys", f"{secret} is missing, and the stored mail cannot be opened without it: restore it."))
+    for file in credentials:
+        try:
+            read_credential(file)
+        except (CotalError, OSError):
+            found.append(fail("keys", f"{file} is missing or damaged: `cotal down` and `cotal up` write it again."))
+    for path in (cotal_home(), secret, *credentials):
+        if path.exists() and path.stat().st_mode & 0o077:
+            found.append(fail("keys", f"Other users can reach {path}: run `chmod go= {shlex.quote(str(path))}`."))
+    yield from found or [ok("keys", f"private, in {mesh.store}")]
+    if (free := shutil.disk_usage(mesh.folder).free) < _LOW_DISK_BYTES:
+        yield warn(
+            "disk", f"{free // limits.MIB} MiB are left for {mesh.folder}, and a full disk refuses mail: free some."
+        )
+
+
+def project_files(root: Path) -> Iterator[Finding]:
+    unapproved, cards = 0, root / PROJECT_FOLDER / "channels.json"
+    try:
+        unapproved += sum(not privilege.approved for privilege in load_config(root).privileges())
+        if cards.exists():
+            load_json(cards).to(registry.Cards)
+        yield ok("config", "valid")
+    except (CotalError, OSError) as error:
+        yield fail("config", error)
+    files, broken = list_personas(root).values(), False
+    for file in files:
+        try:
+            persona = load_persona(file)
+            unapproved += sum(not privilege.approved for privilege in options_of(root, file, persona))
+        except (CotalError, OSError) as error:
+            broken = True
+            yield fail("personas", error)
+            continue
+        if persona.agent and persona.agent not in catalog.names():
+            broken = True
+            yield fail("personas", f"{file} names no known host: set `agent:` to one of {', '.join(catalog.names())}.")
+    if not broken:
+        yield ok("personas", f"{plural(len(files), 'agent file')} in {root / PROJECT_FOLDER / 'agents'}")
+    if unapproved:
+        yield warn("trust", f"The project has {plural(unapproved, 'setting')} not yet approved: run `cotal trust`.")
+
+
+def installed_hosts(environ: Mapping[str, str]) -> list[str]:
+    return [name for name in catalog.names() if catalog.is_installed(catalog.load(name), environ)]
+
+
+def host(name: str, root: Path, environ: Mapping[str, str]) -> Finding:
+    """What a launch would check. It blocks while it asks the host's version."""
+    try:
+        program = catalog.preflight(LaunchSpec(host=name, cwd=str(root)), environ)
+    except CotalError as error:
+        return fail(name, error)
+    return ok(name, f"{'.'.join(map(str, program.version))} at {program.path}".strip())
+
+
+def no_host(environ: Mapping[str, str]) -> Iterator[Finding]:
+    try:
+        catalog.first_installed(environ)
+    except CotalError as error:
+        yield warn("hosts", str(error))

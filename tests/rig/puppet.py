@@ -1,0 +1,107 @@
+"""A real connector in the test's own process, whose host the test plays event by event."""
+
+import asyncio
+import contextlib
+import itertools
+import json
+
+from cotal.agent.identity import Identity
+from cotal.agent.peer import Peer
+from cotal.agent.session import Session
+from cotal.mesh.client import connect
+from cotal.tools.catalog import TOOLS
+from cotal.tools.protocol import Listing
+from cotal.tools.server import Server
+from cotal.wire import receipts
+from cotal.wire.registry import Applicant
+from cotal.wire.rights import Rights
+from cotal.workspace.personas import Persona
+from tests.rig.home import Home
+from tests.rig.space import PATIENCE, Space, eventually
+
+LOOP_LIMIT = 6
+
+
+@contextlib.contextmanager
+def impatient_space(*hosts, **mail):
+    """A mesh on which mail is stuck, and a turn stalled, after a second."""
+    policy = {"stuckAfter": "1s", "stalledAfter": "1s", "loopLimit": LOOP_LIMIT} | mail
+    with Home(*hosts) as home:
+        home.write(".cotal/config.json", json.dumps({"mail": policy}))
+        with Space(home) as space:
+            yield space
+
+
+class Puppet:
+    def __init__(self, session: Session, wakes: asyncio.Queue, entry) -> None:
+        self.session, self.peer, self.wakes = session, session.peer, wakes
+        self.name, self.id = entry.name, entry.id
+        self._server = Server(session, Listing(TOOLS), self._answered)
+        self._ids = itertools.count(1)
+        self._waiting = {}
+
+    def _answered(self, line: bytes) -> None:
+        frame = json.loads(line)
+        self._waiting.pop(frame["id"]).set_result(frame["result"])
+
+    async def _tool(self, tool, arguments, *, fails):
+        request = next(self._ids)
+        answer = self._waiting[request] = asyncio.get_running_loop().create_future()
+        frame = {"jsonrpc": "2.0", "id": request, "method": "tools/call"}
+        self._server.feed(json.dumps(frame | {"params": {"name": tool, "arguments": arguments}}).encode() + b"\n")
+        result = await asyncio.wait_for(answer, PATIENCE)
+        assert result["isError"] is fails, result
+        return result["content"][0]["text"]
+
+    async def call(self, tool, /, **arguments) -> str:
+        return await self._tool(tool, arguments, fails=False)
+
+    async def refused(self, tool, /, **arguments) -> str:
+        return await self._tool(tool, arguments, fails=True)
+
+    async def hears(self, words: str) -> str:
+        """Calls a tool until its result holds these words."""
+
+        async def probe():
+            return words in (result := await self.call("cotal_status")) and result
+
+        return await eventually(probe)
+
+    async def turn(self) -> str:
+        """Waits for a wake that has mail behind it, starts a turn, and gives what the model is shown."""
+        while True:
+            await asyncio.wait_for(self.wakes.get(), PATIENCE)
+            if self.peer.inbox.waking(busy=False):
+                break
+        self.session.turn_started()
+        page = self.session.offer(9_500)
+        self.session.confirm(page)
+        return page.text
+
+    async def receipts(self, **query):
+        return (await self.peer.joined.client.call(receipts.RECEIPTS, receipts.ReceiptQuery(**query))).receipts
+
+    async def receipts_reach(self, *states):
+        async def reached():
+            rows = await self.receipts()
+            return tuple(row.state for row in rows) == states and rows
+
+        return await eventually(reached)
+
+
+@contextlib.asynccontextmanager
+async def puppet(space, stem, *, channels=(), name=None, **applicant):
+    """`applicant` holds fields of the enrolment, such as `role` and `parent`."""
+    rights = Rights(read=tuple(channels), post=tuple(channels))
+    async with connect(space.login()) as operator:
+        entry, login = await operator.enrol(
+            Applicant(name=name or space.unique(stem), rights=rights, subscribe=tuple(channels), **applicant)
+        )
+    wakes = asyncio.Queue()
+    async with (
+        Peer(Identity(persona=Persona(name=entry.name), login=login)) as peer,
+        Session(peer, wakes.put) as session,
+    ):
+        await peer.ready()
+        session.started()
+        yield Puppet(session, wakes, entry)
