@@ -82,6 +82,8 @@ async def test_a_run_that_loses_its_daemon_again_and_again_spawns_each_agent_onc
     assert status.log == ('reviewed ["api","ui"]',)
     assert status.run.epoch >= 6
     assert len(cwds) == 4
+    spawned = sorted(step.summary for step in status.steps if step.effect == "spawn")
+    assert spawned == ["builder", "builder_2", "planner", "reviewer"]  # a second copy would have taken a number
     assert len(set(cwds.values())) == 3  # the project, and a worktree for each builder
     for script, turns in ((planner, 1), (builders, 2), (reviewer, 1)):
         assert sum(request.new.count("<run-context") for request in script.requests) == turns
