@@ -1,6 +1,7 @@
 """Each effect on a live mesh."""
 
 import json
+import random
 import re
 import subprocess
 
@@ -200,3 +201,16 @@ async def test_each_label_is_a_git_worktree_that_one_agent_holds(operator):
     )
     assert "worktrees" not in git("status", "--porcelain", "--untracked-files=all")
     assert "Hello." in (operator.space.home.project / ".cotal/agents/hand.md").read_text()
+
+
+async def test_a_pattern_that_is_costly_on_a_long_post_fails_its_own_run(operator):
+    channel = operator.space.unique("long")
+    costly, cheap = [
+        await operator.start(f'await wait(message(channel("{channel}"), {{ matches: "{pattern}" }}))')
+        for pattern in ("^.*a[ab]{250}c", "^.*done$")
+    ]
+    for run in (costly, cheap):
+        await operator.reached(run, "/wait#0")
+    operator.space.cotal("send", "msg", channel, "-", stdin="".join(random.Random(1).choices("ab", k=900_000)) + "done")
+    assert "too costly" in (await operator.ended(costly, "failed")).run.failure.message
+    await operator.ended(cheap)

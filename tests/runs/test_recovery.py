@@ -19,6 +19,12 @@ from tests.rig.space import eventually
 from tests.runs.playing import mail
 
 
+async def managers_login(operator):
+    authority = authority_of(find_mesh(None))
+    jwt = authority.user_jwt(await operator.client.directory.by_id(OWN_ID))
+    return Login(servers=(operator.space.url,), credential=Credential(jwt, authority.own_key(OWN_ID)))
+
+
 async def test_what_happens_while_the_daemon_is_dead_counts(operator):
     space, name = operator.space, operator.puppet(allowPublish=["news"])
     run = await operator.start(
@@ -72,10 +78,7 @@ async def test_a_run_rides_out_a_broker_restart(operator):
 async def test_a_driver_that_another_has_written_past_is_fenced_out(operator):
     run = await operator.start('await checkpoint("a", "?"); await checkpoint("b", "?")')
     await operator.reached(run, "/checkpoint:a#0")
-    authority = authority_of(find_mesh(None))
-    entry = await operator.client.directory.by_id(OWN_ID)
-    credential = Credential(authority.user_jwt(entry), authority.own_key(OWN_ID))
-    async with connect(Login(servers=(operator.space.url,), credential=credential)) as rival:
+    async with connect(await managers_login(operator)) as rival:
         journal = Journal(rival.link, run)
         await load(journal)
         await journal.append("steps", b"[]")
@@ -101,3 +104,13 @@ async def test_agents_that_went_down_with_the_mesh_are_started_again(operator):
         await agent.call("cotal_yield", status="done")
         assert (await operator.ended(run)).log == ("done",)
     assert not await operator.agents(name)
+
+
+async def test_a_write_whose_answer_was_lost_is_stored_once(operator):
+    async with connect(await managers_login(operator)) as manager:
+        journal = Journal(manager.link, "lost-answer")
+        await journal.append("source", b"1")
+        journal.revision = 0  # as if the broker had stored it and died
+        await journal.append("source", b"1")
+        await journal.append("source", b"2")
+        assert [data async for _, data in Journal(manager.link, "lost-answer").read()] == [b"1", b"2"]

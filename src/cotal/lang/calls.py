@@ -4,6 +4,7 @@ from typing import Any
 
 from cotal.lang import rules
 from cotal.lang.errors import Fault, brief
+from cotal.lang.names import Doings
 from cotal.lang.parser import FUNCTIONS, Node, children, field_name, start
 from cotal.lang.problems import Findings
 from cotal.lang.signatures import SCOPES, SIGNATURES, STEPS, Signature
@@ -129,15 +130,24 @@ class _Call:
         branches = [function for node in self._branch_nodes() if (function := _function(node))]
         worktrees: dict[str, int] = {}
         for index, function in enumerate(branches):
-            for target in function.doings.writes:
-                self._report("L2032", target, f"`{target.name}` is declared outside this {self._signature.name}.")
-            for call in function.doings.calls:
-                if self._signature.name == "once" and _builtin(call) in STEPS and _builtin(call) != "ask":
-                    self._report("L2033", call, f"{_builtin(call)} could run twice after a crash.")
-                if _builtin(call) == "spawn" and (field := _fields([*call.arguments, None, None][1]).get("worktree")):
-                    label = _literal(field.value)
-                    if isinstance(label, str) and worktrees.setdefault(label, index) != index:
-                        self._report("L3022", field, f"Another branch also spawns into {brief(label)}.")
+            self._check_branch(function.doings)
+            for label, field in function.doings.worktrees.items() if len(branches) > 1 else ():
+                if worktrees.setdefault(label, index) != index:
+                    self._report("L3022", field, f"Another branch also spawns into {brief(label)}.")
+
+    def _check_branch(self, doings: Doings) -> None:
+        scope = self._signature.name
+        if scope in doings.examined:
+            return
+        doings.examined.add(scope)
+        for target in doings.writes:
+            self._report("L2032", target, f"`{target.name}` is declared outside this {scope}.")
+        for call in doings.calls:
+            if scope == "once" and _builtin(call) in STEPS and _builtin(call) != "ask":
+                self._report("L2033", call, f"{_builtin(call)} could run twice after a crash.")
+            field = _fields([*call.arguments, None, None][1]).get("worktree") if _builtin(call) == "spawn" else None
+            if field and isinstance(label := _literal(field.value), str):
+                doings.worktrees[label] = field
 
     def _branch_nodes(self) -> list[Node | None]:
         given = self._given

@@ -59,6 +59,8 @@ class Doings:
 
     writes: list[Node]
     calls: list[Node]
+    worktrees: dict[str, Node] = dataclasses.field(default_factory=dict)  # the labels that it spawns into
+    examined: set[str] = dataclasses.field(default_factory=set)  # the scopes that it was checked as a branch of
 
 
 class Names:

@@ -20,6 +20,8 @@ def compile_pattern(pattern: str) -> Callable[[str], bool]:
         raise _refusal(pattern, f"start it with ^ and keep it to {limits.PATTERN_CHARS} characters")
     if _repeats_a_repeat(pattern):
         raise _refusal(pattern, "do not repeat a group that has a repeat inside it")
+    if sum(map(int, re.findall(r"([0-9]+),?\}", _LITERAL.sub("x", pattern)))) > limits.PATTERN_CHARS:
+        raise _refusal(pattern, f"keep its counts to {limits.PATTERN_CHARS} in all, or use * or +")
     try:
         engine = jsonschema_rs.RegexOptions(size_limit=_AUTOMATON_BYTES)
         return jsonschema_rs.Draft202012Validator({"pattern": pattern}, pattern_options=engine).is_valid

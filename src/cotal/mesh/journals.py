@@ -16,8 +16,8 @@ Section = Literal["head", "source", "steps"]
 
 
 async def heads(link: Link) -> list[Record]:
-    pages = streams.pages(link, Stream.RUN, link.subjects.run("*", "head"))
-    return list({record.subject: record async for page in pages for record in page}.values())
+    pages = streams.pages(link, Stream.RUN, link.subjects.run("*", "head.*"))
+    return list({record.subject.rpartition(".")[0]: record async for page in pages for record in page}.values())
 
 
 class Journal:
@@ -27,32 +27,42 @@ class Journal:
         self.revision = 0
         self._link = link
         self._run = run
+        self._everything = link.subjects.run(run, ">")
+        self._writer = new_id()
         self._writing = asyncio.Lock()
 
     async def read(self) -> AsyncIterator[tuple[str, bytes]]:
         """Each record's section and data, in order."""
-        async for page in streams.pages(self._link, Stream.RUN, self._link.subjects.run(self._run, "*"), self.revision):
+        async for page in streams.pages(self._link, Stream.RUN, self._everything, self.revision):
             self.revision = page[-1].seq
             for record in page:
-                yield record.subject.rpartition(".")[2], record.data
+                yield record.subject.split(".")[-2], record.data
 
     async def append(self, section: Section, data: bytes) -> None:
         """Returns once the data is on disk, however long the broker is away. A refusal is a `conflict`."""
-        subjects = self._link.subjects
+        subject = self._link.subjects.run(self._run, f"{section}.{self._writer}")
         async with self._writing:
-            headers = {
-                "Nats-Msg-Id": new_id(),
-                "Nats-Expected-Last-Subject-Sequence": str(self.revision),
-                "Nats-Expected-Last-Subject-Sequence-Subject": subjects.run(self._run, "*"),
-            }
             while True:
                 try:
-                    self.revision = (
-                        await streams.store(self._link, subjects.run(self._run, section), data, headers)
-                    ).seq
+                    self.revision = await self._write(subject, data)
                     return
                 except CotalError as error:
                     if error.code == "conflict":
                         raise
                     log.warning("%s waits for the broker: %s", self._run, error)
                     await self._link.up.wait()
+
+    async def _write(self, subject: str, data: bytes) -> int:
+        fence = {
+            "Nats-Expected-Last-Subject-Sequence": str(self.revision),
+            "Nats-Expected-Last-Subject-Sequence-Subject": self._everything,
+        }
+        try:
+            return (await streams.store(self._link, subject, data, fence)).seq
+        except CotalError as error:
+            # The broker checks the fence before it looks for duplicates, so a write whose answer was lost is
+            # refused when it is repeated. The writer's id in the subject tells that from another driver's.
+            if error.code == "conflict":
+                async for page in streams.pages(self._link, Stream.RUN, subject, self.revision):
+                    return page[0].seq
+            raise

@@ -1,6 +1,7 @@
 """The events that `wait` waits for."""
 
 import asyncio
+import time
 from typing import Any
 
 import msgspec
@@ -18,6 +19,21 @@ from cotal.runs.channels import check_may_use
 from cotal.runs.run import Run
 from cotal.wire.durations import now_ms
 from cotal.wire.messages import Message
+from cotal.wire.names import quote
+
+_TRIAL_CHARS = (16_000, 64_000, 256_000)
+_TRIAL_SECONDS = 0.03
+
+
+def _test(pattern: str, text: str) -> bool:
+    """The engine cannot be interrupted, so a long post is tried in growing parts first."""
+    matches = compile_pattern(pattern)
+    for part in (text[:size] for size in _TRIAL_CHARS if size < len(text)):
+        began = time.thread_time()
+        matches(part)
+        if time.thread_time() - began > _TRIAL_SECONDS:
+            raise Fault("L4016", f"{quote(pattern)} is too costly on a post of {len(text):,} characters: simplify it.")
+    return matches(text)
 
 
 class ChannelWait:
@@ -67,7 +83,7 @@ class ChannelWait:
             return False
         await asyncio.sleep(0)  # a page of long posts is not tested in one go
         text = "\n".join(part.text for part in message.parts if part.kind == "text" and isinstance(part.text, str))
-        return event.matches is None or compile_pattern(event.matches)(text)
+        return event.matches is None or _test(event.matches, text)
 
     async def _value(self, message: Message) -> Any:
 
