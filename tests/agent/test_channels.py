@@ -91,7 +91,7 @@ async def test_focus_holds_chatter_for_recall_and_a_mention_wakes(space):
     space.cotal("channels", "set", closed, "--no-replay")
     async with reader_of(space, room, closed) as reader, cotal.join(space.unique("poster")) as poster:
         assert "Attention: focus" in await reader.call("cotal_status", attention="focus")
-        assert f"{reader.name}: idle; attention focus" in await reader.call("cotal_roster")
+        assert f"{reader.name} (you): idle; attention focus" in await reader.call("cotal_roster")
         chatter = [f"chatter {number}" for number in range(150)]
         for text in chatter:
             await poster.send(text, room)
@@ -185,7 +185,7 @@ async def test_clearing_history_is_the_operators_and_tells_a_reader_who_fell_beh
     for text in ("missed", "missed too"):
         space.cotal("send", "msg", "news", text)
     space.cotal("send", "dm", name, "unread DM")
-    assert "may not call" in space.refused("history", "clear", "--force", "--creds", space.mint("agent"))
+    assert "only the operator" in space.refused("history", "clear", "--force", "--creds", space.mint("agent"))
     assert "--force" in space.refused("history", "clear")
     assert "Cleared 4 messages" in space.cotal("history", "clear", "--force", "--dms")
     assert space.json("history") == []

@@ -84,7 +84,7 @@ class Authority:
         """It lists no permissions, so a change of rights needs no new credential."""
         assert entry.key is not None
         claims = {"type": "user", "issuer_account": self._account_of(entry), **_USER_LIMITS}
-        holder = Holder(entry.id, self._space, entry.rights.capabilities)
+        holder = Holder(entry.id, self._space, entry.rights.profile, entry.rights.capabilities)
         return _jwt(self._signer(entry), entry.key, entry.id, claims, cotal=holder)
 
     def own_key(self, principal: str) -> Key:
@@ -94,5 +94,5 @@ class Authority:
     def trusted_credential(self, account: Key) -> Credential:
         """A login for the registry itself, in the system account or the space's."""
         key = Key("user")
-        holder = Holder(REGISTRY_ID, self._space)
+        holder = Holder(REGISTRY_ID, self._space, "admin")
         return Credential(_jwt(account, key.public, REGISTRY_ID, {"type": "user", **_USER_LIMITS}, cotal=holder), key)

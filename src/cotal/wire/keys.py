@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from cotal.wire.errors import CotalError
-from cotal.wire.rights import Capability
+from cotal.wire.rights import Capability, Profile, Rights
 
 if TYPE_CHECKING:
     from nacl.signing import SigningKey
@@ -61,7 +61,13 @@ class Holder(Struct, frozen=True):
 
     id: str
     space: str
+    profile: Profile
     capabilities: tuple[Capability, ...] = ()
+
+    @property
+    def rights(self) -> Rights:
+        """Without the channels, which are in the directory."""
+        return Rights(self.profile, capabilities=self.capabilities)
 
 
 class _Claims(Struct):
