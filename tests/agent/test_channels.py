@@ -24,7 +24,11 @@ async def test_posting_is_denied_by_default_and_bounded_by_patterns(space):
         await poster.call("cotal_send", channel=f"{team}.a", text="hi")
         for outside in (team, f"{team}.a.b"):
             assert f"only {team}.*" in await poster.refused("cotal_send", channel=outside, text="hi")
-        for tool, more in (("cotal_send", {"text": "hi"}), ("cotal_channel_info", {}), ("cotal_channel_mode", {"mode": "muted"})):
+        for tool, more in (
+            ("cotal_send", {"text": "hi"}),
+            ("cotal_channel_info", {}),
+            ("cotal_channel_mode", {"mode": "muted"}),
+        ):
             assert "is a pattern" in await poster.refused(tool, channel=f"{team}.>", **more)
 
 
@@ -123,7 +127,10 @@ async def test_quiet_and_muted_start_from_the_agent_file_and_reset_with_the_sess
 
 async def test_a_quiet_channel_does_not_hold_up_others_under_one_pattern(space):
     team = space.unique("team")
-    async with reader_of(space, f"{team}.>", quiet=[f"{team}.noisy"]) as reader, cotal.join(space.unique("poster")) as poster:
+    async with (
+        reader_of(space, f"{team}.>", quiet=[f"{team}.noisy"]) as reader,
+        cotal.join(space.unique("poster")) as poster,
+    ):
         noise = [f"noise {number}" for number in range(2 * WINDOW + 5)]
         for text in noise:
             await poster.send(text, f"{team}.noisy")

@@ -136,7 +136,10 @@ async def test_a_successor_takes_over_an_identity_and_gets_what_was_held(space):
 
 async def test_chatter_delays_no_dm_and_hides_no_mention(space):
     room = space.unique("busy")
-    async with space.mcp(space.persona("swamped", subscribe=[room])) as reader, cotal.join(space.unique("loud")) as loud:
+    async with (
+        space.mcp(space.persona("swamped", subscribe=[room])) as reader,
+        cotal.join(space.unique("loud")) as loud,
+    ):
         for number in range(3 * WINDOW):
             await loud.send(f"chatter {number}", room)
         await loud.send("look at this", room, mentions=[reader.name])

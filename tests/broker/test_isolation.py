@@ -23,7 +23,7 @@ class Raw:
     async def ask(self, subject, body=b"", headers=None):
         data = body if isinstance(body, bytes) else json.dumps(body).encode()
         try:
-            reply = await self.client.request(subject, data, 3, headers=headers)
+            reply = await self.client.request(subject, data, 30, headers=headers)
         except nats.errors.NoRespondersError:
             return {"error": "no responders"}
         return json.loads(reply.data) if reply.data.startswith(b"{") else {"raw": reply.data}
@@ -103,7 +103,11 @@ async def test_direct_requests_outside_the_grants_are_refused(rig):
         f"CONSUMER.DURABLE.CREATE.INST.{alice.token}",
         f"CONSUMER.CREATE.CHAT.own.{p}.chat.*.*.lobby",
         f"CONSUMER.DELETE.INST.{alice.token}",
-        *(f"{verb}.{stream}" for verb in ("STREAM.MSG.GET", "DIRECT.GET", "STREAM.INFO", "STREAM.PURGE") for stream in ("INST", "CHAT", "ARCHIVE", "TR")),
+        *(
+            f"{verb}.{stream}"
+            for verb in ("STREAM.MSG.GET", "DIRECT.GET", "STREAM.INFO", "STREAM.PURGE")
+            for stream in ("INST", "CHAT", "ARCHIVE", "TR")
+        ),
     ]
     for subject in [
         f"{p}.chat.{bob.id}.lobby",
@@ -171,7 +175,9 @@ async def test_the_brokers_answers_cannot_be_aimed_at_other_subjects(rig):
     await alice.answer_to(f"{JS}.CONSUMER.CREATE.INST.extra", pull, b"1")
     widened = {"durable_name": alice.token, "ack_policy": "explicit", "filter_subject": f"{p}.inst.>"}
     await alice.ask(presence, {"stream_name": "INST", "config": widened})
-    await alice.answer_to(f"{JS}.CONSUMER.CREATE.INST.{alice.token}", f"{JS}.DIRECT.GET.PRESENCE", {"last_by_subj": presence})
+    await alice.answer_to(
+        f"{JS}.CONSUMER.CREATE.INST.{alice.token}", f"{JS}.DIRECT.GET.PRESENCE", {"last_by_subj": presence}
+    )
     await alice.answer_to(f"{JS}.STREAM.PURGE.{canary}", post, b"x")
     await alice.answer_to(f"{API}.STREAM.PURGE.{canary}", post, b"x")
     await alice.answer_to(f"{API}.STREAM.DELETE.{canary}", f"$JS.ACK.INST.{alice.token}.1.1.1.1.0", b"+ACK")

@@ -71,7 +71,7 @@ class Identity(Struct, frozen=True, kw_only=True):
     def expected_rights(self) -> Rights:
         """Enough to list the right tools before the mesh has been reached."""
         if self.login:
-            return Rights(capabilities=self.login.credential.holder.capabilities)
+            return self.login.credential.holder.rights
         with contextlib.suppress(CotalError):
             if find_mesh(self.space).open:
                 return Rights(capabilities=("spawn", "run"))

@@ -50,7 +50,7 @@ async def bring_up(args: Namespace) -> Mesh:
     known = load_mesh(space)
     root = Path(known.root) if known and Path(known.root).is_dir() else root
     file = args.channels or root / PROJECT_FOLDER / "channels.json"
-    cards = load_json(file).to(registry.Cards) if args.channels or file.exists() else None
+    cards = load_json(file).to(registry.Cards) if args.channels or file.exists() else registry.Cards()
     policy = load_config(root).policy
     mesh, started = lifecycle.up(Mesh(space=space, root=str(root), open=args.open), args.port)
     seed_default_persona(root)

@@ -66,6 +66,13 @@ class Caller:
     ) -> R:
         """Raises CotalError, whose outcome says whether the command may have run. `instance` is a server's id."""
         link, what = self._link, f"{command.endpoint} {command.name}"
+        if command.access not in (*link.login.credential.holder.rights.access, "granted"):
+            # The broker would refuse it too, but in a way that looks as if the endpoint were down.
+            needed = f"the {command.access} capability" if command.access in ("spawn", "run") else None
+            fix = (
+                f"it needs {needed}, which the operator grants in the agent file" if needed else "only the operator can"
+            )
+            raise CotalError(f"This credential may not call {what}: {fix}.", "permission-denied")
         request = Request(new_id(), Raw(msgspec.json.encode(args)))
         if len(request.args) > _LARGEST:
             raise CotalError(f"The arguments of {what} are larger than 2 MiB: send less.", "resource-exhausted")

@@ -102,7 +102,10 @@ class Link:
             lost.set()
 
         async def complain(error: Exception) -> None:
-            log.debug("NATS: %r", error)
+            if isinstance(error, OSError | nats.errors.Error):
+                log.debug("NATS: %r", error)
+            else:
+                log.error("A message handler failed", exc_info=error)
 
         await client.connect(
             server.replace("nats://", "tls://") if self.login.tls else server,

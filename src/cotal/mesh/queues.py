@@ -60,6 +60,7 @@ class Reader:
         self._received = 0  # the broker's count of deliveries, as far as we have seen them
         self._asked = 0  # what is left of the pull in flight
         self._pulls = 0
+        self._batch = WINDOW
         self._inbox: str | None = None  # None while we are out of step with the broker
         self._heard = False
         self._stirred = asyncio.Event()
@@ -71,7 +72,7 @@ class Reader:
         return len(self.held) >= WINDOW or self._held_bytes >= WINDOW_BYTES
 
     def _room(self) -> int:
-        return 0 if self.full else WINDOW - len(self.held)
+        return 0 if self.full else min(self._batch, WINDOW - len(self.held))
 
     async def _api(self, verb: str) -> QueueState:
         reply = await self._link.request(f"{JS}.CONSUMER.{verb}.{self._consumer}")
@@ -147,6 +148,10 @@ class Reader:
         self._asked = max(self._asked - 1, 0)
         if not self._asked:
             self._stirred.set()
+        elif not received.data:
+            # Between accounts an empty message ends the reply, and the rest of the batch is lost on the way.
+            self._batch = 1
+            self.rewind()
         return None
 
     def _on_status(self, status: str, received: Msg) -> None:
