@@ -129,7 +129,7 @@ async def test_direct_requests_outside_the_grants_are_refused(rig):
         *(f"{JS}.{subject}" for subject in ours),
         *(f"{API}.{subject}" for subject in ours if ".RESET." not in subject),  # that one is dropped without a word
     ]:
-        error = (await alice.ask(subject, {"seq": 1})).get("error")
+        error = (await alice.ask(subject, b"" if ".INFO." in subject else {"seq": 1})).get("error")
         assert error == "no responders" or "not enabled" in str(error), subject
 
 

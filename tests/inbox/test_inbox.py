@@ -83,7 +83,7 @@ def test_no_text_or_name_can_break_out_of_its_tag(hostile):
 
 
 class DirectedMail(RuleBasedStateMachine):
-    """A model of the broker around the inbox: it keeps each message, and may deliver it again, until it is acknowledged."""
+    """Stands in for the broker, which keeps each message and may deliver it again until it is acknowledged."""
 
     def __init__(self):
         super().__init__()

@@ -10,7 +10,7 @@ from cotal.cli.output import add_json, note, say, say_json
 from cotal.cli.talk import member_json, say_roster
 from cotal.cli.target import add_space, check_is_operator, login_for
 from cotal.daemon import lifecycle
-from cotal.mesh.client import connect
+from cotal.mesh.client import Client, connect
 from cotal.wire import registry
 from cotal.wire.commands import Nothing
 from cotal.wire.errors import CotalError
@@ -55,8 +55,7 @@ async def bring_up(args: Namespace) -> Mesh:
     mesh, started = lifecycle.up(Mesh(space=space, root=str(root), open=args.open), args.port)
     seed_default_persona(root)
     async with connect(mesh.login("operator")) as client:
-        if cards:
-            await client.call(registry.SET_CARDS, cards)
+        await _apply_cards(client, mesh, cards)
         if policy != await client.directory.policy():
             await client.call(SET_POLICY, policy)
     mode = "open: no authentication" if mesh.open else "with auth"
@@ -64,6 +63,18 @@ async def bring_up(args: Namespace) -> Mesh:
     if known and known.open != mesh.open:
         note(f"Its mail from when it ran {'open' if known.open else 'with auth'} is kept apart, for when it next does.")
     return mesh
+
+
+async def _apply_cards(client: Client, mesh: Mesh, cards: registry.Cards) -> None:
+    """Also shows that the registry answers: a daemon that outlived its broker needs a moment to find the new one."""
+    for attempts_left in reversed(range(200)):
+        try:
+            await client.call(registry.SET_CARDS, cards)
+            return
+        except CotalError as error:
+            if error.code != "unavailable" or not attempts_left or not mesh.pid("daemon"):
+                raise
+        await asyncio.sleep(0.1)
 
 
 async def up(args: Namespace) -> int:

@@ -47,7 +47,7 @@ class Retention:
     async def clear(self, _: str, request: Clear) -> Cleared:
         """Unread DMs are not history, and stay."""
         count = 0
-        for stream in INDEXED:
+        for stream in reversed(INDEXED):  # the archive first, since the notices about channels go into it
             if request.dms or stream is not Stream.ARCHIVE:
                 await self._index.catch_up(stream)
                 count += await self._cut(stream, self._index.cursor(stream) + 1, "were cleared by the operator")
