@@ -127,9 +127,18 @@ async def test_direct_requests_outside_the_grants_are_refused(rig):
         f"$JS.ACK.INST.{bob.token}.1.1.1.1.0",
         "$SYS.REQ.CLAIMS.UPDATE",
         *(f"{JS}.{subject}" for subject in ours),
-        *(f"{API}.{subject}" for subject in ours if ".RESET." not in subject),  # that one is dropped without a word
     ]:
-        error = (await alice.ask(subject, b"" if ".INFO." in subject else {"seq": 1})).get("error")
+        assert await alice.ask(subject) == {"error": "no responders"}, subject
+    # Under its usual name the API is that of the agent's own account, which has no JetStream.
+    consumer = {"stream_name": "INST", "config": {"durable_name": alice.token}}
+    for subject, body in [
+        (f"CONSUMER.CREATE.INST.{alice.token}", consumer),
+        (f"CONSUMER.DURABLE.CREATE.INST.{alice.token}", consumer),
+        ("STREAM.MSG.GET.INST", {"seq": 1}),
+        ("DIRECT.GET.ARCHIVE", {"seq": 1}),
+        ("STREAM.INFO.INST", {"subjects_filter": ">"}),
+    ]:
+        error = (await alice.ask(f"{API}.{subject}", body))["error"]
         assert error == "no responders" or "not enabled" in str(error), subject
 
 

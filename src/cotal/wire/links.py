@@ -34,7 +34,7 @@ class JoinLink(Struct, frozen=True, kw_only=True):
 
     def anonymous_enroller(self) -> Login:
         """A way in that only an open mesh accepts, since its broker checks no credential."""
-        claims = base64url(msgspec.json.encode({"cotal": Holder(f"{LOCAL}.enroller", self.space)})).decode()
+        claims = base64url(msgspec.json.encode({"cotal": Holder(f"{LOCAL}.enroller", self.space, "enroller")})).decode()
         return Login(
             servers=self.servers, credential=Credential(f"e30.{claims}.", Key("user")), token=self.token, tls=self.tls
         )
