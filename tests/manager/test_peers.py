@@ -9,7 +9,9 @@ import cotal
 from cotal.mesh.client import connect
 from cotal.wire import manager
 from cotal.wire.errors import CotalError
-from tests.rig.space import eventually
+from tests.rig import standin
+from tests.rig.home import Home
+from tests.rig.space import Space, eventually
 from tests.rig.standin import ask
 
 TEAM_TOOLS = {"cotal_spawn", "cotal_persona", "cotal_personas"}
@@ -135,6 +137,24 @@ async def test_an_edit_to_a_persona_or_the_config_gains_nothing_until_it_is_appr
             config.unlink()
     spec = json.loads(await ask(tuned, "launch"))["spec"]
     assert (spec["options"], spec["mcp_servers"]) == ({"fast": "yes", "depth": 2}, {"search": server})
+
+
+async def test_a_peer_hears_that_its_teammate_crashed_but_not_what_was_on_its_screen(team):
+    name = team.persona("crasher")
+    async with cotal.join(lead_persona(team)) as me:
+        await (await me.peer.ready()).client.call(manager.SPAWN, manager.Spawn(persona=name, wait=120))
+        await ask(name, "print another peer's secret")
+        team.cotal("send", "dm", name, "exit 4")
+        assert (await me.receive()).text == f"{name} exited with status 4."
+
+
+async def test_on_an_open_mesh_any_peer_may_spawn():
+    with Home() as home:
+        standin.configure(home)
+        with Space(home, "--open") as space:
+            async with space.mcp(space.persona("plain")) as peer:
+                assert "Started default " in await peer.call("cotal_spawn", name="default")
+                assert await peer.call("cotal_despawn", name="default") == "Stopped default."
 
 
 async def test_a_repeated_key_gives_the_same_agent(team):

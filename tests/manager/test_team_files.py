@@ -16,7 +16,7 @@ space: handbook
 agent: standin
 agents:
   editor: people/editor.md
-  scribe: {instructions: Keep the glossary current., prompt: Start with chapter one., model: small}
+  scribe: {instructions: Keep the glossary current., prompt: Start with chapter one., model: small, continuity: exact}
 channels:
   drafts: {description: Café drafts, subscribe: [editor, scribe], allowPublish: [scribe]}
 """
@@ -50,6 +50,12 @@ async def test_a_team_file_starts_the_mesh_its_channels_and_its_agents_once(proj
     project.home.write("cotal.yaml", TEAM.replace("small", "large"))
     assert "scribe runs with other settings" in project.run("up", "-f", "cotal.yaml").stderr
     assert project.json("ps") == running
+
+    project.cotal("down")
+    project.cotal("up", "-f", "cotal.yaml")
+    spec = json.loads(await standin.ask("scribe", "launch"))["spec"]
+    pid = next(agent["pid"] for agent in running if agent["name"] == "scribe")
+    assert (spec["resume"], spec.get("prompt")) == ({"session": f"session-{pid}", "fork": False}, None)
 
 
 def test_a_bad_team_file_is_refused_by_line_and_starts_nothing(project):

@@ -5,12 +5,16 @@ import os
 from argparse import Namespace
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from cotal.cli.mesh import bring_up
 from cotal.cli.output import note, say, say_table
 from cotal.cli.start import UNCERTAIN, order_key, report, send, spawn_request
 from cotal.cli.target import check_is_operator
 from cotal.cli.trust import ask_operator
+from cotal.hosts import catalog as hosts
 from cotal.hosts import spawning
+from cotal.hosts.host import Resume
 from cotal.manager.runtimes import DEFAULT, find_runtime
 from cotal.mesh.client import Client, connect
 from cotal.mesh.managers import Managers
@@ -52,7 +56,10 @@ async def bring_up_team(args: Namespace) -> tuple[Mesh | None, int]:
     async with connect(mesh.login("operator")) as client:
         await client.call(registry.SET_CARDS, team.cards)
         live = {name_key(a.name): a for a in await Managers(client).agents() if a.state in ("starting", "running")}
-        starts = (_start(client, team, order, live.get(name_key(order.persona.name))) for order in orders)
+        starts = (
+            _start(client, team, agent, order, live.get(name_key(order.persona.name)))
+            for agent, order in zip(team.agents, orders, strict=True)
+        )
         statuses = await asyncio.gather(*starts)
     return mesh, min(filter(None, statuses), default=0)
 
@@ -60,9 +67,10 @@ async def bring_up_team(args: Namespace) -> tuple[Mesh | None, int]:
 def _order(agent: Teammate, root: Path, *, dry_run: bool) -> spawning.Order:
     persona = agent.persona
     with at("agents", persona.name):
-        for key, asked in (("worktree", agent.worktree), ("continuity: exact", agent.continuity == "exact")):
-            if asked:
-                raise CotalError(f"{key} is not supported yet: remove it.", "unimplemented")
+        if agent.worktree:
+            raise CotalError("A team file cannot give an agent a worktree yet: use cwd.", "unimplemented")
+        if agent.continuity == "exact" and "continue" not in (host := hosts.choose(persona.agent)).supports:
+            raise CotalError(f"{host.title} cannot reopen a session: remove continuity.", "unimplemented")
         settings = load_config(root).settings(persona.agent or "", ask=None if dry_run else ask_operator)
         settings.check_model(persona)
         order = spawning.Order(
@@ -78,18 +86,31 @@ def _order(agent: Teammate, root: Path, *, dry_run: bool) -> spawning.Order:
     return order
 
 
-async def _start(client: Client, team: Manifest, order: spawning.Order, live: manager.Agent | None) -> int:
+async def _start(
+    client: Client, team: Manifest, agent: Teammate, order: spawning.Order, live: manager.Agent | None
+) -> int:
     key = order_key(order)
     if live and live.key != key:
         note(f"{live.name} runs with other settings: to apply the file, stop it and run this again.")
         return 0
     try:
+        if agent.continuity == "exact" and not live:
+            order = await _continued(client, order)
         spawned = await send(client, spawn_request(order, team.runtime, exact_name=True, key=key))
     except CotalError as error:
         note(f"cotal: {order.persona.name} did not start. {error}")
         return 1
     report(spawned)
     return 0 if spawned.agent.state == "running" else UNCERTAIN
+
+
+async def _continued(client: Client, order: spawning.Order) -> spawning.Order:
+    """The order that reopens this agent's last conversation, which has had its first turn, if there was one."""
+    entry = await client.directory.by_name(order.persona.name)
+    presence = await client.directory.presence(entry.id) if entry and entry.persona == order.file else None
+    if presence and presence.conversation and presence.card.meta.get("host") == order.persona.agent:
+        return replace(order, resume=Resume(presence.conversation, fork=False), prompt=None)
+    return order
 
 
 def _show(team: Manifest, root: Path) -> None:

@@ -103,13 +103,13 @@ class Managed:
         snapshot = self.last or await self.terminal.snapshot()
         return await asyncio.to_thread(screen_text, snapshot)
 
-    async def exit_report(self, when: str = "") -> str:
+    async def exit_report(self, when: str = "", *, with_output: bool = True) -> str:
         if self.last is None:
             return f"{self.agent.name} lost its terminal{when}."
         status = self.last.exit or 0
         how = f"on signal {-status}" if status < 0 else f"with status {status}"
-        output = await self.screen()
-        return f"{self.agent.name} exited{when} {how}" + (f". Its last output:\n{output}" if output else ", silently.")
+        output = await self.screen() if with_output else ""
+        return f"{self.agent.name} exited{when} {how}." + (f" Its last output:\n{output}" if output else "")
 
     def _become(self, state: State, **changes: object) -> None:
         self.record = replace(self.record, agent=replace(self.agent, state=state, **changes))
@@ -155,6 +155,8 @@ class Managed:
         directory = self._client.directory
         try:
             parent = await directory.addressee(self.agent.parent)
-            await Outbox(self._client, await directory.me()).dm(parent, await self.exit_report())
+            # Once an agent has joined, its screen may show other peers' private mail.
+            report = await self.exit_report(with_output=parent.rights.profile == "admin")
+            await Outbox(self._client, await directory.me()).dm(parent, report)
         except CotalError as error:
             log.info("Nobody was told that %s exited: %s", self.agent.name, error)

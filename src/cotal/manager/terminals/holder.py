@@ -5,6 +5,7 @@ It leaves when no program is running and no client is connected, or on SIGTERM, 
 
 import asyncio
 import os
+import resource
 import signal
 import socket
 from contextlib import closing, suppress
@@ -16,6 +17,8 @@ from cotal.manager.terminals import protocol
 from cotal.manager.terminals.terminal import Terminal
 from cotal.wire.errors import CotalError
 from cotal.workspace.locks import pid_file
+
+_DESCRIPTORS = 1024  # macOS starts a process with 256, and each terminal takes four
 
 
 class Holder:
@@ -121,5 +124,8 @@ if __name__ == "__main__":
         # A shell's background job ignores these, and every agent would inherit that.
         for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
             signal.signal(number, signal.SIG_DFL)
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 < soft < _DESCRIPTORS:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 < hard < _DESCRIPTORS else _DESCRIPTORS, hard))
         with pid_file(Path("holder.pid")):
             asyncio.run(_main())

@@ -46,7 +46,7 @@ class Terminal:
         try:
             self._process = subprocess.Popen(
                 start.argv,
-                env={**start.env, MARK: self.id},
+                env={"TERM": "xterm-256color", **start.env, MARK: self.id},
                 cwd=start.cwd,
                 stdin=self._slave,
                 preexec_fn=lambda: os.login_tty(0),
