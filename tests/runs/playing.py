@@ -20,7 +20,7 @@ class Operator:
         return (await self.client.call(runs.START, runs.Start(source=source))).run_id
 
     async def until(self, run, holds):
-        async with asyncio.timeout(PATIENCE):
+        async with asyncio.timeout(2 * PATIENCE):
             after = None
             while not holds(status := await self.client.call(runs.STATUS, runs.Inspect(run, 1_000, after))):
                 assert status.run.state == "running", status

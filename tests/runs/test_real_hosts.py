@@ -1,4 +1,4 @@
-"""The feature example on real Claude Code sessions, under a daemon that keeps being killed."""
+"""Runs whose agents are real hosts, with a scripted model."""
 
 import json
 import re
@@ -9,16 +9,24 @@ import pytest
 
 from cotal.mesh.client import connect
 from cotal.wire.errors import CotalError
-from tests.rig import claude
+from tests.rig import claude, codex, pi
 from tests.rig.home import Home
 from tests.rig.model import Model
-from tests.rig.script import Hold, call
+from tests.rig.script import Hold, call, fail
 from tests.rig.space import Space, eventually
+from tests.rig.team import team_on
+from tests.rig.variant import variants
 from tests.runs.playing import Operator
 
 pytestmark = pytest.mark.hosts
 
 EXAMPLE = Path(__file__).parents[2] / "examples/feature.cotal.js"
+# The example, with Claude Code as the planner, Codex as the builders and pi as the reviewer.
+MIXED = (
+    EXAMPLE.read_text()
+    .replace('"Build the part', r'"---\nagent: codex\n---\nBuild the part')
+    .replace('"Review each', r'"---\nagent: pi\n---\nReview each')
+)
 
 
 def answering(value):
@@ -32,8 +40,9 @@ def answering(value):
 
 
 async def test_a_run_that_loses_its_daemon_again_and_again_spawns_each_agent_once_and_takes_each_turn_once():
-    with Model() as model, Home("claude") as home:
-        claude.configure(home, model)
+    with Model() as model, Home("claude", "codex", "pi") as home:
+        for host in (claude, codex, pi):
+            host.configure(home, model)
         for command in ("init", "commit --allow-empty -m First"):
             git = ["git", "-c", "user.name=t", "-c", "user.email=t@example.com", *command.split()]
             subprocess.run(git, cwd=home.project, check=True, capture_output=True)
@@ -57,7 +66,7 @@ async def test_a_run_that_loses_its_daemon_again_and_again_spawns_each_agent_onc
                     cwds.update((agent.id, agent.cwd) for agent in agents)
                     return len(agents) >= count
 
-                run = await operator.start(EXAMPLE.read_text())
+                run = await operator.start(MIXED)
                 await eventually(lambda: launched("planner"))
                 crash()  # while a host is starting
                 await planning.reached()
@@ -88,3 +97,18 @@ async def test_a_run_that_loses_its_daemon_again_and_again_spawns_each_agent_onc
     for script, turns in ((planner, 1), (builders, 2), (reviewer, 1)):
         assert sum(request.new.count("<run-context") for request in script.requests) == turns
     assert sum(request.new.count("A workflow asks you") for request in planner.requests) == 1
+
+
+@pytest.mark.parametrize("host", {host.agent: host for host in variants()}.values(), ids=lambda host: host.pin)
+async def test_ending_a_turn_yields_done_and_a_failed_one_blocked(host):
+    with team_on(host) as team:
+        name, script = team.persona(agent=host.agent)
+        script.on("/turn:two#0", call("cotal_dm", to="operator", text="Working."), *[fail(400)] * 9)  # hosts retry
+        async with connect(team.space.login()) as client:
+            operator = Operator(team.space, client)
+            run = await operator.start(
+                f"""const a = await spawn("{name}")
+                log((await turn(a, {{ name: "one" }})).status, (await turn(a, {{ name: "two" }})).status)"""
+            )
+            assert (await operator.ended(run)).log == ("done blocked",)
+    assert sum(request.new.count("/turn:one#0") for request in script.requests) == 1

@@ -6,6 +6,7 @@ conversation through any number of agents and channels. Work, or a word from a p
 
 from cotal.wire.messages import Message
 from cotal.wire.names import OPERATOR_ID
+from cotal.wire.runs import is_run
 
 _MOST = 1 << 30
 # What a host calls in order to reach our tools, or to do nothing.
@@ -25,7 +26,7 @@ class Chain:
         self._passed_on = False  # a message has carried the break, so it ends with this turn
 
     def heard(self, message: Message) -> None:
-        if message.sender.id == OPERATOR_ID:
+        if message.sender.id == OPERATOR_ID or is_run(message.sender.name):  # a program bounds its own rounds
             self.break_off()
         self._hops = max(self._hops, message.hops + 1)
 
