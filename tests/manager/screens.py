@@ -1,6 +1,7 @@
 """Waiting on terminals and processes."""
 
 import asyncio
+import contextlib
 import re
 
 import psutil
@@ -30,3 +31,13 @@ def is_live(pid):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def processes(team):
+    """Every process that runs in the team's home, whoever its parent is."""
+    found = set()
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if process.environ().get("HOME") == str(team.home.path) and process.pid != psutil.Process().pid:
+                found.add(process.pid)
+    return found

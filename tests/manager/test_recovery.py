@@ -13,7 +13,7 @@ from cotal.mesh.client import connect
 from cotal.wire import manager
 from cotal.wire.errors import CotalError
 from cotal.workspace.locks import holder
-from tests.manager.screens import is_live
+from tests.manager.screens import is_live, processes
 from tests.rig.space import COTAL, eventually
 from tests.rig.standin import ask, use_tool
 
@@ -24,16 +24,6 @@ def pids(team):
 
 def holder_pid(team):
     return holder(team.state / "managers/local.manager/holder.pid")
-
-
-def processes(team):
-    """Every process that runs in the team's home, whoever its parent is."""
-    found = set()
-    for process in psutil.process_iter():
-        with contextlib.suppress(psutil.Error):
-            if process.environ().get("HOME") == str(team.home.path) and process.pid != psutil.Process().pid:
-                found.add(process.pid)
-    return found
 
 
 def launch_folders(team):
