@@ -70,6 +70,8 @@ def test_a_bad_card_is_refused_with_its_place(home, text, cause):
         ("role: 7", "a.md:3: role: Expected text"),
         ("channels: [a]", "Write this key as subscribe"),
         ("allow_publish: [a]", "Write this key as allowPublish"),
+        ("\xa0muted: [a]", "Write this key as muted"),
+        ("---\ntext\0", "a.md: The persona's text has a NUL"),
         ("cwd: /tmp", "belongs to one launch"),
         ("model:", "Name a model"),
         ("capabilities: [admin]", "Expected run or spawn|Expected spawn or run"),
@@ -82,14 +84,14 @@ def test_a_bad_card_is_refused_with_its_place(home, text, cause):
         ("x: " + "[" * 300 + "]" * 300, "nested more than 200"),
         ("a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "larger than"),
     ],
-    ids=range(15),
+    ids=range(17),
 )
 def test_a_bad_agent_file_is_refused_with_its_line(line, cause):
     with pytest.raises(CotalError, match=cause):
         parse_persona(f"---\nname: a\n{line}\n---\n", "a.md")
 
 
-@given(st.text(), st.text().map(lambda text: text.replace("\r", "").strip()))
+@given(st.text(), st.text(st.characters(codec="utf-8", exclude_characters="\r\0")).map(str.strip))
 def test_a_persona_survives_being_written_whatever_its_text(description, text):
     persona = Persona(name="null", description=description, allow_publish=(">",), text=text)
     assert parse_persona(render_persona(persona), "a.md") == persona

@@ -56,6 +56,8 @@ class Persona(Struct, frozen=True, omit_defaults=True, rename="camel"):
             if value is not None and not (value.strip() and value.isprintable()):
                 with at(key):
                     raise CotalError(f"Name a {key} on one line, or leave the key out.")
+        if "\0" in self.text:  # no host can take one on its command line or in its environment
+            raise CotalError("The persona's text has a NUL character in it: remove it.")
         self._check_channels()
         self._check_endpoints()
 
@@ -168,7 +170,7 @@ def _fields(frontmatter: object) -> dict[str, Any]:
                 fields[key] = "" if value is None and key in ("model", "variant") else value
             elif key in ("cwd", "worktree"):
                 raise CotalError(f"This belongs to one launch, not to a persona: pass --{key} when you start it.")
-            elif meant := _BY_SPELLING.get(re.sub("[-_ ]", "", key.lower())):
+            elif meant := _BY_SPELLING.get(re.sub(r"[-_\s]", "", key.lower())):
                 raise CotalError(f"Write this key as {meant}.")
             elif isinstance(value, str):
                 fields["meta"][key] = value

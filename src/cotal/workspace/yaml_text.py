@@ -9,6 +9,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError, YAMLWarning
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
+from ruamel.yaml.representer import SafeRepresenter
 
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
@@ -50,8 +51,18 @@ def parse_yaml(text: str, label: str, *, typed_keys: frozenset[str] | None = Non
     return Document(label, data, partial(_line_of, root))
 
 
+class _Representer(SafeRepresenter):
+    def represent_text(self, text: str) -> ScalarNode:
+        """Only double quotes have escapes. Without them a line break such as U+0085 reads back as a space."""
+        return ScalarNode(_TAG + "str", text, style=None if text.isprintable() else '"')
+
+
+_Representer.add_representer(str, _Representer.represent_text)
+
+
 def dump_yaml(data: dict[str, object]) -> str:
     yaml = YAML(typ="safe", pure=True)
+    yaml.Representer = _Representer
     yaml.width = limits.FILE_BYTES
     yaml.representer.sort_base_mapping_type_on_output = False
     yaml.representer.ignore_aliases = lambda _data: True
