@@ -92,7 +92,7 @@ class Api(ABC):
 
     @abstractmethod
     async def withdraw(self, session: str, key: str) -> None:
-        """Takes back a post that the model has not answered, so that it does not come twice."""
+        """Takes back a post that has not entered a request, so that it does not come twice."""
 
     @abstractmethod
     async def report(self, event: bytes, listener: Listener) -> None: ...

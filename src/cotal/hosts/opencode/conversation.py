@@ -25,7 +25,7 @@ class Conversation:
         self._sidecar = sidecar
         self._session = sidecar.session
         self._running = False
-        self._unanswered: str | None = None
+        self._queued: str | None = None
         self._questions: dict[str, str] = {}
         self._words = ""
         self._card_due = False
@@ -47,7 +47,7 @@ class Conversation:
                 log.warning("Skipped an event from OpenCode: %s", error)
 
     async def _send(self, key: str, text: str) -> None:
-        self._unanswered = key
+        self._queued = key
         card, self._card_due = f"{await self._sidecar.card()}\n\n" if self._card_due else "", False
         await self.api.post(self.id, card + text, key)
 
@@ -66,8 +66,8 @@ class Conversation:
             self.courier.turn_started()
 
     def entered(self, key: str) -> None:
-        if key == self._unanswered:
-            self._unanswered = None
+        if key == self._queued:
+            self._queued = None
         self.courier.entered(key)
 
     def answering(self, model: str) -> None:
@@ -129,7 +129,7 @@ class Conversation:
             except CotalError as error:
                 log.info("A page of mail may be shown twice: %s", error)
 
-        key, self._unanswered = self._unanswered, None
+        key, self._queued = self._unanswered, None
         if key:
             self._sidecar.tasks.start(withdraw(self.id, key))
 

@@ -160,14 +160,14 @@ class V1(Api):
                 self._choose(message.agent, Model(provider_id=choice.provider_id, id=choice.model_id), choice.variant)
         elif self._reply is None or message.id > self._reply.id:
             self._reply = message
+            for key in [key for key, posted in self._posted.items() if posted <= message.parent_id]:
+                del self._posted[key]
+                listener.entered(key)
 
     def _part(self, part: _Part, listener: Listener, *, own: bool) -> None:
         reply = self._reply if self._reply and self._reply.id == part.message_id and not self._reply.summary else None
         match part.type:
             case "step-start" if reply:  # sent with the first of the model's answer
-                for key in [key for key, message in self._posted.items() if message <= reply.parent_id]:
-                    del self._posted[key]
-                    listener.entered(key)
                 listener.answering(f"{reply.provider_id}/{reply.model_id}")
             case "step-finish":
                 listener.step_ended(part.tokens.spent, own=own)

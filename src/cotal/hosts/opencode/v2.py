@@ -69,7 +69,6 @@ class V2(Api):
     def __init__(self, http: Http) -> None:
         super().__init__(http)
         self._model = ""
-        self._delivered: list[str] = []
         self._tools: dict[str, str] = {}  # a call's name and its arguments come in separate events
 
     async def open(self, spec: LaunchSpec) -> Info:
@@ -144,13 +143,11 @@ class V2(Api):
     def _own(self, kind: str, data: _Data, listener: Listener) -> None:
         match kind.removeprefix("session."):
             case "inbox.delivered" if data.inbox_id.startswith(_OURS):
-                self._delivered.append(data.inbox_id.removeprefix(_OURS))
+                listener.entered(data.inbox_id.removeprefix(_OURS))
             case "execution.started":
                 listener.busy()
             case "step.started":  # also sent for a request that failed
                 self._model = str(data.model)
-                while self._delivered:
-                    listener.entered(self._delivered.pop(0))
             case "text.started" | "reasoning.started" | "tool.input.started" | "step.ended":
                 listener.answering(self._model)
             case "text.ended":
