@@ -35,7 +35,7 @@ class Run:
     conversation: str | None = None
 
 
-@pytest.fixture(scope="module", params=variants(), ids=lambda variant: variant.pin)
+@pytest.fixture(scope="module", params=variants(), ids=lambda one: "acp" if one.agent == "acp" else one.pin)
 def launched(request):
     host = request.param
     with team_on(host) as team:

@@ -4,6 +4,8 @@ import json
 
 from tests.rig.home import Home
 from tests.rig.model import Model
+from tests.rig.script import call
+from tests.rig.variant import Variant
 
 
 def configure(home: Home, model: Model) -> None:
@@ -16,3 +18,18 @@ def configure(home: Home, model: Model) -> None:
     home.write(home.path / ".gemini/settings.json", json.dumps(settings))
     home.write(home.path / ".gemini/trustedFolders.json", json.dumps({str(home.project): "TRUST_FOLDER"}))
     home.env |= {"GEMINI_API_KEY": "made-up-for-tests", "GOOGLE_GEMINI_BASE_URL": model.url}
+
+
+VARIANTS = [
+    Variant(
+        pin="gemini",
+        agent="gemini",
+        configure=configure,
+        settings=(".gemini/settings.json",),
+        flags=("--model", "gemini-2.5-pro", "--opt", "approval-mode=auto_edit"),
+        obeyed=lambda request: request.model == "gemini-2.5-pro",
+        risky=call("run_shell_command", command="touch risky.txt"),
+        approve="2\r",
+        approval_shows="Type 1 to",
+    )
+]

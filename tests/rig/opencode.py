@@ -4,6 +4,9 @@ import json
 
 from tests.rig.home import Home
 from tests.rig.model import Model
+from tests.rig.script import call
+from tests.rig.terminal import ESC
+from tests.rig.variant import Variant
 
 
 def configure(home: Home, model: Model) -> None:
@@ -21,3 +24,42 @@ def configure(home: Home, model: Model) -> None:
     }
     home.write(home.path / ".config/opencode/opencode.json", json.dumps(config))
     home.env |= {"OPENCODE_DISABLE_MODELS_FETCH": "1", "npm_config_offline": "true"}
+
+
+def configure_acp(home: Home, model: Model) -> None:
+    """OpenCode also speaks ACP, and stands for the agents that Cotal knows nothing else about."""
+    configure(home, model)
+    program = home.write(home.path / "my agent", '#!/bin/sh\nexec opencode acp "$@"\n')
+    program.chmod(0o700)
+    home.env["COTAL_ACP_BIN"] = str(program)
+
+
+def _variant(pin: str, path: str) -> Variant:
+    return Variant(
+        pin=pin,
+        agent="opencode",
+        configure=configure,
+        settings=(".config/opencode/opencode.json",),
+        flags=("--model", "scripted/m2", "--variant", "high", "--opt", "prompt=Set by an option."),
+        obeyed=lambda r: (r.model, r.body["reasoning_effort"]) == ("m2", "high") and "Set by an option." in r.system,
+        interrupt=(ESC, ESC),
+        risky=call("write", **{path: "risky.txt"}, content="x"),
+        approval_shows="Allow once",
+    )
+
+
+VARIANTS = [
+    _variant("opencode1", "filePath"),
+    _variant("opencode2", "path"),
+    Variant(
+        pin="opencode1",
+        agent="acp",
+        configure=configure_acp,
+        settings=(".config/opencode/opencode.json",),
+        flags=("--model", "scripted/m2", "--variant", "high", "--opt", "args=--log-level ERROR"),
+        obeyed=lambda r: (r.model, r.body["reasoning_effort"]) == ("m2", "high"),
+        risky=call("write", filePath="risky.txt", content="x"),
+        approve="1\r",
+        approval_shows="Type 1 to",
+    ),
+]
