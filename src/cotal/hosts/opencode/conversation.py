@@ -129,7 +129,7 @@ class Conversation:
             except CotalError as error:
                 log.info("A page of mail may be shown twice: %s", error)
 
-        key, self._queued = self._unanswered, None
+        key, self._queued = self._queued, None
         if key:
             self._sidecar.tasks.start(withdraw(self.id, key))
 
