@@ -60,6 +60,7 @@ def test_an_alias_cannot_contain_itself():
 def test_ordinary_aliases_and_merges_work():
     data = parse_yaml("a: &a {model: haiku, role: x}\nb: {<<: *a, role: y}", "file").data
     assert data["b"] == {"model": "haiku", "role": "y"}
+    assert parse_yaml("[&a 1, &a 2, *a]", "file").data == [1, 2, 2]
 
 
 @given(st.dictionaries(st.text(), values, max_size=3))

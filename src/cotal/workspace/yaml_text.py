@@ -2,12 +2,11 @@
 
 import io
 import json
-import warnings
 from functools import partial
 
 from ruamel.yaml import YAML
 from ruamel.yaml.composer import MaxDepthExceededError
-from ruamel.yaml.error import MarkedYAMLError, YAMLError, YAMLWarning
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 from ruamel.yaml.representer import SafeRepresenter
 
@@ -24,9 +23,9 @@ def parse_yaml(text: str, label: str, *, typed_keys: frozenset[str] | None = Non
     """Parse one document. With `typed_keys`, a top-level scalar under any other key stays as it was written."""
     yaml = YAML(typ="safe", pure=True)
     yaml.max_depth = limits.FILE_DEPTH + 1  # ruamel counts the scalar at the bottom
+    yaml.composer.warn_double_anchors = False  # YAML allows an anchor's name to be used again
     try:
-        with warnings.catch_warnings(action="ignore", category=YAMLWarning):  # such as an anchor used twice
-            root = yaml.compose(text)
+        root = yaml.compose(text)
         if root is None:
             return Document(label, {})
         _Survey(label).measure(root, 0)
