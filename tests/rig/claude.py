@@ -45,6 +45,5 @@ VARIANTS = [
         approval_shows="Do you want to proceed?",
         write=lambda path: call("Write", file_path=path, content="x"),
         clear="/clear",
-        counts_tokens=False,
     )
 ]
