@@ -39,6 +39,7 @@ class Puppet:
         self._server = Server(session, Listing(TOOLS), self._answered)
         self._ids = itertools.count(1)
         self._waiting = {}
+        self._results = []
 
     def _answered(self, line: bytes) -> None:
         frame = json.loads(line)
@@ -49,9 +50,10 @@ class Puppet:
         answer = self._waiting[request] = asyncio.get_running_loop().create_future()
         frame = {"jsonrpc": "2.0", "id": request, "method": "tools/call"}
         self._server.feed(json.dumps(frame | {"params": {"name": tool, "arguments": arguments}}).encode() + b"\n")
-        result = await asyncio.wait_for(answer, PATIENCE)
+        result = await asyncio.wait_for(asyncio.shield(answer), PATIENCE)
+        self._results.append(result["content"][0]["text"])
         assert result["isError"] is fails, result
-        return result["content"][0]["text"]
+        return self._results[-1]
 
     async def call(self, tool, /, **arguments) -> str:
         return await self._tool(tool, arguments, fails=False)
@@ -60,10 +62,11 @@ class Puppet:
         return await self._tool(tool, arguments, fails=True)
 
     async def hears(self, words: str) -> str:
-        """Calls a tool until its result holds these words."""
+        """Calls a tool until some result so far holds these words. A warning comes once, on whichever is next."""
 
         async def probe():
-            return words in (result := await self.call("cotal_status")) and result
+            await self.call("cotal_status")
+            return next((result for result in self._results if words in result), None)
 
         return await eventually(probe)
 

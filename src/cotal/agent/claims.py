@@ -62,7 +62,7 @@ class WriteGuard:
         try:
             places = tuple(place(path, cwd) for path in paths if path)[: limits.CLAIM_PATHS]
             held = (await joined.client.call(claims.WRITE, Wanted(places=places))).claims if places else ()
-        except (CotalError, OSError) as error:
+        except (CotalError, OSError, ValueError) as error:
             if isinstance(error, CotalError) and error.code == "deadline-exceeded":
                 self._resting_until = time.monotonic() + _REST_SECONDS  # a hung daemon must not slow every edit
             return None

@@ -73,7 +73,8 @@ def stream_configs(subjects: Subjects) -> dict[Stream, dict[str, Any]]:
         }
         for stream, config in configs.items()
     }
-    layout[Stream.ARCHIVE] = {"subjects": [subjects.feed(Stream.DM), subjects.feed(Stream.ROLE)], **history}
+    archived = [subjects.feed(Stream.DM), subjects.feed(Stream.ROLE), subjects.all(Stream.ARCHIVE)]
+    layout[Stream.ARCHIVE] = {"subjects": archived, **history}
     return layout
 
 

@@ -77,6 +77,15 @@ async def store(link: Link, subject: str, data: bytes, headers: Headers | None =
     raise CotalError(f"The broker could not store it ({stored.error.description}): check `cotal status`.", "conflict")
 
 
+async def drain_archive(link: Link) -> None:
+    """Returns once the archive holds every DM whose sender has been told that it is stored.
+
+    The archive takes its copies a moment later, and in order. A write that it must refuse queues behind them.
+    """
+    subject = link.subjects.all(Stream.ARCHIVE).replace(">", "drain")
+    await persist(lambda: link.request(subject, b"", {"Nats-Expected-Stream": "none"}))
+
+
 def record_of(reply: Msg) -> Record:
     """A direct read, or a stream's copy on the feed."""
     headers = reply.headers or {}

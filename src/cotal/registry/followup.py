@@ -80,7 +80,7 @@ class FollowUp:
         for number, item in enumerate(items, 1):
             fate = self._desk.fate(item)
             if cause := await self._trouble(item, fate, checkup):
-                # Unless the reader itself said so, wait one round: its answer may be on the way to the archive.
+                # Unless the reader itself said so, wait one round: it may have answered since we read.
                 if item.row in suspected or (fate.state == "shown" and fate.cause):
                     await self._tell(item, fate, cause)
                 self._suspected.add(item.row)
@@ -114,11 +114,12 @@ class FollowUp:
                 text += f"\nThe closing words of {who}:\n" + "\n".join(f"> {line}" for line in fate.words.splitlines())
             # The notice is its own record: the archive's copy marks the request as told, even in a rebuilt index.
             notice = digest(f"{item.sender} {item.id} told", 16)
-            await self._notify(requester, text, id=notice, reply_to=item.id, context_id=item.id)
+            hops = self._histories.posted(Stream.ARCHIVE, item.seq)[0].message.hops + 1  # asking again can be a loop
+            await self._notify(requester, text, id=notice, reply_to=item.id, context_id=item.id, hops=hops)
         with self._ledger.db as db:
             db.execute("UPDATE mail SET watched = 0 WHERE row = ?", (item.row,))
 
-    async def _notify(self, reader: Entry, text: str, **fields: str) -> None:
+    async def _notify(self, reader: Entry, text: str, **fields: str | int) -> None:
         try:
             await self._outbox.dm(reader, text, **fields)
         except CotalError as error:
@@ -155,8 +156,7 @@ class FollowUp:
                 reply, left = await self._reply(caller, awaited.id), deadline - time.monotonic()
                 if reply or left <= 0:
                     return Reply(message=reply)
-                await wait_for(stirred, min(left, 1))
-            await asyncio.sleep(0.02)  # the archive stores a DM a moment after its queue does
+                await wait_for(stirred, left)
 
     async def collect_reply(self, caller: str, awaited: Awaited) -> Nothing:
         link = self._client.link

@@ -68,6 +68,8 @@ class Index:
     async def catch_up(self, *wanted: Stream) -> None:
         """Returns once the index holds all that these streams hold now."""
         for stream in wanted:
+            if stream is Stream.ARCHIVE:
+                await streams.drain_archive(self._link)
             async with self._reading[stream]:
                 async for page in streams.pages(self._link, stream, after=self.cursor(stream)):
                     with self.db:

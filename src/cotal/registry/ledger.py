@@ -95,7 +95,7 @@ class Ledger:
             return {message.to or f"@{message.to_service}": True}
         named = (self._principals.by_name.get(name_key(name)) for name in message.mentions[: limits.MENTIONS])
         missed = {entry.id: False for entry in named if entry and entry.id != message.sender.id}
-        return missed | dict.fromkeys(message.mention_ids[: limits.MENTIONS], True)
+        return missed | {id: True for id in message.mention_ids[: limits.MENTIONS] if id in self._principals.by_id}
 
     def add(self, stream: Stream, posts: Sequence[tuple[Record, Message]]) -> None:
         if stream is Stream.TRANSCRIPT:

@@ -51,6 +51,8 @@ class Retention:
             if request.dms or stream is not Stream.ARCHIVE:
                 await self._index.catch_up(stream)
                 count += await self._cut(stream, self._index.cursor(stream) + 1, "were cleared by the operator")
+        if request.dms:  # receipts can hold an agent's closing words
+            await self._admin.purge_subject(Stream.RECEIPT, ">")
         return Cleared(messages=count)
 
     async def _cut(self, stream: Stream, before: int, how: str) -> int:

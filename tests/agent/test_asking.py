@@ -1,0 +1,104 @@
+import asyncio
+import re
+
+import pytest
+
+import cotal
+from tests.rig.puppet import puppet
+
+
+async def answer(worker, to, text):
+    shown = await worker.turn()
+    await worker.call("cotal_dm", to=to, text=text)
+    worker.session.turn_ended()
+    return shown
+
+
+async def test_an_ask_returns_the_answer_once_and_other_mail_stays_unread(space):
+    role = space.unique("role")
+    async with puppet(space, "ann") as ann, puppet(space, "bob", role=role) as bob, puppet(space, "cy") as cy:
+        for target in (bob.name, f"@{role}"):
+            result, _ = await asyncio.gather(
+                ann.call("cotal_ask", to=target, text="6 times 7?"), answer(bob, ann.name, "42")
+            )
+            assert re.fullmatch(f'<channel source="cotal" from="{bob.name}".*>42</channel>', result)
+        assert ann.wakes.empty() and not ann.peer.inbox.held
+
+        asking = asyncio.create_task(ann.call("cotal_ask", to=bob.name, text="And now?"))
+        question = re.search(r'id="(\w+)"', await bob.turn())[1]
+        await cy.call("cotal_dm", to=ann.name, text="Not asked", replyTo=question)
+        await bob.call("cotal_dm", to=ann.name, text="x" * 30_000)
+        result = await asking
+        assert "of 30000 characters" in result and "Not asked" not in result
+        assert "Not asked" in await ann.call("cotal_inbox")
+        assert "-30000 of 30000 characters" in await ann.call("cotal_inbox")
+
+
+async def test_past_its_deadline_an_ask_says_where_it_stands_and_the_answer_comes_as_mail(space):
+    async with puppet(space, "ann") as ann, puppet(space, "bob") as bob:
+        bob.session.blocked("Bash: rm -r build")
+        await bob.peer.beacon.publish(bob.peer.joined.client.link)
+        result = await ann.call("cotal_ask", to=bob.name, text="Ready?", timeout="50ms")
+        assert re.search(r"stored, not shown for \w+ \(blocked on approval or input: Bash: rm -r build\)", result)
+        bob.session.turn_ended()
+        await answer(bob, ann.name, "Late")
+        assert ">Late<" in await ann.turn()
+
+        for arguments, words in [
+            ({"to": ann.name}, "waiting for yourself"),
+            ({"to": bob.name + "x"}, "Did you mean"),
+            ({"to": "@"}, "not a valid role"),
+            ({"to": bob.name, "timeout": "5"}, "not a duration"),
+            ({"to": bob.name, "timeout": "2d"}, "at most 1d"),
+        ]:
+            assert words in await ann.refused("cotal_ask", text="?", **arguments)
+
+
+async def test_agents_that_ask_each_other_do_not_deadlock(space):
+    async with puppet(space, "ann") as ann, puppet(space, "bob") as bob, puppet(space, "cy") as cy:
+        for ring in ([ann, bob], [ann, bob, cy]):
+            pairs = list(zip(ring, ring[1:] + ring[:1], strict=True))
+            results = await asyncio.gather(
+                *(a.call("cotal_ask", to=b.name, text="You?", timeout="1h") for a, b in pairs)
+            )
+            assert all("is waiting for an answer from you" in result for result in results)
+            for _, asked in pairs:
+                assert "You?" in await asked.call("cotal_inbox")
+            for asker, asked in pairs:
+                await asked.call("cotal_dm", to=asker.name, text="Me.")
+                assert "Me." in await asker.call("cotal_inbox")
+
+
+async def test_a_one_shot_command_gets_its_answer_printed_or_kept_in_the_operators_mailbox(space):
+    role = space.unique("role")
+    async with puppet(space, "bob", role=role) as bob, puppet(space, "cy") as cy:
+        printed = await asyncio.gather(
+            asyncio.to_thread(space.cotal, "ask", f"@{role}", "-", stdin="Port?"),
+            asyncio.to_thread(space.cotal, "ask", cy.name, "Host?"),
+            answer(bob, "operator", "8080 for once"),
+            answer(cy, "operator", "localhost"),
+        )
+        assert printed[:2] == ["8080 for once\n", "localhost\n"]
+        assert [row["state"] for row in space.json("receipts", "--from", bob.name)] == ["shown"]
+
+        space.cotal("send", "ask", role, "Not waiting")
+        await answer(bob, "operator", "Kept for you")
+        assert "stored, not shown" in space.refused("ask", bob.name, "Too quick", "--timeout", "0s")
+        await answer(bob, "operator", "Late for you")
+        assert [m["text"] for m in space.json("inbox") if m["from"]["id"] == bob.id] == ["Kept for you", "Late for you"]
+
+        waiting = asyncio.create_task(asyncio.to_thread(space.run, "ask", bob.name, "Well?"))
+        await bob.turn()
+        bob.session.turn_ended("I said it here instead.")
+        done = await waiting
+        assert (done.returncode, done.stdout) == (1, "")
+        assert "ended its turn without answering" in done.stderr and "I said it here instead." in done.stderr
+
+
+async def test_a_program_asks_and_is_told_when_there_is_no_answer(space):
+    async with cotal.join(space.unique("ann")) as ann, cotal.join(space.unique("bob")) as bob:
+        asking = asyncio.create_task(ann.ask(bob.name, "Ping"))
+        await (await bob.receive()).reply("Pong")
+        assert (await asking).text == "Pong"
+        with pytest.raises(cotal.CotalError, match="stored, not shown"):
+            await ann.ask(bob.name, "Again", timeout=0.01)

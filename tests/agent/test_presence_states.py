@@ -1,0 +1,78 @@
+"""Presence tells being alive from getting on."""
+
+import asyncio
+
+from msgspec.structs import replace
+
+from cotal.wire.directory import Entry, Member
+from cotal.wire.presence import HEARTBEAT_SECONDS, Card, Presence
+from cotal.wire.roster import roster_line
+from tests.rig.puppet import puppet
+from tests.rig.space import eventually
+
+
+async def line_with(watcher, name, words):
+    async def probe():
+        lines = (await watcher.call("cotal_roster")).splitlines()
+        return next((line for line in lines if line.startswith(f"- {name}:") and words in line), None)
+
+    return await eventually(probe)
+
+
+def health_of(space, name):
+    return next(row["health"] for row in space.json("roster") if row["name"] == name)
+
+
+async def test_heartbeats_without_progress_show_as_stalled_until_there_is_progress(impatient):
+    async with puppet(impatient, "ann") as ann, puppet(impatient, "bob") as bob:
+        bob.session.turn_started()
+
+        async def beat():
+            await bob.peer.beacon.publish(bob.peer.joined.client.link)
+            return "stalled: no progress for" in await line_with(ann, bob.name, "working")
+
+        await eventually(beat)
+        assert health_of(impatient, bob.name) == "stalled"
+        assert "may not see this soon: stalled in a turn" in await ann.call("cotal_dm", to=bob.name, text="Hello?")
+        bob.session.progressed()
+        assert not await beat()
+
+
+def test_the_roster_gives_time_since_progress_and_keeps_an_agent_that_missed_two_heartbeats():
+    entry, start = Entry(id="local.bob", name="bob"), 10**12
+    working = Presence(
+        card=Card(entry.id, "bob", "agent"), status="working", ts=start, active_at=start, stalls_after=600_000
+    )
+
+    def line(seconds, *, beating):
+        now = start + seconds * 1000
+        presence = replace(working, ts=now) if beating else working
+        return roster_line(Member(entry, presence, presence.status_at(now)), now)
+
+    assert line(5, beating=True) == "bob: working"
+    assert line(240, beating=True) == "bob: working; last progress 4m ago"
+    assert line(660, beating=True) == "bob: working; stalled: no progress for 11m"
+    assert line(3 * HEARTBEAT_SECONDS, beating=False) == "bob: working; last progress 45s ago; last seen 45s ago"
+    assert line(5 * HEARTBEAT_SECONDS, beating=False) == "bob: offline; last seen 1m ago"
+
+
+async def test_a_failed_turn_gives_its_reason_to_the_roster_and_to_whoever_waits(impatient):
+    async with puppet(impatient, "ann") as ann, puppet(impatient, "bob") as bob:
+        asking = asyncio.create_task(ann.call("cotal_ask", to=bob.name, text="Ready?", timeout="1h"))
+        await bob.wakes.get()
+        bob.session.turn_started()
+        bob.session.turn_failed("rate_limit")  # before its model saw the question
+        assert "turn failed: rate_limit; it is unread, and stays queued" in await asking
+        assert "; for " in await line_with(ann, bob.name, "turn failed: rate_limit")
+        assert health_of(impatient, bob.name) == "failed"
+
+
+async def test_a_dead_wake_path_shows_the_backlog_and_warns_senders(impatient):
+    async with puppet(impatient, "ann") as ann, puppet(impatient, "deaf") as deaf:
+        await ann.call("cotal_dm", to=deaf.name, text="First")
+        await ann.hears(f"to {deaf.name}: stored, not shown")
+        await ann.hears("(wake not confirmed)")
+        assert "wake not confirmed" in await line_with(ann, deaf.name, "1 unread for ")
+        assert "may not see this soon: wake not confirmed" in await ann.call("cotal_dm", to=deaf.name, text="Second")
+        said = await asyncio.to_thread(impatient.run, "doctor", deaf.name)
+        assert said.returncode == 1 and f"cotal wake {deaf.name}" in said.stdout
