@@ -1,0 +1,99 @@
+"""A crowded space beside an empty one: a million posts, a deep backlog, and a thousand agents."""
+
+import asyncio
+import contextlib
+import os
+import resource
+import time
+
+import psutil
+
+import cotal
+from bench.peers import BODY
+from bench.row import Row, now, side_by_side, timed
+from bench.stdio import Mcp
+from cotal.mesh.client import connect
+from cotal.mesh.outbox import Outbox
+from cotal.wire import registry
+from cotal.wire.commands import Nothing
+from tests.rig.home import Home
+from tests.rig.space import COTAL, Space
+
+
+async def fill(space: Space, channel: str, count: int) -> None:
+    """Posts as the operator, and returns once the registry has indexed it all."""
+    async with connect(space.login()) as client:
+        outbox = Outbox(client, await client.directory.me())
+        for done in range(0, count, 200):
+            await asyncio.gather(*(outbox.post(channel, BODY) for _ in range(min(200, count - done))))
+        await client.call(registry.CHANNELS, Nothing(), timeout=600)
+
+
+@contextlib.contextmanager
+def pair(space: Space):
+    """A sender, and a reader of #busy whom chatter does not wake."""
+    reader = space.persona("reader", subscribe=["busy"], allowSubscribe=[">"], attention="dnd")
+    env, cwd = space.home.env, space.home.project
+    with (
+        Mcp([COTAL, "mcp", "ann"], env, cwd) as ann,
+        Mcp([COTAL, "mcp", reader], env | {"COTAL_CHANNEL": "1"}, cwd) as bob,
+    ):
+        bob.name = reader
+        ann.call("cotal_status"), bob.call("cotal_status")
+        yield ann, bob
+
+
+def wake_ms(ann: Mcp, bob: Mcp, tool: str) -> float:
+    arguments = {"to": bob.name} if tool == "cotal_dm" else {"channel": "busy", "mentions": [bob.name]}
+    time.sleep(0.1)
+    start = now()
+    ann.begin(tool, text="wake up", **arguments)
+    bob.read()
+    took = now() - start
+    assert ann.end() and "wake up" in bob.call("cotal_inbox")
+    return took * 1000
+
+
+def join_ms(reader: Mcp) -> float:
+    took = timed(lambda: reader.call("cotal_join", channel="small"))
+    reader.call("cotal_leave", channel="small")
+    return took
+
+
+async def measure(small):
+    posts, unread, agents, rounds = (2_000, 1_000, 20, 3) if small else (1_000_000, 10_000, 1_000, 21)
+    with Home() as home, Space(home) as empty, pair(empty) as quiet:
+        await fill(empty, "small", 20)
+
+        async def beside_empty(sample, crowded):
+            return await asyncio.to_thread(side_by_side, rounds, lambda: sample(*crowded), lambda: sample(*quiet))
+
+        with Home() as other, Space(other) as full:
+            for _ in range(20):  # so that the small channel is spread through the whole stream
+                await fill(full, "small", 1)
+                await fill(full, "bulk", posts // 20)
+            with pair(full) as crowded:
+                ours, reference = await beside_empty(lambda _, bob: join_ms(bob), crowded)
+                yield Row(
+                    f"Joining a small channel among {posts:,} posts", "ms", ours, "empty space", reference, at_most=2
+                )
+                for tool, what in (("cotal_dm", "DM"), ("cotal_send", "mention")):
+                    await fill(full, "busy", unread + 150 * rounds)  # each sample's read takes some
+                    ours, reference = await beside_empty(lambda *peers, tool=tool: wake_ms(*peers, tool), crowded)
+                    yield Row(f"A {what} past {unread:,} unread posts", "ms", ours, "empty space", reference, at_most=2)
+                memory = crowded[1].private_mb(), quiet[1].private_mb()
+                yield Row(
+                    "Connector's memory with that backlog", "MB", memory[0], "empty space", memory[1], at_most=1.2
+                )
+
+        with Home() as other, Space(other) as full, pair(full) as crowded, contextlib.chdir(other.project):
+            os.environ["COTAL_HOME"] = str(other.path / ".cotal")
+            resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+            async with contextlib.AsyncExitStack() as crowd:
+                crowd.callback(os.environ.pop, "COTAL_HOME")
+                for number in range(agents):
+                    await crowd.enter_async_context(cotal.join(f"agent{number}", subscribe=["all"]))
+                ours, reference = await beside_empty(lambda *peers: wake_ms(*peers, "cotal_dm"), crowded)
+                yield Row(f"A DM with {agents:,} agents present", "ms", ours, "two agents", reference, at_most=2)
+                broker = psutil.Process(full.pids["broker"]).memory_info().rss / 2**20
+                yield Row(f"Broker's memory with {agents:,} agents", "MB", broker, "budget", 600, at_most=1)
