@@ -134,6 +134,20 @@ async def test_a_successor_takes_over_an_identity_and_gets_what_was_held(space):
             assert name in [row["name"] for row in space.json("roster")]
 
 
+async def test_a_holder_that_was_cut_off_steps_aside_when_it_returns(own_space):
+    creds = str(own_space.mint("single"))
+    async with own_space.mcp(COTAL_CREDS=creds) as first:
+        first.signal(signal.SIGSTOP)
+        own_space.kill("broker")
+        own_space.up()
+        own_space.kill("daemon")
+        async with own_space.mcp(COTAL_CREDS=creds) as second:
+            first.signal(signal.SIGCONT)
+            await eventually(lambda: _state(first, "stopped"))
+            own_space.cotal("send", "dm", "single", "for the successor")
+            assert await drained(second) == ["for the successor"]
+
+
 async def test_chatter_delays_no_dm_and_hides_no_mention(space):
     room = space.unique("busy")
     async with (

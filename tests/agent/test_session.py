@@ -21,6 +21,7 @@ from cotal.wire.presence import HEARTBEAT_SECONDS, Card, Presence
 from cotal.wire.roster import roster_line
 from tests.rig.space import eventually
 
+REAL_RETRIES = wakes.RETRY_SECONDS
 RETRIES = (0.01, 0.02, 0.04, 0.08, 0.16)
 
 
@@ -67,6 +68,21 @@ async def test_wakes_that_are_never_confirmed_merge_slow_down_and_end_in_a_visib
         page = session.offer(9_000)
         session.confirm(page)
         assert len(page.whole) == 4 and session.fault is None
+
+
+async def test_a_host_that_ignores_wakes_at_first_is_woken_without_a_second_message(space, monkeypatch):
+    monkeypatch.setattr(wakes, "RETRY_SECONDS", REAL_RETRIES)
+    name, heard, shown = space.unique("booting"), [], asyncio.Queue()
+    monkeypatch.setenv("COTAL_CREDS", str(space.mint(name)))
+    space.cotal("send", "dm", name, "queued before the start")
+
+    def once_booted(session):
+        heard.append(time.monotonic())
+        if heard[-1] - heard[0] > 2:
+            shown.put_nowait(session.offer(9_000).text)
+
+    async with host(None, once_booted):
+        assert "queued before the start" in await shown.get()
 
 
 async def test_failing_turns_back_off_and_stop_and_the_mail_is_kept(space):

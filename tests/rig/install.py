@@ -49,6 +49,20 @@ PINS = {
 }
 
 
+# Commands that the tests run, and the Debian package of each.
+SYSTEM = {"git": "git", "tmux": "tmux", "chromium": "chromium", "ip": "iproute2", "nft": "nftables"}
+
+
+def install_system_packages() -> None:
+    search = f"{os.environ['PATH']}:/usr/sbin"
+    if missing := [package for command, package in SYSTEM.items() if not shutil.which(command, path=search)]:
+        if os.geteuid() != 0 or not shutil.which("apt-get"):
+            sys.exit(f"The tests need these system packages: {' '.join(missing)}. Install them, and run this again.")
+        for command in (["update"], ["install", "--yes", "--no-install-recommends", *missing]):
+            quiet = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
+            subprocess.run(["apt-get", "-qq", *command], check=True, env=quiet, stdout=subprocess.DEVNULL)
+
+
 def installed(name: str) -> Path:
     """The folder to put on PATH for this host. A host that cannot be installed fails the test."""
     return cached(name, PINS[name])
@@ -83,5 +97,6 @@ def _install(pin: Pin, folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    install_system_packages()
     for wanted in sys.argv[1:] or PINS:
         installed(wanted)

@@ -13,7 +13,6 @@ from cotal.mesh.link import Link
 from cotal.mesh.tasks import wait_for
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
-from cotal.wire.messages import new_id
 from cotal.wire.presence import HEARTBEAT_SECONDS, Card, Presence
 
 _GAP_SECONDS = 0.05  # changes that come faster than this are published together
@@ -24,9 +23,7 @@ class Beacon:
     def __init__(self, card: Card, derived: Callable[[], dict[str, Any]]) -> None:
         """`derived` gives the fields that are kept elsewhere, at the moment of publishing."""
         now = now_ms()
-        self.presence = Presence(
-            card=card, status="idle", ts=now, status_since=now, session=new_id(), version=__version__
-        )
+        self.presence = Presence(card=card, status="idle", ts=now, status_since=now, version=__version__)
         self._derived = derived
         self._changed = asyncio.Event()
         self._later: asyncio.TimerHandle | None = None

@@ -144,6 +144,10 @@ class Mailbox:
         self._changed()
         return sum(mail is not None for mail in added)
 
+    def rewind(self) -> None:
+        for reader, _ in self._readers.values():
+            reader.rewind()
+
     def reconsider(self) -> None:
         """Call when the agent may have become free for a role request."""
         if self._role:

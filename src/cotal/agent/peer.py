@@ -20,6 +20,7 @@ from cotal.mesh.client import Client, connect
 from cotal.mesh.endpoints import Handlers, serve
 from cotal.mesh.outbox import Outbox, Sent
 from cotal.mesh.tasks import Tasks, log, wait_for
+from cotal.mesh.tenure import tenure
 from cotal.wire import control, registry
 from cotal.wire.channels import allows, check_channel, is_concrete
 from cotal.wire.commands import Nothing
@@ -63,7 +64,6 @@ class Peer:
         self.commands: Handlers = {  # add to these before entering the block
             control.PING: self._ping,
             control.WAKE: self.loops.release,
-            control.STEP_ASIDE: self._step_aside,
             control.SET_MEMBERSHIP: self._set_membership,
             control.WITHDRAW: self._withdraw,
         }
@@ -145,17 +145,18 @@ class Peer:
             raise CotalError(
                 f"{me.name} may not read #{barred}: leave it out, or have it granted.", "permission-denied"
             )
-        with contextlib.suppress(CotalError):  # usually there is no predecessor to answer
-            await client.call(control.STEP_ASIDE, control.Takeover(session=beacon.presence.session), instance=me.id)
         description = me.description and me.description[:1000]
         beacon.note(card=Card(me.id, me.name, me.kind, me.role, description, me.tags[:32], beacon.presence.card.meta))
-        async with Tasks() as tasks, serve(link, self.commands, anycast=False):
+        async with (
+            tenure(link, self._step_aside, self._reassert),
+            Tasks() as tasks,
+            serve(link, self.commands, anycast=False),
+        ):
             mailbox = Mailbox(client, tasks, self.inbox, me, lambda: self.free(), self.changed, self.marker)
             outbox = Outbox(client, me)
             outbox.hops, outbox.on_stored = self.loops.hops, self._sent
             self.joined = Joined(client, outbox, mailbox)
             tasks.start(self.marker.run(link))
-            self._tasks_while_joined = tasks
             link.on_change.append(self._link_changed)
             if self._visible:
                 await beacon.publish(link)
@@ -184,12 +185,16 @@ class Peer:
     async def _ping(self, caller: str, _: Nothing) -> Nothing:
         return Nothing()
 
-    async def _step_aside(self, caller: str, takeover: control.Takeover) -> Nothing:
-        if self.joined and caller == self.joined.client.link.id and takeover.session != self.beacon.presence.session:
+    async def _step_aside(self) -> None:
+        if self.joined:
             await self._acknowledge()
             await self.joined.mailbox.close()
-            self._superseded()
-        return Nothing()
+        self.stop(CotalError("Another connector has taken over this identity, so this one has stopped.", "conflict"))
+
+    def _reassert(self) -> None:
+        self.beacon.touch()
+        if self.joined:
+            self.joined.mailbox.rewind()
 
     async def _set_membership(self, caller: str, wanted: control.Membership) -> Nothing:
         await (self.join if wanted.joined else self.leave)(wanted.channel)
@@ -200,21 +205,9 @@ class Peer:
         self.drop(lambda mail: mail.message.id == withdrawal.message and is_run(mail.message.sender.name))
         return Nothing()
 
-    def _superseded(self) -> None:
-        self.stop(CotalError("Another connector has taken over this identity, so this one has stopped.", "conflict"))
-
     def _link_changed(self) -> None:
-        if self.joined and self.joined.client.link.up.is_set():
-            self._tasks_while_joined.start(self._check_still_ours(self.joined.client))
+        self.beacon.touch()
         self.changed()
-
-    async def _check_still_ours(self, client: Client) -> None:
-        """A successor that came while we were cut off could not ask us to step aside."""
-        with contextlib.suppress(CotalError):
-            published, ours = await client.directory.presence(client.link.id), self.beacon.presence
-            if published and published.session != ours.session and published.status_at(now_ms()) != "offline":
-                return self._superseded()
-        return self.beacon.touch()
 
     def changed(self) -> None:
         if self.unread != self.beacon.presence.unread:

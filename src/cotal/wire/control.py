@@ -3,10 +3,6 @@
 from cotal.wire.commands import Command, Contract, Nothing
 
 
-class Takeover(Contract, frozen=True):
-    session: str
-
-
 class Membership(Contract, frozen=True):
     channel: str
     joined: bool
@@ -22,7 +18,6 @@ class Woken(Contract, frozen=True):
 
 
 PING = Command("agent", "ping", Nothing, Nothing, "control", "read", timeout=2)
-STEP_ASIDE = Command("agent", "step-aside", Takeover, Nothing, "peer", timeout=2)
 SET_MEMBERSHIP = Command("agent", "set-membership", Membership, Nothing, "control")
 WITHDRAW = Command("agent", "withdraw", Withdrawal, Nothing, "control", timeout=5)
 WAKE = Command("agent", "wake", Nothing, Woken, "control", timeout=5)

@@ -39,7 +39,6 @@ class Presence(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only=
     stalls_after: int | None = None  # milliseconds without progress
     unread: int = 0
     unread_since: int | None = None
-    session: str = ""  # tells two connectors of one identity apart
     host_pid: int | None = None
     conversation: str | None = None  # the host's own id, for resuming
     tokens: int | None = None

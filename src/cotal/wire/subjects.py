@@ -81,6 +81,10 @@ class Subjects:
     def presence(self, principal: str) -> str:
         return f"{self.root}.presence.{principal}"
 
+    def tenure(self, principal: str) -> str:
+        """No account exports or imports it, so only holders of that principal's credential meet here."""
+        return f"{self.root}.tenure.{principal}"
+
     def by_id(self, principal: str) -> str:
         return f"{self.root}.dir.id.{principal}"
 

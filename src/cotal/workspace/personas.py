@@ -152,6 +152,12 @@ def parse_persona(
     closing = _CLOSING.search(text, opening.end())
     if not closing:
         raise CotalError(f"{label}:1: The frontmatter is never closed: end it with a --- line.")
+    if closing.start() - opening.end() > limits.FRONTMATTER_CHARS:  # YAML is slow to read, and peers can supply it
+        raise CotalError(
+            f"{label}:1: The frontmatter is longer than the limit of {limits.FRONTMATTER_CHARS:,} characters: "
+            "move text to the body.",
+            "resource-exhausted",
+        )
     lines_above = "\n" * opening[0].count("\n")  # so that errors give the file's own line numbers
     document = parse_yaml(lines_above + text[opening.end() : closing.start()], label, typed_keys=_KEYS)
     with document.located():
