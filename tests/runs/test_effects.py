@@ -8,8 +8,10 @@ import subprocess
 import pytest
 
 import cotal
+from cotal.mesh.managers import Managers
 from cotal.wire import runs
 from cotal.wire.errors import CotalError
+from cotal.wire.manager import OWN_ID
 from tests.rig.space import eventually
 from tests.runs.playing import mail
 
@@ -214,3 +216,32 @@ async def test_a_pattern_that_is_costly_on_a_long_post_fails_its_own_run(operato
     operator.space.cotal("send", "msg", channel, "-", stdin="".join(random.Random(1).choices("ab", k=900_000)) + "done")
     assert "too costly" in (await operator.ended(costly, "failed")).run.failure.message
     await operator.ended(cheap)
+
+
+async def test_an_agent_is_placed_on_another_manager_in_a_folder_and_joins_its_channels(operator):
+    space = operator.space
+    channel, folder = space.unique("desk"), space.home.project / "a folder"
+    folder.mkdir()
+    name = space.persona("placed")
+    supervisor = space.home.terminal("cotal", "supervise")
+
+    async def second():
+        return next((entry.id for entry in await Managers(operator.client).instances() if entry.id != OWN_ID), None)
+
+    try:
+        instance = await eventually(second)
+        await supervisor.shows(instance)
+        run = await operator.start(
+            f"""const placement = {{ endpoint: "manager", instanceId: "{instance}" }}
+            await spawn("{name}", {{ cwd: "{folder}", placement, join: [channel("{channel}")] }})
+            await checkpoint("end", "?")"""
+        )
+        await operator.reached(run, "/checkpoint:end#0")
+        [agent] = [agent for agent in await Managers(operator.client).agents() if agent.name == name]
+        assert (agent.manager, agent.cwd) == (instance, str(folder))
+        assert (await operator.client.directory.by_id(agent.id)).channels == (channel,)
+        await operator.answer(run, "/checkpoint:end#0")
+        await operator.ended(run)
+        assert await operator.client.directory.by_name(name) is None
+    finally:
+        space.home.close_terminals()

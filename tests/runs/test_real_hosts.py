@@ -99,7 +99,10 @@ async def test_a_run_that_loses_its_daemon_again_and_again_spawns_each_agent_onc
     assert sum(request.new.count("A workflow asks you") for request in planner.requests) == 1
 
 
-@pytest.mark.parametrize("host", {host.agent: host for host in variants()}.values(), ids=lambda host: host.pin)
+OTHER_HOSTS = {host.agent: host for host in variants() if host.agent not in ("claude", "codex", "pi")}
+
+
+@pytest.mark.parametrize("host", OTHER_HOSTS.values(), ids=lambda host: host.pin)
 async def test_ending_a_turn_yields_done_and_a_failed_one_blocked(host):
     with team_on(host) as team:
         name, script = team.persona(agent=host.agent)

@@ -197,9 +197,11 @@ class Enrolments:
             return patterns if given is None else (*others, channel) if given else others
 
         caller, channel = self._principals.get(caller_id), check_channel(request.channel)
-        self._rights(caller, Rights(read=changed((), request.read), post=changed((), request.post)))
         async with self._principals.lock(request.id):
-            before = self._launched_by(caller, request.id)
+            before = self._principals.get(request.id)
+            run = self._principals.by_id.get(before.parent or "")
+            if not (run and run.kind == "run" and run.held_by == caller.id):
+                raise CotalError(f"{before.name} is not an agent of one of your runs.", "permission-denied")
             read, post = changed(before.rights.read, request.read), changed(before.rights.post, request.post)
             rights = replace(before.rights, read=read, post=post)
             kept = tuple(s for s in before.subscriptions if s.writer or rights.may_read(s.pattern))
