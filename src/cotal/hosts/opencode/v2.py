@@ -1,5 +1,6 @@
 """OpenCode 2's API, which has an inbox for each session and an event for each step."""
 
+import asyncio
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -12,6 +13,7 @@ from cotal.wire.errors import CotalError
 T = TypeVar("T")
 
 _OURS = "msg_cotal"
+_ADOPT_SECONDS = 0.5  # it takes in a server's tools 100 ms after connecting, and no event says so
 
 
 class _Answer(Record, Generic[T], frozen=True):
@@ -79,6 +81,7 @@ class V2(Api):
         else:
             info = await self.session(spec.resume.session)
         await self._connected()
+        await asyncio.sleep(_ADOPT_SECONDS)
         if spec.model or spec.variant:
             name = spec.model or str(info.model or await self._call("GET", "/model/default", None, Model))
             info = msgspec.structs.replace(info, model=Model.named(name, spec.variant))
