@@ -20,12 +20,11 @@ from cotal.wire.contracts import (
     Invocation,
     Signature,
     Surface,
-    check_user_endpoint,
     describe_command,
     user_command,
 )
 from cotal.wire.errors import CotalError
-from cotal.wire.names import check_token
+from cotal.wire.names import check_token, check_user_endpoint
 
 F = TypeVar("F", bound=Callable[..., Any])
 

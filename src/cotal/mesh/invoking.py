@@ -15,12 +15,11 @@ from cotal.wire.contracts import (
     Invocation,
     Surface,
     built_in_commands,
-    check_user_endpoint,
     describe_command,
     user_command,
 )
 from cotal.wire.errors import CotalError
-from cotal.wire.names import did_you_mean, quote
+from cotal.wire.names import check_user_endpoint, did_you_mean, quote
 from cotal.wire.rights import Rights
 from cotal.wire.subjects import ANY_INSTANCE
 from cotal.wire.text import attribute, plural

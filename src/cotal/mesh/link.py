@@ -121,6 +121,8 @@ class Link:
             signature_cb=lambda nonce: self.login.credential.key.sign(nonce.encode()),
             **self._options,
         )
+        # asyncio reads 256 KiB at a time, and malloc maps and unmaps a buffer of that size for every message.
+        client._transport._bare_io_writer.transport.max_size = 1 << 16  # type: ignore[union-attr]
         while absent := [key for key, subscription in self._listeners.items() if subscription is None]:
             self._listeners[absent[0]] = await client.subscribe(*absent[0])
 

@@ -73,6 +73,7 @@ class Outbox:
         return _sent(message, stored, line, notes)
 
     async def _state(self, reader: Entry) -> tuple[str, list[str]]:
+        await asyncio.sleep(0)  # lets the message leave first
         try:
             row = await self._client.directory.status(reader)
         except CotalError:

@@ -126,7 +126,7 @@ async def serve_stdio(server: Server, unread: bytes = b"") -> None:
 
     def readable() -> None:
         try:
-            if data := os.read(0, 1 << 18):
+            if data := os.read(0, 1 << 16):
                 return server.feed(data)
         except BlockingIOError:
             return None

@@ -5,10 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Raw
 
-from cotal.wire import limits
 from cotal.wire.commands import Command, Contract, Nothing
-from cotal.wire.errors import CotalError
-from cotal.wire.names import is_token, quote
 from cotal.wire.rights import Access
 
 Schema = dict[str, Any]
@@ -50,13 +47,6 @@ def describe_command(endpoint: str) -> Command[Nothing, Surface]:
 
 def user_command(endpoint: str, name: str) -> Command[Invocation, Raw]:
     return Command(endpoint, name, Invocation, Raw, "granted", timeout=30)
-
-
-def check_user_endpoint(name: str) -> str:
-    """One-word names belong to Cotal's own endpoints, which are reached through capabilities."""
-    if "." not in name or len(name) > limits.NAME_CHARS or not all(map(is_token, name.split("."))):
-        raise CotalError(f"{quote(name)} is not a valid endpoint name: use a dotted one, such as com.example.orders.")
-    return name
 
 
 def built_in_commands() -> dict[str, dict[str, Command[Any, Any]]]:

@@ -53,6 +53,13 @@ def check_name(name: str) -> str:
     return name
 
 
+def check_user_endpoint(name: str) -> str:
+    """One-word names belong to Cotal's own endpoints, which are reached through capabilities."""
+    if "." not in name or len(name) > limits.NAME_CHARS or not all(map(is_token, name.split("."))):
+        raise CotalError(f"{quote(name)} is not a valid endpoint name: use a dotted one, such as com.example.orders.")
+    return name
+
+
 def digest(text: str, length: int = 8) -> str:
     from hashlib import sha256
 

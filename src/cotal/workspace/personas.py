@@ -10,9 +10,8 @@ from msgspec import Struct
 
 from cotal.wire import limits
 from cotal.wire.channels import allows, check_channel, check_pattern
-from cotal.wire.contracts import check_user_endpoint
 from cotal.wire.errors import CotalError
-from cotal.wire.names import check_name, check_role, check_token, did_you_mean, quote
+from cotal.wire.names import check_name, check_role, check_token, check_user_endpoint, did_you_mean, quote
 from cotal.wire.rights import Capability, EndpointGrant, Rights
 from cotal.workspace.documents import Document, at, load_json
 from cotal.workspace.files import check_size, read_text, write_text
