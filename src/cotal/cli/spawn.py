@@ -84,7 +84,8 @@ def order_from(args: Namespace, root: Path, *, any_host: bool = False) -> spawni
         ask=ask_operator,
     )
     settings.check_model(persona)
-    if persona.rights == base.rights and (file.exists() or base is DEFAULT_PERSONA):
+    # An approved persona may be started by any peer with `spawn`, and nobody chose the seeded one's rights for that.
+    if persona.rights == base.rights and DEFAULT_PERSONA.rights.beyond(base.rights) and file.exists():
         trust.rights_of(root, file, base).approve()  # the operator's own launch is the approval
     return spawning.Order(
         persona=persona,

@@ -8,6 +8,7 @@ from pathlib import Path
 from cotal.cli.output import add_json, confirm, note, say, say_json
 from cotal.cli.target import check_is_operator
 from cotal.wire.errors import CotalError
+from cotal.wire.rights import Rights
 from cotal.wire.text import plural
 from cotal.workspace.config import load_config, project_config
 from cotal.workspace.manifest import MANIFEST_FILE, load_manifest
@@ -91,5 +92,6 @@ def _privileges(root: Path, file: Path) -> Iterator[Privilege]:
         yield from load_manifest(file).privileges(root)
     else:
         persona = load_persona(file)
-        yield rights_of(root, file, persona)
+        if persona.rights != Rights():
+            yield rights_of(root, file, persona)
         yield from options_of(root, file, persona)
