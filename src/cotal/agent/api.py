@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from cotal.agent import asking
 from cotal.agent.identity import resolve
 from cotal.agent.peer import Peer
+from cotal.inbox.loops import Chain
 from cotal.inbox.mail import Mail
 from cotal.mesh.outbox import Sent
 from cotal.wire import limits
@@ -19,6 +20,8 @@ from cotal.wire.directory import Member
 from cotal.wire.errors import CotalError
 from cotal.wire.presence import Status
 from cotal.wire.text import one_line
+from cotal.workspace.documents import Document
+from cotal.workspace.personas import Persona
 
 
 class Incoming:
@@ -35,12 +38,21 @@ class Incoming:
         self.reply_to = message.reply_to
         self.mentioned = mail.arrival == "mention"
         self.history = mail.arrival == "history"
+        chain = Chain()
+        chain.heard(message)
+        self._hops = chain.hops
 
     async def reply(self, text: str) -> Sent:
-        """On the channel that it came by, or else as a DM to its sender."""
+        """On the channel that it came by, or else as a DM to its sender. A notice from the mesh takes none."""
+        peer, hops = self._peer, self._hops
         if self.channel:
-            return await self._peer.post(self.channel, text, reply_to=self.id or None)
-        return await self._peer.dm(self.sender.id, text, self.id or None, context_id=self.message.context_id)
+            return await peer.post(self.channel, text, reply_to=self.id or None, hops=hops)
+        try:
+            return await peer.dm(self.sender.id, text, self.id or None, context_id=self.message.context_id, hops=hops)
+        except CotalError as error:  # failing would bring the same notice back at every start
+            if error.code != "not-found":
+                raise
+            return Sent("", 0, f"Nothing was sent: {self.sender.name} is part of the mesh, and takes no reply.")
 
     def __repr__(self) -> str:
         return f"<{self.kind} from {self.sender.name}: {one_line(self.text, 60)}>"
@@ -56,6 +68,7 @@ class Agent:
         self._stirred = asyncio.Event()
         peer.on_change.append(self._stirred.set)
         peer.beacon.set(wakeable=True)
+        peer.loops.counts = False  # a program bounds its own rounds, so only `reply` carries a loop on
         peer.free = lambda: self._listening
 
     @property
@@ -130,6 +143,8 @@ class Agent:
         return await (await self.peer.ready()).client.directory.roster()
 
     async def status(self, status: Status, activity: str | None = None) -> None:
+        if status not in ("idle", "working", "waiting"):
+            raise CotalError(f"{status!r} is not a status: use idle, working or waiting.")
         self.peer.beacon.set(status=status, activity=activity and one_line(activity, limits.ACTIVITY_CHARS))
         await self.peer.beacon.publish((await self.peer.ready()).client.link)
 
@@ -141,8 +156,10 @@ async def join(persona: str | None = None, *, space: str | None = None, **overri
     `overrides` are agent-file keys in snake case, such as `role="reviewer"` or `subscribe=["general"]`.
     """
     identity = resolve(os.environ, persona, space)
-    changes = {key: tuple(value) if isinstance(value, list) else value for key, value in overrides.items()}
-    async with Peer(replace(identity, persona=identity.persona.overridden(**changes))) as peer:
+    spelled = dict(zip(Persona.__struct_fields__, Persona.__struct_encode_fields__, strict=True))
+    changes = {spelled.get(key, key): value for key, value in overrides.items() if value is not None}
+    fields = msgspec.json.decode(msgspec.json.encode(msgspec.to_builtins(identity.persona) | changes))
+    async with Peer(replace(identity, persona=Document("cotal.join", fields).to(Persona))) as peer:
         agent = Agent(peer)
         await peer.ready()
         yield agent

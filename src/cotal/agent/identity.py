@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
+from cotal.wire.names import quote
 from cotal.wire.rights import Rights
 from cotal.workspace.meshes import find_mesh, link_from, local_mesh, login_from
 from cotal.workspace.personas import (
@@ -95,6 +96,12 @@ def resolve(environ: Mapping[str, str], reference: str | None = None, space: str
     channels, space = (link.channels, link.space) if link else ((), space)
     if login and not reference:
         return Identity(persona=persona_from_env(environ) or Persona(name=login.id), login=login, channels=channels)
+    if login and "COTAL_TRANSCRIPT" in environ:  # which only a launcher sets
+        raise CotalError(
+            f"This is an agent's shell, so joining as {quote(reference or '')} would take that agent's own mailbox: "
+            "run it from the operator's shell, or start a teammate with cotal_spawn.",
+            "permission-denied",
+        )
     root = project_root(space)
     default = environ.get("COTAL_DEFAULT_PERSONA") or DEFAULT_PERSONA.name
     chosen = reference or environ.get("COTAL_AGENT_FILE")

@@ -20,11 +20,12 @@ if TYPE_CHECKING:
 class LoopGuard:
     def __init__(self, peer: "Peer") -> None:
         self.chain = Chain()
+        self.counts = True  # False for a peer that has no model, and so no turns
         self.on_release: list[Callable[[], None]] = []
         self._peer = peer
 
     def heard(self, mail: Mail) -> None:
-        if mail.arrival != "history" and not mail.recalled:
+        if self.counts and mail.arrival != "history" and not mail.recalled:
             self.chain.heard(mail.message)
 
     def hops(self) -> int:

@@ -4,6 +4,8 @@ import asyncio
 import math
 from collections.abc import Callable, Iterable
 
+from msgspec.structs import replace
+
 from cotal.agent.receipts import Marker
 from cotal.inbox.attention import Arrival
 from cotal.inbox.inbox import Inbox
@@ -104,7 +106,9 @@ class Mailbox:
                 self._marker.mark(arrived, "undeliverable", f"has muted #{arrived.channel}")
             return await reader.settle(delivery)
         self._deliveries.setdefault(mail, []).append(delivery)
-        if reader.full:
+        if reader.full and reader.queue.stream in (Stream.DM, Stream.MENTION):
+            mail.message = replace(mail.message, wake=True)  # or news that wakes nobody would hide what is behind it
+        elif reader.full:
             await self._make_room(reader)
         return self._changed()
 

@@ -264,7 +264,7 @@ class Peer:
     async def dm(self, to: str, text: str, reply_to: str | None = None, **fields: Any) -> Sent:
         """Without `reply_to` it answers that peer's oldest unanswered message, if there is one."""
         client, outbox, _ = await self.ready()
-        reader = await client.directory.addressee(to)
+        reader = await self._addressee(client, to)
         opens = fields.get("wants_reply") and not reply_to  # a request of our own answers nothing
         reply_to, context_id = (None, None) if opens else self.threads.link(reader.id, reply_to)
         sent = await outbox.dm(reader, text, **{"reply_to": reply_to, "context_id": context_id} | fields)
@@ -275,6 +275,22 @@ class Peer:
         ):
             return replace(sent, line=f"{sent.line}\nYou have {plural(unread, 'unread message')} from {reader.name}.")
         return sent
+
+    async def _addressee(self, client: Client, to: str) -> Entry:
+        """One who wrote to us and has since left for good can still be answered, for the record."""
+        try:
+            return await client.directory.addressee(to)
+        except CotalError as error:
+            if error.code != "not-found":
+                raise
+            ids = self.threads.wrote(to, (mail.message for mail in self.inbox.held.values()))
+            if len(ids) > 1:
+                raise CotalError(
+                    f"Nothing was sent: several have had that name, so pass one of {', '.join(ids)}."
+                ) from None
+            if ids and (gone := await client.directory.by_id(ids[0])) and gone.has_mailbox:
+                return gone
+            raise
 
     def _sent(self, message: Message) -> None:
         self.loops.chain.spoke()

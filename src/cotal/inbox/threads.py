@@ -1,10 +1,12 @@
 """Which of a peer's messages a DM answers."""
 
+from collections.abc import Iterable
+
 from msgspec import Struct
 
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Message, Sender
-from cotal.wire.names import REGISTRY_ID, quote
+from cotal.wire.names import REGISTRY_ID, name_key, quote
 from cotal.wire.runs import is_run
 from cotal.wire.text import one_line
 
@@ -24,8 +26,18 @@ class Threads:
 
     def __init__(self) -> None:
         self._by_peer: dict[str, list[Unanswered]] = {}
+        self._senders: dict[str, Sender] = {}
+
+    def wrote(self, name: str, unconfirmed: Iterable[Message]) -> list[str]:
+        """The ids of those with this name or id who have sent us a DM or a role request."""
+        senders = self._senders | {message.sender.id: message.sender for message in unconfirmed if not message.channel}
+        return [id for id, sender in senders.items() if id == name or name_key(sender.name) == name_key(name)]
 
     def shown(self, message: Message) -> None:
+        if not message.channel:
+            self._senders[message.sender.id] = message.sender
+            if len(self._senders) > _PEERS:
+                del self._senders[next(iter(self._senders))]
         closes_a_request = message.context_id is not None and message.reply_to == message.context_id
         unanswerable = message.sender.id == REGISTRY_ID or is_run(message.sender.name)
         if message.channel or not message.id or closes_a_request or unanswerable:

@@ -74,6 +74,8 @@ class Outbox:
 
     async def _state(self, reader: Entry) -> tuple[str, list[str]]:
         await asyncio.sleep(0)  # lets the message leave first
+        if reader.retired:
+            return "had no roster row", [f"{reader.name} has left for good, so only the space's history has this."]
         try:
             row = await self._client.directory.status(reader)
         except CotalError:

@@ -30,7 +30,14 @@ async def notify_channel(wake: "Wake") -> None:
 async def _serve(identity: Identity, listing: protocol.Listing, unread: bytes, *, channel: bool) -> None:
     from cotal.agent.peer import Peer
     from cotal.agent.session import Session
-    from cotal.tools.server import Server, serve_stdio
+    from cotal.inbox.paging import Page
+    from cotal.tools.server import Call, Server, serve_stdio
+
+    class Turnless(Server):
+        def delivered(self, call: Call, page: Page) -> None:
+            """For loop control each read begins a turn, or the count could only ever rise."""
+            call.peer.loops.chain.turn_ended()
+            super().delivered(call, page)
 
     async with Peer(identity) as peer, Session(peer, notify_channel if channel else None, steers=True) as session:
-        await serve_stdio(Server(session, listing, protocol.write_stdout), unread)
+        await serve_stdio(Turnless(session, listing, protocol.write_stdout), unread)

@@ -1,0 +1,93 @@
+"""The Python API as a program meets it, beside agents that have a model."""
+
+import asyncio
+
+import pytest
+
+import cotal
+from cotal.mesh.queues import WINDOW
+from tests.rig.puppet import LOOP_LIMIT, puppet
+from tests.rig.space import PATIENCE, eventually
+
+
+@pytest.mark.parametrize(
+    ("overrides", "cause"),
+    [({"subscribe": "general"}, "subscribe"), ({"roll": "judge"}, "roll"), ({"attention": "busy"}, "attention")],
+)
+async def test_a_bad_override_is_refused_by_name(space, overrides, cause):
+    with pytest.raises(cotal.CotalError, match=cause):
+        async with cotal.join(space.unique("typo"), **overrides):
+            pass
+
+
+async def test_a_bad_status_is_refused_and_the_agent_stays_on_the_roster(space):
+    async with cotal.join(space.unique("ann")) as me:
+        with pytest.raises(cotal.CotalError, match="idle, working or waiting"):
+            await me.status("busy")
+        assert me.name in [row.entry.name for row in await me.roster()]
+
+
+async def test_a_program_may_ask_an_agent_any_number_of_questions(impatient):
+    async with puppet(impatient, "oracle") as oracle, cotal.join(impatient.unique("quiz")) as quiz:
+        for number in range(LOOP_LIMIT):
+            asking = asyncio.create_task(quiz.ask(oracle.name, f"question {number}", timeout=PATIENCE))
+            await oracle.turn()
+            await oracle.call("cotal_dm", to=quiz.name, text="answer")
+            oracle.session.turn_ended()
+            assert (await asking).message.hops == 1
+
+
+async def test_a_programs_reply_carries_a_loop_on_and_its_other_mail_does_not(space):
+    async with cotal.join(space.unique("ann")) as ann, cotal.join(space.unique("bot")) as bot:
+        await ann.dm(bot.name, "again", hops=7)
+        await (await bot.receive()).reply("and again")
+        await bot.dm(ann.name, "news")
+        assert [(await ann.receive()).message.hops for _ in range(2)] == [8, 0]
+
+
+async def test_a_host_that_reports_no_turns_leaves_a_loop_behind_at_its_next_read(space):
+    async with cotal.join(space.unique("ann")) as ann, space.mcp(space.unique("plain")) as plain:
+        for hops in (30, 0):
+            await ann.dm(plain.name, "ping", hops=hops)
+            await plain.call("cotal_inbox")
+            await plain.call("cotal_dm", to=ann.name, text="pong")
+            assert (await ann.receive()).message.hops == hops + 1
+
+
+async def test_answering_a_notice_or_a_sender_who_has_gone_does_not_end_a_program(own_space):
+    async with cotal.join("bot", subscribe=["room"]):
+        pass
+    own_space.cotal("send", "msg", "room", "missed")
+    own_space.cotal("history", "clear", "--force")
+    async with cotal.join("ann"), cotal.join("ann") as passing:
+        await passing.dm("bot", "hello")
+    async with cotal.join("bot") as bot:
+        assert "takes no reply" in (await (await bot.receive()).reply("Noted")).line
+        assert "for ann_2 (recipient had no roster row" in (await (await bot.receive()).reply("Hello")).line
+
+
+async def test_a_dm_reaches_the_history_of_a_sender_who_has_gone_unless_two_had_that_name(space):
+    name, ids = space.unique("ann"), []
+    async with space.mcp(space.unique("bob")) as bob, cotal.join(name):
+
+        async def passer_by_writes():
+            async with cotal.join(name) as passing:
+                await passing.dm(bob.name, "hello")
+                ids.append(passing.id)
+            await bob.call("cotal_inbox")
+
+        await passer_by_writes()
+        assert "had no roster row" in await bob.call("cotal_dm", to=f"{name}_2", text="too late")
+        assert "too late" in space.cotal("history", "--dms", "--from", bob.name)
+        await passer_by_writes()
+        refusal = await bob.refused("cotal_dm", to=f"{name}_2", text="which of you?")
+        assert all(id in refusal for id in ids)
+
+
+async def test_no_amount_of_mail_that_wakes_nobody_hides_a_dm_that_does(space):
+    async with puppet(space, "idle") as idle, cotal.join(space.unique("ticker")) as ticker:
+        await asyncio.gather(*(ticker.dm(idle.name, f"tick {number}", wake=False) for number in range(WINDOW + 5)))
+        await ticker.dm(idle.name, "Wake up")
+        while "Wake up" not in await idle.turn():
+            idle.session.turn_ended()
+            await eventually(lambda: idle.peer.inbox.waking(busy=False), 10)
