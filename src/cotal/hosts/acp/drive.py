@@ -1,5 +1,6 @@
 """Runs an ACP agent on pipes, as its client."""
 
+import secrets
 from collections.abc import Sequence
 
 from msgspec import Raw
@@ -39,7 +40,9 @@ async def drive(sidecar: Sidecar) -> int:
             conversation.returned(page)
 
     mcp_command = await sidecar.mcp(Tools, bare_names=True)
-    agent = await sidecar.processes.piped([sidecar.program.path, *host.arguments(spec)])
+    # `opencode acp` also listens on a port, which without a password is open to every user of the machine.
+    env = {"OPENCODE_SERVER_PASSWORD": secrets.token_urlsafe(24)}
+    agent = await sidecar.processes.piped([sidecar.program.path, *host.arguments(spec)], env)
     assert agent.stdout and agent.stdin
     sidecar.session.peer.beacon.set(host_pid=agent.pid)
     conversation.listen(Rpc.over_lines(host.title, agent.stdout, agent.stdin))

@@ -4,6 +4,7 @@ Hermes takes injected text for typing, and would run its /commands and read its 
 and mail goes in through hooks: as context when a turn starts, and after a tool's result.
 """
 
+import asyncio
 import itertools
 import time
 from typing import Any
@@ -19,6 +20,8 @@ from cotal.hosts.sidecar.tools import ToolServer
 from cotal.inbox.paging import Page
 from cotal.tools.protocol import notification
 from cotal.tools.server import Call
+from cotal.wire.errors import CotalError
+from cotal.wire.names import quote
 
 PAGE_UNITS = 9_500  # from 10,000 characters on, Hermes moves a hook's context to a file
 _TURN_START_SECONDS = 30  # its first turn begins by building the agent
@@ -31,6 +34,7 @@ class _Nothing(Struct, frozen=True):
 class _Conversation(Struct, frozen=True):
     session: str
     model: str
+    empty: bool = False
 
 
 class _Usage(Struct, frozen=True):
@@ -70,6 +74,7 @@ class Plugin:
     """Our end of the plugin."""
 
     def __init__(self, sidecar: Sidecar) -> None:
+        self.up: asyncio.Future[_Conversation] = asyncio.get_running_loop().create_future()
         self._sidecar = sidecar
         self._session = sidecar.session
         self._keys = itertools.count()
@@ -91,7 +96,7 @@ class Plugin:
 
     def connected(self, rpc: Rpc) -> None:
         rpc.on("system", _Nothing, lambda _: self._sidecar.system_prompt)
-        rpc.on("ready", _Conversation, self._ready)
+        rpc.on("ready", _Conversation, self.up.set_result)
         rpc.on("reset", _Conversation, self._reset)
         rpc.on("turn/started", _Conversation, self._turn_started)
         rpc.on("model/answered", _Answer, self._answered)
@@ -127,8 +132,12 @@ class Plugin:
         while self._pages:
             self._session.release(self._pages.popitem()[1])
 
-    def _ready(self, conversation: _Conversation) -> None:
+    def begin(self, conversation: _Conversation) -> None:
         spec = self._sidecar.spec
+        if spec.resume and conversation.empty:  # Hermes would stay up, and fail each turn without a hook
+            raise CotalError(
+                f"Hermes has no session {quote(spec.resume.session)}; see `hermes sessions list`.", "not-found"
+            )
         if spec.resume and spec.resume.fork:
             self._type("/branch")
             conversation = _Conversation("", conversation.model)  # the copy's id comes with its first turn
@@ -195,7 +204,9 @@ async def drive(sidecar: Sidecar) -> int:
     argv = [sidecar.program.path, "chat", "--cli"]  # its newer UI gives a plugin no way to start a turn
     argv += [f"--model={spec.model}"] if spec.model else []
     argv += [f"--resume={spec.resume.session}", "--no-restore-cwd"] if spec.resume else []
-    return await sidecar.attend(await sidecar.processes.terminal(argv, {"COTAL_HERMES_SOCKET": socket}))
+    hermes = await sidecar.processes.terminal(argv, {"COTAL_HERMES_SOCKET": socket})
+    plugin.begin(await sidecar.until(plugin.up, hermes))
+    return await sidecar.attend(hermes)
 
 
 if __name__ == "__main__":

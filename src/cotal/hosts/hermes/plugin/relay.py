@@ -50,7 +50,7 @@ class Relay:
         while (cli := get_plugin_manager()._cli_ref) is None:  # no hook says when it is up
             time.sleep(0.05)
         self._cli = cli
-        self._link.notify("ready", session=cli.session_id, model=cli.model or "")
+        self._link.notify("ready", session=cli.session_id, model=cli.model or "", empty=not cli.conversation_history)
 
     def _run(self, name: str, arguments: object, **_: object) -> str:
         result = self._link.call("tools/call", unless=is_interrupted, name=name, arguments=arguments)

@@ -1,0 +1,50 @@
+import asyncio
+
+import pytest
+
+from cotal.hosts.acp.approvals import Approvals
+from cotal.hosts.acp.console import Console
+from cotal.hosts.acp.protocol import Detail, Option, Permission, ToolCall
+
+REQUEST = Permission(
+    tool_call=ToolCall(
+        tool_call_id="1", title="Write\x1b[2J", content=(Detail(path="a.txt", old_text="old", new_text="new"),)
+    ),
+    options=(Option(option_id="yes", name="Allow", kind="allow_once"), Option(option_id="no", name="No", kind="no")),
+)
+
+
+@pytest.fixture
+def person():
+    prompts = []
+    console = Console(lambda line: approvals.answer(line) or prompts.append(line), lambda: approvals.cancel())
+    approvals = Approvals(console)
+    return console, approvals, prompts
+
+
+def test_a_paste_is_one_prompt_and_editing_keys_work(person):
+    console, _, prompts = person
+    console.feed("wrong\x15cafe\x7fé\x1b[A \x1b[200~one\ntwo\x1b[201~\r")
+    assert prompts == ["café one\ntwo"]
+
+
+async def test_a_half_typed_line_never_answers_an_approval_and_comes_back_after_it(person, capfd):
+    console, approvals, prompts = person
+    console.feed("1")
+    asking = asyncio.create_task(approvals.ask(REQUEST))
+    await asyncio.sleep(0)
+    console.feed("\ryes\r3\r2\r")
+    assert await asking == "no"
+    console.feed(" more thing\r")
+    assert prompts == ["1 more thing"]
+    shown = capfd.readouterr().out
+    assert "-old\n+new" in shown
+    assert "\x1b[2J" not in shown
+
+
+async def test_an_interrupt_cancels_every_approval_that_waits(person):
+    console, approvals, _ = person
+    asking = [asyncio.create_task(approvals.ask(REQUEST)) for _ in range(2)]
+    await asyncio.sleep(0)
+    console.feed("\x03")
+    assert await asyncio.gather(*asking) == [None, None]
