@@ -47,4 +47,3 @@ async def test_long_mail_comes_whole_a_subagent_takes_none_and_its_own_plugins_s
         hold.release()
         await model.saw("for the main agent")
         assert "for the main agent" not in (await team.model.default.saw("from the subagent")).text
-
