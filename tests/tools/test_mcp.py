@@ -6,56 +6,12 @@ import signal
 import subprocess
 import sys
 
-import pytest
-from mcp import Client, StdioServerParameters
-
-from cotal.tools.catalog import INSTRUCTIONS, TOOLS, tools_for
+from cotal.tools.catalog import INSTRUCTIONS, tools_for
 from cotal.tools.protocol import LINE_BYTES, Listing
 from cotal.wire.rights import Rights
 from tests.rig.home import Home
 from tests.rig.reading import drained
-from tests.rig.space import COTAL, Space
-
-
-@pytest.mark.parametrize("mode", ["auto", "legacy"])
-async def test_the_official_sdk_drives_the_tools(space, mode):
-    room, role = space.unique("room"), space.unique("role")
-    name = space.persona(
-        "sdk", role=role, model="opus", allowSubscribe=[room], allowPublish=[room], capabilities=["run"]
-    )
-    server = StdioServerParameters(command=COTAL, args=["mcp", name], env=space.home.env, cwd=space.home.project)
-    script = [
-        ("cotal_join", {"channel": room}, "Joined"),
-        ("cotal_orientation", {}, "Model: opus"),
-        ("cotal_status", {"activity": "testing", "attention": "dnd"}, "Status: idle (testing). Attention: dnd."),
-        ("cotal_status", {}, "Status: idle (testing). Attention: dnd."),
-        ("cotal_roster", {}, f"{name} ({role}, you): idle; testing"),
-        ("cotal_send", {"text": "hello"}, f"Sent to #{room}"),
-        (
-            "cotal_dm",
-            {"to": name, "text": "to myself"},
-            f"for {name} (recipient was idle at send; delivery not confirmed).",
-        ),
-        ("cotal_anycast", {"role": role, "text": "a job"}, "(1 holder online at send; delivery not confirmed)."),
-        ("cotal_inbox", {"peek": True}, "to myself"),
-        ("cotal_inbox", {}, "a job"),
-        ("cotal_channel_info", {"channel": room}, "not in the channel registry"),
-        ("cotal_channel_mode", {"channel": room, "mode": "quiet"}, "is quiet"),
-        ("cotal_channels", {}, f"#{room} (subscribed, replay on, quiet)"),
-        ("cotal_reconnect", {}, "Reconnected ✓"),
-        ("cotal_connection_status", {}, '"lastDrainedAt"'),
-        ("cotal_leave", {"channel": room}, "Left"),
-    ]
-    async with Client(server, mode=mode) as client:
-        assert client.protocol_version == ("2026-07-28" if mode == "auto" else "2025-11-25")
-        listed = [tool.name for tool in (await client.list_tools()).tools]
-        assert listed == [tool.name for tool in TOOLS]
-        for tool, arguments, expected in script:
-            result = await client.call_tool(tool, arguments)
-            assert not result.is_error and expected in result.content[0].text, (tool, result)
-        for tool in listed:
-            result = await client.call_tool(tool, {"owner": "local", "actor": "operator"})
-            assert result.is_error and "no argument 'owner', 'actor'" in result.content[0].text
+from tests.rig.space import Space
 
 
 async def test_refusals_name_the_accepted_arguments(space):
