@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 import cotal
+from cotal.mesh import streams
 from cotal.mesh.queues import WINDOW
 from tests.rig.puppet import LOOP_LIMIT, puppet
 from tests.rig.space import PATIENCE, eventually
@@ -91,3 +92,41 @@ async def test_no_amount_of_mail_that_wakes_nobody_hides_a_dm_that_does(space):
         while "Wake up" not in await idle.turn():
             idle.session.turn_ended()
             await eventually(lambda: idle.peer.inbox.waking(busy=False), 10)
+
+
+async def test_what_a_reader_would_discard_is_refused_and_never_called_stored(space):
+    async with space.mcp(space.unique("ann")) as ann, cotal.join(space.unique("bob")) as bob:
+        assert "128 characters" in await ann.refused("cotal_dm", to=bob.name, text="Yes", replyTo="pasted text " * 20)
+        with pytest.raises(cotal.CotalError, match="Nothing was sent"):
+            await bob.dm(ann.name, "Hello", wake="no")
+
+
+async def test_data_nested_near_the_interpreters_limit_jams_no_inbox(space):
+    async with space.mcp(space.unique("ann")) as ann, cotal.join(space.unique("bob")) as bob:
+        client = (await bob.peer.ready()).client
+        subject = client.link.subjects.dm((await client.directory.addressee(ann.name)).id, bob.id)
+        for depth in (3, *range(940, 1000)):
+            part = f'{{"kind": "data", "data": {"[" * depth}{"]" * depth}}}'
+            await streams.store(client.link, subject, f'{{"from": {{"id": "{bob.id}"}}, "parts": [{part}]}}'.encode())
+        await bob.dm(ann.name, "after")
+        read = ""
+        while "after" not in read:
+            read += await ann.call("cotal_inbox")
+        assert ">[[[]]]<" in read and "[[[[" not in read
+
+
+async def test_long_notes_in_an_agent_file_do_not_keep_it_from_joining(space):
+    notes = {f"note{number}": "é" * 1000 for number in range(12)}
+    async with cotal.join(space.persona("wordy", about="x" * 20_000, tags=["t" * 5_000], **notes)) as me:
+        row = next(row for row in await me.roster() if row.entry.name == me.name)
+        assert row.presence.card.meta["about"].startswith("xxx")
+
+
+async def test_a_program_may_write_channels_roles_and_mentions_as_people_do(space):
+    room, role = space.unique("room"), space.unique("role")
+    async with cotal.join(space.unique("ann")) as ann, cotal.join(space.unique("bob"), role=role) as bob:
+        await bob.join(f"#{room}")
+        await ann.send("Look", f"#{room}", mentions=bob.name)
+        assert (await bob.receive()).mentioned
+        await ann.anycast(f"@{role}", "Anyone?")
+        assert (await bob.receive()).text == "Anyone?"

@@ -124,16 +124,16 @@ class Agent:
         return Incoming(self.peer, outcome.mail)
 
     async def send(self, text: str, channel: str | None = None, *, mentions: Iterable[str] = (), **fields: Any) -> Sent:
-        return await self.peer.post(channel, text, mentions, **fields)
+        return await self.peer.post(channel, text, [mentions] if isinstance(mentions, str) else mentions, **fields)
 
     async def anycast(self, role: str, text: str, **fields: Any) -> Sent:
-        return await (await self.peer.ready()).outbox.anycast(role, text, **fields)
+        return await (await self.peer.ready()).outbox.anycast(role.removeprefix("@"), text, **fields)
 
     async def join(self, channel: str) -> None:
-        await self.peer.join(channel)
+        await self.peer.join(channel.removeprefix("#"))
 
     async def leave(self, channel: str) -> None:
-        await self.peer.leave(channel)
+        await self.peer.leave(channel.removeprefix("#"))
 
     async def invoke(self, endpoint: str, command: str, /, **args: Any) -> Any:
         """Calls an endpoint's command and gives its reply as plain data. A failure's `outcome` says whether it ran."""

@@ -59,7 +59,8 @@ class Peer:
         self.sentry = Sentry()
         self.loops = LoopGuard(self)
         self.policy = Policy()
-        meta = persona.meta | ({"model": persona.model} if persona.model else {})
+        notes = list((persona.meta | ({"model": persona.model} if persona.model else {})).items())
+        meta = {key[:40]: note[:200] for key, note in notes[-16:]}  # the broker takes only a small presence record
         self.beacon = Beacon(Card("", persona.name, persona.kind, meta=meta), self._derived_presence)
         self.commands: Handlers = {  # add to these before entering the block
             control.PING: self._ping,
@@ -145,8 +146,8 @@ class Peer:
             raise CotalError(
                 f"{me.name} may not read #{barred}: leave it out, or have it granted.", "permission-denied"
             )
-        description = me.description and me.description[:1000]
-        beacon.note(card=Card(me.id, me.name, me.kind, me.role, description, me.tags[:32], beacon.presence.card.meta))
+        description, tags = me.description and me.description[:1000], tuple(tag[:40] for tag in me.tags[:32])
+        beacon.note(card=Card(me.id, me.name, me.kind, me.role, description, tags, beacon.presence.card.meta))
         async with (
             tenure(link, self._step_aside, self._reassert),
             Tasks() as tasks,

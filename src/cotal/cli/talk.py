@@ -8,7 +8,6 @@ from cotal.cli.output import add_json, message_json, note, say, say_json, say_me
 from cotal.cli.target import add_target, in_agent_shell, login_for
 from cotal.mesh.client import connect
 from cotal.mesh.outbox import Outbox
-from cotal.wire import limits
 from cotal.wire.directory import Member
 from cotal.wire.durations import ms_from_now, now_ms
 from cotal.wire.errors import CotalError
@@ -90,8 +89,6 @@ async def send(args: Namespace) -> None:
     """
     if args.mention and args.kind != "msg":
         raise CotalError("--mention belongs to a channel post: use it with `cotal send msg`.")
-    if len(args.reply_to or "") > limits.NAME_CHARS:
-        raise CotalError("--reply-to takes a message's id, as `cotal inbox --json` shows it.")
     if args.want_reply and args.kind == "msg":
         raise CotalError("--want-reply needs one reader: use it with `cotal send dm`.")
     how = {"reply_to": args.reply_to, "wake": not args.no_wake, "expires_at": ms_from_now(args.expires)}

@@ -15,7 +15,7 @@ from cotal.wire.directory import Entry, Member
 from cotal.wire.durations import age, now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.health import health
-from cotal.wire.messages import Message, Part, encode, new_id
+from cotal.wire.messages import Message, Part, admit, encode, new_id
 from cotal.wire.names import check_role, did_you_mean
 from cotal.wire.text import plural
 
@@ -55,7 +55,12 @@ class Outbox:
         return Message(sender=self.me.sender, **values)
 
     async def _store(self, subject: str, message: Message, copy: str = "") -> streams.Stored:
-        return await streams.store(self._link, subject, encode(message), {"Nats-Msg-Id": message.id + copy})
+        if admit(subject, data := encode(message)) is None:
+            raise CotalError(
+                "Nothing was sent, because its reader would discard it: give each field its own type, "
+                f"and name the message that it answers by its id, of at most {limits.NAME_CHARS} characters."
+            )
+        return await streams.store(self._link, subject, data, {"Nats-Msg-Id": message.id + copy})
 
     async def _send(self, subject: str, message: Message) -> streams.Stored:
         stored = await self._store(subject, message)
