@@ -60,10 +60,6 @@ async def agent(launched):
     agent.model.reset()
 
 
-def receipt(agent: Member, gist: str) -> str:
-    return next(row["state"] for row in agent.space.json("receipts") if gist in row["gist"])
-
-
 def test_every_registered_host_is_run_here():
     assert set(catalog.names()) <= {variant.agent for variant in variants()}
 
@@ -73,8 +69,8 @@ async def test_the_first_request_has_the_tools_the_persona_and_the_launchs_choic
     assert KICKOFF in first.new
     assert first.text.count("You are persona") == 1
     assert "You are a peer in Cotal" in str(first.body)
-    missing = [tool.name for tool in tools_for(Rights()) if first.tool(tool.name) not in first.tools]
-    assert not missing, f"offered only {first.tools}"
+    for tool in tools_for(Rights()):  # Claude Code only names those outside the core, and loads them on demand
+        assert first.tool(tool.name) in first.tools or (not tool.core and f"__{tool.name}" in first.text), first.tools
     assert not any("cotal_cotal" in tool for tool in first.tools)
     assert launched.host.obeyed(first), {key: str(value)[:200] for key, value in first.body.items()}
     await agent.terminal.shows("Plums are noted.")
@@ -135,11 +131,15 @@ async def test_an_interrupted_turn_loses_no_mail(launched, agent):
         agent.terminal.type(key)
         await asyncio.sleep(0.3)  # two Escapes in one read are another key
     await again.reached()
-    assert receipt(agent, "behind the request") == "stored"
+    assert await agent.receipt("behind the request") == "stored"
     again.release()
     await agent.rests()
     assert any("in the request" in request.text for request in agent.model.requests[since:])
-    await eventually(lambda: receipt(agent, "behind the request") == receipt(agent, "in the request") == "shown")
+
+    async def shown():
+        return await agent.receipt("behind the request") == await agent.receipt("in the request") == "shown"
+
+    await eventually(shown)
 
 
 async def test_a_failed_turn_shows_its_reason_and_keeps_the_mail(agent):
@@ -147,7 +147,7 @@ async def test_a_failed_turn_shows_its_reason_and_keeps_the_mail(agent):
     agent.dm("outlast a failure")
     presence = await agent.presence(lambda presence: presence.fault, unread=1)
     assert presence.fault.startswith("turn failed")
-    assert receipt(agent, "outlast a failure") == "stored"
+    assert await agent.receipt("outlast a failure") == "stored"
     agent.model.reset()
     await agent.rests()
     assert "outlast a failure" in agent.model.requests[-1].text
@@ -176,7 +176,7 @@ async def keys_until(agent: Member, keys: str, shown: str) -> None:
 
 async def test_a_write_to_a_claimed_file_is_stopped_first(launched, agent):
     if launched.host.write is None:
-        pytest.skip("this host has no event before a write")
+        pytest.skip("this host lets no write be stopped")
     path = agent.space.home.project / "claimed.txt"
     async with agent.space.mcp(agent.space.unique("holder")) as holder:
         await holder.call("cotal_claim", paths=[str(path)])
@@ -188,10 +188,10 @@ async def test_a_write_to_a_claimed_file_is_stopped_first(launched, agent):
 
 async def test_the_mirror_shows_the_work_and_none_of_the_mail(agent):
     def transcript():
-        return agent.space.cotal("history", f"tr-{agent.name}", "--limit", "200")
+        text = agent.space.cotal("history", f"tr-{agent.name}", "--limit", "200")
+        return text if "The long task is done." in text else None
 
-    await eventually(lambda: "The long task is done." in transcript())
-    text = transcript()
+    text = await eventually(transcript)
     assert "⚒" in text
     assert "cotal_roster" in text
     assert not any(private in text for private in ("is all text", "So it is.", "a word in between"))

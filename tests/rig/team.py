@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import psutil
 
 from cotal.mesh.client import connect
+from cotal.wire.receipts import RECEIPTS, ReceiptQuery
 from tests.rig.home import Home
 from tests.rig.model import Model
 from tests.rig.script import Script
@@ -49,6 +50,12 @@ class Member:
 
     def dm(self, text: str) -> None:
         self.space.cotal("send", "dm", self.name, "-", stdin=text)
+
+    async def receipt(self, gist: str) -> str:
+        """The state of the message to this agent that begins with these words."""
+        async with connect(self.space.login()) as client:
+            rows = (await client.call(RECEIPTS, ReceiptQuery(to=self.name))).receipts
+        return next((row.state for row in rows if row.gist.startswith(gist)), "")
 
     def times_shown(self, text: str) -> int:
         return self.model.requests[-1].text.count(text)

@@ -55,7 +55,7 @@ class WriteGuard:
         self._peer = peer
         self._resting_until = 0.0
 
-    async def check(self, paths: Iterable[str], cwd: str | None) -> str | None:
+    async def check(self, paths: Iterable[str], cwd: str | None, *, stops: bool = True) -> str | None:
         joined = self._peer.joined
         if joined is None or not joined.client.link.up.is_set() or time.monotonic() < self._resting_until:
             return None
@@ -68,4 +68,6 @@ class WriteGuard:
             return None
         if not held:
             return None
+        if not stops:
+            return f"You are editing what a teammate has claimed: {in_the_way(held)}"
         return f"Cotal stopped this write once: {in_the_way(held)} To write anyway, make the same call again."

@@ -101,9 +101,12 @@ class Session:
             self.peer.loops.chain.break_off()
         self.progressed()
 
-    async def before_write(self, paths: Iterable[str], cwd: str | None = None) -> str | None:
-        """Call before a tool writes files. Gives the text to stop the write with, or None. It never raises."""
-        return await self._writes.check(paths, cwd)
+    async def before_write(self, paths: Iterable[str], cwd: str | None = None, *, stops: bool = True) -> str | None:
+        """Call before a tool writes files. Gives the text to stop the write with, or None. It never raises.
+
+        A host that cannot hold the write back passes `stops=False`, and gets a warning for its model.
+        """
+        return await self._writes.check(paths, cwd, stops=stops)
 
     def progressed(self) -> None:
         """Any sign that the turn is going on, such as a finished tool call or an answered dialog."""

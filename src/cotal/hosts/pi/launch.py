@@ -11,6 +11,7 @@ from cotal.wire.names import quote
 
 THINKING_LEVELS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
 
+_SETTINGS = ("settings.json", "models.json", "auth.json", "mcp.json")
 _REFERENCE = re.compile(r"\$\{?([A-Za-z_][A-Za-z0-9_]*)")
 
 
@@ -26,8 +27,9 @@ class Pi(SidecarHost):
 
     def inherited(self, environ: Mapping[str, str]) -> tuple[str, ...]:
         folder = Path(environ.get("PI_CODING_AGENT_DIR") or Path(environ.get("HOME", ""), ".pi/agent"))
-        files = [file for name in ("models.json", "auth.json", "mcp.json") if (file := folder / name).is_file()]
-        return (*self.inherits, *(name for file in files for name in _REFERENCE.findall(file.read_text("latin-1"))))
+        files = [file for name in _SETTINGS if (file := folder / name).is_file()]
+        text = "".join(file.read_text("latin-1") for file in files)
+        return (*self.inherits, *_REFERENCE.findall(text), *(["AWS_*"] if "amazon-bedrock" in text else []))
 
     def check(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> None:
         given = [spec.model, spec.resume and spec.resume.session, *spec.options.values()]
