@@ -134,13 +134,14 @@ class Plugin:
 
     def begin(self, conversation: _Conversation) -> None:
         spec = self._sidecar.spec
-        if spec.resume and conversation.empty:  # Hermes would stay up, and fail each turn without a hook
-            raise CotalError(
-                f"Hermes has no session {quote(spec.resume.session)}; see `hermes sessions list`.", "not-found"
-            )
         if spec.resume and spec.resume.fork:
+            if conversation.empty:  # Hermes would stay up, and fail each turn without a hook
+                session = quote(spec.resume.session)
+                raise CotalError(f"Hermes has no session {session}; see `hermes sessions list`.", "not-found")
             self._type("/branch")
             conversation = _Conversation("", conversation.model)  # the copy's id comes with its first turn
+        elif spec.resume and conversation.empty:
+            self._type("/new now")  # Hermes does not keep a session that never had a turn
         self._reset(conversation)
         if spec.prompt:
             self._prompt(spec.prompt)
