@@ -1,0 +1,5 @@
+export { forceCollide, forceLink, forceManyBody, forceSimulation, forceX, forceY } from "d3-force"
+export { default as htm } from "htm"
+export { default as MarkdownIt } from "markdown-it"
+export { Component, h, render } from "preact"
+export { useEffect, useLayoutEffect, useMemo, useReducer, useRef, useState } from "preact/hooks"

@@ -1,0 +1,67 @@
+"""Watching the team from a terminal."""
+
+import asyncio
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+
+from cotal.cli.output import say
+from cotal.cli.target import add_target, login_for
+from cotal.hosts.host import python_module
+from cotal.views.desk import Desk
+from cotal.views.plain import printer
+from cotal.views.watcher import Watcher, watch
+
+
+def console_arguments(parser: ArgumentParser) -> None:
+    how = parser.add_mutually_exclusive_group()
+    how.add_argument("--plain", action="store_true", help="print a line for each event, as it does into a pipe")
+    how.add_argument("--json", action="store_true", help="print a JSON record for each event")
+    add_target(parser, acts=True)
+
+
+async def console(args: Namespace) -> None:
+    """It shows who needs you first, and stays off the roster. With an observer's --creds it is read-only.
+
+    example: cotal console --plain | tee team.log
+    """
+    plain = args.plain or args.json or not in_terminal()
+    if plain:
+        args.as_operator = args.as_operator or None  # reading needs no confirmation
+    async with watch(login_for(args)) as watcher:
+        if plain:
+            return await print_events(watcher, as_json=args.json)
+        flags = {"space": watcher.model.connection.space, "creds": args.creds, "server": args.server}
+        return await show_console(watcher, [f"--{flag}={value}" for flag, value in flags.items() if value])
+
+
+def in_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+async def print_events(watcher: Watcher, *, as_json: bool = False) -> None:
+    """Until it is cancelled, or its reader has gone."""
+    broken: list[OSError] = []
+
+    def write(line: str) -> None:
+        try:
+            say(line)
+        except OSError as error:
+            broken.append(error)
+            watcher.tasks.failed.set()
+
+    with watcher.model.listening(printer(write, as_json=as_json), replay=True):
+        await watcher.tasks.failed.wait()
+    if broken:
+        raise broken[0]
+
+
+async def show_console(watcher: Watcher, target: Sequence[str]) -> None:
+    """`target` holds the flags that lead another command to the same mesh."""
+    from cotal.views.console.app import Console
+
+    async def attach(agent: str) -> int:
+        command = python_module("cotal", "attach", agent, "--as-operator", *target)
+        return await (await asyncio.create_subprocess_exec(*command)).wait()
+
+    await Console(Desk(watcher), attach).run_async()

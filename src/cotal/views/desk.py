@@ -1,0 +1,123 @@
+"""What a view can look up and do on request, through the same endpoint commands as the command line."""
+
+import contextlib
+import re
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from cotal.mesh.managers import Managers
+from cotal.mesh.outbox import Outbox
+from cotal.views import rows
+from cotal.views.rows import Post
+from cotal.views.watcher import Watcher
+from cotal.wire import control, limits, manager, receipts, registry, runs, search
+from cotal.wire.commands import Nothing
+from cotal.wire.durations import now_ms
+from cotal.wire.errors import CotalError
+from cotal.wire.names import name_key
+from cotal.wire.text import for_terminal, plural
+
+_PAGE = 100
+_STEPS = 300
+
+
+class Screen(Struct, frozen=True):
+    text: str
+    offset: int
+    ended: bool
+
+
+class Desk:
+    """Each action gives a sentence on what it did, or raises CotalError. The broker refuses an observer's."""
+
+    READS = ("conversation", "search", "run", "screen", "personas")
+    ACTIONS = ("send", "mark_read", "answer", "cancel", "start", "stop", "wake")
+
+    def __init__(self, watcher: Watcher) -> None:
+        self.model = watcher.model
+        self._watcher = watcher
+        self._client = watcher.client
+        self._managers = Managers(watcher.client)
+        self._outbox = Outbox(watcher.client, watcher.me)
+
+    async def conversation(self, place: str) -> list[Post]:
+        """The newest posts of a channel, a transcript or a thread. A thread's receipts go into the model."""
+        if place.startswith("#"):
+            queries = [registry.HistoryQuery(channel=place[1:], limit=_PAGE)]
+        else:
+            one, _, other = place.partition(" ")
+            ways = [(one, other)] if other.startswith("@") or one == other else [(one, other), (other, one)]
+            queries = [registry.HistoryQuery(dms=True, sender=sender, to=to, limit=_PAGE) for sender, to in ways]
+            for sender, to in ways if self.model.connection.acts else ():
+                await self._watcher.mail.look_up(receipts.ReceiptQuery(sender=sender, to=to, limit=_PAGE))
+        stored = [posted for query in queries for posted in (await self._client.call(registry.HISTORY, query)).posts]
+        stored.sort(key=lambda posted: posted.seq)
+        return [await self._watcher.post_of(posted.message, now_ms()) for posted in stored[-_PAGE:]]
+
+    async def search(self, text: str) -> search.Hits:
+        return await self._client.call(search.SEARCH, search.Query(text=text, limit=limits.SEARCH_HITS))
+
+    async def run(self, run: str) -> runs.RunStatus:
+        return await self._client.call(runs.STATUS, runs.Inspect(run_id=run, limit=_STEPS))
+
+    async def screen(self, agent: str, offset: int | None = None) -> Screen:
+        """Given the `offset` of the last answer, it waits a little for the screen to change."""
+        agent, instance = await self._managers.locate(agent)
+        output = await self._managers.call(manager.READ, manager.ReadTerminal(name=agent, offset=offset), instance)
+        screen = await self._managers.call(manager.SCREEN, manager.Target(name=agent), instance)
+        return Screen(for_terminal(screen.text), output.offset, output.exit is not None)
+
+    async def personas(self) -> list[str]:
+        return [row.name for row in (await self._managers.call(manager.PERSONAS, Nothing(), manager.OWN_ID)).personas]
+
+    async def send(self, to: str, text: str) -> str:
+        """To a #channel, where @name wakes that reader; to a @role; or to a name, as the answer to its unread mail."""
+        if (to := to.strip()).startswith("#"):
+            named = {name_key(word.rstrip(".,:;!?")) for word in re.findall(r"(?<!\S)@(\S+)", text)}
+            mentions = [who.name for who in self.model.team if name_key(who.name) in named]
+            return (await self._outbox.post(to[1:], text, mentions)).line
+        if to.startswith("@"):
+            return (await self._outbox.anycast(to[1:], text)).line
+        reader = await self._client.directory.addressee(to)
+        unread = self.model.needs.get(f"mail {reader.name}")
+        sent = await self._outbox.dm(reader, text, reply_to=unread.mail[-1] if unread else None)
+        if unread:
+            with contextlib.suppress(CotalError):  # it was sent all the same, and the mail stays listed
+                await self.mark_read(unread.mail)
+        return sent.line
+
+    async def mark_read(self, mail: tuple[str, ...]) -> str:
+        await self._client.call(receipts.MARK_READ, receipts.Read(ids=mail))
+        return f"Marked {plural(len(mail), 'message')} as read."
+
+    async def answer(self, run: str, step: str, text: str) -> str:
+        """`text` is JSON, or else a string as it stands."""
+        need = self.model.needs.get(f"run {run} {step}")
+        value = text if need and need.question and need.question.schema == "string" else _json_or_text(text)
+        await self._client.call(runs.ANSWER, runs.StepAnswer(run_id=run, step_key=step, value=value))
+        return f"Answered {rows.line(step)}."
+
+    async def cancel(self, run: str) -> str:
+        return f"The run is {(await self._client.call(runs.CANCEL, runs.OneRun(run_id=run))).state}."
+
+    async def start(self, persona: str, task: str = "") -> str:
+        spawned = await self._managers.call(manager.SPAWN, manager.Spawn(persona=persona.strip()), manager.OWN_ID)
+        if task.strip():
+            await self._outbox.dm(await self._client.directory.addressee(spawned.agent.id), task, wants_reply=True)
+        return spawned.summary
+
+    async def stop(self, agent: str) -> str:
+        return f"Stopped {(await self._managers.despawn(agent)).name}."
+
+    async def wake(self, agent: str) -> str:
+        woken = await self._client.call(control.WAKE, Nothing(), instance=agent)
+        return f"Released {plural(woken.released, 'held message')}; {woken.unread:,} unread."
+
+
+def _json_or_text(text: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except (ValueError, RecursionError):
+        return text

@@ -1,0 +1,71 @@
+"""The read model's workflow runs, and the questions in them that wait for a person."""
+
+import asyncio
+from collections.abc import Callable
+
+from cotal.mesh.client import Client
+from cotal.mesh.streams import Record
+from cotal.mesh.tasks import Tasks
+from cotal.views import rows
+from cotal.views.model import Model
+from cotal.views.rows import Run
+from cotal.wire import runs
+from cotal.wire.commands import Nothing
+from cotal.wire.errors import CotalError
+
+_PAUSE_SECONDS = 0.1
+_STEPS = 100  # looked through for the moment at which a question opened
+
+
+class RunWatch:
+    def __init__(self, client: Client, model: Model, tasks: Tasks, failed: Callable[[], None]) -> None:
+        self._client = client
+        self._model = model
+        self._tasks = tasks
+        self._failed = failed
+        self._followed: set[str] = set()
+        self._stirred: set[str] = set()
+
+    async def read_all(self) -> None:
+        listed = (await self._client.call(runs.LIST, Nothing())).runs
+        known = {need.run for need in self._model.needs}
+        for row in listed:
+            if row.open_questions or row.run_id in known:
+                await self._read(row.run_id, None)
+            elif (before := self._model.runs.get(row.run_id)) is None or before.run != row:
+                self._model.runs.put(Run(key=row.run_id, run=row))
+
+    async def on_record(self, record: Record) -> None:
+        run = record.subject.split(".")[-2]
+        self._stirred.add(run)
+        if run not in self._followed:
+            self._followed.add(run)
+            self._tasks.start(self._follow(run))
+
+    async def _follow(self, run: str) -> None:
+        """A record reaches the feed before its run has acted on it, so this stays until the run has fallen quiet."""
+        after = None
+        try:
+            while True:
+                self._stirred.discard(run)
+                status = await self._read(run, after)
+                await asyncio.sleep(_PAUSE_SECONDS)
+                if status.revision == after and run not in self._stirred:
+                    return
+                after = status.revision
+        except CotalError:
+            self._failed()
+        finally:
+            self._followed.discard(run)
+
+    async def _read(self, run: str, after: int | None) -> runs.RunStatus:
+        status = await self._client.call(runs.STATUS, runs.Inspect(run_id=run, limit=_STEPS, after=after))
+        self._model.runs.put(Run(key=run, run=status.run, revision=status.revision))
+        opened = {step.step: step.started_at for step in status.steps}
+        needs = [
+            rows.need_of_question(status.run, question, opened.get(question.step, status.run.started_at))
+            for question in status.questions
+            if question.addressee is None or question.step.rpartition("/")[2].startswith("checkpoint")
+        ]
+        self._model.needs.replace(needs, f"run {run} ")
+        return status
