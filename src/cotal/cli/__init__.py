@@ -12,6 +12,9 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     "Every day": {
         "go": ("spawn", "start the mesh and an agent in this terminal"),
         "spawn": ("spawn", "start an agent in this terminal"),
+        "console": ("console", "see who needs you, the team and its talk, in this terminal"),
+        "web": ("web", "see the same in a browser"),
+        "demo": ("demo", "watch a scripted team at work; needs no model"),
         "roster": ("talk", "list who is present and what they are doing"),
         "send": ("talk", "send a DM, a channel post or a role request"),
         "join": ("chat", "chat with the team as a peer"),

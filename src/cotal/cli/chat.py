@@ -82,7 +82,7 @@ class _Chat:
             self.me.finish()
 
     async def talk(self) -> None:
-        while (line := await _read_line()) and line.strip() not in ("/quit", "/exit"):
+        while (line := await read_line()) and line.strip() not in ("/quit", "/exit"):
             try:
                 if line.strip():
                     await self._act(line.rstrip("\r\n"))
@@ -120,7 +120,7 @@ class _Chat:
         note((await self.me.send(text, self.channel, mentions=mentions)).line)
 
 
-async def _read_line() -> str:
+async def read_line() -> str:
     """Reads in a daemon thread, and past Python's buffer: either would hold up the exit while a read is pending."""
     loop = asyncio.get_running_loop()
     line: asyncio.Future[bytes] = loop.create_future()

@@ -99,7 +99,7 @@ def _free_port(port: int) -> int | None:
 def _start_broker(mesh: Mesh, asked: int | None) -> Mesh:
     """On the port of last time if it can, so that running agents find it again."""
     program, config, log = find_broker(), mesh.store / "broker.conf", mesh.folder / "broker.log"
-    for candidate in (asked,) if asked else (_port(mesh) or DEFAULT_PORT, 0, 0):
+    for candidate in (asked,) if asked is not None else (_port(mesh) or DEFAULT_PORT, 0, 0):
         if (port := _free_port(candidate)) is None:
             continue
         write_text(config, broker_config(authority_of(mesh), mesh.store, port, open_mesh=mesh.open), private=True)

@@ -24,7 +24,7 @@ from cotal.wire.errors import CotalError
 from cotal.wire.health import TURN_FAILED
 from cotal.wire.messages import Message, admit
 from cotal.wire.names import OPERATOR_ID, digest
-from cotal.wire.receipts import Awaited, Loop, Mark, Marks, Reply
+from cotal.wire.receipts import Awaited, Loop, Mark, Marks, Read, Reply
 from cotal.wire.subjects import ANY, Stream
 
 _EVERY_SECONDS = 0.5
@@ -159,13 +159,28 @@ class FollowUp:
                 await wait_for(stirred, left)
 
     async def collect_reply(self, caller: str, awaited: Awaited) -> Nothing:
-        link = self._client.link
         if reply := await self._reply(caller, awaited.id):
-            async for page in streams.pages(link, Stream.DM, link.subjects.dm(caller, reply.sender.id)):
-                for record in page:
-                    if (queued := admit(record.subject, record.data)) and queued.id == reply.id:
-                        with contextlib.suppress(CotalError):  # the mailbox's own reader got there first
-                            await self._admin.delete_message(Stream.DM, record.seq)
-            shown = Marks(marks=(Mark(id=reply.id, sender=reply.sender.id, state="shown"),))
-            await streams.store(link, link.subjects.receipt(caller), msgspec.json.encode(shown))
+            await self._take_out(caller, reply.sender.id, None, {reply.id})
         return Nothing()
+
+    async def mark_read(self, caller: str, read: Read) -> Nothing:
+        await self._desk.catch_up()
+        piles: dict[tuple[str, str | None], set[str]] = {}
+        for wanted in read.ids:
+            for item in self._ledger.items("id = ? AND target = ?", (wanted, caller)):
+                piles.setdefault((item.sender, item.channel), set()).add(item.id)
+        for (sender, channel), ids in piles.items():
+            await self._take_out(caller, sender, channel, ids)
+        return Nothing()
+
+    async def _take_out(self, reader: str, sender: str, channel: str | None, ids: set[str]) -> None:
+        """Removes DMs, or mentions in a channel, from a mailbox, and marks them as shown."""
+        link, stream = self._client.link, Stream.MENTION if channel else Stream.DM
+        subject = link.subjects.mention(reader, sender, channel) if channel else link.subjects.dm(reader, sender)
+        async for page in streams.pages(link, stream, subject):
+            for record in page:
+                if (queued := admit(record.subject, record.data)) and queued.id in ids:
+                    with contextlib.suppress(CotalError):  # the mailbox's own reader got there first
+                        await self._admin.delete_message(stream, record.seq)
+        shown = Marks(marks=tuple(Mark(id=taken, sender=sender, state="shown") for taken in ids))
+        await streams.store(link, link.subjects.receipt(reader), msgspec.json.encode(shown))

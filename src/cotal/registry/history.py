@@ -139,6 +139,7 @@ class Histories:
             "target = ?": scope.target,
             "sender = ?": scope.sender,
             "sender IS ?": query.sender,
+            "target IS ?": query.to,
             "seq > ?": query.after,
             "seq < ?": query.before,
             "ms >= ?": max(scope.since, query.since or 0) or None,

@@ -97,6 +97,7 @@ class Registry:
             receipts.STUCK: self._desk.stuck,
             receipts.AWAIT_REPLY: self._follow_up.await_reply,
             receipts.COLLECT_REPLY: self._follow_up.collect_reply,
+            receipts.MARK_READ: self._follow_up.mark_read,
             receipts.REPORT_LOOP: self._follow_up.report_loop,
             search.SEARCH: self._search.search,
             claims.WRITE: self._claims.write,

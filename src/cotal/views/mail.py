@@ -60,7 +60,7 @@ class MailWatch:
         found = (await self._client.call(receipts.RECEIPTS, query)).receipts
         for receipt in found:
             if receipt.kind != "mention":
-                self._model.deliveries.put(Delivery(key=receipt.id, receipt=receipt))
+                self._model.deliveries.put(Delivery(key=receipt.id, receipt=receipt, sender=rows.short(receipt.sender)))
         return found
 
     async def read(self) -> None:
@@ -83,9 +83,7 @@ class MailWatch:
         for receipt in await self.look_up(ReceiptQuery(to=self._me.id, limit=_NEWEST)):
             if receipt.state == "stored":
                 unread.setdefault(receipt.sender, []).append(receipt)
-
-        def thread(sender: str) -> str | None:
-            direct = sender in ids and any(receipt.kind == "dm" for receipt in unread[sender])
-            return rows.thread_key(ids[sender], self._me.id) if direct else None
-
-        self._model.needs.replace((rows.need_of_mail(mail, thread(name)) for name, mail in unread.items()), "mail ")
+        places = {post.id: post.place for post in self._model.posts}
+        threads = {name: rows.thread_key(ids[name], self._me.id) for name in unread if name in ids}
+        needs = [rows.need_of_mail(mail, places.get(mail[-1].id) or threads.get(name)) for name, mail in unread.items()]
+        self._model.needs.replace(needs, "mail ")

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from cotal.views.model import Listener
-from cotal.views.rows import Connection, Delivery, Need, Post, Row, Run, Teammate, line
+from cotal.views.rows import Connection, Delivery, Need, Post, Row, Run, Teammate, line, short
 from cotal.wire.durations import now_ms
 from cotal.wire.run_text import run_state
 
@@ -45,10 +45,10 @@ def _words(row: Row | None) -> tuple[str, str] | None:
         case Need():
             return "need", f"NEEDS YOU ({row.kind}) {row.who}: {row.what}"
         case Delivery(receipt=receipt):
-            return "receipt", f"receipt {receipt.sender} → {receipt.to}: {receipt.state} ({line(receipt.gist, 40)})"
+            return "receipt", f"receipt {row.sender} → {receipt.to}: {receipt.state} (id {line(receipt.id)})"
         case Run(run=run):
             failure = f": {line(str(run.failure))}" if run.failure else ""
-            return "run", f"{run.run_id} ({line(run.file)}) is {run_state(run)}{failure}"
+            return "run", f"{short(run.run_id)} ({line(run.file)}) is {run_state(run)}{failure}"
     return None
 
 

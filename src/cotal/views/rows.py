@@ -1,5 +1,6 @@
 """What the views show, as rows. The text in them is other people's: short, free of control sequences, never markup."""
 
+import re
 from typing import Literal
 
 from msgspec import Struct
@@ -12,7 +13,7 @@ from cotal.wire.messages import Message
 from cotal.wire.names import digest
 from cotal.wire.presence import Status
 from cotal.wire.receipts import Receipt, Stuck
-from cotal.wire.runs import Question, RunRow
+from cotal.wire.runs import Question, RunRow, is_run, is_turn
 from cotal.wire.text import for_terminal, plural
 
 NeedKind = Literal["blocked", "checkpoint", "mail", "failed", "held", "stalled", "stuck"]
@@ -95,6 +96,7 @@ class Delivery(Row, frozen=True, kw_only=True):
     """Its key is the message's id."""
 
     receipt: Receipt
+    sender: str  # as a post gives it
 
 
 class Transcript(Row, frozen=True, kw_only=True):
@@ -106,6 +108,11 @@ class Transcript(Row, frozen=True, kw_only=True):
 def line(text: str | None, most: int = limits.ACTIVITY_CHARS) -> str:
     flat = for_terminal(" ".join((text or "")[: most * 4].split()))
     return flat if len(flat) <= most else flat[: most - 1] + "…"
+
+
+def short(name: str) -> str:
+    """A run goes by the start of its id, which commands accept too."""
+    return name[:12] if is_run(name) else name
 
 
 def teammate(member: Member, *, transcript: bool) -> Teammate:
@@ -144,6 +151,8 @@ def thread_key(one: str, other: str) -> str:
 def post(message: Message, reader: str, stored_by: int) -> Post:
     """`message` is under its sender's true name, and `reader` names a DM's recipient."""
     text, sender = message.text, message.sender
+    if is_turn(message) and (step := re.search(r'/turn:([\w-]+)#\d+">', text)):  # the rest is framing for a model
+        text = f"Your turn: {step[1]}"
     shown = for_terminal(text[: limits.VIEW_CHARS])
     return Post(
         key=digest(f"{sender.id} {message.id} {message.ts} {message.target} {shown}", 16),
@@ -151,7 +160,7 @@ def post(message: Message, reader: str, stored_by: int) -> Post:
         ts=_moment(message.ts or stored_by, stored_by) or stored_by,
         kind=message.kind,
         place=f"#{message.channel}" if message.channel else thread_key(sender.id, message.target),
-        sender=sender.name,
+        sender=short(sender.name),
         sender_id=sender.id,
         to=f"#{message.channel}" if message.channel else reader,
         to_id=f"#{message.channel}" if message.channel else message.target,
@@ -185,7 +194,7 @@ def need_of_stuck(stuck: Stuck, reader: str | None) -> Need:
         key=f"stuck {stuck.sender}/{stuck.to}",
         kind="stuck",
         who=stuck.to,
-        what=f"{plural(stuck.count, 'message')} from {stuck.sender} unread: {line(stuck.cause)}",
+        what=f"{plural(stuck.count, 'message')} from {short(stuck.sender)} unread: {line(stuck.cause)}",
         since=stuck.sent,
         agent=reader,
     )

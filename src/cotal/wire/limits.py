@@ -30,6 +30,10 @@ CLAIM_PATHS = 100  # in one call
 CLAIMS_PER_AGENT = 1_000  # past it, the one that was renewed longest ago lapses
 CLAIM_SECONDS = 86_400
 
+VIEW_POSTS = 500  # that the console and the dashboard keep
+VIEW_CHARS = 8_000  # that they show of one message
+VIEW_PLACES = 1_000  # channels that they list, and threads
+
 AGENTS_PER_MANAGER = 50
 SPAWN_DEPTH = 3
 RUNS_PER_MANAGER = 5_000  # unfinished ones; lang/limits.py has the limits of a program

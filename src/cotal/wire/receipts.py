@@ -86,6 +86,10 @@ class Reply(Contract, frozen=True):
     message: Message | None = None  # the answer, or the registry's notice that none is coming
 
 
+class Read(Contract, frozen=True):
+    ids: tuple[str, ...]  # of DMs and mentions in the caller's own mailbox
+
+
 class Loop(Contract, frozen=True):
     peers: tuple[str, ...]  # ids
     turns: int
@@ -95,6 +99,7 @@ RECEIPTS = Command("registry", "receipts", ReceiptQuery, Receipts, "peer", "read
 STUCK = Command("registry", "stuck", StuckQuery, StuckMail, "peer", "read", timeout=60)
 AWAIT_REPLY = Command("registry", "await-reply", Awaited, Reply, "peer", "read")
 COLLECT_REPLY = Command("registry", "collect-reply", Awaited, Nothing, "peer")  # takes it out of the caller's mailbox
+MARK_READ = Command("registry", "mark-read", Read, Nothing, "admin")  # for mail that a person read in a view
 REPORT_LOOP = Command("registry", "report-loop", Loop, Nothing, "peer")
 
 

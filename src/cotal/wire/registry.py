@@ -72,6 +72,7 @@ class HistoryQuery(Contract, frozen=True):
     before: int | None = None
     since: int | None = None  # epoch milliseconds
     sender: str | None = None  # an id
+    to: str | None = None  # with `dms`: an id, or @role
     limit: int = limits.BACKFILL_MESSAGES
 
 

@@ -1,0 +1,1 @@
+"""The demo: a temporary mesh on which scripted agents, with no model behind them, act out a small project."""

@@ -1,0 +1,63 @@
+"""Sets up the demo's project and mesh in a temporary folder, and takes both away again."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from cotal.daemon import lifecycle
+from cotal.demo.host import PACE, Scripted
+from cotal.wire.cards import ChannelCard
+from cotal.wire.registry import Cards
+from cotal.workspace.files import write_text
+from cotal.workspace.meshes import Mesh
+from cotal.workspace.personas import Persona, persona_folder, render_persona
+
+CARDS = Cards(
+    channels={
+        "general": ChannelCard(description="Plans and decisions. Every agent here is a script."),
+        "build": ChannelCard(description="What was built, and what the review found."),
+    }
+)
+_ROLES = {"planner": "planner", "backend": "builder", "frontend": "builder", "reviewer": "reviewer"}
+
+
+def _write_project(root: Path) -> None:
+    for name, role in _ROLES.items():
+        persona = Persona(
+            name=name,
+            role=role,
+            agent=Scripted.name,
+            model="no-model",
+            description="A scripted demo agent. No model is involved, and it touches no file.",
+            subscribe=tuple(CARDS.channels),
+            allow_publish=tuple(CARDS.channels),
+        )
+        write_text(persona_folder(root) / f"{name}.md", render_persona(persona))
+
+
+def _register_host(folder: Path) -> None:
+    """As an installed package would, for the processes that have `folder` on their import path."""
+    info = folder / "cotal_demo-0.dist-info"
+    write_text(info / "METADATA", "Metadata-Version: 2.1\nName: cotal-demo\nVersion: 0\n")
+    write_text(info / "entry_points.txt", f"[cotal.hosts]\n{Scripted.name} = {Scripted.__module__}:Scripted\n")
+
+
+@contextlib.contextmanager
+def temporary_mesh(pace: float) -> Iterator[Mesh]:
+    """From here on this process's environment leads to that mesh, and no longer to the user's own."""
+    with tempfile.TemporaryDirectory(prefix="cotal-demo-") as temporary:
+        folder = Path(temporary).resolve()
+        for name in [name for name in os.environ if name.startswith("COTAL_") and name != "COTAL_NATS_SERVER"]:
+            del os.environ[name]
+        imports = os.pathsep.join(filter(None, (str(folder / "plugins"), os.environ.get("PYTHONPATH"))))
+        os.environ.update(COTAL_HOME=str(folder / "home"), XDG_CONFIG_HOME=str(folder / "config"), PYTHONPATH=imports)
+        os.environ[PACE] = str(pace)
+        _register_host(folder / "plugins")
+        _write_project(folder / "project")
+        mesh = Mesh(space="demo", root=str(folder / "project"))
+        try:
+            yield lifecycle.up(mesh, 0)[0]  # any free port, since a mesh of the user's own may want the usual one
+        finally:
+            lifecycle.down(mesh)

@@ -1,0 +1,1 @@
+"""The console: the read model drawn in a terminal."""

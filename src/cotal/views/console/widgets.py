@@ -1,0 +1,197 @@
+"""A list and a log that draw only the lines in sight, so that a crowd costs no more than a handful."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ClassVar, Generic, TypeVar
+
+from rich.style import Style
+from rich.text import Text
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.geometry import Region, Size
+from textual.message import Message
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+from textual.widget import Widget
+
+from cotal.views.console import words
+from cotal.views.model import Model
+from cotal.views.rows import Post
+from cotal.wire import limits
+
+T = TypeVar("T")
+
+_GLIMPSE = 4  # lines of one post in the feed of everything
+_GUTTER = 6
+
+
+def _strip(widget: Widget, text: Text, style: Style) -> Strip:
+    segments = text.render(widget.app.console)
+    return Strip(segments).apply_style(style).adjust_cell_length(widget.size.width, style)
+
+
+class Rows(ScrollView, Generic[T], can_focus=True):
+    """The cursor stays with its row while others come and go."""
+
+    COMPONENT_CLASSES: ClassVar[set[str]] = {"rows--cursor"}
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up,k", "move(-1)", show=False),
+        Binding("down,j", "move(1)", show=False),
+        Binding("pageup", "move(-10)", show=False),
+        Binding("pagedown", "move(10)", show=False),
+        Binding("home", "move(-100000)", show=False),
+        Binding("end", "move(100000)", show=False),
+        Binding("enter", "choose", "Open"),
+    ]
+
+    class Moved(Message):
+        """The cursor is on another row."""
+
+    class Chosen(Message):
+        def __init__(self, row: Any) -> None:
+            super().__init__()
+            self.row = row
+
+    def __init__(self, title: str, draw: Callable[[T, int], Text], empty: str, *, id: str) -> None:
+        super().__init__(id=id)
+        self.border_title = title
+        self.empty = empty
+        self.rows: Sequence[T] = ()
+        self._draw = draw
+        self._cursor = 0
+
+    @property
+    def current(self) -> T | None:
+        return self.rows[self._cursor] if self.rows else None
+
+    def show(self, rows: Sequence[T]) -> None:
+        before = getattr(self.current, "key", None)
+        kept = next((index for index, row in enumerate(rows) if before and getattr(row, "key", None) == before), None)
+        resized, self.rows = len(rows) != len(self.rows), rows
+        self._cursor = max(0, min(self._cursor, len(rows) - 1)) if kept is None else kept
+        if resized:
+            self.virtual_size = Size(0, len(rows))
+            self.border_subtitle = f"{len(rows):,}" if len(rows) > 3 else ""
+        if getattr(self.current, "key", None) != before:
+            self.post_message(self.Moved())
+        self.refresh(layout=resized)
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return max(1, len(self.rows))
+
+    def render_line(self, y: int) -> Strip:
+        index, style = y + self.scroll_offset.y, self.rich_style
+        if index >= len(self.rows):
+            return _strip(self, Text(self.empty if index == 0 else "", "dim"), style)
+        if index == self._cursor:
+            style += self.get_component_rich_style("rows--cursor", partial=True)
+        return _strip(self, self._draw(self.rows[index], self.scrollable_content_region.width), style)
+
+    def action_move(self, by: int) -> None:
+        self._cursor = max(0, min(self._cursor + by, len(self.rows) - 1))
+        self.scroll_to_region(Region(0, self._cursor, 1, 1), animate=False, immediate=True)
+        self.refresh()
+        self.post_message(self.Moved())
+
+    def select(self, key: str) -> None:
+        for index, row in enumerate(self.rows):
+            if getattr(row, "key", None) == key:
+                self.action_move(index - self._cursor)
+
+    def action_choose(self) -> None:
+        if self.current is not None:
+            self.post_message(self.Chosen(self.current))
+
+    def on_click(self, click: events.Click) -> None:
+        if (at := click.get_content_offset(self)) and (index := at.y + self.scroll_offset.y) < len(self.rows):
+            self.action_move(index - self._cursor)
+            if click.chain > 1:
+                self.action_choose()
+
+
+class Posts(Widget, can_focus=True):
+    """Follows the newest post. Scrolling back holds it still until the reader returns to the end."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up,k", "back(1)", show=False),
+        Binding("down,j", "back(-1)", show=False),
+        Binding("pageup", "back(10)", show=False),
+        Binding("pagedown", "back(-10)", show=False),
+        Binding("home", "back(100000)", show=False),
+        Binding("end", "back(-100000)", show=False),
+    ]
+
+    def __init__(self, model: Model, empty: str, *, id: str, mixed: bool = False) -> None:
+        super().__init__(id=id)
+        self.place: str | None = None
+        self._model = model
+        self._empty = empty
+        self._mixed = mixed
+        self._posts: dict[str, Post] = {}
+        self._held: list[Post] = []
+        self._back = 0
+        self._lines: list[Text] | None = None
+        self._wrapped: dict[object, list[Text]] = {}
+
+    def open(self, place: str | None, title: str) -> None:
+        self.place, self.border_title = place, Text(title)
+        self._posts, self._back = {}, 0
+        self.redraw()
+
+    def add(self, posts: Iterable[Post], *, earlier: bool = False) -> None:
+        new = {post.key: post for post in posts}
+        self._posts = new | self._posts if earlier else self._posts | new
+        for key in list(self._posts)[: -limits.VIEW_POSTS]:
+            del self._posts[key]
+        self.redraw()
+
+    def redraw(self) -> None:
+        self._lines = None
+        self.border_subtitle = "held: End returns to the newest" if self._back else None
+        self.refresh()
+
+    def on_resize(self) -> None:
+        self.redraw()
+
+    def on_mouse_scroll_up(self) -> None:
+        self.action_back(3)
+
+    def on_mouse_scroll_down(self) -> None:
+        self.action_back(-3)
+
+    def action_back(self, by: int) -> None:
+        if not self._back:
+            self._held = list(self._posts.values())
+        self._back = max(0, self._back + by)
+        self._back = max(0, min(self._back, len(self._last_lines(self._held)) - self.size.height))
+        self.redraw()
+
+    def render_line(self, y: int) -> Strip:
+        if self._lines is None:
+            lines = self._last_lines(self._held if self._back else list(self._posts.values()))
+            self._lines = lines[-(self.size.height + self._back) :] or [Text(self._empty, "dim")]
+        return _strip(self, self._lines[y] if y < len(self._lines) else Text(), self.rich_style)
+
+    def _last_lines(self, posts: list[Post]) -> list[Text]:
+        """Enough of them to fill the widget, at the distance that it is scrolled back."""
+        lines: list[Text] = []
+        before, self._wrapped = self._wrapped, {}
+        for post in reversed(posts):
+            delivery = self._model.deliveries.get(post.id) if post.kind != "channel" else None
+            receipt = delivery.receipt if delivery and delivery.sender == post.sender else None
+            key = (post.key, receipt, self.size.width)
+            self._wrapped[key] = before.get(key) or self._wrap(post, words.post(post, receipt, addressed=self._mixed))
+            lines += reversed(self._wrapped[key])
+            if len(lines) >= self.size.height + self._back:
+                break
+        return lines[::-1]
+
+    def _wrap(self, post: Post, text: Text) -> list[Text]:
+        """Further lines are indented, so that no text can pose as another post."""
+        width = max(10, self.size.width - _GUTTER)
+        lines = list((text[: (_GLIMPSE + 2) * width] if self._mixed else text).wrap(self.app.console, width))
+        if self._mixed and len(lines) > _GLIMPSE:
+            lines[_GLIMPSE - 1 :] = [
+                Text(f"… the rest is under {'Channels' if post.kind == 'channel' else 'DMs'}", "dim")
+            ]
+        gutters = [f"{words.clock(post.ts)} ", *[" " * _GUTTER] * len(lines)]
+        return [Text.assemble((gutter, "dim"), line) for gutter, line in zip(gutters, lines, strict=False)]

@@ -1,0 +1,130 @@
+"""Rows as styled text. Other people's words only ever enter a `Text` as plain strings, so they cannot be markup."""
+
+import time
+import zlib
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from cotal.views.model import Model
+from cotal.views.plain import cut_note
+from cotal.views.rows import Need, Place, Post, Run, Teammate, line, short
+from cotal.wire.durations import age, now_ms
+from cotal.wire.receipts import Receipt
+from cotal.wire.run_text import run_state
+from cotal.wire.search import Hit
+from cotal.wire.text import plural
+
+_STATUS = {"working": "● green", "waiting": "◆ yellow", "idle": "○ blue", "offline": "· dim"}
+_TROUBLE = {"blocked": "yellow", "checkpoint": "magenta", "mail": "cyan", "held": "yellow", "stalled": "yellow"}
+_RUN = {"running": "green", "failed": "red", "released": "yellow", "completed": "blue", "cancelled": "dim"}
+_RECEIPT = {"stored": "○ yellow", "shown": "✓ dim", "answered": "✓✓ green"}
+_SPEAKERS = ("cyan", "green", "magenta", "blue", "yellow")
+_ROOMY = 100  # columns, from which the roster has space for the role and the model
+
+
+def cell(text: str, width: int, style: str = "") -> Text:
+    fitted = Text(text, style)
+    fitted.truncate(width, overflow="ellipsis", pad=True)
+    return fitted + " "
+
+
+def since(ms: int | None) -> str:
+    return age((now_ms() - ms) / 1000) if ms else ""
+
+
+def clock(ms: int) -> str:
+    recent = now_ms() - ms < 20 * 3_600_000
+    return time.strftime("%H:%M" if recent else "%m-%d", time.localtime(ms / 1000))
+
+
+def _ending(start: Text, middle: Text, end: str, width: int) -> Text:
+    """`end` stands at the right edge, and the middle gives way."""
+    middle.truncate(max(1, width - start.cell_len - len(end) - 1), overflow="ellipsis", pad=True)
+    return Text.assemble(start, middle, " ", (end, "dim"))
+
+
+def status(who: Teammate) -> tuple[str, str]:
+    """A mark with a word, and their colour."""
+    mark, colour = _STATUS[who.status].split()
+    if who.health in ("stalled", "failed", "held"):
+        return f"▲ {who.health}", _TROUBLE.get(who.health, "red")
+    return f"{mark} {who.status}", colour
+
+
+def teammate(who: Teammate, width: int) -> Text:
+    word, colour = status(who)
+    roomy = width >= _ROOMY
+    start = Text.assemble(
+        cell(who.name, 18 if roomy else 14, "dim" if who.status == "offline" else "bold"),
+        cell(word, 10, colour),
+        cell(who.role or "", 10, "dim") if roomy else "",
+        cell(" ".join(filter(None, (who.host, who.model))), 26 if roomy else 17, "dim") if width >= 70 else "",
+    )
+    doing = who.cause if who.health in ("failed", "held") and who.cause else who.activity
+    unread = f"{who.unread:,} unread  " if who.unread else ""
+    return _ending(start, Text(doing), f"{unread}{since(who.since):>3}", width)
+
+
+def need(row: Need, width: int) -> Text:
+    start = cell(row.kind, 10, f"bold {_TROUBLE.get(row.kind, 'red')}") + cell(
+        row.who, 18 if width > 60 else 10, "bold"
+    )
+    return _ending(start, Text(row.what), f"{since(row.since):>3}", width)
+
+
+def channel(row: Place, width: int) -> Text:
+    return _ending(cell(row.title, 24, "bold"), Text(row.about, "dim"), plural(row.messages, "post"), width)
+
+
+def thread(row: Place, width: int) -> Text:
+    return _ending(cell(row.title, 30, "bold"), Text(row.about, "dim"), f"{since(row.ts):>3}", width)
+
+
+def run(row: Run, width: int) -> Text:
+    start = cell(short(row.key), 12, "dim") + cell(run_state(row.run), 25, _RUN[row.run.state])
+    facts = f"{plural(row.run.steps, 'step')}  {since(row.run.started_at):>3}"
+    return _ending(start, Text(line(row.run.file), "bold"), facts, width)
+
+
+def hit(row: Hit, width: int) -> Text:
+    return Text.assemble((f"{clock(row.ts)} ", "dim"), _address(short(row.sender), row.to), line(row.excerpt))
+
+
+def _address(sender: str, to: str | None) -> Text:
+    colour = _SPEAKERS[zlib.crc32(sender.encode()) % len(_SPEAKERS)]
+    return Text.assemble((sender, f"bold {colour}"), (f" → {to}" if to else "", "dim"), "  ")
+
+
+def post(row: Post, receipt: Receipt | None, *, addressed: bool) -> Text:
+    text = Text.assemble(_address(row.sender, row.to if addressed else None), row.text.strip().expandtabs(4))
+    if row.cut:
+        text.append(f"\n{cut_note(row)}", "italic dim")
+    if receipt:
+        mark, colour = _RECEIPT.get(receipt.state, "✗ red").split()
+        reader = f" {'to' if receipt.state == 'shown' else 'by'} {receipt.reader}" if receipt.reader else ""
+        cause = f": {line(receipt.cause)}" if receipt.cause else ""
+        text.append(f"  {mark}\N{NO-BREAK SPACE}{receipt.state}{reader}{cause}", colour)
+    return text
+
+
+def summary(model: Model) -> Text:
+    connection = model.connection
+    parts = [Text.assemble(("cotal ", "dim"), (connection.space, "bold"))]
+    parts += [Text("read-only", "italic")] * (not connection.acts)
+    for word, count in model.counts().items():
+        mark, colour = _STATUS[word].split()
+        parts += [Text.assemble((mark, colour), f" {count:,} {word}")] * bool(count)
+    return Text("   ").join(parts)
+
+
+def facts(who: Teammate) -> Iterator[Text]:
+    word, colour = status(who)
+    about = " · ".join(
+        filter(None, (who.role and f"@{who.role}", who.host, who.model, *(f"#{c}" for c in who.channels)))
+    )
+    yield Text.assemble((word, f"bold {colour}"), f" {since(who.since)}   ", (about, "dim"))
+    if who.health == "blocked":
+        yield Text.assemble(("Blocked on ", "bold yellow"), who.activity or "approval or input")
+    elif doing := who.cause or who.activity or who.description:
+        yield Text(doing)

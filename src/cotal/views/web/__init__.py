@@ -1,0 +1,1 @@
+"""The dashboard: the read model, served to a browser on this machine."""
