@@ -180,7 +180,7 @@ class Conversation:
 
     async def _claim(self, paths: list[str]) -> None:
         """The protocol has no way to stop a write with a reason, so it is the person who is told."""
-        if held := await self._session.before_write(paths, self._sidecar.spec.cwd):
+        if held := await self._session.before_write(paths, self._sidecar.spec.cwd, stops=False):
             self.console.show(held, BOLD)
 
     async def _permission(self, request: Permission) -> object:

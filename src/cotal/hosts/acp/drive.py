@@ -8,7 +8,7 @@ from msgspec import Raw
 from cotal import __version__
 from cotal.hosts import catalog
 from cotal.hosts.acp import protocol
-from cotal.hosts.acp.console import DIM
+from cotal.hosts.acp.console import BOLD, DIM
 from cotal.hosts.acp.conversation import Conversation
 from cotal.hosts.acp.launch import Acp
 from cotal.hosts.host import LaunchSpec
@@ -47,7 +47,7 @@ async def drive(sidecar: Sidecar) -> int:
     sidecar.session.peer.beacon.set(host_pid=agent.pid)
     conversation.listen(Rpc.over_lines(host.title, agent.stdout, agent.stdin))
     sidecar.tasks.start(conversation.rpc.serve())
-    conversation.id = await sidecar.until(_open(conversation.rpc, host, spec, mcp_command), agent)
+    conversation.id = await sidecar.until(_open(conversation, host, spec, mcp_command), agent)
     sidecar.session.started(conversation=conversation.id)
     with conversation.console.attached():
         conversation.console.show(f"{host.title} is ready. Enter sends a prompt, Esc interrupts, /exit leaves.", DIM)
@@ -58,7 +58,8 @@ async def drive(sidecar: Sidecar) -> int:
     return 0
 
 
-async def _open(rpc: Rpc, host: Acp, spec: LaunchSpec, mcp_command: Sequence[str]) -> str:
+async def _open(conversation: Conversation, host: Acp, spec: LaunchSpec, mcp_command: Sequence[str]) -> str:
+    rpc, console = conversation.rpc, conversation.console
     client = {"name": "cotal", "version": __version__}
     hello = {"protocolVersion": protocol.VERSION, "clientCapabilities": {}, "clientInfo": client}
     agent = await rpc.call("initialize", hello, protocol.Initialized)
@@ -70,10 +71,16 @@ async def _open(rpc: Rpc, host: Acp, spec: LaunchSpec, mcp_command: Sequence[str
         raise CotalError(f"{host.title} cannot reopen an earlier session; start it afresh.", "unimplemented")
     server = {"name": "cotal", "command": mcp_command[0], "args": mcp_command[1:], "env": []}
     place = {"cwd": spec.cwd, "mcpServers": [server]}
+    opened = None
     if spec.resume:
         session = spec.resume.session
-        opened = await rpc.call("session/load", {"sessionId": session, **place}, protocol.Loaded) or protocol.Opened()
-    else:
+        try:
+            opened = (
+                await rpc.call("session/load", {"sessionId": session, **place}, protocol.Loaded) or protocol.Opened()
+            )
+        except CotalError as error:  # Gemini CLI does not keep a session that never had a turn
+            console.show(f"{error}\nThis is a new session, in place of {session}.", BOLD)
+    if opened is None:
         opened = await rpc.call("session/new", place, protocol.Opened)
         session = opened.session_id
     if spec.model and not host.model_in_arguments:

@@ -136,9 +136,11 @@ class Conversation:
     async def _claim(self, arguments: dict[str, object]) -> None:
         """Only a plugin could stop the write, so the model hears of a teammate's claim at its next step."""
         paths = [arguments.get("filePath") or arguments.get("path"), *patched_files(str(arguments.get("patchText")))]
-        held = await self._session.before_write([str(path) for path in paths if path], self._sidecar.spec.cwd)
+        held = await self._session.before_write(
+            [str(path) for path in paths if path], self._sidecar.spec.cwd, stops=False
+        )
         if held:
             try:
-                await self.api.post(self.id, f"Cotal could not hold back your last edit. {for_model(held)}")
+                await self.api.post(self.id, f"Cotal: {for_model(held)}")
             except CotalError as error:
                 log.info("The model was not told of a claim: %s", error)
