@@ -1,19 +1,16 @@
 """Claude Code: the cost of a hook, and a wake beside the host's own."""
 
-import asyncio
 import json
 import socket
-import time
 
-from bench.peers import BODY, Hcom
-from bench.row import Row, now, side_by_side, timed
+from bench.peers import Hcom
+from bench.row import Row, side_by_side, timed
 from bench.stdio import Mcp
+from bench.wakes import blocking, wake_row
 from cotal.hosts.claude.launch import mcp_server
 from cotal.hosts.claude.routes import LAUNCHED
 from tests.hosts.claude.team import claude_team
-from tests.rig.space import COTAL, eventually
-
-PAUSE = 0.5  # for the turn before to end
+from tests.rig.space import eventually
 
 
 async def measure(small):
@@ -43,19 +40,5 @@ async def measure(small):
                 connection.sendall(json.dumps({"type": "user", "message": {"role": "user", "content": text}}).encode())
                 connection.sendall(b"\n")
 
-        def wake_ms(send, script):
-            time.sleep(PAUSE)
-            text, since, start = f"{BODY} {now()}", len(script.requests), now()
-            send(text)
-            return (asyncio.run(script.saw(text, since)).at - start) * 1000
-
-        with Mcp([COTAL, "mcp", "sender"], home.env, home.project) as sender:
-            sender.call("cotal_status")
-            ours, theirs = await asyncio.to_thread(
-                side_by_side,
-                3 if small else 25,  # the socket drops what exceeds a burst of 30
-                lambda: wake_ms(lambda text: sender.call("cotal_dm", to=agent.name, text=text), agent.model),
-                lambda: wake_ms(post, alone),
-            )
-        allowed = max(1.1, 1 + 10 / theirs)
-        yield Row("Claude Code: DM to model request", "ms", ours, "its own wake", theirs, at_most=round(allowed, 2))
+        rounds = 3 if small else 25  # the socket drops what exceeds a burst of 30
+        yield await wake_row("Claude Code", agent, alone, blocking(post), rounds)

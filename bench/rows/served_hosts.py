@@ -4,18 +4,12 @@ import asyncio
 import contextlib
 import re
 
-from bench.peers import BODY
-from bench.row import Row, now, side_by_side
-from bench.stdio import Mcp
+from bench.wakes import PAUSE, sidecar_rows
 from cotal.hosts.acp import protocol
 from cotal.hosts.opencode.http import Http
 from cotal.hosts.sidecar.rpc import Rpc
 from tests.rig import gemini, hermes, opencode
-from tests.rig.space import COTAL
-from tests.rig.team import team_on
 from tests.rig.terminal import ENTER
-
-PAUSE = 0.7  # for the turn before to end
 
 
 @contextlib.asynccontextmanager
@@ -81,37 +75,5 @@ HOSTS = (
 
 
 async def measure(small):
-    for title, host, alone in HOSTS:
-        with team_on(host) as team:
-            for row in await compare(title, team, host, alone, 3 if small else 25):
-                yield row
-
-
-async def compare(title, team, host, alone, rounds):
-    home, loop = team.space.home, asyncio.get_running_loop()
-    agent = await team.spawn(*team.persona(agent=host.agent)).started()
-
-    async def wake_ms(prepare, script):
-        await asyncio.sleep(PAUSE)
-        text, since = f"{BODY} {now()}", len(script.requests)
-        action, start = await prepare(text), now()
-        await action
-        return ((await script.saw(text, since)).at - start) * 1000
-
-    def sampler(*arguments):
-        return lambda: asyncio.run_coroutine_threadsafe(wake_ms(*arguments), loop).result()
-
-    with Mcp([COTAL, "mcp", "sender"], home.env, home.project) as sender:
-        sender.call("cotal_status")
-
-        async def dm(text):
-            return asyncio.to_thread(sender.call, "cotal_dm", to=agent.name, text=text)
-
-        async with alone(home, host) as own:
-            samplers = sampler(dm, agent.model), sampler(own, team.model.default)
-            ours, theirs = await asyncio.to_thread(side_by_side, rounds, *samplers)
-    allowed = round(max(1.1, 1 + 10 / theirs), 2)
-    return [
-        Row(f"{title}: DM to model request", "ms", ours, "its own wake", theirs, at_most=allowed),
-        Row(f"{title}: connector's private memory", "MB", agent.connector.memory_full_info().uss / 1e6, "limit", 30, 1),
-    ]
+    async for row in sidecar_rows(HOSTS, small):
+        yield row
