@@ -73,6 +73,9 @@ class Conversation:
             # A thread with history goes on under its old instructions. One without any cannot be attached to.
             await self._instruct(thread.id, spec.persona if spec.resume else "")
             self._follow(thread)
+        if not (spec.resume or spec.prompt):  # or it would be named after the heading of its first mail
+            name = f"{self._session.peer.identity.persona.name} (Cotal)"
+            await rpc.call("thread/name/set", {"threadId": thread.id, "name": name}, Record)
 
     def _noticed(self, thread: str) -> None:
         """Codex does not say which thread its terminal shows, so we follow the last one that was opened or used."""
@@ -180,7 +183,7 @@ class Conversation:
         """It comes after the response's tools have finished, and again, unchanged, after a failed request."""
         usage = event.token_usage
         if self._session.busy and usage.total.total_tokens != self._tokens:
-            self._sidecar.used(usage.last.total_tokens)
+            self._sidecar.used(usage.last.total_tokens - usage.last.cached_input_tokens)
             self.courier.results_entered()
         self._tokens = usage.total.total_tokens
 

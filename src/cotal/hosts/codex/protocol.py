@@ -104,6 +104,7 @@ class ItemEvent(Event, frozen=True):
 
 class Tokens(Record, frozen=True):
     total_tokens: int
+    cached_input_tokens: int = 0
 
 
 class Usage(Record, frozen=True):

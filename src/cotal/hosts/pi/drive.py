@@ -38,6 +38,7 @@ class _Block(Struct, frozen=True):
 
 class _Usage(Struct, frozen=True, rename="camel"):
     total_tokens: int = 0
+    cache_read: int = 0
 
 
 class _Message(Struct, frozen=True, rename="camel"):
@@ -114,7 +115,7 @@ class Extension:
             self._session.progressed()
         elif message.role == "assistant":
             self._reply = message
-            self._sidecar.used(message.usage.total_tokens)
+            self._sidecar.used(message.usage.total_tokens - message.usage.cache_read)
             self._session.mirror(message.text)
             if message.stop_reason not in ("error", "aborted"):
                 self.courier.answered()

@@ -1,0 +1,133 @@
+"""What is particular to the real Codex. The conformance suite covers the rest."""
+
+import pytest
+
+from cotal.hosts.codex.launch import Codex
+from tests.rig import codex
+from tests.rig.script import Hold, call, say
+from tests.rig.space import eventually
+from tests.rig.team import team_on
+from tests.rig.terminal import CTRL_U, ENTER
+
+pytestmark = pytest.mark.hosts
+
+
+@pytest.fixture(scope="module")
+def team():
+    with team_on(*codex.VARIANTS) as team:
+        yield team
+
+
+@pytest.fixture(scope="module")
+def launched(team):
+    name, script = team.persona(agent="codex", subscribe=["noise"], allowSubscribe=["noise"], quiet=["noise"])
+    return team.spawn(name, script, "--permission-mode", "workspace-write")
+
+
+@pytest.fixture
+async def agent(launched):
+    await launched.started()
+    await launched.terminal.shows("for shortcuts")
+    yield launched
+    await launched.rests()
+
+
+async def test_a_half_typed_line_stays_unsent(agent):
+    agent.terminal.type("half a thought")
+    await agent.terminal.shows("half a thought")
+    agent.model.on("knock", say("Who is there?"))
+    agent.dm("knock")
+    assert "half a thought" in await agent.terminal.shows("Who is there?")
+    assert "half a thought" not in agent.model.requests[-1].text
+    agent.terminal.type(CTRL_U)
+
+
+async def test_a_message_longer_than_a_page_arrives_whole(agent):
+    lines = [f"line {number:05} costs $price" for number in range(2000)]
+    agent.dm("\n".join(lines))
+    await agent.holds(0)
+    text = (await agent.model.saw(lines[-1])).text
+    assert sum(line not in text for line in lines) <= 2  # a part may end within a line
+
+
+async def test_quiet_mail_is_pulled_and_cleared_once_the_model_has_answered(agent):
+    agent.space.cotal("send", "msg", "noise", "a quiet word")
+    await agent.holds(1)
+    hold = Hold()
+    agent.model.on("look in the inbox", call("cotal_inbox"), hold)
+    agent.dm("look in the inbox")
+    await hold.reached()
+    assert "a quiet word" in agent.model.requests[-1].new
+    await agent.holds(1)
+    hold.release()
+
+
+async def test_a_subagent_gets_none_of_its_parents_mail_and_is_not_followed(agent):
+    thread = (await agent.rests()).conversation
+    agent.model.on("delegate it", call("spawn_agent", task_name="help", message="be a subagent"))
+    agent.model.on("Task name: /root/help", call("cotal_inbox"))
+    agent.dm("delegate it")
+    await agent.model.saw("This inbox belongs to the main agent")
+    assert (await agent.rests()).conversation == thread
+
+
+async def test_an_edit_claims_its_file_and_a_clash_is_told_to_the_model(agent):
+    async with agent.space.mcp(agent.space.unique("holder")) as holder:
+        await holder.call("cotal_claim", paths=["theirs.txt"])
+        patch = "*** Begin Patch\n*** Add File: theirs.txt\n+x\n*** Add File: mine.txt\n+x\n*** End Patch\n"
+        hold = Hold(call("cotal_roster"))
+        agent.model.on("edit both", call("apply_patch", freeform=patch), hold)
+        agent.dm("edit both")
+        await hold.reached()
+        hold.release()
+        warned = await agent.model.saw("You are editing what a teammate has claimed")
+        assert holder.name in warned.new
+        agent.model.on("edit one", call("apply_patch", freeform=patch.replace("theirs", "other")))
+        agent.dm("edit one")
+        await eventually(lambda: agent.name in agent.space.cotal("claims"))
+
+
+async def test_a_new_thread_has_the_persona_and_keeps_it_through_a_compaction(agent, team):
+    first = (await agent.rests()).conversation
+    await agent.terminal.submit("/new")
+    await agent.presence(lambda presence: presence.conversation != first)
+    agent.model.on("before compacting", say("Ready to compact."))
+    agent.dm("before compacting")
+    await agent.terminal.shows("Ready to compact.")
+    await agent.rests()
+    await agent.terminal.submit("/compact")
+    await agent.terminal.shows("ompacted")
+    agent.dm("after compacting")
+    request = await agent.model.saw("after compacting")
+    assert team.markers[agent.name] in request.system
+    assert f"You are {agent.name} in the Cotal space" in request.system
+
+    await agent.rests()
+    await agent.terminal.submit(f"/resume {first}")
+    await agent.terminal.shows("edit one")
+    agent.terminal.type("\x1b[200~back again\x1b[201~" + ENTER)  # after fast typing, Enter would be a new line
+    await agent.presence(conversation=first)
+
+
+async def test_quitting_codex_ends_the_agent_cleanly(launched):
+    await launched.terminal.submit("/quit")
+    assert await launched.terminal.exited() == 0
+    assert launched.name not in [row["name"] for row in launched.space.json("roster")]
+
+
+@pytest.mark.parametrize(
+    ("flags", "why"),
+    [
+        (("--resume", "01a2d6d7-0000-7000-8000-000000000000"), "no rollout found"),
+        (("--opt", "sandbox_mode=loose"), "loose"),
+    ],
+)
+async def test_a_launch_that_codex_refuses_ends_with_its_reason(team, flags, why):
+    terminal = team.spawn(*team.persona(agent="codex"), *flags).terminal
+    assert await terminal.exited() == 1
+    assert "Traceback" not in await terminal.shows(lambda screen: why in screen.replace("\n", ""))
+
+
+async def test_the_sign_in_screen_is_recognised_and_left_for_the_person(team):
+    terminal = team.spawn(*team.persona(agent="codex"), "--opt", "model_provider=openai").terminal
+    await terminal.shows(lambda screen: Codex().asking(screen) == "Codex is asking you to sign in.", within=20)
