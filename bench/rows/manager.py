@@ -10,6 +10,7 @@ from bench.row import Row, now, timed
 from cotal.mesh.client import connect
 from cotal.wire import manager
 from cotal.wire.limits import MIB
+from cotal.wire.names import MANAGER_ID
 from cotal.workspace.locks import holder
 from tests.rig import claude, standin
 from tests.rig.home import Home
@@ -42,7 +43,7 @@ async def bare_claude_ms(home):
 
 
 def resident_mb(space):
-    pids = (space.pids["daemon"], holder(space.state / "managers" / manager.OWN_ID / "holder.pid"))
+    pids = (space.pids["daemon"], holder(space.state / "managers" / MANAGER_ID / "holder.pid"))
     return sum(psutil.Process(pid).memory_info().rss for pid in pids) / MIB
 
 

@@ -40,7 +40,7 @@ async def test_a_minted_link_is_all_that_another_home_needs(space):
             assert "welcome" in await guest.call("cotal_inbox")
         assert "may not read #private" in away.refused("join", COTAL_LINK=f"{link}?channel=private")
         assert "offers no TLS" in away.refused("join", COTAL_LINK=link.replace("cotal:", "cotals:"))
-        assert "not a Cotal credential" in away.refused("join", COTAL_LINK=link.replace("~SU", "~XU"))
+        assert "damaged or altered" in away.refused("join", COTAL_LINK=link.replace("~SU", "~XU"))
         assert "refused" in away.refused("join", "--link", link_to(space))
     assert "--as-operator" in space.refused("join", CLAUDECODE="1")
 

@@ -12,6 +12,7 @@ import cotal
 from cotal.mesh.client import connect
 from cotal.wire import manager
 from cotal.wire.errors import CotalError
+from cotal.wire.names import MANAGER_ID
 from cotal.workspace.locks import holder
 from tests.manager.screens import is_live, processes
 from tests.rig.space import COTAL, eventually
@@ -110,7 +111,7 @@ async def test_killing_the_daemon_at_any_point_of_a_start_never_needs_a_wipe(own
                 starting.cancel()
         team.up()
         await eventually(lambda: all(agent["state"] == "running" for agent in team.json("ps")))
-        held = {entry.name for entry in await client.directory.entries() if entry.held_by == manager.OWN_ID}
+        held = {entry.name for entry in await client.directory.entries() if entry.held_by == MANAGER_ID}
     running = pids(team)
     assert held == running.keys()
     assert processes(team) - {holder_pid(team)} == {*team.pids.values(), *running.values()}
@@ -159,7 +160,7 @@ async def test_a_further_manager_is_pinned_survives_a_kill_and_stops_its_agents_
     terminal = await supervise()
     assert "already running" in team.refused("supervise", "--name", "second")
     agent = team.json("start", name, "--on", "manager-second")["agent"]
-    assert agent["manager"] != manager.OWN_ID
+    assert agent["manager"] != MANAGER_ID
     terminal.process.kill()
     await terminal.exited()
     assert agent["manager"] in team.refused("start", name, "--on", "manager-second")

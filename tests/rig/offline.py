@@ -9,7 +9,8 @@ import subprocess
 import sys
 
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
-WAYS = (["unshare", "--net"], ["unshare", "--net", "--map-current-user", "--keep-caps"])
+# With mounts of its own too, for the tests that fill a small disk.
+WAYS = (["unshare", "--net", "--mount"], ["unshare", "--net", "--mount", "--map-current-user", "--keep-caps"])
 
 
 def main(command: list[str]) -> None:

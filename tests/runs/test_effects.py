@@ -11,7 +11,7 @@ import cotal
 from cotal.mesh.managers import Managers
 from cotal.wire import runs
 from cotal.wire.errors import CotalError
-from cotal.wire.manager import OWN_ID
+from cotal.wire.names import MANAGER_ID
 from tests.rig.space import eventually
 from tests.runs.playing import mail
 
@@ -226,7 +226,7 @@ async def test_an_agent_is_placed_on_another_manager_in_a_folder_and_joins_its_c
     supervisor = space.home.terminal("cotal", "supervise")
 
     async def second():
-        return next((entry.id for entry in await Managers(operator.client).instances() if entry.id != OWN_ID), None)
+        return next((entry.id for entry in await Managers(operator.client).instances() if entry.id != MANAGER_ID), None)
 
     try:
         instance = await eventually(second)

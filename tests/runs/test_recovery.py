@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from cotal.daemon.lifecycle import authority_of
+from cotal.daemon.keys import authority_of
 from cotal.mesh.client import connect
 from cotal.mesh.journals import Journal
 from cotal.runs.records import load
@@ -13,7 +13,7 @@ from cotal.wire import runs
 from cotal.wire.errors import CotalError
 from cotal.wire.keys import Credential
 from cotal.wire.login import Login
-from cotal.wire.manager import OWN_ID
+from cotal.wire.names import MANAGER_ID
 from cotal.workspace.meshes import find_mesh
 from tests.rig.space import eventually
 from tests.runs.playing import mail
@@ -21,8 +21,8 @@ from tests.runs.playing import mail
 
 async def managers_login(operator):
     authority = authority_of(find_mesh(None))
-    jwt = authority.user_jwt(await operator.client.directory.by_id(OWN_ID))
-    return Login(servers=(operator.space.url,), credential=Credential(jwt, authority.own_key(OWN_ID)))
+    jwt = authority.user_jwt(await operator.client.directory.by_id(MANAGER_ID))
+    return Login(servers=(operator.space.url,), credential=Credential(jwt, authority.own_key(MANAGER_ID)))
 
 
 async def test_what_happens_while_the_daemon_is_dead_counts(operator):

@@ -56,11 +56,16 @@ class Identity(Struct, frozen=True, kw_only=True):
     channels: tuple[str, ...] = ()  # to join, beyond those that it starts with
     kind: str | None = None  # in place of the persona's
 
-    def enroller(self) -> Login:
+    async def enroller(self) -> Login:
+        if self.link and (invitation := self.link.invitation):
+            from cotal.agent.invitation import redeem
+
+            return (await redeem(self.link, invitation)).login("enroller")
         if self.link is None:
             return find_mesh(self.space).login("enroller")
         if mesh := local_mesh(self.link):
-            return replace(mesh.login("enroller"), tls=self.link.tls)
+            login = mesh.login("enroller")
+            return replace(login, tls=login.tls or self.link.tls)
         return self.link.anonymous_enroller()
 
     @property

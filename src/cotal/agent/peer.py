@@ -122,7 +122,7 @@ class Peer:
         if self.identity.login:
             yield self.identity.login
             return
-        enroller = self.identity.enroller()
+        enroller = await self.identity.enroller()
         async with connect(enroller) as client:
             _, login = await client.enrol(self.identity.applicant)
         try:

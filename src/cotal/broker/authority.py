@@ -6,9 +6,11 @@ from base64 import b32encode
 from hashlib import sha256
 
 import msgspec
+from msgspec.structs import replace
 
 from cotal.broker import grants
 from cotal.wire.directory import Entry
+from cotal.wire.durations import now_ms
 from cotal.wire.keys import Credential, Holder, Key, KeyKind, base64url
 from cotal.wire.names import REGISTRY_ID
 from cotal.wire.subjects import JS, Subjects
@@ -25,6 +27,10 @@ def _jwt(issuer: Key, subject: str, name: str, nats: dict[str, object], **extra:
     claims["jti"] = b32encode(sha256(msgspec.json.encode(claims)).digest()).rstrip(b"=").decode()
     signed = base64url(b'{"typ":"JWT","alg":"ed25519-nkey"}') + b"." + base64url(msgspec.json.encode(claims))
     return (signed + b"." + issuer.sign(signed)).decode()
+
+
+def _expiry(at: int | None) -> dict[str, int]:
+    return {} if at is None else {"exp": at // 1000 + 1}
 
 
 class Authority:
@@ -59,10 +65,11 @@ class Authority:
             space: self._account(space, self._space, limits=limits, exports=exports, mappings=mappings),
         }
 
-    def _account(self, public: str, name: str, **claims: object) -> str:
-        return _jwt(self._operator, public, name, {"type": "account", "limits": _ACCOUNT_LIMITS, **claims})
+    def _account(self, public: str, name: str, expires_at: int | None = None, **claims: object) -> str:
+        nats = {"type": "account", "limits": _ACCOUNT_LIMITS, **claims}
+        return _jwt(self._operator, public, name, nats, **_expiry(expires_at))
 
-    def _account_of(self, entry: Entry) -> str:
+    def account_of(self, entry: Entry) -> str:
         return self._key("account", f"of {entry.id}").public
 
     def _signer(self, entry: Entry) -> Key:
@@ -70,26 +77,42 @@ class Authority:
         return self._key("account", f"signing {entry.id} {entry.key}")
 
     def account_jwt(self, entry: Entry) -> str:
-        if entry.key is None:
-            return self._account(self._account_of(entry), entry.id)
+        if entry.key is None:  # it must outlast the one that it replaces, and need last no longer
+            until = max(entry.expires_at, now_ms() + 60_000) if entry.expires_at else None
+            return self._account(self.account_of(entry), entry.id, until)
         imports = grants.imports(self._subjects, self.space_account.public, entry)
         return self._account(
-            self._account_of(entry), entry.id, imports=imports, signing_keys=[self._signer(entry).public]
+            self.account_of(entry),
+            entry.id,
+            entry.expires_at,
+            imports=imports,
+            signing_keys=[self._signer(entry).public],
         )
 
     def deletion_jwt(self, entry: Entry) -> str:
-        return _jwt(self._operator, self._operator.public, "delete", {"accounts": [self._account_of(entry)]})
+        return _jwt(self._operator, self._operator.public, "delete", {"accounts": [self.account_of(entry)]})
 
     def user_jwt(self, entry: Entry) -> str:
         """It lists no permissions, so a change of rights needs no new credential."""
         assert entry.key is not None
-        claims = {"type": "user", "issuer_account": self._account_of(entry), **_USER_LIMITS}
+        claims = {"type": "user", "issuer_account": self.account_of(entry), **_USER_LIMITS}
         holder = Holder(entry.id, self._space, entry.rights.profile, entry.rights.capabilities)
-        return _jwt(self._signer(entry), entry.key, entry.id, claims, cotal=holder)
+        return _jwt(
+            self._signer(entry),
+            entry.key,
+            entry.id,
+            claims,
+            cotal=holder,
+            **_expiry(entry.expires_at if entry.offer else None),
+        )
 
     def own_key(self, principal: str) -> Key:
         """The user key of one of the mesh's own principals. It stays the same, so a restart cuts nobody off."""
         return self._key("user", principal)
+
+    def own_credential(self, fixture: Entry) -> Credential:
+        key = self.own_key(fixture.id)
+        return Credential(self.user_jwt(replace(fixture, key=key.public)), key)
 
     def trusted_credential(self, account: Key) -> Credential:
         """A login for the registry itself, in the system account or the space's."""

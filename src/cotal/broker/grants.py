@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from cotal.wire.channels import is_transcript, reduced, transcript_channel
 from cotal.wire.directory import Entry
+from cotal.wire.names import LOCAL
 from cotal.wire.subjects import ANY, ANY_INSTANCE, JS, Queue, Stream, Subjects
 
 API = "$JS.API"
@@ -53,11 +54,13 @@ def imports(subjects: Subjects, space_account: str, entry: Entry) -> list[Claim]
 def _may_send(subjects: Subjects, entry: Entry) -> Iterator[str]:
     me, rights = entry.id, entry.rights
     for access in rights.access:
+        if access == "control" and entry.owner != LOCAL:  # it would reach every owner's agents
+            continue
         yield from _both_ways(subjects, subjects.call(access, "*", "*", "*", me))
     for grant in rights.endpoints:
         for command in (*grant.commands, "describe"):
             yield subjects.relayed(subjects.call("granted", grant.endpoint, grant.instance_id or "*", command, me))
-    if rights.profile == "enroller":
+    if rights.profile in ("enroller", "invited"):
         return
     for stream in _PUBLIC:
         yield from (f"{JS}.DIRECT.GET.{stream}", f"{JS}.DIRECT.GET.{stream}.>")
@@ -71,13 +74,8 @@ def _may_send(subjects: Subjects, entry: Entry) -> Iterator[str]:
         yield from (*_reading(queue), f"{JS}.CONSUMER.RESET.{queue.stream}.{queue.name}")
     if entry.role_queue:
         yield from _reading(entry.role_queue)
-    if _hosts_runs(entry):
+    if entry.hosts_runs:
         yield from (subjects.all(Stream.RUN), f"{JS}.DIRECT.GET.{Stream.RUN}", f"{JS}.DIRECT.GET.{Stream.CHAT}")
-
-
-def _hosts_runs(entry: Entry) -> bool:
-    """The daemon's own manager. It keeps the journals, and reads channels for runs within each run's rights."""
-    return entry.rights.profile == "manager" and entry.parent is None
 
 
 def _both_ways(subjects: Subjects, subject: str) -> tuple[str, str]:
@@ -95,9 +93,10 @@ def _may_hear(subjects: Subjects, entry: Entry) -> Iterator[str]:
     yield subjects.answer(me, ANY)
     if entry.has_mailbox:
         yield from (subjects.call("*", "agent", me, "*", ANY), subjects.changes_to(ANY))
+    instances = (me, ANY_INSTANCE) if entry.owner == LOCAL else (me,)  # a guest's manager takes nobody else's calls
     for endpoint in (*rights.serves, *(["manager"] if rights.profile == "manager" else [])):
-        yield from (subjects.call("*", endpoint, instance, "*", ANY) for instance in (me, ANY_INSTANCE))
-    if _hosts_runs(entry):
+        yield from (subjects.call("*", endpoint, instance, "*", ANY) for instance in instances)
+    if entry.hosts_runs:
         yield subjects.feed(Stream.CHAT)
     if rights.profile == "admin":
         yield f"{subjects.root}.feed.>"

@@ -42,6 +42,14 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "use": ("meshes", "choose the default mesh"),
         "mint": ("mint", "write a credential for a program or an observer"),
     },
+    "Across machines": {
+        "invite": ("machines", "print a link that lets another machine in"),
+        "machines": ("machines", "list the machines that were invited"),
+        "revoke": ("machines", "cut off an agent, or a machine with all its agents"),
+        "cluster": ("keeping", "plan a mesh on three machines that outlives any one"),
+        "backup": ("keeping", "copy a running mesh into one file"),
+        "restore": ("keeping", "start a mesh from a backup"),
+    },
     "Channels and history": {
         "channels": ("channels", "list channels, or describe one"),
         "history": ("history", "read, follow or clear past messages"),

@@ -29,14 +29,19 @@ def join_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--name", help="the name that peers see (default: your user name)")
     parser.add_argument("--role", help="a role whose requests you take")
     parser.add_argument("--channel", type=split_list, metavar="A,B", help="channels to join (default: general)")
-    parser.add_argument("--link", help="a join link; one with a token is safer in $COTAL_LINK")
+    parser.add_argument(
+        "--link",
+        dest="join_link",
+        metavar="LINK",
+        help="a join link or invitation; one with a token is safer in $COTAL_LINK",
+    )
     parser.add_argument("--tls", action="store_true", help="refuse a broker that offers no TLS")
     add_target(parser, acts=True)
 
 
 def _identity(args: Namespace) -> Identity:
     check_is_operator(args)  # an agent must not pose as a person, or take over its own connector's identity
-    flags = {"NAME": args.name, "ROLE": args.role, "LINK": args.link, "CREDS": args.creds, "TLS": args.tls and "1"}
+    flags = {"NAME": args.name, "ROLE": args.role, "LINK": args.join_link, "CREDS": args.creds, "TLS": args.tls and "1"}
     flags |= {"SERVERS": args.server, "SPACE": args.space}
     environ = {"COTAL_NAME": getpass.getuser(), **os.environ}
     environ |= {f"COTAL_{name}": value for name, value in flags.items() if value}

@@ -1,6 +1,7 @@
 """Finds a command's module, parses its arguments and runs it."""
 
 import argparse
+import os
 from collections.abc import Coroutine
 from importlib import import_module
 from typing import NoReturn
@@ -35,6 +36,15 @@ def dispatch(commands: dict[str, tuple[str, str]], name: str, arguments: list[st
         hint = did_you_mean(name, [known for known, (_, summary) in commands.items() if summary])
         raise CotalError(f"There is no command {quote(name)}.{hint or ' See `cotal --help`.'}")
     args = parser_for(name, *commands[name]).parse_args(arguments)
+    # A connector redeems an invitation by itself, after it has listed its tools.
+    if (
+        name != "mcp"
+        and hasattr(args, "space")
+        and (link := getattr(args, "join_link", None) or os.getenv("COTAL_LINK"))
+    ):
+        from cotal.cli.joining import accept
+
+        accept(link, args)
     outcome = args.run(args)
     if isinstance(outcome, Coroutine):
         import asyncio

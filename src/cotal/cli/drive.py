@@ -4,7 +4,7 @@ import asyncio
 import os
 import sys
 
-from cotal.cli.start import UNCERTAIN, manager_name, order_key, report, send, spawn_request, supervising
+from cotal.cli.start import UNCERTAIN, default_name, order_key, report, send, spawn_request, supervising
 from cotal.cli.team import MeshTerminal, watch
 from cotal.hosts.host import python_module
 from cotal.hosts.spawning import Order
@@ -36,11 +36,11 @@ async def drive(mesh: Mesh, order: Order, runtime: str, *, exact_name: bool) -> 
 
 async def _manager_inside(client: Client, mesh: Mesh, runtime: str) -> str:
     """The name of a manager that runs in a window of its own, which is opened if need be."""
-    name = manager_name(runtime)
+    me = await client.directory.me()
+    name = default_name(me, runtime)
     if not await supervising(client, name):
         command = python_module("cotal", "supervise", "--runtime", runtime, "--space", mesh.space, "--root", mesh.root)
         await find_runtime(runtime)(mesh.space, os.environ).open(name, ("env", f"COTAL_HOME={cotal_home()}", *command))
-    me = await client.directory.me()
     for _ in range(10 * limits.JOIN_SECONDS):  # a manager has no presence to announce it
         try:
             await Managers(client).call_nearest(manager.PS, Nothing(), me, name)

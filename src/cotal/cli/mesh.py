@@ -2,15 +2,20 @@
 
 import asyncio
 import signal
+import time
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from cotal import __version__
 from cotal.cli.output import add_json, note, say, say_json
+from cotal.cli.serving import add_serving_options, served
 from cotal.cli.talk import member_json, say_roster
 from cotal.cli.target import add_space, check_is_operator, login_for
-from cotal.daemon import lifecycle
-from cotal.mesh.client import Client, connect
+from cotal.daemon import cluster, lifecycle
+from cotal.mesh.client import connect
+from cotal.mesh.tasks import wait_for
 from cotal.wire import registry
 from cotal.wire.commands import Nothing
 from cotal.wire.errors import CotalError
@@ -22,20 +27,28 @@ from cotal.workspace.meshes import Mesh, find_mesh, load_mesh, project_mesh, spa
 from cotal.workspace.personas import seed_default_persona
 from cotal.workspace.project import PROJECT_FOLDER, find_root
 
+_REGISTRY_SECONDS = 90
+
 
 def add_mesh_options(parser: ArgumentParser) -> None:
     parser.add_argument("--space", help="the space's name (default: this project's folder name)")
     parser.add_argument("--port", type=int, help="the broker's port (default: 4222, or a free one)")
     parser.add_argument("--open", action="store_true", help="no authentication or permissions; for development")
     parser.add_argument("--channels", type=Path, metavar="FILE", help="channel cards (default: .cotal/channels.json)")
+    add_serving_options(parser)
 
 
 def up_arguments(parser: ArgumentParser) -> None:
     add_mesh_options(parser)
     parser.add_argument("-f", "--file", type=Path, help="a team file, whose channels and agents to start as well")
+    parser.add_argument(
+        "--node", type=Path, metavar="FILE", help="be the node that this file from `cotal cluster` describes"
+    )
     parser.add_argument("--dry-run", action="store_true", help="only check the team file, and show who may do what")
     how = parser.add_mutually_exclusive_group()
-    how.add_argument("--foreground", action="store_true", help="stay until interrupted, then stop the mesh")
+    how.add_argument(
+        "--foreground", action="store_true", help="stay and restart what dies; stop the mesh when interrupted"
+    )
     how.add_argument("--detach", action="store_true", help="return once the mesh is ready (the default)")
 
 
@@ -45,34 +58,43 @@ async def bring_up(args: Namespace) -> Mesh:
     root = find_root(Path.cwd())
     own = None if args.space else project_mesh(root)
     space = check_space(args.space or (own.space if own else space_for(root)))
-    if args.port is not None and not 0 < args.port < 65536:
-        raise CotalError(f"{args.port} is not a port: use 1 to 65535.")
     known = load_mesh(space)
     root = Path(known.root) if known and Path(known.root).is_dir() else root
     file = args.channels or root / PROJECT_FOLDER / "channels.json"
     cards = load_json(file).to(registry.Cards) if args.channels or file.exists() else registry.Cards()
     policy = load_config(root).policy
-    mesh, started = lifecycle.up(Mesh(space=space, root=str(root), open=args.open), args.port)
+    wanted = served(replace(known or Mesh(space=space, root=""), root=str(root), open=args.open), args)
+    mesh, started = lifecycle.up(wanted, args.port)
+    if mesh.invitation:
+        say(f"The mesh {mesh.space} runs on another machine, at {mesh.url}.")
+        return mesh
     seed_default_persona(root)
+    if absent := cluster.absent_nodes(mesh):
+        say(f"This node of {mesh.space} is up at {mesh.url}, and does not reach {' or '.join(absent)}.")
+        note("A cluster needs all three nodes for its first start, and any two after that.")
+        return mesh
+    await _await_registry(mesh)
     async with connect(mesh.login("operator")) as client:
-        await _apply_cards(client, mesh, cards)
+        await client.call(registry.SET_CARDS, cards)
         if policy != await client.directory.policy():
             await client.call(SET_POLICY, policy)
-    mode = "open: no authentication" if mesh.open else "with auth"
+    mode = "open to all who have its token" if mesh.token else "open: no authentication" if mesh.open else "with auth"
     say(f"The mesh {mesh.space} is {'up' if started else 'already up'} at {mesh.url} ({mode}).")
     if known and known.open != mesh.open:
         note(f"Its mail from when it ran {'open' if known.open else 'with auth'} is kept apart, for when it next does.")
     return mesh
 
 
-async def _apply_cards(client: Client, mesh: Mesh, cards: registry.Cards) -> None:
-    """Also shows that the registry answers: a daemon that outlived its broker needs a moment to find the new one."""
-    for attempts_left in reversed(range(200)):
+async def _await_registry(mesh: Mesh) -> None:
+    """A daemon that outlived its broker must find the new one, and a cluster must elect its leaders."""
+    deadline = time.monotonic() + _REGISTRY_SECONDS
+    while True:
         try:
-            await client.call(registry.SET_CARDS, cards)
-            return
-        except CotalError as error:
-            if error.code != "unavailable" or not attempts_left or not mesh.pid("daemon"):
+            async with connect(mesh.login("operator")) as client:
+                await client.call(registry.SET_CARDS, registry.Cards())
+                return
+        except CotalError:
+            if time.monotonic() > deadline or not mesh.pid("daemon"):
                 raise
         await asyncio.sleep(0.1)
 
@@ -81,18 +103,24 @@ async def up(args: Namespace) -> int:
     """example: cotal up --space demo"""
     if args.dry_run and not args.file:
         raise CotalError("--dry-run checks a team file: name one with -f.")
+    if args.node:
+        check_is_operator(args)
+        args.space = cluster.adopt(args.node, find_root(Path.cwd())).space
     if args.file:
         from cotal.cli.teamfile import bring_up_team
 
         mesh, status = await bring_up_team(args)
     else:
         mesh, status = await bring_up(args), 0
-    if mesh and args.foreground:
+    if mesh and args.foreground and not mesh.invitation:
         stop = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         note("Press Ctrl-C to stop it.")
-        await stop.wait()
+        while not await wait_for(stop, 1):
+            if not (mesh.pid("broker") and mesh.pid("daemon")) and not await asyncio.to_thread(lifecycle.revive, mesh):
+                note("The mesh has stopped.")
+                return status
         lifecycle.down(mesh)
     return status
 
@@ -111,6 +139,8 @@ def down(args: Namespace) -> None:
             raise
         return note("No mesh is running.")
     stopped = lifecycle.down(mesh)
+    if mesh.invitation:
+        return say(f"This machine's managed agents are stopped. The mesh {mesh.space} runs elsewhere, and goes on.")
     return say(
         f"The mesh {mesh.space} is down, and its data is kept."
         if stopped
@@ -129,23 +159,28 @@ async def status(args: Namespace) -> int:
     example: cotal status --json
     """
     mesh = find_mesh(args.space)
-    pids = {process: mesh.pid(process) for process in ("broker", "daemon")}
+    pids = {} if mesh.invitation else {process: mesh.pid(process) for process in ("broker", "daemon")}
     present, channels = [], []
     if mesh.running:
         async with connect(login_for(args)) as client:
             present = [row for row in await client.directory.roster() if row.status != "offline"]
-            if pids["daemon"]:
+            if mesh.invitation or pids["daemon"]:
                 channels = [row.name for row in (await client.call(registry.CHANNELS, Nothing())).channels]
     if args.json:
         facts = {"space": mesh.space, "url": mesh.url, "pids": pids, "open": mesh.open, "root": mesh.root}
-        more = {"state": str(mesh.folder), "version": __version__, "channels": channels}
+        more = {"state": str(mesh.folder), "version": __version__, "channels": channels, "nodes": mesh.nodes}
         say_json({**facts, **more, "roster": [member_json(row) for row in present]})
     else:
         say(f"space     {mesh.space} ({'open' if mesh.open else 'with auth'})")
         say(f"project   {mesh.root}\nstate     {mesh.folder}")
+        if mesh.invitation:
+            say(f"broker    on another machine, at {mesh.url}")
         for process, pid in pids.items():
             where = f" at {mesh.url}" if process == "broker" else ""
             say(f"{process:<10}{f'running{where}, pid {pid}' if pid else 'not running: start it with `cotal up`'}")
+        if mesh.nodes:
+            absent = cluster.absent_nodes(mesh)
+            say(f"nodes     {', '.join(url + ' (unreachable)' * (url in absent) for url in mesh.nodes)}")
         say(f"channels  {', '.join(channels[:30]) or 'none'}{', …' if len(channels) > 30 else ''}")
         if present:
             say("")

@@ -18,12 +18,13 @@ from cotal.manager.runtimes import DEFAULT, find_runtime
 from cotal.mesh.client import Client, connect
 from cotal.mesh.managers import Managers
 from cotal.wire import limits, manager
+from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
-from cotal.wire.names import check_name, check_token, digest
+from cotal.wire.names import check_name, check_token, digest, name_key
 from cotal.wire.registry import Applicant
 from cotal.wire.rights import Rights
 from cotal.workspace.locks import holder
-from cotal.workspace.meshes import managers_folder
+from cotal.workspace.meshes import load_mesh, managers_folder
 from cotal.workspace.personas import load_persona, persona_path
 
 UNCERTAIN = 3  # the exit status when it is not known whether a launch will work
@@ -87,10 +88,19 @@ def order_key(order: Order) -> str:
 
 
 async def send(client: Client, request: manager.Spawn, pin: str | None = None) -> manager.Spawned:
-    """The order names this machine's folders, so without a pin it goes to the daemon's manager."""
+    """The order names this machine's folders, so without a pin it goes to this machine's manager."""
     return await Managers(client).call_nearest(
-        manager.SPAWN, request, await client.directory.me(), pin or manager.OWN_ID
+        manager.SPAWN, request, await client.directory.me(), pin or manager_here(client.link.login.space)
     )
+
+
+def manager_here(space: str) -> str:
+    mesh = load_mesh(space)
+    if mesh and not mesh.invitation:
+        return mesh.manager
+    if running := [file.parent.name for file in managers_folder(space).glob("*/manager.pid") if holder(file)]:
+        return min(running)
+    raise CotalError("No manager runs on this machine: start one with `cotal supervise`, or pass --on.", "unavailable")
 
 
 def report(spawned: manager.Spawned) -> None:
@@ -104,8 +114,9 @@ def supervise_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--runtime", default=DEFAULT, help="where its agents are shown: pty (the default), tmux or cmux"
     )
-    parser.add_argument("--name", help="tells this manager from others (default: its runtime)")
+    parser.add_argument("--name", help="tells this manager from others (default: its machine and runtime)")
     parser.add_argument("--root", metavar="FOLDER", help="the project to serve (default: this one, else the mesh's)")
+    parser.add_argument("--link", dest="join_link", metavar="LINK", help="an invitation; safer in $COTAL_LINK")
     add_target(parser, acts=True)
 
 
@@ -119,13 +130,17 @@ async def supervise(args: Namespace) -> None:
     from cotal.manager.service import run_manager
     from cotal.workspace.project import PROJECT_FOLDER, find_root
 
+    if args.join_link:
+        os.environ["COTAL_LINK"] = args.join_link
     login, name = login_for(args), manager_name(args.name or args.runtime)
+    os.environ.pop("COTAL_LINK", None)
     await find_runtime(args.runtime)(login.space, os.environ).check()
     root = find_root(Path(args.root or ".").expanduser().resolve(strict=True))
     if not (args.root or (root / PROJECT_FOLDER).is_dir()):
         root = project_root(args.space)
     async with connect(login) as client:
-        if (await client.directory.me()).rights.profile != "manager":
+        if (me := await client.directory.me()).rights.profile != "manager":
+            name = name if args.name else default_name(me, args.runtime)
             if await supervising(client, name):
                 raise CotalError(f"The manager {name} is already running: give this one another --name.", "conflict")
             _, login = await client.enrol(
@@ -149,6 +164,11 @@ async def supervise(args: Namespace) -> None:
 
 def manager_name(name: str) -> str:
     return f"manager-{check_token(name, 'manager name', 64)}"
+
+
+def default_name(me: Entry, runtime: str) -> str:
+    """Names are the whole mesh's, and a manager takes over from any other of its name."""
+    return manager_name(f"{name_key(me.name)[:40]}-{runtime}" if me.machine else runtime)
 
 
 async def supervising(client: Client, name: str) -> bool:

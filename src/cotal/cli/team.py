@@ -13,6 +13,7 @@ from cotal.mesh.managers import Managers
 from cotal.wire import manager
 from cotal.wire.durations import age, now_ms
 from cotal.wire.errors import CotalError
+from cotal.wire.names import owner_of
 from cotal.wire.terminal import Output, Size
 
 
@@ -48,7 +49,7 @@ def _row(agent: manager.Agent) -> tuple[object, ...]:
 def stop_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help="the agents to stop")
     parser.add_argument("--name", action="append", default=[], help="the same as NAME")
-    parser.add_argument("--all", action="store_true", help="stop every managed agent")
+    parser.add_argument("--all", action="store_true", help="stop all your managed agents")
     parser.add_argument("--force", action="store_true", help="kill at once, without asking it to exit")
     add_target(parser, acts=True)
 
@@ -64,7 +65,11 @@ async def stop(args: Namespace) -> None:
     async with connect(login_for(args)) as client:
         managers = Managers(client)
         if args.all:
-            targets = {agent.id: agent.manager for agent in await managers.agents()}
+            targets = {
+                agent.id: agent.manager
+                for agent in await managers.agents()
+                if owner_of(agent.id) == owner_of(client.link.id)
+            }
         else:
             targets = dict([await managers.locate(name) for name in names])
 

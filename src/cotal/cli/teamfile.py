@@ -41,9 +41,6 @@ async def bring_up_team(args: Namespace) -> tuple[Mesh | None, int]:
     known = load_mesh(team.space)
     root = Path(known.root) if known and Path(known.root).is_dir() else find_root(Path.cwd())
     with parse_yaml(read_text(args.file), str(args.file)).located():
-        with at("broker", "host"):
-            if team.broker.host not in (None, "127.0.0.1", "localhost"):
-                raise CotalError("The broker listens only on loopback: remove this.")
         with at("runtime"):
             await find_runtime(team.runtime or DEFAULT)(team.space, os.environ).check()
         orders = [_order(agent, root, dry_run=args.dry_run) for agent in team.agents]
@@ -52,6 +49,7 @@ async def bring_up_team(args: Namespace) -> tuple[Mesh | None, int]:
         return None, 0
     trust.require(team.privileges(root), ask_operator)
     args.space, args.port, args.open = team.space, args.port or team.broker.port, args.open or team.broker.open
+    args.host = args.host or team.broker.host
     mesh = await bring_up(args)
     async with connect(mesh.login("operator")) as client:
         await client.call(registry.SET_CARDS, team.cards)

@@ -5,43 +5,117 @@ import logging
 import os
 import signal
 import sys
+from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
-from cotal.daemon.lifecycle import READY, authority_of
-from cotal.manager.service import run_manager, serve_runs
-from cotal.mesh.tasks import log
-from cotal.registry.service import ENROLLER_ENTRY, OPERATOR_ENTRY, run_registry
+from msgspec.structs import replace
+
+from cotal.broker.authority import Authority
+from cotal.daemon.keys import authority_of
+from cotal.daemon.lifecycle import READY
+from cotal.manager.service import Manager, run_manager, serve_runs
+from cotal.mesh.admin import Streams
+from cotal.mesh.lease import Lease
+from cotal.mesh.link import Link
+from cotal.mesh.tasks import Tasks, log
+from cotal.registry.service import ENROLLER_ENTRY, OPERATOR_ENTRY, Registry, run_registry, trusted_login
+from cotal.wire import limits
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
-from cotal.wire.login import Login
-from cotal.wire.manager import OWN_ID
 from cotal.wire.rights import Rights
 from cotal.workspace.files import write_text
 from cotal.workspace.meshes import Mesh, find_mesh
 
-_MANAGER_ENTRY = Entry(id=OWN_ID, name="cotal-manager", kind="service", rights=Rights("manager"))
+_RETRY_SECONDS = 0.5
 
 
-async def run(mesh: Mesh) -> None:
-    index = mesh.store / "index.sqlite"
-    async with run_registry((mesh.url,), authority_of(mesh), index, open_mesh=mesh.open) as registry:
+def _manager_entry(mesh: Mesh) -> Entry:
+    return Entry(
+        id=mesh.manager, name=f"cotal-{mesh.manager.partition('.')[2]}", kind="service", rights=Rights("manager")
+    )
+
+
+class Daemon:
+    def __init__(self, mesh: Mesh, authority: Authority) -> None:
+        self._mesh = mesh
+        self._authority = authority
+        self._login = mesh.login_with(authority.own_credential(_manager_entry(mesh)))
+        self._stop = asyncio.Event()
+        self._manager: asyncio.Future[Manager] = asyncio.get_running_loop().create_future()
+
+    async def run(self) -> None:
         for who, entry in (("operator", OPERATOR_ENTRY), ("enroller", ENROLLER_ENTRY)):
-            write_text(mesh.creds(who), (await registry.install(entry)).text, private=True)
-        login = Login(servers=(mesh.url,), credential=await registry.install(_MANAGER_ENTRY))
-        async with run_manager(login, Path(mesh.root)) as manager, serve_runs(manager):
-            stop = manager.tasks.failed = registry.tasks.failed
-            for number in (signal.SIGTERM, signal.SIGINT):
-                asyncio.get_running_loop().add_signal_handler(number, stop.set)
-            log.info("cotal daemon %s", READY)
-            await stop.wait()
+            write_text(self._mesh.creds(who), self._authority.own_credential(entry).text, private=True)
+        await (self._in_a_cluster() if self._mesh.nodes else self._alone())
+
+    async def _until_stopped(self, *parts: Tasks) -> None:
+        for tasks in parts:
+            tasks.failed = self._stop
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
+        log.info("cotal daemon %s", READY)
+        await self._stop.wait()
+
+    async def _install(self, registry: Registry) -> None:
+        managers = [_manager_entry(replace(self._mesh, url=url)) for url in self._mesh.servers]
+        for entry in (OPERATOR_ENTRY, ENROLLER_ENTRY, *managers):
+            await registry.install(entry)
+
+    async def _alone(self) -> None:
+        async with run_registry(self._mesh, self._authority) as registry:
+            await self._install(registry)
+            async with run_manager(self._login, Path(self._mesh.root)) as manager, serve_runs(manager):
+                await self._until_stopped(registry.tasks, manager.tasks)
+
+    async def _in_a_cluster(self) -> None:
+        """Every node has a manager. The registry and the runs are with whichever holds the lease."""
+        async with Tasks() as tasks:
+            tasks.start(self._manage())
+            tasks.start(self._stand_by())
+            await self._until_stopped(tasks)
+
+    async def _manage(self) -> None:
+        while not self._manager.done():
+            try:
+                async with run_manager(self._login, Path(self._mesh.root)) as manager:
+                    self._manager.set_result(manager)
+                    await manager.tasks.failed.wait()
+            except CotalError as error:
+                if self._manager.done():
+                    raise
+                log.debug("The manager waits for the registry: %s", error)
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _stand_by(self) -> None:
+        while True:
+            try:
+                async with Link(trusted_login(self._mesh, self._authority)) as link:
+                    await Streams(link, len(self._mesh.nodes)).lay_out()
+                    await Lease(link, self._mesh.manager).hold(self._lead)
+                log.warning("This daemon has lost the lease, and stands by")
+            except CotalError as error:
+                log.info("This daemon waits for the cluster: %s", error)
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _lead(self) -> None:
+        async with run_registry(self._mesh, self._authority) as registry:
+            await self._install(registry)
+            async with serve_runs(await asyncio.shield(self._manager)):
+                log.info("This daemon serves the registry")
+                await registry.tasks.failed.wait()
+
+
+async def _run(mesh: Mesh) -> None:
+    await Daemon(mesh, authority_of(mesh)).run()
 
 
 def main() -> None:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     try:
         mesh = find_mesh(sys.argv[1])
         os.chdir(mesh.folder)
-        asyncio.run(run(mesh))
+        rotating = RotatingFileHandler("daemon.log", "a", limits.LOG_BYTES, limits.LOGS_KEPT, encoding="utf-8")
+        logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", handlers=[rotating])
+        asyncio.run(_run(mesh))
     except CotalError as error:
         sys.exit(str(error))
 

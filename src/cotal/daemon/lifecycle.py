@@ -11,46 +11,66 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from cotal.broker.authority import Authority
 from cotal.broker.binary import find_broker
-from cotal.broker.config import broker_config
+from cotal.broker.config import Listener, broker_config
+from cotal.daemon.keys import Keys, authority_of, certified
+from cotal.wire import limits
+from cotal.wire.addresses import DEFAULT_PORT, EVERYWHERE, LOOPBACK, url_for
 from cotal.wire.errors import CotalError
-from cotal.workspace.files import read_text, write_text
+from cotal.wire.names import check_space
+from cotal.workspace.files import write_text
 from cotal.workspace.locks import holder, locked
 from cotal.workspace.meshes import Mesh, load_mesh, managers_folder
 
-DEFAULT_PORT = 4222
 READY = "ready"
 _START_SECONDS = 120  # a large store takes a while to open
 _STOP_SECONDS = 30
 
 
-def authority_of(mesh: Mesh) -> Authority:
-    file = mesh.store / "secret"
-    if not file.exists():
-        if (mesh.store / "jetstream").exists():
-            raise CotalError(f"{file} is missing, and the stored mail cannot be opened without it: restore it.")
-        write_text(file, os.urandom(32).hex(), private=True)
-    return Authority(bytes.fromhex(read_text(file)), mesh.space)
+def create(mesh: Mesh, keys: Keys) -> None:
+    """A mesh whose keys come from elsewhere."""
+    check_space(mesh.space)
+    if mesh.folder.exists():
+        raise CotalError(
+            f"This machine has a mesh {mesh.space} already: run `cotal down`, and move {mesh.folder} away.",
+            "already-exists",
+        )
+    _check_can_serve(mesh)
+    mesh.save()
+    keys.install(mesh)
 
 
-def up(wanted: Mesh, port: int | None) -> tuple[Mesh, bool]:
+def up(wanted: Mesh, port: int | None, *, daemon: bool = True) -> tuple[Mesh, bool]:
     """Starts whatever of the mesh is not running, and says whether that was anything."""
+    if wanted.invitation:
+        return wanted, False
     if load_mesh(wanted.space) is None:
+        _check_can_serve(wanted)
         wanted.save()
     with locked(wanted.folder / "lock"):
-        mesh = load_mesh(wanted.space) or wanted
-        if mesh.running:
-            _check_same(mesh, wanted, port)
-            if mesh.pid("daemon"):
-                return mesh, False
-        else:
-            if wanted.open != mesh.open:
-                _stop(mesh, "daemon")
-            moved = not Path(mesh.root).is_dir()
-            mesh = _start_broker(replace(mesh, open=wanted.open, root=wanted.root if moved else mesh.root), port)
-        if not mesh.pid("daemon"):
-            _start_daemon(mesh)
+        return _up(load_mesh(wanted.space) or wanted, wanted, port, daemon=daemon)
+
+
+def revive(mesh: Mesh) -> bool:
+    """Restarts the broker or the daemon if the other one runs. False once both are gone, as after `cotal down`."""
+    with locked(mesh.folder / "lock"):
+        if not (mesh.pid("broker") or mesh.pid("daemon")):
+            return False
+        mesh = load_mesh(mesh.space) or mesh
+        _up(mesh, mesh, None, daemon=True)
+    return True
+
+
+def _up(mesh: Mesh, wanted: Mesh, port: int | None, *, daemon: bool) -> tuple[Mesh, bool]:
+    if mesh.running:
+        _check_same(mesh, wanted, port)
+        if mesh.pid("daemon"):
+            return mesh, False
+    else:
+        _check_can_serve(wanted)
+        mesh = _start_broker(mesh, wanted, port)
+    if daemon and not mesh.pid("daemon"):
+        _start_daemon(mesh)
     return mesh, True
 
 
@@ -76,35 +96,49 @@ def _stop_team(folder: Path) -> bool:
     return any(stopped)
 
 
-def _port(mesh: Mesh) -> int | None:
-    return int(mesh.url.rpartition(":")[2]) if mesh.url else None
-
-
 def _check_same(running: Mesh, wanted: Mesh, port: int | None) -> None:
-    if (wanted.open and not running.open) or port not in (None, _port(running)):
+    same = all(getattr(running, key) == getattr(wanted, key) for key in ("host", "certificate", "credential_seconds"))
+    if (wanted.open and not running.open) or port not in (None, running.port) or not same:
         mode = "open" if running.open else "with auth"
         raise CotalError(
             f"The mesh {running.space} is already up at {running.url}, {mode}: run `cotal down` first.", "conflict"
         )
 
 
-def _free_port(port: int) -> int | None:
-    with socket.socket() as probe, contextlib.suppress(OSError, OverflowError):
-        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        probe.bind(("127.0.0.1", port))
-        return int(probe.getsockname()[1])
+def _check_can_serve(mesh: Mesh) -> None:
+    if _free_port(mesh.host, 0) is None:
+        raise CotalError(f"{mesh.host} is not an address of this machine: give another with --host.")
+    if mesh.certificate:
+        from cotal.broker import certificates
+
+        certificates.check(*mesh.certificate, mesh.host)
+
+
+def _free_port(host: str, port: int) -> int | None:
+    with contextlib.suppress(OSError, OverflowError):
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        with socket.socket(family) as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind(address)
+            return int(probe.getsockname()[1])
     return None
 
 
-def _start_broker(mesh: Mesh, asked: int | None) -> Mesh:
-    """On the port of last time if it can, so that running agents find it again."""
-    program, config, log = find_broker(), mesh.store / "broker.conf", mesh.folder / "broker.log"
-    for candidate in (asked,) if asked is not None else (_port(mesh) or DEFAULT_PORT, 0, 0):
-        if (port := _free_port(candidate)) is None:
+def _start_broker(before: Mesh, wanted: Mesh, asked: int | None) -> Mesh:
+    """On the port of last time if it can, so that running agents find it again. Other machines know no other."""
+    program, config, log = find_broker(), wanted.store / "broker.conf", wanted.folder / "broker.log"
+    authority, (mesh, certificate) = authority_of(wanted), certified(wanted)
+    asked = asked or (before.port if certificate and before.url.startswith("tls:") else None)
+    for candidate in (asked,) if asked else (before.port or DEFAULT_PORT, 0, 0):
+        if (port := _free_port(mesh.host, candidate)) is None:
             continue
-        write_text(config, broker_config(authority_of(mesh), mesh.store, port, open_mesh=mesh.open), private=True)
-        started = replace(mesh, url=f"nats://127.0.0.1:{port}")
-        if started.url != mesh.url:
+        listener = Listener(
+            host=mesh.host, port=port, certificate=certificate, open=mesh.open, token=mesh.token, nodes=mesh.nodes
+        )
+        write_text(config, broker_config(authority, mesh.store, log, listener), private=True)
+        reached_at = LOOPBACK if mesh.host in EVERYWHERE else mesh.host
+        started = replace(mesh, url=url_for(reached_at, port, tls=certificate is not None))
+        if started != before:
             _stop(mesh, "daemon")
         started.save()
         said = _launch(mesh, "broker", [program, "-c", str(config)], "Listening for client connections")
@@ -125,6 +159,8 @@ def _start_daemon(mesh: Mesh) -> None:
 def _launch(mesh: Mesh, name: str, argv: Sequence[str], ready: str) -> str | None:
     """Starts a detached process and waits until it logs `ready`. If it does not, gives its last words."""
     log = mesh.folder / f"{name}.log"
+    if log.exists() and log.stat().st_size > limits.LOG_BYTES // 2:  # or it might rotate while it is being read
+        log.replace(log.with_suffix(".log.1"))
     with locked(mesh.folder / f"{name}.pid") as lock, log.open("ab") as output, log.open(errors="replace") as reader:
         reader.seek(0, os.SEEK_END)
         os.ftruncate(lock, 0)

@@ -24,7 +24,7 @@ _TURN_SECONDS = 120
 QUESTION = f"This is a connection test. Answer {OPERATOR} with cotal_dm, saying only: ready. Do nothing else."
 
 
-async def one_turn(client: Client, host: str, root: Path) -> Finding:
+async def one_turn(client: Client, host: str, root: Path, instance: str) -> Finding:
     check, managers = f"{host} live", Managers(client)
     try:
         order = Order(
@@ -35,7 +35,7 @@ async def one_turn(client: Client, host: str, root: Path) -> Finding:
         )
         choices = manager.OperatorChoices(order=msgspec.to_builtins(order), window=False)
         request = manager.Spawn(persona=order.persona.name, operator=choices, wait=_START_SECONDS, lasting=False)
-        spawned = await managers.call(manager.SPAWN, request, manager.OWN_ID)
+        spawned = await managers.call(manager.SPAWN, request, instance)
         try:
             if spawned.agent.state != "running":
                 why = spawned.asking or f"It did not join, and its screen ends: {one_line(spawned.screen[-300:], 300)}."

@@ -32,7 +32,7 @@ def broker_program() -> Finding:
 def keys(mesh: Mesh) -> Iterator[Finding]:
     secret, credentials = mesh.store / "secret", [mesh.creds("operator"), mesh.creds("enroller")]
     found = []
-    if not secret.exists():
+    if not (secret.exists() or mesh.invitation):
         found.append(fail("keys", f"{secret} is missing, and the stored mail cannot be opened without it: restore it."))
     for file in credentials:
         try:

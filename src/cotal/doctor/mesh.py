@@ -36,7 +36,8 @@ async def running(mesh: Mesh) -> AsyncIterator[Finding]:
             client = await stack.enter_async_context(connect(mesh.login("operator")))
             await client.directory.me()
         except (CotalError, OSError) as error:
-            yield fail("broker", f"{error} Its process is there, so {_RESTART}; see {mesh.folder / 'broker.log'}.")
+            here = f" Its process is there, so {_RESTART}; see {mesh.folder / 'broker.log'}."
+            yield fail("broker", f"{error}{'' if mesh.invitation else here}")
             return
         yield ok("broker", f"answers at {mesh.url} ({'open: no authentication' if mesh.open else 'with auth'})")
         yield (daemon := await _daemon(mesh, client))
@@ -47,11 +48,17 @@ async def running(mesh: Mesh) -> AsyncIterator[Finding]:
 
 
 async def _daemon(mesh: Mesh, client: Client) -> Finding:
+    if mesh.invitation:
+        try:
+            await client.call(registry.CHANNELS, Nothing())
+        except CotalError:
+            return fail("daemon", "It does not answer: have `cotal up` run on the mesh's own machine.")
+        return ok("daemon", "the registry answers, on the mesh's own machine")
     if not (pid := mesh.pid("daemon")):
         return fail("daemon", f"It is not running: start it with `cotal up`. Its log is {mesh.folder / 'daemon.log'}.")
     try:
         await client.call(registry.CHANNELS, Nothing())
-        await client.call(manager.PS, Nothing(), instance=manager.OWN_ID)
+        await client.call(manager.PS, Nothing(), instance=mesh.manager)
     except CotalError:
         return fail("daemon", f"Process {pid} does not answer: {_RESTART}. Its log is {mesh.folder / 'daemon.log'}.")
     entry = await client.directory.by_id(REGISTRY_ID)

@@ -5,7 +5,7 @@ conversation through any number of agents and channels. Work, or a word from a p
 """
 
 from cotal.wire.messages import Message
-from cotal.wire.names import OPERATOR_ID
+from cotal.wire.names import is_operator
 from cotal.wire.runs import is_run
 
 _MOST = 1 << 30
@@ -26,7 +26,7 @@ class Chain:
         self._passed_on = False  # a message has carried the break, so it ends with this turn
 
     def heard(self, message: Message) -> None:
-        if message.sender.id == OPERATOR_ID or is_run(message.sender.name):  # a program bounds its own rounds
+        if is_operator(message.sender.id) or is_run(message.sender.name):  # a program bounds its own rounds
             self.break_off()
         self._hops = max(self._hops, message.hops + 1)
 

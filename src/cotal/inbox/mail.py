@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from cotal.inbox.attention import Arrival
 from cotal.wire.messages import Message
-from cotal.wire.names import OPERATOR_ID
+from cotal.wire.names import is_operator
 from cotal.wire.runs import is_run
 from cotal.wire.text import attribute, for_model, one_line, plural
 
@@ -39,7 +39,7 @@ class Mail(Struct, eq=False):
         attributes = {
             "from": message.sender.name,
             "role": message.sender.role,
-            "authority": "user" if message.sender.id == OPERATOR_ID else None,
+            "authority": "user" if is_operator(message.sender.id) else None,
             "kind": message.kind,
             "channel": message.channel,
             "to": message.to_service and f"@{message.to_service}",

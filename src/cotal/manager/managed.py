@@ -156,7 +156,7 @@ class Managed:
         try:
             parent = await directory.addressee(self.agent.parent)
             # Once an agent has joined, its screen may show other peers' private mail.
-            report = await self.exit_report(with_output=parent.rights.profile == "admin")
+            report = await self.exit_report(with_output=parent.rights.is_owner)
             await Outbox(self._client, await directory.me()).dm(parent, report)
         except CotalError as error:
             log.info("Nobody was told that %s exited: %s", self.agent.name, error)

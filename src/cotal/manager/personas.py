@@ -75,7 +75,7 @@ def _owned(path: Path, caller: Entry) -> Persona | None:
         persona = load_persona(path)
     except CotalError:
         return None
-    return persona if persona.owner == caller.id or caller.rights.profile == "admin" else None
+    return persona if persona.owner == caller.id or caller.rights.is_owner else None
 
 
 def _row(name: str, persona: Persona | None) -> PersonaRow:

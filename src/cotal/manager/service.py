@@ -24,6 +24,7 @@ from cotal.wire.directory import Entry
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
+from cotal.wire.names import owner_of
 from cotal.wire.terminal import Output
 from cotal.workspace.locks import pid_file
 from cotal.workspace.meshes import managers_folder
@@ -58,14 +59,17 @@ class Manager:
             if caller is None or caller.key is None:
                 raise CotalError("This credential has been revoked.", "unauthenticated")
             check_may_call(caller, command)
+            if caller.owner != owner_of(self.client.link.id) and command.access not in ("anyone", "peer"):
+                raise CotalError(
+                    "That manager has another owner, who alone can start, stop or watch agents on it.",
+                    "permission-denied",
+                )
             return await self.commands[command](caller, args)
 
         return handle
 
     async def _despawn(self, caller: Entry, request: manager.Despawn) -> manager.Agent:
         member = self.team.find(request.name)
-        if caller.rights.profile != "admin" and member.agent.id.partition(".")[0] != caller.owner:
-            raise CotalError(f"{member.agent.name} has another owner, who alone can stop it.", "permission-denied")
         if member.agent.id == caller.id:
             return await self._quit(caller, manager.Quit(graceful=request.graceful))
         await self.team.despawn(member, graceful=request.graceful)

@@ -23,7 +23,7 @@ def vet(root: Path, caller: Entry, request: Spawn) -> tuple[spawning.Plan, int]:
     config = load_config(root)
     if request.operator is None:
         order, settings = _from_catalog(config, caller, request)
-    elif caller.rights.profile == "admin":
+    elif caller.rights.is_owner:
         order = _operators_order(request.operator.order)
         settings = config.settings(order.persona.agent or hosts.DEFAULT, "none")
     else:

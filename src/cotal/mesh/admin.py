@@ -9,9 +9,9 @@ import msgspec
 from msgspec import Struct
 from nats.aio.msg import Msg
 
-from cotal.mesh.link import Link
+from cotal.mesh.link import Link, Unanswered
 from cotal.mesh.queues import ROLE_LEASE_SECONDS, SECOND, QueueState
-from cotal.mesh.streams import ApiError, persist
+from cotal.mesh.streams import NO_LEADER, ApiError, persist
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.subjects import Queue, Stream, Subjects
@@ -43,7 +43,7 @@ class _Queues(Struct):
     consumers: list[QueueState] | None = None
 
 
-def stream_configs(subjects: Subjects) -> dict[Stream, dict[str, Any]]:
+def stream_configs(subjects: Subjects, replicas: int = 1) -> dict[Stream, dict[str, Any]]:
     # Unread mail has no age limit, and a flood is refused for its own sender and reader alone.
     queue = {
         "retention": "workqueue",
@@ -53,6 +53,7 @@ def stream_configs(subjects: Subjects) -> dict[Stream, dict[str, Any]]:
     }
     # The registry rolls history, because it can tell readers what they missed. This cap is for when it is down.
     history = {"max_bytes": 2 * limits.HISTORY_BYTES}
+    lazily = {"persist_mode": "async"} if replicas == 1 else {}  # a replicated stream may not
     configs: dict[Stream, dict[str, Any]] = {
         Stream.CHAT: history,
         Stream.TRANSCRIPT: history,
@@ -61,7 +62,7 @@ def stream_configs(subjects: Subjects) -> dict[Stream, dict[str, Any]]:
         Stream.MENTION: queue,
         Stream.RECEIPT: {"max_bytes": limits.HISTORY_BYTES, "max_age": limits.HISTORY_DAYS * DAY},
         # On disk only so that the stream survives a restart; a lost heartbeat is not worth an fsync.
-        Stream.PRESENCE: {"max_msgs_per_subject": 1, "max_msg_size": 32_768, "persist_mode": "async"},
+        Stream.PRESENCE: {"max_msgs_per_subject": 1, "max_msg_size": 32_768, **lazily},
         Stream.DIRECTORY: {"max_msgs_per_subject": 1},
         Stream.RUN: {},
     }
@@ -75,17 +76,28 @@ def stream_configs(subjects: Subjects) -> dict[Stream, dict[str, Any]]:
     }
     archived = [subjects.feed(Stream.DM), subjects.feed(Stream.ROLE), subjects.all(Stream.ARCHIVE)]
     layout[Stream.ARCHIVE] = {"subjects": archived, **history}
-    return layout
+    if replicas > 1:
+        layout[Stream.LEASE] = {"subjects": [subjects.all(Stream.LEASE)], "max_msgs_per_subject": 1}
+    return {stream: {"num_replicas": replicas, **config} for stream, config in layout.items()}
 
 
 class Streams:
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: Link, replicas: int = 1) -> None:
         self._link = link
+        self._replicas = replicas
 
     async def _api(self, subject: str, body: object = None, tolerate: int = 0) -> bytes | None:
         data = b"" if body is None else msgspec.json.encode(body)
-        reply = await persist(lambda: self._link.request(f"$JS.API.{subject}", data, timeout=30))
-        error = msgspec.json.decode(reply.data, type=_Reply).error
+        timeout = 30 if self._replicas == 1 else 5  # between leaders, a cluster drops requests without a word
+
+        async def attempt() -> tuple[Msg, ApiError | None]:
+            reply = await self._link.request(f"$JS.API.{subject}", data, timeout=timeout)
+            error = msgspec.json.decode(reply.data, type=_Reply).error
+            if error and error.err_code == NO_LEADER:
+                raise Unanswered
+            return reply, error
+
+        reply, error = await persist(attempt)
         if error and error.err_code != tolerate:
             raise CotalError(f"The broker refused {subject}: {error.description}.", "internal", "unknown")
         return None if error else reply.data
@@ -94,7 +106,8 @@ class Streams:
         return msgspec.json.decode(await self._api(subject, body) or b"", type=kind)
 
     async def lay_out(self) -> None:
-        await asyncio.gather(*(self._ensure(*stream) for stream in stream_configs(self._link.subjects).items()))
+        configs = stream_configs(self._link.subjects, self._replicas)
+        await asyncio.gather(*(self._ensure(*stream) for stream in configs.items()))
 
     async def _ensure(self, stream: Stream, config: dict[str, Any]) -> None:
         config = {"name": stream, "allow_direct": True, **config}
@@ -141,6 +154,15 @@ class Streams:
 
 class _Client(Struct):
     name: str = ""
+    acc: str = ""
+
+
+class _Usage(Struct):
+    account_statz: list[_Client] | None = None
+
+
+class _UsageReport(Struct):
+    data: _Usage
 
 
 class _Disconnect(Struct):
@@ -150,8 +172,9 @@ class _Disconnect(Struct):
 class Accounts:
     """Over a link in the system account. An open broker has no accounts to change."""
 
-    def __init__(self, link: Link, *, open_mesh: bool) -> None:
+    def __init__(self, link: Link, *, open_mesh: bool, nodes: int = 1) -> None:
         self._link = link
+        self._nodes = nodes
         self._open = open_mesh
 
     async def _claims(self, verb: str, jwt: str) -> None:
@@ -164,14 +187,30 @@ class Accounts:
         await self._claims("UPDATE", jwt)
 
     async def delete(self, jwt: str) -> None:
-        await self._claims("DELETE", jwt)
+        """Not in a cluster, where a node that was away would hand its older copy back to the others."""
+        if self._nodes == 1:
+            await self._claims("DELETE", jwt)
+
+    async def connected(self) -> set[str]:
+        """The accounts that have a connection, on the nodes that answer."""
+        accounts: set[str] = set()
+        replies: asyncio.Queue[Msg | None] = asyncio.Queue()
+        with self._link.replies(replies.put_nowait) as inbox, contextlib.suppress(TimeoutError):
+            await self._link.publish("$SYS.REQ.ACCOUNT.PING.STATZ", b"", inbox)
+            async with asyncio.timeout(2):
+                for _ in range(self._nodes):
+                    if (reply := await replies.get()) and reply.data:
+                        usage = msgspec.json.decode(reply.data, type=_UsageReport).data
+                        accounts.update(account.acc for account in usage.account_statz or ())
+        return accounts
 
     @contextlib.asynccontextmanager
-    async def disconnects(self, notify: Callable[[str], None]) -> AsyncIterator[None]:
-        """Gives `notify` the id that each departing client went by. It is only a claim."""
+    async def disconnects(self, notify: Callable[[str, str], None]) -> AsyncIterator[None]:
+        """Gives `notify` the id that each departing client went by, which is only a claim, and its account."""
 
         async def on_event(event: Msg) -> None:
-            notify(msgspec.json.decode(event.data, type=_Disconnect).client.name)
+            client = msgspec.json.decode(event.data, type=_Disconnect).client
+            notify(client.name, client.acc)
 
         async with self._link.listen("$SYS.ACCOUNT.*.DISCONNECT", on_event):
             yield

@@ -1,9 +1,11 @@
 """One connection to the broker that heals itself, and the request patterns built on it."""
 
 import asyncio
+import collections
 import contextlib
 import itertools
 import os
+import ssl
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any, Self
@@ -14,8 +16,9 @@ from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
 from cotal.mesh.tasks import Tasks, log, wait_for
+from cotal.mesh.tls import client_context
 from cotal.wire.errors import CotalError
-from cotal.wire.login import Login
+from cotal.wire.login import OPEN_USER, Login
 from cotal.wire.subjects import Subjects
 
 Handler = Callable[[Msg], Awaitable[None]]
@@ -54,7 +57,9 @@ class Link:
         self.up = asyncio.Event()
         self.issue: CotalError | None = None
         self.on_change: list[Callable[[], None]] = []  # called when the link goes up or down
-        self._options = options
+        shared: dict[str, Any] = {"user": OPEN_USER, "password": login.token} if login.token else {}
+        self._options = shared | options
+        self._servers = collections.deque(login.servers)
         self._client = Client()
         self._lost = asyncio.Event()
         self._down_since = time.monotonic()
@@ -81,11 +86,15 @@ class Link:
             await self._client.close()
 
     async def _connect(self) -> None:
-        for server in self.login.servers:
+        issues = []
+        for _ in self.login.servers:
+            server = self._servers[0]
+            self._servers.rotate(-1)  # after a break, the node that broke is the last to be tried
             try:
                 await self._connect_to(server)
             except (OSError, nats.errors.Error) as error:
-                self.issue = self._explain(server, error)
+                issues.append(self._explain(server, error))
+                self.issue = min(issues, key=lambda issue: issue.code == "unavailable")
                 if self._client._transport:  # nats-py leaves the socket of a failed handshake open
                     self._client._transport.close()  # type: ignore[no-untyped-call]
             else:
@@ -107,18 +116,20 @@ class Link:
             else:
                 log.error("A message handler failed", exc_info=error)
 
+        server = server.replace("nats://", "tls://") if self.login.tls or self.login.pin else server
+        secure: dict[str, Any] = {"tls": client_context(self.login.pin)} if server.startswith("tls:") else {}
         await client.connect(
-            server.replace("nats://", "tls://") if self.login.tls else server,
+            server,
             name=self.id,
             allow_reconnect=False,  # we start afresh instead: nats-py gives up for good after some server errors
             closed_cb=closed,
             error_cb=complain,
             connect_timeout=5,
-            ping_interval=5,
+            ping_interval=2 if len(self._servers) > 1 else 5,  # worth it only with another node to go to
             max_outstanding_pings=2,
-            token=self.login.token,
             user_jwt_cb=lambda: self.login.credential.jwt.encode(),
             signature_cb=lambda nonce: self.login.credential.key.sign(nonce.encode()),
+            **secure,
             **self._options,
         )
         # asyncio reads 256 KiB at a time, and malloc maps and unmaps a buffer of that size for every message.
@@ -128,14 +139,30 @@ class Link:
 
     def _explain(self, server: str, error: Exception) -> CotalError:
         if "authoriz" in str(error).lower() or "authenticat" in str(error).lower():
+            return CotalError(f"The broker at {server} refused {self._refused()}.", "unauthenticated")
+        if isinstance(error, ssl.SSLCertVerificationError):
             return CotalError(
-                f"The broker at {server} refused this credential: it was revoked or belongs to another mesh, "
-                "so start the agent again or mint a new one.",
+                f"The broker at {server} has the wrong certificate ({error.verify_message.rstrip('.')}), "
+                "so it was sent nothing: check the address, or ask for a new link.",
                 "unauthenticated",
             )
         if isinstance(error, nats.errors.SecureConnWantedError):
             return CotalError(f"The broker at {server} offers no TLS, and this login requires it.", "unavailable")
-        return CotalError(f"No broker answers at {server}: start the mesh with `cotal up`.", "unavailable")
+        fix = "check the network, and that the mesh is up" if self.login.tls else "start the mesh with `cotal up`"
+        return CotalError(f"No broker answers at {server}: {fix}.", "unavailable")
+
+    def _refused(self) -> str:
+        """The broker gives no reason, so this is what can be known from here."""
+        credential = self.login.credential
+        if credential.expires is not None:
+            fate = "expired" if credential.expires <= time.time() else "been used or revoked"
+            return f"this invitation, which has {fate}: ask for a new one"
+        if self.login.token or credential.jwt.endswith("."):
+            return "this link: its token is wrong or missing, so ask for a link from `cotal invite`"
+        return (
+            "this credential: it was revoked, has expired or belongs to another mesh, "
+            "so start the agent again, or get a new credential or invitation"
+        )
 
     async def _heal(self) -> None:
         while True:

@@ -4,12 +4,13 @@ import asyncio
 from typing import TypeVar
 
 from cotal.mesh.client import Client
+from cotal.mesh.tasks import log
 from cotal.wire import manager
 from cotal.wire.commands import Command, Nothing
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import Agent
-from cotal.wire.names import did_you_mean, name_key, quote
+from cotal.wire.names import LOCAL, did_you_mean, name_key, quote
 from cotal.wire.subjects import ANY_INSTANCE
 
 A = TypeVar("A")
@@ -46,12 +47,17 @@ class Managers:
         """The manager named by `pin` and no other; else the caller's own, whose personas it knows; else any."""
         if pin is not None:
             return await self.call(command, args, await self._pinned(pin))
-        if me.held_by and me.kind != "person":
+        nearest = [me.held_by] if me.held_by and me.kind != "person" else []
+        if me.owner != LOCAL:  # "any" means the first owner's managers
+            nearest += [entry.id for entry in await self.instances() if entry.owner == me.owner]
+        for instance in nearest:
             try:
-                return await self._client.call(command, args, instance=me.held_by)
+                return await self._client.call(command, args, instance=instance)
             except CotalError as error:
                 if not _nobody_listens(error):
                     raise
+        if me.owner != LOCAL:
+            raise CotalError("None of your managers is running: start one with `cotal supervise`.", "unavailable")
         return await self.call(command, args)
 
     async def instances(self) -> list[Entry]:
@@ -64,7 +70,9 @@ class Managers:
             try:
                 return await self._client.call(manager.PS, Nothing(), instance=instance.id)
             except CotalError as error:
-                if not _nobody_listens(error):
+                if instance.machine and not _nobody_listens(error):  # that machine may be asleep
+                    log.warning("The agents of %s are left out: %s", instance.name, error)
+                elif not _nobody_listens(error):
                     raise
                 return error
 

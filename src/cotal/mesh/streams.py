@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 _PAGE = {"batch": 500, "max_bytes": 4 * limits.MIB}
 _QUEUE_FULL = 10077
+NO_LEADER = 10008
 
 
 class ApiError(Struct, frozen=True):

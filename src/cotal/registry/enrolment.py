@@ -28,11 +28,11 @@ from cotal.wire.runs import is_run
 LAUNCH_SECONDS = 60  # how long a name is kept for an agent that has enrolled and not yet joined
 
 
-def _check(applicant: Applicant) -> None:
+def check_applicant(applicant: Applicant) -> None:
     check_name(applicant.name)
     rights = applicant.rights
-    if applicant.role is not None:
-        check_role(applicant.role)
+    for role in (*rights.roles, *([] if applicant.role is None else [applicant.role])):
+        check_role(role)
     for patterns in (rights.read, rights.post, applicant.subscribe):
         if len(patterns) > limits.CHANNEL_PATTERNS:
             raise CotalError(f"The limit is {limits.CHANNEL_PATTERNS} channels: cover them with a pattern.")
@@ -48,6 +48,30 @@ def _check(applicant: Applicant) -> None:
         raise CotalError("A name of the form run-<32 hex digits> is for a workflow run alone: choose another.")
     if applicant.kind not in ("agent", "endpoint", "person", "run"):
         raise CotalError(f"{quote(applicant.kind)} is not a kind of peer: use agent or endpoint.")
+
+
+def check_key(key: str) -> str:
+    if not is_user_key(key):
+        raise CotalError("The public key is not a NATS user key.")
+    return key
+
+
+def _within(bound: Rights, applicant: Applicant) -> Rights:
+    """What a guest's agent gets. `>` means all that its owner has, and only the mesh's own owner starts runs."""
+    asked = applicant.rights
+    fitted = replace(
+        asked,
+        read=bound.read if asked.read == (">",) else asked.read,
+        post=bound.post if asked.post == (">",) else asked.post,
+        capabilities=("spawn",) if asked.capabilities else (),
+    )
+    role = [f"the role {applicant.role}"] if applicant.role not in (None, *bound.roles) else []
+    if excess := [*fitted.beyond(bound), *role]:
+        raise CotalError(
+            f"This machine's invitation does not cover {', '.join(excess[:10])}: ask the operator for a wider one.",
+            "permission-denied",
+        )
+    return fitted
 
 
 def _new_id(owner: str, name: str, applicant: Applicant, *, lasting: bool) -> str:
@@ -74,24 +98,24 @@ class Enrolments:
         self._watch = watch
         self._authority = authority
         self._open = open_mesh
-        self._naming = asyncio.Lock()
+        self.naming = asyncio.Lock()
 
     async def enrol(self, caller_id: str, request: Enrolment) -> Enrolled:
         applicant, caller = request.applicant, self._principals.get(caller_id)
-        _check(applicant)
-        if not is_user_key(request.public_key):
-            raise CotalError("The public key is not a NATS user key.")
-        if applicant.kind == "run" and (caller.rights.profile != "manager" or caller.parent):
+        check_applicant(applicant)
+        check_key(request.public_key)
+        if applicant.kind == "run" and not caller.hosts_runs:
             raise CotalError(
                 "Only the mesh's own manager enrols runs: start one with `cotal run`.", "permission-denied"
             )
         parent = self._parent(caller, applicant)
-        rights = self._rights(caller, applicant.rights)
+        rights = self._rights(caller, applicant)
         for pattern in applicant.subscribe:
             if not rights.may_read(pattern):
                 raise CotalError(f"{pattern} is outside what {applicant.name} may read: add it to allowSubscribe.")
         async with contextlib.AsyncExitStack() as locks:
-            async with self._naming:
+            async with self.naming:
+                self._principals.get(caller_id)  # it may have been revoked while it waited
                 name, principal, lasting = await self._identity(caller, parent, applicant)
                 await locks.enter_async_context(self._principals.lock(principal))
                 before = self._principals.by_id.get(principal)
@@ -110,6 +134,8 @@ class Enrolments:
                     lasting=lasting,
                     held_by=caller.id if applicant.hold else None,
                     enrolled_at=now_ms(),
+                    expires_at=self._principals.new_expiry(),
+                    machine=caller.machine,
                 )
                 self._principals.note(entry)
             try:
@@ -125,15 +151,18 @@ class Enrolments:
         if applicant.parent is None:
             return self._principals.get(OPERATOR_ID) if caller.owner == LOCAL else caller
         parent = self._principals.by_id.get(applicant.parent)
-        if parent is None or caller.rights.profile == "enroller":
+        if parent is None or caller.rights.profile == "enroller" or parent.owner != caller.owner:
             raise CotalError(
                 f"This credential cannot enrol an agent for {quote(applicant.parent)}.", "permission-denied"
             )
         return parent
 
-    def _rights(self, caller: Entry, asked: Rights) -> Rights:
+    def _rights(self, caller: Entry, applicant: Applicant) -> Rights:
         """Local launchers act for the operator, who may give an agent anything. Others pass on what they have."""
-        if (caller.owner != LOCAL or asked.profile != "agent") and (excess := asked.beyond(caller.rights)):
+        if caller.owner != LOCAL:
+            return _within(self._principals.get(caller.machine or caller.id).rights, applicant)
+        asked = applicant.rights
+        if asked.profile != "agent" and (excess := asked.beyond(caller.rights)):
             raise CotalError(
                 f"This credential cannot grant {', '.join(excess)}: ask the operator.", "permission-denied"
             )
@@ -155,10 +184,10 @@ class Enrolments:
             if holder is None or (holder.id == principal and applicant.replace):
                 break
             # Only the operator's own choice of name may displace an absent agent whose mail is waiting under it.
-            may_displace = not holder.lasting or (lasting and parent.id == OPERATOR_ID and holder.owner == caller.owner)
+            may_displace = holder.owner == caller.owner and (not holder.lasting or (lasting and parent.rights.is_owner))
             if (holder.id == principal or may_displace) and not await self._in_use(holder):
                 if holder.id != principal:
-                    await self._end(holder.id, retire=True)
+                    await self.end(holder.id, retire=True)
                 break
             if applicant.exact_name:
                 raise CotalError(
@@ -177,8 +206,10 @@ class Enrolments:
 
     def _launched_by(self, caller: Entry, principal: str) -> Entry:
         entry = self._principals.get(principal)
-        ours = entry.owner == caller.owner and entry.rights.profile == "agent" and entry.held_by in (None, caller.id)
-        if entry.parent is None or not (ours or caller.rights.profile == "admin"):
+        # In a cluster a run passes from one daemon's manager to another's.
+        held = entry.held_by in (None, caller.id) or (entry.kind == "run" and caller.hosts_runs)
+        ours = (entry.rights.profile == "agent" and held) or caller.rights.is_owner
+        if entry.parent is None or entry.owner != caller.owner or not ours:
             raise CotalError(f"{entry.name} is not this credential's to start or stop.", "permission-denied")
         return entry
 
@@ -188,7 +219,7 @@ class Enrolments:
         if known is None or known.retired or (request.key and known.key not in (request.key, None)):
             return Nothing()
         entry = self._launched_by(self._principals.get(caller_id), request.id)
-        await self._end(entry.id, retire=not (entry.lasting or request.resumable), hold=request.resumable)
+        await self.end(entry.id, retire=not (entry.lasting or request.resumable), hold=request.resumable)
         return Nothing()
 
     async def set_channel_rights(self, caller_id: str, request: ChannelRights) -> Nothing:
@@ -200,7 +231,7 @@ class Enrolments:
         async with self._principals.lock(request.id):
             before = self._principals.get(request.id)
             run = self._principals.by_id.get(before.parent or "")
-            if not (run and run.kind == "run" and run.held_by == caller.id):
+            if not (run and run.kind == "run" and caller.hosts_runs):
                 raise CotalError(f"{before.name} is not an agent of one of your runs.", "permission-denied")
             read, post = changed(before.rights.read, request.read), changed(before.rights.post, request.post)
             rights = replace(before.rights, read=read, post=post)
@@ -208,7 +239,7 @@ class Enrolments:
             await self._principals.save(before, replace(before, rights=rights, subscriptions=kept))
         return Nothing()
 
-    async def _end(self, principal: str, *, retire: bool, hold: bool = False) -> None:
+    async def end(self, principal: str, *, retire: bool, hold: bool = False) -> None:
         async with self._principals.lock(principal):
             before = self._principals.by_id[principal]
             entry = replace(before, key=None, retired=retire, held_by=before.held_by if hold else None)

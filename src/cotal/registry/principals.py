@@ -10,6 +10,7 @@ from cotal.mesh.admin import Accounts, Streams
 from cotal.mesh.client import Client
 from cotal.wire.channels import reduced
 from cotal.wire.directory import Entry
+from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Sender
 from cotal.wire.names import did_you_mean, name_key, quote
@@ -19,7 +20,10 @@ from cotal.wire.subjects import ANY, Queue, Stream
 class Principals:
     """The directory stream is the only store; this keeps a copy in memory. Change an entry under its `lock`."""
 
-    def __init__(self, client: Client, admin: Streams, accounts: Accounts, authority: Authority) -> None:
+    def __init__(
+        self, client: Client, admin: Streams, accounts: Accounts, authority: Authority, lifetime: int | None
+    ) -> None:
+        self.lifetime = lifetime  # of an unused credential, in seconds. An open mesh has none
         self._client = client
         self._subjects = client.link.subjects
         self._admin = admin
@@ -32,6 +36,9 @@ class Principals:
     async def load(self) -> None:
         for entry in sorted(await self._client.directory.entries(retired=True), key=lambda entry: entry.enrolled_at):
             self.note(entry)
+
+    def new_expiry(self) -> int | None:
+        return None if self.lifetime is None else now_ms() + self.lifetime * 1000
 
     def lock(self, principal: str) -> asyncio.Lock:
         return self._locks[hash(principal) % len(self._locks)]

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -24,20 +23,22 @@ from cotal.registry.followup import FollowUp
 from cotal.registry.history import Histories
 from cotal.registry.index import Index
 from cotal.registry.ledger import Ledger
+from cotal.registry.machines import Machines
 from cotal.registry.membership import Membership
 from cotal.registry.principals import Principals
 from cotal.registry.receipts import ReceiptDesk
+from cotal.registry.renewal import Renewal
 from cotal.registry.retention import Retention
 from cotal.registry.search import Search, Words
 from cotal.registry.watch import Watch
-from cotal.wire import claims, policy, receipts, registry, search
+from cotal.wire import claims, machines, policy, receipts, registry, search
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
-from cotal.wire.keys import Credential
 from cotal.wire.login import Login
 from cotal.wire.names import LOCAL, OPERATOR, OPERATOR_ID, REGISTRY_ID
 from cotal.wire.rights import Rights
 from cotal.wire.subjects import Stream
+from cotal.workspace.meshes import Mesh
 
 _EVERYWHERE = (">",)
 OPERATOR_ENTRY = Entry(id=OPERATOR_ID, name=OPERATOR, kind="person", rights=Rights("admin", _EVERYWHERE, _EVERYWHERE))
@@ -49,15 +50,14 @@ _INDEX_FEEDS = (Stream.CHAT, Stream.TRANSCRIPT, Stream.DM, Stream.ROLE)
 
 
 class Registry:
-    def __init__(
-        self, client: Client, accounts: Accounts, authority: Authority, index: Index, *, open_mesh: bool
-    ) -> None:
+    def __init__(self, client: Client, accounts: Accounts, authority: Authority, index: Index, mesh: Mesh) -> None:
         self._client = client
         self._accounts = accounts
         self._authority = authority
-        self._admin = admin = Streams(client.link)
+        self._admin = admin = Streams(client.link, len(mesh.servers))
         self.tasks = Tasks()
-        self.principals = principals = Principals(client, admin, accounts, authority)
+        lifetime = None if mesh.open else mesh.credential_seconds
+        self.principals = principals = Principals(client, admin, accounts, authority, lifetime)
         self._watch = Watch(client, principals)
         self._histories = Histories(client, principals, admin, index)
         outbox, ledger, words = Outbox(client, _OWN_ENTRY), Ledger(index.db, principals), Words(index.db)
@@ -69,7 +69,9 @@ class Registry:
         self._search = Search(principals, self._histories, index, words)
         self._claims = FileClaims(client, principals)
         self._membership = Membership(principals, admin, self._histories)
-        self._enrolments = Enrolments(client, principals, self._membership, self._watch, authority, open_mesh=open_mesh)
+        self._enrolments = Enrolments(client, principals, self._membership, self._watch, authority, open_mesh=mesh.open)
+        self._machines = Machines(principals, self._enrolments, authority)
+        self._renewal = Renewal(principals, self._enrolments, accounts, authority)
 
     @contextlib.asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
@@ -77,15 +79,18 @@ class Registry:
         await self.principals.load()
         await self._histories.load()
         self._desk.policy = await self._client.directory.policy()
-        if self.principals.by_id.get(REGISTRY_ID) != _OWN_ENTRY:  # another version may grant other subjects
+        if self.principals.by_id.get(REGISTRY_ID) != _OWN_ENTRY:  # another version's grants, or a restored backup
             for entry in list(self.principals.by_name.values()):
                 if entry.key:
-                    await self.principals.push(entry)
+                    await self.principals.save(None, entry)
             await self.principals.record(_OWN_ENTRY)
         handlers: Handlers = {
             registry.ENROL: self._enrolments.enrol,
             registry.RELEASE: self._enrolments.release,
             registry.SET_CHANNEL_RIGHTS: self._enrolments.set_channel_rights,
+            machines.INVITE: self._machines.invite,
+            machines.REDEEM: self._machines.redeem,
+            machines.REVOKE: self._machines.revoke,
             registry.JOIN: self._membership.join,
             registry.LEAVE: self._membership.leave,
             registry.HISTORY: self._histories.read,
@@ -108,11 +113,13 @@ class Registry:
         link = self._client.link
         async with self.tasks, self._accounts.disconnects(self._on_departure), relay(link), serve(link, handlers):
             self.tasks.start(self._keep_history())
+            self.tasks.start(self._renewal.run())
             self.tasks.start(self._follow_up.run())
             yield
 
-    def _on_departure(self, principal: str) -> None:
+    def _on_departure(self, principal: str, account: str) -> None:
         self.tasks.start(self._watch.departed(principal))
+        self.tasks.start(self._renewal.used(principal, account))
 
     async def _keep_history(self) -> None:
         """Indexes in batches, so that the daemon spends nothing on a message while it is in flight."""
@@ -125,27 +132,29 @@ class Registry:
                 log.warning("History is behind: %s", error)
             await asyncio.sleep(_INDEX_EVERY_SECONDS)
 
-    async def install(self, fixture: Entry) -> Credential:
-        """The credential of one of the mesh's own principals, which have fixed ids and keys and no parent."""
+    async def install(self, fixture: Entry) -> None:
+        """One of the mesh's own principals, which have fixed ids and keys, no parent and no expiry."""
         key = self._authority.own_key(fixture.id)
         before = self.principals.by_id.get(fixture.id)
         subscriptions = before.subscriptions if before else ()
         entry = replace(fixture, key=key.public, lasting=True, held_by=REGISTRY_ID, subscriptions=subscriptions)
         if entry != before:
             await self.principals.save(before, entry)
-        return Credential(self._authority.user_jwt(entry), key)
+
+
+def trusted_login(mesh: Mesh, authority: Authority) -> Login:
+    """In the space's own account, where the streams are."""
+    return mesh.login_with(authority.trusted_credential(authority.space_account))
 
 
 @contextlib.asynccontextmanager
-async def run_registry(
-    servers: tuple[str, ...], authority: Authority, index_file: Path, *, open_mesh: bool
-) -> AsyncIterator[Registry]:
-    login = Login(servers=servers, credential=authority.trusted_credential(authority.space_account))
-    system_login = replace(login, credential=authority.trusted_credential(authority.system_account))
-    password = {"user": SYSTEM_USER, "password": authority.system_password} if open_mesh else {}
-    async with connect(login) as client, Link(system_login, **password) as system:
-        index = Index(client.link, index_file)
+async def run_registry(mesh: Mesh, authority: Authority) -> AsyncIterator[Registry]:
+    system_login = mesh.login_with(authority.trusted_credential(authority.system_account))
+    password = {"user": SYSTEM_USER, "password": authority.system_password} if mesh.open else {}
+    async with connect(trusted_login(mesh, authority)) as client, Link(system_login, **password) as system:
+        index = Index(client.link, mesh.store / "index.sqlite")
         with contextlib.closing(index.db):
-            service = Registry(client, Accounts(system, open_mesh=open_mesh), authority, index, open_mesh=open_mesh)
+            accounts = Accounts(system, open_mesh=mesh.open, nodes=len(mesh.servers))
+            service = Registry(client, accounts, authority, index, mesh)
             async with service.serving():
                 yield service

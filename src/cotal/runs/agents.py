@@ -20,7 +20,7 @@ from cotal.wire import manager
 from cotal.wire.commands import Nothing
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
-from cotal.wire.names import OPERATOR_ID, name_key, quote
+from cotal.wire.names import is_operator, name_key, quote
 
 _FIRST_WAIT_SECONDS = 5  # long enough to hear why a host exits at once; a cancelled spawn waits no longer
 
@@ -162,12 +162,12 @@ class Agents:
             events=request.events,
             key=key,
             lasting=False,
-            narrow=run.head.starter.id != OPERATOR_ID,
+            narrow=not is_operator(run.head.starter.id),
             wait=_FIRST_WAIT_SECONDS,
         )
         async with self._principal.acting() as client:
             if definition and request.inline and request.inline.save:
-                await _save(Managers(client), definition)
+                await _save(Managers(client), definition, client.link.id)
             pin = request.placement.instance_id if request.placement else None
             return await Managers(client).call_nearest(manager.SPAWN, order, await client.directory.me(), pin)
 
@@ -246,11 +246,11 @@ class Agents:
                 log.warning("%s could not stop %s: %s", self._run.id, principal, error)
 
 
-async def _save(managers: Managers, definition: manager.Definition) -> None:
+async def _save(managers: Managers, definition: manager.Definition, instance: str) -> None:
     """A persona that is in the catalog already stays as it is."""
     try:
-        await managers.call(manager.DEFINE, definition, manager.OWN_ID)
+        await managers.call(manager.DEFINE, definition, instance)
     except CotalError:
-        listed = (await managers.call(manager.PERSONAS, Nothing(), manager.OWN_ID)).personas
+        listed = (await managers.call(manager.PERSONAS, Nothing(), instance)).personas
         if all(row.name != definition.name for row in listed):
             raise

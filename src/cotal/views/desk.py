@@ -16,7 +16,7 @@ from cotal.wire import control, limits, manager, receipts, registry, runs, searc
 from cotal.wire.commands import Nothing
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
-from cotal.wire.names import name_key
+from cotal.wire.names import MANAGER_ID, name_key
 from cotal.wire.text import for_terminal, plural
 
 _PAGE = 100
@@ -70,7 +70,7 @@ class Desk:
         return Screen(for_terminal(screen.text), output.offset, output.exit is not None)
 
     async def personas(self) -> list[str]:
-        return [row.name for row in (await self._managers.call(manager.PERSONAS, Nothing(), manager.OWN_ID)).personas]
+        return [row.name for row in (await self._managers.call(manager.PERSONAS, Nothing(), MANAGER_ID)).personas]
 
     async def send(self, to: str, text: str) -> str:
         """To a #channel, where @name wakes that reader; to a @role; or to a name, as the answer to its unread mail."""
@@ -103,7 +103,7 @@ class Desk:
         return f"The run is {(await self._client.call(runs.CANCEL, runs.OneRun(run_id=run))).state}."
 
     async def start(self, persona: str, task: str = "") -> str:
-        spawned = await self._managers.call(manager.SPAWN, manager.Spawn(persona=persona.strip()), manager.OWN_ID)
+        spawned = await self._managers.call(manager.SPAWN, manager.Spawn(persona=persona.strip()), MANAGER_ID)
         if task.strip():
             await self._outbox.dm(await self._client.directory.addressee(spawned.agent.id), task, wants_reply=True)
         return spawned.summary

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from cotal.wire.channels import allows, is_transcript
 from cotal.wire.messages import Sender
-from cotal.wire.names import digest
+from cotal.wire.names import digest, owner_of
 from cotal.wire.presence import Presence, Status
 from cotal.wire.rights import Rights
 from cotal.wire.subjects import Queue, Stream, id_token
@@ -15,6 +15,13 @@ class Subscription(Struct, frozen=True, omit_defaults=True, rename="camel"):
     since: int = 0  # the stream's last sequence at the join; what follows is live
     owes_backfill: bool = False
     writer: str | None = None  # for a transcript, the one id that it follows
+
+
+class Offer(Struct, frozen=True):
+    """Who an invitation's holder becomes."""
+
+    name: str
+    rights: Rights
 
 
 class Entry(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only=True):
@@ -34,10 +41,13 @@ class Entry(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only=Tru
     held_by: str | None = None  # a manager that keeps the name for it, running or not
     retired: bool = False
     enrolled_at: int = 0
+    expires_at: int | None = None  # of its credential, unless that is used before then
+    machine: str | None = None  # the invited principal that it is, or was enrolled through
+    offer: Offer | None = None  # for an invitation that is not yet used
 
     @property
     def owner(self) -> str:
-        return self.id.partition(".")[0]
+        return owner_of(self.id)
 
     @property
     def sender(self) -> Sender:
@@ -49,7 +59,12 @@ class Entry(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only=Tru
 
     @property
     def has_mailbox(self) -> bool:
-        return self.rights.profile in ("agent", "admin") and self.kind not in ("service", "run")
+        return self.rights.profile in ("agent", "admin", "guest") and self.kind not in ("service", "run")
+
+    @property
+    def hosts_runs(self) -> bool:
+        """A daemon's own manager. It keeps the journals, and reads channels for runs within each run's rights."""
+        return self.rights.profile == "manager" and self.parent is None
 
     def hears(self, channel: str) -> bool:
         """Whether a mention there reaches it. The operator hears one anywhere, without joining."""

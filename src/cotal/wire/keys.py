@@ -72,13 +72,31 @@ class Holder(Struct, frozen=True):
 
 class _Claims(Struct):
     cotal: Holder
+    iss: str = ""
+    exp: int | None = None
 
 
 class Credential:
     def __init__(self, jwt: str, key: Key) -> None:
         self.jwt = jwt
         self.key = key
-        self.holder = msgspec.json.decode(base64.urlsafe_b64decode(jwt.split(".")[1] + "=="), type=_Claims).cotal
+        self._claims = msgspec.json.decode(base64.urlsafe_b64decode(jwt.split(".")[1] + "=="), type=_Claims)
+        self.holder = self._claims.cotal
+        self.expires = self._claims.exp  # epoch seconds; only an invitation has it
+
+    @property
+    def intact(self) -> bool:
+        """Whether it is as its issuer signed it. Only the broker knows whether to trust that issuer."""
+        from nacl.exceptions import BadSignatureError
+        from nacl.signing import VerifyKey
+
+        signed, _, signature = self.jwt.rpartition(".")
+        try:
+            issuer = VerifyKey(base64.b32decode(self._claims.iss)[1:-2])
+            issuer.verify(signed.encode(), base64.urlsafe_b64decode(signature + "=="))
+        except (ValueError, BadSignatureError):
+            return False
+        return True
 
     @classmethod
     def parse(cls, text: str, label: str) -> "Credential":

@@ -4,6 +4,8 @@ from msgspec import Struct
 
 from cotal.wire.keys import Credential
 
+OPEN_USER = "anyone"  # on an open mesh; its password is the token
+
 
 class Login(Struct, frozen=True, kw_only=True):
     """An open mesh issues credentials too, and its broker ignores them, so clients have one way in."""
@@ -12,6 +14,7 @@ class Login(Struct, frozen=True, kw_only=True):
     credential: Credential
     token: str | None = None
     tls: bool = False
+    pin: str | None = None  # the fingerprint of the one certificate to accept
 
     @property
     def id(self) -> str:

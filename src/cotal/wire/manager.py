@@ -14,7 +14,6 @@ from cotal.wire.terminal import Output, Size
 # starting: launched, and not yet on the mesh. stopped: by `cotal down`, a crash or a reboot; its mail is kept.
 State = Literal["starting", "running", "stopping", "stopped"]
 
-OWN_ID = "local.manager"  # the one in the daemon
 _LONGEST_WAIT = 120
 
 
@@ -163,10 +162,10 @@ QUIT = Command("manager", "quit", Quit, Agent, "peer", targeted=True)
 PS = Command("manager", "ps", Nothing, Listing, "anyone", "read")
 
 # Keys typed into a terminal carry the user's authority, and a screen shows private mail.
-SCREEN = Command("manager", "screen", Target, Screen, "admin", "read")
-READ = Command("manager", "read", ReadTerminal, Output, "admin", "read", timeout=5)
-INPUT = Command("manager", "input", TypeKeys, Nothing, "admin")
-RESIZE = Command("manager", "resize", ResizeTerminal, Nothing, "admin")
+SCREEN = Command("manager", "screen", Target, Screen, "owner", "read")
+READ = Command("manager", "read", ReadTerminal, Output, "owner", "read", timeout=5)
+INPUT = Command("manager", "input", TypeKeys, Nothing, "owner")
+RESIZE = Command("manager", "resize", ResizeTerminal, Nothing, "owner")
 
 DEFINE = Command("manager", "define-persona", Definition, PersonaRow, "spawn")
 PERSONAS = Command("manager", "personas", Nothing, Personas, "spawn", "read")

@@ -10,6 +10,7 @@ LOCAL = "local"
 OPERATOR = "operator"
 OPERATOR_ID = "local.operator"
 REGISTRY_ID = "local.registry"
+MANAGER_ID = "local.manager"  # the one in the daemon; on a cluster's further nodes it is numbered
 
 _TOKEN = re.compile(r"[A-Za-z0-9_-]+")
 _ID = re.compile(r"[A-Za-z0-9_]+\.[A-Za-z0-9_]+")
@@ -26,6 +27,15 @@ def is_token(text: str) -> bool:
 
 def is_id(text: str) -> bool:
     return len(text) <= limits.NAME_CHARS and _ID.fullmatch(text) is not None
+
+
+def is_operator(principal: str) -> bool:
+    """On the first machine, or on one invited with --same-owner. No agent's id fits, for each has a `_`."""
+    return principal.startswith(OPERATOR_ID) and "_" not in principal
+
+
+def owner_of(principal: str) -> str:
+    return principal.partition(".")[0]
 
 
 def check_token(text: str, what: str, most: int = limits.NAME_CHARS) -> str:

@@ -6,17 +6,19 @@ from msgspec import Struct
 
 from cotal.wire.channels import allows
 
-Profile = Literal["agent", "observer", "admin", "manager", "enroller"]
+Profile = Literal["agent", "observer", "admin", "manager", "enroller", "guest", "invited"]
 Capability = Literal["spawn", "run"]
 # Who may call an endpoint command. The word is part of the command's subject, so the broker enforces it.
-Access = Literal["anyone", "peer", "spawn", "run", "launcher", "control", "admin", "granted"]
+Access = Literal["anyone", "peer", "spawn", "run", "launcher", "control", "owner", "admin", "granted", "invited"]
 
 _ACCESS: dict[Profile, tuple[Access, ...]] = {
     "agent": ("anyone", "peer"),
     "observer": ("anyone",),
     "enroller": ("launcher",),
     "manager": ("anyone", "peer", "launcher", "control"),
-    "admin": ("anyone", "peer", "launcher", "control", "admin", "granted"),
+    "admin": ("anyone", "peer", "launcher", "control", "owner", "admin", "granted"),
+    "guest": ("anyone", "peer", "launcher", "owner"),  # a person with an owner of their own
+    "invited": ("invited",),
 }
 
 
@@ -33,6 +35,12 @@ class Rights(Struct, frozen=True, omit_defaults=True, rename="camel"):
     capabilities: tuple[Capability, ...] = ()
     endpoints: tuple[EndpointGrant, ...] = ()  # commands it may call on users' endpoints
     serves: tuple[str, ...] = ()  # endpoints it may answer for
+    roles: tuple[str, ...] = ()  # for a guest, the roles that its agents may take
+
+    @property
+    def is_owner(self) -> bool:
+        """Whether this is the person whom an owner's agents and managers answer to."""
+        return self.profile in ("admin", "guest")
 
     def can(self, capability: Capability) -> bool:
         """`run` includes `spawn`, because a workflow starts agents."""
@@ -55,8 +63,9 @@ class Rights(Struct, frozen=True, omit_defaults=True, rename="camel"):
         """Each of these rights that `bound` lacks, in words. Rights only narrow, so a child's list must be empty."""
         if bound.profile == "admin":
             return []
+        profiles = ("agent", "manager") if bound.profile == "guest" else ("agent",)
         return [
-            *([f"the {self.profile} profile"] if self.profile != "agent" else []),
+            *([f"the {self.profile} profile"] if self.profile not in profiles else []),
             *(f"reading {pattern}" for pattern in self.read if not allows(bound.read, pattern)),
             *(f"posting to {pattern}" for pattern in self.post if not allows(bound.post, pattern)),
             *(f"the {capability} capability" for capability in self.capabilities if not bound.can(capability)),

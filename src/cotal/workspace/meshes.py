@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec import Struct
 
+from cotal.wire import limits
+from cotal.wire.addresses import LOOPBACK
 from cotal.wire.errors import CotalError
 from cotal.wire.keys import Credential
 from cotal.wire.login import Login
-from cotal.wire.names import check_space
+from cotal.wire.names import MANAGER_ID, check_space
 from cotal.workspace.files import read_text, write_text
 from cotal.workspace.locks import holder
 from cotal.workspace.project import cotal_home, find_root
@@ -33,6 +35,28 @@ class Mesh(Struct, frozen=True, kw_only=True):
     root: str  # the project whose personas and config it uses
     url: str = ""
     open: bool = False
+    host: str = LOOPBACK  # where the broker listens
+    certificate: tuple[str, str] | None = None  # the operator's own: the files of the chain and of its key
+    pin: str | None = None  # of a generated certificate
+    token: str | None = None  # of an open mesh beyond loopback
+    nodes: tuple[str, ...] = ()  # the URLs of a cluster, `url` among them
+    credential_seconds: int = limits.CREDENTIAL_SECONDS
+    invitation: str | None = None  # the id of the one that let this machine in, if the mesh runs elsewhere
+
+    @property
+    def servers(self) -> tuple[str, ...]:
+        """The nearest first."""
+        return tuple(dict.fromkeys((self.url, *self.nodes)))
+
+    @property
+    def manager(self) -> str:
+        """The id of the manager in this machine's daemon."""
+        place = self.nodes.index(self.url) if self.nodes else 0
+        return f"{MANAGER_ID}{place + 1 if place else ''}"
+
+    @property
+    def port(self) -> int | None:
+        return int(self.url.rpartition(":")[2]) if self.url else None
 
     @property
     def folder(self) -> Path:
@@ -49,16 +73,21 @@ class Mesh(Struct, frozen=True, kw_only=True):
 
     @property
     def running(self) -> bool:
-        return self.pid("broker") is not None
+        """One that runs elsewhere is taken to be, for only a connection can tell."""
+        return self.invitation is not None or self.pid("broker") is not None
 
     def creds(self, who: str) -> Path:
-        """The credential file of the `operator` or the `enroller`."""
-        return self.store / f"{who}.creds"
+        """The credential file of the `operator` or the `enroller`. An invited machine has one for both."""
+        return self.store / f"{'machine' if self.invitation else who}.creds"
 
     def login(self, who: str) -> Login:
-        if not self.running or not self.creds(who).exists():
+        if not (self.running or self.nodes) or not self.creds(who).exists():
             raise CotalError(f"The mesh {self.space} is not running: start it with `cotal up`.", "unavailable")
-        return Login(servers=(self.url,), credential=read_credential(self.creds(who)))
+        return self.login_with(read_credential(self.creds(who)))
+
+    def login_with(self, credential: Credential) -> Login:
+        tls = self.url.startswith("tls:")
+        return Login(servers=self.servers, credential=credential, token=self.token, tls=tls, pin=self.pin)
 
     def save(self) -> None:
         cotal_home().mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -74,16 +103,20 @@ def read_credential(path: Path) -> Credential:
     return Credential.parse(read_text(path), str(path))
 
 
+def check_format(record: str | bytes, label: str) -> None:
+    if (found := msgspec.json.decode(record, type=_Marked).format) != FORMAT:
+        raise CotalError(
+            f"{label} is stored in format {found} and this Cotal reads format {FORMAT}: upgrade Cotal.",
+            "unsupported-version",
+        )
+
+
 def load_mesh(space: str) -> Mesh | None:
     file = cotal_home() / "meshes" / check_space(space) / "mesh.json"
     if not file.exists():
         return None
     try:
-        if (found := msgspec.json.decode(text := read_text(file), type=_Marked).format) != FORMAT:
-            raise CotalError(
-                f"The mesh {space} is stored in format {found} and this Cotal reads format {FORMAT}: upgrade Cotal.",
-                "unsupported-version",
-            )
+        check_format(text := read_text(file), f"The mesh {space}")
         return msgspec.json.decode(text, type=Mesh)
     except msgspec.DecodeError as error:
         raise CotalError(f"{file} is damaged ({error}): restore it, or move its folder away.") from None
@@ -148,16 +181,17 @@ def login_from(environ: Mapping[str, str], creds: str | None = None) -> Login | 
     """The login from a credential file, named here or by COTAL_CREDS, or else from COTAL_LINK; None without one."""
     link = link_from(environ)
     if not (path := creds or environ.get("COTAL_CREDS")):
-        return link.login if link else None
+        return link.login if link and not link.invitation else None
     credential = read_credential(Path(path).expanduser())
     if link and link.space != credential.holder.space:
         raise CotalError(f"{path} is for the space {credential.holder.space}, and the link is for {link.space}.")
-    return Login(
-        servers=link.servers if link else _servers(environ) or (find_mesh(credential.holder.space).url,),
-        credential=credential,
-        token=environ.get("COTAL_TOKEN"),
-        tls=link.tls if link else flag(environ, "COTAL_TLS"),
-    )
+    token, tls, pin = environ.get("COTAL_TOKEN"), flag(environ, "COTAL_TLS"), environ.get("COTAL_TLS_PIN") or None
+    if link:
+        return Login(servers=link.servers, credential=credential, token=token, tls=link.tls, pin=link.pin)
+    if servers := _servers(environ):
+        return Login(servers=servers, credential=credential, token=token, tls=tls or bool(pin), pin=pin)
+    local = find_mesh(credential.holder.space).login_with(credential)
+    return msgspec.structs.replace(local, tls=tls or local.tls)
 
 
 def _servers(environ: Mapping[str, str]) -> tuple[str, ...]:
@@ -175,6 +209,7 @@ def link_from(environ: Mapping[str, str]) -> "JoinLink | None":
         servers=_servers(environ) or link.servers,
         space=check_space(environ.get("COTAL_SPACE") or link.space),
         tls=flag(environ, "COTAL_TLS") or link.tls,
+        pin=link.pin or environ.get("COTAL_TLS_PIN") or None,
         token=environ.get("COTAL_TOKEN") or link.token,
         channels=() if "COTAL_SUBSCRIBE" in environ else link.channels,
     )
@@ -183,12 +218,13 @@ def link_from(environ: Mapping[str, str]) -> "JoinLink | None":
 def local_mesh(link: "JoinLink") -> Mesh | None:
     """This machine's mesh, if the link points at it. Its credentials are offered to no other address."""
     mesh = load_mesh(link.space)
-    return mesh if mesh and link.servers[0].replace("//localhost:", "//127.0.0.1:") == mesh.url else None
+    address = link.servers[0].replace("//localhost:", "//127.0.0.1:").partition("//")[2]
+    return mesh if mesh and address == mesh.url.partition("//")[2] else None
 
 
 def login_variables(login: Login, creds: Path) -> dict[str, str]:
     """Writes a login's credential to `creds`, and gives the variables from which `login_from` reads it all back."""
     write_text(creds, login.credential.text, private=True)
-    extra = {"COTAL_TOKEN": login.token, "COTAL_TLS": "1" if login.tls else None}
+    extra = {"COTAL_TOKEN": login.token, "COTAL_TLS": "1" if login.tls else None, "COTAL_TLS_PIN": login.pin}
     variables = {"COTAL_CREDS": str(creds), "COTAL_SERVERS": ",".join(login.servers), "COTAL_SPACE": login.space}
     return variables | {"COTAL_ID": login.id} | {name: value for name, value in extra.items() if value}

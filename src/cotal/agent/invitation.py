@@ -1,0 +1,52 @@
+"""Redeeming an invitation. From then on this machine knows the mesh, and launches agents on it as on one of its own."""
+
+import asyncio
+import contextlib
+from pathlib import Path
+
+from cotal.mesh.client import connect
+from cotal.wire import machines
+from cotal.wire.errors import CotalError
+from cotal.wire.keys import Credential, Key
+from cotal.wire.links import JoinLink
+from cotal.wire.login import Login
+from cotal.workspace.files import write_text
+from cotal.workspace.locks import locked
+from cotal.workspace.meshes import Mesh, load_mesh
+from cotal.workspace.project import cotal_home, find_root
+
+
+async def redeem(link: JoinLink, invitation: Login) -> Mesh:
+    """A repeat on the same machine does nothing, so the link can stay in COTAL_LINK."""
+    cotal_home().mkdir(mode=0o700, parents=True, exist_ok=True)
+    with contextlib.ExitStack() as stack:
+        await asyncio.to_thread(stack.enter_context, locked(cotal_home() / "invitations.lock"))
+        known = load_mesh(link.space)
+        if known and known.invitation == invitation.id:
+            return known
+        if known and not known.invitation:
+            raise CotalError(
+                f"This machine has a mesh of its own named {link.space}: set COTAL_HOME to another folder to join.",
+                "conflict",
+            )
+        servers = tuple(server.replace("nats://", "tls://") if link.tls else server for server in link.servers)
+        if known and known.url not in servers and not (link.pin and link.pin == known.pin):
+            raise CotalError(
+                f"This machine has joined another mesh named {link.space}: delete {known.folder} to forget that one.",
+                "conflict",
+            )
+        key = Key("user")
+        async with connect(invitation) as client:
+            enrolled = await client.call(machines.REDEEM, machines.Redeem(public_key=key.public))
+        mesh = Mesh(
+            space=link.space,
+            root=str(find_root(Path.cwd())),
+            url=servers[0],
+            nodes=servers[1:] and servers,
+            pin=link.pin,
+            invitation=invitation.id,
+        )
+        mesh.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_text(mesh.creds("operator"), Credential(enrolled.jwt, key).text, private=True)
+        mesh.save()
+    return mesh

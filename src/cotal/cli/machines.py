@@ -1,0 +1,130 @@
+"""Letting other machines in, listing them, and cutting them off."""
+
+import os
+import socket
+from argparse import ArgumentParser, Namespace
+
+from msgspec.structs import replace
+
+from cotal.cli.output import add_json, note, say, say_json, say_table
+from cotal.cli.target import add_space, add_target, check_is_operator, login_for
+from cotal.mesh.client import connect
+from cotal.wire import machines as commands
+from cotal.wire.addresses import check_host, is_loopback, split_url, url_for
+from cotal.wire.directory import Entry, Offer
+from cotal.wire.durations import age, now_ms, parse_duration
+from cotal.wire.errors import CotalError
+from cotal.wire.keys import Credential, Key
+from cotal.wire.links import link_for
+from cotal.wire.login import Login
+from cotal.wire.names import LOCAL
+from cotal.wire.rights import Rights
+from cotal.workspace.meshes import Mesh, find_mesh
+from cotal.workspace.personas import split_list
+
+
+def invite_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("name", nargs="?", help="what the person or machine is called on the mesh")
+    add("--same-owner", action="store_true", help="for a machine of your own: it may do all that you may")
+    add("--expires", default="1h", metavar="DURATION", help="how long the link lasts (default: 1h)")
+    add("--allow-subscribe", type=split_list, metavar="A,B", help="channels its agents may read (default: all)")
+    add("--allow-publish", type=split_list, metavar="A,B", help="channels its agents may post to (default: all)")
+    add("--roles", type=split_list, metavar="A,B", help="roles whose requests its agents may take (default: none)")
+    add("--address", metavar="HOST", help="how the other machine reaches this one (default: the mesh's --host)")
+    add("--as-operator", action="store_true", help="confirm that a person is running this")
+    add_space(parser)
+
+
+async def invite(args: Namespace) -> None:
+    """Prints a link that works once. Until then it is a secret: whoever has it can join.
+
+    examples:
+    cotal invite pat --roles reviewer
+    cotal invite laptop --same-owner
+    """
+    check_is_operator(args)
+    mesh, seconds, rights = find_mesh(args.space), parse_duration(args.expires), _rights(args)
+    login = mesh.login("operator")
+    outside = _from_outside(mesh, login, args.address)
+    if mesh.open:
+        say(link_for(outside, shared=True))
+        return note("This mesh is open, so the link holds its one token: it does not expire, and limits nothing.")
+    offer, key = Offer(args.name or f"machine-{os.urandom(2).hex()}", rights), Key("user")
+    async with connect(login) as client:
+        made = await client.call(commands.INVITE, commands.Invite(offer=offer, public_key=key.public, seconds=seconds))
+    say(link_for(replace(outside, credential=Credential(made.jwt, key))))
+    return note(
+        f"It lets {offer.name} in once, within {age(seconds)}: there, set COTAL_LINK to it and run `cotal join`."
+    )
+
+
+def _rights(args: Namespace) -> Rights:
+    if args.same_owner:
+        if (args.allow_subscribe, args.allow_publish, args.roles) != (None, None, None):
+            raise CotalError("--same-owner gives all your rights: leave it out to give fewer.")
+        return Rights("admin", (">",), (">",))
+    read, post = (tuple([">"] if given is None else given) for given in (args.allow_subscribe, args.allow_publish))
+    return Rights("guest", read, post, ("spawn",), roles=tuple(args.roles or ()))
+
+
+def _from_outside(mesh: Mesh, login: Login, address: str | None) -> Login:
+    host, port = split_url(mesh.url)
+    if address is None and is_loopback(host):
+        if is_loopback(mesh.host):
+            raise CotalError(
+                "This mesh listens only on loopback: run `cotal down`, then `cotal up --host ADDRESS`.",
+                "failed-precondition",
+            )
+        address = socket.gethostname()
+    return replace(login, servers=(url_for(check_host(address), port, tls=login.tls),)) if address else login
+
+
+def revoke_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("name", help="an agent, or the name in an invitation")
+    add_target(parser, acts=True)
+
+
+async def revoke(args: Namespace) -> None:
+    """The broker drops its connection at once. An invited person or machine loses all its agents too.
+    No process is stopped.
+
+    example: cotal revoke pat
+    """
+    async with connect(login_for(args)) as client:
+        revoked = await client.call(commands.REVOKE, commands.Revoke(name=args.name))
+    say(f"Revoked {', '.join(revoked.names)}.")
+
+
+def machines_arguments(parser: ArgumentParser) -> None:
+    add_json(parser)
+    add_target(parser)
+
+
+async def machines(args: Namespace) -> None:
+    """EXPIRES moves on whenever the machine or one of its agents is connected.
+
+    example: cotal machines
+    """
+    async with connect(login_for(args)) as client:
+        entries = await client.directory.entries()
+    listed = [e for e in entries if e.machine == e.id or (e.offer and (e.expires_at or 0) > now_ms())]
+    rows = [_row(entry, entries) for entry in listed]
+    if args.json:
+        return say_json(rows)
+    if not rows:
+        return note("No other machine has been let in: see `cotal invite --help`.")
+    cells = [
+        (*(str(row[key]) for key in ("name", "owner", "state", "agents")), age(((e.expires_at or 0) - now_ms()) / 1000))
+        for e, row in zip(listed, rows, strict=True)
+    ]
+    return say_table(("NAME", "OWNER", "STATE", "AGENTS", "EXPIRES"), cells)
+
+
+def _row(entry: Entry, everyone: list[Entry]) -> dict[str, object]:
+    if offer := entry.offer:
+        name, owner, state = offer.name, LOCAL if offer.rights.profile == "admin" else "new", "invited"
+    else:
+        name, owner, state = entry.name, entry.owner, "joined" if entry.key else "expired"
+    agents = sum(other.machine == entry.id and other.kind == "agent" and bool(other.key) for other in everyone)
+    return {"name": name, "owner": owner, "state": state, "agents": agents, "expiresAt": entry.expires_at}

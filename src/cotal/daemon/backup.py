@@ -1,0 +1,88 @@
+"""A mesh in one zip file: its record, its keys and a snapshot of each stream. All else is rebuilt from those."""
+
+import os
+import shutil
+import tempfile
+import zipfile
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from cotal.daemon import lifecycle
+from cotal.daemon.keys import Keys, authority_of
+from cotal.mesh import snapshots
+from cotal.mesh.admin import Streams, stream_configs
+from cotal.mesh.link import Link
+from cotal.registry.service import trusted_login
+from cotal.wire import limits
+from cotal.wire.errors import CotalError
+from cotal.wire.names import REGISTRY_ID
+from cotal.wire.subjects import Stream
+from cotal.workspace.meshes import Mesh, check_format
+
+_CONTENTS = "contents.json"
+
+
+class Contents(Struct, frozen=True):
+    format: int
+    mesh: Mesh
+    keys: Keys
+    streams: dict[Stream, snapshots.Snapshot]
+
+    @property
+    def messages(self) -> int:
+        return sum(self.streams[stream].state["messages"] for stream in (Stream.CHAT, Stream.ARCHIVE))
+
+
+async def back_up(mesh: Mesh, out: Path) -> Contents:
+    """The file appears whole or not at all."""
+    with tempfile.NamedTemporaryFile(dir=out.parent, prefix=f".{out.name}.") as draft:
+        async with Link(trusted_login(mesh, authority_of(mesh))) as link:
+            # The directory goes first, so that it never points past the end of another stream.
+            order = sorted(stream_configs(link.subjects), key=lambda stream: stream is not Stream.DIRECTORY)
+            with zipfile.ZipFile(draft, "w") as archive:
+                taken = {}
+                for stream in order:
+                    with archive.open(stream, "w", force_zip64=True) as member:
+                        taken[stream] = await snapshots.take(link, stream, member)
+                contents = Contents(mesh.format, mesh, Keys.of(mesh), taken)
+                archive.writestr(_CONTENTS, msgspec.json.encode(contents))
+        draft.flush()
+        os.fsync(draft.fileno())
+        os.link(draft.name, out)
+    return contents
+
+
+def examine(file: Path) -> Contents:
+    """Reads all of it, so that damage is found before anything is changed."""
+    with file.open("rb") as stream:
+        try:
+            with zipfile.ZipFile(stream) as archive:
+                with archive.open(_CONTENTS) as member:
+                    data = member.read(limits.FILE_BYTES)
+                check_format(data, f"The backup {file}")
+                contents = msgspec.json.decode(data, type=Contents)
+                if damaged := archive.testzip() or {*contents.streams} - {*archive.namelist()}:
+                    raise zipfile.BadZipFile(f"{damaged} does not match its checksum")
+        except (zipfile.BadZipFile, KeyError, ValueError, EOFError, RuntimeError, OSError) as error:
+            raise CotalError(f"{file} is damaged or is not a backup ({error}): use another copy.") from None
+    return contents
+
+
+async def restore(file: Path, contents: Contents, mesh: Mesh, port: int | None) -> None:
+    """Leaves the broker running. On failure it leaves nothing."""
+    lifecycle.create(mesh, contents.keys)
+    try:
+        mesh, _ = lifecycle.up(mesh, port, daemon=False)
+        async with Link(trusted_login(mesh, authority_of(mesh))) as link:
+            with zipfile.ZipFile(file) as archive:
+                for stream, snapshot in contents.streams.items():
+                    with archive.open(stream) as member:
+                        await snapshots.put_back(link, stream, snapshot, member)
+            # A registry that does not find its own entry makes every account and queue again.
+            await Streams(link).purge_subject(Stream.DIRECTORY, link.subjects.by_id(REGISTRY_ID))
+    except BaseException:
+        lifecycle.down(mesh)
+        shutil.rmtree(mesh.folder)
+        raise

@@ -1,0 +1,65 @@
+"""Copies of whole streams, with their consumers, by the broker's own snapshot protocol."""
+
+import asyncio
+from typing import IO, Any
+
+import msgspec
+from msgspec import Struct
+from nats.aio.msg import Msg
+
+from cotal.mesh.link import Link, Unanswered
+from cotal.mesh.streams import ApiError, persist
+from cotal.wire.errors import CotalError
+
+_CHUNK_BYTES = 128 * 1024
+_PATIENCE_SECONDS = 120
+
+
+class Snapshot(Struct, frozen=True):
+    """What the broker wants back, beside the bytes, to restore a stream."""
+
+    config: dict[str, Any]
+    state: dict[str, Any]
+
+
+class _Reply(Struct):
+    error: ApiError | None = None
+    deliver_subject: str = ""
+
+
+def _checked(reply: Msg, doing: str) -> _Reply:
+    answer = msgspec.json.decode(reply.data, type=_Reply) if reply.data else _Reply()
+    if answer.error:
+        raise CotalError(f"The broker could not {doing}: {answer.error.description}.", "internal")
+    return answer
+
+
+async def take(link: Link, stream: str, out: IO[bytes]) -> Snapshot:
+    chunks: asyncio.Queue[Msg] = asyncio.Queue()
+    async with link.listen(inbox := link.new_inbox(), chunks.put):
+        request = msgspec.json.encode({"deliver_subject": inbox, "chunk_size": _CHUNK_BYTES})
+        reply = await link.request(f"$JS.API.STREAM.SNAPSHOT.{stream}", request, timeout=_PATIENCE_SECONDS)
+        _checked(reply, f"copy {stream}")
+        try:
+            while (chunk := await asyncio.wait_for(chunks.get(), _PATIENCE_SECONDS)).data:
+                out.write(chunk.data)
+                if chunk.reply:  # its flow control
+                    await link.publish(chunk.reply)
+        except TimeoutError:
+            raise Unanswered from None
+    if (headers := chunk.headers or {}).get("Status", "204") != "204":
+        raise CotalError(f"The broker gave up copying {stream} ({headers.get('Description')}): try again.", "internal")
+    return msgspec.json.decode(reply.data, type=Snapshot)
+
+
+async def put_back(link: Link, stream: str, snapshot: Snapshot, source: IO[bytes]) -> None:
+    """On a broker that stands alone, whatever the snapshot came from."""
+    request = msgspec.json.encode(Snapshot(snapshot.config | {"num_replicas": 1}, snapshot.state))
+    doing = f"restore {stream}"
+    reply = await persist(lambda: link.request(f"$JS.API.STREAM.RESTORE.{stream}", request))
+    subject = _checked(reply, doing).deliver_subject
+    while True:
+        chunk = source.read(_CHUNK_BYTES)  # the empty one ends it
+        _checked(await link.request(subject, chunk, timeout=_PATIENCE_SECONDS), doing)
+        if not chunk:
+            return

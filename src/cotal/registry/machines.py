@@ -1,0 +1,106 @@
+"""Other machines. An invitation is a principal that may do one thing: trade itself for a machine's credential."""
+
+import asyncio
+import os
+import re
+
+from msgspec.structs import replace
+
+from cotal.broker.authority import Authority
+from cotal.registry.enrolment import Enrolments, check_applicant, check_key
+from cotal.registry.principals import Principals
+from cotal.wire import limits
+from cotal.wire.directory import Entry
+from cotal.wire.durations import now_ms
+from cotal.wire.errors import CotalError
+from cotal.wire.machines import Invite, Redeem, Revoke, Revoked
+from cotal.wire.names import LOCAL, OPERATOR_ID, REGISTRY_ID, name_key, quote
+from cotal.wire.registry import Applicant, Enrolled
+from cotal.wire.rights import Rights
+
+_LAST_WORD_MS = 10_000  # a used invitation stays connected for long enough to get its answer
+
+
+class Machines:
+    def __init__(self, principals: Principals, enrolments: Enrolments, authority: Authority) -> None:
+        self._principals = principals
+        self._enrolments = enrolments
+        self._authority = authority
+
+    async def invite(self, caller_id: str, request: Invite) -> Enrolled:
+        offer, mark = request.offer, os.urandom(6).hex()
+        check_applicant(Applicant(name=offer.name, rights=offer.rights))
+        if offer.rights.profile not in ("admin", "guest"):
+            raise CotalError("An invitation is for the admin or the guest profile.")
+        if not 1 <= request.seconds <= limits.INVITATION_SECONDS:
+            raise CotalError(f"An invitation lasts from 1s to {limits.INVITATION_SECONDS // 86_400}d.")
+        self._check_free(offer.name)
+        entry = Entry(
+            id=f"{LOCAL}.invitation{mark}",
+            name=f"invitation-{mark}",
+            kind="service",
+            rights=Rights("invited"),
+            key=check_key(request.public_key),
+            held_by=REGISTRY_ID,
+            machine=self._principals.get(caller_id).machine,
+            enrolled_at=now_ms(),
+            expires_at=now_ms() + int(request.seconds * 1000),
+            offer=offer,
+        )
+        await self._principals.save(None, entry)
+        return Enrolled(entry=entry, jwt=self._authority.user_jwt(entry))
+
+    def _check_free(self, name: str) -> None:
+        if name_key(name) in self._principals.by_name:
+            raise CotalError(
+                f"The name {quote(name)} is taken: invite under another, or revoke its holder.", "already-exists"
+            )
+
+    async def redeem(self, caller_id: str, request: Redeem) -> Enrolled:
+        check_key(request.public_key)
+        async with self._enrolments.naming:
+            invitation = self._principals.get(caller_id)
+            if (offer := invitation.offer) is None:
+                raise CotalError("This invitation has been used: ask for a new one.", "unauthenticated")
+            self._check_free(offer.name)
+            spent = replace(invitation, offer=None, expires_at=now_ms() + _LAST_WORD_MS)
+            await self._principals.save(invitation, spent)
+            mark, stem = os.urandom(4).hex(), re.sub(r"\W", "_", name_key(offer.name)[:24])
+            principal = f"{OPERATOR_ID}{mark}" if offer.rights.profile == "admin" else f"{stem}_{mark}.owner"
+            entry = Entry(
+                id=principal,
+                name=offer.name,
+                kind="person",
+                rights=offer.rights,
+                key=request.public_key,
+                lasting=True,
+                held_by=REGISTRY_ID,
+                machine=principal,
+                enrolled_at=now_ms(),
+                expires_at=self._principals.new_expiry(),
+            )
+            await self._principals.save(None, entry)
+        return Enrolled(entry=entry, jwt=self._authority.user_jwt(entry))
+
+    async def revoke(self, caller_id: str, request: Revoke) -> Revoked:
+        """A machine takes with it all that was enrolled through it. An agent's lasting name keeps its mail."""
+        caller = self._principals.get(caller_id)
+        async with self._enrolments.naming:  # so that nothing is enrolled through a machine while it goes
+            doomed = self._doomed(request.name)
+            for entry in doomed:
+                if entry.parent is None and entry.machine is None and not entry.offer:
+                    raise CotalError(f"{entry.name} is part of the mesh itself: `cotal down` stops that.")
+                if caller.rights.profile != "admin" and entry.owner != caller.owner:
+                    raise CotalError(f"{entry.name} has another owner: ask them or the operator.", "permission-denied")
+            for_good = any(entry.parent is None for entry in doomed)
+            await asyncio.gather(*(self._enrolments.end(e.id, retire=for_good or not e.lasting) for e in doomed))
+        return Revoked(names=tuple(f"the invitation for {e.offer.name}" if e.offer else e.name for e in doomed))
+
+    def _doomed(self, name: str) -> list[Entry]:
+        everyone = list(self._principals.by_name.values())
+        if name_key(name) not in self._principals.by_name and (
+            invitations := [entry for entry in everyone if entry.offer and name_key(entry.offer.name) == name_key(name)]
+        ):
+            return invitations
+        target = self._principals.get(self._principals.named(name).id)
+        return [target, *(entry for entry in everyone if entry.machine == target.id and entry is not target)]

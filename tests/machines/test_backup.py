@@ -1,0 +1,39 @@
+import json
+import os
+import zipfile
+
+from tests.rig.network import machines
+
+
+def test_a_backup_of_a_running_mesh_comes_back_with_its_mail_history_and_machines():
+    with machines(2) as (server, laptop):
+        server.serve("--space", "demo")
+        server.invited(laptop, "laptop", "--same-owner")
+        big = os.urandom(400_000).hex()  # several chunks, however it is compressed
+        server.cotal("send", "dm", "laptop", "read before")
+        laptop.cotal("inbox")
+        server.cotal("send", "dm", "laptop", "-", stdin=big)
+        server.cotal("send", "msg", "general", "a post to remember")
+        file = server.home.project / "demo.zip"
+        assert "3 messages" in server.cotal("backup", file)
+        assert file.stat().st_mode & 0o077 == 0
+        assert "exists" in server.refused("backup", file)
+        assert "already" in server.refused("restore", file)
+        server.cotal("down")
+        server.state.rename(server.home.path / "lost")
+
+        whole, bad = file.read_bytes(), file.with_name("bad.zip")
+        middle = len(whole) // 2
+        for damaged in (b"", whole[:middle], whole[:middle] + bytes([whole[middle] ^ 1]) + whole[middle + 1 :]):
+            bad.write_bytes(damaged)
+            assert "damaged" in server.refused("restore", bad)
+        with zipfile.ZipFile(bad, "w") as archive:
+            archive.writestr("contents.json", json.dumps({"format": 2}))
+        assert "format 2" in server.refused("restore", bad)
+        assert not server.state.exists()
+
+        server.cotal("restore", file)
+        assert [message["text"] for message in laptop.json("inbox")] == [big]
+        assert "a post to remember" in laptop.cotal("search", "remember")
+        laptop.cotal("send", "dm", "operator", "still here")
+        assert "still here" in server.cotal("inbox")

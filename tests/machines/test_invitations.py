@@ -1,0 +1,131 @@
+import json
+import subprocess
+import time
+
+import pytest
+
+from tests.rig.network import machines
+from tests.rig.space import COTAL, eventually
+
+
+@pytest.fixture(scope="module")
+def site():
+    """A mesh, its operator's laptop, a colleague's machine, and one that has not been let in."""
+    with machines(4) as (server, laptop, pat, stranger):
+        server.serve("--space", "demo")
+        server.invited(laptop, "laptop", "--same-owner")
+        server.invited(pat, "pat", "--allow-subscribe", "general", "--allow-publish", "general", "--roles", "tester")
+        yield server, laptop, pat, stranger
+
+
+def supervise(machine, *arguments, **env):
+    process = machine.start(COTAL, "supervise", *arguments, stdout=subprocess.PIPE, **env)
+    assert "serves" in process.stdout.readline()
+    return process
+
+
+def files(machine):
+    return [file.name for file in machine.home.path.glob(".cotal/meshes/**/*")]
+
+
+def test_a_used_expired_or_altered_link_or_a_wrong_certificate_is_refused_and_changes_nothing(site):
+    server, laptop, _, stranger = site
+    brief = server.cotal("invite", "brief", "--expires", "1s").strip()
+    link = server.cotal("invite", "once").strip()
+
+    def flipped(at):
+        return link[:at] + ("A" if link[at] != "A" else "B") + link[at + 1 :]
+
+    for altered, cause in {
+        flipped(link.index("~") - 20): "damaged or altered",
+        flipped(link.index("~") + 20): "damaged or altered",
+        flipped(link.index("pin=") + 10): "wrong certificate (it is not the one that the link pins)",
+        link.partition("?")[0]: "wrong certificate (self",
+        link.replace("/demo", "/other"): "for the space demo",
+    }.items():
+        assert cause in stranger.refused("join", "--link", altered)
+    assert "of its own named demo" in server.refused("join", "--link", link)
+    time.sleep(2)  # expiry counts in whole seconds
+    assert "has expired" in stranger.refused("join", "--link", brief)
+    assert not files(stranger)
+
+    elsewhere = str(laptop.home.path / "second")
+    laptop.cotal("join", "--link", link, "--name", "first", COTAL_HOME=elsewhere)
+    laptop.cotal("roster", COTAL_LINK=link, COTAL_HOME=elsewhere)  # the same machine may repeat it
+    assert "been used" in stranger.refused("join", "--link", link)
+
+    withdrawn = server.cotal("invite", "nobody").strip()
+    assert {"name": "nobody", "state": "invited"}.items() <= server.json("machines")[-1].items()
+    server.cotal("revoke", "nobody")
+    assert "used or revoked" in stranger.refused("join", "--link", withdrawn)
+    assert not files(stranger)
+
+
+def test_a_guest_gets_no_signing_key_and_no_more_than_its_invitation(site):
+    server, laptop, pat, _ = site
+    secret = (server.state / "store/secret").read_text()
+    for machine in (laptop, pat):
+        assert sorted(files(machine)) == ["demo", "machine.creds", "mesh.json", "store"]
+        assert all(secret not in file.read_text() for file in machine.home.path.glob(".cotal/meshes/**/*.*"))
+    assert "posting to board" in pat.refused("mint", "wide", "--allow-publish", "board")
+    assert "the role reviewer" in pat.refused("mint", "thief", "--role", "reviewer")
+    assert "the admin profile" in pat.refused("mint", "boss", "--profile", "admin")
+    assert "is taken" in pat.refused("mint", "operator")
+    assert "only the operator" in pat.refused("invite", "friend")
+    assert "another owner" in pat.refused("revoke", "laptop")
+    assert "part of the mesh" in server.refused("revoke", "operator")
+    pat.mint("helper", "--role", "tester", "--allow-publish", "general")
+
+
+async def test_only_the_operators_own_machine_speaks_with_the_users_authority(site):
+    server, laptop, pat, _ = site
+    with server.inside():
+        async with server.mcp("reader") as reader:
+            for machine, own in ((pat, False), (laptop, True)):
+                machine.cotal("send", "dm", "reader", "do this")
+                assert ('authority="user"' in await reader.call("cotal_inbox")) is own
+
+
+async def test_a_connector_redeems_an_invitation_by_itself(site):
+    server, _, _, stranger = site
+    link, home = server.cotal("invite", "box").strip(), str(stranger.home.path / "container")
+    with stranger.inside():
+        async with stranger.mcp("boxed", COTAL_LINK=link, COTAL_HOME=home) as boxed:
+            await boxed.call("cotal_dm", to="operator", text="from the box")
+    assert "from the box" in server.cotal("inbox")
+
+
+async def test_managers_on_three_machines_serve_their_own_owner_until_it_is_revoked(site):
+    server, laptop, pat, _ = site
+    assert "cotal supervise" in pat.refused("start", "default")
+    supervise(laptop)
+    supervise(pat)
+    for machine, name in ((server, "ann"), (laptop, "bob"), (pat, "cat")):
+        machine.cotal("start", "default", "--name", name, "--wait", "120")
+    rows = {row["name"]: row for row in pat.json("ps")}
+    assert len({row["manager"] for row in rows.values()}) == 3
+    assert rows["bob"]["cwd"] == str(laptop.home.project)
+    assert "bob has joined" in server.cotal("attach", "bob", "--print")
+    assert "cat has joined" in pat.cotal("attach", "cat", "--print")
+    for machine, other in ((pat, "ann"), (server, "cat")):
+        assert "another owner" in machine.refused("stop", other)
+        assert "another owner" in machine.refused("attach", other, "--print")
+        assert "another owner" in machine.refused("start", "default", "--on", rows[other]["manager"])
+
+    def spawned_by(machine, parent, **arguments):
+        request = {"name": machine.persona("child"), **arguments}
+        laptop.home.write(f".cotal/agents/{request['name']}.md", f"---\nname: far{request['name']}\n---\n")
+        return machine.cotal("ask", parent, f"cotal_spawn {json.dumps(request)}")
+
+    assert rows["bob"]["manager"] in spawned_by(server, "ann", instance=rows["bob"]["manager"])
+    assert "Stopped bob" in server.cotal("stop", "bob")
+    pat.home.write(".cotal/agents/kitten.md", "---\nname: kitten\n---\n")
+    assert rows["cat"]["manager"] in pat.cotal("ask", "cat", 'cotal_spawn {"name": "kitten"}')
+
+    server.cotal("revoke", "ann")
+    assert "cat" in server.cotal("revoke", "pat")
+    assert "revoked" in pat.refused("roster")
+    assert not {"ann", "cat", "kitten"} & {row["name"] for row in server.json("roster")}
+    listing = ["ss", "-Htn", "state", "established", "dst", pat.address]
+    with server.inside():  # its agents keep knocking, so look for a moment with none connected
+        await eventually(lambda: not subprocess.check_output(listing))
