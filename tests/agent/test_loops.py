@@ -2,6 +2,7 @@ import asyncio
 import contextlib
 import itertools
 
+import cotal
 from tests.rig.puppet import LOOP_LIMIT, puppet
 from tests.rig.space import eventually
 
@@ -84,3 +85,38 @@ async def test_a_lead_that_asks_again_at_each_notice_of_no_answer_is_held_too(im
             await nag(lead, worker, "Opening")
             await eventually(lambda: held((lead, worker)))
             assert len(turns) == LOOP_LIMIT
+
+
+async def test_a_program_that_puts_many_questions_is_no_loop(impatient):
+    async with cotal.join(impatient.unique("script")) as script, puppet(impatient, "sage") as sage:
+        for _ in range(2 * LOOP_LIMIT):
+            asking = asyncio.create_task(script.ask(sage.name, "Next?"))
+            await sage.turn()
+            await by_dm(sage, script, "Yes")
+            sage.session.turn_ended()
+            assert (await asking).text == "Yes"
+
+
+async def test_hosts_that_report_no_turns_are_held_again_after_each_release(impatient):
+    names, answers = [impatient.unique("plain") for _ in range(2)], []
+    async with impatient.mcp(names[0], COTAL_CHANNEL="1") as ann, impatient.mcp(names[1], COTAL_CHANNEL="1") as bob:
+
+        async def play(me, other):
+            while await me.woken():
+                if "<channel" in await me.call("cotal_inbox"):
+                    answers.append(await me.call("cotal_dm", to=other.name, text=f"point {len(answers)}"))
+
+        async def held_after(count):
+            rows = await asyncio.to_thread(impatient.json, "roster")
+            return len(answers) == count and [r["name"] for r in rows if r["name"] in names and r["health"] == "held"]
+
+        players = [asyncio.create_task(play(ann, bob)), asyncio.create_task(play(bob, ann))]
+        try:
+            await by_dm(ann, bob, "Opening")
+            (name,) = await eventually(lambda: held_after(LOOP_LIMIT))
+            await asyncio.to_thread(impatient.cotal, "wake", name)
+            await eventually(lambda: held_after(2 * LOOP_LIMIT + 1))
+        finally:
+            for player in players:
+                player.cancel()
+            await asyncio.wait(players)

@@ -36,6 +36,7 @@ async def test_search_ranks_and_understands_its_syntax(impatient):
         for arguments, words in [
             ({"query": '"open'}, "not closed"),
             ({"query": "-only"}, "no word to look for"),
+            ({"query": "a*"}, "too short a prefix"),
             ({"query": "a OR"}, "OR needs a word"),
             ({"query": "x" * 501}, "500 characters"),
             ({"query": "a", "since": "ever"}, "not a duration"),

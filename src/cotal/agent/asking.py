@@ -3,6 +3,8 @@
 import asyncio
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from cotal.agent.peer import Peer
 from cotal.inbox.mail import Mail
 from cotal.mesh.asking import put_question, where_it_stands
@@ -43,6 +45,7 @@ async def ask(peer: Peer, to: str, text: str, seconds: float, *, yields: bool = 
             asked = sender.id == reader.id if reader else sender.role == to[1:]
             if message.reply_to == question and (asked or sender.id == REGISTRY_ID):
                 answer, mail.leased = mail, True
+                mail.message = replace(message, hops=0)  # it wakes nobody, so it is no step of a loop
                 settled.set()
             elif message.wants_reply and (asked or yields):
                 crossing = message

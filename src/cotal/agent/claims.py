@@ -17,20 +17,23 @@ _REST_SECONDS = 30
 _LISTED = 10
 
 
-def _worktree(path: Path) -> Path | None:
-    return next((folder for folder in (path, *path.parents) if os.path.lexists(folder / ".git")), None)
+def _worktree(path: str) -> str:
+    """Empty outside any. This runs before every edit, where pathlib would cost more than the look-ups."""
+    while path and not os.access(f"{path}/.git", os.F_OK):
+        path = path.rpartition("/")[0]
+    return path
 
 
 def place(path: str, cwd: str | None = None) -> Place:
     if not path or not path.isprintable() or len(path) > limits.PATH_CHARS:
         raise CotalError(f"{quote(path)} is not a path.")
-    real = Path(os.path.realpath(Path(cwd or "", os.path.expanduser(path))))  # noqa: PTH111 - pathlib's can raise
-    return Place(tree=f"{os.uname().nodename}:{_worktree(real) or ''}", path=str(real))
+    real = os.path.realpath(os.path.join(cwd or "", os.path.expanduser(path)))  # noqa: PTH111, PTH118
+    return Place(tree=f"{os.uname().nodename}:{_worktree(real)}", path=real)
 
 
 def project_folder() -> Path:
     here = Path.cwd().resolve()
-    return _worktree(here) or find_root(here)
+    return Path(_worktree(str(here)) or find_root(here))
 
 
 def project_place(path: str) -> Place:

@@ -1,5 +1,6 @@
 """Loop control in a running peer: it stamps what the peer sends, and tells the operator when wakes are held."""
 
+import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,8 @@ from cotal.wire.errors import CotalError
 if TYPE_CHECKING:
     from cotal.agent.peer import Peer
 
+_COLD_SECONDS = 600  # what a peer says this long after it last read mail is no answer to it
+
 
 class LoopGuard:
     def __init__(self, peer: "Peer") -> None:
@@ -23,17 +26,27 @@ class LoopGuard:
         self.counts = True  # False for a peer that has no model, and so no turns
         self.on_release: list[Callable[[], None]] = []
         self._peer = peer
+        self._heard_at = 0.0
+        self._heard_early: set[Mail] = set()
 
     def heard(self, mail: Mail) -> None:
-        if self.counts and mail.arrival != "history" and not mail.recalled:
+        if mail in self._heard_early:
+            self._heard_early.remove(mail)
+        elif self.counts and mail.arrival != "history" and not mail.recalled:
+            self._heard_at = time.monotonic()
             self.chain.heard(mail.message)
 
     def hops(self) -> int:
         """Mail that the host was given counts, although the host may not vouch for it until after the answer."""
         for mail in self._peer.inbox.held.values():
-            if mail.leased:
+            if mail.leased and mail not in self._heard_early:
                 self.heard(mail)
-        return self.chain.hops
+                self._heard_early.add(mail)
+        return self.chain.hops if time.monotonic() - self._heard_at < _COLD_SECONDS else 0
+
+    def turn_ended(self) -> None:
+        self._heard_early.clear()
+        self.chain.turn_ended()
 
     def check(self, *, busy: bool) -> None:
         """Call whenever the inbox or the host's state has changed. A host in a turn is not waiting for a wake."""

@@ -142,7 +142,7 @@ class Session:
 
     def _turn_over(self, cause: str, closing_words: str = "") -> None:
         self.peer.marker.turn_over(cause, closing_words)
-        self.peer.loops.chain.turn_ended()
+        self.peer.loops.turn_ended()
 
     def _enter(self, status: Status, activity: str | None = None) -> None:
         self._reports_turns = True

@@ -10,7 +10,8 @@ from cotal.wire.names import quote
 SYNTAX = 'Use words, "a phrase", prefix*, -without and OR.'
 
 _TERM = re.compile(r'(-?)(?:"([^"]*)"|([^\s"]+))(\*?)')
-_WORD = re.compile(r"[^\W_]")
+_WORD = re.compile(r"[^\W_]+")
+_PREFIX_CHARS = 3  # a shorter prefix would read a good part of the whole index
 
 
 class Query(Contract, frozen=True):
@@ -39,6 +40,13 @@ class Hits(Contract, frozen=True):
 SEARCH = Command("registry", "search", Query, Hits, "anyone", "read", timeout=60)
 
 
+def _term(text: str, *, prefix: bool) -> str:
+    last = _WORD.findall(text)[-1]
+    if prefix and last.isascii() and len(last) < _PREFIX_CHARS:
+        raise CotalError(f"{quote(text)} is too short a prefix: give {_PREFIX_CHARS} or more letters before the *.")
+    return f'"{text}"{"*" if prefix else ""}'
+
+
 def match_expression(text: str) -> str:
     """The query for FTS5. Every term is quoted, so `foo.py` or `a:b` is text to find and never syntax."""
     if len(text) > limits.QUERY_CHARS:
@@ -54,7 +62,7 @@ def match_expression(text: str) -> str:
             if either and not required:
                 break
         elif _WORD.search(phrase or word):
-            term = f'"{phrase or word}"' + ("*" if star or word.endswith("*") else "")
+            term = _term(phrase or word, prefix=bool(star) or word.endswith("*"))
             if minus and not word.startswith("-"):  # --force is an option that someone is looking for
                 excluded.append(term)
             elif either:

@@ -1,0 +1,130 @@
+"""Asking, searching and the claim check before an edit."""
+
+import contextlib
+import itertools
+import random
+import subprocess
+import sys
+import time
+from datetime import UTC, datetime
+
+from bench.peers import BODY
+from bench.row import Row, now, side_by_side, timed
+from bench.stdio import Mcp
+from cotal.hosts.claude.launch import mcp_server
+from cotal.hosts.claude.routes import LAUNCHED
+from cotal.mesh.streams import Record
+from cotal.registry.index import Index
+from cotal.registry.search import Words
+from cotal.wire.messages import Message, Part, Sender, encode
+from cotal.wire.subjects import Stream, Subjects
+from tests.rig.home import Home
+from tests.rig.space import COTAL, Space
+
+PAUSE = 0.1
+CHANNELS = 50
+QUERIES = {
+    "a word in most of them": "w1",
+    "three common words": "w1 w2 w3",
+    "a common phrase": '"w1 w2"',
+    "a rare word": "w19000",
+    "a prefix of 100 words": "w150*",
+}
+ECHO = """
+import asyncio, cotal
+
+async def main():
+    async with cotal.join("echo") as me:
+        print(flush=True)
+        async for message in me.messages():
+            await message.reply(message.text)
+
+asyncio.run(main())
+"""
+
+
+@contextlib.contextmanager
+def responder(home):
+    with subprocess.Popen([sys.executable, "-c", ECHO], env=home.env, cwd=home.project, stdout=subprocess.PIPE) as echo:
+        try:
+            echo.stdout.readline()
+            yield
+        finally:
+            echo.terminate()
+
+
+def fill(space, count):
+    """Straight into the stopped daemon's index, by its own code: a million fsyncs would take a quarter of an hour."""
+    space.kill("daemon")
+    index, subjects = Index(None, next(space.state.glob("*store/index.sqlite"))), Subjects(space.name)
+    index.derived.append(Words(index.db))
+    ranks, chance, stamp = range(1, 20_001), random.Random(1), datetime.now(UTC).isoformat()
+    words, zipf = [f"w{rank}" for rank in ranks], list(itertools.accumulate(1 / rank for rank in ranks))
+
+    def record(seq):
+        channel, text = f"room{seq % CHANNELS}", " ".join(chance.choices(words, cum_weights=zipf, k=20))
+        message = Message(id=str(seq), sender=Sender("local.operator"), channel=channel, parts=(Part("text", text),))
+        return Record(subjects.chat("local.operator", channel), seq, encode(message), stamp)
+
+    with contextlib.closing(index.db):
+        for start in range(1, count, 500):
+            with index.db:
+                index._add(Stream.CHAT, [record(seq) for seq in range(start, start + 500)])
+    space.up()
+
+
+def measure(small):
+    rounds, count = (5, 10_000) if small else (41, 1_000_000)
+    with Home() as home, Space(home) as space:
+
+        def connector(name, **env):
+            return Mcp([COTAL, "mcp", name], home.env | env, home.project)
+
+        with connector("ann") as ann, connector("bob", COTAL_CHANNEL="1") as bob, responder(home):
+            ann.call("cotal_status"), bob.call("cotal_status")
+
+            def dm_ms():
+                time.sleep(PAUSE)
+                start = now()
+                ann.begin("cotal_dm", to="bob", text=BODY)
+                bob.read()
+                took = now() - start
+                assert "stored" in ann.end() and BODY in bob.call("cotal_inbox")
+                return took * 1000
+
+            def ask_ms():
+                time.sleep(PAUSE)
+                start = now()
+                answer = ann.call("cotal_ask", to="echo", text=BODY)
+                took = now() - start
+                assert 'from="echo"' in answer
+                return took * 1000
+
+            asked, sent = side_by_side(rounds, ask_ms, dm_ms)
+            yield Row("`cotal_ask` of a program that answers at once", "ms", asked, "a one-way DM", sent, at_most=3)
+
+        server, files = mcp_server(LAUNCHED, home.root), itertools.count()
+        with Mcp([server["command"], *server["args"]], home.env | {"COTAL_NAME": "editor"}, home.project) as editor:
+            editor.call("cotal_status")
+
+            def hook_ms(tool):
+                time.sleep(PAUSE)
+                hook = {"hook_event_name": "PreToolUse", "prompt_id": "1", "tool_name": tool}
+                return timed(lambda: editor.call("hook", **hook, file_path=f"{home.project}/src/{next(files)}.py"))
+
+            edit, read = side_by_side(rounds, lambda: hook_ms("Edit"), lambda: hook_ms("Read"))
+            assert len(space.json("claims")) == rounds + 1
+            yield Row("What the claim check adds to an edit", "ms", edit - read, "limit", 2, at_most=1)
+
+        fill(space, count)
+        narrow = space.persona("narrow", allowSubscribe=["room1", "room2"], subscribe=[])
+        with connector("wide") as everything, connector(narrow) as two_channels:
+
+            def search_ms(reader, query):
+                return lambda: timed(lambda: reader.call("cotal_search", query=query))
+
+            for reader in (everything, two_channels):
+                assert "w1" in reader.call("cotal_search", query="w1")
+            for what, query in QUERIES.items():
+                slower = max(side_by_side(rounds // 4, search_ms(everything, query), search_ms(two_channels, query)))
+                yield Row(f"Search of {count:,} messages for {what}", "ms", slower, "limit", 100, at_most=1)
