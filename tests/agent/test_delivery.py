@@ -228,7 +228,7 @@ async def test_replies_are_threaded(space):
 async def test_a_repeated_send_is_stored_once(space):
     async with cotal.join(space.unique("echo")) as me:
         first, again = [await me.dm(me.name, "same", id=f"{me.name}-id") for _ in range(2)]
-        assert again.seq == first.seq and again.line.endswith("not confirmed). duplicate publication.")
+        assert again.seq == first.seq and again.line.splitlines()[0].endswith("not confirmed). duplicate publication.")
 
 
 async def test_a_flood_is_refused_for_its_sender_alone(space):

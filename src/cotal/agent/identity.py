@@ -39,6 +39,7 @@ def applicant_for(persona: Persona, file: str | None) -> "Applicant":
         description=persona.description,
         tags=persona.tags,
         persona=file,
+        author=persona.owner,
         rights=persona.rights,
         subscribe=persona.subscribe,
     )

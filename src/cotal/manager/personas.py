@@ -39,7 +39,7 @@ def build(caller: Entry, definition: Definition) -> Persona:
     }
     persona = parse_persona(definition.prompt, "prompt", name=definition.name, overrides=given)
     _check(persona, caller)
-    return persona
+    return persona.overridden(owner=caller.id)
 
 
 def listing(root: Path, caller: Entry) -> tuple[PersonaRow, ...]:

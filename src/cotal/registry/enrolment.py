@@ -77,7 +77,11 @@ def _within(bound: Rights, applicant: Applicant) -> Rights:
 def _new_id(owner: str, name: str, applicant: Applicant, *, lasting: bool) -> str:
     """A lasting id follows from who the agent is, so that its mail finds it again. Any other is never reused."""
     key = name_key(name)
-    mark = digest(repr((key, applicant.persona, applicant.rights.profile)), 10) if lasting else os.urandom(5).hex()
+    mark = (
+        digest(repr((key, applicant.persona, applicant.author, applicant.rights.profile)), 10)
+        if lasting
+        else os.urandom(5).hex()
+    )
     return f"{owner}.{key[:24].replace('-', '_')}_{mark}"
 
 
@@ -145,6 +149,7 @@ class Enrolments:
             except BaseException:
                 self._principals.note(replace(entry, retired=True) if before is None else before)
                 raise
+        await self._membership.hand_over_transcript(before, entry)
         return Enrolled(entry=entry, jwt=self._authority.user_jwt(entry))
 
     def _parent(self, caller: Entry, applicant: Applicant) -> Entry:

@@ -99,8 +99,10 @@ class Histories:
         rows = self._index.db.execute(
             *((f"{everyone} WHERE name = ?", (pattern,)) if is_concrete(pattern) else (everyone,))
         )
+        launched = self._principals.by_id[writer].enrolled_at if writer else 0  # its earlier work was for others
+        bound = reader.rights.profile == "agent"
         return [
-            Scope(Stream(stream), name, writer, self._replay_from(name) if reader.rights.profile == "agent" else 0)
+            Scope(Stream(stream), name, writer, max(launched, self._replay_from(name) if bound else 0))
             for name, stream in rows
             if covers(pattern, name) and (writer or reader.rights.may_read(name))
         ]

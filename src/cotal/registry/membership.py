@@ -8,10 +8,12 @@ from cotal.mesh.admin import Streams
 from cotal.registry.history import Histories
 from cotal.registry.principals import Principals
 from cotal.wire import limits
-from cotal.wire.channels import allows, check_pattern, covers, is_transcript, reduced
+from cotal.wire.channels import allows, check_pattern, covers, is_transcript, reduced, transcript_channel
 from cotal.wire.directory import Entry, Subscription
 from cotal.wire.errors import CotalError
+from cotal.wire.names import REGISTRY_ID
 from cotal.wire.registry import Channel, HistoryQuery, Joined
+from cotal.wire.subjects import Stream
 
 
 class Membership:
@@ -30,6 +32,20 @@ class Membership:
         kept = {s.pattern: s for s in before.subscriptions} if before and not before.retired else {}
         wanted = [pattern for pattern in reduced(patterns) if entry.has_mailbox and entry.rights.may_read(pattern)]
         return replace(entry, subscriptions=tuple([kept.get(p) or await self._subscription(entry, p) for p in wanted]))
+
+    async def hand_over_transcript(self, before: Entry | None, entry: Entry) -> None:
+        """A parent follows a transcript only while its own child writes it. The queue stays, for its connector."""
+        channel = transcript_channel(entry.name)
+        for parent in filter(None, {entry.parent, (before or entry).parent}):
+            async with self._principals.lock(parent):
+                reader = self._principals.by_id[parent]
+                followed = next((s for s in reader.subscriptions if s.writer and s.pattern == channel), None)
+                writer = entry.id if parent == entry.parent else REGISTRY_ID  # which writes no transcript
+                if followed and followed.writer != writer and not reader.retired:
+                    since = (await self._admin.state(Stream.TRANSCRIPT)).last_seq
+                    moved = Subscription(channel, since, writer=writer)
+                    kept = tuple(moved if s is followed else s for s in reader.subscriptions)
+                    await self._principals.save(reader, replace(reader, subscriptions=kept))
 
     async def join(self, caller: str, request: Channel) -> Joined:
         pattern = check_pattern(request.channel)

@@ -18,6 +18,7 @@ class Applicant(Contract, frozen=True, kw_only=True):
     description: str | None = None
     tags: tuple[str, ...] = ()
     persona: str | None = None
+    author: str | None = None  # the peer that defined the persona, which is then no namesake's
     rights: Rights = Rights()
     subscribe: tuple[str, ...] = ()
     parent: str | None = None  # the caller, unless a manager acts for someone
