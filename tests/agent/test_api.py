@@ -1,11 +1,14 @@
 """The Python API as a program meets it, beside agents that have a model."""
 
 import asyncio
+import socket
 
 import pytest
+from msgspec.structs import replace
 
 import cotal
 from cotal.mesh import streams
+from cotal.mesh.link import Link
 from cotal.mesh.queues import WINDOW
 from tests.rig.puppet import LOOP_LIMIT, puppet
 from tests.rig.space import PATIENCE, eventually
@@ -130,3 +133,14 @@ async def test_a_program_may_write_channels_roles_and_mentions_as_people_do(spac
         assert (await bob.receive()).mentioned
         await ann.anycast(f"@{role}", "Anyone?")
         assert (await bob.receive()).text == "Anyone?"
+
+
+async def test_a_broker_that_is_not_there_is_named_or_passed_over(space):
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))  # and never listens
+        dead = f"nats://127.0.0.1:{reserved.getsockname()[1]}"
+        async with asyncio.timeout(PATIENCE):
+            with pytest.raises(cotal.CotalError, match=f"No broker answers at {dead}"):
+                await Link(replace(space.login(), servers=(dead,))).__aenter__()
+            async with Link(replace(space.login(), servers=(dead, space.url))) as link:
+                await link.flush()

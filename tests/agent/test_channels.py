@@ -206,3 +206,20 @@ async def test_clearing_history_is_the_operators_and_tells_a_reader_who_fell_beh
         file.write_text("damaged")
     space.up()
     assert await eventually(lambda: [post["text"] for post in space.json("history")]) == ["after the clear"]
+
+
+async def test_recall_keeps_a_channels_order_and_brings_back_nothing_that_was_muted(space):
+    room = space.unique("room")
+    async with reader_of(space, room) as reader, cotal.join(space.unique("writer")) as writer:
+        await reader.call("cotal_status", attention="focus")
+        await writer.send("first", room)
+        await reader.call("cotal_status", attention="open")
+        await writer.send("second", room)
+        assert await drained(reader) == ["first", "second"]
+
+        await reader.call("cotal_status", attention="focus")
+        await writer.send("held", room)
+        await reader.call("cotal_channel_mode", channel=room, mode="muted")
+        await writer.send("muted", room)
+        await reader.call("cotal_channel_mode", channel=room, mode="normal")
+        assert await drained(reader) == []

@@ -353,6 +353,8 @@ class Peer:
         me = await self.me()
         if not (me.rights.may_read(check_channel(channel)) or me.hears(channel)):
             raise CotalError(f"You may not read #{channel}, so it has no mode to set.", "permission-denied")
+        if self.inbox.channel_modes.get(channel) == "muted":
+            self.inbox.recall.pop(channel, None)  # or recall would bring back what came meanwhile
         others = {name: kept for name, kept in self.inbox.channel_modes.items() if name != channel}
         self.inbox.channel_modes = others if mode == "normal" else others | {channel: mode}
         self.set_attention(self.inbox.attention)

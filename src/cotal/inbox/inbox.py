@@ -68,7 +68,7 @@ class Inbox:
 
     def _waiting(self, *routes: str) -> list[Mail]:
         found = (mail for mail in self.held.values() if not mail.leased and self.treatment(mail).route in routes)
-        return sorted(found, key=lambda mail: _ORDER[mail.arrival])
+        return sorted(found, key=lambda mail: (_ORDER[mail.arrival], mail.seq if mail.arrival == "chatter" else 0))
 
     def automatic(self) -> list[Mail]:
         """What the connector must bring to the model unasked, leased or not."""

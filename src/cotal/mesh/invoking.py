@@ -164,5 +164,4 @@ def _bounded(error: CotalError) -> CotalError:
 def explained(error: CotalError) -> CotalError:
     """The failure with its code, outcome and details in the message, for a reader who sees nothing else."""
     details = "" if error.details is None else f" Details: {msgspec.json.encode(error.details).decode()}"
-    caution = " It may have run: check before you repeat it." if error.outcome == "unknown" else ""
-    return CotalError(f"{error.code} (outcome: {error.outcome}): {error}{details}{caution}", error.code, error.outcome)
+    return CotalError(f"{error.code} (outcome: {error.outcome}): {error}{details}", error.code, error.outcome)

@@ -122,6 +122,8 @@ class Link:
             server,
             name=self.id,
             allow_reconnect=False,  # we start afresh instead: nats-py gives up for good after some server errors
+            max_reconnect_attempts=1,  # these two govern the first attempt too, which would last two minutes
+            reconnect_time_wait=0,
             closed_cb=closed,
             error_cb=complain,
             connect_timeout=5,

@@ -77,11 +77,8 @@ def _within(bound: Rights, applicant: Applicant) -> Rights:
 def _new_id(owner: str, name: str, applicant: Applicant, *, lasting: bool) -> str:
     """A lasting id follows from who the agent is, so that its mail finds it again. Any other is never reused."""
     key = name_key(name)
-    mark = (
-        digest(repr((key, applicant.persona, applicant.author, applicant.rights.profile)), 10)
-        if lasting
-        else os.urandom(5).hex()
-    )
+    who = (key, applicant.persona, applicant.author, applicant.rights.profile)
+    mark = digest(repr(who), 10) if lasting else os.urandom(5).hex()
     return f"{owner}.{key[:24].replace('-', '_')}_{mark}"
 
 
