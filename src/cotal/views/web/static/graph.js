@@ -1,0 +1,210 @@
+// Agents and channels as a graph on a canvas, with each message a dot on its way. It draws only while something moves.
+
+import { Empty, Heading, href, html, State, stateOf } from "./parts.js"
+import { listen, rows, tables, useTables } from "./store.js"
+import { forceCollide, forceLink, forceManyBody, forceSimulation, forceX, forceY, useEffect, useRef } from "./vendor/libraries.js"
+
+const FLIGHT_MS = 900
+const MOST_FLIGHTS = 300
+const MOST_THREADS = 100
+const LABELLED = 60 // past this many nodes, only channels, agents in trouble and the one pointed at are named
+const MARGIN = 56
+const TONES = { working: "good", idle: "info", offline: "faint", waiting: "warn", held: "warn", stalled: "warn", failed: "bad" }
+
+/** Which nodes and edges there are, and where. */
+class Layout {
+  nodes = new Map()
+  memberships = []
+  #shape = ""
+  #links = forceLink().distance(70)
+  simulation = forceSimulation()
+    .force("links", this.#links)
+    .force("apart", forceManyBody().theta(1.2).strength((node) => (node.hub ? -400 : -90)))
+    .force("room", forceCollide((node) => (node.hub ? 30 : 12)))
+    .force("x", forceX().strength(0.05))
+    .force("y", forceY().strength(0.09))
+    .alphaDecay(0.04)
+    .stop()
+
+  update() {
+    const before = this.nodes
+    const add = (key, facts) => this.nodes.set(key, Object.assign(before.get(key) ?? { key }, facts)).get(key)
+    const hub = (key, page) => add(key, { name: key, hub: true, page })
+    this.nodes = new Map()
+    this.memberships = []
+    for (const key of tables.channels.keys()) hub(key, "place")
+    for (const who of rows("team")) {
+      const source = add(who.key, { name: who.name, tone: TONES[stateOf(who)], page: "agent" })
+      const channels = who.channels.filter((name) => !/[*>]/.test(name)).map((name) => hub(`#${name}`, "place"))
+      for (const target of who.role ? [...channels, hub(`@${who.role}`)] : channels) this.memberships.push({ source, target })
+    }
+    const shape = `${[...this.nodes.keys()].sort()} ${this.memberships.length}`
+    this.#links.links([])
+    this.simulation.nodes([...this.nodes.values()])
+    this.#links.links(this.memberships)
+    if (shape !== this.#shape) this.simulation.alpha(before.size ? 0.4 : 1)
+    this.#shape = shape
+  }
+
+  get settling() {
+    return this.simulation.alpha() > 0.02
+  }
+}
+
+class Drawing {
+  layout = new Layout()
+  flights = []
+  pointed = null
+  outdated = true
+  #frame = null
+
+  constructor(canvas) {
+    this.canvas = canvas
+    this.pen = canvas.getContext("2d")
+  }
+
+  restyle() {
+    const colour = (name) => ((this.canvas.style.color = `var(--${name})`), getComputedStyle(this.canvas).color)
+    const names = ["good", "info", "faint", "warn", "bad", "text", "line", "accent", "surface", "muted"]
+    this.colours = Object.fromEntries(names.map((name) => [name, colour(name)]))
+    this.font = getComputedStyle(this.canvas).fontFamily
+    ;({ clientWidth: this.width, clientHeight: this.height } = this.canvas)
+    this.canvas.width = this.width * devicePixelRatio
+    this.canvas.height = this.height * devicePixelRatio
+    this.request()
+  }
+
+  request() {
+    this.#frame ??= requestAnimationFrame((now) => ((this.#frame = null), this.#draw(now)))
+  }
+
+  stop() {
+    cancelAnimationFrame(this.#frame)
+  }
+
+  send(posts) {
+    const began = performance.now()
+    this.flights = [...this.flights, ...posts.map((post) => ({ from: post.senderId, to: post.toId, began }))].slice(-MOST_FLIGHTS)
+  }
+
+  nodeAt(x, y) {
+    const distance = (node) => Math.hypot(node.left - x, node.top - y)
+    return [...this.layout.nodes.values()].filter((node) => distance(node) < 16).sort((one, other) => distance(one) - distance(other))[0]
+  }
+
+  #draw(now) {
+    const { layout, pen, colours } = this
+    if (this.outdated) layout.update()
+    this.outdated = false
+    if (layout.settling) layout.simulation.tick()
+    const nodes = [...layout.nodes.values()]
+    const size = nodes.length > LABELLED ? 4 : 9
+    this.#fit(nodes)
+    pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0)
+    pen.clearRect(0, 0, this.width, this.height)
+
+    const ends = (...keys) => keys.map((key) => layout.nodes.get(key))
+    const threads = rows("threads").sort((one, other) => one.ts - other.ts).slice(-MOST_THREADS).map((place) => ends(...place.key.split(" ")))
+    const memberships = layout.memberships.map(({ source, target }) => [source, target])
+    this.#lines(memberships, colours.line, 1)
+    this.#lines(threads, colours.accent, nodes.length > LABELLED ? 0.15 : 0.5)
+    this.#lines([...memberships, ...threads].filter((pair) => pair.includes(this.pointed)), colours.text, 0.7)
+
+    this.flights = this.flights.filter((flight) => now - flight.began < FLIGHT_MS)
+    for (const flight of this.flights) {
+      const [from, to] = ends(flight.from, flight.to)
+      const part = Math.max(0, now - flight.began) / FLIGHT_MS
+      if (from && to) this.#dot(from.left + (to.left - from.left) * part, from.top + (to.top - from.top) * part, size / 2, colours.accent)
+    }
+    for (const node of nodes) if (!node.hub) this.#dot(node.left, node.top, size, colours[node.tone])
+    const named = (node) => nodes.length <= LABELLED || node.hub || node.tone === "warn" || node.tone === "bad"
+    for (const node of [...nodes.filter(named).slice(0, 2 * LABELLED), this.pointed]) if (node) this.#label(node, size)
+    if (layout.settling || this.flights.length) this.request()
+  }
+
+  #fit(nodes) {
+    const span = (axis) => [Math.min(...nodes.map((node) => node[axis])), Math.max(...nodes.map((node) => node[axis]))]
+    const [[left, right], [top, bottom]] = [span("x"), span("y")]
+    const scale = Math.min(2.6, (this.width - 2 * MARGIN) / (right - left), (this.height - 2 * MARGIN) / (bottom - top))
+    for (const node of nodes) {
+      node.left = this.width / 2 + (node.x - (left + right) / 2) * scale
+      node.top = this.height / 2 + (node.y - (top + bottom) / 2) * scale
+    }
+  }
+
+  #lines(pairs, colour, opacity) {
+    const { pen } = this
+    Object.assign(pen, { strokeStyle: colour, globalAlpha: opacity, lineWidth: 1 })
+    // One stroke each: a single path of a thousand crossing lines is far slower to fill without a GPU.
+    for (const [from, to] of pairs) {
+      if (!from || !to) continue
+      pen.beginPath()
+      pen.moveTo(from.left, from.top)
+      pen.lineTo(to.left, to.top)
+      pen.stroke()
+    }
+    pen.globalAlpha = 1
+  }
+
+  #dot(x, y, radius, colour) {
+    this.pen.fillStyle = colour
+    this.pen.beginPath()
+    this.pen.arc(x, y, radius, 0, 2 * Math.PI)
+    this.pen.fill()
+  }
+
+  #label(node, size) {
+    const { pen, colours } = this
+    const name = node.name.length > 24 ? `${node.name.slice(0, 23)}…` : node.name
+    Object.assign(pen, { font: `${node.hub ? 500 : 600} 12px ${this.font}`, textAlign: "center", textBaseline: "middle" })
+    const [width, top] = [pen.measureText(name).width + 14, node.hub ? node.top : node.top + size + 12]
+    Object.assign(pen, { fillStyle: colours.surface, strokeStyle: colours.faint })
+    pen.beginPath()
+    pen.roundRect(node.left - width / 2, top - 10, width, 20, 10)
+    pen.fill()
+    if (node.hub) pen.stroke()
+    pen.fillStyle = node.hub ? colours.muted : colours.text
+    pen.fillText(name, node.left, top)
+  }
+}
+
+function Canvas() {
+  const canvas = useRef()
+  useEffect(() => {
+    const element = canvas.current
+    const drawing = new Drawing(element)
+    const still = matchMedia("(prefers-reduced-motion: reduce)")
+    const resized = new ResizeObserver(() => drawing.restyle())
+    const restyle = () => drawing.restyle()
+    resized.observe(element)
+    addEventListener("themechange", restyle)
+    const unlisten = listen((changed, afresh) => {
+      drawing.outdated ||= changed.has("team") || changed.get("channels")?.length > 0
+      if (!afresh && !still.matches) drawing.send(changed.get("posts") ?? [])
+      if (drawing.colours) drawing.request()
+    })
+    element.onpointermove = (event) => {
+      drawing.pointed = drawing.nodeAt(event.offsetX, event.offsetY) ?? null
+      element.style.cursor = drawing.pointed?.page ? "pointer" : ""
+      drawing.request()
+    }
+    element.onclick = (event) => {
+      const node = drawing.nodeAt(event.offsetX, event.offsetY)
+      if (node?.page) location.assign(href(node.page, node.key))
+    }
+    return () => (unlisten(), resized.disconnect(), removeEventListener("themechange", restyle), drawing.stop())
+  }, [])
+  return html`<canvas ref=${canvas} role="img" aria-label="Agents, their channels and their roles. The overview lists the same." />`
+}
+
+export function Graph() {
+  useTables("team")
+  const legend = html`<span class="counts">${["waiting", "working", "idle", "offline"].map((state) => html`<${State} state=${state} />`)}</span>`
+  return html`
+    <div class="page fill">
+      <${Heading} title="Graph" about="Grey lines are channels and roles, blue ones are DMs, and each dot is a message.">${legend}<//>
+      <section class="card graph">
+        ${tables.team.size ? html`<${Canvas} />` : html`<${Empty} title="Nobody has joined yet">Start an agent with <code>cotal spawn</code>.<//>`}
+      </section>
+    </div>`
+}

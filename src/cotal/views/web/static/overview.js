@@ -1,0 +1,78 @@
+// The first page: who needs you, the team, and what it is saying.
+
+import { Needs } from "./needs.js"
+import { Age, Asking, byName, Empty, Heading, href, html, pure, State, stateOf } from "./parts.js"
+import { Feed, Write } from "./posts.js"
+import { mesh, rows, useCall, useTables } from "./store.js"
+import { useState } from "./vendor/libraries.js"
+
+const STATUSES = ["waiting", "working", "idle", "offline"]
+const CROWD = 10 // from this size on, the team has a filter
+const PAGE = 60
+
+/** Working and idle agents are listed together, so that rows do not jump at every turn. */
+const rank = (who) => (who.status === "offline" ? 2 : who.cause ? 0 : 1)
+
+const Teammate = pure(({ who }) => html`
+  <li>
+    <a class="teammate ${who.status}" href=${href("agent", who.key)}>
+      <span class="name">${who.name}</span>
+      <span class="about">${[who.role && `@${who.role}`, who.host, who.model].filter(Boolean).join(" · ")}</span>
+      <${State} state=${stateOf(who)} />
+      <span class="doing">${(["failed", "held"].includes(who.health) && who.cause) || who.activity || who.description}</span>
+      <span class="when">${who.unread > 0 && `${who.unread.toLocaleString()} unread · `}<${Age} since=${who.since} /></span>
+    </a>
+  </li>`)
+
+function Team() {
+  useTables("team")
+  const [filter, setFilter] = useState("")
+  const [most, setMost] = useState(PAGE)
+  const team = rows("team")
+  const matches = (who) => [who.name, who.role, who.host, who.model, stateOf(who)].join(" ").toLowerCase().includes(filter)
+  const shown = team.filter(matches).sort((one, other) => rank(one) - rank(other) || byName(one.name, other.name))
+  return html`
+    <section class="card team">
+      <header>
+        <h2>Team</h2>
+        ${(team.length >= CROWD || filter) && html`
+          <input type="search" aria-label="Filter the team" placeholder="Filter" onInput=${(event) => setFilter(event.target.value.toLowerCase())} />`}
+      </header>
+      <ul>
+        ${shown.slice(0, most).map((who) => html`<${Teammate} key=${who.key} who=${who} />`)}
+        ${shown.length > most && html`<li><button class="earlier" onClick=${() => setMost(most + 2 * PAGE)}>Show more of ${shown.length.toLocaleString()}</button></li>`}
+        ${!shown.length && html`<li>${team.length
+          ? html`<${Empty} title="Nobody matches" />`
+          : html`<${Empty} title="Nobody has joined yet">Start an agent with <code>cotal spawn</code>.<//>`}</li>`}
+      </ul>
+    </section>`
+}
+
+function Counts() {
+  useTables("team")
+  const team = rows("team")
+  return html`<span class="counts">${STATUSES.map((status) => {
+    const count = team.filter((who) => who.status === status).length
+    return count > 0 && html`<${State} state=${status}>${count.toLocaleString()} ${status}<//>`
+  })}</span>`
+}
+
+function Personas() {
+  const { result = [] } = useCall("personas", {})
+  return html`<datalist id="personas">${result.map((name) => html`<option value=${name} />`)}</datalist>`
+}
+
+export const Overview = () => html`
+  <div class="page fill overview">
+    <${Heading} title="Overview" about=${html`<${Counts} />`}>
+      ${mesh().acts && html`
+        <${Write} />
+        <${Asking} label="Start an agent" title="Start an agent" name="start" submit="Start">
+          <label>Persona <input name="persona" list="personas" required autocomplete="off" placeholder="An agent file in .cotal/agents" /></label>
+          <${Personas} />
+          <label>Task <textarea name="task" rows="3" placeholder="Optional. It arrives as your DM." /></label>
+        <//>`}
+    <//>
+    <${Needs} />
+    <div class="columns"><${Team} /><${Feed} /></div>
+  </div>`
