@@ -30,7 +30,7 @@ def _write_project(root: Path) -> None:
             role=role,
             agent=Scripted.name,
             model="no-model",
-            description="A scripted demo agent. No model is involved, and it touches no file.",
+            description="A script, with no model behind it.",
             subscribe=tuple(CARDS.channels),
             allow_publish=tuple(CARDS.channels),
         )

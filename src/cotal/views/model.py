@@ -107,6 +107,8 @@ class Model:
         if self.posts.get(post.key):
             return
         self.posts.put(post)
+        if post.kind == "run":
+            return
         if post.kind == "channel":
             table, place = self.channels, Place(key=post.place, title=post.to, write_to=post.to)
         else:
@@ -117,7 +119,9 @@ class Model:
 
     def _thread(self, post: Post) -> Place:
         title = f"{post.sender} → {post.to}" if post.kind == "anycast" else " ↔ ".join(sorted((post.sender, post.to)))
-        return Place(key=post.place, title=title, write_to=post.sender if post.to == self.connection.me else post.to)
+        me = self.connection.me
+        write_to = post.sender if post.to == me else post.to if post.sender == me or post.kind == "anycast" else ""
+        return Place(key=post.place, title=title, write_to=write_to)
 
     def roster(self) -> list[Teammate]:
         """Working and idle agents are listed together, so that rows do not jump at every turn."""

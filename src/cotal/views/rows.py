@@ -9,7 +9,7 @@ from cotal.wire import limits
 from cotal.wire.channels import transcript_channel
 from cotal.wire.directory import Member
 from cotal.wire.health import State, health
-from cotal.wire.messages import Message
+from cotal.wire.messages import Kind, Message
 from cotal.wire.names import digest
 from cotal.wire.presence import Status
 from cotal.wire.receipts import Receipt, Stuck
@@ -55,7 +55,7 @@ class Post(Row, frozen=True, kw_only=True):
 
     id: str
     ts: int
-    kind: str
+    kind: Kind | Literal["run"]  # a run's DMs make no thread, because nobody can answer them
     place: str
     sender: str
     sender_id: str
@@ -158,7 +158,7 @@ def post(message: Message, reader: str, stored_by: int) -> Post:
         key=digest(f"{sender.id} {message.id} {message.ts} {message.target} {shown}", 16),
         id=line(message.id),
         ts=_moment(message.ts or stored_by, stored_by) or stored_by,
-        kind=message.kind,
+        kind="run" if is_run(sender.name) and message.kind == "dm" else message.kind,
         place=f"#{message.channel}" if message.channel else thread_key(sender.id, message.target),
         sender=short(sender.name),
         sender_id=sender.id,

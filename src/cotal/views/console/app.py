@@ -12,6 +12,7 @@ from textual.app import App, SuspendNotSupported, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
+from cotal.views.console import words
 from cotal.views.console.board import Board
 from cotal.views.console.detail import Detail
 from cotal.views.console.dialogs import Field, Form
@@ -60,6 +61,7 @@ class Console(App[None]):
 
     def on_mount(self) -> None:
         self.title = f"cotal {self._model.connection.space}"
+        self.ansi_theme_dark, self.ansi_theme_light = words.DARK, words.LIGHT
         self._mounted_for.enter_context(self._model.listening(self._on_change))
         self.set_interval(1, lambda: [rows.refresh() for rows in self.screen.query(Rows)])  # ages move on
 

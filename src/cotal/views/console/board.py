@@ -119,8 +119,8 @@ class Board(Screen[None]):
         tabs = Text()
         for number, (tab, name) in enumerate(_TABS.items(), 1):
             if tab in self._tabs:
-                label = Text.assemble((f" {number} ", "dim"), f"{name} ", style="bold reverse" * (tab == self.tab))
-                tabs += label.on(click=f"screen.tab('{tab}')") + " "
+                label = Text(f" {number} {name} ", "bold reverse" if tab == self.tab else "")
+                tabs.append(label.on(click=f"screen.tab('{tab}')")).append(" ")
         texts = {self._summary: words.summary(self._model), self._stale: Text(f"Stale. {stale}"), self._strip: tabs}
         for widget, text in texts.items():
             if text != self._drawn.get(widget):

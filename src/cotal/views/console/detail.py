@@ -46,7 +46,7 @@ class Detail(Screen[None]):
             self._follow_screen()
         self._transcript.open(self.who.transcript, "Transcript")
         yield self._transcript
-        yield Footer(compact=True)
+        yield Footer(compact=True, show_command_palette=False)
 
     def on_mount(self) -> None:
         self.redraw(set())

@@ -20,8 +20,8 @@ from cotal.wire import limits
 
 T = TypeVar("T")
 
-_GLIMPSE = 4  # lines of one post in the feed of everything
 _GUTTER = 6
+_FEW = 6  # rows, which need no count
 
 
 def _strip(widget: Widget, text: Text, style: Style) -> Strip:
@@ -70,7 +70,7 @@ class Rows(ScrollView, Generic[T], can_focus=True):
         self._cursor = max(0, min(self._cursor, len(rows) - 1)) if kept is None else kept
         if resized:
             self.virtual_size = Size(0, len(rows))
-            self.border_subtitle = f"{len(rows):,}" if len(rows) > 3 else ""
+            self.border_subtitle = f"{len(rows):,}" if len(rows) > _FEW else ""
         if getattr(self.current, "key", None) != before:
             self.post_message(self.Moved())
         self.refresh(layout=resized)
@@ -82,8 +82,8 @@ class Rows(ScrollView, Generic[T], can_focus=True):
         index, style = y + self.scroll_offset.y, self.rich_style
         if index >= len(self.rows):
             return _strip(self, Text(self.empty if index == 0 else "", "dim"), style)
-        if index == self._cursor:
-            style += self.get_component_rich_style("rows--cursor", partial=True)
+        if index == self._cursor and self.has_focus:
+            style = self.get_component_rich_style("rows--cursor")
         return _strip(self, self._draw(self.rows[index], self.scrollable_content_region.width), style)
 
     def action_move(self, by: int) -> None:
@@ -179,7 +179,7 @@ class Posts(Widget, can_focus=True):
             delivery = self._model.deliveries.get(post.id) if post.kind != "channel" else None
             receipt = delivery.receipt if delivery and delivery.sender == post.sender else None
             key = (post.key, receipt, self.size.width)
-            self._wrapped[key] = before.get(key) or self._wrap(post, words.post(post, receipt, addressed=self._mixed))
+            self._wrapped[key] = before.get(key) or self._wrap(post, words.post(post, receipt, glimpse=self._mixed))
             lines += reversed(self._wrapped[key])
             if len(lines) >= self.size.height + self._back:
                 break
@@ -187,11 +187,6 @@ class Posts(Widget, can_focus=True):
 
     def _wrap(self, post: Post, text: Text) -> list[Text]:
         """Further lines are indented, so that no text can pose as another post."""
-        width = max(10, self.size.width - _GUTTER)
-        lines = list((text[: (_GLIMPSE + 2) * width] if self._mixed else text).wrap(self.app.console, width))
-        if self._mixed and len(lines) > _GLIMPSE:
-            lines[_GLIMPSE - 1 :] = [
-                Text(f"… the rest is under {'Channels' if post.kind == 'channel' else 'DMs'}", "dim")
-            ]
+        lines = text.wrap(self.app.console, max(10, self.size.width - _GUTTER))
         gutters = [f"{words.clock(post.ts)} ", *[" " * _GUTTER] * len(lines)]
         return [Text.assemble((gutter, "dim"), line) for gutter, line in zip(gutters, lines, strict=False)]

@@ -4,6 +4,8 @@ import time
 import zlib
 from collections.abc import Iterator
 
+from rich.color import parse_rgb_hex
+from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 
 from cotal.views.model import Model
@@ -20,13 +22,24 @@ _TROUBLE = {"blocked": "yellow", "checkpoint": "magenta", "mail": "cyan", "held"
 _RUN = {"running": "green", "failed": "red", "released": "yellow", "completed": "blue", "cancelled": "dim"}
 _RECEIPT = {"stored": "○ yellow", "shown": "✓ dim", "answered": "✓✓ green"}
 _SPEAKERS = ("cyan", "green", "magenta", "blue", "yellow")
+_GLIMPSE_CHARS = 240
 _ROOMY = 100  # columns, from which the roster has space for the role and the model
+
+
+def _palette(colours: str) -> TerminalTheme:
+    """The background, red, green, yellow, blue, magenta, cyan and the text."""
+    back, *hues, text = [parse_rgb_hex(colour) for colour in colours.split()]
+    return TerminalTheme(back, text, [back, *hues, text])
+
+
+DARK = _palette("121212 f4777f 4ac37b f0b24a 7fa7e0 b9a0ff 5cc8d7 e0e0e0")
+LIGHT = _palette("e0e0e0 b4232f 0f6b31 934406 2f5aa0 6540b8 0b6875 1f1f1f")
 
 
 def cell(text: str, width: int, style: str = "") -> Text:
     fitted = Text(text, style)
     fitted.truncate(width, overflow="ellipsis", pad=True)
-    return fitted + " "
+    return Text.assemble(fitted, " ")
 
 
 def since(ms: int | None) -> str:
@@ -56,13 +69,13 @@ def teammate(who: Teammate, width: int) -> Text:
     word, colour = status(who)
     roomy = width >= _ROOMY
     start = Text.assemble(
-        cell(who.name, 18 if roomy else 14, "dim" if who.status == "offline" else "bold"),
+        cell(who.name, 18 if roomy else 12, "dim" if who.status == "offline" else "bold"),
         cell(word, 10, colour),
         cell(who.role or "", 10, "dim") if roomy else "",
         cell(" ".join(filter(None, (who.host, who.model))), 26 if roomy else 17, "dim") if width >= 70 else "",
     )
     doing = who.cause if who.health in ("failed", "held") and who.cause else who.activity
-    unread = f"{who.unread:,} unread  " if who.unread else ""
+    unread = f"{who.unread:,} unread  " if who.unread and (roomy or not doing) else ""
     return _ending(start, Text(doing), f"{unread}{since(who.since):>3}", width)
 
 
@@ -88,7 +101,7 @@ def run(row: Run, width: int) -> Text:
 
 
 def hit(row: Hit, width: int) -> Text:
-    return Text.assemble((f"{clock(row.ts)} ", "dim"), _address(short(row.sender), row.to), line(row.excerpt))
+    return _ending(_address(short(row.sender), row.to), Text(line(row.excerpt)), clock(row.ts), width)
 
 
 def _address(sender: str, to: str | None) -> Text:
@@ -96,9 +109,11 @@ def _address(sender: str, to: str | None) -> Text:
     return Text.assemble((sender, f"bold {colour}"), (f" → {to}" if to else "", "dim"), "  ")
 
 
-def post(row: Post, receipt: Receipt | None, *, addressed: bool) -> Text:
-    text = Text.assemble(_address(row.sender, row.to if addressed else None), row.text.strip().expandtabs(4))
-    if row.cut:
+def post(row: Post, receipt: Receipt | None, *, glimpse: bool) -> Text:
+    """A glimpse is for the feed of everything: it says where the post went, and is cut short."""
+    said = line(row.text, _GLIMPSE_CHARS) if glimpse else row.text.strip().expandtabs(4)
+    text = Text.assemble(_address(row.sender, row.to if glimpse else None), said)
+    if row.cut and not glimpse:
         text.append(f"\n{cut_note(row)}", "italic dim")
     if receipt:
         mark, colour = _RECEIPT.get(receipt.state, "✗ red").split()

@@ -28,7 +28,7 @@ class Layout {
 
   update() {
     const before = this.nodes
-    const add = (key, facts) => this.nodes.set(key, Object.assign(before.get(key) ?? { key }, facts)).get(key)
+    const add = (key, facts) => this.nodes.set(key, Object.assign(this.nodes.get(key) ?? before.get(key) ?? { key }, facts)).get(key)
     const hub = (key, page) => add(key, { name: key, hub: true, page })
     this.nodes = new Map()
     this.memberships = []
@@ -65,7 +65,7 @@ class Drawing {
 
   restyle() {
     const colour = (name) => ((this.canvas.style.color = `var(--${name})`), getComputedStyle(this.canvas).color)
-    const names = ["good", "info", "faint", "warn", "bad", "text", "line", "accent", "surface", "muted"]
+    const names = ["good", "info", "faint", "warn", "bad", "text", "accent", "surface", "muted"]
     this.colours = Object.fromEntries(names.map((name) => [name, colour(name)]))
     this.font = getComputedStyle(this.canvas).fontFamily
     ;({ clientWidth: this.width, clientHeight: this.height } = this.canvas)
@@ -106,8 +106,8 @@ class Drawing {
     const ends = (...keys) => keys.map((key) => layout.nodes.get(key))
     const threads = rows("threads").sort((one, other) => one.ts - other.ts).slice(-MOST_THREADS).map((place) => ends(...place.key.split(" ")))
     const memberships = layout.memberships.map(({ source, target }) => [source, target])
-    this.#lines(memberships, colours.line, 1)
-    this.#lines(threads, colours.accent, nodes.length > LABELLED ? 0.15 : 0.5)
+    this.#lines(memberships, colours.faint, nodes.length > LABELLED ? 0.4 : 0.7)
+    this.#lines(threads, colours.accent, nodes.length > LABELLED ? 0.15 : 0.9)
     this.#lines([...memberships, ...threads].filter((pair) => pair.includes(this.pointed)), colours.text, 0.7)
 
     this.flights = this.flights.filter((flight) => now - flight.began < FLIGHT_MS)

@@ -14,7 +14,7 @@ function element(opening, children) {
   if (opening.hidden) return children
   if (opening.type === "link_open") return h("a", anchor(opening, "href"), children)
   if (opening.type === "heading_open") return h("p", { class: "title" }, children)
-  return h(opening.tag, opening.type === "ordered_list_open" ? { start: opening.attrGet("start") } : null, children)
+  return h(opening.tag, opening.type === "ordered_list_open" ? { start: opening.attrGet("start") ?? 1 } : null, children)
 }
 
 function leaf(token) {

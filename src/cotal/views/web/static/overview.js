@@ -51,6 +51,7 @@ function Team() {
 function Counts() {
   useTables("team")
   const team = rows("team")
+  if (!team.length) return "Nobody is present."
   return html`<span class="counts">${STATUSES.map((status) => {
     const count = team.filter((who) => who.status === status).length
     return count > 0 && html`<${State} state=${status}>${count.toLocaleString()} ${status}<//>`

@@ -110,7 +110,7 @@ export function Conversation({ id }) {
   const merged = new Map([...(live.length < KEPT ? (past ?? []) : []), ...live].map((post) => [post.key, post]))
   const posts = [...merged.values()].sort((one, other) => one.ts - other.ts)
   const isChannel = id.startsWith("#")
-  const to = place?.writeTo ?? (isChannel && id)
+  const to = isChannel ? id : place?.writeTo
   return html`
     <div class="page fill">
       <${Heading} title=${place?.title ?? (isChannel ? id : "Direct messages")} about=${isChannel && place?.about} />

@@ -1,0 +1,60 @@
+"""Many agents in one process, each with its own credential and link, that only speak and report their status."""
+
+import asyncio
+import contextlib
+import itertools
+import time
+
+from cotal.agent.beacon import Beacon
+from cotal.mesh.client import connect
+from cotal.mesh.outbox import Outbox
+from cotal.mesh.tasks import Tasks
+from cotal.wire.presence import Card
+from cotal.wire.registry import Applicant
+from cotal.wire.rights import Rights
+
+TEAMS = 12
+_HOSTS = (("claude", "opus"), ("codex", "gpt-5"), ("opencode", "sonnet"))
+_ROLES = ("builder", "reviewer", "tester", None, None)
+
+
+class Extra:
+    def __init__(self, client, entry, beacon):
+        self.entry, self.beacon, self.outbox = entry, beacon, Outbox(client, entry)
+
+
+@contextlib.asynccontextmanager
+async def crowd(login, size):
+    async with connect(login) as operator, contextlib.AsyncExitStack() as links, Tasks() as tasks:
+        extras = []
+        for number in range(size):
+            channels, (host, model) = (f"team-{number % TEAMS}",), _HOSTS[number % len(_HOSTS)]
+            rights, role = Rights(read=channels, post=channels), _ROLES[number % len(_ROLES)]
+            entry, own = await operator.enrol(
+                Applicant(name=f"w{number}", role=role, rights=rights, subscribe=channels)
+            )
+            client = await links.enter_async_context(connect(own))
+            beacon = Beacon(Card(entry.id, entry.name, "agent", meta={"host": host, "model": model}), dict)
+            beacon.touch()
+            tasks.start(beacon.run(client.link))
+            extras.append(Extra(client, entry, beacon))
+        yield extras
+
+
+async def chatter(extras, per_second):
+    """Until cancelled. One message in five is a DM, and one in ten comes with a change of status."""
+    began = time.monotonic()
+    async with Tasks() as tasks:
+        for count in itertools.count():
+            await asyncio.sleep(began + count / per_second - time.monotonic())
+            speaker = extras[count * 7 % len(extras)]
+            text = f"Step {count} is done: `tests/test_{count % 97}.py` passes, and **{count % 13} files** changed."
+            if count % 5:
+                tasks.start(speaker.outbox.post(speaker.entry.channels[0], text))
+            else:
+                tasks.start(speaker.outbox.dm(extras[(count * 7 + TEAMS) % len(extras)].entry, text, wake=False))
+            if count % 10 == 1:
+                busy = speaker.beacon.presence.status == "idle"
+                speaker.beacon.set(
+                    status="working" if busy else "idle", activity=f"Edit: src/part_{count}.py" if busy else None
+                )
