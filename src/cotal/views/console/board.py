@@ -95,7 +95,7 @@ class Board(Screen[None]):
             self._needs.show(model.urgent_first())
             self._needs.set_class(bool(model.needs), "urgent")
         if self.tab in tables and self.tab != "search":
-            self._lists[self.tab].show(self._rows())
+            self._lists[self.tab].show(self._rows(afresh="tabs" in tables))
             self.on_rows_moved()
         for tab, log in self._logs.items():
             if new := [post for post in posts if tab == "team" or post.place == log.place]:
@@ -103,12 +103,13 @@ class Board(Screen[None]):
             elif "deliveries" in tables:
                 log.redraw()
 
-    def _rows(self) -> Sequence[object]:
+    def _rows(self, *, afresh: bool) -> Sequence[object]:
         match self.tab:
             case "channels":
                 return sorted(self._model.channels, key=lambda place: place.key)
-            case "threads":
-                return list(self._model.threads)[::-1]
+            case "threads":  # newest first as the tab opens, and then still, so that one can be picked
+                shown = {} if afresh else {place.key: at for at, place in enumerate(self._lists["threads"].rows)}
+                return sorted(self._model.threads, key=lambda place: (shown.get(place.key, len(shown)), -place.ts))
             case "runs":
                 return sorted(self._model.runs, key=lambda row: (row.run.state != "running", -row.run.started_at))
         return self._model.roster()

@@ -64,7 +64,7 @@ class Rows(ScrollView, Generic[T], can_focus=True):
         return self.rows[self._cursor] if self.rows else None
 
     def show(self, rows: Sequence[T]) -> None:
-        before = getattr(self.current, "key", None)
+        before, was_at = getattr(self.current, "key", None), self._cursor
         kept = next((index for index, row in enumerate(rows) if before and getattr(row, "key", None) == before), None)
         resized, self.rows = len(rows) != len(self.rows), rows
         self._cursor = max(0, min(self._cursor, len(rows) - 1)) if kept is None else kept
@@ -73,6 +73,8 @@ class Rows(ScrollView, Generic[T], can_focus=True):
             self.border_subtitle = f"{len(rows):,}" if len(rows) > _FEW else ""
         if getattr(self.current, "key", None) != before:
             self.post_message(self.Moved())
+        if self.has_focus and self._cursor != was_at:
+            self.call_after_refresh(self.action_move, 0)
         self.refresh(layout=resized)
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:

@@ -3,6 +3,7 @@
 import { act, Action, Age, href, html, pure, State } from "./parts.js"
 import { Write } from "./posts.js"
 import { listen, mesh, rows, tables, useTables } from "./store.js"
+import { useRef } from "./vendor/libraries.js"
 
 const LABELS = {
   blocked: "Blocked",
@@ -62,11 +63,17 @@ const Need = pure(({ need }) => html`
 export function Needs() {
   useTables("needs")
   const needs = rows("needs").sort((one, other) => URGENCY.indexOf(one.kind) - URGENCY.indexOf(other.kind) || one.since - other.since)
+  // Under the pointer, newcomers join at the end: a click must not land on another row's Approve.
+  const list = useRef()
+  const order = useRef(new Map())
+  const place = (need) => order.current.get(need.key) ?? order.current.size
+  if (list.current?.matches(":hover")) needs.sort((one, other) => place(one) - place(other))
+  order.current = new Map(needs.map((need, index) => [need.key, index]))
   if (!needs.length) return html`<section class="card calm" aria-label="Needs you"><${State} state="completed">Nobody needs you<//></section>`
   return html`
     <section class="card needs" aria-label="Needs you">
       <header><h2>Needs you <span class="badge">${needs.length}</span></h2></header>
-      <ul>${needs.slice(0, DRAWN).map((need) => html`<${Need} key=${need.key} need=${need} />`)}</ul>
+      <ul ref=${list}>${needs.slice(0, DRAWN).map((need) => html`<${Need} key=${need.key} need=${need} />`)}</ul>
     </section>`
 }
 
