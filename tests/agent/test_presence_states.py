@@ -62,7 +62,7 @@ async def test_a_failed_turn_gives_its_reason_to_the_roster_and_to_whoever_waits
         await bob.wakes.get()
         bob.session.turn_started()
         bob.session.turn_failed("rate_limit")  # before its model saw the question
-        assert "turn failed: rate_limit; it is unread, and stays queued" in await asking
+        assert "turn failed: rate_limit (it will be retried); it is unread, and stays queued" in await asking
         assert "; for " in await line_with(ann, bob.name, "turn failed: rate_limit")
         assert health_of(impatient, bob.name) == "failed"
 

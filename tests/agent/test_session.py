@@ -89,13 +89,13 @@ async def test_failing_turns_back_off_and_stop_and_the_mail_is_kept(space):
     def fail(session):
         session.turn_started()
         session.release(session.offer(9_000))
-        session.turn_failed("rate_limit")
+        session.turn_failed("invalid_request")
 
     name = space.unique("failing")
     async with host(name, fail) as (session, woken):
         await session.peer.dm(name, "keep me")
         await eventually(lambda: len(woken) >= len(RETRIES))
-        assert "turn failed: rate_limit" in await eventually(lambda: faulted(space, name))
+        assert "turn failed: invalid_request" in await eventually(lambda: faulted(space, name))
         assert len(woken) == len(RETRIES) and "keep me" in session.offer(9_000).text
 
 

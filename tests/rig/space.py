@@ -33,7 +33,8 @@ async def eventually(probe, seconds=PATIENCE):
 class Space:
     """Use it in `with`: entering runs `cotal up` in the home's project, and leaving runs `cotal down`."""
 
-    def __init__(self, home: Home, *up_arguments: str) -> None:
+    def __init__(self, home: Home, *up_arguments: str, program: str = COTAL) -> None:
+        self._program = program
         self.home = home
         self._up_arguments = up_arguments
         self._names = itertools.count(1)
@@ -61,7 +62,7 @@ class Space:
 
     def run(self, *arguments, stdin="", cwd=None, **env) -> subprocess.CompletedProcess:
         return subprocess.run(
-            [COTAL, *map(str, arguments)],
+            [self._program, *map(str, arguments)],
             env=self.home.env | env,
             cwd=cwd or self.home.project,
             input=stdin,

@@ -5,6 +5,7 @@ It obeys each line of its persona text before it joins, and each DM afterwards, 
     print TEXT    prompt TEXT (waits for Enter)    exit STATUS    flood BYTES    work (reports `working`)
     keys (echoes typed lines, with its size)       deaf (reads no input)         stubborn (ignores SIGTERM)
     child (answers with the pid of a new orphan in a session of its own)         launch (answers with JSON about itself)
+    rest (reports `idle`)    spend TOKENS    crash (after it has read this)    amnesia (cannot reopen a session)
 
 A DM such as `cotal_spawn {"name": "x"}` runs that tool as the agent. Any other DM is answered with "NAME heard: TEXT".
 """

@@ -69,7 +69,8 @@ class Agent:
         peer.on_change.append(self._stirred.set)
         peer.beacon.set(wakeable=True)
         peer.loops.counts = False  # a program bounds its own rounds, so only `reply` carries a loop on
-        peer.free = lambda: self._listening
+        peer.brake.on_change.append(self._stirred.set)
+        peer.free = lambda: self._listening and not peer.brake.applied
 
     @property
     def name(self) -> str:
@@ -81,7 +82,7 @@ class Agent:
         return self.peer.beacon.presence.card.id
 
     async def receive(self) -> Incoming:
-        """Waits for the next message, directed mail first.
+        """Waits for the next message, directed mail first. None comes while the operator has it paused.
 
         A message counts as read at the next `receive`, or when the `join` block ends without an error.
         If the program fails before that, the message comes again.
@@ -92,7 +93,7 @@ class Agent:
             while True:
                 self._stirred.clear()
                 (await self.peer.ready()).mailbox.reconsider()
-                if mail := self.peer.inbox.take():
+                if not self.peer.brake.applied and (mail := self.peer.inbox.take()):
                     self._handling = mail
                     return Incoming(self.peer, mail)
                 await self._stirred.wait()

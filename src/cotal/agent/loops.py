@@ -13,6 +13,7 @@ from cotal.wire import control, receipts
 from cotal.wire.commands import Nothing
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
+from cotal.wire.health import TURN_FAILED
 
 if TYPE_CHECKING:
     from cotal.agent.peer import Peer
@@ -66,10 +67,10 @@ class LoopGuard:
             log.warning("Wakes are held by loop control, and only the roster shows it: %s", error)
 
     async def release(self, caller: str, _: Nothing) -> control.Woken:
-        held = self._peer.inbox.looping()
+        held, fault = self._peer.inbox.looping(), self._peer.beacon.presence.fault or ""
         for mail in held:
             mail.message = replace(mail.message, hops=0)
         self.chain.break_off()
         for callback in self.on_release:
             callback()
-        return control.Woken(released=len(held), unread=self._peer.unread)
+        return control.Woken(released=len(held), unread=self._peer.unread, continued=fault.startswith(TURN_FAILED))

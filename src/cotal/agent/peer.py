@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, Self
 from msgspec.structs import replace
 
 from cotal.agent.beacon import Beacon
+from cotal.agent.brake import Brake
 from cotal.agent.identity import Identity
 from cotal.agent.loops import LoopGuard
 from cotal.agent.mailbox import Mailbox
@@ -33,11 +34,13 @@ from cotal.wire.policy import Policy
 from cotal.wire.presence import Attention, Card, ChannelMode
 from cotal.wire.runs import is_run
 from cotal.wire.text import plural
+from cotal.workspace.pinning import pin_code
 
 State = Literal["ready", "stalled", "degraded", "connecting", "disconnected", "stopped"]
 
 STALLED_SECONDS = 600
 _RETRY_SECONDS = 2
+_OWN_PACKAGES = ("agent", "feedback", "inbox", "manual", "mesh", "tools", "wire", "workspace")  # all that it may import
 
 
 class Joined(NamedTuple):
@@ -58,12 +61,14 @@ class Peer:
         self.marker = Marker()
         self.sentry = Sentry()
         self.loops = LoopGuard(self)
+        self.brake = Brake()
         self.policy = Policy()
         notes = list((persona.meta | ({"model": persona.model} if persona.model else {})).items())
         meta = {key[:40]: note[:200] for key, note in notes[-16:]}  # the broker takes only a small presence record
         self.beacon = Beacon(Card("", persona.name, persona.kind, meta=meta), self._derived_presence)
         self.commands: Handlers = {  # add to these before entering the block
             control.PING: self._ping,
+            control.CHECK_BRAKE: self._check_brake,
             control.WAKE: self.loops.release,
             control.SET_MEMBERSHIP: self._set_membership,
             control.WITHDRAW: self._withdraw,
@@ -83,6 +88,8 @@ class Peer:
         self.reset_attention()
 
     async def __aenter__(self) -> Self:
+        if self._visible:
+            pin_code(*_OWN_PACKAGES)
         self._life = self.tasks.start(self._live())
         return self
 
@@ -153,6 +160,7 @@ class Peer:
             Tasks() as tasks,
             serve(link, self.commands, anycast=False),
         ):
+            await self.brake.check(client)  # only now, so that no pause falls between the look and the listening
             mailbox = Mailbox(client, tasks, self.inbox, me, lambda: self.free(), self.changed, self.marker)
             outbox = Outbox(client, me)
             outbox.hops, outbox.on_stored = self.loops.hops, self._sent
@@ -186,6 +194,14 @@ class Peer:
     async def _ping(self, caller: str, _: Nothing) -> Nothing:
         return Nothing()
 
+    async def _check_brake(self, caller: str, _: Nothing) -> Nothing:
+        await self.brake.check((await self.ready()).client)
+        return Nothing()
+
+    async def _catch_up_on_brake(self, client: Client) -> None:
+        with contextlib.suppress(CotalError):  # the link is down again, and its return brings us back here
+            await self.brake.check(client)
+
     async def _step_aside(self) -> None:
         if self.joined:
             await self._acknowledge()
@@ -207,6 +223,8 @@ class Peer:
         return Nothing()
 
     def _link_changed(self) -> None:
+        if self.joined and self.joined.client.link.up.is_set():
+            self.tasks.start(self._catch_up_on_brake(self.joined.client))
         self.beacon.touch()
         self.changed()
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import random
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from typing import NamedTuple, Self
@@ -10,8 +11,9 @@ from cotal.agent.claims import WriteGuard
 from cotal.agent.peer import Peer
 from cotal.inbox.loops import is_work
 from cotal.inbox.mail import Mail
+from cotal.inbox.notices import carry_on, is_carry_on
 from cotal.inbox.paging import Page
-from cotal.inbox.wakes import WakePolicy
+from cotal.inbox.wakes import WakePolicy, is_outage
 from cotal.mesh.tasks import Tasks, log, wait_for
 from cotal.wire import limits
 from cotal.wire.durations import now_ms
@@ -21,6 +23,8 @@ from cotal.wire.presence import Status
 from cotal.wire.text import one_line
 
 WAKE_NOT_CONFIRMED = "wake not confirmed"
+PAUSED = "The operator has paused this agent, so the turn ends here. It goes on after `cotal unpause`."
+_BRAKE = "paused"
 _VISIBLE_AFTER_ATTEMPTS = 4
 _MIRROR_CHARS = 100_000
 
@@ -60,11 +64,14 @@ class Session:
         peer.on_change.append(self._stirred.set)
         peer.free = self._is_free
         peer.loops.on_release.append(self._try_afresh)
+        peer.brake.on_change.append(self._follow_brake)
         peer.beacon.set(wakeable=wake is not None)
         self._writes = WriteGuard(peer)
         self._summoned = False  # the next turn will be one that we asked for
+        self._halted = False  # this turn is ending because of a pause
 
     async def __aenter__(self) -> Self:
+        self._follow_brake()
         if self._wake:
             self.tasks.start(self._keep_waking(self._wake))
         return self
@@ -82,6 +89,8 @@ class Session:
             self.peer.beacon.set(conversation=conversation)
         if fresh:
             self.peer.reset_attention()
+            self.peer.drop(is_carry_on)
+            self.peer.beacon.set(blank=True, unfinished=False)
             self._activity = self._failure = None
             self._policy.succeeded()
             self._enter("idle")
@@ -90,8 +99,9 @@ class Session:
         if not self.busy:
             if not self._summoned:  # so a person began it
                 self.peer.loops.chain.break_off()
-            self._summoned = False
+            self._summoned = self._halted = False
         self._tool = None
+        self.peer.beacon.set(blank=False, unfinished=True)
         self._enter("working")
 
     def tool_started(self, what: str) -> None:
@@ -121,23 +131,32 @@ class Session:
 
     def turn_ended(self, closing_words: str = "") -> None:
         self._failure = self._tool = None
-        self.peer.turns.end("done")
-        self._turn_over("ended its turn without answering", closing_words)
+        if not self._halted:
+            self.peer.turns.end("done")
+            self._turn_over("ended its turn without answering", closing_words)
+            self.peer.beacon.set(unfinished=False)
         self._enter("idle")
 
     def turn_failed(self, reason: str) -> None:
         self._failure, self._tool = f"{TURN_FAILED}: {one_line(reason, 120)}", None
-        self.peer.turns.end("blocked", self._failure)
+        if self._wake and is_outage(reason):
+            self._failure += " (it will be retried)"
+            self._carry_on("a rate limit or a network fault")
+            self._policy.met_outage(time.monotonic(), random.random())
+        else:
+            self.peer.turns.end("blocked", self._failure)
+            self._policy.failed(time.monotonic())
         self._turn_over(self._failure)
         self.peer.beacon.note(fault_since=now_ms())  # also when it fails again in the same words
-        self._policy.failed(time.monotonic())
         self._enter("idle")
 
     def interrupted(self) -> None:
-        """The person stopped the turn."""
-        self._turn_over("its turn was interrupted")
+        """The person stopped the turn, or the adapter did as `halts` told it to."""
         self._tool = None
-        self._policy.failed(time.monotonic())
+        if not self._halted:
+            self._turn_over("its turn was interrupted")
+            self._policy.failed(time.monotonic())
+            self.peer.beacon.set(unfinished=False)
         self._enter("idle")
 
     def _turn_over(self, cause: str, closing_words: str = "") -> None:
@@ -180,10 +199,37 @@ class Session:
             except CotalError as error:
                 log.warning("Part of the transcript was not mirrored: %s", error)
 
+    # The brake. At each tool boundary an adapter calls whichever of these two its host allows.
+
+    def halts(self) -> bool:
+        """Whether to end the turn here. If so, the model is told to carry on once the pause is over."""
+        if self.peer.brake.applied:
+            self._halted = True
+            self._carry_on("a pause, which is now over")
+        return self.peer.brake.applied
+
+    async def wait_out_pause(self) -> None:
+        """For a host that waits for our answer as long as it takes. The model never learns of the pause."""
+        if self.peer.brake.applied:
+            self.peer.beacon.set(status="idle")
+            await self.peer.brake.released.wait()
+            self.peer.beacon.set(status="working" if self.busy else "idle", active_at=now_ms())
+
+    def _follow_brake(self) -> None:
+        self.holds.add(_BRAKE) if self.peer.brake.applied else self.holds.discard(_BRAKE)
+        self.reconsider()
+
+    def _carry_on(self, cause: str) -> None:
+        self.peer.drop(is_carry_on)
+        self.peer.inbox.add(carry_on(self.peer.beacon.presence.card.id, cause, now_ms()))
+        self.peer.changed()
+
     # Mail for the host to show
 
     def offer(self, size: int, *, mid_turn: bool = False) -> Page | None:
         """Leases a page of at most `size` UTF-16 units. Every page must be confirmed or released."""
+        if self.peer.brake.applied:
+            return None
         joined = self.peer.joined
         page = self.peer.inbox.inject(
             size, beyond=joined.mailbox.backlog if joined and not mid_turn else 0, mid_turn=mid_turn
@@ -218,6 +264,8 @@ class Session:
         return self._wake is not None and not self.busy and not self.holds and self.fault is None
 
     def _try_afresh(self) -> None:
+        if self._failure and not self.busy:
+            self._carry_on("a failure")
         self._policy.succeeded()
         self.reconsider()
 

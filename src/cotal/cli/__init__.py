@@ -26,13 +26,17 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "ps": ("team", "list the managed agents"),
         "attach": ("team", "watch an agent's terminal and type into it"),
         "stop": ("team", "stop an agent and all that it started"),
+        "resume": ("resume", "bring stopped agents back, with their conversations and mail"),
+        "restart": ("resume", "restart agents on the installed version, once they are idle"),
+        "pause": ("brake", "stop agents at their next tool boundary, and keep their mail"),
+        "unpause": ("brake", "let paused agents go on"),
         "run": ("run", "start, watch and answer durable workflows"),
         "supervise": ("start", "run a further manager"),
     },
     "When nothing comes back": {
         "doctor": ("doctor", "check this machine and its mesh, or say why an agent is silent"),
         "receipts": ("receipts", "see whether mail was shown and answered, and if not, why"),
-        "wake": ("receipts", "let an agent whose wakes are held go on"),
+        "wake": ("brake", "continue a turn that failed, or release held wakes"),
     },
     "The mesh": {
         "up": ("mesh", "start the mesh for this project"),

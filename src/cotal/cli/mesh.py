@@ -10,9 +10,11 @@ from msgspec.structs import replace
 
 from cotal import __version__
 from cotal.cli.output import add_json, note, say, say_json
+from cotal.cli.resume import mention_stopped
 from cotal.cli.serving import add_serving_options, served
 from cotal.cli.talk import member_json, say_roster
 from cotal.cli.target import add_space, check_is_operator, login_for
+from cotal.cli.versions import outdated, renew_daemon
 from cotal.daemon import cluster, lifecycle
 from cotal.mesh.client import connect
 from cotal.mesh.tasks import wait_for
@@ -21,6 +23,7 @@ from cotal.wire.commands import Nothing
 from cotal.wire.errors import CotalError
 from cotal.wire.names import check_space
 from cotal.wire.policy import SET_POLICY
+from cotal.wire.text import one_line
 from cotal.workspace.config import load_config
 from cotal.workspace.documents import load_json
 from cotal.workspace.meshes import Mesh, find_mesh, load_mesh, project_mesh, space_for
@@ -73,6 +76,7 @@ async def bring_up(args: Namespace) -> Mesh:
         say(f"This node of {mesh.space} is up at {mesh.url}, and does not reach {' or '.join(absent)}.")
         note("A cluster needs all three nodes for its first start, and any two after that.")
         return mesh
+    renew_daemon(mesh)
     await _await_registry(mesh)
     async with connect(mesh.login("operator")) as client:
         await client.call(registry.SET_CARDS, cards)
@@ -112,6 +116,8 @@ async def up(args: Namespace) -> int:
         mesh, status = await bring_up_team(args)
     else:
         mesh, status = await bring_up(args), 0
+    if mesh and not mesh.invitation:
+        mention_stopped(mesh)
     if mesh and args.foreground and not mesh.invitation:
         stop = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -160,15 +166,22 @@ async def status(args: Namespace) -> int:
     """
     mesh = find_mesh(args.space)
     pids = {} if mesh.invitation else {process: mesh.pid(process) for process in ("broker", "daemon")}
-    present, channels = [], []
+    present, channels, behind = [], [], []
     if mesh.running:
         async with connect(login_for(args)) as client:
             present = [row for row in await client.directory.roster() if row.status != "offline"]
+            behind = await outdated(client, mesh, present)
             if mesh.invitation or pids["daemon"]:
                 channels = [row.name for row in (await client.call(registry.CHANNELS, Nothing())).channels]
     if args.json:
         facts = {"space": mesh.space, "url": mesh.url, "pids": pids, "open": mesh.open, "root": mesh.root}
-        more = {"state": str(mesh.folder), "version": __version__, "channels": channels, "nodes": mesh.nodes}
+        more = {
+            "state": str(mesh.folder),
+            "version": __version__,
+            "outdated": behind,
+            "channels": channels,
+            "nodes": mesh.nodes,
+        }
         say_json({**facts, **more, "roster": [member_json(row) for row in present]})
     else:
         say(f"space     {mesh.space} ({'open' if mesh.open else 'with auth'})")
@@ -182,6 +195,9 @@ async def status(args: Namespace) -> int:
             absent = cluster.absent_nodes(mesh)
             say(f"nodes     {', '.join(url + ' (unreachable)' * (url in absent) for url in mesh.nodes)}")
         say(f"channels  {', '.join(channels[:30]) or 'none'}{', …' if len(channels) > 30 else ''}")
+        say(f"version   {__version__}")
+        for old in behind:
+            say(f"outdated  {old['name']} runs {one_line(old['version'])}: {old['fix']}")
         if present:
             say("")
             say_roster(present)

@@ -4,10 +4,11 @@ import os
 import sys
 import time
 from argparse import ArgumentParser
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Iterable, Sequence
 
 import msgspec
 
+from cotal.wire.errors import CotalError
 from cotal.wire.messages import Message
 from cotal.wire.text import for_terminal
 from cotal.workspace.meshes import flag
@@ -23,6 +24,20 @@ def say(text: str) -> None:
 
 def note(text: str) -> None:
     print(for_terminal(text), file=sys.stderr, flush=True)
+
+
+async def each(jobs: Iterable[Awaitable[int | None]]) -> int:
+    """Runs the jobs side by side, and reports each failure without stopping the rest. Gives the exit status."""
+    import asyncio
+
+    async def reported(job: Awaitable[int | None]) -> int | None:
+        try:
+            return await job
+        except CotalError as error:
+            note(f"cotal: {error}")
+            return 1
+
+    return min(filter(None, await asyncio.gather(*map(reported, jobs))), default=0)
 
 
 def confirm(question: str) -> bool:

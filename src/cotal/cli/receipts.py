@@ -1,4 +1,4 @@
-"""Asking and waiting, seeing what became of mail, and letting a held agent go on."""
+"""Asking and waiting, and seeing what became of mail."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -8,14 +8,13 @@ from cotal.cli.target import add_target, login_for
 from cotal.mesh.asking import await_reply, collect_reply, patience, put_question, where_it_stands
 from cotal.mesh.client import connect
 from cotal.mesh.outbox import Outbox
-from cotal.wire import control, limits
+from cotal.wire import limits
 from cotal.wire import receipts as wire
-from cotal.wire.commands import Nothing
 from cotal.wire.durations import age, now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import new_id
 from cotal.wire.names import REGISTRY_ID
-from cotal.wire.text import one_line, plural
+from cotal.wire.text import one_line
 
 
 def ask_arguments(parser: ArgumentParser) -> None:
@@ -98,29 +97,3 @@ def _say_stuck(rows: tuple[wire.Stuck, ...], *, as_json: bool) -> None:
         say_table(("FROM", "TO", "UNREAD", "WAITED", "CAUSE"), cells)
     else:
         note("No mail is stuck.")
-
-
-def wake_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("name", help="the agent")
-    add_target(parser, acts=True)
-
-
-async def wake(args: Namespace) -> None:
-    """Also tries again at once where wakes or turns have been failing.
-
-    example: cotal wake ann
-    """
-    async with connect(login_for(args)) as client:
-        if (await client.directory.me()).rights.profile != "admin":
-            raise CotalError("Only the operator can release an agent's wakes.", "permission-denied")
-        entry = await client.directory.addressee(args.name)
-        try:
-            woken = await client.call(control.WAKE, Nothing(), instance=entry.id)
-        except CotalError as error:
-            raise CotalError(
-                f"{entry.name} did not respond: `cotal doctor {entry.name}` says why.", error.code
-            ) from None
-    if woken.released:
-        say(f"Released {plural(woken.released, 'held message')} for {entry.name}.")
-    else:
-        say(f"No wakes of {entry.name} were held. It has {plural(woken.unread, 'unread message')}.")

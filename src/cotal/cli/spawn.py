@@ -37,8 +37,14 @@ def add_agent_options(parser: ArgumentParser) -> None:
     add("--variant", help="the model's variant or reasoning effort")
     add("--prompt", metavar="TEXT", help="its first turn")
     add("--cwd", metavar="FOLDER", help="the folder to work in (default: this one)")
+    add("--worktree", action="store_true", help="give it a git worktree and a branch of its own")
+    add("--base", metavar="REF", help="where that branch starts (default: the project's HEAD)")
     add("--resume", metavar="ID", help="start from a copy of this session of the host")
-    add("--permission-mode", metavar="MODE", help="the host's permission mode (default: your own setting)")
+    add(
+        "--permission-mode",
+        metavar="MODE",
+        help="read, ask, edit, full, or a mode of the host's (default: your own setting)",
+    )
     add("--opt", metavar="KEY=VALUE", action="append", default=[], help="a launch option for the host; repeatable")
     add("--share-tools", metavar="A,B|none", help="which MCP servers of config.json it gets (default: all)")
     add("--subscribe", metavar="A,B", type=_listed, help="the channels to join at the start")
@@ -62,7 +68,10 @@ def _listed(text: str) -> tuple[str, ...]:
 
 def order_from(args: Namespace, root: Path, *, any_host: bool = False) -> spawning.Order:
     """What the operator asks for: flags beat the agent file. With `any_host`, the default is whichever is installed."""
+    if args.base is not None and not args.worktree:
+        raise CotalError("--base is where a worktree starts from: add --worktree.")
     base, file = _persona(args, root)
+    config = load_config(root)
     persona = base.overridden(
         name=args.name,
         role=args.role,
@@ -77,7 +86,7 @@ def order_from(args: Namespace, root: Path, *, any_host: bool = False) -> spawni
     default_host = os.environ.get("COTAL_DEFAULT_AGENT")
     if any_host and not (persona.agent or default_host):
         default_host = catalog.first_installed(os.environ).name
-    settings = load_config(root).settings(
+    settings = config.settings(
         catalog.choose(persona.agent, default_host).name,
         args.share_tools,
         also=trust.options_of(root, file, base),
@@ -97,7 +106,10 @@ def order_from(args: Namespace, root: Path, *, any_host: bool = False) -> spawni
         permission_mode=args.permission_mode,
         mcp_servers=settings.mcp_servers,
         pass_env=settings.pass_env,
+        inherit=settings.inherit,
+        permissions=settings.permissions,
         mirror=not args.no_events,
+        worktree=config.worktree(None, args.base, ask_operator) if args.worktree else None,
     )
 
 
@@ -170,14 +182,17 @@ async def go(args: Namespace) -> int:
 
 
 async def run_here(mesh: Mesh, planned: spawning.Plan, args: Namespace) -> int:
-    login, order = mesh.login("enroller"), planned.order
+    login = mesh.login("enroller")
     async with connect(login) as client:
         admitted, launch = await spawning.admit(client, planned, os.environ, exact_name=args.name is not None)
     try:
         bare = args.persona and not persona_path(Path(mesh.root), args.persona).exists()
         source = f", without a persona (there is no agent file {args.persona}.md)" if bare else ""
-        note(f"Starting {admitted.entry.name} in the space {mesh.space}{source}.")
-        return await _attend(launch, order.cwd)
+        branch = f" on the branch {admitted.worktree.branch}" if admitted.worktree else ""
+        note(f"Starting {admitted.entry.name} in the space {mesh.space}{branch}{source}.")
+        if withheld := spawning.withheld(planned, os.environ):
+            note(withheld)
+        return await _attend(launch, admitted.cwd)
     finally:
         spawning.discard(admitted)
         try:

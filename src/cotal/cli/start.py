@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 
+from cotal import __version__
 from cotal.agent.identity import project_root
 from cotal.cli.output import note, say, say_json
 from cotal.cli.spawn import add_agent_options, add_manager_options, order_from
@@ -74,12 +75,14 @@ def spawn_request(
     variables = find_runtime(runtime).variables if runtime else ()
     choices = manager.OperatorChoices(
         order=msgspec.to_builtins(order),
+        version=__version__,
         exact_name=exact_name,
         runtime=runtime,
         window=window,
         session={name: os.environ[name] for name in variables if name in os.environ},
     )
-    return manager.Spawn(persona=order.file or order.persona.name, operator=choices, wait=wait, key=key)
+    persona = order.file or order.persona.name
+    return manager.Spawn(persona=persona, operator=choices, worktree=bool(order.worktree), wait=wait, key=key)
 
 
 def order_key(order: Order) -> str:
@@ -90,7 +93,7 @@ def order_key(order: Order) -> str:
 async def send(client: Client, request: manager.Spawn, pin: str | None = None) -> manager.Spawned:
     """The order names this machine's folders, so without a pin it goes to this machine's manager."""
     return await Managers(client).call_nearest(
-        manager.SPAWN, request, await client.directory.me(), pin or manager_here(client.link.login.space)
+        manager.spawning(request), request, await client.directory.me(), pin or manager_here(client.link.login.space)
     )
 
 
@@ -104,6 +107,8 @@ def manager_here(space: str) -> str:
 
 
 def report(spawned: manager.Spawned) -> None:
+    if spawned.agent.withheld and not spawned.repeated:
+        note(spawned.agent.withheld)
     if spawned.agent.state == "running":
         return say(spawned.summary)
     note("\n".join([spawned.summary, *(f"| {line}" for line in spawned.screen.splitlines())]))

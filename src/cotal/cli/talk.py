@@ -40,6 +40,7 @@ def member_json(row: Member) -> dict[str, object]:
         "unreadSince": presence.unread_since,
         "meta": presence.card.meta,
         "statusSince": presence.status_since,
+        "version": presence.version,
         "lastSeen": presence.ts,
     }
 

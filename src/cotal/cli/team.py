@@ -1,20 +1,25 @@
 """Managed agents: starting, listing, watching and stopping them."""
 
-import asyncio
 import os
 from argparse import ArgumentParser, Namespace
 from dataclasses import dataclass
 
-from cotal.cli.output import add_json, note, say, say_json, say_table
+import msgspec
+
+from cotal.cli.output import add_json, each, note, say, say_json, say_table
+from cotal.cli.start import manager_here
 from cotal.cli.target import add_target, login_for
 from cotal.manager.terminals import attach as attaching
 from cotal.mesh.client import connect
 from cotal.mesh.managers import Managers
 from cotal.wire import manager
+from cotal.wire.commands import Nothing
 from cotal.wire.durations import age, now_ms
 from cotal.wire.errors import CotalError
-from cotal.wire.names import owner_of
+from cotal.wire.names import name_key
 from cotal.wire.terminal import Output, Size
+
+_IF_ANY = ("TOKENS", "BRANCH", "WORKTREE")
 
 
 def ps_arguments(parser: ArgumentParser) -> None:
@@ -30,20 +35,48 @@ async def ps(args: Namespace) -> None:
     example: cotal ps --json
     """
     async with connect(login_for(args)) as client:
-        agents = [agent for agent in await Managers(client).agents() if args.all or agent.state != "stopped"]
+        managers = Managers(client)
+        agents = [agent for agent in await managers.agents() if args.all or agent.state != "stopped"]
+        trees = {
+            (instance, tree.name): tree
+            for instance in {agent.manager for agent in agents if agent.worktree}
+            for tree in (await managers.call(manager.WORKTREES, Nothing(), instance)).trees
+        }
+    rows = [(agent, trees.get((agent.manager, agent.worktree or ""))) for agent in agents]
     if args.json:
-        return say_json(agents)
+        return say_json([msgspec.to_builtins(agent) | _tree_json(tree) for agent, tree in rows])
     if not agents:
         return note("No managed agent is running: start one with `cotal start`.")
-    heading = ("NAME", "ROLE", "HOST", "MODEL", "RUNTIME", "PID", "STATE", "STATUS", "ID", "MANAGER", "FOLDER")
-    columns = len(heading) if args.wide else heading.index("ID")
-    return say_table(heading[:columns], [[str(cell or "-") for cell in _row(agent)[:columns]] for agent in agents])
+    cells = [_row(agent, tree, wide=args.wide) for agent, tree in rows]
+    heading = [title for title in cells[0] if title not in _IF_ANY or any(row[title] for row in cells)]
+    return say_table(heading, [[str(row[title] or "-") for title in heading] for row in cells])
 
 
-def _row(agent: manager.Agent) -> tuple[object, ...]:
-    state = f"up {age((now_ms() - agent.started_at) / 1000)}" if agent.state == "running" else agent.state
-    process = (agent.runtime, agent.pid, state)
-    return agent.name, agent.role, agent.agent, agent.model, *process, agent.status, agent.id, agent.manager, agent.cwd
+def _tree_json(tree: manager.Tree | None) -> dict[str, object]:
+    return (
+        {"branch": tree.branch, "path": tree.path, "tree": tree.state, "dirty": tree.state == "dirty"} if tree else {}
+    )
+
+
+def _row(agent: manager.Agent, tree: manager.Tree | None, *, wide: bool) -> dict[str, object]:
+    return {
+        "NAME": agent.name,
+        "ROLE": agent.role,
+        "HOST": agent.agent,
+        "MODEL": agent.model,
+        "RUNTIME": agent.runtime,
+        "PID": agent.pid,
+        "STATE": f"up {age((now_ms() - agent.started_at) / 1000)}" if agent.state == "running" else agent.state,
+        "STATUS": agent.status,
+        "TOKENS": agent.tokens and f"{agent.tokens:,}",
+        "BRANCH": tree and tree.branch,
+        "WORKTREE": tree and f"{_shortest(tree.path)} ({tree.state})",
+        **({"ID": agent.id, "MANAGER": agent.manager, "FOLDER": agent.cwd} if wide else {}),
+    }
+
+
+def _shortest(path: str) -> str:
+    return min(path, os.path.relpath(path), key=len)
 
 
 def stop_arguments(parser: ArgumentParser) -> None:
@@ -51,10 +84,11 @@ def stop_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--name", action="append", default=[], help="the same as NAME")
     parser.add_argument("--all", action="store_true", help="stop all your managed agents")
     parser.add_argument("--force", action="store_true", help="kill at once, without asking it to exit")
+    parser.add_argument("--clean", action="store_true", help="also remove its worktree, if that is clean and merged")
     add_target(parser, acts=True)
 
 
-async def stop(args: Namespace) -> None:
+async def stop(args: Namespace) -> int:
     """Its credential is revoked at once, and every process that it started ends with it.
 
     example: cotal stop reviewer
@@ -64,22 +98,31 @@ async def stop(args: Namespace) -> None:
         raise CotalError("Name the agents to stop, or pass --all: see `cotal ps`.")
     async with connect(login_for(args)) as client:
         managers = Managers(client)
-        if args.all:
-            targets = {
-                agent.id: agent.manager
-                for agent in await managers.agents()
-                if owner_of(agent.id) == owner_of(client.link.id)
-            }
-        else:
-            targets = dict([await managers.locate(name) for name in names])
+        targets = {agent.id: agent.manager for agent in await managers.own_agents()} if args.all else {}
+        trees: set[tuple[str, str]] = set()
+        for name in names:
+            try:
+                targets.update([await managers.locate(name)])
+            except CotalError as error:
+                if not (args.clean and error.code == "not-found"):
+                    raise
+                # It was stopped earlier, and its tree has its name.
+                trees.add((name_key(name), manager_here(client.link.login.space)))
 
-        async def stop_one(agent: str) -> None:
-            request = manager.Despawn(name=agent, graceful=not args.force)
-            say(f"Stopped {(await managers.call(manager.DESPAWN, request, targets[agent])).name}.")
+        async def stop_one(target: str) -> None:
+            request = manager.Despawn(name=target, graceful=not args.force)
+            agent = await managers.call(manager.DESPAWN, request, targets[target])
+            kept = f" Its work is kept on the branch {agent.branch}." if agent.branch and not args.clean else ""
+            say(f"Stopped {agent.name}.{kept}")
+            if args.clean and agent.worktree:
+                trees.add((agent.worktree, agent.manager))
 
-        for outcome in await asyncio.gather(*map(stop_one, targets), return_exceptions=True):
-            if outcome:
-                raise outcome
+        async def clean(name: str, instance: str) -> None:
+            tree = await managers.call(manager.CLEAN, manager.Target(name=name), instance)
+            say(f"Removed the worktree {tree.path} and the branch {tree.branch}.")
+
+        status = await each(map(stop_one, targets))
+        return await each(clean(*tree) for tree in sorted(trees)) or status
 
 
 @dataclass(frozen=True)

@@ -65,11 +65,10 @@ async def bring_up_team(args: Namespace) -> tuple[Mesh | None, int]:
 def _order(agent: Teammate, root: Path, *, dry_run: bool) -> spawning.Order:
     persona = agent.persona
     with at("agents", persona.name):
-        if agent.worktree:
-            raise CotalError("A team file cannot give an agent a worktree yet: use cwd.", "unimplemented")
         if agent.continuity == "exact" and "continue" not in (host := hosts.choose(persona.agent)).supports:
             raise CotalError(f"{host.title} cannot reopen a session: remove continuity.", "unimplemented")
-        settings = load_config(root).settings(persona.agent or "", ask=None if dry_run else ask_operator)
+        config, ask = load_config(root), None if dry_run else ask_operator
+        settings = config.settings(persona.agent or "", ask=ask)
         settings.check_model(persona)
         order = spawning.Order(
             persona=persona,
@@ -78,7 +77,10 @@ def _order(agent: Teammate, root: Path, *, dry_run: bool) -> spawning.Order:
             prompt=agent.prompt,
             mcp_servers=settings.mcp_servers,
             pass_env=settings.pass_env,
+            inherit=settings.inherit,
+            permissions=settings.permissions,
             mirror=agent.events is not False,
+            worktree=config.worktree(agent.worktree, agent.base, ask) if agent.worktree else None,
         )
         spawning.plan(order, os.environ)
     return order

@@ -10,9 +10,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from cotal import __version__
 from cotal.broker.authority import Authority
 from cotal.daemon.keys import authority_of
-from cotal.daemon.lifecycle import READY
+from cotal.daemon.lifecycle import READY, VERSION_FILE
+from cotal.daemon.notifier import notifying
 from cotal.manager.service import Manager, run_manager, serve_runs
 from cotal.mesh.admin import Streams
 from cotal.mesh.lease import Lease
@@ -44,6 +46,7 @@ class Daemon:
         self._manager: asyncio.Future[Manager] = asyncio.get_running_loop().create_future()
 
     async def run(self) -> None:
+        write_text(self._mesh.folder / VERSION_FILE, __version__)
         for who, entry in (("operator", OPERATOR_ENTRY), ("enroller", ENROLLER_ENTRY)):
             write_text(self._mesh.creds(who), self._authority.own_credential(entry).text, private=True)
         await (self._in_a_cluster() if self._mesh.nodes else self._alone())
@@ -64,7 +67,11 @@ class Daemon:
     async def _alone(self) -> None:
         async with run_registry(self._mesh, self._authority) as registry:
             await self._install(registry)
-            async with run_manager(self._login, Path(self._mesh.root)) as manager, serve_runs(manager):
+            async with (
+                run_manager(self._login, Path(self._mesh.root)) as manager,
+                serve_runs(manager),
+                notifying(self._mesh),
+            ):
                 await self._until_stopped(registry.tasks, manager.tasks)
 
     async def _in_a_cluster(self) -> None:
@@ -100,7 +107,7 @@ class Daemon:
     async def _lead(self) -> None:
         async with run_registry(self._mesh, self._authority) as registry:
             await self._install(registry)
-            async with serve_runs(await asyncio.shield(self._manager)):
+            async with serve_runs(await asyncio.shield(self._manager)), notifying(self._mesh):
                 log.info("This daemon serves the registry")
                 await registry.tasks.failed.wait()
 

@@ -23,6 +23,7 @@ from cotal.workspace.locks import holder, locked
 from cotal.workspace.meshes import Mesh, load_mesh, managers_folder
 
 READY = "ready"
+VERSION_FILE = "daemon.version"
 _START_SECONDS = 120  # a large store takes a while to open
 _STOP_SECONDS = 30
 
@@ -72,6 +73,19 @@ def _up(mesh: Mesh, wanted: Mesh, port: int | None, *, daemon: bool) -> tuple[Me
     if daemon and not mesh.pid("daemon"):
         _start_daemon(mesh)
     return mesh, True
+
+
+def daemon_version(mesh: Mesh) -> str | None:
+    """None if it is not running."""
+    file = mesh.folder / VERSION_FILE
+    return file.read_text() if mesh.pid("daemon") and file.exists() else None
+
+
+def renew_daemon(mesh: Mesh) -> None:
+    """Its agents and the broker run on."""
+    with locked(mesh.folder / "lock"):
+        _stop(mesh, "daemon")
+        _start_daemon(mesh)
 
 
 def down(mesh: Mesh) -> bool:

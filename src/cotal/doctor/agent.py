@@ -80,6 +80,8 @@ def _host(row: Member, presence: Presence) -> Finding:
             fix = f"answer it in {screen}"
         case "stalled":
             fix = f"look in {screen}, and interrupt the turn if it hangs"
+        case "paused":
+            fix = f"run `cotal unpause {name}`"
         case "held":
             fix = f"release them with `cotal wake {name}`"
         case "failed" if (cause or "").startswith(TURN_FAILED):

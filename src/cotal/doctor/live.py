@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from cotal import __version__
 from cotal.doctor.findings import Finding, fail, ok
 from cotal.hosts.spawning import Order
 from cotal.mesh.asking import await_reply, collect_reply, put_question, where_it_stands
@@ -33,7 +34,7 @@ async def one_turn(client: Client, host: str, root: Path, instance: str) -> Find
             pass_env=load_config(root).settings(host, "none").pass_env,
             mirror=False,
         )
-        choices = manager.OperatorChoices(order=msgspec.to_builtins(order), window=False)
+        choices = manager.OperatorChoices(version=__version__, order=msgspec.to_builtins(order), window=False)
         request = manager.Spawn(persona=order.persona.name, operator=choices, wait=_START_SECONDS, lasting=False)
         spawned = await managers.call(manager.SPAWN, request, instance)
         try:

@@ -24,7 +24,8 @@ _REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)")
 
 def inherited(host: Host, spec: LaunchSpec, environ: Mapping[str, str]) -> dict[str, str]:
     patterns = (*SYSTEM, *MACHINE, *host.inherited(environ))
-    named = {*spec.pass_env, *_REFERENCE.findall(msgspec.json.encode(spec.mcp_servers).decode())}
+    servers = [spec.mcp_servers, host.withheld_servers(spec.cwd, environ) if spec.own_servers else {}]
+    named = {*spec.pass_env, *_REFERENCE.findall(msgspec.json.encode(servers).decode())}
     kept = {
         name: value
         for name, value in environ.items()

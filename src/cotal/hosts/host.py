@@ -7,9 +7,11 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
+
+from cotal.wire.permissions import Level
 
 Feature = Literal["model", "variant", "prompt", "options", "fork", "continue", "mcp_servers", "permission_mode"]
 
@@ -33,6 +35,7 @@ class LaunchSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     resume: Resume | None = None
     mcp_servers: dict[str, dict[str, Any]] = {}  # in .mcp.json form, with ${VAR} left as references
     permission_mode: str | None = None
+    own_servers: bool = False  # the user's own MCP servers are not to be withheld
     pass_env: tuple[str, ...] = ()  # further variables that the operator lets through, by name
     variables: dict[str, str] = {}  # the connector's COTAL_* variables
 
@@ -89,6 +92,12 @@ class Host(ABC):
     inherits: tuple[str, ...] = ()  # shell patterns for the variables that hold its login and provider settings
     withholds: tuple[str, ...] = ()  # those among them that belong to one running session
     dialogs: tuple[Dialog, ...] = ()
+    # Its own permission mode for each level that it can keep to. A host that has no modes keeps to none but `full`.
+    modes: ClassVar[Mapping[Level, str | None]] = {"full": None}
+
+    def withheld_servers(self, cwd: str, environ: Mapping[str, str]) -> dict[str, Any]:
+        """The user's own MCP servers that a launch leaves out, unless its spec has `own_servers`."""
+        return {}
 
     def inherited(self, environ: Mapping[str, str]) -> tuple[str, ...]:
         """Override this where the variables needed depend on the user's settings."""

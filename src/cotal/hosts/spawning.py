@@ -1,6 +1,7 @@
 """From a persona to a command line with an identity, and back. `cotal spawn` and the manager both go this way."""
 
 import asyncio
+import shlex
 import shutil
 import tempfile
 from collections.abc import Mapping
@@ -13,15 +14,22 @@ from msgspec.structs import replace
 
 from cotal.agent.identity import applicant_for
 from cotal.hosts import catalog
-from cotal.hosts.host import Launch, LaunchSpec, Program, Resume
+from cotal.hosts.host import Host, Launch, LaunchSpec, Program, Resume
 from cotal.mesh.client import Client
 from cotal.wire import registry
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
+from cotal.wire.names import name_key
+from cotal.wire.permissions import LEVELS, Level
+from cotal.wire.presence import Presence
+from cotal.wire.text import one_line
+from cotal.workspace import worktrees
+from cotal.workspace.config import Inheritable
 from cotal.workspace.meshes import login_variables
 from cotal.workspace.personas import Persona
 
+_SSH_AGENT = "SSH_AUTH_SOCK"
 _TEMPORARY_BYTES = 56  # a longer temporary folder leaves no room in a socket's address
 
 
@@ -34,10 +42,13 @@ class Order(Struct, frozen=True, kw_only=True):
     default_host: str | None = None  # the asker's COTAL_DEFAULT_AGENT
     prompt: str | None = None
     resume: Resume | None = None
-    permission_mode: str | None = None
+    permissions: Level | None = None
+    permission_mode: str | None = None  # a level or one of the host's own modes, in place of `permissions`
+    inherit: tuple[Inheritable, ...] = ()
     mcp_servers: dict[str, dict[str, Any]] = {}
     pass_env: tuple[str, ...] = ()
     mirror: bool = True
+    worktree: worktrees.Wish | None = None  # it works in the folder there that corresponds to `cwd`
 
 
 class Plan(Struct, frozen=True):
@@ -46,6 +57,8 @@ class Plan(Struct, frozen=True):
     order: Order
     spec: LaunchSpec
     program: Program
+    permissions: Level | None = None
+    worktree: worktrees.Worktree | None = None  # one that it has already
 
 
 class Admitted(Struct, frozen=True):
@@ -53,9 +66,11 @@ class Admitted(Struct, frozen=True):
 
     entry: Entry
     folder: str
+    cwd: str
+    worktree: worktrees.Worktree | None = None
 
 
-def plan(order: Order, environ: Mapping[str, str]) -> Plan:
+def plan(order: Order, environ: Mapping[str, str], tree: worktrees.Worktree | None = None) -> Plan:
     """Refuses what cannot work, and changes nothing. It blocks while it asks the host's version."""
     persona = order.persona
     if persona.role == "manager" and not persona.rights.can("spawn"):
@@ -66,8 +81,10 @@ def plan(order: Order, environ: Mapping[str, str]) -> Plan:
         )
     if order.prompt and "\0" in order.prompt:
         raise CotalError("The prompt holds a NUL character, which no command line can carry: remove it.")
+    host = catalog.choose(persona.agent, order.default_host, environ.get("COTAL_DEFAULT_AGENT"))
+    level, mode = _permissions(host, order)
     spec = LaunchSpec(
-        host=catalog.choose(persona.agent, order.default_host, environ.get("COTAL_DEFAULT_AGENT")).name,
+        host=host.name,
         cwd=order.cwd,
         persona=persona.text,
         model=persona.model,
@@ -76,31 +93,98 @@ def plan(order: Order, environ: Mapping[str, str]) -> Plan:
         options=persona.launch_options,
         resume=order.resume,
         mcp_servers=order.mcp_servers,
-        permission_mode=order.permission_mode,
-        pass_env=order.pass_env,
+        permission_mode=mode,
+        own_servers="mcp" in order.inherit,
+        pass_env=(*order.pass_env, *([_SSH_AGENT] if "ssh" in order.inherit else [])),
     )
-    return Plan(order, spec, catalog.preflight(spec, environ))
+    program = catalog.preflight(spec, environ)
+    if order.worktree:
+        worktrees.check(order.worktree, order.cwd)
+    return Plan(order, spec, program, level, tree and replace(tree, as_made=None))
+
+
+def _permissions(host: Host, order: Order) -> tuple[Level | None, str | None]:
+    """The level, and the host's word for it. A mode of the host's that matches no level counts as `ask`."""
+    asked = order.permission_mode or order.permissions
+    if (level := next((level for level in LEVELS if level == asked), None)) is None:
+        return next((level for level, mode in host.modes.items() if mode == asked), "ask") if asked else None, asked
+    if level not in host.modes:
+        raise CotalError(
+            f"{host.title} cannot be held to the permissions `{level}`: use another host, or have the operator "
+            f"start it with --permission-mode {' or '.join(host.modes)}.",
+            "unimplemented",
+        )
+    return level, host.modes[level]
+
+
+def withheld(planned: Plan, environ: Mapping[str, str]) -> str | None:
+    """One line on what the user's own agent would have had, and this one does not."""
+    spec, host = planned.spec, catalog.load(planned.spec.host)
+    servers = (
+        [] if spec.own_servers else sorted(host.withheld_servers(spec.cwd, environ).keys() - spec.mcp_servers.keys())
+    )
+    parts = [f"your MCP servers ({one_line(', '.join(servers), 300)})"] if servers else []
+    parts += ["the SSH agent"] if environ.get(_SSH_AGENT) and _SSH_AGENT not in spec.pass_env else []
+    return f"Withheld: {' and '.join(parts)}. `inherit` in config.json passes them on." if parts else None
+
+
+def plan_return(
+    order: Order, before: Admitted, last: Presence | None, environ: Mapping[str, str], *, fresh: bool = False
+) -> Plan:
+    """Like `plan`, for the agent that `order` once started: in the same folder, and in its `last` conversation."""
+    name, tree = shlex.quote(before.entry.name), before.worktree
+    if tree and not tree.exists:
+        raise CotalError(
+            f"The worktree of {name} is gone: put it back with `git worktree add -f {shlex.quote(str(tree.path))} "
+            f"{tree.branch}`, or give the agent up with `cotal stop {name}`.",
+            "not-found",
+        )
+    resume = order.resume
+    if last and last.conversation and not last.blank:
+        resume = Resume(last.conversation, fork=False)
+    elif last and resume and not resume.fork and last.conversation not in (None, resume.session):
+        resume = None  # it was cleared
+    if fresh or "continue" not in catalog.choose(order.persona.agent, order.default_host).supports:
+        resume = None
+    try:
+        return plan(replace(order, cwd=before.cwd, worktree=None, prompt=None, resume=resume), environ, tree)
+    except CotalError as error:
+        if not (resume and error.code == "not-found" and Path(before.cwd).is_dir()):
+            raise
+        raise CotalError(
+            f"The conversation of {name} is gone, and `cotal resume {name} --fresh` begins another. {error}", error.code
+        ) from None
 
 
 async def admit(client: Client, planned: Plan, environ: Mapping[str, str], **terms: Any) -> tuple[Admitted, Launch]:
-    """Enrols the agent and writes its launch folder; on failure it leaves neither. `terms` are Applicant fields."""
+    """Enrols the agent, and makes its worktree and launch folder; on failure it leaves none of them.
+
+    `terms` are Applicant fields.
+    """
     order = planned.order
-    entry, login = await client.enrol(replace(applicant_for(order.persona, order.file), **terms))
-    admitted = Admitted(entry, "")
+    applicant = replace(applicant_for(order.persona, order.file), permissions=planned.permissions, **terms)
+    entry, login = await client.enrol(applicant)
+    admitted = Admitted(entry, "", order.cwd, planned.worktree)
     try:
+        if order.worktree:
+            tree, cwd = await worktrees.provide(order.worktree, name_key(entry.name), order.cwd, lasting=entry.lasting)
+            admitted = replace(admitted, cwd=cwd, worktree=tree)
         short = len(tempfile.gettempdir().encode()) <= _TEMPORARY_BYTES
-        admitted = Admitted(entry, tempfile.mkdtemp(prefix="cotal-", dir=None if short else "/tmp"))
-        return admitted, await asyncio.to_thread(prepare, planned, entry, login, admitted.folder, environ)
+        admitted = replace(admitted, folder=tempfile.mkdtemp(prefix="cotal-", dir=None if short else "/tmp"))
+        return admitted, await asyncio.to_thread(_prepare, planned, admitted, login, environ)
     except BaseException:
-        await dismiss(client, admitted)
+        await asyncio.to_thread(worktrees.take_back, admitted.worktree)
+        await dismiss(client, admitted, resumable=bool(applicant.resume) and not entry.lasting)
         raise
 
 
-def prepare(planned: Plan, entry: Entry, login: Login, folder: str, environ: Mapping[str, str]) -> Launch:
+def _prepare(planned: Plan, admitted: Admitted, login: Login, environ: Mapping[str, str]) -> Launch:
     """Fills a private folder for an agent that is enrolled. Its path must leave room for a socket. May block."""
-    spec, persona = replace(planned.spec, folder=folder), planned.order.persona
+    entry, folder, persona = admitted.entry, admitted.folder, planned.order.persona
+    spec = replace(planned.spec, folder=folder, cwd=admitted.cwd)
+    meta = persona.meta | {"host": spec.host} | ({"branch": admitted.worktree.branch} if admitted.worktree else {})
     # As JSON, because the connector starts too often to load a YAML parser.
-    card = replace(persona, name=entry.name, text="", launch_options={}, meta=persona.meta | {"host": spec.host})
+    card = replace(persona, name=entry.name, text="", launch_options={}, meta=meta)
     variables = {
         **login_variables(login, Path(folder, "agent.creds")),
         "COTAL_AGENT_FILE": spec.write("agent.json", msgspec.json.encode(card)),

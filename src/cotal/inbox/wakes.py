@@ -1,6 +1,25 @@
-"""When to wake a host. A wake that shows no mail is tried again, ever more slowly, and then given up."""
+"""When to wake a host. A wake that shows no mail is tried again, ever more slowly, and then given up.
+
+An outage, such as a rate limit, is waited out more slowly still, and for as long as it lasts.
+"""
+
+import re
 
 RETRY_SECONDS = (1, 2, 4, 8, 16, 32, 64, 128)
+OUTAGE_SECONDS = (10, 30, 60, 120, 240)
+
+# Hosts report a failure only in words, their own or their HTTP library's.
+_OUTAGE = re.compile(
+    r"\b(429|50[234]|529)\b|rate.?limit|(usage|session|weekly).?limit|hit your limit|too many requests|overloaded"
+    r"|high demand|at capacity|resource.?exhausted|service.?unavailable|network|connection|(unable to|cannot) connect"
+    r"|disconnected|fetch failed|error sending request|socket|timed.?out|\bE(CONN[A-Z]+|NOTFOUND|AI_AGAIN|NETUNREACH)",
+    re.IGNORECASE,
+)
+
+
+def is_outage(failure: str) -> bool:
+    """Whether a turn failed on something that passes by itself."""
+    return _OUTAGE.search(failure) is not None
 
 
 class WakePolicy:
@@ -9,10 +28,12 @@ class WakePolicy:
     def __init__(self) -> None:
         self.attempts = 0
         self._last = 0.0
+        self._outages = 0
+        self._not_before = float("-inf")
 
     def due(self) -> float:
         """When the next attempt, or giving up, is due."""
-        return self._last + RETRY_SECONDS[self.attempts - 1] if self.attempts else float("-inf")
+        return self._last + RETRY_SECONDS[self.attempts - 1] if self.attempts else self._not_before
 
     @property
     def exhausted(self) -> bool:
@@ -27,5 +48,10 @@ class WakePolicy:
         self.attempts = max(self.attempts, 1)
         self._last = now
 
+    def met_outage(self, now: float, chance: float) -> None:
+        """`chance`, from 0 to 1, spreads out the agents that met it together."""
+        wait = OUTAGE_SECONDS[min(self._outages, len(OUTAGE_SECONDS) - 1)]
+        self.attempts, self._outages, self._not_before = 0, self._outages + 1, now + wait * (0.5 + chance)
+
     def succeeded(self) -> None:
-        self.attempts = 0
+        self.attempts, self._outages, self._not_before = 0, 0, float("-inf")

@@ -22,7 +22,9 @@ from cotal.mesh.tasks import Tasks, log, wait_for
 from cotal.wire import registry
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import Agent, State
+from cotal.wire.presence import Presence
 from cotal.wire.subjects import Stream, last_id
+from cotal.workspace import worktrees
 
 _RETRY_SECONDS = 2
 
@@ -38,7 +40,6 @@ class Managed:
         self._client = client
         self._records = records
         self._entry = record.admitted.entry
-        self._keep = False
         if record.agent.state != "starting":
             self.settled.set()
         if record.agent.state == "stopped":
@@ -62,15 +63,18 @@ class Managed:
                     await self.terminal.stop(graceful=True)
                 self.last = await self.terminal.wait()
         crashed = self.agent.state == "running" and not (self.last and self.last.exit == 0)
-        self._keep |= crashed
+        failed_to_start = self.agent.state == "starting"
+        self._keeping(self.record.keep or crashed)
         if not crashed:
             self._become("stopping")
         if self.last is None:
             await asyncio.to_thread(self.record.sweep)
         spawning.discard(self.record.admitted)
+        if failed_to_start:
+            await asyncio.to_thread(worktrees.take_back, self.record.admitted.worktree)
         while not await self._release():
             await asyncio.sleep(_RETRY_SECONDS)
-        if self._keep:
+        if self.record.keep:
             self._become("stopped", pid=None)
         else:
             self._records.remove(self.record)
@@ -85,7 +89,7 @@ class Managed:
     async def stop(self, *, graceful: bool, keep: bool = False) -> None:
         """Revoke its credential, then end its processes. With `keep`, it stays on record as stopped."""
         if self.live:
-            self._keep = keep and self.agent.state == "running"
+            self._keeping(self.record.keep or (keep and self.agent.state == "running"))
             self._become("stopping")
             await self._release()  # `run` tries again if the registry is away
         with contextlib.suppress(CotalError):  # it has ended already
@@ -111,6 +115,25 @@ class Managed:
         output = await self.screen() if with_output else ""
         return f"{self.agent.name} exited{when} {how}." + (f" Its last output:\n{output}" if output else "")
 
+    def heard(self, presence: Presence) -> None:
+        """Only a change of conversation is worth a write of its own."""
+        before, self.record = self.record.seen, replace(self.record, seen=presence)
+        known = (before.conversation, before.blank) if before else (None, False)
+        if known != (presence.conversation, presence.blank):
+            self._become(self.agent.state)
+
+    async def presence(self) -> Presence | None:
+        """The last word of this launch, and not of an earlier one under the same id."""
+        words = (await self._client.directory.presence(self.agent.id), self.record.seen)
+        return next((word for word in words if word and word.ts >= self._entry.enrolled_at), None)
+
+    def tokens(self, presence: Presence | None) -> int | None:
+        """The record counts its earlier launches."""
+        return (self.agent.tokens or 0) + ((presence and presence.tokens) or 0) or None
+
+    def _keeping(self, keep: bool) -> None:
+        self.record = replace(self.record, keep=keep)
+
     def _become(self, state: State, **changes: object) -> None:
         self.record = replace(self.record, agent=replace(self.agent, state=state, **changes))
         try:
@@ -130,6 +153,7 @@ class Managed:
                 await wait_for(spoke, _RETRY_SECONDS)  # the feed has gaps while the link is down
                 spoke.clear()
         if self.agent.state == "starting":
+            self._keeping(False)  # until now, so that a resume that fails can be tried again
             self._become("running")
             self.settled.set()
 
@@ -142,7 +166,7 @@ class Managed:
 
     async def _release(self) -> bool:
         """A lasting name keeps its mail without being held, and is free for that persona's next launch."""
-        resumable = self._keep and not self._entry.lasting
+        resumable = self.record.keep and not self._entry.lasting
         release = registry.Release(id=self._entry.id, key=self._entry.key, resumable=resumable)
         try:
             await self._client.call(registry.RELEASE, release)

@@ -9,6 +9,7 @@ from cotal.hosts.family import end_family
 from cotal.hosts.spawning import Admitted, Order, discard
 from cotal.mesh.tasks import log
 from cotal.wire.manager import Agent, Spawn
+from cotal.wire.presence import Presence
 from cotal.workspace.files import write_text
 
 
@@ -19,6 +20,8 @@ class Record(Struct, frozen=True, kw_only=True):
     request: Spawn
     order: Order  # what the request came to
     session: dict[str, str]  # where its window opened, and so where its teammates' windows will
+    keep: bool = False  # when it ends, it stays on record as stopped
+    seen: Presence | None = None  # a copy, as the broker may lose the last of its presence to a power cut
 
     def sweep(self) -> None:
         """Remove what a launch leaves when its terminal was lost, not closed. This blocks."""

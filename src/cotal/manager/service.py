@@ -8,13 +8,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from cotal.manager import personas
+from cotal import __version__
+from cotal.manager import personas, trees
+from cotal.manager.comeback import Comebacks
 from cotal.manager.managed import Managed
 from cotal.manager.runtimes import DEFAULT
 from cotal.manager.team import Team
 from cotal.manager.terminals.client import Terminals
 from cotal.mesh.client import Client, connect
 from cotal.mesh.endpoints import Handler, serve
+from cotal.mesh.feed import follow
 from cotal.mesh.managers import check_may_call
 from cotal.mesh.tasks import Tasks
 from cotal.runs.service import host_runs
@@ -25,9 +28,11 @@ from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
 from cotal.wire.names import owner_of
+from cotal.wire.subjects import Stream
 from cotal.wire.terminal import Output
 from cotal.workspace.locks import pid_file
 from cotal.workspace.meshes import managers_folder
+from cotal.workspace.pinning import pin_code
 
 _LAST_WORD_SECONDS = 0.5  # revoking cuts the link, and an agent that stops itself should get its answer first
 
@@ -39,11 +44,16 @@ class Manager:
         self.client = client
         self.tasks = tasks
         self.team = team
+        comebacks = Comebacks(client, team)
         self.commands: dict[Command[Any, Any], Callable[[Entry, Any], Awaitable[Any]]] = {
             manager.SPAWN: team.spawn,
             manager.DESPAWN: self._despawn,
+            manager.RESUME: comebacks.resume,
+            manager.RESTART: comebacks.restart,
             manager.QUIT: self._quit,
             manager.PS: self._ps,
+            manager.WORKTREES: lambda _, __: trees.listing(team),
+            manager.CLEAN: lambda _, target: trees.clean(client, team, target.name),
             manager.SCREEN: self._screen,
             manager.READ: self._read,
             manager.INPUT: self._input,
@@ -72,7 +82,8 @@ class Manager:
         member = self.team.find(request.name)
         if member.agent.id == caller.id:
             return await self._quit(caller, manager.Quit(graceful=request.graceful))
-        await self.team.despawn(member, graceful=request.graceful)
+        async with self.team.alone_with(member.agent.id) as member:
+            await self.team.despawn(member, graceful=request.graceful)
         return replace(member.agent, state="stopped", pid=None)
 
     async def _quit(self, caller: Entry, request: manager.Quit) -> manager.Agent:
@@ -85,12 +96,13 @@ class Manager:
         return replace(member.agent, state="stopping")
 
     async def _ps(self, caller: Entry, _: Nothing) -> manager.Listing:
-        return manager.Listing(agents=tuple(await asyncio.gather(*map(self._row, self.team.members.values()))))
+        agents = await asyncio.gather(*map(self._row, self.team.members.values()))
+        return manager.Listing(agents=tuple(agents), version=__version__)
 
     async def _row(self, member: Managed) -> manager.Agent:
-        agent = member.agent
-        presence = await self.client.directory.presence(agent.id) if agent.state == "running" else None
-        if presence is None:
+        presence = await member.presence()
+        agent = replace(member.agent, tokens=member.tokens(presence))
+        if presence is None or agent.state != "running":
             return agent
         return replace(agent, status=presence.status_at(now_ms()), pid=presence.host_pid or agent.pid)
 
@@ -121,13 +133,15 @@ class Manager:
 @contextlib.asynccontextmanager
 async def run_manager(login: Login, root: Path, runtime: str = DEFAULT) -> AsyncIterator[Manager]:
     """Leaving the block leaves the agents running, for the next manager with this id to take back."""
+    pin_code()
     folder = managers_folder(login.space) / login.id
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with pid_file(folder / "manager.pid"):
         async with connect(login) as client, Terminals(folder) as terminals, Tasks() as tasks:
             service = Manager(client, tasks, Team(client, tasks, terminals, folder, root, runtime))
             await service.team.recover()
-            async with serve(client.link, {command: service.checked(command) for command in service.commands}):
+            handlers = {command: service.checked(command) for command in service.commands}
+            async with follow(client.link, [Stream.PRESENCE], service.team.heard), serve(client.link, handlers):
                 yield service
 
 

@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 import os
+from collections.abc import AsyncIterator
 from pathlib import Path
 from time import monotonic
+from typing import Any
 from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
@@ -19,6 +21,8 @@ from cotal.manager.terminals.client import Terminals
 from cotal.manager.terminals.window import window_command
 from cotal.manager.vetting import vet
 from cotal.mesh.client import Client
+from cotal.mesh.directory import presence_of
+from cotal.mesh.streams import Record as Stored
 from cotal.mesh.tasks import Tasks, log, wait_for
 from cotal.wire import registry
 from cotal.wire.directory import Entry
@@ -26,7 +30,9 @@ from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import Agent, Spawn, Spawned
 from cotal.wire.names import name_key, quote
+from cotal.wire.subjects import last_id
 from cotal.wire.text import plural
+from cotal.workspace import worktrees
 
 _GLANCE_SECONDS = 2  # between looks at the screen of an agent that has not joined
 
@@ -71,11 +77,24 @@ class Team:
                 return member
         raise CotalError(f"This manager has no agent {quote(name)}: see `cotal ps`.", "not-found")
 
+    @contextlib.asynccontextmanager
+    async def alone_with(self, name: str) -> AsyncIterator[Managed]:
+        """An agent that nobody else stops, resumes or restarts until the block ends."""
+        agent = self.find(name).agent.id
+        async with self._keys.setdefault((agent, ""), asyncio.Lock()):
+            yield self.find(agent)
+
+    async def heard(self, stored: Stored) -> None:
+        """Takes each copy on the presence feed."""
+        for member in self.members.values():
+            if member.live and member.agent.id == last_id(stored.subject) and (presence := presence_of(stored)):
+                member.heard(presence)
+
     async def spawn(self, caller: Entry, request: Spawn) -> Spawned:
         async with self._keys.setdefault((caller.id, request.key or os.urandom(8).hex()), asyncio.Lock()):
             earlier = next((m for m in self.members.values() if _repeats(m, caller, request)), None)
             member = earlier or await self._launch(caller, request)
-        return replace(await _outcome(member, request.wait), repeated=earlier is not None)
+        return replace(await outcome(member, request.wait), repeated=earlier is not None)
 
     async def despawn(self, member: Managed, *, graceful: bool, keep: bool = False) -> None:
         if member.agent.state != "stopped":
@@ -93,33 +112,32 @@ class Team:
         runtime = find_runtime(runtime_name)(self._client.link.login.space, {**os.environ, **session})
         plan, most_agents = await asyncio.to_thread(vet, self.root, caller, request)
         await runtime.check()
+        exact_name = bool(request.operator and request.operator.exact_name)
+        terms = {"parent": caller.id, "lasting": request.lasting, "exact_name": exact_name}
+        withheld = await asyncio.to_thread(spawning.withheld, plan, os.environ)
+        admitted, launch = await self.admit(plan, most_agents, **terms)
+        agent = replace(
+            _describe(admitted, plan, runtime_name, request.key), withheld=withheld, in_run=caller.kind == "run"
+        )
+        terminal = os.urandom(12).hex()
+        record = Record(
+            terminal=terminal, agent=agent, admitted=admitted, request=request, order=plan.order, session=session
+        )
+        return await self.start(record, launch, runtime if not request.operator or request.operator.window else None)
+
+    async def admit(self, plan: spawning.Plan, most_agents: int, **terms: Any) -> tuple[spawning.Admitted, Launch]:
         if self._launching + sum(member.live for member in self.members.values()) >= most_agents:
             raise CotalError(
                 f"This manager is at its limit of {plural(most_agents, 'agent')}: stop one, "
                 "or have the operator raise spawn.maxAgents in config.json.",
                 "resource-exhausted",
             )
-        exact_name = bool(request.operator and request.operator.exact_name)
         self._launching += 1
         try:
             await self._terminals.prepare()
-            admitted, launch = await spawning.admit(
-                self._client,
-                plan,
-                os.environ,
-                parent=caller.id,
-                hold=True,
-                lasting=request.lasting,
-                exact_name=exact_name,
-            )
+            return await spawning.admit(self._client, plan, os.environ, hold=True, **terms)
         finally:
             self._launching -= 1
-        agent = _describe(admitted.entry, plan, runtime_name, request.key)
-        terminal = os.urandom(12).hex()
-        record = Record(
-            terminal=terminal, agent=agent, admitted=admitted, request=request, order=plan.order, session=session
-        )
-        return await self._start(record, launch, runtime)
 
     def _place(self, caller: Entry, request: Spawn) -> tuple[str, dict[str, str]]:
         """The runtime and its session: the operator's choice, else beside the parent's window, else the default."""
@@ -131,9 +149,11 @@ class Team:
         parent = next((m.record for m in self.members.values() if m.agent.id == caller.id and m.live), None)
         return (parent.agent.runtime, parent.session) if parent else (self.runtime, {})
 
-    async def _start(self, record: Record, launch: Launch, runtime: Runtime) -> Managed:
+    async def start(self, record: Record, launch: Launch, runtime: Runtime | None = None) -> Managed:
+        """With a `runtime`, it gets a window there."""
         for stale in [m for m in self.members.values() if m.agent.id == record.agent.id and m.agent.state == "stopped"]:
-            self._records.remove(stale.record)
+            if stale.record.terminal != record.terminal:
+                self._records.remove(stale.record)
             self._drop(stale)
         member = self._add(record)
         try:
@@ -144,10 +164,11 @@ class Team:
                 self._tasks.start(member.run(self._drop))  # without a terminal, this undoes the rest
             if not member.live:  # it was stopped before it had a terminal
                 await member.stop(graceful=False)
-            if record.request.operator is None or record.request.operator.window:
+            if runtime:
                 await runtime.open(record.agent.name, window_command(member.terminal))
         except Exception:
-            await self.despawn(member, graceful=False)
+            await self.despawn(member, graceful=False, keep=record.keep)
+            await asyncio.to_thread(worktrees.take_back, record.admitted.worktree)
             raise
         log.info("Started %s for %s", record.agent.name, record.agent.parent)
         return member
@@ -161,7 +182,8 @@ class Team:
         self.members.pop(member.record.terminal, None)
 
 
-def _describe(entry: Entry, plan: spawning.Plan, runtime: str, key: str | None) -> Agent:
+def _describe(admitted: spawning.Admitted, plan: spawning.Plan, runtime: str, key: str | None) -> Agent:
+    entry, tree = admitted.entry, admitted.worktree
     return Agent(
         id=entry.id,
         name=entry.name,
@@ -170,7 +192,7 @@ def _describe(entry: Entry, plan: spawning.Plan, runtime: str, key: str | None) 
         parent=entry.parent or "",
         agent=plan.spec.host,
         runtime=runtime,
-        cwd=plan.spec.cwd,
+        cwd=admitted.cwd,
         state="starting",
         started_at=now_ms(),
         pid=None,
@@ -179,6 +201,8 @@ def _describe(entry: Entry, plan: spawning.Plan, runtime: str, key: str | None) 
         variant=plan.spec.variant,
         key=key,
         status="offline",
+        worktree=tree.name if tree else None,
+        branch=tree.branch if tree else None,
     )
 
 
@@ -192,7 +216,7 @@ def _repeats(member: Managed, caller: Entry, request: Spawn) -> bool:
     return member.overdue and member.agent.state == "starting" and replace(earlier, wait=request.wait) == request
 
 
-async def _outcome(member: Managed, seconds: float) -> Spawned:
+async def outcome(member: Managed, seconds: float) -> Spawned:
     """Started means joined. What is on the screen only ever explains a wait."""
     deadline = monotonic() + seconds
     while not await wait_for(member.settled, min(_GLANCE_SECONDS, deadline - monotonic())):

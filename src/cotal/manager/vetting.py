@@ -6,14 +6,16 @@ from pathlib import Path
 
 import msgspec
 
+from cotal import __version__
 from cotal.hosts import catalog as hosts
 from cotal.hosts import spawning
-from cotal.manager import personas, worktrees
+from cotal.manager import personas
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
-from cotal.wire.manager import Spawn
+from cotal.wire.manager import OperatorChoices, Spawn
 from cotal.wire.names import did_you_mean, quote
-from cotal.workspace import trust
+from cotal.wire.permissions import for_child
+from cotal.workspace import trust, worktrees
 from cotal.workspace.config import Config, Settings, load_config
 from cotal.workspace.personas import Persona, catalog_path, list_personas, load_persona
 
@@ -24,7 +26,7 @@ def vet(root: Path, caller: Entry, request: Spawn) -> tuple[spawning.Plan, int]:
     if request.operator is None:
         order, settings = _from_catalog(config, caller, request)
     elif caller.rights.is_owner:
-        order = _operators_order(request.operator.order)
+        order = _operators_order(request.operator)
         settings = config.settings(order.persona.agent or hosts.DEFAULT, "none")
     else:
         raise CotalError("Only the operator may resume a session or dictate a launch.", "permission-denied")
@@ -43,9 +45,15 @@ def vet(root: Path, caller: Entry, request: Spawn) -> tuple[spawning.Plan, int]:
     return spawning.plan(order, os.environ), settings.max_agents
 
 
-def _operators_order(order: object) -> spawning.Order:
+def _operators_order(choices: OperatorChoices) -> spawning.Order:
+    if choices.version != __version__:
+        raise CotalError(
+            f"This manager runs Cotal {__version__} and the command is from {choices.version}: use the newer one to "
+            "run `cotal up`, or `cotal supervise` if that started the manager.",
+            "unsupported-version",
+        )
     try:
-        return msgspec.convert(order, spawning.Order)
+        return msgspec.convert(choices.order, spawning.Order)
     except msgspec.ValidationError as error:
         raise CotalError(f"This manager cannot read that launch ({error}): give both ends one version.") from None
 
@@ -77,8 +85,6 @@ def _from_catalog(config: Config, caller: Entry, request: Spawn) -> tuple[spawni
             "permission-denied",
         )
     settings.check_model(persona)
-    if request.worktree and (worktrees.is_repository(root) or not request.worktree_optional):
-        root = worktrees.ensure(root, request.worktree)
     order = spawning.Order(
         persona=persona,
         file=request.persona,
@@ -86,9 +92,20 @@ def _from_catalog(config: Config, caller: Entry, request: Spawn) -> tuple[spawni
         default_host=request.default_agent,
         mcp_servers=settings.mcp_servers,
         pass_env=settings.pass_env,
+        inherit=settings.inherit,
+        permissions=for_child(settings.permissions, caller.permissions_bound),
         mirror=request.events is not False,
+        worktree=_worktree(config, request),
     )
     return order, settings
+
+
+def _worktree(config: Config, request: Spawn) -> worktrees.Wish | None:
+    if request.base is not None and not request.worktree:
+        raise CotalError("`base` is where a worktree starts from: add `worktree`, or leave it out.")
+    if not request.worktree or (request.worktree_optional and not worktrees.is_repository(config.root)):
+        return None
+    return config.worktree(None if request.worktree is True else request.worktree, request.base)
 
 
 def _check_rights(root: Path, file: Path, persona: Persona, caller: Entry, *, narrow: bool) -> None:

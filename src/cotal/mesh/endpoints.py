@@ -13,10 +13,11 @@ import msgspec
 from msgspec import Raw
 from nats.aio.msg import Msg
 
+from cotal import __version__
 from cotal.mesh.link import Link
 from cotal.mesh.tasks import Tasks, log
 from cotal.wire import limits
-from cotal.wire.commands import Answer, Command, Failure, Request
+from cotal.wire.commands import PROTOCOL, Answer, Command, Failure, Request
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import new_id
 from cotal.wire.names import REGISTRY_ID
@@ -115,6 +116,13 @@ class Caller:
 
 async def _run(command: Command[A, R], handler: Handler[A, R], caller: str, request: Request) -> Answer:
     try:
+        if request.protocol != PROTOCOL:
+            older = "the caller" if request.protocol < PROTOCOL else f"the {command.endpoint}"
+            raise CotalError(
+                f"The {command.endpoint} speaks Cotal's protocol {PROTOCOL} (version {__version__}) and the caller "
+                f"speaks {request.protocol}: upgrade {older}, then run `cotal restart --all`.",
+                "unsupported-version",
+            )
         try:
             args = msgspec.json.decode(request.args, type=command.args)
         except msgspec.ValidationError as error:

@@ -10,19 +10,26 @@ from cotal.mesh.link import Link
 from cotal.mesh.streams import Record, record_of
 from cotal.wire.subjects import Stream
 
+Take = Callable[[Record], Awaitable[None]]
+
+
+def _copies_of(link: Link, subject: str) -> str:
+    return f"{link.subjects.root}.feed{subject.removeprefix(link.subjects.root)}"
+
+
+def follow(link: Link, streams: Iterable[Stream], take: Take) -> contextlib.AbstractAsyncContextManager[None]:
+    """What is stored while the link is down is not repeated: use `link.on_change` to read afresh."""
+    return follow_subjects(link, map(link.subjects.all, streams), take)
+
 
 @contextlib.asynccontextmanager
-async def follow(
-    link: Link, streams: Iterable[Stream], take: Callable[[Record], Awaitable[None]]
-) -> AsyncIterator[None]:
-    """What is stored while the link is down is not repeated: use `link.on_change` to read afresh."""
-
+async def follow_subjects(link: Link, subjects: Iterable[str], take: Take) -> AsyncIterator[None]:
     async def on_copy(copy: Msg) -> None:
         await take(record_of(copy))
 
     async with contextlib.AsyncExitStack() as stack:
-        for stream in streams:
-            await stack.enter_async_context(link.listen(link.subjects.feed(stream), on_copy))
+        for subject in subjects:
+            await stack.enter_async_context(link.listen(_copies_of(link, subject), on_copy))
         yield
 
 
@@ -34,7 +41,7 @@ def stirrings(link: Link, streams: Iterable[Stream]) -> contextlib.AbstractAsync
 @contextlib.asynccontextmanager
 async def subject_stirrings(link: Link, subjects: Iterable[str]) -> AsyncIterator[asyncio.Event]:
     """An event that is set whenever something may have been stored on one of these subjects."""
-    stirred, root = asyncio.Event(), link.subjects.root
+    stirred = asyncio.Event()
 
     async def stir(_: Msg) -> None:
         stirred.set()
@@ -43,7 +50,7 @@ async def subject_stirrings(link: Link, subjects: Iterable[str]) -> AsyncIterato
     try:
         async with contextlib.AsyncExitStack() as stack:
             for subject in subjects:
-                await stack.enter_async_context(link.listen(f"{root}.feed{subject.removeprefix(root)}", stir))
+                await stack.enter_async_context(link.listen(_copies_of(link, subject), stir))
             yield stirred
     finally:
         link.on_change.remove(stirred.set)

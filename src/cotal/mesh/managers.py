@@ -10,7 +10,7 @@ from cotal.wire.commands import Command, Nothing
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import Agent
-from cotal.wire.names import LOCAL, did_you_mean, name_key, quote
+from cotal.wire.names import LOCAL, did_you_mean, name_key, owner_of, quote
 from cotal.wire.subjects import ANY_INSTANCE
 
 A = TypeVar("A")
@@ -63,10 +63,10 @@ class Managers:
     async def instances(self) -> list[Entry]:
         return [entry for entry in await self._client.directory.entries() if entry.rights.profile == "manager"]
 
-    async def agents(self) -> list[Agent]:
-        """The agents of every manager that is running, stopped ones included."""
+    async def listings(self) -> dict[Entry, manager.Listing]:
+        """Of every manager that is running."""
 
-        async def ask(instance: Entry) -> manager.Listing | CotalError:
+        async def ask(instance: Entry) -> manager.Listing | None:
             try:
                 return await self._client.call(manager.PS, Nothing(), instance=instance.id)
             except CotalError as error:
@@ -74,12 +74,20 @@ class Managers:
                     log.warning("The agents of %s are left out: %s", instance.name, error)
                 elif not _nobody_listens(error):
                     raise
-                return error
+                return None
 
-        answers = await asyncio.gather(*map(ask, await self.instances()))
-        listings = [answer for answer in answers if isinstance(answer, manager.Listing)]
-        listings = listings or [await self.call(manager.PS, Nothing())]
+        instances = await self.instances()
+        answers = zip(instances, await asyncio.gather(*map(ask, instances)), strict=True)
+        return {instance: listing for instance, listing in answers if listing}
+
+    async def agents(self) -> list[Agent]:
+        """The agents of every manager that is running, stopped ones included."""
+        listings = list((await self.listings()).values()) or [await self.call(manager.PS, Nothing())]
         return sorted((agent for listing in listings for agent in listing.agents), key=lambda agent: agent.started_at)
+
+    async def own_agents(self) -> list[Agent]:
+        """Those with the caller's owner."""
+        return [agent for agent in await self.agents() if owner_of(agent.id) == owner_of(self._client.link.id)]
 
     async def locate(self, name: str) -> tuple[str, str]:
         """The id of the managed agent with this name or id, and its manager's."""

@@ -131,10 +131,13 @@ class Enrolments:
                     parent=parent.id,
                     depth=parent.depth + 1,
                     rights=rights,
+                    permissions=parent.permissions_bound if applicant.kind == "run" else applicant.permissions,
                     key=request.public_key,
                     lasting=lasting,
                     held_by=caller.id if applicant.hold else None,
                     enrolled_at=now_ms(),
+                    # A spawn that was under way as its parent was paused must not slip past the brake.
+                    paused_at=(before if before and applicant.resume else parent).paused_at,
                     expires_at=self._principals.new_expiry(),
                     machine=caller.machine,
                 )

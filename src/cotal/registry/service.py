@@ -17,6 +17,7 @@ from cotal.mesh.link import Link
 from cotal.mesh.outbox import Outbox
 from cotal.mesh.relay import relay
 from cotal.mesh.tasks import Tasks, log
+from cotal.registry.brake import Brake
 from cotal.registry.claims import FileClaims
 from cotal.registry.enrolment import Enrolments
 from cotal.registry.followup import FollowUp
@@ -31,7 +32,7 @@ from cotal.registry.renewal import Renewal
 from cotal.registry.retention import Retention
 from cotal.registry.search import Search, Words
 from cotal.registry.watch import Watch
-from cotal.wire import claims, machines, policy, receipts, registry, search
+from cotal.wire import brake, claims, machines, policy, receipts, registry, search
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
@@ -67,6 +68,7 @@ class Registry:
         self._desk = ReceiptDesk(client, principals, index, ledger)
         self._follow_up = FollowUp(client, principals, admin, self._histories, self._desk, ledger, outbox)
         self._search = Search(principals, self._histories, index, words)
+        self._brake = Brake(client, principals)
         self._claims = FileClaims(client, principals)
         self._membership = Membership(principals, admin, self._histories)
         self._enrolments = Enrolments(client, principals, self._membership, self._watch, authority, open_mesh=mesh.open)
@@ -104,6 +106,8 @@ class Registry:
             receipts.COLLECT_REPLY: self._follow_up.collect_reply,
             receipts.MARK_READ: self._follow_up.mark_read,
             receipts.REPORT_LOOP: self._follow_up.report_loop,
+            brake.PAUSE: self._brake.pause,
+            brake.UNPAUSE: self._brake.unpause,
             search.SEARCH: self._search.search,
             claims.WRITE: self._claims.write,
             claims.TAKE: self._claims.take,

@@ -157,7 +157,7 @@ class Agents:
             variant=request.variant,
             cwd=request.cwd,
             worktree_optional=True,
-            worktree=request.worktree and f"{name_key(request.worktree)[:60]}-{run.id[4:12]}",
+            worktree=f"{name_key(request.worktree)[:60]}-{run.id[4:12]}" if request.worktree else False,
             runtime=request.runtime,
             events=request.events,
             key=key,
@@ -169,7 +169,7 @@ class Agents:
             if definition and request.inline and request.inline.save:
                 await _save(Managers(client), definition, client.link.id)
             pin = request.placement.instance_id if request.placement else None
-            return await Managers(client).call_nearest(manager.SPAWN, order, await client.directory.me(), pin)
+            return await Managers(client).call_nearest(manager.spawning(order), order, await client.directory.me(), pin)
 
     async def _arrive(self, request: requests.Spawn, launched: Launched) -> None:
         """Waits for the agent to join. One that is blocked on a dialog has the run's default timeout for a person."""

@@ -6,7 +6,7 @@ import signal
 from collections.abc import Callable
 
 from cotal.agent.peer import Peer
-from cotal.agent.session import Session
+from cotal.agent.session import PAUSED, Session
 from cotal.inbox.paging import Page
 from cotal.mesh.tasks import log
 from cotal.tools import protocol
@@ -98,6 +98,8 @@ class Server:
                 unknown = f"This agent has no tool {call.params.name[:80]!r}: cotal_orientation lists those it has."
                 self.write(ProtocolError(request.id, protocol.INVALID_PARAMS, unknown).line)
                 return
+            if self.session.halts():
+                raise CotalError(PAUSED, "failed-precondition")
             self.answer(request, await self._with_warnings(await self.run(tool, call)))
             while call.pages:
                 self.delivered(call, call.pages.pop())

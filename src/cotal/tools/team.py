@@ -36,6 +36,8 @@ class SpawnArguments(Arguments, frozen=True):
     variant: str | None = None
     launch_options: dict[str, Any] | None = None
     cwd: str | None = None
+    worktree: Annotated[bool, "Its own git worktree and branch"] = False
+    base: Annotated[str | None, "Where that branch starts"] = None
     events: Annotated[bool | None, "false: no transcript"] = None
     instance: Annotated[str | None, "Manager id"] = None
 
@@ -45,13 +47,13 @@ class SpawnArguments(Arguments, frozen=True):
     needs="spawn",
 )
 async def spawn(call: "Call", args: SpawnArguments) -> str:
-    from cotal.wire.manager import SPAWN, Spawn
+    from cotal.wire.manager import Spawn, spawning
 
     chosen = {key: value for key, value in asdict(args).items() if key not in ("name", "prompt", "instance")}
     chosen["launch_options"] = args.launch_options or {}
     request = Spawn(persona=args.name, default_agent=os.environ.get("COTAL_DEFAULT_AGENT") or None, **chosen)
-    spawned = await _ask(call, SPAWN, request, args.instance)
-    lines = [for_model(spawned.summary)]
+    spawned = await _ask(call, spawning(request), request, args.instance)
+    lines = [for_model(line) for line in (spawned.summary, spawned.agent.withheld) if line]
     if spawned.agent.state != "running":
         lines += [
             "Watch the roster: once it has joined, spawning again starts a second agent.",

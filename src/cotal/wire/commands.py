@@ -8,6 +8,8 @@ from msgspec import Raw, Struct
 from cotal.wire.errors import Code, Outcome
 from cotal.wire.rights import Access
 
+PROTOCOL = 1  # goes up when versions can no longer work together; a call under another is refused
+
 A = TypeVar("A")
 R = TypeVar("R")
 
@@ -35,6 +37,7 @@ class Nothing(Contract, frozen=True):
 class Request(Struct, frozen=True):
     id: str
     args: Raw = Raw(b"{}")
+    protocol: int = PROTOCOL
 
 
 class Failure(Struct, frozen=True, omit_defaults=True):

@@ -15,9 +15,11 @@ class Withdrawal(Contract, frozen=True):
 class Woken(Contract, frozen=True):
     released: int  # messages whose wakes loop control had held
     unread: int
+    continued: bool = False  # a turn that had failed
 
 
 PING = Command("agent", "ping", Nothing, Nothing, "control", "read", timeout=2)
 SET_MEMBERSHIP = Command("agent", "set-membership", Membership, Nothing, "control")
 WITHDRAW = Command("agent", "withdraw", Withdrawal, Nothing, "control", timeout=5)
+CHECK_BRAKE = Command("agent", "check-brake", Nothing, Nothing, "control", timeout=2)
 WAKE = Command("agent", "wake", Nothing, Woken, "control", timeout=5)

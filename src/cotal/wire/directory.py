@@ -5,6 +5,7 @@ from msgspec import Struct
 from cotal.wire.channels import allows, is_transcript
 from cotal.wire.messages import Sender
 from cotal.wire.names import digest, owner_of
+from cotal.wire.permissions import Level
 from cotal.wire.presence import Presence, Status
 from cotal.wire.rights import Rights
 from cotal.wire.subjects import Queue, Stream, id_token
@@ -40,6 +41,8 @@ class Entry(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only=Tru
     lasting: bool = False  # its name and mail wait for the same persona's next launch
     held_by: str | None = None  # a manager that keeps the name for it, running or not
     retired: bool = False
+    permissions: Level | None = None  # what its launcher set its host to
+    paused_at: int | None = None
     enrolled_at: int = 0
     expires_at: int | None = None  # of its credential, unless that is used before then
     machine: str | None = None  # the invited principal that it is, or was enrolled through
@@ -65,6 +68,11 @@ class Entry(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only=Tru
     def hosts_runs(self) -> bool:
         """A daemon's own manager. It keeps the journals, and reads channels for runs within each run's rights."""
         return self.rights.profile == "manager" and self.parent is None
+
+    @property
+    def permissions_bound(self) -> Level | None:
+        """The most that an agent which it starts may have."""
+        return "full" if self.rights.is_owner else self.permissions
 
     def hears(self, channel: str) -> bool:
         """Whether a mention there reaches it. The operator hears one anywhere, without joining."""

@@ -6,7 +6,7 @@ from cotal.wire.directory import Member
 from cotal.wire.names import OPERATOR_ID
 from cotal.wire.text import one_line
 
-State = Literal["alive", "progressing", "stalled", "blocked", "failed", "held", "offline"]
+State = Literal["alive", "progressing", "stalled", "blocked", "failed", "held", "paused", "offline"]
 
 TURN_FAILED = "turn failed"
 
@@ -25,6 +25,8 @@ def health(row: Member) -> Health:
     if row.status == "waiting":
         what = f": {one_line(presence.activity)}" if presence.activity else ""
         return Health("blocked", presence.status_since, f"blocked on approval or input{what}")
+    if row.entry.paused_at:
+        return Health("paused", row.entry.paused_at, "paused by the operator")
     if row.status == "working":
         if presence.active_at is None:  # its own word, with no host to report progress
             return Health("alive", presence.status_since)

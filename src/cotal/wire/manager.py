@@ -2,6 +2,7 @@
 
 # ruff: noqa: RUF012 - msgspec copies an empty default
 
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
@@ -14,6 +15,7 @@ from cotal.wire.terminal import Output, Size
 # starting: launched, and not yet on the mesh. stopped: by `cotal down`, a crash or a reboot; its mail is kept.
 State = Literal["starting", "running", "stopping", "stopped"]
 
+BUSY = "busy"  # the details of a refusal to restart an agent that is in a turn
 _LONGEST_WAIT = 120
 
 
@@ -36,6 +38,7 @@ class OperatorChoices(Contract, frozen=True, kw_only=True):
     """What only the operator may decide about a launch."""
 
     order: dict[str, Any]  # a `hosts.spawning.Order`, which stands in for the catalog's persona and all overrides
+    version: str  # of Cotal. A manager of another would pass over the parts of the order that it does not know
     exact_name: bool = False  # refuse a taken name, rather than numbering it
     runtime: str | None = None
     session: dict[str, str] = {}  # the runtime's variables, which say where to open the window
@@ -51,7 +54,8 @@ class Spawn(Contract, frozen=True, kw_only=True):
     variant: str | None = None
     launch_options: dict[str, Any] = {}
     cwd: str | None = None
-    worktree: str | None = None  # the name of a git worktree of the project, which `cwd` then counts from
+    worktree: bool | str = False  # a git worktree of its own, or the one of this name; `cwd` then counts from there
+    base: str | None = None  # what a new worktree starts from
     worktree_optional: bool = False  # do without one if the project is not a repository
     runtime: str | None = None
     events: bool | None = None
@@ -80,6 +84,11 @@ class Agent(Contract, frozen=True, kw_only=True):
     variant: str | None
     key: str | None  # the spawn request's
     status: Status  # on the mesh; only `ps` looks it up
+    worktree: str | None = None  # its name
+    branch: str | None = None
+    tokens: int | None = None  # in all its launches, where its host reports them
+    withheld: str | None = None  # a sentence on what its launch kept from it
+    in_run: bool = False  # a workflow started it, and starts it again itself
 
 
 class Spawned(Contract, frozen=True, kw_only=True):
@@ -87,13 +96,20 @@ class Spawned(Contract, frozen=True, kw_only=True):
 
     agent: Agent
     repeated: bool = False  # an earlier request started it
+    reopened: bool = False  # it goes on with an earlier conversation
     screen: str = ""
     asking: str | None = None  # a sentence, when the screen shows a dialog that its host is known to ask
 
     @property
     def summary(self) -> str:
         agent = self.agent
-        pins = (("role", agent.role), ("model", agent.model), ("variant", agent.variant), ("manager", agent.manager))
+        pins: tuple[tuple[str, str | None], ...] = (
+            ("role", agent.role),
+            ("model", agent.model),
+            ("variant", agent.variant),
+            ("manager", agent.manager),
+        )
+        pins += (("branch", agent.branch),)
         facts = ", ".join([f"id {agent.id}", agent.agent, *(f"{key} {value}" for key, value in pins if value)])
         if agent.state == "running":
             return f"{'Already started' if self.repeated else 'Started'} {agent.name} ({facts}). It has joined."
@@ -111,12 +127,30 @@ class Despawn(Contract, frozen=True):
     graceful: bool = True
 
 
+class Comeback(Contract, frozen=True, kw_only=True):
+    name: str  # or id
+    fresh: bool = False  # begin a new conversation
+    wait: Annotated[float, Meta(ge=1, le=_LONGEST_WAIT)] = limits.JOIN_SECONDS
+
+
 class Quit(Contract, frozen=True):
     graceful: bool = True
 
 
 class Listing(Contract, frozen=True):
     agents: tuple[Agent, ...] = ()
+    version: str | None = None  # the manager's
+
+
+class Tree(Contract, frozen=True, kw_only=True):
+    name: str
+    path: str
+    branch: str | None = None  # the one that it is on now
+    state: Literal["clean", "dirty", "gone"]
+
+
+class Trees(Contract, frozen=True):
+    trees: tuple[Tree, ...] = ()
 
 
 class Screen(Contract, frozen=True):
@@ -158,8 +192,12 @@ class PersonaFile(Contract, frozen=True):
 
 SPAWN = Command("manager", "spawn", Spawn, Spawned, "spawn", timeout=_LONGEST_WAIT + 60)
 DESPAWN = Command("manager", "despawn", Despawn, Agent, "spawn", timeout=60)
+RESUME = Command("manager", "resume", Comeback, Spawned, "owner", timeout=SPAWN.timeout)
+RESTART = Command("manager", "restart", Comeback, Spawned, "owner", timeout=SPAWN.timeout + 60)
 QUIT = Command("manager", "quit", Quit, Agent, "peer", targeted=True)
 PS = Command("manager", "ps", Nothing, Listing, "anyone", "read")
+WORKTREES = Command("manager", "worktrees", Nothing, Trees, "anyone", "read", timeout=60)  # those that agents have
+CLEAN = Command("manager", "clean-worktree", Target, Tree, "owner", timeout=120)
 
 # Keys typed into a terminal carry the user's authority, and a screen shows private mail.
 SCREEN = Command("manager", "screen", Target, Screen, "owner", "read")
@@ -170,3 +208,8 @@ RESIZE = Command("manager", "resize", ResizeTerminal, Nothing, "owner")
 DEFINE = Command("manager", "define-persona", Definition, PersonaRow, "spawn")
 PERSONAS = Command("manager", "personas", Nothing, Personas, "spawn", "read")
 SHOW_PERSONA = Command("manager", "show-persona", Target, PersonaFile, "spawn", "read")
+
+
+def spawning(request: Spawn) -> Command[Spawn, Spawned]:
+    """SPAWN, with time for a worktree's set-up where there may be one."""
+    return replace(SPAWN, timeout=SPAWN.timeout + limits.SETUP_SECONDS) if request.worktree else SPAWN

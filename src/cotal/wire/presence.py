@@ -41,6 +41,8 @@ class Presence(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only=
     unread_since: int | None = None
     host_pid: int | None = None
     conversation: str | None = None  # the host's own id, for resuming
+    blank: bool = False  # that conversation has had no turn, so its host may not have saved it
+    unfinished: bool = False  # its last turn is going on, or was cut short
     tokens: int | None = None
     version: str | None = None
 

@@ -6,6 +6,7 @@ from cotal.wire.channels import check_channel
 from cotal.wire.commands import Command, Contract, Nothing
 from cotal.wire.directory import Entry
 from cotal.wire.messages import Posted
+from cotal.wire.permissions import Level
 from cotal.wire.rights import Rights
 
 
@@ -26,6 +27,7 @@ class Applicant(Contract, frozen=True, kw_only=True):
     replace: bool = False  # take over from this same principal even while it is connected
     lasting: bool = True  # False for a workflow's agents. A numbered name is never lasting
     hold: bool = False  # keep the name until `release`, whether or not it is connected
+    permissions: Level | None = None
     resume: str | None = None  # the id to come back under, with its name, channels and mail
 
 

@@ -17,12 +17,13 @@ def remarks(row: Member, now: int) -> list[str]:
         return []
     silent = (now - presence.ts) / 1000
     if row.status == "offline":
-        return [f"last seen {age(silent)} ago"]
+        return [f"last seen {age(silent)} ago", *(["paused"] if row.entry.paused_at else [])]
     waited = (now - presence.unread_since) / 1000 if presence.unread_since else 0
     modes = presence.channel_modes.items()
     said = [
         presence.activity and ("blocked on " if row.status == "waiting" else "") + presence.activity,
         presence.fault,
+        f"branch {branch}" if (branch := presence.card.meta.get("branch")) else None,
         _lasting(row, now),
         f"{presence.unread:,} unread for {age(waited)}" if waited > _BACKLOG_SECONDS else None,
         f"last seen {age(silent)} ago" if silent > LATE_SECONDS else None,
@@ -39,7 +40,7 @@ def _lasting(row: Member, now: int) -> str | None:
     match state:
         case "stalled":
             return f"stalled: no progress for {age(seconds)}"
-        case "held":
+        case "held" | "paused":
             return f"{cause} for {age(seconds)}"
         case "blocked" | "failed":
             return f"for {age(seconds)}"

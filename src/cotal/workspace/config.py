@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -11,12 +11,15 @@ from msgspec import Struct
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.names import check_role, check_token, did_you_mean, quote
+from cotal.wire.permissions import LEVELS, Level
 from cotal.wire.policy import Policy
 from cotal.workspace.documents import at, build, load_json
 from cotal.workspace.personas import Persona, split_list
 from cotal.workspace.project import PROJECT_FOLDER, user_config_home
 from cotal.workspace.trust import Ask, Privilege, require
+from cotal.workspace.worktrees import Wish
 
+Inheritable = Literal["mcp", "ssh"]  # the user's own MCP servers, and their SSH agent
 McpServers = dict[str, dict[str, Any]]
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
@@ -77,6 +80,10 @@ class ModelPolicy(Struct, frozen=True, omit_defaults=True):
                     raise CotalError("List at least one, and none that is blank.")
 
 
+class Worktrees(Struct, frozen=True):
+    setup: str | None = None  # a shell command
+
+
 class Layer(Struct, frozen=True, rename="camel"):
     """One config.json."""
 
@@ -84,6 +91,10 @@ class Layer(Struct, frozen=True, rename="camel"):
     spawn: Spawn = Spawn()
     model_policy: dict[str, ModelPolicy] = {}
     mail: Policy | None = None
+    worktree: Worktrees = Worktrees()
+    notify: str | None = None  # a shell command
+    inherit: tuple[Inheritable, ...] | None = None
+    permissions: Level | None = None
     schema: str | None = msgspec.field(default=None, name="$schema")
 
     def __post_init__(self) -> None:
@@ -107,6 +118,8 @@ class Settings(Struct, frozen=True):
     max_agents: int
     max_depth: int
     model_policy: dict[str, ModelPolicy]
+    inherit: tuple[Inheritable, ...]
+    permissions: Level | None
 
     def check_model(self, persona: Persona) -> None:
         """Hold a launch to its role's policy. `persona` has every override applied."""
@@ -153,16 +166,46 @@ class Config(Struct, frozen=True):
             mcp_servers=servers,
             pass_env=(user.env or ()) if project.env is None else project.env,
             allow_options=(user.allow_options or ()) if project.allow_options is None else project.allow_options,
-            max_agents=project.max_agents or user.max_agents or limits.AGENTS_PER_MANAGER,
+            max_agents=self.most_agents(),
             max_depth=project.max_depth or user.max_depth or limits.SPAWN_DEPTH,
             model_policy=self.user.model_policy | self.project.model_policy,
+            inherit=(self.user.inherit or ()) if self.project.inherit is None else self.project.inherit,
+            permissions=self.project.permissions or self.user.permissions,
         )
+
+    def most_agents(self) -> int:
+        require(self._spawn_privileges())
+        return self.project.spawn.max_agents or self.user.spawn.max_agents or limits.AGENTS_PER_MANAGER
 
     def privileges(self) -> list[Privilege]:
         """All that the project's file asks for beyond the user's own."""
         hosts = self.project.connectors
         servers = [found for host in hosts for found in self._server_privileges(host, self.project.servers(host))]
-        return [*servers, *self._spawn_privileges()]
+        return [*servers, *self._spawn_privileges(), *self._setup_privileges(), *self._notify_privileges()]
+
+    def notify(self) -> str | None:
+        """An edit that is not approved must not silence the user's own command."""
+        try:
+            require(self._notify_privileges())
+        except CotalError:
+            if not self.user.notify:
+                raise
+            return self.user.notify
+        return self.project.notify or self.user.notify
+
+    def _notify_privileges(self) -> list[Privilege]:
+        return [self._privilege("notify", self.project.notify)] if self.project.notify else []
+
+    def worktree(self, name: str | None, base: str | None, ask: Ask | None = None) -> Wish:
+        """Provided that the project's set-up command, if it has one, is approved."""
+        require(self._setup_privileges(), ask)
+        setup = self.project.worktree.setup
+        return Wish(
+            root=str(self.root), name=name, base=base, setup=self.user.worktree.setup if setup is None else setup
+        )
+
+    def _setup_privileges(self) -> list[Privilege]:
+        return [self._privilege("worktree.setup", setup)] if (setup := self.project.worktree.setup) else []
 
     def _server_privileges(self, host: str, used: Mapping[str, object]) -> list[Privilege]:
         return [
@@ -178,6 +221,7 @@ class Config(Struct, frozen=True):
         for key, names, own in (
             ("spawn.env", project.env, user.env),
             ("spawn.allowOptions", project.allow_options, user.allow_options),
+            ("inherit", self.project.inherit, self.user.inherit),
         ):
             if set(names or ()) - set(own or ()):
                 wider[key] = names
@@ -187,6 +231,8 @@ class Config(Struct, frozen=True):
         ):
             if number and number > most:
                 wider[key] = number
+        if (level := self.project.permissions) and LEVELS.index(level) > LEVELS.index(self.user.permissions or "read"):
+            wider["permissions"] = level
         for role, policy in self.project.model_policy.items():
             if self.user.model_policy.get(role, policy) != policy:
                 wider[f"modelPolicy.{role}"] = policy

@@ -2,10 +2,12 @@
 
 import sys
 from pathlib import Path
+from typing import ClassVar
 
 import msgspec
 
 from cotal.hosts.host import Dialog, Host, Launch
+from cotal.wire.permissions import LEVELS
 
 
 class StandIn(Host):
@@ -13,7 +15,10 @@ class StandIn(Host):
     title = "The stand-in"
     command = sys.executable
     install = "nothing"
-    supports = frozenset({"model", "variant", "prompt", "options", "fork", "continue", "mcp_servers"})
+    supports = frozenset(
+        {"model", "variant", "prompt", "options", "fork", "continue", "mcp_servers", "permission_mode"}
+    )
+    modes: ClassVar = {level: f"mode-{level}" for level in LEVELS}
     dialogs = (Dialog("Trust this stand-in?", "whether to trust it"),)
 
     def launch(self, spec, program, environ):

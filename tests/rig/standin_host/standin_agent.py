@@ -24,6 +24,11 @@ def obey(line):
             print(rest, flush=True)
         case "exit":
             os._exit(int(rest))
+        case "crash":  # once, where the message that said `exit` would come again
+            threading.Timer(0.5, os._exit, [9]).start()
+        case "amnesia":
+            if "resume" in SPEC:
+                sys.exit("no such session")
         case "prompt":
             input(rest)
         case "stubborn":
@@ -67,8 +72,10 @@ async def main():
         me.peer.beacon.set(conversation=SPEC.get("resume", {}).get("session") or f"session-{os.getpid()}")
         print(f"{me.name} has joined", flush=True)
         async for message in me.messages():
-            if message.text == "work":
-                await me.status("working")
+            if message.text.startswith("spend "):
+                me.peer.beacon.set(tokens=int(message.text.split()[1]))
+            if message.text.startswith(("work", "rest", "spend ")):
+                await me.status("working" if message.text == "work" else "idle")
             if message.text.startswith("cotal_"):
                 await message.reply(await use_tool(me, message.text))
             elif message.kind != "channel" and not message.reply_to and message.sender.name != "cotal-manager":

@@ -43,6 +43,7 @@ class Conversation:
         self._in_prompt: Page | None = None
         self._answered = False  # the model has said something since the last page
         self._calls: dict[str, str] = {}
+        self._unfinished: set[str] = set()  # of those calls
         self._words = ""  # since the last tool call
         self._unshown = ""
 
@@ -65,14 +66,14 @@ class Conversation:
         self.go_on()
 
     def interrupt(self) -> None:
-        async def cancel() -> None:
-            await self.rpc.notify("session/cancel", {"sessionId": self.id})
-            self._approvals.cancel()
-
         if self._running:
-            self._sidecar.tasks.start(cancel())
+            self._sidecar.tasks.start(self._cancel())
         else:
             self.console.show("Nothing is running. Type /exit to leave.", DIM)
+
+    async def _cancel(self) -> None:
+        await self.rpc.notify("session/cancel", {"sessionId": self.id})
+        self._approvals.cancel()
 
     # Turns
 
@@ -126,6 +127,7 @@ class Conversation:
             self._session.confirm(page) if proved else self._session.release(page)
         self._running, self._in_prompt, self.in_results = False, None, []
         self._calls.clear()
+        self._unfinished.clear()
         self._approvals.cancel()
         if answer.stop_reason == "end_turn":
             self._session.turn_ended(words)
@@ -168,6 +170,7 @@ class Conversation:
             self.prompt_read()
             self._flush()
             self._calls[key] = call.title or "tool"
+            self._unfinished.add(key)
             self.console.show(f"⚒ {self._calls[key]}", DIM)
             self._sidecar.tool_started(key, *self._host.named(call))
         if call.kind in _WRITES and call.locations and call.status not in ("completed", "failed"):
@@ -177,6 +180,9 @@ class Conversation:
             self._sidecar.tool_ended(key, result, failed=call.status == "failed")
             if call.status == "failed":
                 self.console.show(f"✗ {result or self._calls[key]}", DIM)
+            self._unfinished.discard(key)
+            if not self._unfinished:
+                self._sidecar.step_ended(self._cancel)
 
     async def _claim(self, paths: list[str]) -> None:
         """The protocol has no way to stop a write with a reason, so it is the person who is told."""

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Mapping
+from typing import ClassVar
 
 from cotal.hosts.acp.protocol import ToolCall
 from cotal.hosts.host import LaunchSpec, Program, flags_from
@@ -52,13 +53,15 @@ class Gemini(Acp):
     title = "Gemini CLI"
     install = "npm install -g @google/gemini-cli@latest"
     oldest = (0, 72, 0)
-    supports = frozenset({"model", "prompt", "options", "continue"})
+    supports = frozenset({"model", "prompt", "options", "continue", "permission_mode"})
+    modes: ClassVar = {"read": "plan", "ask": "default", "edit": "auto_edit", "full": "yolo"}
     inherits = ("GEMINI_*", "GOOGLE_API_KEY", "GOOGLE_CLOUD_*", "GOOGLE_GE*", "GOOGLE_VERTEX_*", "GOOGLE_APPLICATION_*")
     withholds = ("GEMINI_CLI", "GEMINI_CLI_IDE_*")
     model_in_arguments = True
 
     def arguments(self, spec: LaunchSpec) -> list[str]:
-        return ["--acp", *flags_from(spec.options | ({"model": spec.model} if spec.model else {}))]
+        chosen = {"model": spec.model, "approval-mode": spec.permission_mode}
+        return ["--acp", *flags_from(spec.options | {key: value for key, value in chosen.items() if value})]
 
     def owns(self, meta: Mapping[str, object]) -> bool:
         match meta:

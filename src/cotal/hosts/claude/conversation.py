@@ -10,7 +10,7 @@ from collections import deque
 
 import msgspec
 
-from cotal.agent.session import Session
+from cotal.agent.session import PAUSED, Session
 from cotal.hosts.claude import hooks
 from cotal.hosts.claude.hooks import Hook
 from cotal.hosts.claude.routes import Route
@@ -21,6 +21,7 @@ from cotal.inbox.paging import Page
 RequestId = int | str | None
 
 _UNANNOUNCED = "a turn whose id is not yet known"
+_BOUNDARIES = ("PreToolUse", "PostToolBatch")
 _DIALOGS = ("elicitation_dialog", "agent_needs_input")
 
 
@@ -48,6 +49,8 @@ class Conversation:
             self._notified(hook)
         elif hook.agent_id:
             self.has_subagents = True
+            if event in _BOUNDARIES and self._session.halts():
+                return hooks.halt(event, PAUSED)
             if hook.tool_name.startswith(self._route.tool_prefix):
                 self.subagent_calls.append(hook.tool_use_id)
         else:
@@ -92,6 +95,10 @@ class Conversation:
             return ""
         while self._in_request:
             session.confirm(self._in_request.popitem()[1])
+        if event in _BOUNDARIES and session.halts():
+            self._end()
+            session.interrupted()
+            return hooks.halt(event, PAUSED)
         if event == "PreToolUse":
             session.tool_started(hook.tool_name)
         elif event == "PostToolBatch":

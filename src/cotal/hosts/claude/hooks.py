@@ -91,5 +91,11 @@ def deny(reason: str) -> str:
     return answer("PreToolUse", permissionDecision="deny", permissionDecisionReason=reason)
 
 
+def halt(event: str, reason: str) -> str:
+    """Ends the turn. A call that is about to run would run all the same, unless it is denied too."""
+    denial = msgspec.json.decode(deny(reason)) if event == "PreToolUse" else {}
+    return msgspec.json.encode({"continue": False, "stopReason": reason, **denial}).decode()
+
+
 def block(reason: str) -> str:
     return msgspec.json.encode({"decision": "block", "reason": reason}).decode()

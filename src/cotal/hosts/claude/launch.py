@@ -4,6 +4,7 @@ import re
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, ClassVar
 
 import msgspec
 
@@ -29,6 +30,18 @@ _CLOUDS = {
     "CLAUDE_CODE_USE_VERTEX": ("GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_CLOUD_*", "GCLOUD_PROJECT", "CLOUDSDK_*"),
     "CLAUDE_CODE_USE_FOUNDRY": ("AZURE_*",),
 }
+
+
+class _Declared(msgspec.Struct, frozen=True, rename="camel"):
+    mcp_servers: dict[str, Any] = {}
+    projects: "dict[str, _Declared]" = {}
+
+
+def _declared(file: Path) -> _Declared:
+    try:
+        return msgspec.json.decode(file.read_text("utf-8-sig"), type=_Declared)
+    except (OSError, ValueError):  # Claude Code would get no server from it either
+        return _Declared()
 
 
 def mcp_server(route: Route, meeting: Path) -> dict[str, object]:
@@ -62,6 +75,18 @@ class Claude(Host):
         Dialog("Select login method", "you to log in"),
         Dialog("Choose the text style", "you to finish its first-run set-up"),
     )
+
+    modes: ClassVar = {"read": "plan", "ask": "default", "edit": "acceptEdits", "full": "bypassPermissions"}
+
+    def withheld_servers(self, cwd: str, environ: Mapping[str, str]) -> dict[str, Any]:
+        state = _declared(Path(environ.get("CLAUDE_CONFIG_DIR") or environ.get("HOME", ""), ".claude.json"))
+        folders = [*reversed(Path(cwd).parents), Path(cwd)]
+        scopes = [
+            state,
+            *(_declared(at / ".mcp.json") for at in folders),
+            *(state.projects.get(str(at)) for at in folders),
+        ]
+        return {name: server for scope in scopes if scope for name, server in scope.mcp_servers.items()}
 
     def inherited(self, environ: Mapping[str, str]) -> tuple[str, ...]:
         file = config_folder(environ) / "settings.json"
@@ -98,7 +123,7 @@ class Claude(Host):
         }
         flags = {
             **spec.options,
-            "strict-mcp-config": True,
+            "strict-mcp-config": not spec.own_servers,
             "mcp-config": spec.write("mcp.json", msgspec.json.encode(servers)),
             "settings": spec.write("settings.json", msgspec.json.encode(settings)),
         }

@@ -56,7 +56,7 @@ class ClaudeServer(Server):
             output = self.conversation.handle(hook, frame.id)
         except msgspec.DecodeError as error:
             return self.answer(frame, f"Cotal could not read this hook: {error}.", failed=True)
-        if hook.about_to_write:
+        if hook.about_to_write and not self.session.peer.brake.applied:
             self.session.tasks.start(self._guard_write(frame, hook))
         else:
             self.answer(frame, output)

@@ -185,6 +185,7 @@ class Conversation:
         if self._session.busy and usage.total.total_tokens != self._tokens:
             self._sidecar.used(usage.last.total_tokens - usage.last.cached_input_tokens)
             self.courier.results_entered()
+            self._sidecar.step_ended(self.interrupt)
         self._tokens = usage.total.total_tokens
 
     async def _compacted(self) -> None:

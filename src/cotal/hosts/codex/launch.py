@@ -3,6 +3,7 @@
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
+from typing import ClassVar
 
 import msgspec
 
@@ -40,6 +41,8 @@ class Codex(SidecarHost):
     inherits = ("CODEX_*", "OPENAI_*")
     withholds = ("CODEX_THREAD_ID", "CODEX_SESSION_ID", "CODEX_SANDBOX*", "CODEX_CI")
     dialogs = (Dialog("Sign in with ChatGPT", "you to sign in"),)
+    # It asks before it leaves its sandbox.
+    modes: ClassVar = {"read": "read-only", "ask": "read-only", "edit": "workspace-write", "full": "danger-full-access"}
 
     def inherited(self, environ: Mapping[str, str]) -> tuple[str, ...]:
         file = Path(environ.get("CODEX_HOME") or Path(environ.get("HOME", ""), ".codex"), "config.toml")

@@ -170,6 +170,7 @@ class Plugin:
 
     async def _tool_started(self, call: _ToolCall) -> str | None:
         """Gives the reason to stop the call, if there is one."""
+        await self._session.wait_out_pause()
         if call.own:
             self._sidecar.tool_started(call.key, call.name, call.arguments)
         if call.name not in ("write_file", "patch"):

@@ -95,6 +95,9 @@ class Api(ABC):
         """Takes back a post that has not entered a request, so that it does not come twice."""
 
     @abstractmethod
+    async def interrupt(self, session: str) -> None: ...
+
+    @abstractmethod
     async def report(self, event: bytes, listener: Listener) -> None: ...
 
     @abstractmethod

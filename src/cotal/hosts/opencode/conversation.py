@@ -95,6 +95,13 @@ class Conversation:
         self._sidecar.used(tokens)
         if own:
             self.courier.results_entered()
+            self._sidecar.step_ended(self._interrupt)
+
+    async def _interrupt(self) -> None:
+        try:
+            await self.api.interrupt(self.id)
+        except CotalError as error:
+            log.warning("The turn was not stopped: %s", error)
 
     def asked(self, question: str, what: str) -> None:
         self._questions[question] = what

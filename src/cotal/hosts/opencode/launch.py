@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 
@@ -11,6 +11,7 @@ from cotal.hosts.host import LaunchSpec, Program
 from cotal.hosts.sidecar.launch import PROVIDER_VARIABLES, SidecarHost
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
+from cotal.wire.permissions import LEVELS
 
 CONFIG = "OPENCODE_CONFIG_CONTENT"
 
@@ -19,6 +20,12 @@ _REFERENCE = re.compile(r"\{env:([A-Za-z_][A-Za-z0-9_]*)\}")
 _MODEL = re.compile(r"[^\s{}#/]+/[^\s{}#]+")
 _VARIANT = re.compile(r"[^\s{}#]+")
 _SESSION = re.compile(r"ses\w+", re.ASCII)
+_RULES = {
+    "read": {"edit": "deny", "bash": "ask"},
+    "ask": {"edit": "ask", "bash": "ask"},
+    "edit": {"edit": "allow", "bash": "ask"},
+    "full": {"edit": "allow", "bash": "allow"},
+}
 _TOOL_MILLISECONDS = 24 * 3600 * 1000  # our tools keep their own deadlines, and some wait for a teammate
 
 
@@ -28,7 +35,8 @@ class OpenCode(SidecarHost):
     install = "npm install -g opencode-ai@latest"
     oldest = (1, 19, 5)
     driver = "cotal.hosts.opencode.drive"
-    supports = frozenset({"model", "variant", "prompt", "options", "fork", "continue"})
+    supports = frozenset({"model", "variant", "prompt", "options", "fork", "continue", "permission_mode"})
+    modes: ClassVar = {level: level for level in LEVELS}
     inherits = ("OPENCODE_*", "npm_config_offline", "npm_config_registry", *PROVIDER_VARIABLES)
     withholds = ("OPENCODE_SERVER_*", "OPENCODE_PID", "OPENCODE_SESSION*")
 
@@ -48,6 +56,8 @@ class OpenCode(SidecarHost):
             raise CotalError(f"{quote(spec.variant)} is not a variant; name one such as high, max or low.")
         if spec.resume and not _SESSION.fullmatch(spec.resume.session):
             raise CotalError(f"{quote(spec.resume.session)} is not an OpenCode session; see `opencode session list`.")
+        if spec.permission_mode not in (None, *_RULES):
+            raise CotalError(f"OpenCode has no permission modes of its own; use one of {', '.join(_RULES)}.")
         if pinned := spec.options.keys() & {"model", "variant"}:
             raise CotalError(f"`{min(pinned)}` cannot be a launch option; pass --{min(pinned)} instead.")
         _theirs(environ)
@@ -61,7 +71,7 @@ def config(spec: LaunchSpec, program: Program, mcp_command: Sequence[str], envir
     pins = {key: value for key, value in (("model", spec.model), ("variant", spec.variant)) if value}
     ours = {
         "mcp": {"cotal": server},
-        "permission": {"cotal_*": "allow"},
+        "permission": {**_RULES.get(spec.permission_mode or "", {}), "cotal_*": "allow"},
         "instructions": [spec.write("persona.md", spec.persona)],
         "agent": {"build": spec.options | pins},  # what the terminal UI starts a new session with
         **({"model": spec.model} if spec.model else {}),

@@ -116,6 +116,9 @@ class V1(Api):
         part = {"type": "text", "text": text} | ({"metadata": {"cotal": key}} if key else {})
         await self.http.send("POST", f"/session/{session}/prompt_async", {"parts": [part], **self._settings})
 
+    async def interrupt(self, session: str) -> None:
+        await self.http.send("POST", f"/session/{session}/abort")
+
     async def withdraw(self, session: str, key: str) -> None:
         if message := self._posted.pop(key, None):
             await self.http.send("DELETE", f"/session/{session}/message/{message}")

@@ -112,6 +112,9 @@ class V2(Api):
         prompt = {"id": key and _OURS + key, "text": text, "delivery": "steer"}
         await self.http.send("POST", f"/api/session/{session}/prompt", prompt)
 
+    async def interrupt(self, session: str) -> None:
+        await self.http.send("POST", f"/api/session/{session}/interrupt")
+
     async def withdraw(self, session: str, key: str) -> None:
         await self.http.send("DELETE", f"/api/session/{session}/inbox/{_OURS}{key}")
 

@@ -122,6 +122,7 @@ class Extension:
 
     async def _tool_call(self, call: _ToolCall) -> str | None:
         """Gives the reason to stop the call, if there is one."""
+        await self._session.wait_out_pause()
         self._sidecar.tool_started(call.tool_call_id, call.tool_name, call.input)
         if call.tool_name in _WRITERS and isinstance(path := call.input.get("path"), str):
             return await self._session.before_write([path], call.cwd)

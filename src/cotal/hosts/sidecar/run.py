@@ -50,6 +50,7 @@ class Sidecar:
         self.on_ctrl_c: Callable[[], object] | None = None  # without it, Ctrl-C is the host's, or else stops us
         self._waker: Waker | None = None
         self._cleanup = cleanup
+        self._step_had_tools = False
         self._tools = tools_for(peer.identity.expected_rights(), automatic=True)
         self._condenser = Condenser(payloads=peer.identity.persona.event_payloads)
 
@@ -118,11 +119,18 @@ class Sidecar:
     # What the agent does, for its presence and its transcript
 
     def tool_started(self, key: str, tool: str, arguments: object) -> None:
+        self._step_had_tools = True
         self.session.tool_started(describe(tool, arguments))
         self.session.mirror(self._condenser.call(key, tool, arguments))
 
     def tool_ended(self, key: str, output: str, *, failed: bool = False) -> None:
         self.session.mirror(self._condenser.result(key, output, failed=failed))
+
+    def step_ended(self, interrupt: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """The tools of one model response have finished. Where a host does not wait for us, a pause takes hold here."""
+        goes_on, self._step_had_tools = self._step_had_tools, False
+        if goes_on and self.session.halts():
+            self.tasks.start(interrupt())
 
     def used(self, tokens: int) -> None:
         """Adds to the count of tokens that the agent has used."""

@@ -1,0 +1,116 @@
+"""Bringing agents back: after a reboot or `cotal down`, or on a newer version."""
+
+import asyncio
+from argparse import ArgumentParser, Namespace
+
+from cotal.cli.brake import add_names, names_from
+from cotal.cli.output import each, note, say
+from cotal.cli.target import login_for
+from cotal.cli.versions import renew_daemon
+from cotal.mesh.client import Client, connect
+from cotal.mesh.feed import subject_stirrings
+from cotal.mesh.managers import Managers
+from cotal.mesh.tasks import wait_for
+from cotal.wire import limits, manager
+from cotal.wire.errors import CotalError
+from cotal.wire.manager import State
+from cotal.wire.presence import HEARTBEAT_SECONDS
+from cotal.wire.text import plural
+from cotal.workspace.meshes import Mesh, load_mesh, managers_folder
+
+
+async def _agents(client: Client, state: State) -> list[manager.Agent]:
+    return [agent for agent in await Managers(client).own_agents() if agent.state == state and not agent.in_run]
+
+
+def mention_stopped(mesh: Mesh) -> None:
+    """From the manager's records, since a node of a cluster may be up before it can be asked."""
+    from cotal.manager.records import Records
+
+    agents = [record.agent for record in Records(managers_folder(mesh.space) / mesh.manager).load()]
+    if names := [agent.name for agent in agents if agent.state == "stopped" and not agent.in_run]:
+        listed = ", ".join(names[:10]) + (", …" if len(names) > 10 else "")
+        say(f"{plural(len(names), 'agent')} can be resumed ({listed}): run `cotal resume --all`.")
+
+
+def resume_arguments(parser: ArgumentParser) -> None:
+    add_names(parser, "resume")
+    _add_options(parser)
+
+
+def _add_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--fresh", action="store_true", help="begin a new conversation, and keep the rest")
+    add("--wait", metavar="SECONDS", type=float, default=limits.JOIN_SECONDS, help="how long to wait for it to join")
+
+
+async def resume(args: Namespace) -> int:
+    """Each gets its name, launch settings, worktree and unread mail, and its conversation if the host can reopen one.
+
+    example: cotal resume --all
+    """
+    names = names_from(args, "resume")
+    async with connect(login_for(args)) as client:
+        managers = Managers(client)
+
+        async def resume_one(name: str) -> int:
+            agent, instance = await managers.locate(name)
+            request = manager.Comeback(name=agent, fresh=args.fresh, wait=args.wait)
+            return _report("Resumed", await managers.call(manager.RESUME, request, instance))
+
+        if not (names := names or tuple(agent.name for agent in await _agents(client, "stopped"))):
+            note("There is no agent to resume.")
+        return await each(map(resume_one, names))
+
+
+def restart_arguments(parser: ArgumentParser) -> None:
+    add_names(parser, "restart")
+    _add_options(parser)
+
+
+async def restart(args: Namespace) -> int:
+    """The daemon is renewed first if it is outdated. To hurry a busy agent, pause it.
+
+    example: cotal restart --all
+    """
+    names, login = names_from(args, "restart"), login_for(args)
+    async with connect(login) as client:
+        mesh = load_mesh(login.space)
+        if mesh and mesh.url in login.servers and (await client.directory.me()).rights.profile == "admin":
+            renew_daemon(mesh)
+        if not (names := names or tuple(agent.name for agent in await _agents(client, "running"))):
+            note("No managed agent is running.")
+        return await each(_restart(client, name, args) for name in names)
+
+
+async def _restart(client: Client, name: str, args: Namespace) -> int:
+    managers, told = Managers(client), False
+    agent, instance = await managers.locate(name)
+    request = manager.Comeback(name=agent, fresh=args.fresh, wait=args.wait)
+    async with subject_stirrings(client.link, [client.link.subjects.presence(agent)]) as stirred:
+        while True:
+            stirred.clear()
+            try:
+                return _report("Restarted", await managers.call(manager.RESTART, request, instance))
+            except CotalError as error:
+                if error.details != manager.BUSY:
+                    raise
+            if not told:
+                note(f"Waiting for {name} to be idle.")
+            told = True
+            await wait_for(stirred, HEARTBEAT_SECONDS)
+            await asyncio.sleep(0.2)  # a busy agent's presence changes at every step
+
+
+def _report(verb: str, spawned: manager.Spawned) -> int:
+    name = spawned.agent.name
+    if spawned.repeated:
+        say(f"{name} is {spawned.agent.state} already.")
+    elif spawned.agent.state == "running":
+        say(f"{verb} {name}, {'with its' if spawned.reopened else 'in a new'} conversation.")
+    else:
+        from cotal.cli.start import UNCERTAIN, report
+
+        report(spawned)
+        return UNCERTAIN
+    return 0

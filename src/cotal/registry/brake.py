@@ -1,0 +1,53 @@
+"""Writes a pause down, and then has the agent's connector look."""
+
+import asyncio
+
+from msgspec.structs import replace
+
+from cotal.mesh.client import Client
+from cotal.registry.principals import Principals
+from cotal.wire import control
+from cotal.wire.brake import Braked, Row, Whom
+from cotal.wire.commands import Nothing
+from cotal.wire.directory import Entry
+from cotal.wire.durations import now_ms
+from cotal.wire.errors import CotalError
+
+
+def _is_agent(entry: Entry) -> bool:
+    return entry.kind == "agent" and entry.rights.profile == "agent" and not entry.retired
+
+
+class Brake:
+    def __init__(self, client: Client, principals: Principals) -> None:
+        self._client = client
+        self._principals = principals
+
+    async def pause(self, caller: str, whom: Whom) -> Braked:
+        return await self._apply(whom, paused=True)
+
+    async def unpause(self, caller: str, whom: Whom) -> Braked:
+        return await self._apply(whom, paused=False)
+
+    async def _apply(self, whom: Whom, *, paused: bool) -> Braked:
+        if bool(whom.names) == whom.all:
+            raise CotalError("Name the agents, or ask for all of them: see the roster.")
+        chosen = {entry.id: entry for entry in map(self._principals.named, whom.names)}
+        if other := next((entry for entry in chosen.values() if not _is_agent(entry)), None):
+            raise CotalError(f"{other.name} is not an agent, so it cannot be paused: see the roster.")
+        if whom.all:
+            everyone = filter(_is_agent, self._principals.by_name.values())
+            chosen = {entry.id: entry for entry in everyone if (entry.key if paused else entry.paused_at)}
+        rows = await asyncio.gather(*(self._set(agent, paused=paused) for agent in chosen))
+        return Braked(agents=tuple(sorted(rows, key=lambda row: row.name.casefold())))
+
+    async def _set(self, agent: str, *, paused: bool) -> Row:
+        async with self._principals.lock(agent):
+            entry = self._principals.by_id[agent]
+            if changed := bool(entry.paused_at) != paused:
+                await self._principals.record(replace(entry, paused_at=now_ms() if paused else None))
+        try:
+            await self._client.call(control.CHECK_BRAKE, Nothing(), instance=agent)
+        except CotalError:
+            return Row(id=agent, name=entry.name, changed=changed, heard=False)
+        return Row(id=agent, name=entry.name, changed=changed, heard=True)

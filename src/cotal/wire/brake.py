@@ -1,0 +1,35 @@
+"""Pausing agents. A pause is kept in the directory, so it outlasts the agent's process."""
+
+from cotal.wire.commands import Command, Contract
+
+
+class Whom(Contract, frozen=True):
+    names: tuple[str, ...] = ()  # or ids
+    all: bool = False
+
+
+class Row(Contract, frozen=True):
+    id: str
+    name: str
+    changed: bool
+    heard: bool  # else it finds out when it next reaches the mesh
+
+
+class Braked(Contract, frozen=True):
+    agents: tuple[Row, ...] = ()
+
+
+PAUSE = Command("registry", "pause", Whom, Braked, "admin")
+UNPAUSE = Command("registry", "unpause", Whom, Braked, "admin")
+
+
+def summary(braked: Braked, *, paused: bool) -> str:
+    verb, already = ("Paused", "Paused already") if paused else ("Unpaused", "Not paused")
+    groups = {
+        verb: [row.name for row in braked.agents if row.changed and row.heard],
+        f"{verb} from when they are next on the mesh": [r.name for r in braked.agents if r.changed and not r.heard],
+        already: [row.name for row in braked.agents if not row.changed],
+    }
+    return "\n".join(f"{what}: {', '.join(names)}." for what, names in groups.items() if names) or (
+        "There is no agent to pause." if paused else "No agent is paused."
+    )

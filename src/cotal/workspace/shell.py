@@ -1,0 +1,50 @@
+"""Running a command from the operator's config. What varies goes in its environment or on stdin, never in its text."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from cotal.wire.text import one_line
+
+_LAST_BYTES = 600
+
+
+async def run_configured(
+    command: str, cwd: Path, seconds: float, *, env: Mapping[str, str] | None = None, stdin: bytes = b""
+) -> str | None:
+    """Gives what went wrong, in words that follow the command's name, or None."""
+    # Files, since a pipe would make us wait for a command that reads nothing, or for a server that it leaves running.
+    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as output:
+        given.write(stdin)
+        given.seek(0)
+        try:
+            process = await asyncio.create_subprocess_shell(
+                command,
+                cwd=cwd,
+                env={**os.environ, **(env or {})},
+                stdin=given,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            return f"could not be started ({error})"
+        try:
+            async with asyncio.timeout(seconds):
+                if await process.wait() == 0:
+                    return None
+            problem = f"exited with status {process.returncode}"
+        except TimeoutError:
+            problem = f"was killed after {seconds:g} seconds"
+        finally:
+            if process.returncode != 0:
+                with contextlib.suppress(ProcessLookupError, PermissionError):  # macOS, for a group of zombies
+                    os.killpg(process.pid, signal.SIGKILL)
+                await process.wait()
+        output.seek(max(output.seek(0, os.SEEK_END) - _LAST_BYTES, 0))
+        said = one_line(output.read().decode(errors="replace"), _LAST_BYTES)
+    return f"{problem} ({said})" if said else problem

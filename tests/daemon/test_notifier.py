@@ -1,0 +1,52 @@
+import asyncio
+import json
+
+import psutil
+
+from cotal.hosts.family import running
+from cotal.workspace.shell import run_configured
+from tests.rig.puppet import LOOP_LIMIT, impatient_space, puppet
+from tests.rig.space import eventually
+
+
+async def test_the_notify_command_hears_once_of_each_thing_that_needs_the_person():
+    with impatient_space() as space:
+        log = space.home.write("events", "")
+        space.home.write(space.home.path / ".config/cotal/config.json", json.dumps({"notify": "cat >> events"}))
+        space.home.write(".cotal/config.json", json.dumps({"notify": "touch unapproved"}))
+        expected = []
+
+        async def hears(event, agent):
+            expected.append((event, agent))
+            await eventually(lambda: log.read_text().count("\n") >= len(expected))
+            events = [json.loads(line) for line in log.read_text().splitlines()]
+            assert [(one["event"], one["agent"]) for one in events] == expected
+            return events[-1]["text"]
+
+        async with puppet(space, "ann", channels=["general"]) as ann, puppet(space, "bob") as bob:
+            ann.session.blocked("Bash: git push")
+            assert await hears("blocked", ann.name) == "Bash: git push"
+            ann.session.turn_failed("no credit")
+            assert "no credit" in await hears("failed", ann.name)
+            ann.session.turn_started()
+            ann.session.turn_failed("still no credit")
+            await ann.call("cotal_dm", to="operator", text="$(touch injected) 'Help'")
+            assert await hears("dm", ann.name) == "$(touch injected) 'Help'"
+            await ann.call("cotal_send", channel="general", text="Look", mentions=["operator"])
+            await hears("mention", ann.name)
+            ann.peer.joined.outbox.hops = lambda: LOOP_LIMIT
+            await ann.peer.dm(bob.name, "Thanks again")
+            await hears("loop", bob.name)
+
+        program = space.home.write("gate.cotal.js", 'await checkpoint("ship", "Ship it?")')
+        run = json.loads(await asyncio.to_thread(space.cotal, "run", "start", program, "--json"))
+        assert await hears("checkpoint", run["runId"]) == "Ship it?"
+        assert not list(space.home.project.glob("[iu]n*ed"))
+
+
+async def test_a_command_that_hangs_is_killed_with_its_children_and_named(tmp_path):
+    command = "sleep 600 & echo $! > child; echo stuck; wait"
+    assert await run_configured(command, tmp_path, 2, stdin=bytes(1 << 20)) == "was killed after 2 seconds (stuck)"
+    child = int((tmp_path / "child").read_text())
+    await eventually(lambda: not psutil.pid_exists(child) or not running(psutil.Process(child)))
+    assert "could not be started" in await run_configured("true", tmp_path / "gone", 2)

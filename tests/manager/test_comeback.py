@@ -1,0 +1,89 @@
+import asyncio
+import json
+from functools import partial
+
+import pytest
+
+from cotal import __version__
+from cotal.mesh import endpoints
+from cotal.mesh.client import connect
+from cotal.wire import manager
+from cotal.wire.commands import PROTOCOL, Nothing
+from cotal.wire.errors import CotalError
+from tests.rig.space import eventually
+from tests.rig.standin import ask, use_tool
+
+
+async def launch_of(name):
+    return json.loads(await ask(name, "launch"))
+
+
+async def test_after_down_each_agent_comes_back_as_it_was_with_its_mail_and_its_pause(own_team):
+    team = own_team
+    lead, worker = team.persona("lead", capabilities=["spawn"]), team.persona("worker")
+    second = f"{worker}_2"
+    team.cotal("start", lead, "--model", "large", "--prompt", "Begin.", "--opt", "depth=3")
+    for _ in range(2):
+        await use_tool(lead, "cotal_spawn", name=worker)
+    await ask(lead, "spend 1200")
+    before, first = {row["name"]: row for row in team.json("ps")}, await launch_of(lead)
+    team.cotal("pause", "--all")
+    team.cotal("send", "dm", second, "Sent before.")
+    team.cotal("down")
+
+    assert f"3 agents can be resumed ({lead}, {worker}, {second})" in team.cotal("up")
+    team.cotal("send", "dm", second, "Sent meanwhile.")
+    twice = await asyncio.gather(*(asyncio.to_thread(team.cotal, "resume", second) for _ in range(2)))
+    assert sorted(said.split()[0] for said in twice) == ["Resumed", second]
+    assert team.cotal("resume", "--all").count("with its conversation") == 2
+    assert "can be resumed" not in team.cotal("up")
+    assert {row["health"] for row in team.json("roster")} == {"paused"}
+    team.cotal("unpause", "--all")
+
+    spec = (await launch_of(lead))["spec"]
+    assert (spec["model"], spec["options"], spec.get("prompt")) == ("large", {"depth": "3"}, None)
+    assert spec["resume"] == {"session": f"session-{first['pid']}", "fork": False}
+    await ask(second, "Are you there?")
+    heard = [message["text"] for message in team.json("inbox")]
+    assert heard == [f"{second} heard: Sent before.", f"{second} heard: Sent meanwhile."]
+    after = {row["name"]: row for row in team.json("ps", "--all")}
+    assert [(row["id"], row["parent"]) for row in before.values()] == [
+        (after[name]["id"], after[name]["parent"]) for name in before
+    ]
+    await ask(lead, "spend 34")
+    assert "1,234" in team.cotal("ps")
+
+
+async def test_a_resume_that_fails_keeps_the_agent_for_another_try(team):
+    name = team.persona("frail", "amnesia")
+    second = f"{name}_2"
+    for _ in range(2):
+        team.cotal("start", name)
+    team.cotal("send", "dm", second, "crash")
+    await eventually(lambda: [row["state"] for row in team.json("ps", "--all")] == ["running", "stopped"])
+    failed = team.run("resume", "--all")
+    assert failed.returncode == 1 and "no such session" in failed.stderr and "--fresh" in failed.stderr
+    assert "is stopped: use `cotal resume`" in team.refused("restart", second)
+    assert "in a new conversation" in team.cotal("resume", second, "--fresh")
+    assert "No managed agent is named" in team.refused("resume", "nobody")
+
+
+async def test_restart_waits_for_a_busy_agent_and_not_for_the_others(team):
+    busy, idle = team.persona("busy"), team.persona("idle")
+    pids = {name: team.json("start", name)["agent"]["pid"] for name in (busy, idle)}
+    await ask(busy, "work")
+    restart = team.home.terminal("cotal", "restart", "--all")
+    await restart.shows(f"Waiting for {busy} to be idle")
+    await restart.shows(f"Restarted {idle}")
+    assert (await launch_of(busy))["pid"] == pids[busy]
+    team.cotal("send", "dm", busy, "rest")
+    await restart.shows(f"Restarted {busy}, with its conversation")
+    assert not {row["pid"] for row in team.json("ps")} & set(pids.values())
+
+
+async def test_a_call_under_another_protocol_is_refused_with_both_numbers(team, monkeypatch):
+    async with connect(team.login()) as client:
+        assert (await client.call(manager.PS, Nothing())).version == __version__
+        monkeypatch.setattr(endpoints, "Request", partial(endpoints.Request, protocol=PROTOCOL + 1))
+        with pytest.raises(CotalError, match=f"protocol {PROTOCOL} .* speaks {PROTOCOL + 1}: upgrade the manager"):
+            await client.call(manager.PS, Nothing())
