@@ -201,8 +201,8 @@ async def test_a_busy_or_unwakeable_holder_leaves_requests_to_others(space):
         assert "(2 holders online at send" in await asleep.call("cotal_anycast", role=role, text="job")
         async with cotal.join(space.unique("free"), role=role) as free:
             assert (await free.receive()).text == "job"
-        space.cotal("send", "ask", role, "asked for")
-        assert await eventually(lambda: drained(asleep)) == ["asked for"]
+            space.cotal("send", "ask", role, "asked for")  # before `free` exits, which earns `asleep` a notice
+            assert await eventually(lambda: drained(asleep)) == ["asked for"]
         assert "not a valid role" in await busy.refused("cotal_anycast", role="*", text="all")
 
 

@@ -7,6 +7,7 @@ import pytest
 
 import cotal
 from cotal.mesh.client import connect
+from cotal.mesh.link import NoResponders
 from cotal.wire import manager
 from cotal.wire.errors import CotalError
 from tests.rig import standin
@@ -99,7 +100,11 @@ async def test_the_broker_and_the_manager_gate_what_a_hidden_tool_would_do(team)
         ]:
             with pytest.raises(CotalError) as refusal:
                 await client.call(command, args)
-            assert (refusal.value.code, refusal.value.outcome) == ("unavailable", "not-executed")
+            assert (refusal.value.code, refusal.value.outcome) == ("permission-denied", "not-executed")
+            link = client.link  # that was the client's own check, so now ask the broker
+            subject = link.subjects.call(command.access, "manager", "any", command.name, link.id)
+            with pytest.raises(NoResponders):
+                await link.request(link.subjects.relayed(subject), b"{}")
         with pytest.raises(CotalError, match="Only the operator"):
             await lead.call(manager.SPAWN, manager.Spawn(persona=name, operator=manager.OperatorChoices(order={})))
     assert "needs the spawn capability" in team.refused("stop", other, COTAL_CREDS=creds)
