@@ -18,9 +18,14 @@ async def opencode_alone(home, host):
     server = home.terminal("opencode", "serve", "--port", "0", OPENCODE_SERVER_PASSWORD="made-up")
     http = Http(int(re.search(r"127\.0\.0\.1:(\d+)", await server.shows("listening on"))[1]), "made-up")
     if host.pin == "opencode1":
-        path = f"/session/{(await http.call('POST', '/session', {}, result=dict))['id']}/prompt_async"
+        session = (await http.call("POST", "/session", {}, result=dict))["id"]
+        path, attach = f"/session/{session}/prompt_async", "attach"
     else:
-        path = f"/api/session/{(await http.call('POST', '/api/session', {}, result=dict))['data']['id']}/prompt"
+        session = (await http.call("POST", "/api/session", {}, result=dict))["data"]["id"]
+        path, attach = f"/api/session/{session}/prompt", "--server"
+    # The agent has a terminal UI too, which takes a share of the processors to draw each prompt.
+    screen = home.terminal("opencode", attach, http.url, "--session", session, OPENCODE_SERVER_PASSWORD="made-up")
+    await screen.shows("Build")
 
     async def prepare(text):
         body = {"parts": [{"type": "text", "text": text}]} if host.pin == "opencode1" else {"text": text}
