@@ -1,10 +1,11 @@
-"""What every host must do, shown on the real one. Each is launched once in a terminal, and once by the manager.
+"""What every host must do, shown on the real one. Each is launched once in a terminal, and twice by the manager.
 
-The tests of one host share its first launch and run in this order: the last two end it.
+The tests of one host share its first launch and run in this order: the last but one ends it.
 """
 
 import asyncio
 import contextlib
+import json
 import stat
 from dataclasses import dataclass
 from pathlib import Path
@@ -234,35 +235,50 @@ async def test_killing_what_was_launched_leaves_no_process_and_no_change_to_the_
     assert {file: file.read_bytes() for file in launched.settings} == launched.settings
 
 
-async def test_under_the_manager_it_resumes_or_refuses_then_wakes_and_stops_with_no_orphan(launched):
-    space, (name, script) = launched.team.space, launched.team.persona()
-    start = ("start", name, "--agent", launched.host.agent, "--wait", "120")
+async def test_under_the_manager_it_forks_or_refuses_then_stops_with_no_orphan_and_is_reopened(launched):
+    space, (name, script), host = launched.team.space, launched.team.persona(), launched.host.agent
+    start = ("start", name, "--agent", host, "--wait", "120")
     resume = ("--resume", launched.conversation or "unknown")
-    if forks := "fork" in catalog.load(launched.host.agent).supports:
-        # The copy holds the first persona too, and the earliest marker picks the script.
-        scripts = (script, launched.agent.model)
+    if forks := "fork" in catalog.load(host).supports:
         space.cotal(*start, *resume)
     else:
         assert "cannot fork" in space.refused(*start, *resume)
-        scripts = (script,)
         space.cotal(*start)
-    hold = Hold()
+    scripts = (script, launched.agent.model)  # a copy may hold the first persona too, whose script then plays
+    agent, hold = Member(space, name, script, launched.agent.terminal), Hold()
+
+    def asked(text):
+        return [request for one in scripts for request in one.requests if text in request.new]
+
     for one in scripts:
-        one.on("which fruit?", hold)
-    space.cotal("send", "dm", name, "which fruit?")
-    await hold.reached()
-    request = next(request for one in scripts for request in one.requests if "which fruit?" in request.new)
+        one.on("which fruit?", say("Figs too."))
+        one.on("unread at the stop", hold)
+    agent.dm("which fruit?")
+    (request, *_) = await eventually(lambda: asked("which fruit?"))
     assert ("Plums are noted." in request.text) is forks
     assert launched.team.markers[name] in request.text
-
-    presence = await Member(space, name, script, launched.agent.terminal).presence(lambda p: p.host_pid)
+    presence = await agent.rests()
     assert presence.conversation != launched.conversation
     assert next(row["pid"] for row in space.json("ps") if row["name"] == name) == presence.host_pid
-    host = psutil.Process(presence.host_pid)
+
+    agent.dm("unread at the stop")
+    await hold.reached()
+    process = psutil.Process(presence.host_pid)
     # A sidecar is the host's parent, and Claude Code is its connector's.
-    top = host.parent() if "cotal.hosts." in str(host.parent().cmdline()) else host
+    top = process.parent() if "cotal.hosts." in str(process.parent().cmdline()) else process
     family = [top, *top.children(recursive=True)]
     space.cotal("stop", name)
     await eventually(lambda: not any(map(running, family)))
     assert name not in [row["name"] for row in space.json("roster")]
-    assert next(row["state"] for row in space.json("receipts") if row["to"] == name) != "shown"
+    assert await agent.receipt("unread at the stop") != "shown"
+
+    for one in scripts:
+        one.reset()
+    entry = {"persona": f".cotal/agents/{name}.md", "agent": host, "continuity": "exact"}
+    team = {"apiVersion": "cotal/v1", "kind": "Mesh", "space": space.name, "agents": {name: entry}, "channels": {}}
+    before = asked("unread at the stop")
+    space.cotal("up", "-f", space.home.write("cotal.yaml", json.dumps(team)))
+    (request, *_) = await eventually(lambda: [one for one in asked("unread at the stop") if one not in before])
+    assert "Figs too." in request.text
+    assert request.tool("cotal_dm") in request.tools
+    assert (await agent.rests()).conversation == presence.conversation
