@@ -114,4 +114,11 @@ def machines(count: int, *hosts: str) -> Iterator[list[Machine]]:
         for number in range(1, count + 1):
             made.append(Machine(stack.enter_context(Home(*hosts)), switch, number))
             stack.callback(made[-1].shut_down)
-        yield made
+        try:
+            yield made
+        except Exception as error:
+            for machine in made:
+                for log in machine.home.path.glob(".cotal/meshes/*/*.log"):
+                    lines = [line for line in log.read_text().splitlines() if "[INF]" not in line]
+                    error.add_note("\n".join([f"{log.name} on {machine.address}:", *lines[-12:]]))
+            raise
