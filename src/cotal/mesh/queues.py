@@ -16,6 +16,7 @@ from cotal.wire.subjects import JS, Queue
 
 SECOND = 10**9
 HEARTBEAT_SECONDS = 15  # a reply route between accounts dies after two quiet minutes
+CLUSTER_HEARTBEAT_SECONDS = 1  # a pull dies with its queue's leader, and only silence tells of it
 WINDOW = 128
 WINDOW_BYTES = 2 * limits.MIB
 ROLE_LEASE_SECONDS = 6
@@ -54,6 +55,7 @@ class Reader:
         self.held: dict[int, Delivery] = {}
         self._link = link
         self._take = take
+        self._beat = CLUSTER_HEARTBEAT_SECONDS if len(link.login.servers) > 1 else HEARTBEAT_SECONDS
         self._consumer = f"{queue.stream}.{queue.name}"
         self._held_bytes = 0
         self._newest = (0, 0)  # the sequence and time of the last message handed over
@@ -112,14 +114,14 @@ class Reader:
                 self._heard = False
                 if not self._asked and (room := self._room()):
                     await self._pull(room)
-                if not await wait_for(self._stirred, 2.5 * HEARTBEAT_SECONDS) and self._asked and not self._heard:
+                if not await wait_for(self._stirred, 2.5 * self._beat) and self._asked and not self._heard:
                     raise Unanswered
         await asyncio.sleep(0.01)  # a queue that keeps breaking must not spin
 
     async def _pull(self, count: int, *, no_wait: bool = False) -> None:
         self._asked = count
         self._pulls += 1
-        standing = {"idle_heartbeat": HEARTBEAT_SECONDS * SECOND, "expires": 6 * HEARTBEAT_SECONDS * SECOND}
+        standing = {"idle_heartbeat": self._beat * SECOND, "expires": 6 * HEARTBEAT_SECONDS * SECOND}
         request = {"batch": count, "max_bytes": 2 * WINDOW_BYTES, **({"no_wait": True} if no_wait else standing)}
         subject = f"{JS}.CONSUMER.MSG.NEXT.{self._consumer}"
         await self._link.publish(subject, msgspec.json.encode(request), f"{self._inbox}.{self._pulls}")
@@ -161,6 +163,8 @@ class Reader:
         if status == "100":
             if not self._in_step(int(headers.get("Nats-Last-Consumer", self._received))):
                 self.rewind()
+        elif headers.get("Description") == "Batch Completed":
+            pass  # its last message says so too, and in a cluster comes later
         elif status == "404" or "Nats-Pending-Messages" in headers:  # the pull ran out of messages, time or bytes
             self._asked = 0
             self._stirred.set()
