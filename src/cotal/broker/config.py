@@ -17,6 +17,7 @@ ROUTE_OFFSET = 2000  # nodes talk to each other this far above their port for cl
 
 
 class Listener(Struct, frozen=True, kw_only=True):
+    name: str
     host: str
     port: int
     certificate: tuple[str, str] | None  # the files of the chain and of its key
@@ -27,6 +28,7 @@ class Listener(Struct, frozen=True, kw_only=True):
 
 def broker_config(authority: Authority, store: Path, log: Path, listener: Listener) -> str:
     config: dict[str, object] = {
+        "server_name": listener.name,
         "listen": host_port(listener.host, listener.port),
         # An endpoint's answer wraps a whole message, and the broker hangs up on anything larger than this.
         "max_payload": 2 * limits.MESSAGE_BYTES,
@@ -51,7 +53,6 @@ def _cluster(listener: Listener, tls: dict[str, object]) -> dict[str, object]:
     routes = [host_port(host, port + ROUTE_OFFSET) for host, port in map(split_url, listener.nodes)]
     own = host_port(listener.host, listener.port + ROUTE_OFFSET)
     return {
-        "server_name": f"node{routes.index(own) + 1}",
         "cluster": {
             "name": "cotal",
             "listen": own,

@@ -29,6 +29,7 @@ def exports(subjects: Subjects) -> list[Claim]:
         f"{API}.CONSUMER.INFO.>",
         f"{API}.CONSUMER.RESET.>",
         f"{API}.DIRECT.GET.*.>",
+        f"{API}.STREAM.INFO.{Stream.DIRECTORY}",
     ]
     many_replies = [f"{API}.CONSUMER.MSG.NEXT.>", f"{API}.DIRECT.GET.*"]
     return [
@@ -62,6 +63,7 @@ def _may_send(subjects: Subjects, entry: Entry) -> Iterator[str]:
             yield subjects.relayed(subjects.call("granted", grant.endpoint, grant.instance_id or "*", command, me))
     if rights.profile in ("enroller", "invited"):
         return
+    yield f"{JS}.STREAM.INFO.{Stream.DIRECTORY}"  # for the time
     for stream in _PUBLIC:
         yield from (f"{JS}.DIRECT.GET.{stream}", f"{JS}.DIRECT.GET.{stream}.>")
     if rights.profile == "observer":

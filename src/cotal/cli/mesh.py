@@ -1,6 +1,7 @@
 """Starting, stopping and inspecting a mesh."""
 
 import asyncio
+import shutil
 import signal
 import time
 from argparse import ArgumentParser, Namespace
@@ -18,7 +19,7 @@ from cotal.cli.versions import outdated, renew_daemon
 from cotal.daemon import cluster, lifecycle
 from cotal.mesh.client import connect
 from cotal.mesh.tasks import wait_for
-from cotal.wire import registry
+from cotal.wire import limits, registry
 from cotal.wire.commands import Nothing
 from cotal.wire.errors import CotalError
 from cotal.wire.names import check_space
@@ -95,7 +96,7 @@ async def _await_registry(mesh: Mesh) -> None:
     while True:
         try:
             async with connect(mesh.login("operator")) as client:
-                await client.call(registry.SET_CARDS, registry.Cards())
+                await client.call(registry.CHANNELS, Nothing())
                 return
         except CotalError:
             if time.monotonic() > deadline or not mesh.pid("daemon"):
@@ -166,12 +167,13 @@ async def status(args: Namespace) -> int:
     """
     mesh = find_mesh(args.space)
     pids = {} if mesh.invitation else {process: mesh.pid(process) for process in ("broker", "daemon")}
+    disk_full = not mesh.invitation and shutil.disk_usage(mesh.folder).free < limits.DISK_ROOM_BYTES
     present, channels, behind = [], [], []
     if mesh.running:
         async with connect(login_for(args)) as client:
             present = [row for row in await client.directory.roster() if row.status != "offline"]
             behind = await outdated(client, mesh, present)
-            if mesh.invitation or pids["daemon"]:
+            if mesh.invitation or (pids["daemon"] and not disk_full):
                 channels = [row.name for row in (await client.call(registry.CHANNELS, Nothing())).channels]
     if args.json:
         facts = {"space": mesh.space, "url": mesh.url, "pids": pids, "open": mesh.open, "root": mesh.root}
@@ -181,6 +183,7 @@ async def status(args: Namespace) -> int:
             "outdated": behind,
             "channels": channels,
             "nodes": mesh.nodes,
+            "diskFull": disk_full,
         }
         say_json({**facts, **more, "roster": [member_json(row) for row in present]})
     else:
@@ -191,6 +194,8 @@ async def status(args: Namespace) -> int:
         for process, pid in pids.items():
             where = f" at {mesh.url}" if process == "broker" else ""
             say(f"{process:<10}{f'running{where}, pid {pid}' if pid else 'not running: start it with `cotal up`'}")
+        if disk_full:
+            say("disk      full, so nothing can be stored: free some, and the mesh goes on by itself")
         if mesh.nodes:
             absent = cluster.absent_nodes(mesh)
             say(f"nodes     {', '.join(url + ' (unreachable)' * (url in absent) for url in mesh.nodes)}")

@@ -14,13 +14,14 @@ from cotal import __version__
 from cotal.broker.authority import Authority
 from cotal.daemon.keys import authority_of
 from cotal.daemon.lifecycle import READY, VERSION_FILE
+from cotal.daemon.mend import mend_after_full_disk
 from cotal.daemon.notifier import notifying
 from cotal.manager.service import Manager, run_manager, serve_runs
 from cotal.mesh.admin import Streams
 from cotal.mesh.lease import Lease
 from cotal.mesh.link import Link
 from cotal.mesh.tasks import Tasks, log
-from cotal.registry.service import ENROLLER_ENTRY, OPERATOR_ENTRY, Registry, run_registry, trusted_login
+from cotal.registry.service import ENROLLER_ENTRY, OPERATOR_ENTRY, Registry, run_registry, system_link, trusted_login
 from cotal.wire import limits
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
@@ -49,7 +50,9 @@ class Daemon:
         write_text(self._mesh.folder / VERSION_FILE, __version__)
         for who, entry in (("operator", OPERATOR_ENTRY), ("enroller", ENROLLER_ENTRY)):
             write_text(self._mesh.creds(who), self._authority.own_credential(entry).text, private=True)
-        await (self._in_a_cluster() if self._mesh.nodes else self._alone())
+        async with system_link(self._mesh, self._authority) as system:
+            system.tasks.start(mend_after_full_disk(self._mesh, system))
+            await (self._in_a_cluster() if self._mesh.nodes else self._alone())
 
     async def _until_stopped(self, *parts: Tasks) -> None:
         for tasks in parts:

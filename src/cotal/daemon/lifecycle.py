@@ -62,6 +62,13 @@ def revive(mesh: Mesh) -> bool:
     return True
 
 
+def restart_broker(mesh: Mesh) -> None:
+    """Unless the mesh has been stopped meanwhile."""
+    with locked(mesh.folder / "lock"):
+        if _stop(mesh, "broker"):
+            _start_broker(mesh, mesh, mesh.port)
+
+
 def _up(mesh: Mesh, wanted: Mesh, port: int | None, *, daemon: bool) -> tuple[Mesh, bool]:
     if mesh.running:
         _check_same(mesh, wanted, port)
@@ -147,7 +154,13 @@ def _start_broker(before: Mesh, wanted: Mesh, asked: int | None) -> Mesh:
         if (port := _free_port(mesh.host, candidate)) is None:
             continue
         listener = Listener(
-            host=mesh.host, port=port, certificate=certificate, open=mesh.open, token=mesh.token, nodes=mesh.nodes
+            name=mesh.node_name,
+            host=mesh.host,
+            port=port,
+            certificate=certificate,
+            open=mesh.open,
+            token=mesh.token,
+            nodes=mesh.nodes,
         )
         write_text(config, broker_config(authority, mesh.store, log, listener), private=True)
         reached_at = LOOPBACK if mesh.host in EVERYWHERE else mesh.host

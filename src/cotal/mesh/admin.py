@@ -214,3 +214,17 @@ class Accounts:
 
         async with self._link.listen("$SYS.ACCOUNT.*.DISCONNECT", on_event):
             yield
+
+
+class _Health(Struct):
+    error: str = ""
+
+
+class _HealthReport(Struct):
+    data: _Health
+
+
+async def broker_trouble(system: Link, name: str) -> str:
+    """The first thing that the broker of this name finds wrong with itself, if any."""
+    reply = await system.request("$SYS.REQ.SERVER.PING.HEALTHZ", msgspec.json.encode({"server_name": name}))
+    return msgspec.json.decode(reply.data, type=_HealthReport).data.error

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 
 import msgspec
 
+from cotal.mesh.clock import follow_clock, read_clock
 from cotal.mesh.directory import Directory
 from cotal.mesh.endpoints import Caller
 from cotal.mesh.link import Link
@@ -37,4 +38,7 @@ class Client:
 @contextlib.asynccontextmanager
 async def connect(login: Login) -> AsyncIterator[Client]:
     async with Link(login) as link, Caller(link) as call:
+        if login.tls:  # without it, the broker is on this machine
+            await read_clock(link)
+            link.tasks.start(follow_clock(link))
         yield Client(link, call)

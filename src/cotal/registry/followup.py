@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import shlex
+import sqlite3
 import time
 
 import msgspec
@@ -66,7 +67,7 @@ class FollowUp:
                     cost = time.monotonic() - started
                     if (was_watching or not watching) and not self._suspected:
                         await wait_for(stirred, min(self._desk.policy.stuck_ms / 4000, 2) if watching else None)
-            except CotalError as error:
+            except (CotalError, sqlite3.OperationalError) as error:
                 cost = 0
                 log.warning("Open requests were not looked at: %s", error)
             await asyncio.sleep(max(_EVERY_SECONDS, min(4 * cost, 5)))  # a pile of them must not take a whole core

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import sqlite3
 from collections.abc import AsyncIterator
 
 from msgspec.structs import replace
@@ -132,7 +133,7 @@ class Registry:
                 async with stirrings(self._client.link, _INDEX_FEEDS) as written:
                     await self._retention.roll()
                     await written.wait()
-            except CotalError as error:
+            except (CotalError, sqlite3.OperationalError) as error:  # such as a full disk
                 log.warning("History is behind: %s", error)
             await asyncio.sleep(_INDEX_EVERY_SECONDS)
 
@@ -151,11 +152,14 @@ def trusted_login(mesh: Mesh, authority: Authority) -> Login:
     return mesh.login_with(authority.trusted_credential(authority.space_account))
 
 
+def system_link(mesh: Mesh, authority: Authority) -> Link:
+    password = {"user": SYSTEM_USER, "password": authority.system_password} if mesh.open else {}
+    return Link(mesh.login_with(authority.trusted_credential(authority.system_account)), **password)
+
+
 @contextlib.asynccontextmanager
 async def run_registry(mesh: Mesh, authority: Authority) -> AsyncIterator[Registry]:
-    system_login = mesh.login_with(authority.trusted_credential(authority.system_account))
-    password = {"user": SYSTEM_USER, "password": authority.system_password} if mesh.open else {}
-    async with connect(trusted_login(mesh, authority)) as client, Link(system_login, **password) as system:
+    async with connect(trusted_login(mesh, authority)) as client, system_link(mesh, authority) as system:
         index = Index(client.link, mesh.store / "index.sqlite")
         with contextlib.closing(index.db):
             accounts = Accounts(system, open_mesh=mesh.open, nodes=len(mesh.servers))

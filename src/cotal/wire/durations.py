@@ -9,9 +9,17 @@ from cotal.wire.names import quote
 _SECONDS = {"d": 86_400, "h": 3_600, "m": 60, "s": 1, "ms": 0.001}
 
 
+_correction_ms = 0
+
+
 def now_ms() -> int:
-    """The wire's timestamp: milliseconds since the epoch."""
-    return time.time_ns() // 1_000_000
+    """The wire's timestamp: milliseconds since the epoch, by the broker's clock if this machine's is wrong."""
+    return time.time_ns() // 1_000_000 + _correction_ms
+
+
+def correct_clock(ms: int) -> None:
+    global _correction_ms
+    _correction_ms = ms
 
 
 def parse_duration(text: str) -> float:

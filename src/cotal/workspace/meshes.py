@@ -51,8 +51,15 @@ class Mesh(Struct, frozen=True, kw_only=True):
     @property
     def manager(self) -> str:
         """The id of the manager in this machine's daemon."""
-        place = self.nodes.index(self.url) if self.nodes else 0
-        return f"{MANAGER_ID}{place + 1 if place else ''}"
+        return f"{MANAGER_ID}{self._place if self._place > 1 else ''}"
+
+    @property
+    def node_name(self) -> str:
+        return f"node{self._place}"
+
+    @property
+    def _place(self) -> int:
+        return self.nodes.index(self.url) + 1 if self.nodes else 1
 
     @property
     def port(self) -> int | None:

@@ -1,0 +1,196 @@
+"""Every send that was reported as stored is shown, in order, whatever breaks meanwhile. See docs/faults.md."""
+
+import asyncio
+import contextlib
+import os
+import random
+import signal
+import subprocess
+import time
+
+import pytest
+
+from tests.faults.traffic import Traffic
+from tests.rig import claude
+from tests.rig.cluster import Cluster
+from tests.rig.network import machines
+from tests.rig.space import PATIENCE, eventually
+from tests.rig.team import team_on
+
+SEED = int(os.environ.get("FAULT_SEED", "1"))
+
+
+def long(*values):
+    return pytest.param(*values, marks=[pytest.mark.long, pytest.mark.timeout(900)], id="long")
+
+
+async def broker_killed(traffic):
+    traffic.mesh.kill("broker")
+    traffic.mesh.up()
+
+
+async def daemon_killed(traffic):
+    traffic.mesh.kill("daemon")
+    await traffic.flows()
+    traffic.mesh.up()
+
+
+async def connector_killed(traffic):
+    traffic.restart_reader()
+
+
+async def clock_skewed(traffic):
+    traffic.restart_reader(3600)
+    await traffic.flows()
+    traffic.restart_reader(-3600)
+
+
+async def flooded(traffic):
+    flooder = traffic.start("flood")
+    await traffic.stores(300, ["flood"], "flood")
+    await traffic.flows()
+    flooder.kill()
+
+
+async def disk_full(traffic):
+    filler = traffic.mesh.state / "filler"
+    with contextlib.suppress(OSError), filler.open("wb", buffering=0) as file:
+        for _ in range(DISK_MEGABYTES * 16):
+            file.write(bytes(65536))
+    assert "disk      full" in traffic.mesh.run("status").stdout
+    await eventually(lambda: traffic.is_stuck("dm", 1))
+    filler.unlink()
+    await traffic.flows()
+    await works(traffic.mesh, "search", "channel")
+    traffic.mesh.pids = traffic.mesh.json("status")["pids"]
+
+
+def outages(seconds):
+    async def cut(machine):
+        machine.unplug()
+        await asyncio.sleep(seconds)
+        machine.plug_in()
+
+    async def stopped(pid):
+        os.kill(pid, signal.SIGSTOP)
+        await asyncio.sleep(seconds)
+        os.kill(pid, signal.SIGCONT)
+
+    async def reader_cut_off(traffic):
+        await cut(traffic.laptop)
+
+    async def broker_cut_off(traffic):
+        await cut(traffic.mesh)
+
+    async def reader_suspended(traffic):
+        await stopped(traffic.reader.pid)
+
+    async def broker_suspended(traffic):
+        await stopped(traffic.mesh.pids["broker"])
+
+    return [reader_cut_off, broker_cut_off, reader_suspended, broker_suspended]
+
+
+DISK_MEGABYTES = 64
+
+
+@contextlib.contextmanager
+def small_disk(folder):
+    folder.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={DISK_MEGABYTES}m,mode=700", "tmpfs", folder], check=True)
+    try:
+        yield
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+async def works(machine, *command):
+    """Repeats a command while the mesh recovers, and gives its output."""
+    deadline = time.monotonic() + PATIENCE
+    while (done := machine.run(*command)).returncode:
+        assert time.monotonic() < deadline, done.stderr
+        await asyncio.sleep(1)
+    return done.stdout
+
+
+async def endure(traffic, faults, capsys):
+    dice = random.Random(SEED)
+    await traffic.flows()
+    for fault in faults:
+        await asyncio.sleep(dice.random() / 5)
+        await traffic.through(fault)
+    figures = await traffic.settle()
+    with capsys.disabled():
+        print(f"\nseed {SEED}\n{figures}")
+
+
+# The long outages outlast both ends' patience, so that connections are given up and made again.
+@pytest.mark.parametrize(("rounds", "seconds"), [pytest.param(1, 1, id="short"), long(3, 35)])
+async def test_nothing_stored_is_lost_on_one_broker(rounds, seconds, capsys):
+    faults = [broker_killed, daemon_killed, connector_killed, clock_skewed, flooded, disk_full] * rounds
+    faults += outages(seconds)
+    random.Random(SEED).shuffle(faults)
+    with machines(3) as (server, desk, laptop), small_disk(server.home.path / ".cotal"):
+        server.serve()
+        try:
+            await endure(Traffic(server, desk, laptop), faults, capsys)
+        finally:
+            server.cotal("down")
+
+
+@pytest.mark.parametrize("more", [pytest.param(False, id="short"), long(True)])
+async def test_a_cluster_outlives_its_leader_and_a_standby_takes_over_the_registry_and_a_run(more, capsys):
+    with machines(5) as (*nodes, desk, laptop), desk.inside():
+        cluster = Cluster(nodes, [node.address for node in nodes])
+        nodes[0].invited(laptop, "laptop", "--same-owner")
+        traffic = Traffic(nodes[0], desk, laptop)
+        program = laptop.home.write("wait.cotal.js", 'await checkpoint("go", "Go on?")')
+        run = laptop.json("run", "start", program)["runId"]
+
+        async def leader_killed(traffic):
+            """With the active daemon, wherever that is."""
+            leader, active = await cluster.leader("INST"), await cluster.active()
+            doomed = laptop.mint(f"doomed{len(traffic.faults)}")
+            active.kill("daemon")
+            leader.kill("broker")
+            await traffic.flows()
+            await works(laptop, "mint", "newcomer", "--subscribe", "news")
+            laptop.cotal("revoke", doomed.stem)
+            assert run in await works(laptop, "run", "ps")
+            for node in {leader, active}:
+                node.up()
+            only_there = {"COTAL_SERVERS": leader.url, "COTAL_TLS_PIN": cluster.pin}
+            await eventually(lambda: "revoked" in laptop.run("roster", "--creds", doomed, **only_there).stderr)
+
+        async def leader_cut_off(traffic):
+            leader = await cluster.leader("INST")
+            leader.unplug()
+            await traffic.flows()
+            await works(laptop, "mint", "newcomer")
+            leader.plug_in()
+
+        await endure(traffic, [leader_killed, leader_cut_off] * 3 if more else [leader_killed], capsys)
+        await works(laptop, "run", "answer", run, "/checkpoint:go#0")
+        await eventually(lambda: "completed" in laptop.cotal("run", "ps"))
+
+
+@pytest.mark.long
+@pytest.mark.hosts
+async def test_a_killed_hosts_successor_is_shown_what_it_was_not(capsys):
+    dice, texts = random.Random(SEED), []
+    with team_on(claude.VARIANTS[0]) as team:
+        name, script = team.persona()
+        for _ in range(4):
+            member = await team.spawn(name, script).started()
+            host, connector = member.connector.parent(), member.connector
+            for _ in range(dice.randrange(3, 9)):
+                texts.append(f"number {len(texts)}.")
+                member.dm(texts[-1])
+            host.kill()
+            await eventually(lambda gone=connector: not gone.is_running() or gone.status() == "zombie")
+            team.space.home.close_terminals()
+        await (await team.spawn(name, script).started()).rests()
+        shown = "".join(request.new for request in script.requests)
+    assert sorted(texts, key=shown.index) == texts
+    with capsys.disabled():
+        print(f"\nhost_killed: {len(texts)} stored and shown, {sum(map(shown.count, texts)) - len(texts)} repeats")
