@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import json
 import os
 import resource
+import subprocess
 import time
 
 import psutil
@@ -12,10 +14,13 @@ import cotal
 from bench.peers import BODY
 from bench.row import Row, now, side_by_side, timed
 from bench.stdio import Mcp
+from cotal.broker.binary import find_broker
 from cotal.mesh.client import connect
 from cotal.mesh.outbox import Outbox
 from cotal.wire import registry
 from cotal.wire.commands import Nothing
+from cotal.wire.durations import now_ms
+from cotal.wire.messages import Message, Part, encode, new_id
 from tests.rig.home import Home
 from tests.rig.space import COTAL, Space
 
@@ -27,6 +32,35 @@ async def fill(space: Space, channel: str, count: int) -> None:
         for done in range(0, count, 200):
             await asyncio.gather(*(outbox.post(channel, BODY) for _ in range(min(200, count - done))))
         await client.call(registry.CHANNELS, Nothing(), timeout=600)
+
+
+@contextlib.contextmanager
+def without_fsync(space: Space):
+    """Runs the mesh's broker alone with fsync off, which stores a million posts in minutes. Nothing is timed then."""
+    space.cotal("down")
+    config = json.loads((space.state / "store/broker.conf").read_text())
+    del config["jetstream"]["sync_interval"]
+    file = space.home.write("fast.conf", json.dumps(config, indent=1))
+    with subprocess.Popen([find_broker(), "-c", file], stderr=subprocess.PIPE, text=True) as server:
+        try:
+            next(line for line in server.stderr if "Server is ready" in line)
+            yield
+        finally:
+            server.terminate()
+    space.cotal("up")
+
+
+async def spread(space: Space, count: int) -> None:
+    """`count` posts on #bulk, with twenty on #small spread through them."""
+    login = space.login()
+    with without_fsync(space):
+        async with connect(login) as client:
+            link, sender = client.link, (await client.directory.me()).sender
+            for number in range(count):
+                channel = "bulk" if number % (count // 20) else "small"
+                post = Message(id=new_id(), ts=now_ms(), sender=sender, parts=(Part("text", BODY),), channel=channel)
+                send = link.publish if (number + 1) % 1_000 else link.request  # an answer now and then paces it
+                await send(link.subjects.chat(link.id, channel), encode(post))
 
 
 @contextlib.contextmanager
@@ -69,16 +103,15 @@ async def measure(small):
             return await asyncio.to_thread(side_by_side, rounds, lambda: sample(*crowded), lambda: sample(*quiet))
 
         with Home() as other, Space(other) as full:
-            for _ in range(20):  # so that the small channel is spread through the whole stream
-                await fill(full, "small", 1)
-                await fill(full, "bulk", posts // 20)
+            await spread(full, posts)
+            await fill(full, "bulk", 0)
             with pair(full) as crowded:
                 ours, reference = await beside_empty(lambda _, bob: join_ms(bob), crowded)
                 yield Row(
                     f"Joining a small channel among {posts:,} posts", "ms", ours, "empty space", reference, at_most=2
                 )
                 for tool, what in (("cotal_dm", "DM"), ("cotal_send", "mention")):
-                    await fill(full, "busy", unread + 150 * rounds)  # each sample's read takes some
+                    await fill(full, "busy", unread + 100 * rounds)  # each sample's read takes some
                     ours, reference = await beside_empty(lambda *peers, tool=tool: wake_ms(*peers, tool), crowded)
                     yield Row(f"A {what} past {unread:,} unread posts", "ms", ours, "empty space", reference, at_most=2)
                 memory = crowded[1].private_mb(), quiet[1].private_mb()
