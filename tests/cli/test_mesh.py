@@ -106,6 +106,8 @@ async def test_the_command_line_speaks_as_the_agent_whose_shell_it_is_in(space):
         (["send", "dm"], "required"),
         (["send", "msg", "a b", "x"], "not a valid channel"),
         (["send", "dm", "operator", "\udcff"], "UTF-8"),
+        (["channels", "remove", "nothing"], "no card"),
+        (["start", "default", "--wait", "0"], "--wait"),
         (["mint", "operator"], "taken"),
         (["mint", "../x"], "not a valid name"),
         (["up", "--space", "a.b"], "not a valid space"),

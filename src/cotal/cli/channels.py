@@ -41,6 +41,8 @@ async def channels(args: Namespace) -> None:
         name = args.name.removeprefix("#")
         cards = registry.Cards(channels={name: change}) if args.action == "set" else registry.Cards(remove=(name,))
     async with connect(login_for(args)) as client:
+        if name and args.action == "remove" and await client.directory.card(name) is None:
+            raise CotalError(f"#{name} has no card to remove: see `cotal channels`.", "not-found")
         await client.call(registry.SET_CARDS, cards)
     return say(
         f"{'Removed' if args.action == 'remove' else 'Saved'} {f'the card of #{name}' if name else 'the defaults'}."
