@@ -38,5 +38,6 @@ async def serving(home, *arguments):
         process.link = (await asyncio.wait_for(process.stdout.readline(), 2 * PATIENCE)).decode().strip()
         yield process
     finally:
-        process.terminate()
+        if process.returncode is None:
+            process.terminate()
         await asyncio.wait_for(process.communicate(), PATIENCE)

@@ -1,0 +1,30 @@
+import pytest
+
+from cotal.views.desk import Desk
+from cotal.views.watcher import watch
+from tests.conftest import _enter
+from tests.rig.home import Home
+from tests.rig.space import Space
+from tests.rig.standin import configure
+
+
+@pytest.fixture(scope="session")
+def shared_watched():
+    with Home() as home:
+        configure(home)
+        home.write(".cotal/config.json", '{"mail": {"stuckAfter": "1s"}}')
+        with Space(home) as space:
+            yield space
+
+
+@pytest.fixture
+def mesh(shared_watched, monkeypatch):
+    """A mesh that the views' tests share. Its host is the stand-in, and mail counts as stuck after a second."""
+    _enter(shared_watched.home, monkeypatch)
+    return shared_watched
+
+
+@pytest.fixture
+async def desk(mesh):
+    async with watch(mesh.login()) as watcher:
+        yield Desk(watcher)

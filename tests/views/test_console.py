@@ -1,0 +1,130 @@
+"""The console, driven by Textual's pilot at 80×24 and by keys in a real tmux."""
+
+import contextlib
+
+import cotal
+from cotal.views.console.app import Console
+from cotal.views.desk import Desk
+from cotal.views.watcher import watch
+from tests.manager.conftest import tmux  # noqa: F401
+from tests.rig.space import COTAL, eventually
+from tests.views.scenes import AWKWARD, AWKWARD_NAME, HUGE, answer_given, start_gate, talker
+
+
+class Person:
+    def __init__(self, pilot):
+        self.app, self.press = pilot.app, pilot.press
+
+    @property
+    def screen(self):
+        return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
+
+    async def sees(self, *texts):
+        with contextlib.suppress(TimeoutError):
+            return await eventually(lambda: all(text in self.screen for text in texts))
+        raise AssertionError(f"never showed {texts}:\n{self.screen}")
+
+    async def picks(self, tab, key):
+        """Puts the cursor on a row, wherever the other tests' leavings have put it."""
+        await self.press(tab)
+        await eventually(lambda: any(row.key.startswith(key) for row in self.app.focused.rows))
+        self.app.focused.select(next(row.key for row in self.app.focused.rows if row.key.startswith(key)))
+
+
+@contextlib.asynccontextmanager
+async def at_console(desk):
+    async with Console(desk, attach=None).run_test(size=(80, 24), notifications=True) as pilot:
+        yield Person(pilot)
+
+
+async def test_the_operator_answers_a_checkpoint_writes_reads_receipts_and_searches(mesh, desk):
+    channel = mesh.unique("room")
+    async with talker(mesh, "ann", channel) as ann, at_console(desk) as person:
+        run = await start_gate(mesh, "Ship it?")
+        await person.picks("n", f"run {run}")
+        await person.sees("checkpoint", "Ship it?")
+        await person.press("enter")
+        await person.sees("Approve")
+        await person.press("right", "enter")
+        assert await answer_given(mesh, run) == "false"
+        await person.picks("4", run)
+        await person.sees("completed", "operator answered false")
+
+        await person.picks("1", ann.id)
+        await person.press("m", *"hi", "enter")
+        await (await ann.receive()).reply("hello to you")
+        await person.picks("3", f"{ann.id} local.operator")
+        await person.sees("hi  ✓✓", "hello to you")
+        await person.picks("n", f"mail {ann.name}")
+        await person.press("enter")
+        await person.sees("Mark as read")
+        await person.press("tab", "tab", "enter")
+        await eventually(lambda: not desk.model.needs.get(f"mail {ann.name}"))
+
+        await ann.send("a zebra\nsecond line", channel)
+        await person.press("slash", *"zebra", "enter")
+        await person.sees(f"{ann.name} → #{channel}")
+        await person.press("enter")
+        await person.sees(f"─ #{channel} ─", "      second line")
+
+
+async def test_a_message_that_cannot_be_sent_is_offered_again(mesh, desk):
+    async with at_console(desk) as person:
+        await person.press("4", "m", *"zz", "enter", *"kept", "enter")
+        await person.sees("No peer is named 'zz'", "kept")
+
+
+async def test_markup_and_escapes_stay_text_and_a_huge_message_is_cut(mesh, desk):
+    channel = mesh.unique("room")
+    async with (
+        cotal.join("awkward", name=AWKWARD_NAME, subscribe=[channel], allow_publish=[channel]) as odd,
+        at_console(desk) as person,
+    ):
+        await odd.status("waiting", "[/nothing] \x1b[31m")
+        await odd.send(AWKWARD, channel)
+        await person.sees(f"{AWKWARD_NAME} → #{channel}", "[/nothing] �[31m", "loud[/]")
+        await person.picks("1", odd.id)
+        await person.press("enter")
+        await person.sees(f"─ {AWKWARD_NAME} ─", "Blocked on [/nothing]")
+        await person.press("escape")
+        await odd.send(HUGE, channel)
+        await person.picks("2", f"#{channel}")
+        await person.sees("982,000 more characters")
+        await person.press("enter", "home")
+        await person.sees("held: End returns", "<script>")
+        assert "\x1b" not in person.screen
+
+
+async def test_an_observer_is_offered_no_action_and_no_dms(mesh):
+    creds = mesh.mint(mesh.unique("eye"), "--profile", "observer")
+    async with watch(mesh.login(creds)) as watcher, at_console(Desk(watcher)) as person:
+        await person.press("m", "3")
+        await person.sees("read-only", "Agents", "Quit")
+        assert "Message" not in person.screen and "DMs" not in person.screen
+
+
+async def test_in_a_real_tmux_the_operator_starts_attaches_to_and_stops_an_agent(mesh, tmux):  # noqa: F811
+    name = mesh.persona("aaa", "keys")
+    tmux.env |= mesh.home.env
+    command = f"{COTAL} console; echo exit $?; cat"
+    tmux("new-session", "-d", "-x", "80", "-y", "24", "-c", str(mesh.home.project), command)
+
+    async def after(keys, wanted):
+        tmux("send-keys", *keys)
+        with contextlib.suppress(TimeoutError):
+            return await eventually(lambda: wanted in tmux("capture-pane", "-p"))
+        raise AssertionError(f"never showed {wanted!r}:\n{tmux('capture-pane', '-p')}")
+
+    await after([], "Quit")
+    await after(["s"], "Persona")
+    await after([name, "Enter", "Enter"], "It has joined")
+    await after(["1", "Home"], "Attach")
+    await after(["Enter"], f"{name} has joined")
+    tmux("send-keys", "a")
+    await eventually(lambda: "Transcript" not in (screen := tmux("capture-pane", "-p")) and "has joined" in screen)
+    await after(["hello", "Enter"], "typed hello at 80x2")
+    await after(["C-]"], "Transcript")
+    await after(["x"], f"Stop {name}?")
+    await after(["Enter"], f"Stopped {name}")
+    assert mesh.json("ps") == []
+    await after(["q"], "exit 0")

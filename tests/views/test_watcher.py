@@ -1,0 +1,118 @@
+"""The read model and the desk on a real mesh, and `cotal console` into a pipe."""
+
+import asyncio
+import contextlib
+import json
+import subprocess
+
+import pytest
+
+from cotal.views.desk import Desk
+from cotal.views.watcher import watch
+from cotal.wire import presence
+from cotal.wire.durations import now_ms
+from cotal.wire.errors import CotalError
+from tests.rig.space import COTAL, PATIENCE, eventually
+from tests.views.scenes import AWKWARD, answer_given, need, start_gate, talker
+
+
+@contextlib.asynccontextmanager
+async def piped(mesh, *flags):
+    """Gives a function that reads lines up to the one with some text."""
+    process = await asyncio.create_subprocess_exec(
+        COTAL, "console", *map(str, flags), env=mesh.home.env, cwd=mesh.home.project, stdout=subprocess.PIPE
+    )
+
+    async def until(wanted):
+        lines = [""]
+        while wanted not in lines[-1]:
+            lines.append((await asyncio.wait_for(process.stdout.readline(), PATIENCE)).decode())
+            assert lines[-1], lines
+        return lines[1:]
+
+    try:
+        await until("mesh" if "--json" in flags else "watching")
+        yield until
+    finally:
+        process.terminate()
+        await process.communicate()
+
+
+async def test_a_pipe_gets_a_line_for_each_event_and_an_observer_gets_no_dms(mesh):
+    channel, creds = mesh.unique("room"), mesh.mint(mesh.unique("eye"), "--profile", "observer")
+    async with (
+        talker(mesh, "ann", channel) as ann,
+        talker(mesh, "bob") as bob,
+        piped(mesh) as lines,
+        piped(mesh, "--json", "--creds", creds) as records,
+    ):
+        await ann.dm(bob.name, "between us")
+        await lines(f"{ann.name} → {bob.name}: between us")
+        await (await bob.receive()).reply("yes")
+        await lines(f"receipt {ann.name} → {bob.name}: answered")
+        await ann.send(f"one\n{AWKWARD}", channel)
+        assert "\x1b" not in (await lines(f"{ann.name} → #{channel}: one ⏎ <img"))[-1]
+        await ann.status("waiting", "Bash: make")
+        await lines(f"NEEDS YOU (blocked) {ann.name}: Bash: make")
+        observed = [json.loads(line) for line in await records("Bash: make")]
+        assert {record["kind"] for record in observed if record["event"] == "message"} <= {"channel"}
+        assert "between us" not in str(observed)
+        assert {row["name"] for row in mesh.json("roster")} == {ann.name, bob.name}
+
+
+async def test_an_observer_can_neither_act_nor_read_mail_and_an_agent_cannot_watch(mesh):
+    async with talker(mesh, "ann") as ann, talker(mesh, "bob") as bob:
+        await ann.dm(bob.name, "private")
+        async with watch(mesh.login(mesh.mint(mesh.unique("eye"), "--profile", "observer"))) as watcher:
+            desk = Desk(watcher)
+            assert await desk.conversation(f"{ann.id} {bob.id}") == []
+            assert desk.model.team.get(ann.id).transcript is None
+            for refused in (desk.send(ann.name, "hi"), desk.wake(ann.id), desk.conversation(f"#tr-{ann.name}")):
+                with pytest.raises(CotalError):
+                    await refused
+    assert "--profile observer" in mesh.refused("console", "--creds", mesh.mint(mesh.unique("bot")))
+
+
+async def test_stuck_mail_is_listed_until_it_is_read(mesh, desk):
+    async with talker(mesh, "ann") as ann, talker(mesh, "bob") as bob:
+        sent = await ann.dm(bob.name, "are you there?")
+        assert f"1 message from {ann.name}" in (await eventually(lambda: need(desk.model, "stuck", bob.name))).what
+        await bob.receive()
+        bob.finish()
+        await eventually(lambda: not need(desk.model, "stuck", bob.name))
+        await eventually(lambda: desk.model.deliveries.get(sent.id).receipt.state == "shown")
+
+
+async def test_mail_for_the_operator_leaves_its_mailbox_only_when_answered_or_marked(mesh, desk):
+    channel = mesh.unique("room")
+    async with talker(mesh, "ann") as ann, talker(mesh, "bob", channel) as bob, talker(mesh, "eve") as eve:
+        asked = await ann.dm("operator", "Which port?")
+        await bob.send("have a look", channel, mentions=["operator"])
+        await eve.dm("operator", "still unread")
+        await eventually(lambda: all(need(desk.model, "mail", agent.name) for agent in (ann, bob, eve)))
+        await desk.send(ann.name, "8080")
+        assert (await ann.receive()).reply_to == asked.id
+        await desk.mark_read(need(desk.model, "mail", bob.name).mail)
+        await eventually(lambda: not (need(desk.model, "mail", ann.name) or need(desk.model, "mail", bob.name)))
+        assert [mail["text"] for mail in mesh.json("inbox")] == ["still unread"]
+        thread = await desk.conversation(f"{ann.id} local.operator")
+        assert [post.text for post in thread] == ["Which port?", "8080"]
+
+
+async def test_a_text_answer_stays_text_where_the_checkpoint_asks_for_one(mesh, desk):
+    run = await start_gate(mesh, "Which version?", '"string"')
+    asked = await eventually(lambda: next((need for need in desk.model.needs if need.run == run), None))
+    await desk.answer(run, asked.question.step, "2.10")
+    assert await answer_given(mesh, run) == "2.10"
+    await eventually(lambda: desk.model.runs.get(run).run.state == "completed" and not desk.model.needs.get(asked.key))
+
+
+async def test_a_peer_that_falls_silent_goes_offline_with_no_event(mesh, monkeypatch):
+    async with talker(mesh, "ann") as ann:
+        await ann.status("waiting", "a dialog")
+        monkeypatch.setattr("cotal.views.watcher.GONE_SECONDS", 1)
+        async with watch(mesh.login()) as watcher:
+            assert need(watcher.model, "blocked", ann.name)
+            monkeypatch.setattr("cotal.mesh.directory.now_ms", lambda: now_ms() + 2000 * presence.GONE_SECONDS)
+            await eventually(lambda: watcher.model.team.get(ann.id).status == "offline")
+            assert not need(watcher.model, "blocked", ann.name)

@@ -1,0 +1,166 @@
+"""The dashboard in the real Chromium, and its door."""
+
+import asyncio
+import contextlib
+import http.client
+import re
+import signal
+from urllib.parse import urlsplit
+
+from playwright.async_api import expect
+
+import cotal
+from tests.rig.browser import chromium, serving
+from tests.rig.space import PATIENCE, eventually
+from tests.views.scenes import AWKWARD, AWKWARD_NAME, HUGE, answer_given, start_gate, talker
+
+RECORD_NOTIFICATIONS = """
+    window.notices = []
+    document.hasFocus = () => false
+    window.Notification = class { static permission = "granted"; constructor(title, { body }) { notices.push(`${title}: ${body}`) } }
+"""
+
+
+@contextlib.asynccontextmanager
+async def dashboard(mesh, *flags):
+    """A page that has entered. It must raise no error, and ask only its own server for only the dashboard's files."""
+    async with serving(mesh.home, "web", *flags) as server, chromium() as browser:
+        page, errors, asked = await browser.new_page(), [], []
+        page.set_default_timeout(PATIENCE * 1000)
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("console", lambda said: errors.append(said.text) if "Content Security" in said.text else None)
+        page.on("request", lambda request: asked.append(urlsplit(request.url)))
+        await page.add_init_script(RECORD_NOTIFICATIONS)
+        await page.goto(server.link)
+        await expect(page.get_by_role("heading", name="Overview")).to_be_visible()
+        page.server = server
+        yield page
+        assert not errors
+        assert {url.netloc for url in asked} == {urlsplit(server.link).netloc}
+        assert not [url for url in asked if "pixel" in url.path]
+
+
+async def test_the_operator_sees_and_steers_a_team(mesh):
+    channel, worker = mesh.unique("room"), mesh.persona("worker")
+    async with talker(mesh, "ann", channel) as ann, dashboard(mesh) as page:
+        needs = page.get_by_role("region", name="Needs you")
+        await ann.status("waiting", "Bash: git push")
+        await (await ann.peer.ready()).outbox.mirror("I will push now")
+        await needs.get_by_role("link", name=ann.name).click()
+        await expect(page.locator(".standing")).to_contain_text(re.compile("Blocked on.*Bash: git push"))
+        await expect(page.get_by_label("Transcript")).to_contain_text("I will push now")
+        assert f"Blocked: {ann.name}: Bash: git push" in await page.evaluate("notices")
+
+        run = await start_gate(mesh, "Ship it?")
+        await page.keyboard.press("1")
+        await needs.get_by_role("listitem").filter(has_text="Ship it?").get_by_role("button", name="Approve").click()
+        assert await answer_given(mesh, run) == "true"
+        await page.keyboard.press("3")
+        await page.get_by_role("link", name=run[:12]).click()
+        await expect(page.locator(".timeline li.ok")).to_contain_text("operator answered true")
+
+        await ann.send("A **zebra**:\n\n1. first\n\n```py\nx = 1 < 2\n```", channel)
+        await page.keyboard.type("/zebra\n")
+        await page.get_by_role("main").get_by_role("link", name=f"#{channel}").click()
+        await expect(page.locator(".post pre code")).to_have_text("x = 1 < 2\n")
+        assert await page.locator(".post ol").evaluate("list => list.start") == 1
+        await page.get_by_label(f"Message to #{channel}").fill(f"@{ann.name} well done")
+        await page.keyboard.press("Enter")
+        assert (await ann.receive()).mentioned
+
+        await page.get_by_role("link", name="Overview").click()
+        await page.get_by_role("button", name="Start an agent").click()
+        await page.keyboard.type(f"{worker}\tprint at work\t\t\n")
+        await expect(page.get_by_label("Feed").locator(".post", has_text="print at work")).to_contain_text("answered")
+        await page.locator(".team").get_by_role("link", name=worker).click()
+        await expect(page.get_by_label("Screen")).to_contain_text("at work")
+        await page.get_by_role("button", name="Stop").click()
+        await page.get_by_role("dialog").get_by_role("button", name="Stop").click()
+        await expect(page.get_by_role("status")).to_contain_text(f"Stopped {worker}")
+        mesh.cotal("inbox")
+
+        await page.keyboard.press("2")
+        await expect(page.locator("canvas")).to_be_visible()
+        drawn = "c => c.getContext('2d').getImageData(0, 0, c.width, c.height).data.some(Boolean)"
+        await eventually(lambda: page.locator("canvas").evaluate(drawn))
+
+        await page.set_viewport_size({"width": 360, "height": 700})
+        await page.get_by_role("button", name="Menu").click()
+        await page.get_by_role("link", name="Overview").click()
+        await expect(page.get_by_role("heading", name="Overview")).to_be_visible()
+        assert await page.locator("main").evaluate("main => main.scrollWidth") <= 360
+
+
+async def test_an_observer_sees_markup_as_text_and_has_no_dms_and_no_actions(mesh):
+    channel, creds = mesh.unique("room"), mesh.mint(mesh.unique("eye"), "--profile", "observer")
+    async with (
+        cotal.join("awkward", name=AWKWARD_NAME, subscribe=[channel], allow_publish=[channel]) as odd,
+        talker(mesh, "bob") as bob,
+        dashboard(mesh, "--creds", creds) as page,
+    ):
+        origin, feed = page.url.rstrip("/"), page.get_by_label("Feed")
+        await odd.dm(bob.name, "between us")
+        await odd.status("waiting", AWKWARD)
+        for text in (HUGE, f"{AWKWARD} ![chart]({origin}/pixel.png) [docs]({origin}/icon.svg)"):
+            await odd.send(text, channel)
+        post = feed.locator(".post", has_text="[image: chart]")
+        await expect(post).to_contain_text("<script>document.title='ran'</script> [bold red]loud[/]")
+        await expect(post.locator(".name")).to_have_text(AWKWARD_NAME)
+        await expect(page.get_by_role("region", name="Needs you")).to_contain_text("src=pixel.png")
+        await expect(feed).to_contain_text("982,000 more characters")
+        assert await post.locator(".markdown a").all_text_contents() == ["[image: chart]", "docs"]
+        assert await page.locator("main :is(img, script, b)").count() == 0
+        assert "ran" not in await page.title()
+        assert not re.search("between us|Direct messages|Start an agent", await page.locator("body").inner_text())
+        send = "fetch(`/api/send?key=${localStorage.key}`, {method: 'POST', body: '{}'}).then(r => r.status)"
+        assert await page.evaluate(send) == 405
+
+
+async def test_it_says_that_its_data_is_stale_and_recovers_by_itself(own_space):
+    async with dashboard(own_space) as page:
+        own_space.cotal("send", "msg", "general", "before the outage")
+        await expect(page.get_by_label("Feed")).to_contain_text("before the outage")
+        own_space.kill("broker")
+        await expect(page.get_by_role("alert")).to_contain_text("This data is stale")
+        page.server.send_signal(signal.SIGSTOP)
+        try:
+            own_space.cotal("up")
+            own_space.cotal("send", "msg", "general", "while it was away")
+        finally:
+            page.server.send_signal(signal.SIGCONT)
+        await expect(page.get_by_role("alert")).to_have_count(0)
+        await expect(page.locator(".post .markdown")).to_have_text(["before the outage", "while it was away"])
+        page.server.terminate()
+        await expect(page.get_by_role("alert")).to_contain_text("does not answer")
+        assert await asyncio.wait_for(page.server.wait(), PATIENCE) == 0
+
+
+async def test_the_link_works_once_and_only_the_dashboards_own_pages_get_in(mesh):
+    async with serving(mesh.home, "web") as server:
+        link = urlsplit(server.link)
+        assert link.hostname == "127.0.0.1"
+
+        def ask(path, body=None, **headers):
+            with contextlib.closing(http.client.HTTPConnection(link.netloc, timeout=PATIENCE)) as connection:
+                connection.request("POST" if body else "GET", path, body, headers)
+                response = connection.getresponse()
+                response.text = response.read().decode()
+                return response
+
+        assert [ask(path).status for path in ("/", "/app.js", "/api/events", "/enter?token=%C3%A9")] == [401] * 4
+        entered = ask(f"{link.path}?{link.query}")
+        assert "HttpOnly" in entered.getheader("Set-Cookie")
+        assert ask(f"{link.path}?{link.query}").status == 401
+        cookie, key = entered.getheader("Set-Cookie").partition(";")[0], entered.getheader("Location").partition("#")[2]
+        page = ask("/", Cookie=cookie)
+        assert page.status == 200 and "default-src 'none'" in page.getheader("Content-Security-Policy")
+        assert "unsafe" not in page.getheader("Content-Security-Policy")
+        assert ask("/", Cookie=cookie, Host=f"elsewhere.invalid:{link.port}").status == 403
+
+        own, search = {"Cookie": cookie, "Origin": f"http://{link.netloc}"}, f"/api/search?{key}"
+        assert ask(search, '{"text": "a"}', **own).status == 200
+        assert ask("/api/search", '{"text": "a"}', **own).status == 401
+        assert ask(search, '{"text": "a"}', Cookie=cookie).status == 403
+        assert ask(search, '{"text": "a"}', **own | {"Origin": f"http://127.0.0.1:{link.port + 1}"}).status == 403
+        assert [ask(search, body, **own).status for body in ("{", '{"text": 1}', '{"text": "\\""}')] == [400] * 3
+        assert f"Port {link.port} cannot be used" in mesh.refused("web", "--port", link.port)
