@@ -26,6 +26,7 @@ async def home():
     """Whatever the test does, the demo must leave nothing."""
     with Home() as home:
         yield home
+        home.close_terminals()
         await eventually(lambda: not processes_in(home.env["TMPDIR"]))
         assert [
             path for folder in (home.path, home.project, Path(home.env["TMPDIR"])) for path in folder.iterdir()
@@ -56,10 +57,12 @@ def test_it_runs_to_its_end_unattended(home):
 async def test_in_the_console_it_waits_for_the_operator(home):
     terminal = home.terminal("cotal", "demo")
     await terminal.shows("Build the CSV export as planned", within=120)
-    terminal.type(f"n{ENTER}")
+    terminal.type("n")
+    await terminal.shows(lambda screen: "Quit" in screen and "Attach" not in screen)
+    terminal.type(ENTER)
     await terminal.shows("Reject")
-    terminal.type(f"\t{ENTER}")
-    await terminal.shows("The plan was turned down")
+    terminal.type(ENTER)
+    await terminal.shows("backend → #build")
     terminal.type("q")
     assert await terminal.exited() == 0
 

@@ -15,7 +15,7 @@ import json, os, subprocess, sys
 print(json.dumps(sys.argv[1:]), file=open(os.environ["CALLS"], "a"), flush=True)
 if sys.argv[1] == "new-workspace":
     subprocess.Popen(sys.argv[3], shell=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-print("OK workspace:4")
+print("OK surface:7 workspace:4" if sys.argv[1] == "new-split" else "OK workspace:4")
 """
 
 
@@ -24,8 +24,10 @@ async def test_go_inside_tmux_drives_from_here_and_opens_a_window_for_each_teamm
     lead, worker = team.persona("lead", "keys", capabilities=["spawn"]), team.persona("worker")
     terminal = team.home.terminal("cotal", "go", lead, **inside)
     await terminal.shows(f"{lead} has joined")
+    await until(lambda: "Needs you" in tmux("capture-pane", "-p", "-t", "mine:.1"))
     terminal.type("\x1d")
     assert await terminal.exited() == 0
+    assert len(tmux("list-panes").splitlines()) == 1
     again = team.home.terminal("cotal", "go", lead, **inside)
     await again.shows(f"{lead} has joined")
     assert len(team.json("ps")) == 1
@@ -62,5 +64,10 @@ async def test_go_inside_a_fake_cmux_gives_the_manager_and_each_agent_a_tab(own_
 
     assert made("rename-workspace") == ["manager-cmux", "default", worker]
     assert {agent["runtime"] for agent in team.json("ps")} == {"cmux"}
+    terminal = team.home.terminal("cotal", "go", **inside)
+    await terminal.shows("default has joined")
+    terminal.type("\x1d")
+    assert await terminal.exited() == 0
+    assert " console --space " in made("send")[0] and made("close-surface") == ["surface:7"]
     team.cotal("down")
     await eventually(lambda: len(made("close-workspace")) == 3)

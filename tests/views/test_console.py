@@ -51,6 +51,10 @@ async def test_the_operator_answers_a_checkpoint_writes_reads_receipts_and_searc
         await person.sees("completed", "operator answered false")
 
         await person.picks("1", ann.id)
+        for paused, offer in ((True, "p Unpause"), (False, "p Pause")):
+            await person.press("p")
+            await person.sees(offer)
+            assert desk.model.team.get(ann.id).paused is paused
         await person.press("m", *"hi", "enter")
         await (await ann.receive()).reply("hello to you")
         await person.picks("3", f"{ann.id} local.operator")

@@ -70,10 +70,14 @@ async def test_the_operator_sees_and_steers_a_team(mesh):
 
         await page.get_by_role("link", name="Overview").click()
         await page.get_by_role("button", name="Start an agent").click()
-        await page.keyboard.type(f"{worker}\tprint at work\t\t\n")
+        await page.get_by_label("Persona").fill(worker)
+        await page.get_by_label("Task").fill("print at work")
+        await page.get_by_role("button", name="Start", exact=True).click()
         await expect(page.get_by_label("Feed").locator(".post", has_text="print at work")).to_contain_text("answered")
         await page.locator(".team").get_by_role("link", name=worker).click()
         await expect(page.get_by_label("Screen")).to_contain_text("at work")
+        await page.get_by_role("button", name="Pause").click()
+        await expect(page.locator(".standing")).to_contain_text("paused by the operator")
         await page.get_by_role("button", name="Stop").click()
         await page.get_by_role("dialog").get_by_role("button", name="Stop").click()
         await expect(page.get_by_role("status")).to_contain_text(f"Stopped {worker}")
@@ -112,7 +116,7 @@ async def test_an_observer_sees_markup_as_text_and_has_no_dms_and_no_actions(mes
         assert await page.locator("main :is(img, script, b)").count() == 0
         assert "ran" not in await page.title()
         assert not re.search("between us|Direct messages|Start an agent", await page.locator("body").inner_text())
-        send = "fetch(`/api/send?key=${localStorage.key}`, {method: 'POST', body: '{}'}).then(r => r.status)"
+        send = "fetch(`/api/send?key=${localStorage.getItem('key')}`, {method: 'POST', body: '{}'}).then(r => r.status)"
         assert await page.evaluate(send) == 405
 
 

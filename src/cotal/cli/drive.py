@@ -1,9 +1,11 @@
-"""`cotal go` inside tmux or cmux: the driving agent is shown here, and each teammate gets a window beside it."""
+"""`cotal go` inside tmux or cmux: the driving agent here, the console beside it, and a window for each teammate."""
 
 import asyncio
+import contextlib
 import os
 import sys
 
+from cotal.cli.output import note
 from cotal.cli.start import UNCERTAIN, default_name, order_key, report, send, spawn_request, supervising
 from cotal.cli.team import MeshTerminal, watch
 from cotal.hosts.host import python_module
@@ -28,10 +30,21 @@ async def drive(mesh: Mesh, order: Order, runtime: str, *, exact_name: bool) -> 
         spawned = await send(client, request, pin)
         agent = spawned.agent
         if here:
-            await watch(MeshTerminal(Managers(client), agent.id, agent.manager), agent.name)
+            async with contextlib.AsyncExitStack() as stack:
+                console = _cotal("console", "--space", mesh.space, "--as-operator")
+                try:
+                    await stack.enter_async_context(find_runtime(runtime)(mesh.space, os.environ).beside(console))
+                except CotalError as error:  # such as a window too small to split, which is no reason to stop
+                    note(f"The console is not shown. {error}")
+                await watch(MeshTerminal(Managers(client), agent.id, agent.manager), agent.name)
             return 0
     report(spawned)
     return 0 if agent.state == "running" else UNCERTAIN
+
+
+def _cotal(*arguments: str) -> tuple[str, ...]:
+    """A new window has the multiplexer's environment, and not this one."""
+    return "env", f"COTAL_HOME={cotal_home()}", *python_module("cotal", *arguments)
 
 
 async def _manager_inside(client: Client, mesh: Mesh, runtime: str) -> str:
@@ -39,8 +52,8 @@ async def _manager_inside(client: Client, mesh: Mesh, runtime: str) -> str:
     me = await client.directory.me()
     name = default_name(me, runtime)
     if not await supervising(client, name):
-        command = python_module("cotal", "supervise", "--runtime", runtime, "--space", mesh.space, "--root", mesh.root)
-        await find_runtime(runtime)(mesh.space, os.environ).open(name, ("env", f"COTAL_HOME={cotal_home()}", *command))
+        command = _cotal("supervise", "--runtime", runtime, "--space", mesh.space, "--root", mesh.root)
+        await find_runtime(runtime)(mesh.space, os.environ).open(name, command)
     for _ in range(10 * limits.JOIN_SECONDS):  # a manager has no presence to announce it
         try:
             await Managers(client).call_nearest(manager.PS, Nothing(), me, name)

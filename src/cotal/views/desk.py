@@ -12,7 +12,7 @@ from cotal.mesh.outbox import Outbox
 from cotal.views import rows
 from cotal.views.rows import Post
 from cotal.views.watcher import Watcher
-from cotal.wire import control, limits, manager, receipts, registry, runs, search
+from cotal.wire import brake, control, limits, manager, receipts, registry, runs, search
 from cotal.wire.commands import Nothing
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
@@ -33,7 +33,7 @@ class Desk:
     """Each action gives a sentence on what it did, or raises CotalError. The broker refuses an observer's."""
 
     READS = ("conversation", "search", "run", "screen", "personas")
-    ACTIONS = ("send", "mark_read", "answer", "cancel", "start", "stop", "wake")
+    ACTIONS = ("send", "mark_read", "answer", "cancel", "start", "stop", "wake", "pause")
 
     def __init__(self, watcher: Watcher) -> None:
         self.model = watcher.model
@@ -110,6 +110,12 @@ class Desk:
 
     async def stop(self, agent: str) -> str:
         return f"Stopped {(await self._managers.despawn(agent)).name}."
+
+    async def pause(self, agent: str | None, paused: bool) -> str:
+        """One agent, or with None all of them."""
+        whom = brake.Whom(names=(agent,)) if agent else brake.Whom(all=True)
+        braked = await self._client.call(brake.PAUSE if paused else brake.UNPAUSE, whom)
+        return rows.line(brake.summary(braked, paused=paused))
 
     async def wake(self, agent: str) -> str:
         woken = await self._client.call(control.WAKE, Nothing(), instance=agent)

@@ -38,7 +38,10 @@ def _words(row: Row | None) -> tuple[str, str] | None:
         case Teammate():
             about = ", ".join(filter(None, (row.role, row.host, row.model)))
             doing = f": {row.activity}" if row.activity else ""
-            return "status", f"{row.name}{f' ({about})' if about else ''} is {row.status}{doing}"
+            return (
+                "status",
+                f"{row.name}{f' ({about})' if about else ''} is {row.status}{', paused' * row.paused}{doing}",
+            )
         case Post():
             text = f"{row.text}\n{cut_note(row)}" if row.cut else row.text
             return "message", f"{row.sender} → {row.to}: " + " ⏎ ".join(text.splitlines())

@@ -47,6 +47,7 @@ class Teammate(Row, frozen=True, kw_only=True):
     channels: tuple[str, ...]
     unread: int
     managed: bool
+    paused: bool
     transcript: str | None  # its place, if this viewer may read it
 
 
@@ -135,6 +136,7 @@ def teammate(member: Member, *, transcript: bool) -> Teammate:
         channels=entry.channels,
         unread=presence.unread,
         managed=bool(entry.held_by and entry.parent),
+        paused=entry.paused_at is not None,
         transcript=f"#{transcript_channel(entry.name)}" if transcript else None,
     )
 

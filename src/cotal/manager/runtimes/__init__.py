@@ -5,8 +5,9 @@ agent's command line, environment or processes. Register one as a class in the e
 """
 
 import asyncio
+import contextlib
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from importlib.metadata import entry_points
 from typing import ClassVar
 
@@ -34,6 +35,11 @@ class Runtime:
 
     async def open(self, title: str, command: Sequence[str]) -> None:
         """Run `command` in a new window that closes when it ends. `title` may come from a peer."""
+
+    @contextlib.asynccontextmanager
+    async def beside(self, command: Sequence[str]) -> AsyncIterator[None]:
+        """Show `command` in a pane next to this process's own, for the length of the block."""
+        yield
 
     async def call(self, *argv: str) -> str:
         """Run the multiplexer's own command and return what it printed."""

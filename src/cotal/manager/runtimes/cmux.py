@@ -3,8 +3,9 @@
 Written from cmux's CLI reference and tested against a recording fake, never against cmux itself.
 """
 
+import contextlib
 import shlex
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 
 from cotal.manager.runtimes import Runtime
 from cotal.wire.errors import CotalError
@@ -27,3 +28,17 @@ class Cmux(Runtime):
                 await self.call("cmux", "rename-workspace", "--workspace", workspace, "--", title)
             case _:
                 raise CotalError(f"cmux answered {quote(answer)} instead of naming the new tab.", "internal")
+
+    @contextlib.asynccontextmanager
+    async def beside(self, command: Sequence[str]) -> AsyncIterator[None]:
+        answer = await self.call("cmux", "new-split", "right")
+        surface = next((word for word in answer.split() if word.startswith("surface:")), None)
+        if surface is None:
+            raise CotalError(f"cmux answered {quote(answer)} instead of naming the new pane.", "internal")
+        try:
+            await self.call("cmux", "send", "--surface", surface, f"exec {shlex.join(command)}")
+            await self.call("cmux", "send-key", "--surface", surface, "enter")
+            yield
+        finally:
+            with contextlib.suppress(CotalError):  # the user has closed it
+                await self.call("cmux", "close-surface", "--surface", surface)

@@ -1,9 +1,17 @@
 """Each agent in a tmux window: of the session that the launch came from, or else of one named for the space."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import AsyncIterator, Sequence
 
 from cotal.manager.runtimes import Runtime
 from cotal.wire.errors import CotalError
+
+_WIDE = 140  # columns, from which two panes fit side by side
+
+
+def _literal(words: Sequence[str]) -> list[str]:
+    """tmux takes an argument's final ; for the end of a command."""
+    return [word[:-1] + r"\;" if word.endswith(";") else word for word in words]
 
 
 class Tmux(Runtime):
@@ -13,8 +21,7 @@ class Tmux(Runtime):
         await self.call("tmux", "-V")
 
     async def open(self, title: str, command: Sequence[str]) -> None:
-        # tmux expands #(…) in a name by running it, and takes an argument's final ; for the end of a command.
-        words = [word[:-1] + r"\;" if word.endswith(";") else word for word in (title.replace("#", "##"), *command)]
+        words = _literal((title.replace("#", "##"), *command))  # tmux expands #(…) in a name by running it
         window = ("-d", "-P", "-F", "#{window_id}", "-n", words[0], "--", *words[1:])
         session = f"cotal-{self.space}"
         if self.env.get("TMUX"):
@@ -25,3 +32,15 @@ class Tmux(Runtime):
             except CotalError:  # the session exists; any other cause fails this call as well
                 made = await self.call("tmux", "new-window", "-t", f"={session}:", *window)
         await self.call("tmux", "set-option", "-q", "-w", "-t", made, "remain-on-exit", "off")
+
+    @contextlib.asynccontextmanager
+    async def beside(self, command: Sequence[str]) -> AsyncIterator[None]:
+        here = ("-t", self.env["TMUX_PANE"]) if self.env.get("TMUX_PANE") else ()
+        wide = int(await self.call("tmux", "display-message", "-p", *here, "#{pane_width}")) >= _WIDE
+        where = ("-d", "-h" if wide else "-v", "-P", "-F", "#{pane_id}", *here)
+        pane = await self.call("tmux", "split-window", *where, "--", *_literal(command))
+        try:
+            yield
+        finally:
+            with contextlib.suppress(CotalError):  # the user has closed it
+                await self.call("tmux", "kill-pane", "-t", pane)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
 from typing import Any, ClassVar
 
 import msgspec
@@ -29,6 +30,8 @@ _ACTIONS = {
     "message": ("m", "Message", "Send a DM, a channel post or a role request"),
     "start": ("s", "Start", "Start an agent from a persona"),
     "attach": ("a", "Attach", "Take over the selected agent's terminal"),
+    "pause": ("p", "Pause", "Hold the selected agent at its next tool call"),
+    "unpause": ("p", "Unpause", "Let the selected agent go on"),
     "wake": ("w", "Wake", "Let the selected agent go on, if its wakes are held or failing"),
     "stop": ("x", "Stop", "Stop the selected agent, or cancel the selected run"),
 }
@@ -118,6 +121,8 @@ class Console(App[None]):
         agent = self._agent
         possible = {
             "attach": agent and agent.managed and agent.status != "offline",
+            "pause": agent and agent.kind == "agent" and not agent.paused,
+            "unpause": agent and agent.paused,
             "wake": agent and agent.health in ("held", "failed"),
             "stop": (agent and agent.managed) or self._run,
         }
@@ -127,6 +132,8 @@ class Console(App[None]):
         for action, (key, label, meaning) in _ACTIONS.items():
             if self.check_action(action, ()):
                 yield SystemCommand(label, f"{meaning} ({key})", getattr(self, f"action_{action}"))
+        for label, paused in (("Pause all", True), ("Unpause all", False)) if self._model.connection.acts else ():
+            yield SystemCommand(label, "Every agent of the space", partial(self._pause, None, paused))
         yield from super().get_system_commands(screen)
 
     def on_rows_chosen(self, chosen: Rows.Chosen) -> None:
@@ -221,6 +228,16 @@ class Console(App[None]):
             text = f"{run} will end, and its agents will be stopped."
             if await self.push_screen_wait(Form("Cancel the run?", ["Cancel the run"], text=text)):
                 await self._do(self._desk.cancel(run))
+
+    def action_pause(self) -> None:
+        if agent := self._agent:
+            self._pause(agent.key, not agent.paused)
+
+    action_unpause = action_pause
+
+    @work
+    async def _pause(self, agent: str | None, paused: bool) -> None:
+        await self._do(self._desk.pause(agent, paused))
 
     @work
     async def action_wake(self) -> None:

@@ -44,7 +44,7 @@ class Board(Screen[None]):
         self._tabs = {tab: name for tab, name in _TABS.items() if model.connection.acts or tab not in _PRIVATE}
         self._summary, self._stale, self._strip = Static(id="summary"), Static(id="stale"), Static(id="tabs")
         self._switcher = ContentSwitcher(initial="team")
-        self._needs = Rows("Needs you [dim]n[/]", words.need, "Nobody needs you.", id="needs")
+        self._needs = Rows("Needs you [dim](n)[/]", words.need, "Nobody needs you.", id="needs")
         self._lists: dict[str, Rows[Any]] = {
             "team": Rows("Agents", words.teammate, "Nobody has joined yet: try `cotal spawn`.", id="team-rows"),
             "channels": Rows("Channels", words.channel, "No channel has a post yet.", id="channel-rows"),
@@ -129,13 +129,13 @@ class Board(Screen[None]):
         self._drawn = texts
 
     def action_needs(self) -> None:
-        self._needs.focus()
+        self.set_focus(self._needs)
 
     def action_tab(self, tab: str) -> None:
         if tab in self._tabs:
             self._switcher.current = tab
             self.redraw({"tabs", tab})
-            (self.query_one(Input) if tab == "search" else self._lists[tab]).focus()
+            self.set_focus(self.query_one(Input) if tab == "search" else self._lists[tab])
 
     def go_to(self, key: str) -> None:
         """Shows a channel or a thread."""

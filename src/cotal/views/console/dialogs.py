@@ -59,7 +59,7 @@ class Form(ModalScreen[Filled | None]):
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         event.stop()
-        self._finish(self._buttons[0]) if event.input is self.query(Input).last() else self.focus_next()
+        self._finish(self._buttons[0]) if self.focused is self.query(Input).last() else self.focus_next()
 
     def on_button_pressed(self, event: Button.Pressed) -> None:
         self._finish(event.button.name or "")

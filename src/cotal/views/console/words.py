@@ -60,6 +60,8 @@ def _ending(start: Text, middle: Text, end: str, width: int) -> Text:
 def status(who: Teammate) -> tuple[str, str]:
     """A mark with a word, and their colour."""
     mark, colour = _STATUS[who.status].split()
+    if who.health == "paused":
+        return "‖ paused", "magenta"
     if who.health in ("stalled", "failed", "held"):
         return f"▲ {who.health}", _TROUBLE.get(who.health, "red")
     return f"{mark} {who.status}", colour
@@ -130,6 +132,8 @@ def summary(model: Model) -> Text:
     for word, count in model.counts().items():
         mark, colour = _STATUS[word].split()
         parts += [Text.assemble((mark, colour), f" {count:,} {word}")] * bool(count)
+    if paused := sum(who.paused for who in model.team):
+        parts.append(Text(f"‖ {paused:,} paused", "magenta"))
     return Text("   ").join(parts)
 
 

@@ -72,6 +72,7 @@ export function Agent({ id }) {
       <${Heading} title=${who.name} about=${who.description}>
         ${acts && html`
           ${["held", "failed"].includes(who.health) && html`<${Action} name="wake" args=${{ agent: id }} kind="primary">Wake<//>`}
+          ${who.kind === "agent" && html`<${Action} name="pause" args=${{ agent: id, paused: !who.paused }}>${who.paused ? "Unpause" : "Pause"}<//>`}
           <${Write} to=${who.name} />
           ${who.managed && html`
             <${Asking} label="Stop" kind="danger" title="Stop ${who.name}?" name="stop" args=${{ agent: id }} submit="Stop">

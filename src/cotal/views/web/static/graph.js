@@ -9,7 +9,7 @@ const MOST_FLIGHTS = 300
 const MOST_THREADS = 100
 const LABELLED = 60 // past this many nodes, only channels, agents in trouble and the one pointed at are named
 const MARGIN = 56
-const TONES = { working: "good", idle: "info", offline: "faint", waiting: "warn", held: "warn", stalled: "warn", failed: "bad" }
+const TONES = { working: "good", idle: "info", offline: "faint", waiting: "warn", held: "warn", stalled: "warn", failed: "bad", paused: "accent" }
 
 /** Which nodes and edges there are, and where. */
 class Layout {

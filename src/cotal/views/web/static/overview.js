@@ -1,7 +1,7 @@
 // The first page: who needs you, the team, and what it is saying.
 
 import { Needs } from "./needs.js"
-import { Age, Asking, byName, Empty, Heading, href, html, pure, State, stateOf } from "./parts.js"
+import { Action, Age, Asking, byName, Empty, Heading, href, html, pure, State, stateOf } from "./parts.js"
 import { Feed, Write } from "./posts.js"
 import { mesh, rows, useCall, useTables } from "./store.js"
 import { useState } from "./vendor/libraries.js"
@@ -58,6 +58,14 @@ function Counts() {
   })}</span>`
 }
 
+function Brake() {
+  useTables("team")
+  const agents = rows("team").filter((who) => who.kind === "agent" && who.status !== "offline")
+  const button = (paused, label) =>
+    agents.some((who) => who.paused !== paused) && html`<${Action} name="pause" args=${{ agent: null, paused }}>${label}<//>`
+  return [button(false, "Unpause all"), button(true, "Pause all")]
+}
+
 function Personas() {
   const { result = [] } = useCall("personas", {})
   return html`<datalist id="personas">${result.map((name) => html`<option value=${name} />`)}</datalist>`
@@ -67,6 +75,7 @@ export const Overview = () => html`
   <div class="page fill overview">
     <${Heading} title="Overview" about=${html`<${Counts} />`}>
       ${mesh().acts && html`
+        <${Brake} />
         <${Write} />
         <${Asking} label="Start an agent" title="Start an agent" name="start" submit="Start">
           <label>Persona <input name="persona" list="personas" required autocomplete="off" placeholder="An agent file in .cotal/agents" /></label>

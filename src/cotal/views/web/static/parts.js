@@ -49,7 +49,7 @@ const timeOfDay = new Intl.DateTimeFormat(undefined, { timeStyle: "short" })
 const dayAndTime = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" })
 export const Time = ({ ms }) => html`<time>${(Date.now() - ms < 72e6 ? timeOfDay : dayAndTime).format(ms)}</time>`
 
-export const stateOf = (who) => (["stalled", "failed", "held"].includes(who.health) ? who.health : who.status)
+export const stateOf = (who) => (["stalled", "failed", "held", "paused"].includes(who.health) ? who.health : who.status)
 export const State = ({ state, children }) => html`<span class="state ${state}">${children ?? state}</span>`
 
 export function Avatar({ name }) {
