@@ -17,7 +17,10 @@ from tests.views.scenes import AWKWARD, AWKWARD_NAME, HUGE, answer_given, start_
 RECORD_NOTIFICATIONS = """
     window.notices = []
     document.hasFocus = () => false
-    window.Notification = class { static permission = "granted"; constructor(title, { body }) { notices.push(`${title}: ${body}`) } }
+    window.Notification = class {
+        static permission = "granted"
+        constructor(title, { body }) { notices.push(`${title}: ${body}`) }
+    }
 """
 
 

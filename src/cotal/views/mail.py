@@ -83,7 +83,9 @@ class MailWatch:
         for receipt in await self.look_up(ReceiptQuery(to=self._me.id, limit=_NEWEST)):
             if receipt.state == "stored":
                 unread.setdefault(receipt.sender, []).append(receipt)
-        places = {post.id: post.place for post in self._model.posts}
+        posts = {(post.sender, post.id): post for post in self._model.posts}
         threads = {name: rows.thread_key(ids[name], self._me.id) for name in unread if name in ids}
-        needs = [rows.need_of_mail(mail, places.get(mail[-1].id) or threads.get(name)) for name, mail in unread.items()]
+        needs = [
+            rows.need_of_mail(mail, posts.get((name, mail[-1].id)), threads.get(name)) for name, mail in unread.items()
+        ]
         self._model.needs.replace(needs, "mail ")

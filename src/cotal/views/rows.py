@@ -202,15 +202,15 @@ def need_of_stuck(stuck: Stuck, reader: str | None) -> Need:
     )
 
 
-def need_of_mail(unread: list[Receipt], place: str | None) -> Need:
-    """`unread` is one sender's, oldest first."""
+def need_of_mail(unread: list[Receipt], newest: Post | None, thread: str | None) -> Need:
+    """`unread` is one sender's, oldest first. The newest one's post may have left the model."""
     more = f" (and {len(unread) - 1:,} earlier)" if len(unread) > 1 else ""
     return Need(
         key=f"mail {unread[0].sender}",
         kind="mail",
         who=unread[0].sender,
-        what=line(unread[-1].gist) + more,
+        what=line(newest.text if newest else unread[-1].gist) + more,
         since=unread[0].sent,
-        place=place,
+        place=newest.place if newest else thread,
         mail=tuple(receipt.id for receipt in unread),
     )
