@@ -114,3 +114,24 @@ async def test_a_write_whose_answer_was_lost_is_stored_once(operator):
         await journal.append("source", b"1")
         await journal.append("source", b"2")
         assert [data async for _, data in Journal(manager.link, "lost-answer").read()] == [b"1", b"2"]
+
+
+async def test_a_turn_outlives_the_connector_that_showed_it(operator):
+    name = operator.puppet()
+    run = await operator.start(
+        f"""const a = await spawn("{name}")
+        log((await turn(a, {{ name: "first" }})).note)
+        await checkpoint("between", "?")
+        await turn(a, {{ name: "second" }})"""
+    )
+    async with operator.playing(name) as agent:
+        await mail(agent, "turn:first")
+    async with operator.playing(name) as agent:
+        await mail(agent, "turn:first")
+        await agent.call("cotal_yield", status="done", note="after all")
+    async with operator.playing(name) as agent:
+        assert "turn:first" not in await agent.call("cotal_inbox")
+        await operator.answer(run, "/checkpoint:between#0")
+        await mail(agent, "turn:second")
+        await agent.call("cotal_yield", status="done")
+        assert (await operator.ended(run)).log == ("after all",)

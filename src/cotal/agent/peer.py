@@ -32,7 +32,7 @@ from cotal.wire.login import Login
 from cotal.wire.messages import Message
 from cotal.wire.policy import Policy
 from cotal.wire.presence import Attention, Card, ChannelMode
-from cotal.wire.runs import is_run
+from cotal.wire.runs import is_run, is_turn
 from cotal.wire.text import plural
 from cotal.workspace.pinning import pin_code
 
@@ -57,7 +57,7 @@ class Peer:
         self.tasks = Tasks()
         self.inbox = Inbox()
         self.threads = Threads()
-        self.turns = Turns(self)
+        self.turns = Turns(self, self._settle)
         self.marker = Marker()
         self.sentry = Sentry()
         self.loops = LoopGuard(self)
@@ -220,6 +220,7 @@ class Peer:
     async def _withdraw(self, caller: str, withdrawal: control.Withdrawal) -> Nothing:
         await (await self.ready()).mailbox.catch_up()
         self.drop(lambda mail: mail.message.id == withdrawal.message and is_run(mail.message.sender.name))
+        self.turns.closed(withdrawal.message)
         return Nothing()
 
     def _link_changed(self) -> None:
@@ -394,13 +395,14 @@ class Peer:
         """Acknowledges mail that the inbox has cleared. `head` is the automatic delivery that was oldest before."""
         for mail in mails:
             self.threads.shown(mail.message)
-            self.turns.shown(mail.message)
+            if is_turn(mail.message):
+                self.turns.shown(mail)
             self.marker.mark(mail, "shown")
             self.loops.heard(mail)
         if mails:
             self.drained_at = now_ms()
             self.head_moved_at = self.drained_at if head in mails else self.head_moved_at
-        self._settle(mails)
+        self._settle([mail for mail in mails if not is_turn(mail.message)])
 
     def _settle(self, mails: list[Mail]) -> None:
         if mails and not self._to_acknowledge:

@@ -1,12 +1,13 @@
 """The workflow turns that an agent's model has been shown and has not yet yielded."""
 
 import asyncio
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from cotal.inbox.mail import Mail
 from cotal.mesh.tasks import log
 from cotal.wire import runs
 from cotal.wire.errors import CotalError
-from cotal.wire.messages import Message
 from cotal.wire.names import quote
 
 if TYPE_CHECKING:
@@ -16,13 +17,22 @@ _LONGEST_PAUSE_SECONDS = 2
 
 
 class Turns:
-    def __init__(self, peer: "Peer") -> None:
+    """A turn stays on the broker until its run has heard how it ended, so a connector that restarts shows it again."""
+
+    def __init__(self, peer: "Peer", acknowledge: Callable[[list[Mail]], None]) -> None:
         self._peer = peer
+        self._acknowledge = acknowledge
+        self._unacknowledged: dict[str, Mail] = {}
         self._held: dict[str, str] = {}  # the run of each turn, oldest first
 
-    def shown(self, message: Message) -> None:
-        if runs.is_turn(message):
-            self._held[message.id] = message.sender.name
+    def shown(self, mail: Mail) -> None:
+        self._held[mail.message.id] = mail.message.sender.name
+        self._unacknowledged[mail.message.id] = mail
+
+    def closed(self, turn: str) -> None:
+        """The run wants no more word on it."""
+        if mail := self._unacknowledged.pop(turn, None):
+            self._acknowledge([mail])
 
     def end(self, status: runs.TurnStatus, note: str | None = None) -> None:
         """The model's turn is over, and with it each turn that it was shown."""
@@ -54,9 +64,12 @@ class Turns:
         try:
             await (await self._peer.ready()).client.call(runs.YIELD, word)
         except CotalError as error:
-            if error.code not in ("unavailable", "deadline-exceeded"):
-                raise
-            return False
+            if error.code in ("unavailable", "deadline-exceeded"):
+                return False
+            if error.code in ("not-found", "expired", "conflict", "failed-precondition"):
+                self.closed(word.turn)
+            raise
+        self.closed(word.turn)
         return True
 
     async def _insist(self, word: runs.Yield) -> None:
