@@ -3,9 +3,11 @@
 Numbers are always floats. Strings hold UTF-16 units, so an emoji is two characters until it leaves the program.
 """
 
+import array
 import enum
 import inspect
 import re
+import sys
 from collections.abc import Callable, Generator, Iterable
 from typing import Any, Final, TypeAlias, TypeVar
 
@@ -80,6 +82,9 @@ def builtins(bodies: dict[str, Callable[..., Any]]) -> dict[str, Builtin]:
 
 
 _ASTRAL = re.compile("[\U00010000-\U0010ffff]")
+# The codecs call their error handler for each surrogate, which is slow. An array of characters takes them in bulk.
+_CHARACTER: Final = "w" if sys.version_info >= (3, 13) else "u"
+_LOW_HALF = slice(sys.byteorder == "big", None, 2)
 _INDEX = re.compile("0|[1-9][0-9]{0,9}")
 _KINDS = {bool: "a boolean", float: "a number", str: "a string", Array: "an array", Record: "a record"}
 
@@ -87,11 +92,17 @@ _KINDS = {bool: "a boolean", float: "a number", str: "a string", Array: "an arra
 def to_units(text: str) -> str:
     if text.isascii() or not _ASTRAL.search(text):
         return text
-    return "".join(map(chr, memoryview(text.encode("utf-16", "surrogatepass")).cast("H")[1:]))
+    units = memoryview(text.encode("utf-16", "surrogatepass")).cast("H")[1:]
+    characters = bytearray(4 * len(units))
+    memoryview(characters).cast("H")[_LOW_HALF] = units
+    return array.array(_CHARACTER, characters).tounicode()
 
 
 def from_units(units: str, errors: str = "replace") -> str:
-    return units if units.isascii() else units.encode("utf-16-le", "surrogatepass").decode("utf-16-le", errors)
+    if units.isascii():
+        return units
+    halves = memoryview(array.array(_CHARACTER, units).tobytes()).cast("H")
+    return halves[_LOW_HALF].tobytes().decode(f"utf-16-{sys.byteorder[0]}e", errors)
 
 
 def as_index(key: str) -> int | None:
