@@ -205,17 +205,34 @@ async def test_each_label_is_a_git_worktree_that_one_agent_holds(operator):
     assert "Hello." in (operator.space.home.project / ".cotal/agents/hand.md").read_text()
 
 
-async def test_a_pattern_that_is_costly_on_a_long_post_fails_its_own_run(operator):
+async def test_a_long_post_is_matched_whole_even_by_a_costly_pattern(operator):
     channel = operator.space.unique("long")
-    costly, cheap = [
-        await operator.start(f'await wait(message(channel("{channel}"), {{ matches: "{pattern}" }}))')
-        for pattern in ("^.*a[ab]{250}c", "^.*done$")
-    ]
-    for run in (costly, cheap):
-        await operator.reached(run, "/wait#0")
-    operator.space.cotal("send", "msg", channel, "-", stdin="".join(random.Random(1).choices("ab", k=900_000)) + "done")
-    assert "too costly" in (await operator.ended(costly, "failed")).run.failure.message
-    await operator.ended(cheap)
+    run = await operator.start(
+        f"""const post = await wait(message(channel("{channel}"), {{ matches: "^.*a[ab]{{250}}c" }}))
+        log(post.parts[0].text.length)"""
+    )
+    await operator.reached(run, "/wait#0")
+    noise = "".join(random.Random(1).choices("ab", k=100_000))
+    for text in (noise, noise + "a" * 251 + "c"):
+        operator.space.cotal("send", "msg", channel, "-", stdin=text)
+    assert (await operator.ended(run)).log == ("100252",)
+
+
+async def test_a_long_program_is_checked_like_a_short_one(operator):
+    source = "let n = 0\n" + "n = n + 1\n" * 2_500
+    with pytest.raises(CotalError, match="2502:5: error L2001"):
+        await operator.start(source + "log(m)")
+    assert (await operator.ended(await operator.start(source + "log(n, '😀'.length)"))).log == ("2500 2",)
+
+
+async def test_spawns_that_wait_in_line_are_not_made_once_their_scope_has_failed(operator):
+    name = operator.space.persona("crowd")
+    run = await operator.start(
+        f"""const one = async (i) => {{ return spawn(i < 400 ? "nosuch" : "{name}") }}
+        await fanOut(range(500), one, {{ name: "all", key: (i) => i }})"""
+    )
+    assert (await operator.ended(run, "failed")).run.failure.code == "L4000"
+    assert not [entry for entry in await operator.client.directory.entries() if entry.name.startswith(name)]
 
 
 async def test_an_agent_is_placed_on_another_manager_in_a_folder_and_joins_its_channels(operator):

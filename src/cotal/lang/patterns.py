@@ -11,6 +11,10 @@ _AUTOMATON_BYTES = 200_000
 _LITERAL = re.compile(r"\\.|\[(?:\\.|[^\]\\])*+\]|(?<=\()\?:", re.DOTALL)
 
 
+def matches(pattern: str, text: str) -> bool:
+    return compile_pattern(pattern)(text)
+
+
 @functools.lru_cache(maxsize=64)
 def compile_pattern(pattern: str) -> Callable[[str], bool]:
     """A test that takes time in proportion to the text, whatever the pattern."""

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
+from collections.abc import Callable
 
 import msgspec
 
@@ -43,10 +44,20 @@ class Agent:
     launched: Launched
     turn: asyncio.Lock = dataclasses.field(default_factory=asyncio.Lock)
     watcher: asyncio.Task[None] | None = None
+    reply: Entry | None = None  # its latest finished turn
+    _changed: asyncio.Event = dataclasses.field(default_factory=asyncio.Event)
 
     @property
     def down(self) -> bool:
         return self.launched.lapsed
+
+    def changed(self) -> None:
+        self._changed.set()
+        self._changed.clear()
+
+    async def until(self, holds: Callable[[], object]) -> None:
+        while not holds():
+            await self._changed.wait()
 
 
 class Agents:
@@ -62,6 +73,15 @@ class Agents:
             if entry.status == "ok" and entry.key not in abandoned:
                 agent = Agent(entry.key, request, msgspec.convert(entry.external, Launched))
                 self._adopt(entry.result["agent"], agent, taken_back=True)
+        for entry, _ in self._run.steps(requests.Turn):
+            self.note_reply(entry)
+
+    def note_reply(self, entry: Entry) -> None:
+        if entry.status == "ok" and isinstance(turn := entry.request, requests.Turn):
+            agent = self.by_handle.get(turn.agent)
+            if agent and (not agent.reply or (agent.reply.ended_at or 0) <= (entry.ended_at or 0)):
+                agent.reply = entry
+                agent.changed()
 
     def get(self, handle: str) -> Agent:
         if handle not in self.by_handle:
@@ -131,7 +151,7 @@ class Agents:
     async def _launch(self, entry: Entry, request: requests.Spawn, life: int, restarts: tuple[int, ...]) -> Launched:
         # A task of its own, so that a cancellation still learns which agent there is to stop.
         key = f"{entry.request_id(self._run.id)}-{life}"
-        starting = self._starting[entry.key] = asyncio.create_task(self._ask_manager(request, key))
+        starting = self._starting[entry.key] = asyncio.create_task(self._ask_manager(entry, request, key))
         try:
             spawned = await asyncio.shield(starting)
         except CotalError as error:
@@ -145,7 +165,7 @@ class Agents:
         del self._starting[entry.key]
         return launched
 
-    async def _ask_manager(self, request: requests.Spawn, key: str) -> manager.Spawned:
+    async def _ask_manager(self, entry: Entry, request: requests.Spawn, key: str) -> manager.Spawned:
         run = self._run
         definition = msgspec.convert(msgspec.to_builtins(request.inline), manager.Definition | None)
         order = manager.Spawn(
@@ -165,7 +185,7 @@ class Agents:
             narrow=not is_operator(run.head.starter.id),
             wait=_FIRST_WAIT_SECONDS,
         )
-        async with self._principal.acting() as client:
+        async with self._principal.acting(lambda: entry.status == "ok" or run.is_open(entry.key)) as client:
             if definition and request.inline and request.inline.save:
                 await _save(Managers(client), definition, client.link.id)
             pin = request.placement.instance_id if request.placement else None
@@ -216,7 +236,7 @@ class Agents:
                 if gone != agent.launched.lapsed:
                     agent.launched = msgspec.structs.replace(agent.launched, lapsed=gone)
                     await run.annotate(agent.key, agent.launched)
-                run.changed()
+                agent.changed()
                 if for_good:
                     return
                 await news.wait()

@@ -55,6 +55,7 @@ class Effects:
 
     def ended(self, entry: Entry) -> None:
         """Call when a step that is no longer pending has been stored."""
+        self.agents.note_reply(entry)
         if self.stop(entry.key) and not (isinstance(entry.request, requests.Turn) and entry.status == "ok"):
             self._withdrawing.add(task := self._run.tasks.start(self.turns.withdraw(entry)))
             task.add_done_callback(self._withdrawing.discard)

@@ -1,7 +1,6 @@
 """The events that `wait` waits for."""
 
 import asyncio
-import time
 from typing import Any
 
 import msgspec
@@ -10,7 +9,7 @@ from cotal.lang import requests, rules
 from cotal.lang.data import unfit
 from cotal.lang.errors import Fault
 from cotal.lang.journal import Entry, Outcome
-from cotal.lang.patterns import compile_pattern
+from cotal.lang.patterns import matches
 from cotal.mesh.feed import subject_stirrings
 from cotal.mesh.tail import Tail
 from cotal.mesh.tasks import wait_for
@@ -19,21 +18,8 @@ from cotal.runs.channels import check_may_use
 from cotal.runs.run import Run
 from cotal.wire.durations import now_ms
 from cotal.wire.messages import Message
-from cotal.wire.names import quote
 
-_TRIAL_CHARS = (16_000, 64_000, 256_000)
-_TRIAL_SECONDS = 0.03
-
-
-def _test(pattern: str, text: str) -> bool:
-    """The engine cannot be interrupted, so a long post is tried in growing parts first."""
-    matches = compile_pattern(pattern)
-    for part in (text[:size] for size in _TRIAL_CHARS if size < len(text)):
-        began = time.thread_time()
-        matches(part)
-        if time.thread_time() - began > _TRIAL_SECONDS:
-            raise Fault("L4016", f"{quote(pattern)} is too costly on a post of {len(text):,} characters: simplify it.")
-    return matches(text)
+_LONG_POST_CHARS = 8_000  # the costliest pattern takes some 20 ms on that, and cannot be interrupted
 
 
 class ChannelWait:
@@ -83,10 +69,11 @@ class ChannelWait:
             return False
         await asyncio.sleep(0)  # a page of long posts is not tested in one go
         text = "\n".join(part.text for part in message.parts if part.kind == "text" and isinstance(part.text, str))
-        return event.matches is None or _test(event.matches, text)
+        if event.matches and len(text) > _LONG_POST_CHARS:
+            return await self._run.matching.call(matches, event.matches, text)
+        return not event.matches or matches(event.matches, text)
 
     async def _value(self, message: Message) -> Any:
-
         value = msgspec.json.decode(msgspec.json.encode(await self._run.client.directory.attributed(message)))
         if unfit(value):  # whoever can post must not be able to fail the run with an outlandish data part
             value["parts"] = [{"kind": "text", "text": message.text[:100_000]}]
@@ -94,15 +81,12 @@ class ChannelWait:
 
 
 async def agent_event(run: Run, agents: Agents, event: requests.Replied | requests.Down) -> Any:
-    def replies() -> list[Entry]:
-        return [step for step, turn in run.steps(requests.Turn) if turn.agent == event.agent and step.status == "ok"]
-
     agent = agents.get(event.agent)
     if isinstance(event, requests.Replied):
-        await run.until(replies)
-        latest = max(reversed(replies()), key=lambda step: step.ended_at or 0)
-        return {"agent": event.agent} | {key: value for key, value in latest.result.items() if key != "to"}
+        await agent.until(lambda: agent.reply)
+        assert agent.reply
+        return {"agent": event.agent} | {key: value for key, value in agent.reply.result.items() if key != "to"}
     if not any(step.status == "ok" and asked.agent == event.agent for step, asked in run.steps(requests.Monitor)):
         raise Fault("L4000", "down(agent) needs an earlier monitor(agent).", "not-monitored")
-    await run.until(lambda: agent.down)
+    await agent.until(lambda: agent.down)
     return {"agent": event.agent, "reason": "lapsed", "at": now_ms()}

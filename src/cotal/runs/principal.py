@@ -2,15 +2,18 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 
 from cotal.mesh.client import Client, connect
 from cotal.mesh.outbox import Outbox
 from cotal.runs.run import Run
 from cotal.wire import registry
 from cotal.wire.directory import Entry
+from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
 from cotal.wire.messages import Part
+
+_ACTS_AT_ONCE = 16  # a wide fanOut must not take all of the daemon's sockets
 
 
 class Principal:
@@ -20,11 +23,15 @@ class Principal:
         self._run = run
         self._enrolled: tuple[Entry, Login] | None = None
         self._enrolling = asyncio.Lock()
+        self._acts = asyncio.Semaphore(_ACTS_AT_ONCE)
 
     @contextlib.asynccontextmanager
-    async def acting(self) -> AsyncIterator[Client]:
-        async with connect((await self._enrol())[1]) as client:
-            yield client
+    async def acting(self, still_wanted: Callable[[], bool] = lambda: True) -> AsyncIterator[Client]:
+        async with self._acts:
+            if not still_wanted():
+                raise CotalError("The step ended while it waited in line.", "failed-precondition")
+            async with connect((await self._enrol())[1]) as client:
+                yield client
 
     async def send(self, reader: str, message_id: str, parts: tuple[Part, ...], expires_at: int | None) -> None:
         """Under one id however often it is sent, so the reader sees it once."""

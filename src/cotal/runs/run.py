@@ -1,6 +1,8 @@
 """One run that is being driven: its execution, what of it is on disk, and the means to wait for either."""
 
 import asyncio
+import collections
+import itertools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -14,6 +16,7 @@ from cotal.lang.tree import Program
 from cotal.mesh.client import Client
 from cotal.mesh.journals import Journal
 from cotal.mesh.tasks import Tasks
+from cotal.runs.aside import Aside
 from cotal.runs.records import Recorded
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
@@ -22,9 +25,10 @@ R = TypeVar("R")
 
 
 class Run:
-    def __init__(self, client: Client, journal: Journal, recorded: Recorded, tree: Program) -> None:
+    def __init__(self, client: Client, journal: Journal, recorded: Recorded, tree: Program, matching: Aside) -> None:
         self.id = recorded.head.pins.run
         self.client = client  # the manager's
+        self.matching = matching  # shared by all runs
         self.journal = journal
         self.head = recorded.head
         self.stored = recorded.entries  # trails `execution.entries` by one write at most
@@ -35,13 +39,14 @@ class Run:
         self.stored_advances = 0
         self.over = False
         self._changed = asyncio.Event()
+        self._keys: dict[type, list[str]] = collections.defaultdict(list)  # by the kind of request
 
     def changed(self) -> None:
         self._changed.set()
         self._changed = asyncio.Event()
 
     async def until(self, holds: Callable[[], object]) -> None:
-        """`holds` is tried again whenever a step is stored or one of the run's agents changes."""
+        """`holds` is tried again whenever a step is stored."""
         while not holds():
             if self.over:
                 raise CotalError(
@@ -51,7 +56,12 @@ class Run:
 
     def steps(self, kind: type[R]) -> list[tuple[Entry, R]]:
         """Those of one kind, in order, each with its request."""
-        return [(entry, entry.request) for entry in self.execution.entries.values() if isinstance(entry.request, kind)]
+        entries = self.execution.entries
+        if (known := sum(map(len, self._keys.values()))) < len(entries):
+            for entry in itertools.islice(entries.values(), known, None):
+                self._keys[type(entry.request)].append(entry.key)
+        found = (entries[key] for key in self._keys[kind])
+        return [(entry, entry.request) for entry in found if isinstance(entry.request, kind)]
 
     def is_open(self, key: str) -> bool:
         deadline = self.execution.entries[key].deadline_at

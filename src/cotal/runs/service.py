@@ -16,6 +16,7 @@ from cotal.mesh.client import Client
 from cotal.mesh.journals import Journal
 from cotal.mesh.tasks import Tasks, log
 from cotal.runs import report
+from cotal.runs.aside import Aside
 from cotal.runs.driver import Driver
 from cotal.runs.records import Head, Recorded, default_timeout, load
 from cotal.runs.run import Run
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from cotal.lang.checker import Checked
 
 _LISTED_ENDED_RUNS = 200
+_LONG_SOURCE_CHARS = 20_000
 _OPERATORS_RUN = Rights(read=(">",), post=(">",), capabilities=("spawn", "run"))
 
 
@@ -61,6 +63,7 @@ class Runs:
         self._orphans = {run for run, head in heads.items() if head.state == "running"}
         self._taking: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._checking = asyncio.Semaphore(2)  # parsing threads take turns with the event loop
+        self._checking_long, self._matching = Aside(), Aside()
 
     async def take_back(self) -> None:
         """One by one. A command for a run further down the line takes that one back first."""
@@ -185,8 +188,11 @@ class Runs:
             await self._drive(journal, recorded, await self._checked(recorded.source, recorded.head.file))
 
     async def _checked(self, source: str, file: str) -> "Checked":
-        async with self._checking:
-            checked = await asyncio.to_thread(_check, source, file)
+        if len(source) > _LONG_SOURCE_CHARS:
+            checked = await self._checking_long.call(_check, source, file)
+        else:
+            async with self._checking:
+                checked = await asyncio.to_thread(_check, source, file)
         if checked.tree is None:
             listed = "\n".join(map(str, checked.problems))
             summary = f"The program was not started: fix its {plural(len(checked.problems), 'problem')}."
@@ -202,7 +208,7 @@ class Runs:
                 del self._drivers[run.id]
 
         assert checked.tree
-        run = Run(self._client, journal, recorded, checked.tree)
+        run = Run(self._client, journal, recorded, checked.tree, self._matching)
         await run.save_head(epoch=run.head.epoch + 1)  # from here on, any earlier driver's writes are refused
         self._heads[run.id] = run.head
         driver = self._drivers[run.id] = Driver(run)

@@ -41,6 +41,7 @@ class Turns:
         self._run = run
         self._principal = principal
         self._agents = agents
+        self._sending: set[str] = set()  # the keys of steps that may have reached their agent
 
     async def turn(self, entry: Entry, request: requests.Turn) -> NoReturn:
         """Ends only by failing, or by being cancelled once the step is settled. So do `ask` and `escalate`."""
@@ -65,7 +66,8 @@ class Turns:
 
     async def withdraw(self, entry: Entry) -> None:
         """Keeps a step that ended without its agent from being shown to it later."""
-        if (agent := self._addressee(entry)) and not agent.down:
+        agent = self._addressee(entry)
+        if agent and not agent.down and (entry.key in self._sending or _notes(entry).sent_to):
             withdrawal = control.Withdrawal(message=self._message_id(entry, agent.launched.id))
             with contextlib.suppress(CotalError):  # the message expires with the step's deadline in any case
                 await self._run.client.call(control.WITHDRAW, withdrawal, instance=agent.launched.id)
@@ -152,8 +154,9 @@ class Turns:
     async def _keep_delivering(self, entry: Entry, agent: Agent, text: str, *marks: Part) -> NoReturn:
         """Once to each process that stands behind the handle."""
         sent_to = _notes(entry).sent_to
+        self._sending.add(entry.key)
         while True:
-            await self._run.until(lambda: agent.down or agent.launched.id != sent_to)  # noqa: B023 - awaited here
+            await agent.until(lambda: agent.down or agent.launched.id != sent_to)  # noqa: B023 - awaited here
             if agent.down:
                 raise Fault("L4002", f"{agent.launched.name} is down, so {entry.key} cannot end.", "agent-down")
             sent_to = agent.launched.id
