@@ -187,7 +187,7 @@ class Agents:
         )
         async with self._principal.acting(lambda: entry.status == "ok" or run.is_open(entry.key)) as client:
             if definition and request.inline and request.inline.save:
-                await _save(Managers(client), definition, client.link.id)
+                await _save(Managers(client), definition, run.client.link.id)
             pin = request.placement.instance_id if request.placement else None
             return await Managers(client).call_nearest(manager.spawning(order), order, await client.directory.me(), pin)
 
