@@ -1,5 +1,8 @@
 import asyncio
+import contextlib
 import json
+import os
+import signal
 from functools import partial
 
 import pytest
@@ -52,6 +55,28 @@ async def test_after_down_each_agent_comes_back_as_it_was_with_its_mail_and_its_
     ]
     await ask(lead, "spend 34")
     assert "1,234" in team.cotal("ps")
+
+
+async def test_an_agent_from_the_persons_terminal_comes_back_unless_it_ended_by_itself_or_still_runs(own_team):
+    team = own_team
+    name, terminals = team.persona("driver"), []
+    for _ in range(4):
+        terminals.append(team.home.terminal("cotal", "spawn", name))
+        await terminals[-1].shows("has joined")
+    killed, hung_up, finished, _ = terminals
+    pid = (await launch_of(name))["pid"]
+    killed.process.kill()
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGKILL)
+    hung_up.process.send_signal(signal.SIGHUP)
+    team.cotal("send", "dm", f"{name}_3", "exit 0")
+    for terminal in (killed, hung_up, finished):
+        await terminal.exited()
+    team.cotal("down")
+    assert f"2 agents can be resumed ({name}, {name}_2)" in team.cotal("up")
+    team.cotal("resume", "--all")
+    assert (await launch_of(name))["spec"]["resume"]["session"] == f"session-{pid}"
+    assert await ask(f"{name}_2", "Back?") == f"{name}_2 heard: Back?"
 
 
 async def test_a_resume_that_fails_keeps_the_agent_for_another_try(team):

@@ -146,7 +146,7 @@ class Day:
         await self.remember("Sent while they were away.")
         after = await self.listed("ps")
         for name, was in before.items():
-            assert all(after[name][key] == was[key] for key in ("id", "cwd", "branch", "agent"))
+            assert all(after[name].get(key) == was.get(key) for key in ("id", "cwd", "branch", "agent"))
             assert after[name]["tokens"] > was["tokens"] > 0
 
 

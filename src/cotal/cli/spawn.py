@@ -14,6 +14,7 @@ from cotal.cli.trust import ask_operator
 from cotal.hosts import catalog, spawning
 from cotal.hosts.host import Launch, Resume
 from cotal.manager import runtimes
+from cotal.manager.attended import Attended
 from cotal.mesh.client import connect
 from cotal.mesh.tasks import Tasks
 from cotal.wire import limits
@@ -21,7 +22,7 @@ from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
 from cotal.workspace import trust
 from cotal.workspace.config import load_config
-from cotal.workspace.meshes import Mesh, find_mesh, load_mesh
+from cotal.workspace.meshes import Mesh, find_mesh, load_mesh, managers_folder
 from cotal.workspace.personas import DEFAULT_PERSONA, Persona, bare_persona, load_persona, persona_path, split_list
 from cotal.workspace.project import find_root
 
@@ -185,6 +186,7 @@ async def run_here(mesh: Mesh, planned: spawning.Plan, args: Namespace) -> int:
     login = mesh.login("enroller")
     async with connect(login) as client:
         admitted, launch = await spawning.admit(client, planned, os.environ, exact_name=args.name is not None)
+    attended, told_to_end = Attended(managers_folder(mesh.space) / mesh.manager), set[int]()
     try:
         bare = args.persona and not persona_path(Path(mesh.root), args.persona).exists()
         source = f", without a persona (there is no agent file {args.persona}.md)" if bare else ""
@@ -192,18 +194,23 @@ async def run_here(mesh: Mesh, planned: spawning.Plan, args: Namespace) -> int:
         note(f"Starting {admitted.entry.name} in the space {mesh.space}{branch}{source}.")
         if withheld := spawning.withheld(planned, os.environ):
             note(withheld)
-        return await _attend(launch, admitted.cwd)
+        with attended.running(planned, admitted) as record:
+            try:
+                return await _attend(launch, admitted.cwd, told_to_end)
+            finally:
+                if mesh.invitation or not told_to_end:  # a shutdown is no wish to be rid of the agent
+                    attended.forget(record)
     finally:
         spawning.discard(admitted)
         try:
             async with connect((load_mesh(mesh.space) or mesh).login("enroller")) as client:
-                await spawning.dismiss(client, admitted)
+                await spawning.dismiss(client, admitted, resumable=bool(told_to_end) and not mesh.invitation)
         except CotalError as error:
             note(f"The key of {admitted.entry.name} was deleted but not revoked. {error}")
 
 
-async def _attend(launch: Launch, cwd: str) -> int:
-    """Runs the host to its end. The terminal sends it Ctrl-C itself; a signal meant for us is passed on."""
+async def _attend(launch: Launch, cwd: str, told_to_end: set[int]) -> int:
+    """Runs the host to its end. The terminal sends it Ctrl-C itself; a signal for us is noted and passed on."""
     loop, signals = asyncio.get_running_loop(), asyncio.Queue[int]()
     for number in (signal.SIGINT, signal.SIGQUIT):
         loop.add_signal_handler(number, lambda: None)
@@ -216,7 +223,7 @@ async def _attend(launch: Launch, cwd: str) -> int:
 
     async def pass_on() -> None:
         while host.returncode is None:
-            number = await signals.get()
+            told_to_end.add(number := await signals.get())
             with contextlib.suppress(ProcessLookupError):
                 host.send_signal(number)
 

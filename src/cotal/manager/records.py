@@ -6,8 +6,9 @@ import msgspec
 from msgspec import Struct
 
 from cotal.hosts.family import end_family
-from cotal.hosts.spawning import Admitted, Order, discard
+from cotal.hosts.spawning import Admitted, Order, Plan, discard
 from cotal.mesh.tasks import log
+from cotal.wire.durations import now_ms
 from cotal.wire.manager import Agent, Spawn
 from cotal.wire.presence import Presence
 from cotal.workspace.files import write_text
@@ -27,6 +28,30 @@ class Record(Struct, frozen=True, kw_only=True):
         """Remove what a launch leaves when its terminal was lost, not closed. This blocks."""
         end_family(None, self.terminal)
         discard(self.admitted)
+
+
+def describe(admitted: Admitted, plan: Plan, runtime: str, key: str | None) -> Agent:
+    entry, tree = admitted.entry, admitted.worktree
+    return Agent(
+        id=entry.id,
+        name=entry.name,
+        manager=entry.held_by or "",
+        persona=entry.persona or entry.name,
+        parent=entry.parent or "",
+        agent=plan.spec.host,
+        runtime=runtime,
+        cwd=admitted.cwd,
+        state="starting",
+        started_at=now_ms(),
+        pid=None,
+        role=entry.role,
+        model=plan.spec.model,
+        variant=plan.spec.variant,
+        key=key,
+        status="offline",
+        worktree=tree.name if tree else None,
+        branch=tree.branch if tree else None,
+    )
 
 
 class Records:

@@ -14,8 +14,9 @@ from msgspec.structs import replace
 from cotal.hosts import catalog as hosts
 from cotal.hosts import spawning
 from cotal.hosts.host import Launch
+from cotal.manager.attended import Attended
 from cotal.manager.managed import Managed
-from cotal.manager.records import Record, Records
+from cotal.manager.records import Record, Records, describe
 from cotal.manager.runtimes import Runtime, find_runtime
 from cotal.manager.terminals.client import Terminals
 from cotal.manager.terminals.window import window_command
@@ -26,9 +27,8 @@ from cotal.mesh.streams import Record as Stored
 from cotal.mesh.tasks import Tasks, log, wait_for
 from cotal.wire import registry
 from cotal.wire.directory import Entry
-from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
-from cotal.wire.manager import Agent, Spawn, Spawned
+from cotal.wire.manager import Spawn, Spawned
 from cotal.wire.names import name_key, quote
 from cotal.wire.subjects import last_id
 from cotal.wire.text import plural
@@ -46,11 +46,13 @@ class Team:
         self._tasks = tasks
         self._terminals = terminals
         self._records = Records(folder)
+        self._attended = Attended(folder)
         self._launching = 0
         self._keys: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
     async def recover(self) -> None:
         """Bring the records, the holder and the registry to agree, wherever the last manager stopped."""
+        await self._attended.hand_over(self._client, self._records)
         pids, records = await self._terminals.pids(), self._records.load()
         for terminal in pids.keys() - {record.terminal for record in records}:
             await self._terminals[terminal].forget()
@@ -117,7 +119,7 @@ class Team:
         withheld = await asyncio.to_thread(spawning.withheld, plan, os.environ)
         admitted, launch = await self.admit(plan, most_agents, **terms)
         agent = replace(
-            _describe(admitted, plan, runtime_name, request.key), withheld=withheld, in_run=caller.kind == "run"
+            describe(admitted, plan, runtime_name, request.key), withheld=withheld, in_run=caller.kind == "run"
         )
         terminal = os.urandom(12).hex()
         record = Record(
@@ -180,30 +182,6 @@ class Team:
 
     def _drop(self, member: Managed) -> None:
         self.members.pop(member.record.terminal, None)
-
-
-def _describe(admitted: spawning.Admitted, plan: spawning.Plan, runtime: str, key: str | None) -> Agent:
-    entry, tree = admitted.entry, admitted.worktree
-    return Agent(
-        id=entry.id,
-        name=entry.name,
-        manager=entry.held_by or "",
-        persona=entry.persona or entry.name,
-        parent=entry.parent or "",
-        agent=plan.spec.host,
-        runtime=runtime,
-        cwd=admitted.cwd,
-        state="starting",
-        started_at=now_ms(),
-        pid=None,
-        role=entry.role,
-        model=plan.spec.model,
-        variant=plan.spec.variant,
-        key=key,
-        status="offline",
-        worktree=tree.name if tree else None,
-        branch=tree.branch if tree else None,
-    )
 
 
 def _repeats(member: Managed, caller: Entry, request: Spawn) -> bool:
