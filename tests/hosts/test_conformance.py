@@ -154,6 +154,24 @@ async def test_a_failed_turn_shows_its_reason_and_keeps_the_mail(agent):
     assert "outlast a failure" in agent.model.requests[-1].text
 
 
+async def test_a_pause_stops_the_turn_at_a_tool_boundary_and_unpausing_lets_it_go_on(agent):
+    hold, beyond = Hold(call("cotal_roster")), Hold(say("The chore is done."))
+    agent.model.on("begin the chore", hold, beyond)
+    agent.dm("begin the chore")
+    await hold.reached()
+    agent.space.cotal("pause", agent.name)
+    try:
+        agent.dm("sent in the pause")
+        hold.release()
+        await agent.presence(status="idle", unfinished=True)
+        assert not any("sent in the pause" in request.text for request in agent.model.requests)
+    finally:
+        agent.space.cotal("unpause", agent.name)
+    beyond.release()
+    await agent.model.saw("sent in the pause")
+    assert not (await agent.rests()).unfinished
+
+
 async def test_an_approval_shows_as_waiting_and_is_the_persons_to_give(launched, agent):
     host = launched.host
     if host.risky is None:
