@@ -5,13 +5,13 @@ from argparse import ArgumentParser, Namespace
 
 from cotal.cli.brake import add_names, names_from
 from cotal.cli.output import each, note, say
-from cotal.cli.target import login_for
+from cotal.cli.target import add_wait, login_for
 from cotal.cli.versions import renew_daemon
 from cotal.mesh.client import Client, connect
 from cotal.mesh.feed import subject_stirrings
 from cotal.mesh.managers import Managers
 from cotal.mesh.tasks import wait_for
-from cotal.wire import limits, manager
+from cotal.wire import manager
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import State
 from cotal.wire.presence import HEARTBEAT_SECONDS
@@ -41,7 +41,7 @@ def resume_arguments(parser: ArgumentParser) -> None:
 def _add_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--fresh", action="store_true", help="begin a new conversation, and keep the rest")
-    add("--wait", metavar="SECONDS", type=float, default=limits.JOIN_SECONDS, help="how long to wait for it to join")
+    add_wait(parser)
 
 
 async def resume(args: Namespace) -> int:

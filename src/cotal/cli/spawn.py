@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cotal.cli.mesh import add_mesh_options, bring_up
 from cotal.cli.output import add_json, note
-from cotal.cli.target import add_space, check_is_operator
+from cotal.cli.target import add_space, add_wait, check_is_operator
 from cotal.cli.trust import ask_operator
 from cotal.hosts import catalog, spawning
 from cotal.hosts.host import Launch, Resume
@@ -17,7 +17,6 @@ from cotal.manager import runtimes
 from cotal.manager.attended import Attended
 from cotal.mesh.client import connect
 from cotal.mesh.tasks import Tasks
-from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
 from cotal.workspace import trust
@@ -59,7 +58,7 @@ def add_manager_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--runtime", help="where a managed agent is shown: pty, tmux or cmux (default: the manager's)")
     add("--on", metavar="MANAGER", help="the manager to start it (default: this machine's)")
-    add("--wait", metavar="SECONDS", type=float, default=limits.JOIN_SECONDS, help="how long to wait for it to join")
+    add_wait(parser)
     add_json(parser)
 
 

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 from msgspec.structs import replace
 
+from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
 from cotal.workspace.meshes import find_mesh, login_from
@@ -32,6 +33,17 @@ def add_target(parser: ArgumentParser, *, acts: bool = False) -> None:
     parser.add_argument("--server", metavar="URL", help="the broker's address, if it is not this machine's mesh")
     if acts:
         parser.add_argument("--as-operator", action="store_true", help="confirm that a person is running this")
+
+
+def add_wait(parser: ArgumentParser) -> None:
+    def seconds(text: str) -> float:
+        if not 1 <= (given := float(text)) <= limits.LONGEST_JOIN_SECONDS:
+            raise CotalError(f"--wait takes 1 to {limits.LONGEST_JOIN_SECONDS} seconds.")
+        return given
+
+    parser.add_argument(
+        "--wait", metavar="SECONDS", type=seconds, default=limits.JOIN_SECONDS, help="how long to wait for it to join"
+    )
 
 
 def in_agent_shell() -> bool:

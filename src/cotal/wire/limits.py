@@ -41,6 +41,7 @@ JOIN_SECONDS = 30  # how long a launch waits for the agent to join
 SETUP_SECONDS = 600  # for a worktree's set-up command
 NOTIFY_SECONDS = 10
 NOTIFY_BACKLOG = 100  # events that wait for the notify command; past it, the oldest is dropped
+LONGEST_JOIN_SECONDS = 120
 STOP_SECONDS = 5  # how long an agent has to exit before it is killed
 SCROLLBACK_BYTES = 128 * 1024
 CREDENTIAL_SECONDS = 30 * 86_400  # unused

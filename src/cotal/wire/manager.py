@@ -16,7 +16,6 @@ from cotal.wire.terminal import Output, Size
 State = Literal["starting", "running", "stopping", "stopped"]
 
 BUSY = "busy"  # the details of a refusal to restart an agent that is in a turn
-_LONGEST_WAIT = 120
 
 
 class Definition(Contract, frozen=True, kw_only=True):
@@ -62,7 +61,7 @@ class Spawn(Contract, frozen=True, kw_only=True):
     key: str | None = None  # while the agent that this caller started under this key lasts, a repeat returns it
     lasting: bool = True  # False keeps its mail from any later agent of the same name
     narrow: bool = False  # refuse rights beyond the caller's own, even those that the operator has approved
-    wait: Annotated[float, Meta(ge=1, le=_LONGEST_WAIT)] = limits.JOIN_SECONDS
+    wait: Annotated[float, Meta(ge=1, le=limits.LONGEST_JOIN_SECONDS)] = limits.JOIN_SECONDS
     definition: Definition | None = None  # a persona for this launch alone, in place of the catalog's
     operator: OperatorChoices | None = None
 
@@ -130,7 +129,7 @@ class Despawn(Contract, frozen=True):
 class Comeback(Contract, frozen=True, kw_only=True):
     name: str  # or id
     fresh: bool = False  # begin a new conversation
-    wait: Annotated[float, Meta(ge=1, le=_LONGEST_WAIT)] = limits.JOIN_SECONDS
+    wait: Annotated[float, Meta(ge=1, le=limits.LONGEST_JOIN_SECONDS)] = limits.JOIN_SECONDS
 
 
 class Quit(Contract, frozen=True):
@@ -190,7 +189,7 @@ class PersonaFile(Contract, frozen=True):
     text: str
 
 
-SPAWN = Command("manager", "spawn", Spawn, Spawned, "spawn", timeout=_LONGEST_WAIT + 60)
+SPAWN = Command("manager", "spawn", Spawn, Spawned, "spawn", timeout=limits.LONGEST_JOIN_SECONDS + 60)
 DESPAWN = Command("manager", "despawn", Despawn, Agent, "spawn", timeout=60)
 RESUME = Command("manager", "resume", Comeback, Spawned, "owner", timeout=SPAWN.timeout)
 RESTART = Command("manager", "restart", Comeback, Spawned, "owner", timeout=SPAWN.timeout + 60)
