@@ -43,6 +43,7 @@ VARIANTS = [
         ),
         risky=call("apply_patch", freeform="*** Begin Patch\n*** Add File: risky\n+x\n*** End Patch\n"),
         approval_shows="Yes, proceed",
+        write=lambda path: call("apply_patch", freeform=f"*** Begin Patch\n*** Add File: {path}\n+x\n*** End Patch\n"),
         clear="/new",
     )
 ]

@@ -45,6 +45,7 @@ def _variant(pin: str, path: str) -> Variant:
         interrupt=(ESC, ESC),
         risky=call("write", **{path: "risky.txt"}, content="x"),
         approval_shows="Allow once",
+        write=lambda file: call("write", **{path: file}, content="x"),
     )
 
 

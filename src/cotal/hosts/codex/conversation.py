@@ -163,8 +163,6 @@ class Conversation:
             self.courier.answered()
         if item.call:
             self._sidecar.tool_started(item.id, *item.call)
-        if item.changes:
-            self._sidecar.tasks.start(self._writing([change.path for change in item.changes]))
 
     def _item_completed(self, event: ItemEvent) -> None:
         item = event.item
@@ -191,11 +189,6 @@ class Conversation:
     async def _compacted(self) -> None:
         persona = "" if self.thread == self._first else self._sidecar.spec.persona
         await self._tell(f"{persona}\n\n{await self._sidecar.card()}".strip())
-
-    async def _writing(self, paths: list[str]) -> None:
-        """Codex waits only for a hook, and runs none that the person has not reviewed. So the write goes ahead."""
-        if warning := await self._session.before_write(paths, stops=False):
-            await self._tell(warning)
 
     async def _tell(self, text: str) -> None:
         try:

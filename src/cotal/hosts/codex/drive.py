@@ -1,13 +1,16 @@
 """Runs Codex as an app server that we talk to, and its terminal UI as a second client of that server."""
 
+from cotal.hosts.claude.hooks import deny
 from cotal.hosts.codex.connection import dial, rpc_over
 from cotal.hosts.codex.conversation import Conversation
-from cotal.hosts.codex.settings import overrides
+from cotal.hosts.codex.settings import WRITE_HOOK, overrides
+from cotal.hosts.patches import patched_files
 from cotal.hosts.sidecar.run import Sidecar, main
 from cotal.hosts.sidecar.tools import ToolServer
 from cotal.inbox.paging import Page
 from cotal.tools import messaging
 from cotal.tools.definition import Tool
+from cotal.tools.protocol import Frame
 from cotal.tools.server import Call
 from cotal.wire.errors import CotalError
 
@@ -16,6 +19,16 @@ async def drive(sidecar: Sidecar) -> int:
     conversation = Conversation(sidecar)
 
     class Tools(ToolServer):
+        def receive(self, frame: Frame) -> None:
+            if frame.method == "tools/call" and frame.params and frame.params.name == WRITE_HOOK:
+                sidecar.tasks.start(self.guard_write(frame, frame.params.arguments or {}))
+            else:
+                super().receive(frame)
+
+        async def guard_write(self, request: Frame, hook: dict[str, object]) -> None:
+            held = await self.session.before_write(patched_files(str(hook.get("patch"))), str(hook.get("cwd", "")))
+            self.answer(request, deny(held) if held else "")  # Codex's hooks answer in Claude Code's format
+
         async def run(self, tool: Tool, call: Call) -> str:
             if tool is messaging.inbox_ and call.params.meta.get("threadId") != conversation.thread:
                 raise CotalError("This inbox belongs to the main agent, not to a subagent: go on without it.")

@@ -1,5 +1,6 @@
 """A launch as `-c key=value` arguments, which hold for every thread of one app server and are written nowhere."""
 
+import hashlib
 import json
 from collections.abc import Mapping, Sequence
 
@@ -9,6 +10,7 @@ from cotal.wire.names import quote
 
 SANDBOX_MODES = ("read-only", "workspace-write", "danger-full-access")
 TOOL_SECONDS = 24 * 3600  # our tools keep their own deadlines, and asking a teammate can take long
+WRITE_HOOK = "before_write"  # a tool that is not listed, so only the hook calls it
 
 
 def overrides(spec: LaunchSpec, mcp_command: Sequence[str] = ("",)) -> list[str]:
@@ -29,11 +31,22 @@ def overrides(spec: LaunchSpec, mcp_command: Sequence[str] = ("",)) -> list[str]
             "omit_tools_from": ["deferred", "code_mode"],  # or the model is shown none of them
             "tool_timeout_sec": TOOL_SECONDS,
         },
+        **_write_hook(),
     }
     # Codex reads `--opt key=value` as TOML where it can and as text where it cannot, just as it does for `-c`.
     pairs = [f"{key}={value if isinstance(value, str) else _toml(value)}" for key, value in spec.options.items()]
     pairs += [f"{key}={_toml(value)}" for key, value in settings.items()]
     return [argument for pair in pairs for argument in ("-c", pair)]
+
+
+def _write_hook() -> dict[str, object]:
+    """Codex runs a hook only if its settings hold the hash of it. These vouch for ours alone, and for this launch."""
+    arguments = {"patch": "${tool_input.command}", "cwd": "${cwd}"}
+    handler = {"type": "mcp_tool", "server": "cotal", "tool": WRITE_HOOK, "input": arguments, "timeout": 5}
+    group = {"matcher": "^apply_patch$", "hooks": [handler]}
+    hashed = json.dumps({"event_name": "pre_tool_use", **group}, sort_keys=True, separators=(",", ":"))
+    trust = {"trusted_hash": f"sha256:{hashlib.sha256(hashed.encode()).hexdigest()}"}
+    return {"hooks.PreToolUse": [group], "hooks.state": {"/<session-flags>/config.toml:pre_tool_use:0:0": trust}}
 
 
 def _toml(value: object) -> str:

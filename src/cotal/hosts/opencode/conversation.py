@@ -5,14 +5,10 @@ from collections.abc import AsyncIterator
 import msgspec
 
 from cotal.hosts.opencode.api import Api, Info
-from cotal.hosts.patches import patched_files
 from cotal.hosts.sidecar.courier import Courier
 from cotal.hosts.sidecar.run import Sidecar
 from cotal.mesh.tasks import log
 from cotal.wire.errors import CotalError
-from cotal.wire.text import for_model
-
-_WRITERS = ("write", "edit", "patch", "apply_patch")
 
 
 class Conversation:
@@ -84,8 +80,6 @@ class Conversation:
         self.calls[call] = name
         if own and not self._questions:
             self._sidecar.tool_started(call, name, arguments)
-        if name in _WRITERS:
-            self._sidecar.tasks.start(self._claim(arguments))
 
     def tool_finished(self, call: str, result: str, *, failed: bool) -> None:
         self.calls.pop(call, None)
@@ -139,15 +133,3 @@ class Conversation:
         key, self._queued = self._queued, None
         if key:
             self._sidecar.tasks.start(withdraw(self.id, key))
-
-    async def _claim(self, arguments: dict[str, object]) -> None:
-        """Only a plugin could stop the write, so the model hears of a teammate's claim at its next step."""
-        paths = [arguments.get("filePath") or arguments.get("path"), *patched_files(str(arguments.get("patchText")))]
-        held = await self._session.before_write(
-            [str(path) for path in paths if path], self._sidecar.spec.cwd, stops=False
-        )
-        if held:
-            try:
-                await self.api.post(self.id, f"Cotal: {for_model(held)}")
-            except CotalError as error:
-                log.info("The model was not told of a claim: %s", error)

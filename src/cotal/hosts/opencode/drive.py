@@ -5,11 +5,14 @@ import os
 import re
 import secrets
 
+import msgspec
+
 from cotal.hosts.opencode.conversation import Conversation
 from cotal.hosts.opencode.http import HOST, Http
 from cotal.hosts.opencode.launch import CONFIG, config
 from cotal.hosts.opencode.v1 import V1
 from cotal.hosts.opencode.v2 import V2
+from cotal.hosts.patches import patched_files
 from cotal.hosts.sidecar.run import Sidecar, main
 from cotal.hosts.sidecar.tools import ToolServer
 from cotal.inbox.paging import Page
@@ -20,6 +23,13 @@ from cotal.tools.server import Call
 from cotal.wire.errors import CotalError
 
 _LISTENING = re.compile(rb"listening on http://[\d.]+:(\d+)")
+_WRITERS = ("write", "edit", "patch", "apply_patch")
+
+
+class _ToolCall(msgspec.Struct, frozen=True):
+    tool: str
+    path: str
+    patch: str
 
 
 async def drive(sidecar: Sidecar) -> int:
@@ -36,12 +46,20 @@ async def drive(sidecar: Sidecar) -> int:
         def delivered(self, call: Call, page: Page) -> None:
             conversation.courier.returned(page)
 
+    async def guard_write(call: _ToolCall) -> str | None:
+        paths = [call.path, *patched_files(call.patch)] if call.tool in _WRITERS else []
+        return await sidecar.session.before_write(paths, spec.cwd)
+
     password = secrets.token_urlsafe(24)
     env = {
         "OPENCODE_SERVER_PASSWORD": password,
         CONFIG: config(spec, program, await sidecar.mcp(Tools, bare_names=True), os.environ),
     }
-    server = await sidecar.processes.piped([program.path, "serve", "--hostname", HOST, "--port", "0"], env)
+    plugin = {"COTAL_RELAY": await sidecar.relay(lambda rpc: rpc.on("tool_call", _ToolCall, guard_write))}
+    if program.version < (2,):
+        # With any plugin it waits for an npm install of its own, whose retries take over a minute with no network.
+        plugin |= {"npm_config_fetch_retries": "0", "COTAL_NPM_RETRIES": "0"}
+    server = await sidecar.processes.piped([program.path, "serve", "--hostname", HOST, "--port", "0"], env | plugin)
     assert server.stdout
     port = asyncio.get_running_loop().create_future()
     sidecar.tasks.start(_read_output(server.stdout, port))

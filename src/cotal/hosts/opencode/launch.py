@@ -72,6 +72,7 @@ def config(spec: LaunchSpec, program: Program, mcp_command: Sequence[str], envir
     ours = {
         "mcp": {"cotal": server},
         "permission": {**_RULES.get(spec.permission_mode or "", {}), "cotal_*": "allow"},
+        "plugins" if program.version >= (2,) else "plugin": [Path(__file__).with_name("plugin").as_uri()],
         "instructions": [spec.write("persona.md", spec.persona)],
         "agent": {"build": spec.options | pins},  # what the terminal UI starts a new session with
         **({"model": spec.model} if spec.model else {}),
