@@ -69,6 +69,25 @@ async def test_agents_that_ask_each_other_do_not_deadlock(space):
                 assert "Me." in await asker.call("cotal_inbox")
 
 
+async def test_agents_that_ask_each_others_role_do_not_deadlock(space):
+    one, other = space.unique("role"), space.unique("role")
+    for mine, theirs in ((one, other), (one + "s", one + "s")):
+        async with puppet(space, "ann", role=mine) as ann, puppet(space, "bob", role=theirs) as bob:
+            for agent in (ann, bob):
+                agent.session.turn_started()
+            asks = {
+                asyncio.create_task(agent.call("cotal_ask", to=f"@{role}", text=f"{agent.name}?", timeout="1h")): pair
+                for agent, role, pair in ((ann, theirs, (ann, bob)), (bob, mine, (bob, ann)))
+            }
+            done, _ = await asyncio.wait(asks, timeout=30, return_when=asyncio.FIRST_COMPLETED)
+            ask = done.pop()
+            first, second = asks[ask]
+            assert f"{second.name} is waiting for an answer from you" in ask.result()
+            assert f"{second.name}?" in await first.call("cotal_inbox")
+            await first.call("cotal_dm", to=second.name, text="Me.")
+            await asyncio.gather(*asks)
+
+
 async def test_a_one_shot_command_gets_its_answer_printed_or_kept_in_the_operators_mailbox(space):
     role = space.unique("role")
     async with puppet(space, "bob", role=role) as bob, puppet(space, "cy") as cy:

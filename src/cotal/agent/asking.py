@@ -1,6 +1,8 @@
 """Putting a question to a peer or a role, and waiting for the answer."""
 
 import asyncio
+import contextlib
+import time
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -9,9 +11,12 @@ from cotal.agent.peer import Peer
 from cotal.inbox.mail import Mail
 from cotal.mesh.asking import put_question, where_it_stands
 from cotal.mesh.tasks import wait_for
+from cotal.wire.errors import CotalError
 from cotal.wire.messages import Message, new_id
 from cotal.wire.names import REGISTRY_ID
 from cotal.wire.text import one_line
+
+_LOOK_SECONDS = 2
 
 
 class Outcome(NamedTuple):
@@ -29,7 +34,7 @@ async def ask(peer: Peer, to: str, text: str, seconds: float, *, yields: bool = 
     The wait ends early when whoever was asked has a question of their own for us, since each would wait for the other.
     One that `yields` ends for anyone's question, which also opens a ring of three or more.
     """
-    client, outbox, _ = await peer.ready()
+    client, outbox, mailbox = await peer.ready()
     reader = None if to.startswith("@") else await client.directory.addressee(to)
     question, settled = new_id(), asyncio.Event()
     answer: Mail | None = None
@@ -40,10 +45,10 @@ async def ask(peer: Peer, to: str, text: str, seconds: float, *, yields: bool = 
         nonlocal answer, crossing
         for mail in peer.inbox.held.values():
             message, sender = mail.message, mail.message.sender
-            if answer or mail.leased or not message.to:
+            if answer or mail.leased or message.channel or message.id == question:
                 continue
             asked = sender.id == reader.id if reader else sender.role == to[1:]
-            if message.reply_to == question and (asked or sender.id == REGISTRY_ID):
+            if message.to and message.reply_to == question and (asked or sender.id == REGISTRY_ID):
                 answer, mail.leased = mail, True
                 mail.message = replace(message, hops=0)  # it wakes nobody, so it is no step of a loop
                 settled.set()
@@ -55,7 +60,15 @@ async def ask(peer: Peer, to: str, text: str, seconds: float, *, yields: bool = 
     try:
         sent = await put_question(outbox, reader or to, text, question)
         look()
-        await wait_for(settled, seconds)
+        deadline = time.monotonic() + seconds
+        while not settled.is_set() and (left := deadline - time.monotonic()) > 0:
+            await wait_for(settled, left if reader else min(left, _LOOK_SECONDS))
+            if not (reader or settled.is_set()):
+                # A busy holder takes no role request, so a ring of questions to roles would never reach an inbox.
+                with contextlib.suppress(CotalError):  # the next round looks again
+                    await mailbox.take_waiting_request(question)
+                    if not crossing:
+                        await mailbox.give_back()
         if answer:
             return Outcome(answer)
         if crossing:

@@ -45,6 +45,7 @@ class Mailbox:
         self._perishable = asyncio.Event()
         tasks.start(self._keep_expiring())
         self._asking = 0
+        self._questions: set[str] = set()  # our own, which may be waiting in our role's queue
         self._readers: dict[Queue, tuple[Reader, asyncio.Task[None]]] = {}
         self._deliveries: dict[Mail, list[Delivery]] = {}
         self._role: RoleReader | None = None
@@ -91,6 +92,8 @@ class Mailbox:
         if (message := admit(delivery.subject, delivery.data)) is None:
             self.rejected += 1
             return await reader.settle(delivery, b"+TERM")
+        if reader is self._role and message.id in self._questions:
+            return await reader.settle(delivery, b"-NAK")
         if (arrival := self._arrival(message, reader.queue.stream)) is None:
             if reader.queue.stream is Stream.MENTION:
                 self._marker.mark(Mail(message, "mention"), "undeliverable", f"has left #{message.channel}")
@@ -171,6 +174,17 @@ class Mailbox:
                 await asyncio.gather(*(reader.catch_up() for reader, _ in self._readers.values()))
             finally:
                 self._asking -= asking
+
+    async def take_waiting_request(self, question: str) -> None:
+        """For an agent that waits for an answer to `question`: takes a role request that no free holder has."""
+        if self._role and self._client.link.up.is_set():
+            self._asking += 1
+            self._questions.add(question)
+            try:
+                await self._role.catch_up()
+            finally:
+                self._asking -= 1
+                self._questions.discard(question)
 
     async def recall(self) -> list[str]:
         """Fetches back the next page of chatter that was left on its channels. Returns those where some is gone."""
