@@ -1,7 +1,11 @@
 """A lead that handed out work and went idle is woken, once, when no answer is coming."""
 
+import asyncio
+
 import pytest
 
+from cotal.agent.peer import Peer
+from cotal.agent.session import Session
 from tests.rig.puppet import puppet
 from tests.rig.space import eventually
 
@@ -61,6 +65,25 @@ async def test_a_role_holder_that_cannot_go_on_wakes_the_requester_with_the_caus
         await worker.turn()
         mishap(worker)
         assert f'No answer from {worker.name} to your request "Ship it": {cause}' in await lead.turn()
+
+
+async def test_a_lead_hears_of_a_worker_that_came_back_without_the_request_it_had_read(impatient):
+    async with puppet(impatient, "lead") as lead, puppet(impatient, "worker") as worker:
+        await lead.call("cotal_dm", to=worker.name, text="Fix it", mode="task")
+        await worker.turn()
+        await lead.receipts_reach("shown")
+        worker.peer.beacon.publish = worker.peer.beacon.run = lambda _: asyncio.sleep(0)  # killed: it says no goodbye
+        async with Peer(worker.peer.identity) as again, Session(again, worker.wakes.put) as session:
+            await again.ready()
+            session.started()
+            assert '"Fix it": was restarted before it answered' in await lead.turn()
+
+
+async def test_a_lead_hears_of_a_request_that_lies_unread_with_a_worker_that_nothing_wakes(impatient):
+    async with puppet(impatient, "lead") as lead, impatient.mcp(impatient.unique("plain")) as worker:
+        await worker.call("cotal_roster")
+        await lead.call("cotal_dm", to=worker.name, text="Fix it", mode="task")
+        assert '"Fix it": online, but cannot be woken; it is unread, and stays queued' in await lead.turn()
 
 
 async def test_an_answer_just_before_an_exit_brings_no_notice(impatient):

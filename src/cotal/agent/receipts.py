@@ -13,7 +13,7 @@ from cotal.mesh.link import Link
 from cotal.wire import receipts
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
-from cotal.wire.messages import Message
+from cotal.wire.messages import Message, new_id
 from cotal.wire.names import REGISTRY_ID
 from cotal.wire.policy import Policy
 from cotal.wire.receipts import CLOSING_CHARS, Mark, Marks, stuck_line
@@ -28,9 +28,15 @@ class Marker:
     """Collects marks, and writes them in batches, so that reading a message waits for no disk."""
 
     def __init__(self) -> None:
+        self._session: str | None = None
         self._marks: list[Mark] = []
         self._written = asyncio.Event()
         self._owed: dict[str, Message] = {}  # requests and mentions that were shown and not answered
+
+    def begin(self) -> None:
+        """Says that this reader has taken over from any earlier one."""
+        self._session = new_id()
+        self._written.set()
 
     def mark(self, mail: Mail, state: receipts.State, cause: str | None = None) -> None:
         message = mail.message
@@ -64,9 +70,12 @@ class Marker:
 
     async def flush(self, link: Link) -> None:
         """A mark that is written twice does no harm."""
-        while batch := self._marks[:_BATCH]:
-            await streams.store(link, link.subjects.receipt(link.id), msgspec.json.encode(Marks(marks=tuple(batch))))
+        while (batch := self._marks[:_BATCH]) or self._session:
+            record = Marks(marks=tuple(batch), session=self._session)
+            await streams.store(link, link.subjects.receipt(link.id), msgspec.json.encode(record))
             del self._marks[: len(batch)]
+            if self._session == record.session:
+                self._session = None
         self._written.clear()
 
     async def run(self, link: Link) -> None:

@@ -66,6 +66,7 @@ class Session:
         peer.loops.on_release.append(self._try_afresh)
         peer.brake.on_change.append(self._follow_brake)
         peer.beacon.set(wakeable=wake is not None)
+        peer.marker.begin()
         self._writes = WriteGuard(peer)
         self._summoned = False  # the next turn will be one that we asked for
         self._halted = False  # this turn is ending because of a pause

@@ -96,6 +96,9 @@ class FollowUp:
             return fate.cause if fate.state == "shown" else f"{fate.state}, {fate.cause}"
         found = await checkup.of(fate.reader or item.target)
         if found.cause is None:
+            overdue = fate.state == "stored" and now_ms() - item.ms >= self._desk.policy.stuck_ms
+            if overdue and item.target != OPERATOR_ID and await checkup.nothing_wakes(item.target):
+                return "online, but cannot be woken; it is unread, and stays queued"
             return None
         # An exit or a failed turn since the request is the end of it. Anything else may yet pass.
         began, read = max(found.since or 0, item.ms), fate.state == "shown"

@@ -36,11 +36,16 @@ CREATE TABLE IF NOT EXISTS marks (
     id TEXT, sender TEXT, reader TEXT, state TEXT, role TEXT, ms INTEGER, cause TEXT, words TEXT, seq INTEGER,
     PRIMARY KEY (id, sender, reader, state)
 ) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS sessions (reader TEXT PRIMARY KEY, session TEXT, ms INTEGER) WITHOUT ROWID;
 """
 # A mark counts only if it comes from someone the mail was for. A post's `replyTo` does not say whose mail it answers.
 _ON_THIS_MAIL = (
     "marks.id = mail.id AND marks.sender IN (mail.sender, '') "
     f"AND (marks.reader IN (mail.target, '{REGISTRY_ID}') OR marks.role = mail.target)"
+)
+_BEGAN = (
+    "INSERT INTO sessions VALUES (?, ?, ?) "
+    "ON CONFLICT DO UPDATE SET session = excluded.session, ms = excluded.ms WHERE session != excluded.session"
 )
 _COLUMNS = "row, seq, id, sender, target, channel, ms, expires, reaches, gist, watched"
 _DAY_MS = 86_400_000
@@ -123,13 +128,16 @@ class Ledger:
             reader, ms = last_id(record.subject), record.ms
             role = self._role(reader)
             with contextlib.suppress(ValueError, RecursionError):  # garbage says nothing about anyone's mail
+                said = msgspec.json.decode(record.data, type=Marks)
+                if said.session:
+                    self.db.execute(_BEGAN, (reader, said.session, ms))
                 self._note(
                     [
                         (
                             *(mark.id, mark.sender, reader, mark.state, role, ms),
                             *(mark.cause and one_line(mark.cause), (mark.closing_words or "")[:CLOSING_CHARS], None),
                         )
-                        for mark in msgspec.json.decode(record.data, type=Marks).marks
+                        for mark in said.marks
                     ]
                 )
 
@@ -153,6 +161,10 @@ class Ledger:
             (item.row,),
         )
         return {state: Noted(*noted) for state, *noted in rows}
+
+    def restarted_since(self, noted: Noted) -> bool:
+        found = self.db.execute("SELECT 1 FROM sessions WHERE reader = ? AND ms > ?", (noted.reader, noted.ms))
+        return bool(found.fetchall())
 
     def settle(self, flag: str, states: Sequence[str], where: str = "1", values: Sequence[object] = ()) -> None:
         """Clears `unread` or `watched` on the mail that has a mark in one of these states."""

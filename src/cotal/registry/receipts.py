@@ -63,6 +63,15 @@ class Checkup:
             return Health(found.state, found.since, f"no holder can take it; {name}: {found.cause}")
         return Health("offline", None, "every holder is offline" if holders else "nobody has that role")
 
+    async def nothing_wakes(self, target: str) -> bool:
+        """Whether all who could read it see mail only when they ask for it."""
+        holders = (entry.id for entry in self._principals.by_name.values() if entry.role == target[1:])
+        for reader in holders if target.startswith("@") else [target]:
+            presence = await self._directory.presence(reader)
+            if presence and presence.wakeable and (await self.of(reader)).state != "offline":
+                return False
+        return True
+
     async def why_unread(self, target: str) -> str:
         found = await self.of(target)
         return found.cause or ("no holder has been free" if target.startswith("@") else _NOT_READ[found.state])
@@ -95,6 +104,8 @@ class ReceiptDesk:
             return Fate("answered", answered.ms, answered.reader)
         if shown := marks.get("shown"):
             over = marks.get("unanswered")
+            if item.watched and not over and self._ledger.restarted_since(shown):
+                return Fate("shown", shown.ms, shown.reader, "was restarted before it answered")
             return Fate("shown", shown.ms, shown.reader, over and over.cause, (over and over.words) or None)
         if dropped := marks.get("undeliverable"):
             return Fate("undeliverable", dropped.ms, cause=dropped.cause)

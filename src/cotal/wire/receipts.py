@@ -26,6 +26,7 @@ class Marks(Contract, frozen=True):
     """One record of the receipt stream. Its subject names the reader."""
 
     marks: tuple[Mark, ...]
+    session: str | None = None  # a new one knows nothing of the requests that the last had read
 
 
 class Receipt(Contract, frozen=True):
