@@ -173,6 +173,11 @@ async def test_a_cluster_outlives_its_leader_and_a_standby_takes_over_the_regist
         await works(laptop, "run", "answer", run, "/checkpoint:go#0")
         await eventually(lambda: "completed" in laptop.cotal("run", "ps"))
 
+        nodes[1].cotal("send", "dm", "operator", "kept in the backup")
+        await works(nodes[1], "backup", file := desk.home.project / "cluster.zip")
+        desk.cotal("restore", file, "--host", desk.address)
+        assert "kept in the backup" in desk.cotal("inbox")
+
 
 @pytest.mark.long
 @pytest.mark.hosts

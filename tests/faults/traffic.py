@@ -65,7 +65,7 @@ class Traffic:
 
         with contextlib.suppress(TimeoutError):
             await eventually(lambda: not unseen(), 90)
-        assert not unseen()
+        assert not unseen(), {kind: (len(missing), min(missing), max(missing)) for kind, missing in unseen().items()}
 
     async def through(self, fault) -> None:
         began = time.monotonic()
