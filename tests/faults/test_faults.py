@@ -131,11 +131,11 @@ async def test_nothing_stored_is_lost_on_one_broker(rounds, seconds, capsys):
     faults += outages(seconds)
     random.Random(SEED).shuffle(faults)
     with machines(3) as (server, desk, laptop), small_disk(server.home.path / ".cotal"):
-        server.serve()
         try:
+            server.serve()
             await endure(Traffic(server, desk, laptop), faults, capsys)
         finally:
-            server.cotal("down")
+            server.run("down")
 
 
 @pytest.mark.parametrize("more", [pytest.param(False, id="short"), long(True)])
@@ -180,6 +180,7 @@ async def test_a_cluster_outlives_its_leader_and_a_standby_takes_over_the_regist
 
 
 @pytest.mark.long
+@pytest.mark.timeout(900)
 @pytest.mark.hosts
 async def test_a_killed_hosts_successor_is_shown_what_it_was_not(capsys):
     dice, texts = random.Random(SEED), []

@@ -11,10 +11,10 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any, Self
 
 import nats.errors
-from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
+from cotal.mesh.connection import Connection
 from cotal.mesh.tasks import Tasks, log, wait_for
 from cotal.mesh.tls import client_context
 from cotal.wire.errors import CotalError
@@ -30,8 +30,9 @@ PATIENCE_SECONDS = 15  # outlasts a broker restart or a change of cluster leader
 class NoResponders(CotalError):
     """Nothing listens on the subject, or this account does not import it. The broker does not say which."""
 
-    def __init__(self) -> None:
-        super().__init__("The broker refused the request: this credential may not make it.", "unavailable")
+    def __init__(self, login: Login) -> None:
+        other = ", or this node is cut off from the rest of the cluster" if len(login.servers) > 1 else ""
+        super().__init__(f"The broker refused the request: this credential may not make it{other}.", "unavailable")
 
 
 class Unanswered(CotalError):
@@ -60,8 +61,7 @@ class Link:
         shared: dict[str, Any] = {"user": OPEN_USER, "password": login.token} if login.token else {}
         self._options = shared | options
         self._servers = collections.deque(login.servers)
-        self._client = Client()
-        self._lost = asyncio.Event()
+        self._client = Connection()
         self._down_since = time.monotonic()
         self._inbox = f"_INBOX.{os.urandom(9).hex()}"
         self._serial = itertools.count()
@@ -104,11 +104,7 @@ class Link:
         raise self.issue or CotalError("No broker address is set: run `cotal up`.", "unavailable")
 
     async def _connect_to(self, server: str) -> None:
-        client = self._client = Client()
-        lost = self._lost = asyncio.Event()
-
-        async def closed() -> None:
-            lost.set()
+        client = self._client = Connection()
 
         async def complain(error: Exception) -> None:
             if isinstance(error, OSError | nats.errors.Error):
@@ -124,7 +120,6 @@ class Link:
             allow_reconnect=False,  # we start afresh instead: nats-py gives up for good after some server errors
             max_reconnect_attempts=1,  # these two govern the first attempt too, which would last two minutes
             reconnect_time_wait=0,
-            closed_cb=closed,
             error_cb=complain,
             connect_timeout=5,
             ping_interval=2 if len(self._servers) > 1 else 5,  # worth it only with another node to go to
@@ -168,7 +163,7 @@ class Link:
 
     async def _heal(self) -> None:
         while True:
-            await self._lost.wait()
+            await self._client.lost.wait()
             self.up.clear()
             self._down_since = time.monotonic()
             self.issue = CotalError("The link to the broker is down, and is being retried.", "unavailable")
@@ -190,7 +185,7 @@ class Link:
     async def reconnect(self) -> bool:
         """Drops the connection and says whether a new one came up within a few seconds."""
         self.up.clear()
-        self._lost.set()
+        self._client.lost.set()
         return await wait_for(self.up, 5)
 
     async def ready(self) -> None:
@@ -265,5 +260,5 @@ class Link:
         if reply is None:
             raise Unanswered
         if status_of(reply) == "503":
-            raise NoResponders
+            raise NoResponders(self.login)
         return reply

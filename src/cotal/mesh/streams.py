@@ -109,7 +109,7 @@ async def _page(link: Link, stream: Stream, subject: str, start: int) -> tuple[l
         try:
             while (reply := await replies.get()) is not None:
                 if (status := status_of(reply)) == "503":
-                    raise NoResponders
+                    raise NoResponders(link.login)
                 if status:
                     return records, (reply.headers or {}).get("Nats-Num-Pending", "0") != "0"
                 records.append(record_of(reply))

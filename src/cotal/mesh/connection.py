@@ -1,0 +1,30 @@
+"""A nats-py client that always says when it is gone, and says so at once."""
+
+import asyncio
+
+from nats.aio.client import Client
+
+_CLOSE_SECONDS = 5
+
+
+class Connection(Client):
+    """nats-py says goodbye to the broker before it calls back. If the link is broken, that hangs or raises."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lost = asyncio.Event()
+
+    async def _close(self, status: int, do_cbs: bool = True) -> None:
+        self.lost.set()
+        writer = getattr(self._transport, "_io_writer", None)
+        if writer and not self.is_connected and not self.is_closed:
+            self._pending, self._pending_data_size = [], 0
+            writer.transport.abort()
+        try:
+            async with asyncio.timeout(_CLOSE_SECONDS):
+                await super()._close(status, do_cbs)
+        except OSError:
+            if writer:
+                writer.transport.abort()
+            for subscription in self._subs.values():
+                subscription._stop_processing()
