@@ -1,12 +1,12 @@
-"""One peer on the mesh. It keeps trying to join for as long as its `async with` block lasts."""
+"""One peer on the mesh: its mailbox, its presence, and what it can say."""
 
-import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable, Iterable
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 from msgspec.structs import replace
 
+from cotal.agent.attachment import Attachment, Joined
 from cotal.agent.beacon import Beacon
 from cotal.agent.brake import Brake
 from cotal.agent.identity import Identity
@@ -17,10 +17,10 @@ from cotal.agent.turns import Turns
 from cotal.inbox.inbox import Inbox
 from cotal.inbox.mail import Mail
 from cotal.inbox.threads import Threads
-from cotal.mesh.client import Client, connect
+from cotal.mesh.client import Client
 from cotal.mesh.endpoints import Handlers, serve
 from cotal.mesh.outbox import Outbox, Sent
-from cotal.mesh.tasks import Tasks, log, wait_for
+from cotal.mesh.tasks import Tasks
 from cotal.mesh.tenure import tenure
 from cotal.wire import control, registry
 from cotal.wire.channels import allows, check_channel, is_concrete
@@ -28,7 +28,6 @@ from cotal.wire.commands import Nothing
 from cotal.wire.directory import Entry
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
-from cotal.wire.login import Login
 from cotal.wire.messages import Message
 from cotal.wire.policy import Policy
 from cotal.wire.presence import Attention, Card, ChannelMode
@@ -39,22 +38,14 @@ from cotal.workspace.pinning import pin_code
 State = Literal["ready", "stalled", "degraded", "connecting", "disconnected", "stopped"]
 
 STALLED_SECONDS = 600
-_RETRY_SECONDS = 2
 _OWN_PACKAGES = ("agent", "feedback", "inbox", "manual", "mesh", "tools", "wire", "workspace")  # all that it may import
 
 
-class Joined(NamedTuple):
-    client: Client
-    outbox: Outbox
-    mailbox: Mailbox
-
-
-class Peer:
+class Peer(Attachment):
     def __init__(self, identity: Identity, *, visible: bool = True) -> None:
         """A peer that is not `visible` reads its mailbox and stays off the roster."""
+        super().__init__(identity)
         persona = identity.persona
-        self.identity = identity
-        self.tasks = Tasks()
         self.inbox = Inbox()
         self.threads = Threads()
         self.turns = Turns(self, self._settle)
@@ -73,76 +64,21 @@ class Peer:
             control.SET_MEMBERSHIP: self._set_membership,
             control.WITHDRAW: self._withdraw,
         }
-        self.on_change: list[Callable[[], None]] = []  # called when the inbox or the connection has changed
         self.free: Callable[[], bool] = lambda: False  # whether to take a role request now
-        self.issue: CotalError | None = None
-        self.stopped = asyncio.Event()
         self.drained_at: int | None = None
         self.head_moved_at = 0  # when the oldest automatic delivery last left the inbox
-        self.joined: Joined | None = None
         self._visible = visible
-        self._linked = False
-        self._attempt = asyncio.Event()  # set whenever an attempt to join has ended, either way
-        self._retry = asyncio.Event()
         self._to_acknowledge: list[Mail] = []
         self.reset_attention()
 
     async def __aenter__(self) -> Self:
         if self._visible:
             pin_code(*_OWN_PACKAGES)
-        self._life = self.tasks.start(self._live())
-        return self
-
-    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self.stop()
-        await asyncio.wait([self._life], timeout=5)
-        await self.tasks.__aexit__(kind, error, traceback)
-
-    def stop(self, reason: CotalError | None = None) -> None:
-        """Leaves the mesh for good."""
-        if not self.stopped.is_set():
-            self.issue = reason or self.current_issue
-            self.stopped.set()
-            self._retry.set()
-            self.changed()
-
-    async def _live(self) -> None:
-        while not self.stopped.is_set():
-            try:
-                async with self._admitted() as login, connect(login) as client, self._bound(client):
-                    self.issue = None
-                    self._attempt.set()
-                    self.changed()
-                    await self.stopped.wait()
-            except CotalError as error:
-                if str(error) != str(self.issue):
-                    log.info("%s", error)
-                self.issue = error
-            finally:
-                self.joined, self._linked = None, False
-                self._attempt.set()
-            await wait_for(self._retry, _RETRY_SECONDS)
-            self._retry.clear()
-
-    @contextlib.asynccontextmanager
-    async def _admitted(self) -> AsyncIterator[Login]:
-        if self.identity.login:
-            yield self.identity.login
-            return
-        enroller = await self.identity.enroller()
-        async with connect(enroller) as client:
-            _, login = await client.enrol(self.identity.applicant)
-        try:
-            yield login
-        finally:
-            with contextlib.suppress(CotalError):  # the key dies with this process in any case
-                async with connect(enroller) as client:
-                    await client.release(login)
+        return await super().__aenter__()
 
     @contextlib.asynccontextmanager
     async def _bound(self, client: Client) -> AsyncIterator[None]:
         link, beacon = client.link, self.beacon
-        self._linked = True
         me = await client.directory.me()
         self.policy = await client.directory.policy()
         self.inbox.loop_limit = self.policy.loop_limit
@@ -232,8 +168,7 @@ class Peer:
     def changed(self) -> None:
         if self.unread != self.beacon.presence.unread:
             self.beacon.touch_later()
-        for callback in self.on_change:
-            callback()
+        super().changed()
 
     def _derived_presence(self) -> dict[str, Any]:
         held = self.inbox.held.values()
@@ -247,10 +182,6 @@ class Peer:
     @property
     def unread(self) -> int:
         return len(self.inbox.held) + (self.joined.mailbox.backlog if self.joined else 0)
-
-    @property
-    def current_issue(self) -> CotalError | None:
-        return self.issue or (self.joined.client.link.issue if self.joined else None)
 
     def stuck_seconds(self) -> float | None:
         """How long the oldest automatic delivery has been first in line; None if there is none."""
@@ -266,20 +197,6 @@ class Peer:
         if not self.joined.client.link.up.is_set():
             return "degraded"
         return "stalled" if (self.stuck_seconds() or 0) > STALLED_SECONDS else "ready"
-
-    async def ready(self) -> Joined:
-        """The joined peer. If it has not joined, tries once more now and raises the cause."""
-        if (self.joined is None or not self._attempt.is_set()) and not self.stopped.is_set():
-            if self._attempt.is_set():
-                self._attempt.clear()
-                self._retry.set()
-            await self._attempt.wait()
-        if self.joined is None or self.stopped.is_set():
-            raise self.issue or CotalError("This session has left the mesh.", "failed-precondition")
-        return self.joined
-
-    async def me(self) -> Entry:
-        return (await self.ready()).outbox.me
 
     async def dm(self, to: str, text: str, reply_to: str | None = None, **fields: Any) -> Sent:
         """Without `reply_to` it answers that peer's oldest unanswered message, if there is one."""

@@ -1,5 +1,6 @@
 """The command line: parse, call, print. Only the module of the command in use is imported."""
 
+import gc
 import io
 import os
 import sys
@@ -93,6 +94,8 @@ def main() -> None:
         return print(overview())
     if name in ("-V", "--version", "version"):
         return print(f"cotal {__version__}")
+
+    gc.set_threshold(10_000)  # imports make no garbage, and collecting as often as the default slows every start
 
     from cotal.cli.dispatch import dispatch
     from cotal.wire.errors import CotalError

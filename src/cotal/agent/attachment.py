@@ -1,0 +1,115 @@
+"""Gets an identity onto the mesh, and keeps trying for as long as its `async with` block lasts."""
+
+import asyncio
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable
+from typing import NamedTuple, Self
+
+from cotal.agent.identity import Identity
+from cotal.agent.mailbox import Mailbox
+from cotal.mesh.client import Client, connect
+from cotal.mesh.outbox import Outbox
+from cotal.mesh.tasks import Tasks, log, wait_for
+from cotal.wire.directory import Entry
+from cotal.wire.errors import CotalError
+from cotal.wire.login import Login
+
+_RETRY_SECONDS = 2
+
+
+class Joined(NamedTuple):
+    client: Client
+    outbox: Outbox
+    mailbox: Mailbox
+
+
+class Attachment(ABC):
+    def __init__(self, identity: Identity) -> None:
+        self.identity = identity
+        self.tasks = Tasks()
+        self.on_change: list[Callable[[], None]] = []  # called when the inbox or the connection has changed
+        self.issue: CotalError | None = None
+        self.stopped = asyncio.Event()
+        self.joined: Joined | None = None
+        self._linked = False
+        self._attempt = asyncio.Event()  # set whenever an attempt to join has ended, either way
+        self._retry = asyncio.Event()
+
+    @abstractmethod
+    def _bound(self, client: Client) -> contextlib.AbstractAsyncContextManager[None]:
+        """Takes up the identity over a fresh connection, and sets `joined`."""
+
+    async def __aenter__(self) -> Self:
+        self._life = self.tasks.start(self._live())
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.stop()
+        await asyncio.wait([self._life], timeout=5)
+        await self.tasks.__aexit__(kind, error, traceback)
+
+    def stop(self, reason: CotalError | None = None) -> None:
+        """Leaves the mesh for good."""
+        if not self.stopped.is_set():
+            self.issue = reason or self.current_issue
+            self.stopped.set()
+            self._retry.set()
+            self.changed()
+
+    async def _live(self) -> None:
+        while not self.stopped.is_set():
+            try:
+                async with self._admitted() as login, connect(login) as client:
+                    self._linked = True
+                    async with self._bound(client):
+                        self.issue = None
+                        self._attempt.set()
+                        self.changed()
+                        await self.stopped.wait()
+            except CotalError as error:
+                if str(error) != str(self.issue):
+                    log.info("%s", error)
+                self.issue = error
+            finally:
+                self.joined, self._linked = None, False
+                self._attempt.set()
+            await wait_for(self._retry, _RETRY_SECONDS)
+            self._retry.clear()
+
+    @contextlib.asynccontextmanager
+    async def _admitted(self) -> AsyncIterator[Login]:
+        if self.identity.login:
+            yield self.identity.login
+            return
+        enroller = await self.identity.enroller()
+        async with connect(enroller) as client:
+            _, login = await client.enrol(self.identity.applicant)
+        try:
+            yield login
+        finally:
+            with contextlib.suppress(CotalError):  # the key dies with this process in any case
+                async with connect(enroller) as client:
+                    await client.release(login)
+
+    def changed(self) -> None:
+        for callback in self.on_change:
+            callback()
+
+    @property
+    def current_issue(self) -> CotalError | None:
+        return self.issue or (self.joined.client.link.issue if self.joined else None)
+
+    async def ready(self) -> Joined:
+        """The joined peer. If it has not joined, tries once more now and raises the cause."""
+        if (self.joined is None or not self._attempt.is_set()) and not self.stopped.is_set():
+            if self._attempt.is_set():
+                self._attempt.clear()
+                self._retry.set()
+            await self._attempt.wait()
+        if self.joined is None or self.stopped.is_set():
+            raise self.issue or CotalError("This session has left the mesh.", "failed-precondition")
+        return self.joined
+
+    async def me(self) -> Entry:
+        return (await self.ready()).outbox.me
