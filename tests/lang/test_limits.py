@@ -37,6 +37,7 @@ TREE = "let t = [1]; for (const i of range(60)) { t = [t, t] };"
         ("L4009", "await waitUntil(() => null, { name: 'a', every: '1s', deadline: '1d' })"),
         ("L4016", "message(channel('a'), { matches: '^(a+)+$' })"),
         ("L4016", "message(channel('a'), { matches: '^.{9999}' })"),
+        ("L4016", "message(channel('a'), { matches: '^.*a([ab][ab][ab][ab]){1,250}c' })"),
         ("L4016", "message(channel('a'), { matches: '^(a)\\\\1' })"),
         ("L4016", "message(channel('a'), { matches: 'a' })"),
     ],
@@ -62,3 +63,8 @@ def test_computing_comes_in_short_slices():
 def test_a_pattern_that_would_backtrack_for_ever_answers():
     assert not compile_pattern("^" + "a*" * 30 + "b")("a" * 500_000)
     assert compile_pattern(r"^(green|red) \d+$")("green 12")
+
+
+@pytest.mark.parametrize("pattern", ["^.{256}", r"^\S{1,256}", "^(?:éé){128,}", "^(é|a)+"])
+def test_a_pattern_within_the_stated_limits_is_taken(pattern):
+    assert compile_pattern(pattern)("é" * 256)

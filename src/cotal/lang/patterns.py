@@ -2,13 +2,14 @@
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from cotal.lang import limits
 from cotal.lang.errors import Fault, brief
 
-_AUTOMATON_BYTES = 200_000
+_AUTOMATON_BYTES = 1_000_000
 _LITERAL = re.compile(r"\\.|\[(?:\\.|[^\]\\])*+\]|(?<=\()\?:", re.DOTALL)
+_REPEAT = re.compile(r"[*+]|\{(?:[0-9]+,)?([0-9]+),?\}")
 
 
 def matches(pattern: str, text: str) -> bool:
@@ -22,10 +23,11 @@ def compile_pattern(pattern: str) -> Callable[[str], bool]:
 
     if len(pattern) > limits.PATTERN_CHARS or not pattern.startswith("^"):
         raise _refusal(pattern, f"start it with ^ and keep it to {limits.PATTERN_CHARS} characters")
-    if _repeats_a_repeat(pattern):
+    repeats = list(_repeats(pattern))
+    if any(re.search(r"[*+{]", part) for part, _ in repeats):
         raise _refusal(pattern, "do not repeat a group that has a repeat inside it")
-    if sum(map(int, re.findall(r"([0-9]+),?\}", _LITERAL.sub("x", pattern)))) > limits.PATTERN_CHARS:
-        raise _refusal(pattern, f"keep its counts to {limits.PATTERN_CHARS} in all, or use * or +")
+    if sum(len(part) * count for part, count in repeats) > limits.PATTERN_CHARS:
+        raise _refusal(pattern, f"let its counts cover {limits.PATTERN_CHARS} characters in all, or use * or +")
     try:
         engine = jsonschema_rs.RegexOptions(size_limit=_AUTOMATON_BYTES)
         return jsonschema_rs.Draft202012Validator({"pattern": pattern}, pattern_options=engine).is_valid
@@ -33,17 +35,17 @@ def compile_pattern(pattern: str) -> Callable[[str], bool]:
         raise _refusal(pattern, "check its syntax, and use no look-around, back-reference or large count") from None
 
 
-def _repeats_a_repeat(pattern: str) -> bool:
-    outline = _LITERAL.sub("x", pattern)
+def _repeats(pattern: str) -> Iterator[tuple[str, int]]:
+    """Each repeated part, with a class or an escape as one character, and its highest count: 0 for * and +."""
+    outline = _LITERAL.sub(lambda found: "" if found[0] == "?:" else "x", pattern)
     opened = []
-    for index, character in enumerate(outline):
-        if character == "(":
+    for index, part in enumerate(outline):
+        if part == "(":
             opened.append(index)
-        elif character == ")" and opened:
-            inside = outline[opened.pop() : index]
-            if outline.startswith(("*", "+", "{"), index + 1) and re.search(r"[*+{]", inside):
-                return True
-    return False
+        elif part == ")" and opened:
+            part = outline[opened.pop() + 1 : index]
+        if repeat := _REPEAT.match(outline, index + 1):
+            yield part, int(repeat[1] or 0)
 
 
 def _refusal(pattern: str, fix: str) -> Fault:
