@@ -1,5 +1,6 @@
 """Each effect on a live mesh."""
 
+import asyncio
 import json
 import random
 import re
@@ -216,6 +217,17 @@ async def test_a_long_post_is_matched_whole_even_by_a_costly_pattern(operator):
     for text in (noise, noise + "a" * 251 + "c"):
         operator.space.cotal("send", "msg", channel, "-", stdin=text)
     assert (await operator.ended(run)).log == ("100252",)
+
+
+async def test_of_two_answers_to_the_arms_of_a_race_only_the_winner_is_told_that_it_was_taken(operator):
+    run = await operator.start(
+        'log((await race({ yes: () => checkpoint("a", "?"), no: () => checkpoint("a", "?") })).index)'
+    )
+    await operator.reached(run, "/race#0/b:no/checkpoint:a#0")
+    answers = {arm: runs.StepAnswer(run, step_key=f"/race#0/b:{arm}/checkpoint:a#0") for arm in ("yes", "no")}
+    calls = (operator.client.call(runs.ANSWER, answer) for answer in answers.values())
+    replies = zip(answers, await asyncio.gather(*calls, return_exceptions=True), strict=True)
+    assert (await operator.ended(run)).log == tuple(arm for arm, reply in replies if not isinstance(reply, CotalError))
 
 
 async def test_a_long_program_is_checked_like_a_short_one(operator):

@@ -126,8 +126,10 @@ async def test_a_turn_outlives_the_connector_that_showed_it(operator):
     )
     async with operator.playing(name) as agent:
         await mail(agent, "turn:first")
+        operator.space.cotal("send", "dm", name, "read meanwhile")
+        await mail(agent, "read meanwhile")
     async with operator.playing(name) as agent:
-        await mail(agent, "turn:first")
+        assert "read meanwhile" not in await mail(agent, "turn:first")
         await agent.call("cotal_yield", status="done", note="after all")
     async with operator.playing(name) as agent:
         assert "turn:first" not in await agent.call("cotal_inbox")

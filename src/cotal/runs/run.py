@@ -75,6 +75,8 @@ class Run:
         """Settles a step, and returns once that is on disk."""
         self.settle(key, Outcome(now_ms(), result, error))
         await self.until(lambda: key in self.stored and self.stored[key].status != "pending")
+        if self.stored[key].status == "cancelled":
+            raise CotalError(f"{key} was cancelled at that moment, so this was not taken.", "conflict")
 
     async def annotate(self, key: str, notes: msgspec.Struct) -> None:
         """Returns once the notes are on disk, so that what they announce may be done."""
