@@ -21,6 +21,7 @@ pytestmark = [pytest.mark.hosts, pytest.mark.timeout(900)]
 
 CARRY_ON = "Your last turn was cut short"
 COMMIT = "echo $COTAL_NAME > $COTAL_NAME.txt && git add . && git commit -m Work"
+BUILD = "touch building; while test -e building; do sleep 0.1; done; printf 'The build is %s' through"
 WORKERS = {"smith": "claude", "mason": "pi", "smith_2": "claude"}
 
 
@@ -94,17 +95,21 @@ class Day:
 
     async def the_operator_pauses_and_unpauses(self) -> None:
         self.models["smith"].on("Long job.", hold := Hold(call("Bash", command="touch past-the-brake")))
-        await self.tell("Long job.", ["smith"])
+        self.models["smith_2"].on("Long job.", call("Bash", command=BUILD))
+        await self.tell("Long job.", ["smith", "smith_2"])
         await hold.reached()
+        await eventually((building := self.git.tree("smith_2") / "building").exists)
         await self.cotal("pause", "--all")
-        hold.release()
         before = [len(script.requests) for script in self.models.values()]
+        hold.release()
+        building.unlink()
         await self.tell("Sent in the pause.")
         await self.all_are(lambda row: (row["health"], row["status"]) == ("paused", "idle") and row["unread"])
         assert [len(script.requests) for script in self.models.values()] == before
         assert not (self.git.tree("smith") / "past-the-brake").exists()
         await self.cotal("unpause", "--all")
         await self.models["smith"].saw(f"{CARRY_ON} by a pause")
+        assert "The build is through" in (await self.models["smith_2"].saw(f"{CARRY_ON} by a pause")).text
         await self.remember("Sent in the pause.")
 
     async def an_upgrade_comes(self, installation: Installation) -> None:
