@@ -130,7 +130,13 @@ class Sidecar:
         """The tools of one model response have finished. Where a host does not wait for us, a pause takes hold here."""
         goes_on, self._step_had_tools = self._step_had_tools, False
         if goes_on and self.session.halts():
-            self.tasks.start(interrupt())
+            self.tasks.start(self._halt(interrupt))
+
+    async def _halt(self, interrupt: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """A host may miss an interrupt that falls between two of its steps."""
+        while self.session.busy and self.session.peer.brake.applied:
+            await interrupt()
+            await asyncio.sleep(1)
 
     def used(self, tokens: int) -> None:
         """Adds to the count of tokens that the agent has used."""
