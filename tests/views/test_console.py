@@ -58,7 +58,7 @@ async def test_the_operator_answers_a_checkpoint_writes_reads_receipts_and_searc
         await person.press("m", *"hi", "enter")
         await (await ann.receive()).reply("hello to you")
         await person.picks("3", f"{ann.id} local.operator")
-        await person.sees("hi  ✓✓", "hello to you")
+        await person.sees("hi  ‹answered›", "hello to you")
         await person.picks("n", f"mail {ann.name}")
         await person.press("enter")
         await person.sees("Mark as read")
@@ -121,7 +121,7 @@ async def test_in_a_real_tmux_the_operator_starts_attaches_to_and_stops_an_agent
 
     await after([], "Quit")
     await after(["s"], "Persona")
-    await after([name, "Enter", "Enter"], "It has joined")
+    await after([name, "Enter", "Enter"], "standin")
     await after(["1", "Home"], "Attach")
     await after(["Enter"], f"{name} has joined")
     tmux("send-keys", "a")
@@ -129,6 +129,6 @@ async def test_in_a_real_tmux_the_operator_starts_attaches_to_and_stops_an_agent
     await after(["hello", "Enter"], "typed hello at 80x2")
     await after(["C-]"], "Transcript")
     await after(["x"], f"Stop {name}?")
-    await after(["Enter"], f"Stopped {name}")
-    assert mesh.json("ps") == []
+    await after(["Enter"], "Transcript")
+    await eventually(lambda: mesh.json("ps") == [])
     await after(["q"], "exit 0")

@@ -83,7 +83,8 @@ async def test_the_operator_sees_and_steers_a_team(mesh):
         await expect(page.locator(".standing")).to_contain_text("paused by the operator")
         await page.get_by_role("button", name="Stop").click()
         await page.get_by_role("dialog").get_by_role("button", name="Stop").click()
-        await expect(page.get_by_role("status")).to_contain_text(f"Stopped {worker}")
+        await expect(page.get_by_role("dialog")).to_have_count(0)
+        await eventually(lambda: mesh.json("ps") == [])
         mesh.cotal("inbox")
 
         await page.keyboard.press("2")

@@ -43,7 +43,8 @@ class Console(App[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         *(Binding(key, action, label) for action, (key, label, _) in _ACTIONS.items()),
         Binding("colon", "command_palette", "More"),
-        Binding("q,ctrl+c", "quit", "Quit"),
+        Binding("q", "quit", "Quit"),
+        Binding("ctrl+c", "quit", show=False),
     ]
 
     def __init__(self, desk: Desk, attach: Callable[[str], Awaitable[int]]) -> None:
@@ -94,7 +95,7 @@ class Console(App[None]):
         self.on_rows_moved()
 
     def on_rows_moved(self) -> None:
-        """Rebuilding the footer is slow, so it waits until another set of keys applies."""
+        """The footer is drawn again only when another set of keys applies."""
         if (offered := [action for action in _ACTIONS if self.check_action(action, ())]) != self._offered:
             self._offered = offered
             self.refresh_bindings()
@@ -157,13 +158,11 @@ class Console(App[None]):
 
     # Actions
 
-    async def _do(self, action: Awaitable[str]) -> bool:
+    async def _do(self, action: Awaitable[str]) -> None:
         try:
             self.notify(for_terminal(await action), markup=False)
         except CotalError as error:
             self.notify(for_terminal(str(error)), severity="error", markup=False, timeout=10)
-            return False
-        return True
 
     @work
     async def action_message(self) -> None:
@@ -172,14 +171,16 @@ class Console(App[None]):
         to = agent.name if agent else row.write_to if isinstance(row, Place) else ""
         known = [*(who.name for who in team), *(place.key for place in self._model.channels)]
         known += [f"@{who.role}" for who in team if who.role]
-        text = ""
+        text = refusal = ""
         while True:
             fields = (Field("To", to, "a name, #channel or @role", known), Field("Text", text))
-            if (filled := await self.push_screen_wait(Form(f"Message from {me}", ["Send"], fields))) is None:
-                return
+            if (filled := await self.push_screen_wait(Form(f"Message from {me}", ["Send"], fields, refusal))) is None:
+                return None
             to, text = filled.values
-            if await self._do(self._desk.send(to, text)):
-                return
+            try:
+                return self.notify(for_terminal(await self._desk.send(to, text)), markup=False)
+            except CotalError as error:
+                refusal = for_terminal(str(error))
 
     @work
     async def _read_mail(self, need: Need) -> None:

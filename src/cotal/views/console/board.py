@@ -9,10 +9,10 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical, VerticalScroll
 from textual.screen import Screen
-from textual.widgets import ContentSwitcher, Footer, Input, Static
+from textual.widgets import ContentSwitcher, Input, Static
 
 from cotal.views.console import words
-from cotal.views.console.widgets import Posts, Rows
+from cotal.views.console.widgets import Keys, Posts, Rows
 from cotal.views.desk import Desk
 from cotal.views.rows import Place, Post, Run
 from cotal.wire.durations import now_ms
@@ -78,7 +78,7 @@ class Board(Screen[None]):
             with Vertical(self._lists["runs"], id="runs"), VerticalScroll(self._steps, id="steps") as steps:
                 steps.border_title = "Steps"
             yield Vertical(Input(placeholder="Search every message"), self._lists["search"], id="search")
-        yield Footer(compact=True, show_command_palette=False)
+        yield Keys()
 
     def on_mount(self) -> None:
         self._logs["team"].open(None, "Feed")

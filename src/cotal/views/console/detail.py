@@ -9,10 +9,10 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
 from textual.screen import Screen
-from textual.widgets import Footer, Static
+from textual.widgets import Static
 
 from cotal.views.console import words
-from cotal.views.console.widgets import Posts
+from cotal.views.console.widgets import Keys, Posts
 from cotal.views.desk import Desk
 from cotal.views.rows import Teammate
 from cotal.wire.errors import CotalError
@@ -46,7 +46,7 @@ class Detail(Screen[None]):
             self._follow_screen()
         self._transcript.open(self.who.transcript, "Transcript")
         yield self._transcript
-        yield Footer(compact=True, show_command_palette=False)
+        yield Keys()
 
     def on_mount(self) -> None:
         self.redraw(set())

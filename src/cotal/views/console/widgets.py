@@ -29,6 +29,20 @@ def _strip(widget: Widget, text: Text, style: Style) -> Strip:
     return Strip(segments).apply_style(style).adjust_cell_length(widget.size.width, style)
 
 
+class Keys(Widget):
+    """The keys that apply now. Textual's footer mounts a widget for each at every change of focus, which is slow."""
+
+    def on_mount(self) -> None:
+        self.screen.bindings_updated_signal.subscribe(self, lambda _: self.refresh())
+
+    def render(self) -> Text:
+        return Text("  ", no_wrap=True).join(
+            Text.assemble((self.app.get_key_display(binding), "bold yellow"), f" {binding.description}")
+            for _, binding, _, _ in self.screen.active_bindings.values()
+            if binding.show
+        )
+
+
 class Rows(ScrollView, Generic[T], can_focus=True):
     """The cursor stays with its row while others come and go."""
 

@@ -20,7 +20,7 @@ from cotal.wire.text import plural
 _STATUS = {"working": "● green", "waiting": "◆ yellow", "idle": "○ blue", "offline": "· dim"}
 _TROUBLE = {"blocked": "yellow", "checkpoint": "magenta", "mail": "cyan", "held": "yellow", "stalled": "yellow"}
 _RUN = {"running": "green", "failed": "red", "released": "yellow", "completed": "blue", "cancelled": "dim"}
-_RECEIPT = {"stored": "○ yellow", "shown": "✓ dim", "answered": "✓✓ green"}
+_RECEIPT = {"stored": "yellow", "shown": "dim", "answered": "green"}
 _SPEAKERS = ("cyan", "green", "magenta", "blue", "yellow")
 _GLIMPSE_CHARS = 240
 _ROOMY = 100  # columns, from which the roster has space for the role and the model
@@ -71,10 +71,10 @@ def teammate(who: Teammate, width: int) -> Text:
     word, colour = status(who)
     roomy = width >= _ROOMY
     start = Text.assemble(
-        cell(who.name, 18 if roomy else 12, "dim" if who.status == "offline" else "bold"),
+        cell(who.name, 16 if roomy else 12, "dim" if who.status == "offline" else "bold"),
         cell(word, 10, colour),
         cell(who.role or "", 10, "dim") if roomy else "",
-        cell(" ".join(filter(None, (who.host, who.model))), 26 if roomy else 17, "dim") if width >= 70 else "",
+        cell(" ".join(filter(None, (who.host, who.model))), 22 if roomy else 17, "dim") if width >= 70 else "",
     )
     doing = who.cause if who.health in ("failed", "held") and who.cause else who.activity
     unread = f"{who.unread:,} unread  " if who.unread and (roomy or not doing) else ""
@@ -118,10 +118,9 @@ def post(row: Post, receipt: Receipt | None, *, glimpse: bool) -> Text:
     if row.cut and not glimpse:
         text.append(f"\n{cut_note(row)}", "italic dim")
     if receipt:
-        mark, colour = _RECEIPT.get(receipt.state, "✗ red").split()
         reader = f" {'to' if receipt.state == 'shown' else 'by'} {receipt.reader}" if receipt.reader else ""
         cause = f": {line(receipt.cause)}" if receipt.cause else ""
-        text.append(f"  {mark}\N{NO-BREAK SPACE}{receipt.state}{reader}{cause}", colour)
+        text.append(f"  ‹{receipt.state}{reader}{cause}›", _RECEIPT.get(receipt.state, "red"))
     return text
 
 

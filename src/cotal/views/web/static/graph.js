@@ -5,6 +5,8 @@ import { listen, rows, tables, useTables } from "./store.js"
 import { forceCollide, forceLink, forceManyBody, forceSimulation, forceX, forceY, useEffect, useRef } from "./vendor/libraries.js"
 
 const FLIGHT_MS = 900
+const STILL_MS = 400 // how far the nodes and lines may lag behind
+const TICK_MS = 4
 const MOST_FLIGHTS = 300
 const MOST_THREADS = 100
 const LABELLED = 60 // past this many nodes, only channels, agents in trouble and the one pointed at are named
@@ -19,7 +21,7 @@ class Layout {
   #links = forceLink().distance(70)
   simulation = forceSimulation()
     .force("links", this.#links)
-    .force("apart", forceManyBody().theta(1.2).strength((node) => (node.hub ? -400 : -90)))
+    .force("apart", forceManyBody().theta(1.2).strength((node) => (node.hub || this.nodes.size < LABELLED ? -400 : -90)))
     .force("room", forceCollide((node) => (node.hub ? 30 : 12)))
     .force("x", forceX().strength(0.05))
     .force("y", forceY().strength(0.09))
@@ -56,11 +58,12 @@ class Drawing {
   flights = []
   pointed = null
   outdated = true
+  drawnAt = -Infinity
+  still = document.createElement("canvas")
   #frame = null
 
   constructor(canvas) {
     this.canvas = canvas
-    this.pen = canvas.getContext("2d")
   }
 
   restyle() {
@@ -69,8 +72,13 @@ class Drawing {
     this.colours = Object.fromEntries(names.map((name) => [name, colour(name)]))
     this.font = getComputedStyle(this.canvas).fontFamily
     ;({ clientWidth: this.width, clientHeight: this.height } = this.canvas)
-    this.canvas.width = this.width * devicePixelRatio
-    this.canvas.height = this.height * devicePixelRatio
+    this.still.width = this.canvas.width = Math.max(1, this.width * devicePixelRatio)
+    this.still.height = this.canvas.height = Math.max(1, this.height * devicePixelRatio)
+    this.redraw()
+  }
+
+  redraw() {
+    Object.assign(this, { outdated: true, drawnAt: -Infinity })
     this.request()
   }
 
@@ -93,33 +101,55 @@ class Drawing {
   }
 
   #draw(now) {
-    const { layout, pen, colours } = this
-    if (this.outdated) layout.update()
-    this.outdated = false
-    if (layout.settling) layout.simulation.tick()
-    const nodes = [...layout.nodes.values()]
-    const size = nodes.length > LABELLED ? 4 : 9
-    this.#fit(nodes)
-    pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0)
-    pen.clearRect(0, 0, this.width, this.height)
-
-    const ends = (...keys) => keys.map((key) => layout.nodes.get(key))
-    const threads = rows("threads").sort((one, other) => one.ts - other.ts).slice(-MOST_THREADS).map((place) => ends(...place.key.split(" ")))
-    const memberships = layout.memberships.map(({ source, target }) => [source, target])
-    this.#lines(memberships, colours.faint, nodes.length > LABELLED ? 0.4 : 0.7)
-    this.#lines(threads, colours.accent, nodes.length > LABELLED ? 0.15 : 0.9)
-    this.#lines([...memberships, ...threads].filter((pair) => pair.includes(this.pointed)), colours.text, 0.7)
-
+    if (this.layout.settling || (this.outdated && now - this.drawnAt > STILL_MS)) {
+      this.#drawStill()
+      this.drawnAt = now
+    }
+    const pen = this.#use(this.canvas)
+    pen.drawImage(this.still, 0, 0, this.width, this.height)
     this.flights = this.flights.filter((flight) => now - flight.began < FLIGHT_MS)
     for (const flight of this.flights) {
-      const [from, to] = ends(flight.from, flight.to)
+      const [from, to] = this.#ends(flight.from, flight.to)
       const part = Math.max(0, now - flight.began) / FLIGHT_MS
-      if (from && to) this.#dot(from.left + (to.left - from.left) * part, from.top + (to.top - from.top) * part, size / 2, colours.accent)
+      if (from && to) this.#dot(from.left + (to.left - from.left) * part, from.top + (to.top - from.top) * part, this.size / 2, this.colours.accent)
     }
-    for (const node of nodes) if (!node.hub) this.#dot(node.left, node.top, size, colours[node.tone])
-    const named = (node) => nodes.length <= LABELLED || node.hub || node.tone === "warn" || node.tone === "bad"
-    for (const node of [...nodes.filter(named).slice(0, 2 * LABELLED), this.pointed]) if (node) this.#label(node, size)
-    if (layout.settling || this.flights.length) this.request()
+    if (this.layout.settling || this.outdated || this.flights.length) this.request()
+  }
+
+  /** All but the messages. */
+  #drawStill() {
+    const { layout, colours } = this
+    if (this.outdated) layout.update()
+    this.outdated = false
+    // A small graph settles out of sight, and a large one over its first frames.
+    for (const until = performance.now() + TICK_MS; layout.settling && performance.now() < until; ) layout.simulation.tick()
+    const nodes = [...layout.nodes.values()]
+    const crowded = nodes.length > LABELLED
+    this.size = crowded ? 4 : 9
+    this.#fit(nodes)
+    this.#use(this.still)
+    const threads = rows("threads").sort((one, other) => one.ts - other.ts).slice(-MOST_THREADS).map((place) => this.#ends(...place.key.split(" ")))
+    const memberships = layout.memberships.map(({ source, target }) => [source, target])
+    if (!(crowded && layout.settling)) {
+      this.#lines(memberships, colours.faint, crowded ? 0.4 : 0.7)
+      this.#lines(threads, colours.accent, crowded ? 0.15 : 0.9)
+    }
+    this.#lines([...memberships, ...threads].filter((pair) => pair.includes(this.pointed)), colours.text, 0.7)
+    for (const node of nodes) if (!node.hub) this.#dot(node.left, node.top, this.size, colours[node.tone])
+    const named = (node) => !crowded || node.hub || node.tone === "warn" || node.tone === "bad"
+    for (const node of [...nodes.filter(named).slice(0, 2 * LABELLED), this.pointed]) if (node) this.#label(node, this.size)
+  }
+
+  #ends(...keys) {
+    return keys.map((key) => this.layout.nodes.get(key))
+  }
+
+  /** Clears a canvas, and makes it the one that is drawn on. */
+  #use(canvas) {
+    this.pen = canvas.getContext("2d")
+    this.pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0)
+    this.pen.clearRect(0, 0, this.width, this.height)
+    return this.pen
   }
 
   #fit(nodes) {
@@ -179,14 +209,15 @@ function Canvas() {
     resized.observe(element)
     addEventListener("themechange", restyle)
     const unlisten = listen((changed, afresh) => {
-      drawing.outdated ||= changed.has("team") || changed.get("channels")?.length > 0
+      drawing.outdated ||= ["team", "channels", "threads"].some((name) => changed.has(name))
       if (!afresh && !still.matches) drawing.send(changed.get("posts") ?? [])
       if (drawing.colours) drawing.request()
     })
     element.onpointermove = (event) => {
-      drawing.pointed = drawing.nodeAt(event.offsetX, event.offsetY) ?? null
-      element.style.cursor = drawing.pointed?.page ? "pointer" : ""
-      drawing.request()
+      const node = drawing.nodeAt(event.offsetX, event.offsetY) ?? null
+      element.style.cursor = node?.page ? "pointer" : ""
+      if (node !== drawing.pointed) drawing.redraw()
+      drawing.pointed = node
     }
     element.onclick = (event) => {
       const node = drawing.nodeAt(event.offsetX, event.offsetY)

@@ -8,7 +8,7 @@ import { useState } from "./vendor/libraries.js"
 
 const STATUSES = ["waiting", "working", "idle", "offline"]
 const CROWD = 10 // from this size on, the team has a filter
-const PAGE = 60
+const PAGE = 25
 
 /** Working and idle agents are listed together, so that rows do not jump at every turn. */
 const rank = (who) => (who.status === "offline" ? 2 : who.cause ? 0 : 1)
@@ -40,7 +40,7 @@ function Team() {
       </header>
       <ul>
         ${shown.slice(0, most).map((who) => html`<${Teammate} key=${who.key} who=${who} />`)}
-        ${shown.length > most && html`<li><button class="earlier" onClick=${() => setMost(most + 2 * PAGE)}>Show more of ${shown.length.toLocaleString()}</button></li>`}
+        ${shown.length > most && html`<li><button class="earlier" onClick=${() => setMost(most + 4 * PAGE)}>Show more of ${shown.length.toLocaleString()}</button></li>`}
         ${!shown.length && html`<li>${team.length
           ? html`<${Empty} title="Nobody matches" />`
           : html`<${Empty} title="Nobody has joined yet">Start an agent with <code>cotal spawn</code>.<//>`}</li>`}

@@ -5,7 +5,7 @@ import { act, Asking, Avatar, Empty, Heading, href, html, pure, submitOnEnter, T
 import { listen, mesh, rows, tables, useCall, useTables } from "./store.js"
 import { useLayoutEffect, useRef, useState } from "./vendor/libraries.js"
 
-const DRAWN = 40 // at first; the reader asks for more
+const DRAWN = 25 // at first; the reader asks for more
 const KEPT = 500
 const NEAR_END_PX = 40
 const MARKS = { stored: "○", shown: "✓", answered: "✓✓" }
