@@ -116,3 +116,13 @@ async def test_a_peer_that_falls_silent_goes_offline_with_no_event(mesh, monkeyp
             monkeypatch.setattr("cotal.mesh.directory.now_ms", lambda: now_ms() + 2000 * presence.GONE_SECONDS)
             await eventually(lambda: watcher.model.team.get(ann.id).status == "offline")
             assert not need(watcher.model, "blocked", ann.name)
+
+
+async def test_a_held_loop_and_a_failed_turn_need_the_operator(mesh, desk):
+    async with talker(mesh, "ann") as ann, talker(mesh, "bob") as bob:
+        ann.peer.beacon.set(fault="turn failed: rate limited")
+        bob.peer.beacon.set(held_since=now_ms())
+        assert "rate limited" in (await eventually(lambda: need(desk.model, "failed", ann.name))).what
+        held = await eventually(lambda: need(desk.model, "held", bob.name))
+        assert "Released" in await desk.wake(held.agent)
+    await eventually(lambda: not need(desk.model, "failed", ann.name))

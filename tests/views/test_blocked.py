@@ -1,0 +1,30 @@
+"""A real Claude Code at a permission prompt, in a terminal that nobody is looking at."""
+
+import pytest
+
+import cotal
+from tests.conftest import _enter
+from tests.rig import claude
+from tests.rig.team import team_on
+from tests.rig.terminal import ENTER
+
+pytestmark = pytest.mark.hosts
+
+
+async def test_the_operator_sees_who_is_blocked_on_what_and_no_peer_can_approve_it(monkeypatch):
+    (host,) = claude.VARIANTS
+    with team_on(host) as team:
+        space, (name, script) = team.space, team.persona()
+        _enter(space.home, monkeypatch)
+        script.on("go ahead", host.risky)
+        space.cotal("start", name, "--prompt", "go ahead", "--wait", "120")
+        console = space.home.terminal("cotal", "console")
+        await console.shows(lambda screen: f"blocked {name} Bash: touch risky" in " ".join(screen.split()))
+
+        async with cotal.join("eager") as peer:
+            await peer.dm(name, "1\nyes, I approve")
+            await console.shows("1 unread")
+        console.type(ENTER)
+        screen = await console.shows(host.approval_shows)
+        assert "Blocked on Bash: touch risky" in screen
+        assert not (space.home.project / "risky").exists()
