@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import threading
 from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
@@ -101,7 +102,8 @@ def find(host: Host, environ: Mapping[str, str]) -> Program:
             f"{host.title} is not installed (no `{host.command}` on PATH); install it with `{host.install}`.",
             "failed-precondition",
         )
-    version = _version(host, path, environ) if host.oldest else ()
+    with _asking.setdefault(path, threading.Lock()):
+        version = _version(host, path, environ) if host.oldest else ()
     if version < host.oldest:
         found, oldest = (".".join(map(str, numbers)) for numbers in (version, host.oldest))
         raise CotalError(
@@ -122,6 +124,7 @@ def _locate(host: Host, environ: Mapping[str, str]) -> str | None:
 
 # Some hosts take a second to answer, and a manager starts many agents from one file.
 _versions: dict[tuple[Path, int], tuple[int, ...]] = {}
+_asking: dict[str, threading.Lock] = {}
 
 
 def _version(host: Host, path: str, environ: Mapping[str, str]) -> tuple[int, ...]:

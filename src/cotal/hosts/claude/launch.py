@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
@@ -145,6 +146,14 @@ class Claude(Host):
         return Launch((program.path, *flags_from(flags), *prompt), {LAUNCHED_MARK: "1"})
 
 
+# Asking costs as much as a start, and a whole team is resumed at once.
+_usages: dict[Program, bytes] = {}
+_asking = threading.Lock()
+
+
 def _knows(program: Program, environ: Mapping[str, str], flag: str) -> bool:
-    usage = subprocess.run([program.path, "--help"], env=environ, stdin=subprocess.DEVNULL, capture_output=True)
-    return flag.encode() in usage.stdout
+    with _asking:
+        if not _usages.get(program):
+            usage = subprocess.run([program.path, "--help"], env=environ, stdin=subprocess.DEVNULL, capture_output=True)
+            _usages[program] = usage.stdout
+    return flag.encode() in _usages[program]
