@@ -202,7 +202,15 @@ async def test_a_write_to_a_claimed_file_is_stopped_first(launched, agent):
         agent.model.on("write the claimed file", launched.host.write(str(path)))
         agent.dm("write the claimed file")
         await agent.model.saw(lambda request: holder.name in request.new and "claimed.txt" in request.new)
-    assert not path.exists()
+        assert not path.exists()
+        if launched.host.risky and launched.host.risky.calls[0].name == launched.host.write("").calls[0].name:
+            await agent.rests()
+            agent.model.on("write it anyway", launched.host.write(str(path)), say("It is written."))
+            agent.dm("write it anyway")
+            await agent.presence(status="waiting")  # the retry is let through to the person's own approval
+            await agent.terminal.shows(launched.host.approval_shows)
+            await keys_until(agent, launched.host.approve, "It is written.")
+            assert path.exists()
 
 
 async def test_the_mirror_shows_the_work_and_none_of_the_mail(agent):

@@ -110,7 +110,7 @@ async def _mail(client: Client, entry: Entry) -> list[Finding]:
         return [warn("mail", f"Its receipts could not be read. {error}")]
     found = [warn("mail", f"From {pile.sender}, {receipts.stuck_line(pile, now_ms())}.") for pile in stuck[:_LISTED]]
     found += [
-        warn("mail", f"{row.id} from {row.sender} was {receipts.standing(row, now_ms())}: ask again.")
+        warn("mail", f"{row.id} from {row.sender}: {receipts.standing(row, now_ms())}. Ask again.")
         for row in latest[-_LISTED:]
         if row.state != "stored" and row.cause
     ]
