@@ -106,7 +106,9 @@ async def test_the_broker_and_the_manager_gate_what_a_hidden_tool_would_do(team)
             with pytest.raises(NoResponders):
                 await link.request(link.subjects.relayed(subject), b"{}")
         with pytest.raises(CotalError, match="Only the operator"):
-            await lead.call(manager.SPAWN, manager.Spawn(persona=name, operator=manager.OperatorChoices(order={})))
+            await lead.call(
+                manager.SPAWN, manager.Spawn(persona=name, operator=manager.OperatorChoices(order={}, version=""))
+            )
     assert "needs the spawn capability" in team.refused("stop", other, COTAL_CREDS=creds)
     assert "only the operator" in team.refused("start", name, COTAL_CREDS=leads)
 
