@@ -40,9 +40,10 @@ async def back_up(mesh: Mesh, out: Path) -> Contents:
     with tempfile.NamedTemporaryFile(dir=out.parent, prefix=f".{out.name}.") as draft:
         async with Link(trusted_login(mesh, authority_of(mesh))) as link:
             # The directory goes first, so that it never points past the end of another stream.
-            order = sorted(stream_configs(link.subjects), key=lambda stream: stream is not Stream.DIRECTORY)
+            lasting = [stream for stream in stream_configs(link.subjects) if stream is not Stream.PRESENCE]
+            order = sorted(lasting, key=lambda stream: stream is not Stream.DIRECTORY)
             with zipfile.ZipFile(draft, "w") as archive:
-                taken = {}
+                taken: dict[Stream, snapshots.Snapshot] = {}
                 for stream in order:
                     with archive.open(stream, "w", force_zip64=True) as member:
                         taken[stream] = await snapshots.take(link, stream, member)
