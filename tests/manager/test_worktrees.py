@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from cotal.workspace import worktrees
 from tests.conftest import _enter
 from tests.rig.git import Repository
 from tests.rig.standin import ask, standin_space, use_tool
@@ -141,3 +142,24 @@ async def test_a_vanished_worktree_is_named_with_the_way_back_and_stops_no_other
     git(*refusal.split("`")[1].split()[1:])
     space.cotal("resume", lost)
     assert json.loads(await ask(lost, "launch"))["cwd"] == str(git.tree(lost))
+
+
+def test_clean_keeps_a_tree_that_another_agent_was_started_in(project):
+    space, git = project
+    author, reviewer = space.persona("author"), space.persona("visitor")
+    space.cotal("start", author, "--worktree")
+    space.cotal("start", reviewer, "--cwd", git.tree(author))
+    assert f"{reviewer} works in it" in space.refused("stop", author, "--clean")
+    assert "Removed the worktree" in space.cotal("stop", reviewer, author, "--clean")
+
+
+@pytest.mark.parametrize("edited", ["notes/from-setup", "notes/new", None])
+async def test_a_failed_launch_keeps_a_tree_in_which_the_set_ups_files_were_edited(project, edited):
+    space, _ = project
+    root = str(space.home.project)
+    wish = worktrees.Wish(root=root, setup="mkdir notes && touch notes/from-setup")
+    tree, _ = await worktrees.provide(wish, "early", root, lasting=False)
+    if edited:
+        (tree.path / edited).write_text("precious")
+    worktrees.take_back(tree)
+    assert tree.exists == bool(edited)

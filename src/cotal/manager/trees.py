@@ -1,6 +1,7 @@
 """What a manager says about its agents' worktrees, and the one way that it deletes one."""
 
 import asyncio
+from pathlib import Path
 
 from cotal.manager.team import Team
 from cotal.mesh.client import Client
@@ -24,7 +25,8 @@ async def listing(team: Team) -> Trees:
 
 async def clean(client: Client, team: Team, name: str) -> Tree:
     tree = Worktree(str(team.root), name)
-    users = [member.agent.name for member in team.members.values() if member.agent.worktree == name] + [
+    agents = [member.agent for member in team.members.values()]
+    users = [agent.name for agent in agents if Path(agent.cwd).is_relative_to(tree.path)] + [
         row.entry.name  # one that runs in a person's terminal, or under another manager
         for row in await client.directory.roster()
         if row.status != "offline" and row.presence and row.presence.card.meta.get("branch") == tree.branch

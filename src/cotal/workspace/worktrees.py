@@ -7,6 +7,7 @@ import asyncio
 import contextlib
 import fcntl
 import itertools
+import os
 import subprocess
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -18,7 +19,7 @@ from msgspec.structs import replace
 
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
-from cotal.wire.names import check_token, quote
+from cotal.wire.names import check_token, digest, quote
 from cotal.wire.text import one_line
 from cotal.workspace.files import write_text
 from cotal.workspace.locks import locked
@@ -39,7 +40,7 @@ class Wish(Struct, frozen=True, kw_only=True):
 class Worktree(Struct, frozen=True):
     root: str
     name: str
-    as_made: str | None = None  # its git status after the set-up, if this launch made it
+    as_made: str | None = None  # its `_changes` after the set-up, if this launch made it
 
     @property
     def path(self) -> Path:
@@ -138,8 +139,17 @@ async def provide(wish: Wish, agent: str, cwd: str, *, lasting: bool) -> tuple[W
         ready.touch()
     inside.mkdir(parents=True, exist_ok=True)
     if undo and not wish.name:  # one that has a name may be shared
-        tree = replace(tree, as_made=await asyncio.to_thread(_git, tree.path, *_STATUS))
+        tree = replace(tree, as_made=await asyncio.to_thread(_changes, tree))
     return tree, str(inside)
+
+
+def _changes(tree: Worktree) -> str:
+    """A mark of what is uncommitted, or "". The status alone misses an edit to a file or folder that it lists."""
+    if not (status := _git(tree.path, *_STATUS)):
+        return ""
+    names = _git(tree.path, "ls-files", "-z", "--modified", "--others", "--exclude-standard").split("\0")[:-1]
+    stats = [(tree.path / name).lstat() for name in names if os.path.lexists(tree.path / name)]
+    return digest(repr((status, names, [(stat.st_size, stat.st_mtime_ns) for stat in stats])), 32)
 
 
 def _unused(tree: Worktree) -> Worktree:
@@ -202,7 +212,7 @@ def remove(tree: Worktree) -> None:
     if not (tree.exists or _git(tree.root, "config", _base_key(tree), may_fail=True)):
         raise CotalError(f"There is no worktree {quote(tree.name)}: see `git worktree list`.", "not-found")
     with _changing(tree) as git:
-        if tree.exists and _git(tree.path, *_STATUS) not in ("", tree.as_made):
+        if tree.exists and _changes(tree) not in ("", tree.as_made):
             raise _kept(tree, "uncommitted changes: commit and merge them, or discard them")
         tips = {_commit(tree.root, f"refs/heads/{tree.branch}"), _commit(tree.path, "HEAD") if tree.exists else ""}
         base = _commit(tree.root, git("config", _base_key(tree), may_fail=True) or "HEAD")
