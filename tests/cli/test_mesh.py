@@ -110,6 +110,8 @@ async def test_the_command_line_speaks_as_the_agent_whose_shell_it_is_in(space):
         (["start", "default", "--wait", "0"], "--wait"),
         (["mint", "operator"], "taken"),
         (["mint", "../x"], "not a valid name"),
+        (["mint", "#general"], "is for a channel or a role"),
+        (["mint", "@reviewer"], "is for a channel or a role"),
         (["up", "--space", "a.b"], "not a valid space"),
         (["status", "--space", "nowhere"], "no mesh nowhere"),
         (["mcp", "missing.md"], "no persona"),

@@ -60,6 +60,8 @@ def check_name(name: str) -> str:
             f"{quote(name)} is not a valid name: use 1 to {limits.NAME_CHARS} printable characters, "
             "with no / or \\ and no space at either end."
         )
+    if name.startswith(("#", "@")):  # a private reply to it would go to everyone there
+        raise CotalError(f"{quote(name)} is not a valid name: a leading # or @ is for a channel or a role.")
     return name
 
 
