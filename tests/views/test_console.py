@@ -78,6 +78,17 @@ async def test_a_message_that_cannot_be_sent_is_offered_again(mesh, desk):
         await person.sees("No peer is named 'zz'", "kept")
 
 
+async def test_enter_twice_in_quick_succession_sends_once(mesh, desk):
+    async with talker(mesh, "ann") as ann, at_console(desk) as person:
+        await person.picks("1", ann.id)
+        await person.press("m", *"once")
+        for _ in range(2):  # both are queued before the form has closed, as in a paste or on a slow line
+            await person.app.focused.action_submit()
+        assert (await ann.receive()).text == "once"
+        await person.sees("DM stored")
+        assert [post.text for post in await desk.conversation(f"{ann.id} local.operator")] == ["once"]
+
+
 async def test_markup_and_escapes_stay_text_and_a_huge_message_is_cut(mesh, desk):
     channel = mesh.unique("room")
     async with (

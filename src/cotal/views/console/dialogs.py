@@ -65,6 +65,8 @@ class Form(ModalScreen[Filled | None]):
         self._finish(event.button.name or "")
 
     def _finish(self, button: str) -> None:
+        if not self.is_active:  # a second Enter was on its way as the form closed
+            return
         inputs = list(self.query(Input))
         for field, entry in zip(self._fields, inputs, strict=True):
             if field.required and not entry.value.strip() and button == self._buttons[0]:
