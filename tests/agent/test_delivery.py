@@ -66,6 +66,12 @@ async def test_a_name_one_letter_off_is_refused_and_nothing_is_stored(space):
     assert "misaddressed" not in space.cotal("history", "--dms") + space.cotal("history")
 
 
+async def test_a_name_that_copies_an_id_does_not_catch_its_mail(space):
+    async with cotal.join(space.unique("victim")) as victim, cotal.join(victim.id) as copycat:
+        assert copycat.name == victim.id
+        assert f"for {victim.name} " in space.cotal("send", "dm", victim.id, "by id")
+
+
 async def test_a_full_inbox_causes_no_redelivery_and_drops_nothing(space):
     sent = [f"m{number}" for number in range(3 * WINDOW)]
     async with space.mcp(space.unique("full")) as reader, cotal.join(space.unique("flood")) as flood:

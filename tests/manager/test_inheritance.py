@@ -80,6 +80,9 @@ async def test_only_the_operator_sets_permissions_and_a_child_is_held_to_its_par
     space.cotal("start", worker)
     assert [await mode(worker + suffix) for suffix in ("", "_2", "_3")] == ["mode-edit", None, "mode-full"]
     assert "cannot be held to the permissions `edit`" in await use_tool(lead, "cotal_spawn", name=worker, agent="pi")
+    configure(space, spawn={"allowOptions": ["skip-permissions"]})
+    lifted = await use_tool(lead, "cotal_spawn", name=worker, launchOptions={"skip-permissions": True})
+    assert "launch options could lift" in lifted
 
 
 async def test_the_ssh_agent_is_withheld_and_named_until_it_is_inherited(machine):

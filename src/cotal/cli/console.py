@@ -11,6 +11,7 @@ from cotal.hosts.host import python_module
 from cotal.views.desk import Desk
 from cotal.views.plain import printer
 from cotal.views.watcher import Watcher, watch
+from cotal.wire.errors import CotalError
 
 
 def console_arguments(parser: ArgumentParser) -> None:
@@ -64,4 +65,7 @@ async def show_console(watcher: Watcher, target: Sequence[str]) -> None:
         command = python_module("cotal", "attach", agent, "--as-operator", *target)
         return await (await asyncio.create_subprocess_exec(*command)).wait()
 
-    await Console(Desk(watcher), attach).run_async()
+    console = Console(Desk(watcher), attach)
+    await console.run_async()
+    if console.return_code:
+        raise CotalError("The console failed on the fault in Cotal shown above: `cotal console --plain` still works.")

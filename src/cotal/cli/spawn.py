@@ -28,7 +28,7 @@ from cotal.workspace.project import find_root
 
 def add_agent_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("persona", nargs="?", help="an agent file's name or path, or just a name to join under (default: default)")
+    add("persona", nargs="?", help="an agent file's name or path (default: default); `spawn` also takes a bare name")
     add("--config", metavar="FILE", help="the agent file, by path")
     add("--name", help="the name that peers see (default: the persona's, numbered if it is taken)")
     add("--role", help="the role whose requests it takes")
@@ -36,7 +36,7 @@ def add_agent_options(parser: ArgumentParser) -> None:
     add("--model", help="the model, as the host names it")
     add("--variant", help="the model's variant or reasoning effort")
     add("--prompt", metavar="TEXT", help="its first turn")
-    add("--cwd", metavar="FOLDER", help="the folder to work in (default: this one)")
+    add("--cwd", metavar="FOLDER", help="the folder to work in (default: this one; in the background, the project's)")
     add("--worktree", action="store_true", help="give it a git worktree and a branch of its own")
     add("--base", metavar="REF", help="where that branch starts (default: the project's HEAD)")
     add("--resume", metavar="ID", help="start from a copy of this session of the host")

@@ -84,6 +84,12 @@ def _from_catalog(config: Config, caller: Entry, request: Spawn) -> tuple[spawni
             "leave it out, or have the operator list it in spawn.allowOptions in config.json.",
             "permission-denied",
         )
+    if persona.launch_options and caller.permissions_bound not in (None, "full"):
+        raise CotalError(
+            f"{caller.name} is held to the permissions `{caller.permissions_bound}`, which launch options could lift: "
+            "start an agent without any, or ask the operator to start this one.",
+            "permission-denied",
+        )
     settings.check_model(persona)
     order = spawning.Order(
         persona=persona,

@@ -74,8 +74,8 @@ class Directory:
         return entry
 
     async def by_name(self, name: str) -> Entry | None:
-        """By name, ignoring case, or else by id."""
-        entry = await self._read(self._subjects.by_name(name_key(name)), Entry) or await self.by_id(name)
+        """By id, so that a name cannot catch another's mail by copying one; or else by name, ignoring case."""
+        entry = await self.by_id(name) or await self._read(self._subjects.by_name(name_key(name)), Entry)
         return None if entry is None or entry.retired else entry
 
     async def entries(self, *, retired: bool = False) -> list[Entry]:
