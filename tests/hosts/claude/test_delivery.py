@@ -145,7 +145,9 @@ async def test_clear_resets_attention_and_keeps_the_agent_on_the_mesh(agent):
     await agent.terminal.submit("go quiet")
     before = await agent.presence(attention="focus", status="idle")
     await agent.terminal.submit("/clear")
-    await agent.presence(lambda now: now.conversation != before.conversation, attention="open", session=before.session)
+    await agent.presence(
+        lambda now: now.conversation != before.conversation, attention="open", host_pid=before.host_pid
+    )
     agent.dm("after the clear")
     request = await agent.model.saw("after the clear")
     assert "go quiet" not in request.text
@@ -190,7 +192,7 @@ async def test_the_command_line_in_its_shell_leaves_the_agent_connected(agent):
     assert f"{agent.name}: hello" in agent.space.cotal("inbox")
     agent.dm("still there?")
     await agent.model.saw("still there?")
-    await agent.presence(session=before.session)
+    await agent.presence(host_pid=before.host_pid)
 
 
 async def test_failing_turns_keep_the_mail_and_are_retried_ever_more_slowly(agent):

@@ -75,13 +75,12 @@ async def test_an_edit_claims_its_file_and_a_clash_is_told_to_the_model(agent):
     async with agent.space.mcp(agent.space.unique("holder")) as holder:
         await holder.call("cotal_claim", paths=["theirs.txt"])
         patch = "*** Begin Patch\n*** Add File: theirs.txt\n+x\n*** Add File: mine.txt\n+x\n*** End Patch\n"
-        hold = Hold(call("cotal_roster"))
-        agent.model.on("edit both", call("apply_patch", freeform=patch), hold)
+        agent.model.on("edit both", call("apply_patch", freeform=patch))
         agent.dm("edit both")
-        await hold.reached()
-        hold.release()
-        warned = await agent.model.saw("You are editing what a teammate has claimed")
+        warned = await agent.model.saw("Cotal stopped this write once")
         assert holder.name in warned.new
+        assert not (agent.space.home.project / "mine.txt").exists()
+        await agent.rests()
         agent.model.on("edit one", call("apply_patch", freeform=patch.replace("theirs", "other")))
         agent.dm("edit one")
         await eventually(lambda: agent.name in agent.space.cotal("claims"))

@@ -8,23 +8,13 @@ pytestmark = pytest.mark.hosts
 
 
 @pytest.mark.parametrize("host", VARIANTS[:2], ids=lambda host: host.pin)
-async def test_it_hears_of_claims_and_mail_follows_the_person_to_a_new_session_in_their_mode(host):
+async def test_mail_follows_the_person_to_a_new_session_in_their_mode(host):
     with team_on(host) as team:
         name, model = team.persona(agent="opencode", model="scripted/m2")
         model.on("plums", say("Plums are noted."))
         agent = team.spawn(name, model, "--prompt", "plums")
         await agent.terminal.shows("Plums are noted.")
         first = (await agent.rests()).conversation
-
-        async with team.space.mcp(team.space.unique("holder")) as holder:
-            await holder.call("cotal_claim", paths=["risky.txt"])
-            model.on("edit it", host.risky)
-            agent.dm("edit it")
-            await agent.terminal.shows(host.approval_shows)
-            await agent.terminal.shows("a teammate has claimed")
-            agent.terminal.type(host.approve)
-            assert holder.name in (await model.saw("a teammate has claimed")).new
-        await agent.rests()
 
         await agent.terminal.submit("/new")
         await agent.terminal.shows(lambda screen: "Plums are noted." not in screen and "Build" in screen)
