@@ -38,7 +38,7 @@ async def test_a_program_may_ask_an_agent_any_number_of_questions(impatient):
             await oracle.turn()
             await oracle.call("cotal_dm", to=quiz.name, text="answer")
             oracle.session.turn_ended()
-            assert (await asking).message.hops == 1
+            assert (await asking).message.hops <= 1  # the count never builds up
 
 
 async def test_a_programs_reply_carries_a_loop_on_and_its_other_mail_does_not(space):

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 from nats.aio.msg import Msg
 
-from cotal.mesh.link import Link, Unanswered, status_of
+from cotal.mesh.link import PATIENCE_SECONDS, Link, Unanswered, status_of
 from cotal.mesh.tasks import log, wait_for
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
@@ -204,14 +204,17 @@ class Reader:
 
     async def catch_up(self) -> None:
         """Returns when all that is stored now has been handed over, as far as there is room."""
-        while True:
+        stalls = 0
+        while stalls < 2 * PATIENCE_SECONDS:
             self._progress.clear()
             state = await self._api("INFO")
             self.backlog = state.num_pending
             arrived = self._inbox and self._received >= state.delivered.consumer_seq
             if (arrived and not state.num_pending) or self.full:
                 return
-            await wait_for(self._progress, 0.5)
+            if not await wait_for(self._progress, 0.5) and (stalls := stalls + 1) == 2:
+                self.rewind()  # we are out of step with the broker, and a heartbeat would take long to show it
+        raise Unanswered
 
     async def close(self) -> None:
         """Waits for the broker to take our acknowledgements, so that a successor is not shown the same mail."""

@@ -25,7 +25,7 @@ class Host(RuleBasedStateMachine):
         self.numbers = itertools.count()
         self.turn = None
         self.leased, self.context, self.seen = set(), set(), set()
-        session = Mock(offer=self.lease, confirm=self.confirm, release=self.leased.remove)
+        session = Mock(offer=self.lease, confirm=self.confirm, release=self.leased.remove, halts=lambda: None)
         self.conversation = Conversation(session, LAUNCHED, Waker({}, Mock(Path)))
 
     def lease(self, *_, **__):
