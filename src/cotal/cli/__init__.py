@@ -1,6 +1,5 @@
 """The command line: parse, call, print. Only the module of the command in use is imported."""
 
-import gc
 import io
 import os
 import sys
@@ -95,8 +94,7 @@ def main() -> None:
     if name in ("-V", "--version", "version"):
         return print(f"cotal {__version__}")
 
-    gc.set_threshold(10_000)  # imports make no garbage, and collecting as often as the default slows every start
-
+    import cotal.startup  # noqa: F401
     from cotal.cli.dispatch import dispatch
     from cotal.wire.errors import CotalError
     from cotal.wire.text import for_terminal

@@ -132,10 +132,13 @@ class Directory:
     def _forget_addressees(self) -> None:
         self._addressees = {}
 
-    async def status(self, entry: Entry) -> Member:
+    def just_seen(self, entry: Entry) -> Presence | None:
         when, presence = self._presences.get(entry.id, (0.0, None))
-        if presence is None or presence.status == "offline" or time.monotonic() - when > _MOMENT_SECONDS:
-            presence = _remember(self._presences, entry.id, await self.presence(entry.id))
+        fresh = presence and presence.status != "offline" and time.monotonic() - when <= _MOMENT_SECONDS
+        return presence if fresh else None
+
+    async def status(self, entry: Entry) -> Member:
+        presence = self.just_seen(entry) or _remember(self._presences, entry.id, await self.presence(entry.id))
         return member(entry, presence)
 
     async def reader(self, name: str) -> Member:

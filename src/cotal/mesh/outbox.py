@@ -70,15 +70,19 @@ class Outbox:
     async def dm(self, reader: Entry, text: str, **fields: Any) -> Sent:
         """`reader` comes from `Directory.addressee`; `fields` are those of `Message`."""
         message = self._message(text, fields, to=reader.id)
-        state = self._link.tasks.start(self._state(reader))  # travels beside the message, so that it delays nothing
+        asking = None if self._client.directory.just_seen(reader) else self._link.tasks.start(self._beside(reader))
         stored = await self._send(self._subjects.dm(reader.id, self.me.id), message)
-        status, notes = await state
+        status, notes = await (asking or self._state(reader))
         doubt = f"recipient {status} at send; delivery not confirmed"
         line = f"DM stored as seq {stored.seq} for {reader.name} ({doubt})."
         return _sent(message, stored, line, notes)
 
+    async def _beside(self, reader: Entry) -> tuple[str, list[str]]:
+        """Lets the message leave first, and asks while the broker stores it."""
+        await asyncio.sleep(0)
+        return await self._state(reader)
+
     async def _state(self, reader: Entry) -> tuple[str, list[str]]:
-        await asyncio.sleep(0)  # lets the message leave first
         if reader.retired:
             return "had no roster row", [f"{reader.name} has left for good, so only the space's history has this."]
         try:

@@ -1,7 +1,6 @@
 """A tool is one typed function. Its schema, argument check, gate and reference entry all derive from it."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
@@ -25,8 +24,7 @@ class Arguments(Struct, frozen=True, kw_only=True, rename="camel"):
 A = TypeVar("A", bound=Arguments)
 
 
-@dataclass(frozen=True)
-class Tool:
+class Tool(Struct, frozen=True):
     name: str
     description: str
     arguments: type[Arguments]

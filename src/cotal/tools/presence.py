@@ -6,7 +6,6 @@ from cotal.tools.definition import Arguments, tool
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.presence import Attention
-from cotal.wire.roster import roster_line
 from cotal.wire.text import one_line, plural
 
 if TYPE_CHECKING:
@@ -67,6 +66,8 @@ async def orientation(call: "Call", args: Arguments) -> str:
 
 @tool("List peers with role, status and activity.", core=True, read_only=True)
 async def roster(call: "Call", args: Arguments) -> str:
+    from cotal.wire.roster import roster_line
+
     client = (await call.peer.ready()).client
     rows, now = await client.directory.roster(), now_ms()
     present = [row for row in rows if row.status != "offline"]

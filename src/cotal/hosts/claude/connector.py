@@ -5,6 +5,7 @@ import os
 import sys
 from pathlib import Path
 
+import cotal.startup  # noqa: F401
 from cotal.agent.identity import resolve
 from cotal.hosts.claude import start_hook
 from cotal.hosts.claude.routes import LAUNCHED, PLUGIN
