@@ -3,11 +3,14 @@
 import argparse
 import os
 from collections.abc import Coroutine
+from functools import partial
 from importlib import import_module
 from typing import NoReturn
 
 from cotal.wire.errors import CotalError
 from cotal.wire.names import did_you_mean, quote
+
+_HELP_WIDTH = 80  # fixed, because argparse asks the terminal on every run, at the cost of importing shutil
 
 
 class Parser(argparse.ArgumentParser):
@@ -23,7 +26,7 @@ def parser_for(name: str, module: str, summary: str) -> Parser:
         prog=f"cotal {name}",
         description=f"{summary[:1].upper()}{summary[1:]}.",
         epilog="\n".join(line.removeprefix("    ") for line in lines),
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        formatter_class=partial(argparse.RawDescriptionHelpFormatter, width=_HELP_WIDTH),
         allow_abbrev=False,
     )
     getattr(loaded, f"{function}_arguments")(parser)

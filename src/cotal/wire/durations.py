@@ -2,6 +2,7 @@
 
 import re
 import time
+from functools import lru_cache
 
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
@@ -22,6 +23,7 @@ def correct_clock(ms: int) -> None:
     _correction_ms = ms
 
 
+@lru_cache
 def parse_duration(text: str) -> float:
     """Seconds, from digits and a unit such as `90s` or `12h`."""
     found = re.fullmatch(r"([0-9]{1,9})(ms|s|m|h|d)", text)
