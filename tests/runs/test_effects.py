@@ -140,6 +140,30 @@ async def test_a_conclave_lends_its_channel_for_as_long_as_it_lasts(operator):
     await operator.answer(run, "/checkpoint:end#0")
 
 
+async def test_a_restarted_agent_is_put_back_in_its_conclave_and_a_late_yield_names_its_deadline(operator):
+    name = operator.puppet()
+    run = await operator.start(
+        f"""const a = await spawn("{name}", {{ supervise: {{ restarts: 1 }} }})
+        await conclave([a], async (room) => {{
+          await turn(a, {{ name: "agree" }})
+          log((await wait(message(room, {{ from: a }}))).parts[0].text)
+        }}, {{ name: "talk" }})
+        await turn(a, {{ name: "late", deadline: "4s" }})"""
+    )
+    async with operator.playing(name) as first:
+        room = re.search(r"#(conclave-\w+)", await mail(first, "turn:agree"))[1]
+        first.host.kill()
+    async with operator.playing(name, other_than=first.host.pid) as agent:
+        assert f"#{room}" in await mail(agent, "turn:agree")
+        await agent.call("cotal_yield", status="done")
+        await operator.reached(run, "/conclave:talk#0/b:in/wait#0")
+        await agent.call("cotal_send", channel=room, text="still here")
+        assert room not in await mail(agent, "turn:late")
+        assert "may not post" in await agent.refused("cotal_send", channel=room, text="more")
+        assert (await operator.ended(run, "failed")).log[0].endswith("still here")
+        assert "is closed: its deadline passed" in await agent.refused("cotal_yield", status="done")
+
+
 async def test_idle_counts_from_the_last_post(operator):
     channel = operator.space.unique("quiet")
     run = await operator.start(f'log((await wait(idle(channel("{channel}"), "3s"))).at)')

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 from cotal.inbox.mail import Mail
 from cotal.mesh.tasks import log
 from cotal.wire import runs
+from cotal.wire.durations import age, now_ms
 from cotal.wire.errors import CotalError
+from cotal.wire.messages import Message
 from cotal.wire.names import quote
 
 if TYPE_CHECKING:
@@ -23,10 +25,10 @@ class Turns:
         self._peer = peer
         self._acknowledge = acknowledge
         self._unacknowledged: dict[str, Mail] = {}
-        self._held: dict[str, str] = {}  # the run of each turn, oldest first
+        self._held: dict[str, Message] = {}  # oldest first
 
     def shown(self, mail: Mail) -> None:
-        self._held[mail.message.id] = mail.message.sender.name
+        self._held[mail.message.id] = mail.message
         self._unacknowledged[mail.message.id] = mail
 
     def closed(self, turn: str) -> None:
@@ -37,8 +39,9 @@ class Turns:
     def end(self, status: runs.TurnStatus, note: str | None = None) -> None:
         """The model's turn is over, and with it each turn that it was shown."""
         held, self._held = self._held, {}
-        for turn, run in held.items():
-            self._peer.tasks.start(self._insist(runs.Yield(run_id=run, turn=turn, status=status, note=note)))
+        for turn, message in held.items():
+            word = runs.Yield(run_id=message.sender.name, turn=turn, status=status, note=note)
+            self._peer.tasks.start(self._insist(word))
 
     async def give(self, turn: str | None, status: runs.TurnStatus, to: str | None, note: str | None) -> bool:
         """Yields that turn, or the oldest. False says that the manager is away, and is told on its return."""
@@ -48,12 +51,16 @@ class Turns:
         if (status == "handoff") != bool(to):
             raise CotalError("A handoff needs `to`, the agent that should take over, and no other status takes it.")
         turn = turn or next(iter(self._held))
-        word = runs.Yield(run_id=self._held[turn], turn=turn, status=status, to=to, note=note)
+        deadline = self._held[turn].expires_at
+        word = runs.Yield(run_id=self._held[turn].sender.name, turn=turn, status=status, to=to, note=note)
         try:
             told = await self._tell(word)
         except CotalError as error:
             if error.code != "bad-request":
                 self._held.pop(turn, None)
+            if error.code == "failed-precondition" and deadline and deadline <= now_ms():  # and so ended its run
+                late = f"its deadline passed {age((now_ms() - deadline) / 1000)} ago"
+                raise CotalError(f"The turn {turn} is closed: {late}. {error}", "expired") from None
             raise
         self._held.pop(turn, None)
         if not told:

@@ -39,6 +39,7 @@ class Launched(Stored, frozen=True):
 
 @dataclasses.dataclass
 class Agent:
+    handle: str
     key: str  # of its spawn
     request: requests.Spawn
     launched: Launched
@@ -71,8 +72,8 @@ class Agents:
         abandoned = self._run.execution.abandoned()
         for entry, request in self._run.steps(requests.Spawn):
             if entry.status == "ok" and entry.key not in abandoned:
-                agent = Agent(entry.key, request, msgspec.convert(entry.external, Launched))
-                self._adopt(entry.result["agent"], agent, taken_back=True)
+                launched = msgspec.convert(entry.external, Launched)
+                self._adopt(Agent(entry.result["agent"], entry.key, request, launched), taken_back=True)
         for entry, _ in self._run.steps(requests.Turn):
             self.note_reply(entry)
 
@@ -87,6 +88,13 @@ class Agents:
         if handle not in self.by_handle:
             raise Fault("L4002", f"{quote(agent_name(handle))} is not an agent of this run.", "agent-down")
         return self.by_handle[handle]
+
+    async def standing_for(self, handle: str) -> str:
+        """The id of the process behind the handle, once a restart that is under way has ended."""
+        agent = self.get(handle)
+        if not await self._is_running(principal := agent.launched.id):
+            await agent.until(lambda: agent.down or agent.launched.id != principal)
+        return agent.launched.id
 
     def named(self, name: str) -> tuple[str, Agent] | None:
         """With its handle."""
@@ -113,7 +121,7 @@ class Agents:
             await self._despawn(launched.id)
             raise
         handle = f"{launched.name}#{launched.id}"
-        self._adopt(handle, Agent(entry.key, request, launched))
+        self._adopt(Agent(handle, entry.key, request, launched))
         return request.handle(handle)
 
     async def stop(self, entry: Entry) -> None:
@@ -210,17 +218,26 @@ class Agents:
         for channel in request.join:
             await channels.lend(self._run, await channels.loan(self._run, launched.id, channel))
 
+    async def _return(self, agent: Agent, launched: Launched) -> None:
+        """A restarted agent is a new principal, which has none of the channels that were lent to the last."""
+        await self._arrive(agent.request, launched)
+        for conclave in channels.conclaves_of(self._run, agent.handle):
+            await channels.convene(self._run, conclave, [launched.id])
+
     async def _is_running(self, principal: str) -> bool:
         """The registry revokes an agent's key when its process ends, on whichever machine that was."""
         entry = await self._run.client.directory.by_id(principal)
         return entry is not None and entry.key is not None
 
-    def _adopt(self, handle: str, agent: Agent, *, taken_back: bool = False) -> None:
-        self.by_handle[handle] = agent
+    def _adopt(self, agent: Agent, *, taken_back: bool = False) -> None:
+        self.by_handle[agent.handle] = agent
         agent.watcher = self._run.tasks.start(self._watch(agent, taken_back))
 
     async def _watch(self, agent: Agent, taken_back: bool) -> None:
         run, link = self._run, self._run.client.link
+        if taken_back and agent.launched.life:  # the last driver may have ended halfway through its restart
+            with contextlib.suppress(Fault, CotalError):  # if it is gone, that is dealt with below
+                await self._return(agent, agent.launched)
         while True:
             async with subject_stirrings(link, [link.subjects.by_id(agent.launched.id)]) as news:
                 try:
@@ -250,7 +267,7 @@ class Agents:
         try:
             launched = await self._launch(entry, agent.request, earlier.life + 1, restarts)
             await self._despawn(earlier.id)  # only now, or a crash in between would read as a stop on purpose
-            await self._arrive(agent.request, launched)
+            await self._return(agent, launched)
         except (Fault, CotalError) as error:
             log.warning("%s could not restart %s: %s", self._run.id, earlier.name, error)
             return False

@@ -1,10 +1,14 @@
 """Putting a run's agents into channels, for a spawn's `join` and for a conclave, within the run's own rights."""
 
+import asyncio
 import contextlib
+from collections.abc import Collection
+
+import msgspec
 
 from cotal.lang import requests
 from cotal.lang.errors import Fault
-from cotal.lang.journal import Stored
+from cotal.lang.journal import Entry, Stored
 from cotal.runs.run import Run
 from cotal.wire import control, registry
 from cotal.wire.channels import allows, check_channel, is_transcript
@@ -53,7 +57,35 @@ async def lend(run: Run, loan: Loan) -> None:
     await _tell(run, loan, joined=True)
 
 
-async def take_back(run: Run, loan: Loan) -> None:
+def conclaves_of(run: Run, handle: str) -> list[Entry]:
+    """Those that this agent is in now."""
+    return [step for step, to in run.steps(requests.Conclave) if step.status == "pending" and handle in to.members]
+
+
+def _loans(run: Run, conclave: str) -> tuple[Loan, ...]:
+    notes = run.execution.entries[conclave].external
+    return msgspec.convert(notes, Loans).loans if notes else ()
+
+
+async def convene(run: Run, conclave: Entry, agents: Collection[str]) -> None:
+    """Puts them in the conclave's channel. A loan is on disk before it is made, so a repeat is harmless."""
+    key, channel = conclave.key, conclave.conclave_channel(run.id)
+    wanted = [await loan(run, agent, channel) for agent in agents]
+    noted = _loans(run, key)
+    if fresh := [new for new in wanted if all(new.agent != old.agent for old in noted)]:
+        await run.annotate(key, Loans((*noted, *fresh)))
+    for lent in _loans(run, key):
+        if lent.agent in agents:
+            await lend(run, lent)
+    if run.execution.entries[key].status != "pending":  # it ended meanwhile
+        await adjourn(run, conclave)
+
+
+async def adjourn(run: Run, conclave: Entry) -> None:
+    await asyncio.gather(*(_take_back(run, lent) for lent in _loans(run, conclave.key)))
+
+
+async def _take_back(run: Run, loan: Loan) -> None:
     with contextlib.suppress(CotalError):  # an agent that has ended has nothing to give back
         await _set_rights(run, loan, given=False)
         await _tell(run, loan, joined=not loan.membership)

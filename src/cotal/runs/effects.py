@@ -4,8 +4,6 @@ import asyncio
 import contextlib
 from typing import Any
 
-import msgspec
-
 from cotal.lang import requests
 from cotal.lang.errors import Failure, Fault
 from cotal.lang.journal import Entry, Outcome
@@ -70,9 +68,8 @@ class Effects:
 
     async def withdraw(self, entries: list[Entry]) -> None:
         for entry in reversed(entries):
-            if isinstance(entry.request, requests.Conclave) and entry.external:
-                loans = msgspec.convert(entry.external, channels.Loans).loans
-                await asyncio.gather(*(channels.take_back(self._run, loan) for loan in loans))
+            if isinstance(entry.request, requests.Conclave):
+                await channels.adjourn(self._run, entry)
         await asyncio.gather(*(self.agents.stop(e) for e in entries if isinstance(e.request, requests.Spawn)))
 
     async def _perform(self, entry: Entry) -> None:
@@ -118,14 +115,8 @@ class Effects:
     async def _open_conclave(self, entry: Entry, request: requests.Conclave) -> Any:
         run, channel = self._run, entry.conclave_channel(self._run.id)
         channels.check_may_use(run, channel)
-        if entry.external:
-            lent = msgspec.convert(entry.external, channels.Loans)
-        else:
-            members = dict.fromkeys(self.agents.get(handle).launched.id for handle in request.members)
-            lent = channels.Loans(tuple([await channels.loan(run, member, channel) for member in members]))
-            await run.annotate(entry.key, lent)
-        for loan in lent.loans:
-            await channels.lend(run, loan)
+        members = [await self.agents.standing_for(handle) for handle in dict.fromkeys(request.members)]
+        await channels.convene(run, entry, members)
         return {"channel": channel}
 
 

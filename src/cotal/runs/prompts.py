@@ -11,7 +11,7 @@ from cotal.wire.text import attribute, for_model
 _NOTICES = 50
 
 
-def turn(run: str, entry: Entry, notices: list[requests.Fact]) -> str:
+def turn(run: str, entry: Entry, notices: list[requests.Fact], conclaves: Iterable[Entry]) -> str:
     rows = [_row((fact.decision, fact.outcome, _pairs(fact.detail))) for fact in notices[-_NOTICES:]]
     left_out = [f"({len(notices) - len(rows):,} earlier notices are left out.)"] if len(notices) > len(rows) else []
     return "\n".join(
@@ -21,8 +21,10 @@ def turn(run: str, entry: Entry, notices: list[requests.Fact]) -> str:
             *rows,
             *left_out,
             "</run-context>",
+            *(f"Confer with the others on #{conclave.conclave_channel(run)} (cotal_send)." for conclave in conclaves),
             f'It is your turn in a workflow: do the step "{attribute(entry.name)}" within {_time_left(entry)}. '
-            "Ending your turn reports it done. If you are blocked or hand it off, call cotal_yield. Send no reply.",
+            "Ending your turn reports it done, so end it only then. If you are blocked or hand it off, call "
+            "cotal_yield. A workflow takes no DM.",
         ]
     )
 
@@ -46,7 +48,7 @@ def escalation(run: str, entry: Entry, request: requests.Checkpoint) -> str:
 def _how_to_answer(run: str, entry: Entry, what: str) -> str:
     args = f'{{"runId":"{run}","stepKey":{as_json(entry.key)},"value":VALUE}}'
     call = f'{{"endpoint":"manager","command":"run-answer","args":{args}}}'
-    return f"Answer within {_time_left(entry)} by calling cotal_invoke with {call}, where VALUE is {what}."
+    return f"Answer within {_time_left(entry)} by calling cotal_invoke with {call}, where VALUE is {what} as JSON."
 
 
 def _time_left(entry: Entry) -> str:

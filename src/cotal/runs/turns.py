@@ -10,7 +10,7 @@ from cotal.lang import limits, requests, rules
 from cotal.lang.data import unfit
 from cotal.lang.errors import Fault
 from cotal.lang.journal import Entry, Stored
-from cotal.runs import prompts
+from cotal.runs import channels, prompts
 from cotal.runs.agents import Agent, Agents
 from cotal.runs.principal import Principal
 from cotal.runs.report import is_question
@@ -53,7 +53,8 @@ class Turns:
                 await run.annotate(entry.key, Delivery(notices))
             carried = set(_notes(run.execution.entries[entry.key]).notices)
             facts = [notice.fact for step, notice in run.steps(requests.Notify) if step.key in carried]
-            await self._keep_delivering(entry, agent, prompts.turn(run.id, entry, facts), Part(runs.TURN_PART))
+            prompt = prompts.turn(run.id, entry, facts, channels.conclaves_of(run, request.agent))
+            await self._keep_delivering(entry, agent, prompt, Part(runs.TURN_PART))
 
     async def ask(self, entry: Entry, request: requests.Ask) -> NoReturn:
         await self._keep_delivering(entry, self._agents.get(request.agent), prompts.ask(self._run.id, entry, request))
