@@ -1,7 +1,6 @@
 """What a host adapter drives. The adapter reports events and shows pages; presence and wakes follow from them."""
 
 import asyncio
-import contextlib
 import random
 import time
 from collections.abc import Awaitable, Callable, Iterable
@@ -48,7 +47,7 @@ class Session:
         self.peer = peer
         self.tasks = Tasks()
         self.busy = False
-        self.holds: set[str] = set()  # reasons not to wake; call `reconsider` after changing them
+        self.holds: set[str] = set()  # reasons not to wake
         self._wake = wake
         self._steers = steers
         self._mirrors = mirrors
@@ -130,6 +129,13 @@ class Session:
         """The host waits for a person. Without `what`, it is about the tool that started last."""
         self._enter("waiting", what or self._tool)
 
+    def unblocked(self, *, in_turn: bool) -> None:
+        """The dialog has closed. It may have been up with no turn going on, as a background subagent's can."""
+        if in_turn:
+            self.progressed()
+        else:
+            self.turn_ended()
+
     def turn_ended(self, closing_words: str = "") -> None:
         self._failure = self._tool = None
         if not self._halted:
@@ -170,7 +176,7 @@ class Session:
         shown = one_line(activity, limits.ACTIVITY_CHARS) if activity else self._activity
         self.peer.beacon.note(active_at=now_ms())
         self.peer.beacon.set(status=status, activity=shown)
-        self.reconsider()
+        self._reconsider()
 
     def declare(self, status: Status | None, activity: str | None) -> None:
         """What the agent says of itself. It stands until the host's next event."""
@@ -180,7 +186,7 @@ class Session:
         if status:
             self.busy = self.busy if self._reports_turns else status == "working"
             self.peer.beacon.set(status=status)
-        self.reconsider()
+        self._reconsider()
 
     def mirror(self, entry: str) -> None:
         """Adds to the agent's transcript, if it has one. Leave out mail and what the cotal tools carry."""
@@ -217,8 +223,10 @@ class Session:
             self.peer.beacon.set(status="working" if self.busy else "idle", active_at=now_ms())
 
     def _follow_brake(self) -> None:
-        self.holds.add(_BRAKE) if self.peer.brake.applied else self.holds.discard(_BRAKE)
-        self.reconsider()
+        if self.peer.brake.applied:
+            self.hold(_BRAKE)
+        else:
+            self.lift(_BRAKE)
 
     def _carry_on(self, cause: str) -> None:
         self.peer.drop(is_carry_on)
@@ -246,14 +254,23 @@ class Session:
         self._policy.succeeded()
         self._failure = None
         self.peer.shown(inbox.confirm(page), head)
-        self.reconsider()
+        self._reconsider()
 
     def release(self, page: Page) -> None:
         """The page did not reach the model, or may not have. Its mail will be offered again."""
         self.peer.inbox.release(page)
-        self.reconsider()
+        self._reconsider()
 
     # Wakes
+
+    def hold(self, reason: str) -> None:
+        """Nothing wakes the host, and it takes no role request, until each reason has been lifted."""
+        self.holds.add(reason)
+        self._reconsider()
+
+    def lift(self, reason: str) -> None:
+        self.holds.discard(reason)
+        self._reconsider()
 
     @property
     def fault(self) -> str | None:
@@ -268,9 +285,9 @@ class Session:
         if self._failure and not self.busy:
             self._carry_on("a failure")
         self._policy.succeeded()
-        self.reconsider()
+        self._reconsider()
 
-    def reconsider(self) -> None:
+    def _reconsider(self) -> None:
         self.peer.beacon.set(fault=self.fault)
         self._stirred.set()
         if joined := self.peer.joined:
@@ -301,6 +318,8 @@ class Session:
                 policy.woke(time.monotonic())
             self._wakes, self._woke_at = self._wakes + 1, now_ms()
             self._summoned = True
-            with contextlib.suppress(OSError, CotalError):
+            try:
                 await wake(Wake(f"cotal: new mail ({self._wakes})", waking[0]))
-            self.reconsider()
+            except (OSError, CotalError) as error:
+                log.info("A wake was lost, and is tried again: %s", error)
+            self._reconsider()

@@ -77,7 +77,13 @@ class Server:
     def answer(self, request: Frame, text: str, *, failed: bool = False) -> None:
         self.write(protocol.result(request, {"content": [{"type": "text", "text": text}], "isError": failed}))
 
+    def by_subagent(self, call: Call) -> bool:
+        """A subagent shares the tools, and must not drain the main agent's mail."""
+        return False
+
     async def run(self, tool: Tool, call: Call) -> str:
+        if tool.name == "cotal_inbox" and self.by_subagent(call):
+            raise CotalError("This inbox belongs to the main agent, not to a subagent: go on without it.")
         return await tool.run(call, tool.parse(call.params.arguments or {}))
 
     def delivered(self, call: Call, page: Page) -> None:

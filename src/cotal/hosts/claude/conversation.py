@@ -163,9 +163,8 @@ class Conversation:
         self._session.blocked(what)
 
     def unblock(self) -> None:
-        """The dialog may have been a background subagent's, with the main agent idle all along."""
         self.blocked = False
-        self._session.progressed() if self.turn else self._session.turn_ended()
+        self._session.unblocked(in_turn=bool(self.turn))
 
     def came_to_rest(self) -> None:
         """Claude Code is idle although no hook said so, as after Esc."""

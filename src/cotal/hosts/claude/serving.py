@@ -23,10 +23,9 @@ from cotal.hosts.claude.transcript import Transcript
 from cotal.hosts.claude.waking import Waker
 from cotal.inbox.paging import Page
 from cotal.mesh.tasks import log, wait_for
-from cotal.tools import messaging, protocol
+from cotal.tools import protocol
 from cotal.tools.catalog import INSTRUCTIONS
 from cotal.tools.connector import notify_channel
-from cotal.tools.definition import Tool
 from cotal.tools.presence import bearings
 from cotal.tools.server import Call, Server, serve_stdio
 from cotal.wire.errors import CotalError
@@ -72,10 +71,8 @@ class ClaudeServer(Server):
         self.conversation.cancelled(request)
         super().cancelled(request)
 
-    async def run(self, tool: Tool, call: Call) -> str:
-        if tool is messaging.inbox and call.params.meta.get(_TOOL_USE_ID) in self.conversation.subagent_calls:
-            raise CotalError("This inbox belongs to the main agent, not to a subagent: go on without it.")
-        return await super().run(tool, call)
+    def by_subagent(self, call: Call) -> bool:
+        return call.params.meta.get(_TOOL_USE_ID) in self.conversation.subagent_calls
 
     def delivered(self, call: Call, page: Page) -> None:
         self.conversation.returned(call.id, page)
@@ -86,8 +83,7 @@ class ClaudeServer(Server):
         await asyncio.sleep(_ADOPT_SECONDS)
         self._adopted.set()
         await wait_for(self._greeted, _START_SECONDS)
-        self.session.holds.discard(_STARTING)
-        self.session.reconsider()
+        self.session.lift(_STARTING)
 
     async def answer_start_hooks(self, listener: socket.socket) -> None:
         loop = asyncio.get_running_loop()
@@ -159,7 +155,7 @@ async def serve(
         async with Peer(identity) as peer, Session(peer, wake, mirrors=mirrors) as session:
             peer.set_meta(host="claude")
             peer.beacon.set(host_pid=os.getppid())
-            session.holds.add(_STARTING)
+            session.hold(_STARTING)
             server = ClaudeServer(session, listing, route, waker)
             session.tasks.start(server.start())
             session.tasks.start(server.answer_start_hooks(listener))

@@ -8,11 +8,8 @@ from cotal.hosts.patches import patched_files
 from cotal.hosts.sidecar.run import Sidecar, main
 from cotal.hosts.sidecar.tools import ToolServer
 from cotal.inbox.paging import Page
-from cotal.tools import messaging
-from cotal.tools.definition import Tool
 from cotal.tools.protocol import Frame
 from cotal.tools.server import Call
-from cotal.wire.errors import CotalError
 
 
 async def drive(sidecar: Sidecar) -> int:
@@ -29,10 +26,8 @@ async def drive(sidecar: Sidecar) -> int:
             held = await self.session.before_write(patched_files(str(hook.get("patch"))), str(hook.get("cwd", "")))
             self.answer(request, deny(held) if held else "")  # Codex's hooks answer in Claude Code's format
 
-        async def run(self, tool: Tool, call: Call) -> str:
-            if tool is messaging.inbox_ and call.params.meta.get("threadId") != conversation.thread:
-                raise CotalError("This inbox belongs to the main agent, not to a subagent: go on without it.")
-            return await super().run(tool, call)
+        def by_subagent(self, call: Call) -> bool:
+            return call.params.meta.get("threadId") != conversation.thread
 
         def delivered(self, call: Call, page: Page) -> None:
             conversation.courier.returned(page)

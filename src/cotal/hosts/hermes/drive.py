@@ -187,7 +187,7 @@ class Plugin:
         self._session.blocked(describe("terminal", {"command": approval.command}))
 
     def _unblocked(self, _: _Nothing) -> None:
-        self._session.progressed() if self._running else self._session.turn_ended()
+        self._session.unblocked(in_turn=self._running)
 
     def _turn_ended(self, outcome: _Outcome) -> None:
         self._running = False

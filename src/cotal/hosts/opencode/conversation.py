@@ -107,7 +107,7 @@ class Conversation:
         if self._questions:
             self._session.blocked(next(iter(self._questions.values())))
         else:
-            self._session.progressed() if self._running else self._session.turn_ended()
+            self._session.unblocked(in_turn=self._running)
 
     def compacted(self) -> None:
         self._card_due = True  # it goes with the next mail, since a prompt of its own would cost a turn

@@ -17,10 +17,7 @@ from cotal.hosts.sidecar.run import Sidecar, main
 from cotal.hosts.sidecar.tools import ToolServer
 from cotal.inbox.paging import Page
 from cotal.mesh.tasks import log
-from cotal.tools import messaging
-from cotal.tools.definition import Tool
 from cotal.tools.server import Call
-from cotal.wire.errors import CotalError
 
 _LISTENING = re.compile(rb"listening on http://[\d.]+:(\d+)")
 _WRITERS = ("write", "edit", "patch", "apply_patch")
@@ -36,12 +33,10 @@ async def drive(sidecar: Sidecar) -> int:
     spec, program, conversation = sidecar.spec, sidecar.program, Conversation(sidecar)
 
     class Tools(ToolServer):
-        async def run(self, tool: Tool, call: Call) -> str:
-            # OpenCode 1 does not say who calls, so there it is enough that a subagent is running.
+        def by_subagent(self, call: Call) -> bool:
+            """OpenCode 1 does not say who calls, so there it is enough that a subagent is running."""
             caller = call.params.meta.get("ai.opencode/sessionID", conversation.id)
-            if tool is messaging.inbox_ and (caller != conversation.id or "task" in conversation.calls.values()):
-                raise CotalError("This inbox belongs to the main agent, not to a subagent: go on without it.")
-            return await super().run(tool, call)
+            return caller != conversation.id or "task" in conversation.calls.values()
 
         def delivered(self, call: Call, page: Page) -> None:
             conversation.courier.returned(page)

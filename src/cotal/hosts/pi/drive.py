@@ -81,9 +81,9 @@ class Extension:
         rpc.on("agent_settled", _Event, self._turn_ended)
         rpc.on("ui_prompt_start", _Event, lambda event: self._session.blocked(event.title))
         rpc.on("ui_prompt_end", _Event, self._unblocked)
-        rpc.on("session_before_compact", _Event, lambda _: self._session.holds.add(_COMPACTING))
+        rpc.on("session_before_compact", _Event, lambda _: self._session.hold(_COMPACTING))
         rpc.on("session_compact", _Event, lambda _: sidecar.tasks.start(self._compacted()))
-        rpc.on("session_compact_failed", _Event, lambda _: self._resume_wakes())
+        rpc.on("session_compact_failed", _Event, lambda _: self._session.lift(_COMPACTING))
 
     async def _show(self, key: str, text: str, *, wakes: bool = True) -> None:
         assert self._rpc
@@ -138,18 +138,14 @@ class Extension:
             self.courier.turn_ended(self._reply.text)
 
     def _unblocked(self, _: _Event) -> None:
-        self._session.progressed() if self._running else self._session.turn_ended()
+        self._session.unblocked(in_turn=self._running)
 
     async def _compacted(self) -> None:
         try:
             await self._show("", await self._sidecar.card(), wakes=False)
         except CotalError:
             return  # pi has exited
-        self._resume_wakes()
-
-    def _resume_wakes(self) -> None:
-        self._session.holds.discard(_COMPACTING)
-        self._session.reconsider()
+        self._session.lift(_COMPACTING)
 
 
 def arguments(spec: LaunchSpec) -> list[str]:

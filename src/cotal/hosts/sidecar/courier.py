@@ -27,10 +27,9 @@ class Courier:
     `send(key, text)` starts a turn or joins the running one, and raises CotalError if the host refuses.
     """
 
-    def __init__(self, session: Session, send: Send, *, new_key: Callable[[], str] = new_id) -> None:
+    def __init__(self, session: Session, send: Send) -> None:
         self._session = session
         self._send = send
-        self._new_key = new_key
         self._sent: tuple[str, Page] | None = None  # one at a time, as a host may take in only one for each request
         self._refused = False
         self._in_results: list[Page] = []
@@ -45,7 +44,7 @@ class Courier:
         session = self._session
         if self._sent or session.holds or not (page := session.offer(limits.INBOX_CHARS, mid_turn=mid_turn)):
             return
-        sent = self._sent = (self._new_key(), page)
+        sent = self._sent = (new_id(), page)
         self._give_up_later()
         try:
             await self._send(sent[0], page.text)

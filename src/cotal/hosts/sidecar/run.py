@@ -45,9 +45,8 @@ class Sidecar:
         self.folder = Path(order.spec.folder)
         self.processes = processes
         self.session = Session(peer, self._wake, steers=True, mirrors=flag(os.environ, "COTAL_TRANSCRIPT"))
-        self.session.holds.add(_NOT_READY)
+        self.session.hold(_NOT_READY)
         self.tasks = self.session.tasks
-        self.on_ctrl_c: Callable[[], object] | None = None  # without it, Ctrl-C is the host's, or else stops us
         self._waker: Waker | None = None
         self._cleanup = cleanup
         self._step_had_tools = False
@@ -91,12 +90,10 @@ class Sidecar:
     def ready(self, wake: Waker) -> None:
         """The host can take a wake from now on. It is also called mid-turn, when `session.busy` is true."""
         self._waker = wake
-        self.session.holds.discard(_NOT_READY)
-        self.session.reconsider()
+        self.session.lift(_NOT_READY)
 
     def not_ready(self) -> None:
-        self.session.holds.add(_NOT_READY)
-        self.session.reconsider()
+        self.session.hold(_NOT_READY)
 
     async def _wake(self, wake: Wake) -> None:
         assert self._waker
@@ -189,9 +186,7 @@ async def _run(order: Order, drive: Drive) -> int:
         driving = asyncio.create_task(drive(sidecar))
 
         def ctrl_c() -> None:
-            if sidecar.on_ctrl_c:
-                sidecar.on_ctrl_c()
-            elif not processes.has_terminal:
+            if not processes.has_terminal:  # else the key is the host's
                 driving.cancel()
 
         async def stop_on_failure() -> None:
