@@ -2,8 +2,6 @@
 
 import re
 import shutil
-import subprocess
-import threading
 from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
@@ -11,12 +9,12 @@ from pathlib import Path
 
 from cotal.hosts import environment
 from cotal.hosts.host import Feature, Host, Launch, LaunchSpec, Program
+from cotal.hosts.inquiry import version_of
 from cotal.wire.errors import CotalError
 from cotal.wire.names import did_you_mean, quote
 
 DEFAULT = "claude"
 PREFERRED = (DEFAULT, "codex", "opencode", "pi", "hermes")
-VERSION_SECONDS = 60
 
 _OPTION = re.compile(r"[A-Za-z][A-Za-z0-9_.-]*")
 _CANNOT: dict[Feature, str] = {
@@ -102,8 +100,7 @@ def find(host: Host, environ: Mapping[str, str]) -> Program:
             f"{host.title} is not installed (no `{host.command}` on PATH); install it with `{host.install}`.",
             "failed-precondition",
         )
-    with _asking.setdefault(path, threading.Lock()):
-        version = _version(host, path, environ) if host.oldest else ()
+    version = version_of(host, path, environ) if host.oldest else ()
     if version < host.oldest:
         found, oldest = (".".join(map(str, numbers)) for numbers in (version, host.oldest))
         raise CotalError(
@@ -120,37 +117,3 @@ def _pin(host: Host) -> str:
 def _locate(host: Host, environ: Mapping[str, str]) -> str | None:
     path = shutil.which(environ.get(_pin(host)) or host.command, path=environ.get("PATH", ""))
     return path and str(Path(path).absolute())
-
-
-# Some hosts take a second to answer, and a manager starts many agents from one file.
-_versions: dict[tuple[Path, int], tuple[int, ...]] = {}
-_asking: dict[str, threading.Lock] = {}
-
-
-def _version(host: Host, path: str, environ: Mapping[str, str]) -> tuple[int, ...]:
-    key = (Path(path).resolve(), Path(path).stat().st_ctime_ns)
-    if key not in _versions:
-        try:
-            said = subprocess.run(
-                [path, "--version"],
-                env=environ,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                errors="replace",
-                timeout=VERSION_SECONDS,
-            )
-        except (OSError, subprocess.TimeoutExpired) as error:
-            raise _broken(host, path, str(error)) from error
-        output = said.stdout + said.stderr
-        if said.returncode or not (match := re.search(r"(\d+)\.(\d+)\.(\d+)", output)):
-            raise _broken(host, path, output.strip())
-        _versions[key] = tuple(map(int, match.groups()))
-    return _versions[key]
-
-
-def _broken(host: Host, path: str, why: str) -> CotalError:
-    return CotalError(
-        f"`{path} --version` gave no version ({quote(why, 200)}); reinstall {host.title} with `{host.install}`.",
-        "failed-precondition",
-    )

@@ -1,8 +1,6 @@
 """The command line that starts Claude Code as a peer, with no change to the user's own settings."""
 
 import re
-import subprocess
-import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
@@ -14,6 +12,7 @@ from cotal.hosts.claude.folders import config_folder
 from cotal.hosts.claude.routes import LAUNCHED, PLUGIN_ID, Route
 from cotal.hosts.claude.start_hook import LAUNCHED_MARK
 from cotal.hosts.host import Dialog, Host, Launch, LaunchSpec, Program, flags_from, listed, python_module
+from cotal.hosts.inquiry import printed
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
 
@@ -139,21 +138,8 @@ class Claude(Host):
         if spec.resume:
             flags |= {"resume": spec.resume.session, "fork-session": spec.resume.fork}
             # A version that has this flag otherwise keeps the old system prompt, and ignores the persona.
-            if _knows(program, environ, "--system-prompt-snapshot"):
+            if "--system-prompt-snapshot" in printed(self, program.path, "--help", environ):
                 flags["system-prompt-snapshot"] = "off"
         # The space keeps a prompt such as "update" from being taken for a subcommand, which `--` does not prevent.
         prompt = ("--", spec.prompt if " " in spec.prompt else f"{spec.prompt} ") if spec.prompt else ()
         return Launch((program.path, *flags_from(flags), *prompt), {LAUNCHED_MARK: "1"})
-
-
-# Asking costs as much as a start, and a whole team is resumed at once.
-_usages: dict[Program, bytes] = {}
-_asking = threading.Lock()
-
-
-def _knows(program: Program, environ: Mapping[str, str], flag: str) -> bool:
-    with _asking:
-        if not _usages.get(program):
-            usage = subprocess.run([program.path, "--help"], env=environ, stdin=subprocess.DEVNULL, capture_output=True)
-            _usages[program] = usage.stdout
-    return flag.encode() in _usages[program]

@@ -5,7 +5,6 @@ home, and is pointed at a folder of bundled plugins that holds links to its own 
 """
 
 import re
-import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +12,7 @@ from pathlib import Path
 import msgspec
 
 from cotal.hosts.host import Dialog, Launch, LaunchSpec, Program
+from cotal.hosts.inquiry import printed
 from cotal.hosts.sidecar.launch import PROVIDER_VARIABLES, SidecarHost
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
@@ -48,27 +48,21 @@ class Hermes(SidecarHost):
             raise CotalError(f"Hermes has no reasoning effort {quote(spec.variant)}; use one of {efforts}.")
         if environ.get("HERMES_SAFE_MODE"):
             raise CotalError("HERMES_SAFE_MODE keeps Hermes from loading Cotal's plugin; unset it.")
-        _own_plugins(program, environ)
+        self._own_plugins(program, environ)
 
     def launch(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> Launch:
         folder = Path(spec.folder, "plugins")
         folder.mkdir(exist_ok=True)
-        theirs = {entry.name: entry.resolve() for entry in _own_plugins(program, environ).iterdir()}
+        theirs = {entry.name: entry.resolve() for entry in self._own_plugins(program, environ).iterdir()}
         for name, target in (theirs | {"cotal": Path(__file__).with_name("plugin")}).items():
             with suppress(FileExistsError):
                 (folder / name).symlink_to(target)
         return msgspec.structs.replace(super().launch(spec, program, environ), env={PLUGINS: str(folder)})
 
-
-_installs: dict[Program, Path] = {}  # asking takes a second
-
-
-def _own_plugins(program: Program, environ: Mapping[str, str]) -> Path:
-    if PLUGINS in environ:
-        return Path(environ[PLUGINS])
-    if program not in _installs:
-        said = subprocess.run([program.path, "--version"], env=environ, capture_output=True, text=True).stdout
+    def _own_plugins(self, program: Program, environ: Mapping[str, str]) -> Path:
+        if PLUGINS in environ:
+            return Path(environ[PLUGINS])
+        said = printed(self, program.path, "--version", environ)
         if not (match := re.search(r"^Install directory: (.+)$", said, re.MULTILINE)):
             raise CotalError(f"Hermes does not say where it is installed; set {PLUGINS} to its `plugins` folder.")
-        _installs[program] = Path(match[1], "plugins")
-    return _installs[program]
+        return Path(match[1], "plugins")
