@@ -15,15 +15,13 @@ from cotal.manager.terminals.client import HeldTerminal
 from cotal.manager.terminals.protocol import Snapshot
 from cotal.manager.terminals.screen import screen_text
 from cotal.mesh.client import Client
-from cotal.mesh.feed import follow
+from cotal.mesh.feed import subject_stirrings
 from cotal.mesh.outbox import Outbox
-from cotal.mesh.streams import Record as Stored
 from cotal.mesh.tasks import Tasks, log, wait_for
 from cotal.wire import registry
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import Agent, State
 from cotal.wire.presence import Presence
-from cotal.wire.subjects import Stream, last_id
 from cotal.workspace import worktrees
 
 _RETRY_SECONDS = 2
@@ -142,15 +140,10 @@ class Managed:
             log.error("%s", error)
 
     async def _watch_join(self) -> None:
-        spoke = asyncio.Event()
-
-        async def on_presence(stored: Stored) -> None:
-            if last_id(stored.subject) == self.agent.id:
-                spoke.set()
-
-        async with follow(self._client.link, [Stream.PRESENCE], on_presence):
+        link = self._client.link
+        async with subject_stirrings(link, [link.subjects.presence(self.agent.id)]) as spoke:
             while not await self._is_present():
-                await wait_for(spoke, _RETRY_SECONDS)  # the feed has gaps while the link is down
+                await wait_for(spoke, _RETRY_SECONDS)  # the last look may have failed
                 spoke.clear()
         if self.agent.state == "starting":
             self._keeping(False)  # until now, so that a resume that fails can be tried again
