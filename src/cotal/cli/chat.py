@@ -16,6 +16,7 @@ from cotal.agent.peer import Peer, default_channel
 from cotal.cli.output import note, say, say_message
 from cotal.cli.talk import say_roster
 from cotal.cli.target import add_target, check_is_operator
+from cotal.mesh.tasks import first_of
 from cotal.wire import limits
 from cotal.wire.channels import check_channel, is_concrete
 from cotal.wire.errors import CotalError
@@ -65,15 +66,7 @@ async def join(args: Namespace) -> None:
         asked = next(filter(is_concrete, peer.identity.channels), None)
         chat = _Chat(me, asked or default_channel(entry))
         note(f"You are {me.name}{f', in #{chat.channel}' if chat.channel else ''}. Type /help for the commands.")
-        tasks = [asyncio.create_task(chat.listen()), asyncio.create_task(chat.talk())]
-        try:
-            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
-        for task in done:
-            task.result()
+        await first_of(chat.listen(), chat.talk())
 
 
 class _Chat:

@@ -10,6 +10,7 @@ from cotal.cli.chat import read_line
 from cotal.cli.console import in_terminal, print_events, show_console
 from cotal.cli.output import note
 from cotal.demo.stage import CARDS, temporary_mesh
+from cotal.mesh.tasks import first_of
 from cotal.views.desk import Desk
 from cotal.views.watcher import Watcher, watch
 from cotal.wire import registry, runs
@@ -55,15 +56,9 @@ async def _play(mesh: Mesh, args: Namespace) -> int:
         source = files("cotal.demo").joinpath(_PROGRAM).read_text("utf-8")
         run = (await watcher.client.call(runs.START, runs.Start(source=source, file=_PROGRAM))).run_id
         if args.plain:
-            printing = asyncio.create_task(print_events(watcher))
-            ending = watcher.tasks.start(_see_through(watcher, run, ask=not args.yes))
-            try:
-                await asyncio.wait((printing, ending), return_when=asyncio.FIRST_COMPLETED)
-                if printing.done():
-                    printing.result()
-                return int(not ending.done() or ending.result() != "completed")
-            finally:
-                printing.cancel()
+            return int(
+                await first_of(print_events(watcher), _see_through(watcher, run, ask=not args.yes)) != "completed"
+            )
         if args.yes:
             watcher.tasks.start(_see_through(watcher, run, ask=False))
         if args.web:

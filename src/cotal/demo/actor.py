@@ -1,7 +1,6 @@
 """One scripted agent of the demo: `python -m cotal.demo.actor`. The mesh is real, and the work is make-believe."""
 
 import asyncio
-import contextlib
 import os
 import re
 import sys
@@ -9,6 +8,7 @@ from collections.abc import Awaitable, Callable
 
 from cotal.agent.api import Agent, Incoming, join
 from cotal.demo.host import PACE
+from cotal.mesh.tasks import wait_for
 from cotal.wire.names import OPERATOR_ID
 from cotal.wire.runs import is_turn
 
@@ -68,8 +68,7 @@ class Actor:
         await self._me.status("waiting", what)
         loop, typed = asyncio.get_running_loop(), asyncio.Event()
         loop.add_reader(sys.stdin, typed.set)
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(typed.wait(), 15 * self._beat)
+        await wait_for(typed, 15 * self._beat)
         loop.remove_reader(sys.stdin)
 
     async def _plan(self) -> None:

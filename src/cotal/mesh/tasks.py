@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine
-from typing import Any, Self
+from collections.abc import Awaitable, Coroutine
+from typing import Any, Self, TypeVar
+
+T = TypeVar("T")
 
 log = logging.getLogger("cotal")
 
@@ -55,3 +57,15 @@ async def wait_for(event: asyncio.Event, seconds: float | None) -> bool:
             return await event.wait()
     except TimeoutError:
         return False
+
+
+async def first_of(*works: Awaitable[T]) -> T:
+    """The result or the error of whichever ends first, and in a tie of the first named. The others are cancelled."""
+    tasks = [asyncio.ensure_future(work) for work in works]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        return next(task for task in tasks if task.done()).result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

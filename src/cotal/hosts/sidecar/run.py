@@ -10,7 +10,7 @@ import termios
 from asyncio.subprocess import Process
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import msgspec
 
@@ -24,6 +24,7 @@ from cotal.hosts.sidecar.listener import Serve, listening
 from cotal.hosts.sidecar.processes import Processes
 from cotal.hosts.sidecar.rpc import Rpc
 from cotal.hosts.sidecar.tools import ToolServer
+from cotal.mesh.tasks import first_of
 from cotal.tools.catalog import INSTRUCTIONS, tools_for
 from cotal.tools.presence import bearings
 from cotal.tools.protocol import Listing
@@ -144,15 +145,10 @@ class Sidecar:
 
     async def until(self, work: Awaitable[T], server: Process) -> T:
         """The result of `work`, unless the server exits first: then a CotalError quotes its last words."""
-        working, exited = asyncio.ensure_future(work), asyncio.ensure_future(server.wait())
-        try:
-            await asyncio.wait([working, exited], return_when=asyncio.FIRST_COMPLETED)
-            if not exited.done():
-                return working.result()
-        finally:
-            working.cancel()
-            exited.cancel()
-            await asyncio.gather(working, exited, return_exceptions=True)  # a dead server is the better explanation
+        return await first_of(self._fail_on_exit(server), work)
+
+    async def _fail_on_exit(self, server: Process) -> NoReturn:
+        await server.wait()
         said = one_line(" ".join(self.processes.log.read_text(errors="replace").strip().splitlines()[-3:]), 400)
         name = Path(self.program.path).name
         raise CotalError(f"{name} exited with status {server.returncode}{said and f': {said}'}", "unavailable")

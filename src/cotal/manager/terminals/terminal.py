@@ -12,6 +12,7 @@ import psutil
 from cotal.hosts.family import MARK, end_family, family
 from cotal.manager.terminals.protocol import READ_SECONDS, Snapshot, Start
 from cotal.manager.terminals.scrollback import Scrollback, answer_queries
+from cotal.mesh.tasks import wait_for
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.terminal import Output, Size
@@ -67,8 +68,7 @@ class Terminal:
             known = await asyncio.to_thread(family, self.pid, self.id)
             if self._graceful:
                 self._process.terminate()
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._exited.wait(), limits.STOP_SECONDS)
+                await wait_for(self._exited, limits.STOP_SECONDS)
         await asyncio.to_thread(end_family, self.pid, self.id, known, graceful=self._graceful)
         await self._exited.wait()
         for _ in range(64):  # the kernel holds far less than this many reads
@@ -102,8 +102,7 @@ class Terminal:
         self._readers += 1
         try:
             if offset == self._scrollback.end and self.exit is None:
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._changed.wait(), READ_SECONDS)
+                await wait_for(self._changed, READ_SECONDS)
         finally:
             self._readers -= 1
             self._last_read = monotonic()
