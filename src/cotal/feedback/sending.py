@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from cotal import __version__
 from cotal.feedback.report import Report, file_report
+from cotal.wire.addresses import is_loopback
 from cotal.wire.errors import CotalError
 from cotal.wire.text import one_line
 from cotal.workspace.project import cotal_home
@@ -60,7 +61,7 @@ def _host_of(url: str) -> tuple[str, bool]:
     """The intake's host, and whether that is this machine."""
     with contextlib.suppress(ValueError):
         address = urlsplit(url)
-        local = address.hostname in ("127.0.0.1", "localhost", "::1")
+        local = is_loopback(address.hostname or "")
         if url.isascii() and address.hostname and (address.scheme == "https" or (address.scheme == "http" and local)):
             return address.hostname, local
     raise CotalError("COTAL_FEEDBACK_URL must be an https:// address, or an http:// one on this machine.")

@@ -14,7 +14,7 @@ from cotal.wire.names import digest
 from cotal.wire.presence import Status
 from cotal.wire.receipts import Receipt, Stuck
 from cotal.wire.runs import Question, RunRow, is_run, is_turn
-from cotal.wire.text import for_terminal, plural
+from cotal.wire.text import for_terminal, one_line, plural
 
 NeedKind = Literal["blocked", "checkpoint", "mail", "failed", "held", "stalled", "stuck"]
 
@@ -107,8 +107,7 @@ class Transcript(Row, frozen=True, kw_only=True):
 
 
 def line(text: str | None, most: int = limits.ACTIVITY_CHARS) -> str:
-    flat = for_terminal(" ".join((text or "")[: most * 4].split()))
-    return flat if len(flat) <= most else flat[: most - 1] + "…"
+    return one_line(text or "", most, for_terminal)
 
 
 def short(name: str) -> str:

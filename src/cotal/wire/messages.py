@@ -9,6 +9,7 @@ from msgspec import Struct, field
 from cotal.wire import limits
 from cotal.wire.channels import check_channel, is_transcript
 from cotal.wire.errors import CotalError
+from cotal.wire.nesting import is_too_deep
 from cotal.wire.subjects import Route, Stream, route
 
 Kind = Literal["dm", "anycast", "channel"]
@@ -108,7 +109,9 @@ def admit(subject: str, data: bytes) -> Message | None:
     ids = (message.id, message.reply_to or "", message.context_id or "")
     if where is None or message.sender.id != where.sender or max(map(len, ids)) > limits.NAME_CHARS:
         return None
-    if len(data) > limits.MESSAGE_BYTES or not _well_addressed(where) or _too_deep(message):
+    if len(data) > limits.MESSAGE_BYTES or not _well_addressed(where):
+        return None
+    if is_too_deep([value for part in message.parts for value in (part.text, part.data)]):
         return None
     return msgspec.structs.replace(
         message,
@@ -116,17 +119,6 @@ def admit(subject: str, data: bytes) -> Message | None:
         to_service=where.target if where.stream is Stream.ROLE else None,
         channel=None if where.stream in (Stream.DM, Stream.ROLE) else where.target,
     )
-
-
-def _too_deep(message: Message) -> bool:
-    """Data that only just decodes would overflow the stack of whoever writes it out again."""
-    level = [value for part in message.parts for value in (part.text, part.data)]
-    for _ in range(limits.FILE_DEPTH + 1):
-        nests = [nest.values() if isinstance(nest, dict) else nest for nest in level if isinstance(nest, dict | list)]
-        if not nests:
-            return False
-        level = [item for nest in nests for item in nest]
-    return True
 
 
 def _well_addressed(where: Route) -> bool:

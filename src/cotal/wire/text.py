@@ -1,6 +1,7 @@
 """Keeps other people's text inert wherever it is shown."""
 
 import re
+from collections.abc import Callable
 
 # Tags that a host or Cotal gives meaning to. Other markup stays as written, so that code arrives intact.
 _FRAMING = re.compile(r"<(?=[^\w<]*(?:channel|system|cotal|run-context|task-notification))", re.IGNORECASE)
@@ -17,9 +18,9 @@ def for_terminal(text: str) -> str:
     return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
-def one_line(text: str, most: int = 200) -> str:
+def one_line(text: str, most: int = 200, escape: Callable[[str], str] = for_model) -> str:
     """Text as one short line, safe for a model and for a terminal."""
-    line = for_model(" ".join(text[: most * 4].split()))
+    line = escape(" ".join(text[: most * 4].split()))
     return line if len(line) <= most else line[: most - 1] + "…"
 
 

@@ -14,6 +14,7 @@ from msgspec import inspect as types
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.names import did_you_mean, quote
+from cotal.wire.nesting import is_too_deep
 from cotal.workspace.files import read_text
 
 T = TypeVar("T")
@@ -94,16 +95,9 @@ def parse_json(text: str, label: str) -> Document:
         raise too_deep(label) from None
     except ValueError:
         raise CotalError(f"{label} has a number or a \\u escape that is out of range: correct it.") from None
-    level = [data]
-    for _ in range(limits.FILE_DEPTH):
-        level = [item for nest in level for item in _children(nest)]
-    if any(isinstance(item, dict | list) for item in level):
+    if is_too_deep([data]):
         raise too_deep(label)
     return Document(label, data)
-
-
-def _children(value: object) -> list[object]:
-    return list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else []
 
 
 # msgspec.convert could build these records, but its errors leave out the keys of mappings and speak of Python types.

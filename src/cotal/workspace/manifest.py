@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from cotal.wire.addresses import DEFAULT_PORT, is_loopback
 from cotal.wire.cards import ChannelCard
 from cotal.wire.channels import check_channel
 from cotal.wire.errors import CotalError
@@ -48,7 +49,7 @@ def _port_of(server: str) -> int:
     try:
         url = urlsplit(server)
         if url.scheme in ("nats", "tls") and url.hostname and "@" not in url.netloc and url.port != 0:
-            return url.port or 4222
+            return url.port or DEFAULT_PORT
     except ValueError:
         pass
     raise CotalError("Write each server as nats://HOST:PORT, without credentials.")
@@ -143,7 +144,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
             for agent in self.agents
             for privilege in options_of(root, self.file, agent.persona, f"agents.{agent.persona.name}.launchOptions")
         ]
-        if self.broker.host not in (None, "127.0.0.1", "localhost", "::1"):
+        if self.broker.host and not is_loopback(self.broker.host):
             found.append(Privilege(root, self.file, "broker", self.broker))
         return found
 

@@ -17,9 +17,10 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from cotal.views.desk import Desk
-from cotal.views.web.door import LOOPBACK, Door
+from cotal.views.web.door import Door
 from cotal.views.web.events import events
 from cotal.wire import limits
+from cotal.wire.addresses import LOOPBACK
 from cotal.wire.errors import CotalError
 
 _BODY_BYTES = 2 * limits.MESSAGE_BYTES
