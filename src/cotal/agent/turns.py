@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from cotal.inbox.mail import Mail
 from cotal.mesh.tasks import log
 from cotal.wire import runs
-from cotal.wire.durations import age, now_ms
+from cotal.wire.durations import now_ms, time_since
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Message
 from cotal.wire.names import quote
@@ -59,7 +59,7 @@ class Turns:
             if error.code != "bad-request":
                 self._held.pop(turn, None)
             if error.code == "failed-precondition" and deadline and deadline <= now_ms():  # and so ended its run
-                late = f"its deadline passed {age((now_ms() - deadline) / 1000)} ago"
+                late = f"its deadline passed {time_since(deadline)} ago"
                 raise CotalError(f"The turn {turn} is closed: {late}. {error}", "expired") from None
             raise
         self._held.pop(turn, None)

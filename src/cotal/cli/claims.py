@@ -6,7 +6,7 @@ from cotal.cli.output import add_json, note, say_json, say_table
 from cotal.cli.target import add_target, login_for
 from cotal.mesh.client import connect
 from cotal.wire.claims import LIST, Wanted
-from cotal.wire.durations import age, now_ms
+from cotal.wire.durations import now_ms, time_since, time_until
 from cotal.wire.errors import CotalError
 from cotal.wire.text import one_line
 
@@ -25,9 +25,7 @@ async def claims(args: Namespace) -> None:
     if args.json:
         say_json(held)
     elif held:
-        cells = [
-            (c.holder, age((now - c.since) / 1000), age((c.until - now) / 1000), one_line(c.path, 500)) for c in held
-        ]
+        cells = [(c.holder, time_since(c.since, now), time_until(c.until, now), one_line(c.path, 500)) for c in held]
         say_table(("HOLDER", "HELD", "LEFT", "PATH"), cells)
     else:
         note("No file is claimed.")

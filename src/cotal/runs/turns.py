@@ -16,7 +16,7 @@ from cotal.runs.principal import Principal
 from cotal.runs.report import is_question
 from cotal.runs.run import Run
 from cotal.wire import control, directory, runs
-from cotal.wire.durations import age, now_ms
+from cotal.wire.durations import age, now_ms, time_since
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Part
 from cotal.wire.names import digest, quote
@@ -128,7 +128,7 @@ class Turns:
             return
         entry, now = self._run.execution.entries[entry.key], now_ms()
         if entry.deadline_at and (entry.ended_at or now) >= entry.deadline_at:
-            late = age((now - entry.deadline_at) / 1000)
+            late = time_since(entry.deadline_at, now)
             raise CotalError(f"{entry.key} is closed: its deadline passed {late} ago.", "expired")
         how = "was cancelled" if entry.status == "cancelled" or self._run.head.cancelling else "is settled already"
         raise CotalError(f"{entry.key} {how}, and stays as it is.", "conflict")

@@ -1,7 +1,7 @@
 """File claims: who is editing which file. They warn, and never lock."""
 
 from cotal.wire.commands import Command, Contract
-from cotal.wire.durations import age
+from cotal.wire.durations import time_since, time_until
 from cotal.wire.text import one_line
 
 EDIT_SECONDS = 600  # how long an edit claims its file
@@ -41,5 +41,5 @@ LIST = Command("registry", "claims", Wanted, Claims, "peer", "read")
 
 
 def claim_line(claim: Claim, now: int) -> str:
-    held, left = age((now - claim.since) / 1000), age((claim.until - now) / 1000)
+    held, left = time_since(claim.since, now), time_until(claim.until, now)
     return f"{one_line(claim.holder)} has held {one_line(claim.path, 500)} for {held} (lapses in {left})"

@@ -41,3 +41,12 @@ def age(seconds: float) -> str:
     """A length of time in its largest whole unit."""
     unit = next((unit for unit in "dhm" if seconds >= _SECONDS[unit]), "s")
     return f"{max(0, int(seconds // _SECONDS[unit]))}{unit}"
+
+
+def time_since(then: float, now: int | None = None) -> str:
+    """The `age` of a timestamp."""
+    return age(((now or now_ms()) - then) / 1000)
+
+
+def time_until(then: float, now: int | None = None) -> str:
+    return age((then - (now or now_ms())) / 1000)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import msgspec
 
-from cotal.wire.durations import age
+from cotal.wire.durations import time_since, time_until
 from cotal.wire.runs import Question, RunRow, RunStatus, StepRow
 from cotal.wire.text import one_line, plural
 
@@ -16,7 +16,7 @@ def run_state(run: RunRow) -> str:
 
 
 def run_line(run: RunRow, now: int) -> str:
-    started = f"started by {one_line(run.starter)} {age((now - run.started_at) / 1000)} ago"
+    started = f"started by {one_line(run.starter)} {time_since(run.started_at, now)} ago"
     failure = f" {one_line(str(run.failure), 1_000)}" if run.failure else ""
     return f"{run.run_id} {run_state(run)}: {one_line(run.file)}, {started}, {plural(run.steps, 'step')}.{failure}"
 
@@ -47,7 +47,7 @@ def step_tree(steps: tuple[StepRow, ...]) -> Iterator[str]:
 
 def question_lines(question: Question, now: int) -> Iterator[str]:
     to = f", for {one_line(question.addressee)}" if question.addressee else ""
-    yield f"Open: {one_line(question.step, 20_000)}{to}, expires in {age((question.deadline_at - now) / 1000)}"
+    yield f"Open: {one_line(question.step, 20_000)}{to}, expires in {time_until(question.deadline_at, now)}"
     yield from (f"  > {one_line(line, 4_000)}" for line in question.asks.splitlines())
     if question.schema is not None:
         yield f"  Answer's shape: {one_line(msgspec.json.encode(question.schema).decode(), 2_000)}"

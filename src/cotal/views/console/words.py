@@ -11,7 +11,7 @@ from rich.text import Text
 from cotal.views.model import Model
 from cotal.views.plain import cut_note
 from cotal.views.rows import Need, Place, Post, Run, Teammate, line, short
-from cotal.wire.durations import age, now_ms
+from cotal.wire.durations import now_ms, time_since
 from cotal.wire.receipts import Receipt
 from cotal.wire.run_text import run_state
 from cotal.wire.search import Hit
@@ -43,7 +43,7 @@ def cell(text: str, width: int, style: str = "") -> Text:
 
 
 def since(ms: int | None) -> str:
-    return age((now_ms() - ms) / 1000) if ms else ""
+    return time_since(ms) if ms else ""
 
 
 def clock(ms: int) -> str:
