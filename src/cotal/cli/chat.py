@@ -20,6 +20,7 @@ from cotal.mesh.tasks import first_of
 from cotal.wire import limits
 from cotal.wire.channels import check_channel, is_concrete
 from cotal.wire.errors import CotalError
+from cotal.wire.names import at_names
 from cotal.workspace.personas import split_list
 
 _HELP = """A plain line goes to the current channel; @name in it wakes that reader, and // stands for a first /.
@@ -113,8 +114,7 @@ class _Chat:
         if self.channel is None:
             raise CotalError("You are in no channel: use /join CHANNEL, or /dm NAME TEXT.")
         directory = (await self.me.peer.ready()).client.directory
-        words = dict.fromkeys(word[1:].rstrip(".,:;!?") for word in text.split() if word.startswith("@"))
-        mentions = [name for name in list(words)[: limits.MENTIONS] if name and await directory.by_name(name)]
+        mentions = [name for name in at_names(text)[: limits.MENTIONS] if await directory.by_name(name)]
         note((await self.me.send(text, self.channel, mentions=mentions)).line)
 
 

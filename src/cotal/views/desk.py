@@ -1,7 +1,6 @@
 """What a view can look up and do on request, through the same endpoint commands as the command line."""
 
 import contextlib
-import re
 from typing import Any
 
 import msgspec
@@ -16,7 +15,7 @@ from cotal.wire import brake, control, limits, manager, receipts, registry, runs
 from cotal.wire.commands import Nothing
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
-from cotal.wire.names import MANAGER_ID, name_key
+from cotal.wire.names import MANAGER_ID, at_names, name_key
 from cotal.wire.text import for_terminal, plural
 
 _PAGE = 100
@@ -75,7 +74,7 @@ class Desk:
     async def send(self, to: str, text: str) -> str:
         """To a #channel, where @name wakes that reader; to a @role; or to a name, as the answer to its unread mail."""
         if (to := to.strip()).startswith("#"):
-            named = {name_key(word.rstrip(".,:;!?")) for word in re.findall(r"(?<!\S)@(\S+)", text)}
+            named = set(map(name_key, at_names(text)))
             mentions = [who.name for who in self.model.team if name_key(who.name) in named]
             return (await self._outbox.post(to[1:], text, mentions)).line
         if to.startswith("@"):
