@@ -26,6 +26,7 @@ from cotal.wire import registry
 from cotal.wire.commands import Nothing
 from cotal.wire.rights import Rights
 from cotal.workspace.personas import Persona
+from tests.rig.broker import accounts_in_memory
 from tests.rig.cluster import Cluster
 from tests.rig.home import Home
 from tests.rig.space import Space, eventually
@@ -170,6 +171,7 @@ async def soak(messages, launches):
                     ("Two peers' memory", "MB"): psutil.Process().memory_full_info().uss / 2**20,
                     ("Descriptors", "open"): sum(p.num_fds() for p in (broker, daemon, psutil.Process())),
                     ("Accounts", "stored"): len(list(space.state.glob("store/accounts/*"))),
+                    ("Accounts in the broker's memory", "stored"): await accounts_in_memory(space),
                     ("Consumers", "stored"): len(list(space.state.glob("store/jetstream/*/streams/*/obs/*"))),
                 }
 

@@ -18,13 +18,20 @@ def test_a_backup_of_a_running_mesh_comes_back_with_its_mail_history_and_machine
         assert "3 messages" in server.cotal("backup", file)
         assert file.stat().st_mode & 0o077 == 0
         assert "exists" in server.refused("backup", file)
+        assert "Cannot write /proc/demo.zip" in server.refused("backup", "/proc/demo.zip")
         assert "already" in server.refused("restore", file)
         server.cotal("down")
         server.state.rename(server.home.path / "lost")
 
         whole, bad = file.read_bytes(), file.with_name("bad.zip")
         middle = len(whole) // 2
-        for damaged in (b"", whole[:middle], whole[:middle] + bytes([whole[middle] ^ 1]) + whole[middle + 1 :]):
+        method = whole.rindex(b"PK\1\2") + 10  # one bit there says "deflated"
+
+        def flipped(at, bit):
+            return whole[:at] + bytes([whole[at] ^ bit]) + whole[at + 1 :]
+
+        assert "There is no file" in server.refused("restore", bad)
+        for damaged in (b"", whole[:middle], flipped(middle, 1), flipped(method, 8)):
             bad.write_bytes(damaged)
             assert "damaged" in server.refused("restore", bad)
         with zipfile.ZipFile(bad, "w") as archive:

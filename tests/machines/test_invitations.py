@@ -1,9 +1,16 @@
+import asyncio
 import json
 import subprocess
 import time
 
 import pytest
+from msgspec.structs import replace
 
+from cotal.mesh.client import connect
+from cotal.wire import limits
+from cotal.wire.machines import REVOKE, Revoke
+from cotal.wire.registry import Applicant
+from cotal.wire.rights import Rights
 from tests.rig.network import machines
 from tests.rig.space import COTAL, eventually
 
@@ -75,6 +82,39 @@ def test_a_guest_gets_no_signing_key_and_no_more_than_its_invitation(site):
     assert "another owner" in pat.refused("revoke", "laptop")
     assert "part of the mesh" in server.refused("revoke", "operator")
     pat.mint("helper", "--role", "tester", "--allow-publish", "general")
+
+
+def test_revoking_an_agent_frees_its_name_and_keeps_its_mail_for_the_same_persona(site):
+    server, _, pat, _ = site
+    pat.mint("squatter")
+    assert "revoke its holder" in server.refused("invite", "squatter")
+    server.cotal("send", "dm", "squatter", "unread")
+    server.cotal("revoke", "squatter")
+    assert server.cotal("invite", "squatter").startswith("cotals://")
+    assert "unread" in pat.cotal("inbox", "--creds", pat.mint("squatter"))
+
+
+async def test_a_guest_holds_only_so_many_names(site):
+    server, _, _, stranger = site
+    home = stranger.home.path / "hoarder"
+    stranger.cotal("status", COTAL_LINK=server.cotal("invite", "hoarder").strip(), COTAL_HOME=str(home))
+    pin = json.loads((server.state / "mesh.json").read_text())["pin"]
+    with stranger.inside():
+        async with connect(replace(server.login(home / "meshes/demo/store/machine.creds"), pin=pin)) as guest:
+
+            def enrol(number):
+                return guest.enrol(Applicant(name=f"hoard{number}", rights=Rights("manager"), replace=True))
+
+            outcomes = []
+            for first in range(0, limits.NAMES_PER_GUEST + 30, 30):
+                outcomes += await asyncio.gather(*map(enrol, range(first, first + 30)), return_exceptions=True)
+            refusals = [str(outcome) for outcome in outcomes if isinstance(outcome, Exception)]
+            assert len(outcomes) - len(refusals) == limits.NAMES_PER_GUEST
+            assert all("may hold 200 names" in refusal for refusal in refusals)
+            await enrol(0)  # one that it has
+            await guest.call(REVOKE, Revoke(name="hoard0"))
+            await enrol(1_000)
+    server.cotal("revoke", "hoarder")
 
 
 async def test_only_the_operators_own_machine_speaks_with_the_users_authority(site):

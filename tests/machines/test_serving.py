@@ -1,3 +1,4 @@
+import os
 import shlex
 import signal
 import subprocess
@@ -49,12 +50,15 @@ def test_the_operators_own_certificate_is_checked_first_and_then_served():
             return server.refused("up", *options, SSL_CERT_FILE=str(certificate))
 
         assert "not an address of this machine" in server.refused("up", "--host", other.address)
+        assert "means 127.0.0.1, which no other machine" in server.refused("up", "--host", "127.1")
         assert "not a certificate and its key" in refused(good, wrong)
         assert f"not good for {server.address}" in refused(wrong, wrong)
         assert not list(server.home.path.glob(".cotal/meshes/*"))
 
         server.home.env["SSL_CERT_FILE"] = str(good)
         server.serve("--tls-cert", good, "--tls-key", good)
+        server.cotal("down")
+        server.serve()  # the same --host again keeps the certificate, which invited machines rely on
         link = server.cotal("invite").strip()
         assert link.startswith("cotals://") and "pin=" not in link
         assert "wrong certificate" in other.refused("roster", COTAL_LINK=link)
@@ -66,10 +70,13 @@ def test_an_open_mesh_beyond_loopback_needs_its_token():
     with machines(2) as (server, other):
         server.cotal("up", "--open")
         assert "only on loopback" in server.refused("invite")
+        assert "only on loopback" in server.refused("invite", "--address", server.address)
         assert "cotal down" in server.refused("up", "--open", "--host", "0.0.0.0")
         server.cotal("down")
         server.cotal("up", "--open", "--host", "0.0.0.0")
         link = server.cotal("invite", "--address", server.address).strip()
+        assert "cannot expire or limit" in server.refused("invite", "--allow-publish", "general")
+        assert "limits nothing" in server.refused("mint", "watcher", "--profile", "observer", "--link")
         for wrong in ("cotals://", "cotals://guess@"):
             assert "token is wrong or missing" in other.refused("join", "--link", wrong + link.partition("@")[2])
         other.cotal("join", "--link", link, stdin="/dm operator hello\n")
@@ -89,13 +96,24 @@ async def test_the_documented_unit_keeps_a_mesh_up_and_its_logs_small(tmp_path):
         assert "is up" in service.stdout.readline()
         server.up()
         server.invited(laptop, "laptop", "--same-owner")
+
+        def rotated(process):
+            return any(old.stat().st_size >= limits.LOG_BYTES for old in server.state.glob(f"{process}.log.*"))
+
         for process in ("broker", "daemon"):
-            log = server.state / f"{process}.log"
-            with log.open("ab") as file:
-                file.truncate(limits.LOG_BYTES)
-            server.kill(process)
+            os.truncate(server.state / f"{process}.log", limits.LOG_BYTES)
+        os.kill(server.pids["broker"], signal.SIGUSR1)  # it counts its own bytes, until this has it look at the file
+        server.cotal("run", "start", server.home.write("say.cotal.js", 'log("a line for the log")'))
+        await eventually(lambda: rotated("broker") and rotated("daemon"))
+        assert server.json("status")["pids"] == server.pids  # with no restart
+
+        for victims in (["broker"], ["daemon"], ["broker", "daemon"]):
+            service.send_signal(signal.SIGSTOP)  # so that it finds both gone at once
+            for process in victims:
+                server.kill(process)
+            service.send_signal(signal.SIGCONT)
             await eventually(lambda: server.run("doctor").stdout.count("ok    round trip"))
-            assert log.stat().st_size < limits.LOG_BYTES <= log.with_suffix(".log.1").stat().st_size
+            server.pids = server.json("status")["pids"]
         server.cotal("send", "dm", "laptop", "while you were away")
         assert "while you were away" in laptop.cotal("inbox")
         children = psutil.Process(service.pid).children()

@@ -70,7 +70,7 @@ class Authority:
         return _jwt(self._operator, public, name, nats, **_expiry(expires_at))
 
     def account_of(self, entry: Entry) -> str:
-        return self._key("account", f"of {entry.id}").public
+        return self._key("account", f"of {entry.account or entry.id}").public
 
     def _signer(self, entry: Entry) -> Key:
         """One signing key per user key: when an account stops listing it, the broker drops that user at once."""

@@ -38,7 +38,10 @@ async def backup(args: Namespace) -> None:
         raise CotalError(f"The mesh {mesh.space} runs on another machine: back it up there.", "failed-precondition")
     if args.file.exists() or not args.file.parent.is_dir():
         raise CotalError(f"{args.file} exists, or its folder does not: choose another name.")
-    contents = await backups.back_up(mesh, args.file)
+    try:
+        contents = await backups.back_up(mesh, args.file)
+    except OSError as error:
+        raise CotalError(f"Cannot write {args.file} ({error.strerror}): choose another place.") from None
     say(f"Backed up {mesh.space}, with {plural(contents.messages, 'message')}, to {args.file}.")
     note(f"It {_SECRET}: keep it private.")
 

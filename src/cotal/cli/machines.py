@@ -27,7 +27,7 @@ def invite_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("name", nargs="?", help="what the person or machine is called on the mesh")
     add("--same-owner", action="store_true", help="for a machine of your own: it may do all that you may")
-    add("--expires", default="1h", metavar="DURATION", help="how long the link lasts (default: 1h)")
+    add("--expires", metavar="DURATION", help="how long the link lasts (default: 1h)")
     add("--allow-subscribe", type=split_list, metavar="A,B", help="channels its agents may read (default: all)")
     add("--allow-publish", type=split_list, metavar="A,B", help="channels its agents may post to (default: all)")
     add("--roles", type=split_list, metavar="A,B", help="roles whose requests its agents may take (default: none)")
@@ -44,11 +44,17 @@ async def invite(args: Namespace) -> None:
     cotal invite laptop --same-owner
     """
     check_is_operator(args)
-    mesh, seconds, rights = find_mesh(args.space), parse_duration(args.expires), _rights(args)
+    mesh, seconds, rights = find_mesh(args.space), parse_duration(args.expires or "1h"), _rights(args)
     login = mesh.login("operator")
     outside = _from_outside(mesh, login, args.address)
     if mesh.open:
-        say(link_for(outside, shared=True))
+        if (args.expires, args.allow_subscribe, args.allow_publish, args.roles) != (None,) * 4:
+            raise CotalError(
+                "An open mesh has one token, which cannot expire or limit anything: "
+                "leave out those options, or run the mesh without --open.",
+                "failed-precondition",
+            )
+        say(link_for(outside))
         return note("This mesh is open, so the link holds its one token: it does not expire, and limits nothing.")
     offer, key = Offer(args.name or f"machine-{os.urandom(2).hex()}", rights), Key("user")
     async with connect(login) as client:
@@ -70,12 +76,13 @@ def _rights(args: Namespace) -> Rights:
 
 def _from_outside(mesh: Mesh, login: Login, address: str | None) -> Login:
     host, port = split_url(mesh.url)
+    # With --address, a tunnel may lead to loopback. An open mesh there has no token to put in the link.
+    if is_loopback(host) and is_loopback(mesh.host) and (address is None or mesh.open):
+        raise CotalError(
+            "This mesh listens only on loopback: run `cotal down`, then `cotal up --host ADDRESS`.",
+            "failed-precondition",
+        )
     if address is None and is_loopback(host):
-        if is_loopback(mesh.host):
-            raise CotalError(
-                "This mesh listens only on loopback: run `cotal down`, then `cotal up --host ADDRESS`.",
-                "failed-precondition",
-            )
         address = socket.gethostname()
     return replace(login, servers=(url_for(check_host(address), port, tls=login.tls),)) if address else login
 
@@ -86,8 +93,8 @@ def revoke_arguments(parser: ArgumentParser) -> None:
 
 
 async def revoke(args: Namespace) -> None:
-    """The broker drops its connection at once. An invited person or machine loses all its agents too.
-    No process is stopped.
+    """The broker drops its connection at once, and its name is free again. An invited person or machine loses all
+    its agents too. No process is stopped.
 
     example: cotal revoke pat
     """

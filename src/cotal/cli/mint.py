@@ -9,6 +9,7 @@ from cotal.agent.identity import applicant_for, project_root
 from cotal.cli.output import note, say
 from cotal.cli.target import add_target, login_for
 from cotal.mesh.client import connect
+from cotal.wire.errors import CotalError
 from cotal.wire.links import link_for
 from cotal.wire.names import check_name, name_key
 from cotal.wire.rights import Rights
@@ -39,6 +40,12 @@ async def mint(args: Namespace) -> None:
     example: cotal mint ci --allow-publish builds --out ci.creds
     """
     login = login_for(args)
+    if args.link and login.token:
+        raise CotalError(
+            "This mesh is open, so a link would hold its one token, which limits nothing: "
+            "get that link from `cotal invite`, or run the mesh without --open.",
+            "failed-precondition",
+        )
     file = persona_folder(project_root(login.space)) / f"{check_name(args.name)}.md"
     lists = {key: getattr(args, key) for key in ("subscribe", "allow_subscribe", "allow_publish")}
     persona = load_persona(file) if file.is_file() else Persona(name=args.name)

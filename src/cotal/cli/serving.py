@@ -28,9 +28,10 @@ def served(mesh: Mesh, args: Namespace) -> Mesh:
     if (mesh.nodes or mesh.invitation) and (args.host or args.tls_cert or args.port or mesh.open):
         kind = "runs on another machine" if mesh.invitation else "is a cluster, whose addresses are fixed"
         raise CotalError(f"The mesh {mesh.space} {kind}: leave out --host, --port, --tls-cert and --open.")
-    if args.host or args.tls_cert:
-        own = (str(args.tls_cert.absolute()), str(args.tls_key.absolute())) if args.tls_cert else None
-        mesh = replace(mesh, host=check_host(args.host or mesh.host), certificate=own)
+    if args.host and (host := check_host(args.host)) != mesh.host:
+        mesh = replace(mesh, host=host, certificate=None)  # which was for the old name
+    if args.tls_cert:
+        mesh = replace(mesh, certificate=(str(args.tls_cert.absolute()), str(args.tls_key.absolute())))
     if mesh.certificate and mesh.host in EVERYWHERE:
         raise CotalError("With a certificate of your own, give --host the name in it.")
     if args.credential_life:

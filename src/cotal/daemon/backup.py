@@ -57,9 +57,13 @@ async def back_up(mesh: Mesh, out: Path) -> Contents:
 
 def examine(file: Path) -> Contents:
     """Reads all of it, so that damage is found before anything is changed."""
+    if not file.is_file():
+        raise CotalError(f"There is no file {file}: name one that `cotal backup` wrote.", "not-found")
     with file.open("rb") as stream:
         try:
             with zipfile.ZipFile(stream) as archive:
+                if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
+                    raise zipfile.BadZipFile("it claims to be compressed")
                 with archive.open(_CONTENTS) as member:
                     data = member.read(limits.FILE_BYTES)
                 check_format(data, f"The backup {file}")

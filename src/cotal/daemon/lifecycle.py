@@ -15,7 +15,7 @@ from cotal.broker.binary import find_broker
 from cotal.broker.config import Listener, broker_config
 from cotal.daemon.keys import Keys, authority_of, certified
 from cotal.wire import limits
-from cotal.wire.addresses import DEFAULT_PORT, EVERYWHERE, LOOPBACK, url_for
+from cotal.wire.addresses import DEFAULT_PORT, EVERYWHERE, LOOPBACK, is_loopback, url_for
 from cotal.wire.errors import CotalError
 from cotal.wire.names import check_space
 from cotal.workspace.files import write_text
@@ -53,9 +53,9 @@ def up(wanted: Mesh, port: int | None, *, daemon: bool = True) -> tuple[Mesh, bo
 
 
 def revive(mesh: Mesh) -> bool:
-    """Restarts the broker or the daemon if the other one runs. False once both are gone, as after `cotal down`."""
+    """Restarts the broker, the daemon or both. False after `cotal down`."""
     with locked(mesh.folder / "lock"):
-        if not (mesh.pid("broker") or mesh.pid("daemon")):
+        if not (mesh.folder / "broker.pid").exists():
             return False
         mesh = load_mesh(mesh.space) or mesh
         _up(mesh, mesh, None, daemon=True)
@@ -103,6 +103,7 @@ def down(mesh: Mesh) -> bool:
             *map(_stop_team, managers_folder(mesh.space).glob("*")),
             _stop(mesh, "broker"),
         ]
+        (mesh.folder / "broker.pid").unlink(missing_ok=True)  # a crash leaves it, which is how `revive` can tell
     return any(stopped)
 
 
@@ -129,6 +130,12 @@ def _check_same(running: Mesh, wanted: Mesh, port: int | None) -> None:
 def _check_can_serve(mesh: Mesh) -> None:
     if _free_port(mesh.host, 0) is None:
         raise CotalError(f"{mesh.host} is not an address of this machine: give another with --host.")
+    address = str(socket.getaddrinfo(mesh.host, 0, type=socket.SOCK_STREAM)[0][4][0])
+    if is_loopback(address) and not is_loopback(mesh.host):  # as Debian's /etc/hosts has it for a machine's own name
+        raise CotalError(
+            f"Here {mesh.host} means {address}, which no other machine reaches: "
+            "give --host an outside address or 0.0.0.0, or correct /etc/hosts."
+        )
     if mesh.certificate:
         from cotal.broker import certificates
 

@@ -118,10 +118,14 @@ class Enrolments:
             async with self.naming:
                 self._principals.get(caller_id)  # it may have been revoked while it waited
                 name, principal, lasting = await self._identity(caller, parent, applicant)
+                self._check_quota(caller, name)
                 await locks.enter_async_context(self._principals.lock(principal))
-                before = self._principals.by_id.get(principal)
+                # One that is to be resumed may have left for good while this waited.
+                before = self._principals.get(principal) if applicant.resume else self._principals.by_id.get(principal)
+                spare = None if before or lasting else self._principals.spare_account(caller.owner, applicant.role)
                 entry = Entry(
                     id=principal,
+                    account=before.account if before else spare,
                     name=name,
                     kind=applicant.kind,
                     role=applicant.role,
@@ -151,6 +155,20 @@ class Enrolments:
                 raise
         await self._membership.hand_over_transcript(before, entry)
         return Enrolled(entry=entry, jwt=self._authority.user_jwt(entry))
+
+    def _check_quota(self, caller: Entry, name: str) -> None:
+        taken = self._principals.by_name
+        if caller.owner == LOCAL or name_key(name) in taken:
+            return
+        if (
+            sum(entry.owner == caller.owner and bool(entry.parent) for entry in taken.values())
+            >= limits.NAMES_PER_GUEST
+        ):
+            raise CotalError(
+                f"A guest's agents may hold {limits.NAMES_PER_GUEST} names, running or not: "
+                "reuse one, or free one with `cotal revoke NAME`.",
+                "resource-exhausted",
+            )
 
     def _parent(self, caller: Entry, applicant: Applicant) -> Entry:
         if applicant.parent is None:
@@ -246,7 +264,8 @@ class Enrolments:
 
     async def end(self, principal: str, *, retire: bool, hold: bool = False) -> None:
         async with self._principals.lock(principal):
-            before = self._principals.by_id[principal]
+            if (before := self._principals.by_id[principal]).retired:  # its account may be another's by now
+                return
             entry = replace(before, key=None, retired=retire, held_by=before.held_by if hold else None)
             await self._principals.save(before, entry)
             if not retire:

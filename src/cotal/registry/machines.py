@@ -83,7 +83,10 @@ class Machines:
         return Enrolled(entry=entry, jwt=self._authority.user_jwt(entry))
 
     async def revoke(self, caller_id: str, request: Revoke) -> Revoked:
-        """A machine takes with it all that was enrolled through it. An agent's lasting name keeps its mail."""
+        """A machine takes with it all that was enrolled through it.
+
+        The name is free afterwards. Unread mail is kept under the id, which the same persona gets again.
+        """
         caller = self._principals.get(caller_id)
         async with self._enrolments.naming:  # so that nothing is enrolled through a machine while it goes
             doomed = self._doomed(request.name)
@@ -92,8 +95,7 @@ class Machines:
                     raise CotalError(f"{entry.name} is part of the mesh itself: `cotal down` stops that.")
                 if caller.rights.profile != "admin" and entry.owner != caller.owner:
                     raise CotalError(f"{entry.name} has another owner: ask them or the operator.", "permission-denied")
-            for_good = any(entry.parent is None for entry in doomed)
-            await asyncio.gather(*(self._enrolments.end(e.id, retire=for_good or not e.lasting) for e in doomed))
+            await asyncio.gather(*(self._enrolments.end(entry.id, retire=True) for entry in doomed))
         return Revoked(names=tuple(f"the invitation for {e.offer.name}" if e.offer else e.name for e in doomed))
 
     def _doomed(self, name: str) -> list[Entry]:

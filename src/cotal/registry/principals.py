@@ -32,10 +32,27 @@ class Principals:
         self._locks = [asyncio.Lock() for _ in range(64)]
         self.by_id: dict[str, Entry] = {}
         self.by_name: dict[str, Entry] = {}
+        self._spare: dict[tuple[str, str | None], list[str]] = {}  # accounts, by their last holder's owner and role
 
     async def load(self) -> None:
-        for entry in sorted(await self._client.directory.entries(retired=True), key=lambda entry: entry.enrolled_at):
+        entries = await self._client.directory.entries(retired=True)
+        for entry in sorted(entries, key=lambda entry: entry.enrolled_at):
             self.note(entry)
+        last = sorted(self.by_id.values(), key=lambda entry: (not entry.retired, entry.enrolled_at))
+        for holder in {entry.account or entry.id: entry for entry in last}.values():
+            self._set_aside(holder)
+
+    def _set_aside(self, entry: Entry) -> None:
+        if entry.retired and not entry.lasting:  # a lasting id can come back, to its own account
+            self._spare.setdefault((entry.owner, entry.role), []).append(entry.account or entry.id)
+
+    def spare_account(self, owner: str, role: str | None) -> str | None:
+        """The broker keeps a deleted account in memory until it restarts, so passing agents take turns in one.
+
+        The role must match, because a pull on its shared queue can outlive the holder that made it.
+        """
+        spare = self._spare.get((owner, role))
+        return spare.pop(0) if spare else None
 
     def new_expiry(self) -> int | None:
         return None if self.lifetime is None else now_ms() + self.lifetime * 1000
@@ -108,6 +125,7 @@ class Principals:
             await self._admin.purge_subject(Stream.DIRECTORY, subject)
         if entry.retired:
             await self._admin.purge_subject(Stream.PRESENCE, self._subjects.presence(entry.id))
+        self._set_aside(entry)
 
     async def push(self, entry: Entry) -> None:
         await self._accounts.push(self._authority.account_jwt(entry))

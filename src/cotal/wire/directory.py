@@ -47,6 +47,7 @@ class Entry(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only=Tru
     expires_at: int | None = None  # of its credential, unless that is used before then
     machine: str | None = None  # the invited principal that it is, or was enrolled through
     offer: Offer | None = None  # for an invitation that is not yet used
+    account: str | None = None  # the id that its broker account was first made for, if not its own
 
     @property
     def owner(self) -> str:

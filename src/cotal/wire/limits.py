@@ -47,6 +47,7 @@ SCROLLBACK_BYTES = 128 * 1024
 CREDENTIAL_SECONDS = 30 * 86_400  # unused
 SHORTEST_CREDENTIAL_SECONDS = 5
 INVITATION_SECONDS = 30 * 86_400
+NAMES_PER_GUEST = 200  # each is an account and its queues on the broker, whether or not it runs
 DISK_ROOM_BYTES = 8 * MIB  # with less, a disk counts as full
 LOG_BYTES = 10 * MIB
 LOGS_KEPT = 3

@@ -52,9 +52,9 @@ class JoinLink(Struct, frozen=True, kw_only=True):
         return Login(servers=self.servers, credential=credential, token=self.token, tls=self.tls, pin=self.pin)
 
 
-def link_for(login: Login, *, shared: bool = False) -> str:
-    """A link that carries this login's credential, or for an open mesh its `shared` token. It is as secret as they."""
-    token = login.token if shared or login.token else f"{login.credential.jwt}~{login.credential.key.seed}"
+def link_for(login: Login) -> str:
+    """A link that carries this login's credential, or for an open mesh its shared token. It is as secret as they."""
+    token = login.token or f"{login.credential.jwt}~{login.credential.key.seed}"
     first, *others = (host_port(*split_url(server)) for server in login.servers)
     scheme = "cotals" if login.tls or login.servers[0].startswith("tls:") else "cotal"
     query = "&".join([*([f"pin={login.pin}"] if login.pin else []), *(f"node={other}" for other in others)])
