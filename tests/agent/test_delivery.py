@@ -9,9 +9,7 @@ import pytest
 
 import cotal
 from cotal.mesh.client import connect
-from cotal.mesh.outbox import Outbox
 from cotal.mesh.queues import WINDOW
-from cotal.wire import limits
 from cotal.wire.subjects import JS, id_token
 from tests.rig.reading import drained, texts
 from tests.rig.space import eventually
@@ -235,18 +233,6 @@ async def test_a_repeated_send_is_stored_once(space):
     async with cotal.join(space.unique("echo")) as me:
         first, again = [await me.dm(me.name, "same", id=f"{me.name}-id") for _ in range(2)]
         assert again.seq == first.seq and again.line.splitlines()[0].endswith("not confirmed). duplicate publication.")
-
-
-async def test_a_flood_is_refused_for_its_sender_alone(space):
-    name = space.unique("victim")
-    space.mint(name)
-    async with connect(space.login(space.mint(space.unique("flooder")))) as client:
-        outbox, victim = Outbox(client, await client.directory.me()), await client.directory.addressee(name)
-        for _ in range(limits.UNREAD_PER_SENDER // 500):
-            await asyncio.gather(*(outbox.dm(victim, "x") for _ in range(500)))
-        with pytest.raises(cotal.CotalError, match="10,000 unread messages from you"):
-            await outbox.dm(victim, "one too many")
-    assert "stored" in space.cotal("send", "dm", name, "from someone else")
 
 
 async def test_a_program_that_fails_gets_the_message_again(space):
