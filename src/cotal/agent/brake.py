@@ -19,7 +19,7 @@ class Brake:
 
     async def check(self, client: Client) -> None:
         async with self._reading:  # or an older answer could overtake a newer one
-            paused = (await client.directory.me()).paused_at is not None
+            paused = (await client.directory.me(just_changed=True)).paused_at is not None
         if paused != self.applied:
             self.released.clear() if paused else self.released.set()
             for callback in self.on_change:

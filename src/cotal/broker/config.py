@@ -34,6 +34,7 @@ def broker_config(authority: Authority, store: Path, log: Path, listener: Listen
         "max_payload": 2 * limits.MESSAGE_BYTES,
         # The streams set their own limits. Left unset, this one would refuse to start on a nearly full disk.
         "jetstream": {"store_dir": str(store), "sync_interval": "always", "max_file_store": 1 << 50},
+        "authorization": {"timeout": 12},  # its own 2 seconds are too few while a whole team starts
         "log_file": str(log),
         "logfile_size_limit": limits.LOG_BYTES,
         "logfile_max_num": limits.LOGS_KEPT + 1,

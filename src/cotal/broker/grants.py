@@ -30,6 +30,7 @@ def exports(subjects: Subjects) -> list[Claim]:
         f"{API}.CONSUMER.RESET.>",
         f"{API}.DIRECT.GET.*.>",
         f"{API}.STREAM.INFO.{Stream.DIRECTORY}",
+        f"{API}.STREAM.MSG.GET.{Stream.DIRECTORY}",
     ]
     many_replies = [f"{API}.CONSUMER.MSG.NEXT.>", f"{API}.DIRECT.GET.*"]
     return [
@@ -64,6 +65,7 @@ def _may_send(subjects: Subjects, entry: Entry) -> Iterator[str]:
     if rights.profile in ("enroller", "invited"):
         return
     yield f"{JS}.STREAM.INFO.{Stream.DIRECTORY}"  # for the time
+    yield f"{JS}.STREAM.MSG.GET.{Stream.DIRECTORY}"
     for stream in _PUBLIC:
         yield from (f"{JS}.DIRECT.GET.{stream}", f"{JS}.DIRECT.GET.{stream}.>")
     if rights.profile == "observer":

@@ -21,6 +21,8 @@ T = TypeVar("T")
 DAY = 86_400 * SECOND
 _STREAM_EXISTS = 10058
 _NO_SUCH_CONSUMER = 10014
+# Left unset or at -1, the broker allows a stream 1,000 consumers, and a consumer 512 waiting pulls.
+_PLENTY = 1 << 30
 
 
 class StreamState(Struct):
@@ -78,7 +80,7 @@ def stream_configs(subjects: Subjects, replicas: int = 1) -> dict[Stream, dict[s
     layout[Stream.ARCHIVE] = {"subjects": archived, **history}
     if replicas > 1:
         layout[Stream.LEASE] = {"subjects": [subjects.all(Stream.LEASE)], "max_msgs_per_subject": 1}
-    return {stream: {"num_replicas": replicas, **config} for stream, config in layout.items()}
+    return {stream: {"num_replicas": replicas, "max_consumers": _PLENTY, **config} for stream, config in layout.items()}
 
 
 class Streams:
@@ -136,6 +138,7 @@ class Streams:
             # A private queue never redelivers on a timer: its reader rewinds it after a break.
             "ack_wait": ROLE_LEASE_SECONDS * SECOND if shared else 3650 * DAY,
             "max_ack_pending": -1,
+            **({"max_waiting": _PLENTY} if shared else {}),
             **({} if after is None else {"deliver_policy": "by_start_sequence", "opt_start_seq": after + 1}),
         }
         await self._api(f"CONSUMER.CREATE.{queue.stream}.{queue.name}", {"stream_name": queue.stream, "config": config})

@@ -67,8 +67,13 @@ class Directory:
     async def by_id(self, principal: str) -> Entry | None:
         return await self._read(self._subjects.by_id(principal), Entry) if is_id(principal) else None
 
-    async def me(self) -> Entry:
-        entry = await self.by_id(self._link.id)
+    async def me(self, *, just_changed: bool = False) -> Entry:
+        """A cluster's replicas may not yet have an entry that has `just_changed`."""
+        if just_changed:
+            data = await streams.last_from_leader(self._link, Stream.DIRECTORY, self._subjects.by_id(self._link.id))
+            entry = msgspec.json.decode(data, type=Entry) if data else None
+        else:
+            entry = await self.by_id(self._link.id)
         if entry is None or entry.retired:
             raise CotalError("This mesh does not know that credential: start the agent again.", "unauthenticated")
         return entry

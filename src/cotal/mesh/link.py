@@ -135,6 +135,8 @@ class Link:
             self._listeners[absent[0]] = await client.subscribe(*absent[0])
 
     def _explain(self, server: str, error: Exception) -> CotalError:
+        if "authentication timeout" in str(error).lower():
+            return CotalError(f"The login at {server} did not finish in time: try again.", "unavailable")
         if "authoriz" in str(error).lower() or "authenticat" in str(error).lower():
             return CotalError(f"The broker at {server} refused {self._refused()}.", "unauthenticated")
         if isinstance(error, ssl.SSLCertVerificationError):

@@ -19,7 +19,10 @@ T = TypeVar("T")
 
 _PAGE = {"batch": 500, "max_bytes": 4 * limits.MIB}
 _QUEUE_FULL = 10077
+_NO_SUCH_MESSAGE = 10037
 NO_LEADER = 10008
+# Not refusals: a write with the same id or fence is still on its way to the replicas, or the stream is too busy.
+_UNDECIDED = (NO_LEADER, 10158, 10163, 10164, 10167)
 
 
 class ApiError(Struct, frozen=True):
@@ -66,7 +69,14 @@ _decode_stored = msgspec.json.Decoder(Stored).decode
 
 async def store(link: Link, subject: str, data: bytes, headers: Headers | None = None) -> Stored:
     """Returns once the data is on disk. With a Nats-Msg-Id header, retries store it once."""
-    stored = _decode_stored((await persist(lambda: link.request(subject, data, headers))).data)
+
+    async def attempt() -> Stored:
+        answer = _decode_stored((await link.request(subject, data, headers)).data)
+        if answer.error and answer.error.err_code in _UNDECIDED:
+            raise Unanswered
+        return answer
+
+    stored = await persist(attempt)
     if stored.error is None:
         return stored
     if stored.error.err_code == _QUEUE_FULL and "per subject" in stored.error.description:
@@ -93,9 +103,41 @@ def record_of(reply: Msg) -> Record:
     return Record(headers["Nats-Subject"], int(headers["Nats-Sequence"]), reply.data, headers["Nats-Time-Stamp"])
 
 
+def found(reply: Msg) -> Record | None:
+    """What a direct read gave. None at the end of a batch, or if there is no such message."""
+    if (status := status_of(reply)) in ("204", "404"):
+        return None
+    if status:
+        why = (reply.headers or {}).get("Description", status)
+        raise CotalError(f"The broker could not read a stream ({why}): check `cotal status`.", "internal")
+    return record_of(reply)
+
+
 async def last(link: Link, stream: Stream, subject: str) -> Record | None:
-    reply = await persist(lambda: link.request(f"{JS}.DIRECT.GET.{stream}.{subject}"))
-    return None if status_of(reply) else record_of(reply)
+    """In a cluster any replica answers, so a write of a moment ago may be missing."""
+    return found(await persist(lambda: link.request(f"{JS}.DIRECT.GET.{stream}.{subject}")))
+
+
+class _Held(Struct):
+    data: bytes = b""
+
+
+class _LeadersAnswer(Struct):
+    message: _Held | None = None
+    error: ApiError = ApiError()
+
+
+async def last_from_leader(link: Link, stream: Stream, subject: str) -> bytes | None:
+    """Slower than `last`, and sees every write that has been answered."""
+
+    async def attempt() -> bytes | None:
+        reply = await link.request(f"{JS}.STREAM.MSG.GET.{stream}", msgspec.json.encode({"last_by_subj": subject}))
+        answer = msgspec.json.decode(reply.data, type=_LeadersAnswer)
+        if answer.message is None and answer.error.err_code != _NO_SUCH_MESSAGE:
+            raise Unanswered
+        return answer.message.data if answer.message else None
+
+    return await persist(attempt)
 
 
 async def _page(link: Link, stream: Stream, subject: str, start: int) -> tuple[list[Record], bool]:
@@ -108,11 +150,11 @@ async def _page(link: Link, stream: Stream, subject: str, start: int) -> tuple[l
         timer = asyncio.get_running_loop().call_later(10, replies.put_nowait, None)
         try:
             while (reply := await replies.get()) is not None:
-                if (status := status_of(reply)) == "503":
+                if status_of(reply) == "503":
                     raise NoResponders(link.login)
-                if status:
+                if (record := found(reply)) is None:
                     return records, (reply.headers or {}).get("Nats-Num-Pending", "0") != "0"
-                records.append(record_of(reply))
+                records.append(record)
         finally:
             timer.cancel()
     raise Unanswered

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import msgspec
 
 from cotal.mesh import streams
-from cotal.mesh.link import Link, status_of
+from cotal.mesh.link import Link
 from cotal.wire.messages import Message, admit
 from cotal.wire.subjects import ANY, JS, Stream
 
@@ -23,10 +23,10 @@ class Tail:
         if self._after is None:
             moment = datetime.fromtimestamp(self._since / 1000, UTC)
             request = msgspec.json.encode({"start_time": moment, "next_by_subj": self.subject})
-            first = await streams.persist(lambda: self._link.request(f"{JS}.DIRECT.GET.{Stream.CHAT}", request))
-            if status_of(first):
+            reply = await streams.persist(lambda: self._link.request(f"{JS}.DIRECT.GET.{Stream.CHAT}", request))
+            if (first := streams.found(reply)) is None:
                 return
-            self._after = streams.record_of(first).seq - 1
+            self._after = first.seq - 1
         async for page in streams.pages(self._link, Stream.CHAT, self.subject, self._after):
             for record in page:
                 self._after = record.seq
