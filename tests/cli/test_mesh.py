@@ -86,6 +86,18 @@ async def test_the_operator_reads_answers_without_their_control_sequences(space)
     assert space.cotal("inbox") == peeked and space.json("inbox") == []
 
 
+async def test_a_second_inbox_leaves_the_one_that_follows_running(space):
+    following = space.home.terminal("cotal", "inbox", "--follow")
+    async with space.mcp(space.unique("writer")) as agent:
+        await agent.call("cotal_dm", to="operator", text="the first letter")
+        await following.shows("the first letter")
+        assert f"(pid {following.process.pid})" in space.refused("inbox")
+        await agent.call("cotal_dm", to="operator", text="the second letter")
+        await following.shows("the second letter")
+    following.close()
+    space.cotal("inbox")
+
+
 async def test_the_command_line_speaks_as_the_agent_whose_shell_it_is_in(space):
     name = space.unique("shell")
     creds = str(space.mint(name))

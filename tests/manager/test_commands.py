@@ -77,6 +77,21 @@ async def test_an_exit_on_launch_shows_its_last_output_and_leaves_nothing(team):
     assert (entry.key, entry.held_by) == (None, None)
 
 
+async def test_a_wait_is_counted_at_a_terminal_and_leaves_no_trace(team):
+    name = team.persona("slow", "prompt Ready?")
+    terminal = team.home.terminal("cotal", "start", name, "--wait", "4")
+    await terminal.shows(f"Starting {name}… ")
+    assert await terminal.exited() == 3
+    assert (await terminal.shows("or give up with")).startswith("Launch uncertain")
+
+
+def test_an_observer_is_told_why_it_cannot_see_a_screen(team):
+    team.cotal("start", name := team.persona("watched"))
+    creds = team.mint(team.unique("watcher"), "--profile", "observer")
+    for command in (("attach", name, "--print"), ("stop", name)):
+        assert "an observer only reads channels and presence" in team.refused(*command, "--creds", creds)
+
+
 async def test_a_crash_after_joining_is_cleaned_up_and_reported(team):
     name = team.persona("crasher", "print out of memory")
     team.cotal("start", name)
@@ -86,7 +101,10 @@ async def test_a_crash_after_joining_is_cleaned_up_and_reported(team):
     assert f"{name} exited on signal 9" in report and "out of memory" in report
     assert not is_live(child)
     assert (row(team, name), row(team, name, "--all")["state"]) == (None, "stopped")
-    assert f"Started {name} " in team.cotal("start", name)
+    assert "Not shown: 1 stopped agent" in team.run("ps").stderr
+    assert f"`cotal resume {name}`" in team.run("doctor", name).stdout
+    assert f"go on with `cotal resume {name}`, or add --fresh" in team.refused("start", name)
+    assert f"Started {name} " in team.cotal("start", name, "--fresh")
     assert [agent["state"] for agent in team.json("ps", "--all")] == ["running"]
 
 

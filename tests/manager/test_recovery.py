@@ -78,7 +78,7 @@ async def test_down_stops_agents_even_without_a_daemon_and_a_lost_holder_leaves_
     stopped = {agent["name"]: agent["state"] for agent in team.json("ps", "--all")}
     assert stopped == {name: "stopped", f"{name}_2": "stopped"}
     team.cotal("stop", f"{name}_2")
-    assert f"Started {name} " in team.cotal("start", name)
+    assert f"Started {name} " in team.cotal("start", name, "--fresh")
     assert f"Started {name}_2 " in team.cotal("start", name)
 
 
@@ -117,7 +117,7 @@ async def test_killing_the_daemon_at_any_point_of_a_start_never_needs_a_wipe(own
     assert processes(team) - {holder_pid(team)} == {*team.pids.values(), *running.values()}
     async with cotal.join(reader) as me:
         assert (await me.receive()).text == "kept"
-    assert "Started" in team.cotal("start", name)
+    assert "Started" in team.cotal("start", name, "--fresh")
 
 
 async def test_a_hundred_agents_started_and_stopped_leave_no_process_descriptor_or_consumer(own_team):

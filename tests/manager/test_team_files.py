@@ -36,6 +36,10 @@ async def test_a_team_file_starts_the_mesh_its_channels_and_its_agents_once(proj
     project.home.write("cotal.yaml", TEAM)
     plan = project.cotal("up", "-f", "cotal.yaml", "--dry-run").splitlines()
     assert plan[2].split() == ["editor", "editor", "standin", "-", "drafts", "drafts", "-", "-"]
+    project.home.write("elsewhere.yaml", TEAM.replace("standin", "pi"))
+    checked = project.run("up", "-f", "elsewhere.yaml", "--dry-run")
+    assert checked.returncode == 0 and "editor could not start on this machine. pi is not installed" in checked.stderr
+    assert "pi is not installed" in project.refused("up", "-f", "elsewhere.yaml")
     assert not (project.home.path / ".cotal").exists()
 
     assert project.cotal("up", "-f", "cotal.yaml").count("Started ") == 2
@@ -52,7 +56,8 @@ async def test_a_team_file_starts_the_mesh_its_channels_and_its_agents_once(proj
     assert project.json("ps") == running
 
     project.cotal("down")
-    project.cotal("up", "-f", "cotal.yaml")
+    told = project.run("up", "-f", "cotal.yaml").stderr
+    assert "editor was stopped, and now begins a new conversation" in told and "scribe" not in told
     spec = json.loads(await standin.ask("scribe", "launch"))["spec"]
     pid = next(agent["pid"] for agent in running if agent["name"] == "scribe")
     assert (spec["resume"], spec.get("prompt")) == ({"session": f"session-{pid}", "fork": False}, None)

@@ -144,6 +144,17 @@ async def test_a_vanished_worktree_is_named_with_the_way_back_and_stops_no_other
     assert json.loads(await ask(lost, "launch"))["cwd"] == str(git.tree(lost))
 
 
+async def test_clean_keeps_a_tree_where_an_agent_runs_in_a_persons_terminal(project):
+    space, git = project
+    author, visitor = space.persona("author"), space.persona("visitor")
+    space.cotal("start", author, "--worktree")
+    terminal = space.home.terminal("cotal", "spawn", visitor, cwd=git.tree(author))
+    await terminal.shows("has joined")
+    await ask(visitor, "Are you there?")
+    assert f"{visitor} works in it" in space.refused("stop", author, "--clean")
+    terminal.close()
+
+
 def test_clean_keeps_a_tree_that_another_agent_was_started_in(project):
     space, git = project
     author, reviewer = space.persona("author"), space.persona("visitor")

@@ -43,6 +43,13 @@ async def test_show_draws_the_tree_and_the_command_that_answers(operator):
     assert space.json("run", "show", run)["steps"][1]["answer"]["value"] is True
 
 
+async def test_a_step_is_answered_by_its_name_and_not_without_the_value_that_it_asks_for(operator):
+    run = await operator.start('log((await checkpoint("approve", "Good?", { schema: "boolean" })).value)')
+    await operator.reached(run, "/checkpoint:approve#0")
+    assert 'the shape "boolean"' in operator.space.refused("run", "answer", run, "/checkpoint:approve#0")
+    assert "log: false" in operator.space.cotal("run", "answer", run, "approve", "--value", "false", "--follow")
+
+
 async def test_a_second_or_oversized_answer_is_refused_and_changes_nothing(operator):
     run = await operator.start('log((await checkpoint("a", "?")).value); await checkpoint("b", "?")')
     deep = json.loads("[" * 300 + "]" * 300)

@@ -11,19 +11,26 @@ from cotal import __version__
 COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     "Every day": {
         "go": ("spawn", "start the mesh and an agent in this terminal"),
-        "spawn": ("spawn", "start an agent in this terminal"),
-        "console": ("console", "see who needs you, the team and its talk, in this terminal"),
-        "web": ("web", "see the same in a browser"),
-        "demo": ("demo", "watch a scripted team at work; needs no model"),
-        "roster": ("talk", "list who is present and what they are doing"),
-        "send": ("talk", "send a DM, a channel post or a role request"),
-        "join": ("chat", "chat with the team as a peer"),
-        "ask": ("receipts", "put a question to a peer or a role, and print the answer"),
-        "inbox": ("talk", "read the mail that agents sent you"),
-    },
-    "Managed agents": {
         "start": ("start", "start an agent in the background"),
         "ps": ("team", "list the managed agents"),
+        "ask": ("receipts", "put a question to a peer or a role, and print the answer"),
+        "console": ("console", "see who needs you, the team and its talk, in this terminal"),
+        "down": ("mesh", "stop the mesh and its managed agents, and keep its data"),
+    },
+    "Watch and talk": {
+        "demo": ("demo", "watch a scripted team at work; needs no model"),
+        "web": ("web", "see who needs you, the team and its talk, in a browser"),
+        "roster": ("talk", "list who is present and what they are doing"),
+        "send": ("talk", "send a DM, a channel post or a role request"),
+        "inbox": ("talk", "read the mail that agents sent you"),
+        "join": ("chat", "chat with the team as a peer"),
+        "history": ("history", "read, follow or clear past messages"),
+        "search": ("search", "find past messages by their words"),
+        "channels": ("channels", "list channels, or describe one"),
+        "claims": ("claims", "list the files that agents are editing"),
+    },
+    "Run a team": {
+        "spawn": ("spawn", "start an agent in this terminal"),
         "attach": ("team", "watch an agent's terminal and type into it"),
         "stop": ("team", "stop an agent and all that it started"),
         "resume": ("resume", "bring stopped agents back, with their conversations and mail"),
@@ -31,7 +38,8 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "pause": ("brake", "stop agents at their next tool boundary, and keep their mail"),
         "unpause": ("brake", "let paused agents go on"),
         "run": ("run", "start, watch and answer durable workflows"),
-        "supervise": ("start", "run a further manager"),
+        "personas": ("personas", "list, show, write or delete agent files"),
+        "trust": ("trust", "approve the commands and rights that the project's files ask for"),
     },
     "When nothing comes back": {
         "doctor": ("doctor", "check this machine and its mesh, or say why an agent is silent"),
@@ -40,37 +48,29 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     },
     "The mesh": {
         "up": ("mesh", "start the mesh for this project"),
-        "down": ("mesh", "stop the mesh and its managed agents, and keep its data"),
         "status": ("mesh", "show the mesh's processes, peers and channels"),
         "meshes": ("meshes", "list this machine's meshes"),
         "use": ("meshes", "choose the default mesh"),
-        "mint": ("mint", "write a credential for a program or an observer"),
+        "backup": ("keeping", "copy a running mesh into one file"),
+        "restore": ("keeping", "start a mesh from a backup"),
     },
     "Across machines": {
         "invite": ("machines", "print a link that lets another machine in"),
         "machines": ("machines", "list the machines that were invited"),
         "revoke": ("machines", "cut off an agent, or a machine with all its agents"),
+        "supervise": ("start", "run a further manager"),
         "cluster": ("keeping", "plan a mesh on three machines that outlives any one"),
-        "backup": ("keeping", "copy a running mesh into one file"),
-        "restore": ("keeping", "start a mesh from a backup"),
-    },
-    "Channels and history": {
-        "channels": ("channels", "list channels, or describe one"),
-        "history": ("history", "read, follow or clear past messages"),
-        "search": ("search", "find past messages by their words"),
-        "claims": ("claims", "list the files that agents are editing"),
     },
     "Set-up and integration": {
         "setup": ("setup", "let a hand-started Claude Code join, through a plugin"),
         "mcp": ("mcp", "run as an MCP server on stdio, for any host"),
-        "personas": ("personas", "list, show, write or delete agent files"),
+        "mint": ("mint", "write a credential for a program or an observer"),
         "describe": ("endpoints", "list an endpoint's commands"),
         "invoke": ("endpoints", "call an endpoint's command"),
         "completion": ("completion", "set up tab completion for your shell"),
         "docs": ("docs", "read or search the docs"),
         "feedback": ("feedback", "give feedback on Cotal, or run an intake for it"),
         "__complete": ("completion", ""),
-        "trust": ("trust", "approve the commands and rights that the project's files ask for"),
     },
 }
 
@@ -80,7 +80,7 @@ def overview() -> str:
     for heading, commands in COMMANDS.items():
         listed = [f"  {name:<12}{summary}" for name, (_, summary) in commands.items() if summary]
         lines += ["", heading, *listed]
-    return "\n".join(lines)
+    return "\n".join([*lines, "", "New here? Try `cotal demo`, then `cotal go`. `cotal docs first-steps` has more."])
 
 
 def main() -> None:

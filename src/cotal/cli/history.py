@@ -32,9 +32,11 @@ def history_arguments(parser: ArgumentParser) -> None:
 
 
 async def history(args: Namespace) -> None:
-    """examples:
+    """For a channel that is named clear, write '#clear'.
+
+    examples:
     cotal history general --since 2h --follow
-    cotal history clear --force        (write #clear for a channel of that name)
+    cotal history clear --force
     """
     if args.channel == "clear":
         return await _clear(args)

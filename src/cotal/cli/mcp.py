@@ -15,7 +15,8 @@ def mcp_arguments(parser: ArgumentParser) -> None:
 
 def mcp(args: Namespace) -> None:
     """With no credential in COTAL_CREDS it enrols on this machine's mesh.
+    A host runs it from its MCP settings: {"command": "cotal", "args": ["mcp", "reviewer"]}
 
-    example, in a host's MCP settings: {"command": "cotal", "args": ["mcp", "reviewer"]}
+    example: cotal mcp reviewer
     """
     connector.run(resolve(os.environ, args.persona, args.space), channel=flag(os.environ, "COTAL_CHANNEL"))

@@ -1,10 +1,12 @@
 """Results go to stdout and everything else to stderr, with no control sequence of anyone else's in either."""
 
+import contextlib
 import os
 import sys
+import threading
 import time
 from argparse import ArgumentParser
-from collections.abc import Awaitable, Iterable, Sequence
+from collections.abc import Awaitable, Iterable, Iterator, Sequence
 
 import msgspec
 
@@ -19,11 +21,57 @@ def add_json(parser: ArgumentParser) -> None:
 
 
 def say(text: str) -> None:
-    print(for_terminal(text), flush=True)
+    with _line.cleared():
+        print(for_terminal(text), flush=True)
 
 
 def note(text: str) -> None:
-    print(for_terminal(text), file=sys.stderr, flush=True)
+    with _line.cleared():
+        print(for_terminal(text), file=sys.stderr, flush=True)
+
+
+class _Line:
+    """The terminal's last line, which `progress` borrows until something is printed."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._drawn = False
+
+    def draw(self, text: str) -> None:
+        with self._lock:
+            self._drawn = True
+            # Without wrapping, or a narrow window would keep a copy from each second.
+            print(f"\r\x1b[?7l{for_terminal(text)}\x1b[K\x1b[?7h", end="", file=sys.stderr, flush=True)
+
+    @contextlib.contextmanager
+    def cleared(self) -> Iterator[None]:
+        with self._lock:
+            if self._drawn:
+                self._drawn = False
+                print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+            yield
+
+
+_line = _Line()
+
+
+@contextlib.contextmanager
+def progress(doing: str) -> Iterator[None]:
+    """At a terminal, counts the seconds of a block that takes more than one. A thread, since some blocks block."""
+    done, began = threading.Event(), time.monotonic()
+
+    def count() -> None:
+        while sys.stderr.isatty() and not done.wait(1):
+            _line.draw(f"{doing}… {time.monotonic() - began:.0f}s")
+
+    (counter := threading.Thread(target=count)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        counter.join()
+        with _line.cleared():
+            pass
 
 
 async def each(jobs: Iterable[Awaitable[int | None]]) -> int:
@@ -49,7 +97,8 @@ def confirm(question: str) -> bool:
 
 
 def say_json(value: object) -> None:
-    print(msgspec.json.encode(value).decode(), flush=True)
+    with _line.cleared():
+        print(msgspec.json.encode(value).decode(), flush=True)
 
 
 def say_table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

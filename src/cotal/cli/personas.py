@@ -32,12 +32,16 @@ from cotal.workspace.personas import (
 )
 from cotal.workspace.project import find_root
 
-_CHANNEL_KEYS = ("subscribe", "allow_subscribe", "allow_publish")
+_CHANNEL_KEYS = {
+    "subscribe": "to join at the start",
+    "allow_subscribe": "that it may read",
+    "allow_publish": "that it may post to",
+}
 
 
 def personas_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("action", nargs="?", choices=("list", "show", "edit", "new", "rm"), default="list")
-    parser.add_argument("persona", nargs="?", metavar="NAME")
+    parser.add_argument("persona", nargs="?", metavar="NAME", help="the persona, for all but `list`")
     parser.add_argument("--force", action="store_true", help="new: replace a file; rm: confirm")
     listing = parser.add_argument_group("list")
     listing.add_argument("-v", "--verbose", action="store_true", help="also show channels and capabilities")
@@ -46,12 +50,12 @@ def personas_arguments(parser: ArgumentParser) -> None:
     source = new.add_mutually_exclusive_group()
     source.add_argument("--prompt", metavar="TEXT", help="the persona's text")
     source.add_argument("--from", dest="source", metavar="FILE", help="a text or an agent file to copy; - is stdin")
-    new.add_argument("--role")
-    new.add_argument("--model")
-    new.add_argument("--agent", metavar="HOST")
-    new.add_argument("--description", metavar="TEXT")
-    for key in _CHANNEL_KEYS:
-        new.add_argument(f"--{key.replace('_', '-')}", type=split_list, metavar="A,B")
+    new.add_argument("--role", help="the role whose requests it takes")
+    new.add_argument("--model", help="the model, as the host names it")
+    new.add_argument("--agent", metavar="HOST", help="the coding agent to run, such as claude or codex")
+    new.add_argument("--description", metavar="TEXT", help="what the roster says about it")
+    for key, meaning in _CHANNEL_KEYS.items():
+        new.add_argument(f"--{key.replace('_', '-')}", type=split_list, metavar="A,B", help=f"the channels {meaning}")
     add_json(parser)
     add_space(parser)
 
@@ -59,7 +63,10 @@ def personas_arguments(parser: ArgumentParser) -> None:
 def personas(args: Namespace) -> int | None:
     """examples:
     cotal personas new reviewer --role reviewer --prompt "Review each change for bugs."
+    cotal personas list --running
+    cotal personas show reviewer
     cotal personas edit reviewer
+    cotal personas rm reviewer --force
     """
     if (args.persona is None) != (args.action == "list"):
         raise CotalError("`show`, `edit`, `new` and `rm` take a persona's name, and `list` takes none.")

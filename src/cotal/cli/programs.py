@@ -43,7 +43,8 @@ def simulate(args: Namespace) -> int:
     try:
         report = simulator.simulate(checked.tree, checked.program_hash, script, timeout)
     except Fault as fault:
-        note(f"cotal: {fault.failure()}")
+        script_hint = "" if args.handler else " Give a script with --handler FILE: see `cotal docs workflows`."
+        note(f"cotal: {fault.failure()}{script_hint}")
         return _NO_REPORT
     if report.failure and not report.failure.code:
         note(f"cotal: The program threw {one_line(str(report.failure), 1_000)}.")

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from cotal.cli.output import add_json, message_json, note, say, say_json, say_table
+from cotal.cli.output import add_json, message_json, note, progress, say, say_json, say_table
 from cotal.cli.talk import message_text
 from cotal.cli.target import add_target, login_for
 from cotal.mesh.asking import await_reply, collect_reply, patience, put_question, where_it_stands
@@ -38,7 +38,9 @@ async def ask(args: Namespace) -> None:
         sent = await put_question(Outbox(client, await client.directory.me()), to, text, question)
         for warning in sent.line.splitlines()[1:]:
             note(warning)
-        if (reply := await await_reply(client, question, seconds)) is None:
+        with progress(f"Waiting up to {args.timeout} for {args.to} to answer"):
+            reply = await await_reply(client, question, seconds)
+        if reply is None:
             raise CotalError(
                 f"No answer to {question} within {args.timeout}: {await where_it_stands(client, question)}. "
                 "A later answer goes to `cotal inbox`.",

@@ -4,7 +4,8 @@ import asyncio
 from argparse import ArgumentParser, Namespace
 
 from cotal.cli.brake import add_names, names_from
-from cotal.cli.output import each, note, say
+from cotal.cli.output import each, note, progress, say
+from cotal.cli.stopped import mention_stopped as mention_stopped
 from cotal.cli.target import add_wait, login_for
 from cotal.cli.versions import renew_daemon
 from cotal.mesh.client import Client, connect
@@ -15,22 +16,11 @@ from cotal.wire import manager
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import State
 from cotal.wire.presence import HEARTBEAT_SECONDS
-from cotal.wire.text import plural
-from cotal.workspace.meshes import Mesh, load_mesh, managers_folder
+from cotal.workspace.meshes import load_mesh
 
 
 async def _agents(client: Client, state: State) -> list[manager.Agent]:
     return [agent for agent in await Managers(client).own_agents() if agent.state == state and not agent.in_run]
-
-
-def mention_stopped(mesh: Mesh) -> None:
-    """From the manager's records, since a node of a cluster may be up before it can be asked."""
-    from cotal.manager.records import Records
-
-    agents = [record.agent for record in Records(managers_folder(mesh.space) / mesh.manager).load()]
-    if names := [agent.name for agent in agents if agent.state == "stopped" and not agent.in_run]:
-        listed = ", ".join(names[:10]) + (", …" if len(names) > 10 else "")
-        say(f"{plural(len(names), 'agent')} can be resumed ({listed}): run `cotal resume --all`.")
 
 
 def resume_arguments(parser: ArgumentParser) -> None:
@@ -60,7 +50,8 @@ async def resume(args: Namespace) -> int:
 
         if not (names := names or tuple(agent.name for agent in await _agents(client, "stopped"))):
             note("There is no agent to resume.")
-        return await each(map(resume_one, names))
+        with progress("Resuming"):
+            return await each(map(resume_one, names))
 
 
 def restart_arguments(parser: ArgumentParser) -> None:
@@ -80,7 +71,8 @@ async def restart(args: Namespace) -> int:
             renew_daemon(mesh)
         if not (names := names or tuple(agent.name for agent in await _agents(client, "running"))):
             note("No managed agent is running.")
-        return await each(_restart(client, name, args) for name in names)
+        with progress("Restarting"):
+            return await each(_restart(client, name, args) for name in names)
 
 
 async def _restart(client: Client, name: str, args: Namespace) -> int:

@@ -40,7 +40,7 @@ _ALIASES = {"list": "ps", "journal": "show"}
 def run_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("action", nargs="?", default="ps", help=", ".join(_ACTIONS))
     parser.add_argument("target", nargs="?", metavar="FILE|RUN", help="a program, or a run's id or the start of one")
-    parser.add_argument("step", nargs="?", metavar="STEP", help="the key of the step to answer")
+    parser.add_argument("step", nargs="?", metavar="STEP", help="the name or key of the step to answer")
     parser.add_argument("--file", help="the program, in place of FILE")
     parser.add_argument("--timeout", metavar="DURATION", help="the limit of a turn, ask or checkpoint that sets none")
     parser.add_argument("--value", metavar="JSON", help="the answer")
@@ -63,7 +63,15 @@ async def run(args: Namespace) -> int:
       validate FILE     check a program; needs no mesh
       simulate FILE     run a program on scripted results; needs no mesh
 
-    example: cotal run start feature.cotal.js --follow
+    examples:
+    cotal run validate feature.cotal.js
+    cotal run simulate feature.cotal.js --handler feature.script.json
+    cotal run start feature.cotal.js --follow
+    cotal run ps
+    cotal run show 5f0c
+    cotal run answer 5f0c approve --value true
+    cotal run resume 5f0c
+    cotal run cancel 5f0c
     """
     action, args.target = _ALIASES.get(args.action, args.action), args.target or args.file
     if action not in _ACTIONS:
@@ -92,7 +100,13 @@ async def _start(client: Client, args: Namespace) -> str:
     for warning in started.warnings:
         note(warning)
     say_json(started) if args.json else say(started.run_id)
+    if not (args.json or args.follow):
+        note(f"Watch it, and see what it asks you, with `{_command(args, 'show', started.run_id, '--follow')}`.")
     return started.run_id
+
+
+def _command(args: Namespace, *words: str) -> str:
+    return shlex.join(["cotal", "run", *words, *(["--space", args.space] if args.space else [])])
 
 
 async def _find(client: Client, start: str) -> str:
@@ -109,14 +123,30 @@ async def _find(client: Client, start: str) -> str:
 
 async def _change(client: Client, action: str, run_id: str, args: Namespace) -> None:
     if action == "answer":
-        answer = runs.StepAnswer(run_id=run_id, step_key=args.step, value=_value(args.value), artifact=args.artifact)
-        await client.call(runs.ANSWER, answer)
-        return say_json({"runId": run_id, "stepKey": args.step}) if args.json else say(f"Answered {args.step}.")
+        value, step = _value(args.value), await _step(client, run_id, args)
+        await client.call(
+            runs.ANSWER, runs.StepAnswer(run_id=run_id, step_key=step, value=value, artifact=args.artifact)
+        )
+        return say_json({"runId": run_id, "stepKey": step}) if args.json else say(f"Answered {step}.")
     if action == "resume":
         row = await client.call(runs.RESUME, runs.Resume(run_id=run_id, timeout=args.timeout))
     else:
         row = await client.call(runs.CANCEL, runs.OneRun(run_id=run_id))
     return say_json(row) if args.json else say(f"{run_id} is {row.state}.")
+
+
+async def _step(client: Client, run_id: str, args: Namespace) -> str:
+    """The key of the step that is meant. An answer is final, so a forgotten value must not count as one."""
+    if args.step.startswith("/") and args.value is not None:  # also for an agent that may answer, and not inspect
+        return str(args.step)
+    questions = (await client.call(runs.STATUS, runs.Inspect(run_id=run_id, limit=1))).questions
+    meant = [q for q in questions if args.step in (q.step, q.step.rpartition(":")[2].rpartition("#")[0])]
+    if len(meant) != 1:
+        return str(args.step)  # the manager's refusal lists the open ones
+    if args.value is None and meant[0].schema is not None:
+        shape = one_line(msgspec.json.encode(meant[0].schema).decode())
+        raise CotalError(f"{meant[0].step} wants an answer of the shape {shape}: give it with --value.")
+    return meant[0].step
 
 
 def _value(text: str | None) -> Any:
@@ -152,9 +182,7 @@ async def _show(client: Client, run_id: str, args: Namespace) -> int:
     """When following, the exit status says whether the run completed."""
 
     def command(question: runs.Question) -> str:
-        space = ["--space", args.space] if args.space else []
-        value = "" if question.schema is None else " --value JSON"
-        return shlex.join(["cotal", "run", "answer", run_id, question.step, *space]) + value
+        return _command(args, "answer", run_id, question.step) + ("" if question.schema is None else " --value JSON")
 
     last: runs.RunStatus | None = None
     while True:

@@ -8,7 +8,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from cotal.cli.mesh import add_mesh_options, bring_up
-from cotal.cli.output import add_json, note
+from cotal.cli.output import add_json, note, progress
+from cotal.cli.stopped import mention_replaced
 from cotal.cli.target import add_space, add_wait, check_is_operator
 from cotal.cli.trust import ask_operator
 from cotal.hosts import catalog, spawning
@@ -58,6 +59,7 @@ def add_manager_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--runtime", help="where a managed agent is shown: pty, tmux or cmux (default: the manager's)")
     add("--on", metavar="MANAGER", help="the manager to start it (default: this machine's)")
+    add("--fresh", action="store_true", help="start anew, even if a stopped agent of that name could be resumed")
     add_wait(parser)
     add_json(parser)
 
@@ -183,8 +185,11 @@ async def go(args: Namespace) -> int:
 
 async def run_here(mesh: Mesh, planned: spawning.Plan, args: Namespace) -> int:
     login = mesh.login("enroller")
-    async with connect(login) as client:
-        admitted, launch = await spawning.admit(client, planned, os.environ, exact_name=args.name is not None)
+    if not planned.order.resume:
+        mention_replaced(mesh.space, planned.order)
+    with progress(f"Preparing {planned.order.persona.name}"):  # a worktree's set-up command may take minutes
+        async with connect(login) as client:
+            admitted, launch = await spawning.admit(client, planned, os.environ, exact_name=args.name is not None)
     attended, told_to_end = Attended(managers_folder(mesh.space) / mesh.manager), set[int]()
     try:
         bare = args.persona and not persona_path(Path(mesh.root), args.persona).exists()

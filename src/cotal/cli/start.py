@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import shlex
 import signal
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -11,8 +12,9 @@ import msgspec
 
 from cotal import __version__
 from cotal.agent.identity import project_root
-from cotal.cli.output import note, say, say_json
+from cotal.cli.output import note, progress, say, say_json
 from cotal.cli.spawn import add_agent_options, add_manager_options, order_from
+from cotal.cli.stopped import refuse_to_replace
 from cotal.cli.target import add_space, add_target, check_is_operator, login_for
 from cotal.hosts.spawning import Order
 from cotal.manager.runtimes import DEFAULT, find_runtime
@@ -40,7 +42,9 @@ def start_arguments(parser: ArgumentParser) -> None:
 async def start(args: Namespace) -> int:
     """Returns once the agent has joined. If it has neither joined nor exited, it is left running and the status is 3.
 
-    example: cotal start reviewer --prompt "Review the open pull request"
+    examples:
+    cotal start reviewer --prompt "Review the open pull request"
+    cotal start default --name ann --agent codex --worktree
     """
     if args.name is not None and not (args.persona or args.config):
         args.persona = check_name(args.name)
@@ -51,16 +55,32 @@ async def start_detached(args: Namespace) -> int:
     check_is_operator(args)
     login, root = login_for(args), project_root(args.space)
     if args.persona:
-        load_persona(persona_path(root, args.persona))  # nobody is watching, so a mistyped name must not start
+        _check_persona(root, args.persona)
     args.cwd = args.cwd or str(root)
-    request = spawn_request(order_from(args, root), args.runtime, exact_name=args.name is not None, wait=args.wait)
-    async with connect(login) as client:
-        spawned = await send(client, request, args.on)
+    order = order_from(args, root)
+    if not (args.fresh or args.resume):
+        refuse_to_replace(login.space, order)
+    request = spawn_request(order, args.runtime, exact_name=args.name is not None, wait=args.wait)
+    with progress(f"Starting {order.persona.name}"):
+        async with connect(login) as client:
+            spawned = await send(client, request, args.on)
     if args.json:
         say_json(spawned)
     else:
         report(spawned)
     return 0 if spawned.agent.state == "running" else UNCERTAIN
+
+
+def _check_persona(root: Path, reference: str) -> None:
+    """Nobody is watching, so a mistyped name must not start."""
+    path = persona_path(root, reference)
+    try:
+        load_persona(path)
+    except CotalError as error:
+        if error.code != "not-found" or path.stem != reference:
+            raise
+        plain = shlex.join(["cotal", "start", "default", "--name", reference])
+        raise CotalError(f"{error} For an agent without one, run `{plain}`.", error.code) from None
 
 
 def spawn_request(

@@ -1,8 +1,10 @@
 """A person's side of a conversation: who is there, sending, and reading the answers."""
 
 import asyncio
+import contextlib
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import AsyncIterator
 
 from cotal.cli.output import add_json, message_json, note, say, say_json, say_message, say_table
 from cotal.cli.target import add_target, in_agent_shell, login_for
@@ -12,8 +14,11 @@ from cotal.wire.directory import Member
 from cotal.wire.durations import ms_from_now, now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.health import health
+from cotal.wire.login import Login
 from cotal.wire.roster import remarks
 from cotal.workspace.files import read_stream
+from cotal.workspace.locks import holder, pid_file
+from cotal.workspace.project import cotal_home
 
 
 def roster_arguments(parser: ArgumentParser) -> None:
@@ -113,6 +118,23 @@ def inbox_arguments(parser: ArgumentParser) -> None:
     add_target(parser, acts=True)
 
 
+@contextlib.asynccontextmanager
+async def _only_reader(login: Login, *, stays: bool) -> AsyncIterator[None]:
+    """A mailbox has one reader at a time, so a second one would end the one that follows it."""
+    file = cotal_home() / "following" / f"{login.space}.{login.id}.pid"
+    if pid := holder(file):
+        raise CotalError(
+            f"`cotal inbox --follow` (pid {pid}) is printing this mail as it comes: read it there, or end that first.",
+            "conflict",
+        )
+    with contextlib.ExitStack() as held:
+        if stays:
+            cotal_home().mkdir(mode=0o700, parents=True, exist_ok=True)
+            file.parent.mkdir(exist_ok=True)
+            held.enter_context(pid_file(file))
+        yield
+
+
 async def inbox(args: Namespace) -> None:
     """example: cotal inbox --follow"""
     from cotal.agent.identity import Identity
@@ -124,7 +146,10 @@ async def inbox(args: Namespace) -> None:
     if args.peek and args.follow:
         raise CotalError("--follow marks mail as read, so it cannot go with --peek.")
     login, listed, count = login_for(args), args.json and not args.follow, 0
-    async with Peer(Identity(persona=Persona(name=login.id), login=login), visible=False) as peer:
+    async with (
+        _only_reader(login, stays=args.follow),
+        Peer(Identity(persona=Persona(name=login.id), login=login), visible=False) as peer,
+    ):
         changed = asyncio.Event()
         peer.on_change.append(changed.set)
         while True:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from cotal.cli.output import add_json, each, note, say, say_json, say_table
+from cotal.cli.output import add_json, each, note, progress, say, say_json, say_table
 from cotal.cli.start import manager_here
 from cotal.cli.target import add_target, login_for
 from cotal.manager.terminals import attach as attaching
@@ -18,6 +18,7 @@ from cotal.wire.durations import age, now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.names import name_key
 from cotal.wire.terminal import Output, Size
+from cotal.wire.text import plural
 
 _IF_ANY = ("TOKENS", "BRANCH", "WORKTREE")
 
@@ -36,7 +37,8 @@ async def ps(args: Namespace) -> None:
     """
     async with connect(login_for(args)) as client:
         managers = Managers(client)
-        agents = [agent for agent in await managers.agents() if args.all or agent.state != "stopped"]
+        everyone = await managers.agents()
+        agents = [agent for agent in everyone if args.all or agent.state != "stopped"]
         trees = {
             (instance, tree.name): tree
             for instance in {agent.manager for agent in agents if agent.worktree}
@@ -45,11 +47,14 @@ async def ps(args: Namespace) -> None:
     rows = [(agent, trees.get((agent.manager, agent.worktree or ""))) for agent in agents]
     if args.json:
         return say_json([msgspec.to_builtins(agent) | _tree_json(tree) for agent, tree in rows])
-    if not agents:
-        return note("No managed agent is running: start one with `cotal start`.")
-    cells = [_row(agent, tree, wide=args.wide) for agent, tree in rows]
-    heading = [title for title in cells[0] if title not in _IF_ANY or any(row[title] for row in cells)]
-    return say_table(heading, [[str(row[title] or "-") for title in heading] for row in cells])
+    if cells := [_row(agent, tree, wide=args.wide) for agent, tree in rows]:
+        heading = [title for title in cells[0] if title not in _IF_ANY or any(row[title] for row in cells)]
+        say_table(heading, [[str(row[title] or "-") for title in heading] for row in cells])
+    else:
+        note("No managed agent is running: start one with `cotal start`.")
+    if hidden := len(everyone) - len(agents):
+        note(f"Not shown: {plural(hidden, 'stopped agent')}. See `cotal ps --all` and `cotal resume`.")
+    return None
 
 
 def _tree_json(tree: manager.Tree | None) -> dict[str, object]:
@@ -91,7 +96,9 @@ def stop_arguments(parser: ArgumentParser) -> None:
 async def stop(args: Namespace) -> int:
     """Its credential is revoked at once, and every process that it started ends with it.
 
-    example: cotal stop reviewer
+    examples:
+    cotal stop reviewer
+    cotal stop fixer --clean
     """
     names = list(dict.fromkeys([*args.names, *args.name]))
     if bool(names) == args.all:
@@ -121,7 +128,8 @@ async def stop(args: Namespace) -> int:
             tree = await managers.call(manager.CLEAN, manager.Target(name=name), instance)
             say(f"Removed the worktree {tree.path} and the branch {tree.branch}.")
 
-        status = await each(map(stop_one, targets))
+        with progress("Stopping"):
+            status = await each(map(stop_one, targets))
         return await each(clean(*tree) for tree in sorted(trees)) or status
 
 

@@ -8,8 +8,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from cotal.cli.mesh import bring_up
-from cotal.cli.output import note, say, say_table
+from cotal.cli.output import note, progress, say, say_table
 from cotal.cli.start import UNCERTAIN, order_key, report, send, spawn_request
+from cotal.cli.stopped import mention_replaced
 from cotal.cli.target import check_is_operator
 from cotal.cli.trust import ask_operator
 from cotal.hosts import catalog as hosts
@@ -58,14 +59,16 @@ async def bring_up_team(args: Namespace) -> tuple[Mesh | None, int]:
             _start(client, team, agent, order, live.get(name_key(order.persona.name)))
             for agent, order in zip(team.agents, orders, strict=True)
         )
-        statuses = await asyncio.gather(*starts)
+        with progress("Starting the team"):
+            statuses = await asyncio.gather(*starts)
     return mesh, min(filter(None, statuses), default=0)
 
 
 def _order(agent: Teammate, root: Path, *, dry_run: bool) -> spawning.Order:
     persona = agent.persona
     with at("agents", persona.name):
-        if agent.continuity == "exact" and "continue" not in (host := hosts.choose(persona.agent)).supports:
+        host = hosts.choose(persona.agent)
+        if agent.continuity == "exact" and "continue" not in host.supports:
             raise CotalError(f"{host.title} cannot reopen a session: remove continuity.", "unimplemented")
         config, ask = load_config(root), None if dry_run else ask_operator
         settings = config.settings(persona.agent or "", ask=ask)
@@ -82,7 +85,13 @@ def _order(agent: Teammate, root: Path, *, dry_run: bool) -> spawning.Order:
             mirror=agent.events is not False,
             worktree=config.worktree(agent.worktree, agent.base, ask) if agent.worktree else None,
         )
-        spawning.plan(order, os.environ)
+        try:
+            spawning.plan(order, os.environ)
+        except CotalError as error:
+            absent = error.code == "failed-precondition" and not hosts.is_installed(host, os.environ)
+            if not (dry_run and absent):  # a file is often checked where its team will not run
+                raise
+            note(f"{persona.name} could not start on this machine. {error}")
     return order
 
 
@@ -96,6 +105,8 @@ async def _start(
     try:
         if agent.continuity == "exact" and not live:
             order = await _continued(client, order)
+        if not order.resume:
+            mention_replaced(team.space, order)
         spawned = await send(client, spawn_request(order, team.runtime, exact_name=True, key=key))
     except CotalError as error:
         note(f"cotal: {order.persona.name} did not start. {error}")

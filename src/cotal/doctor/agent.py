@@ -1,7 +1,8 @@
 """Why one agent is not answering: follows a message's way to its model, and stops where it is cut."""
 
+import contextlib
 import shlex
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 
 from cotal.doctor.findings import Finding, fail, ok, warn
 from cotal.mesh.client import Client
@@ -42,7 +43,11 @@ async def diagnose(client: Client, name: str) -> AsyncIterator[Finding]:
 
 async def _absence(client: Client, row: Member) -> Finding:
     entry, name = row.entry, shlex.quote(row.entry.name)
-    if entry.held_by and entry.key:
+    agents: Sequence[manager.Agent] = ()
+    if not entry.key:  # its manager has let go of a stopped one
+        with contextlib.suppress(CotalError):
+            agents = await Managers(client).agents()
+    elif entry.held_by:
         try:
             agents = (await Managers(client).call(manager.PS, Nothing(), entry.held_by)).agents
         except CotalError as error:
@@ -51,6 +56,8 @@ async def _absence(client: Client, row: Member) -> Finding:
             stage = "has lost its connector" if row.presence else "has not joined, and may be asking something"
             return fail("process", f"Its host runs and {stage}: look with `cotal attach {name}`.")
     seen = f"has been offline for {age((now_ms() - row.presence.ts) / 1000)}" if row.presence else "has never joined"
+    if any(agent.id == entry.id and agent.state == "stopped" for agent in agents):
+        return fail("process", f"It {seen}, and its mail is kept: bring it back with `cotal resume {name}`.")
     persona = shlex.quote(entry.persona or entry.name)
     start = f"cotal start {persona}" + ("" if persona == name else f" --name {name}")
     return fail("process", f"It {seen}, and its mail is kept: start it with `{start}`, or as you did before.")

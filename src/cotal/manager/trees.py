@@ -1,12 +1,16 @@
 """What a manager says about its agents' worktrees, and the one way that it deletes one."""
 
 import asyncio
+import contextlib
 from pathlib import Path
+
+import psutil
 
 from cotal.manager.team import Team
 from cotal.mesh.client import Client
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import Tree, Trees
+from cotal.wire.presence import Presence
 from cotal.workspace import worktrees
 from cotal.workspace.worktrees import Worktree
 
@@ -23,13 +27,23 @@ async def listing(team: Team) -> Trees:
     return Trees(trees=tuple(await asyncio.gather(*(asyncio.to_thread(_describe, tree) for tree in trees.values()))))
 
 
+def _works_in(presence: Presence, tree: Worktree) -> bool:
+    """It was given the tree, or its host was started from a shell that stood there."""
+    with contextlib.suppress(
+        psutil.Error, ValueError, OverflowError
+    ):  # the pid is the agent's word, or another machine's
+        if presence.host_pid and Path(psutil.Process(presence.host_pid).cwd()).is_relative_to(tree.path.resolve()):
+            return True
+    return presence.card.meta.get("branch") == tree.branch
+
+
 async def clean(client: Client, team: Team, name: str) -> Tree:
     tree = Worktree(str(team.root), name)
     agents = [member.agent for member in team.members.values()]
     users = [agent.name for agent in agents if Path(agent.cwd).is_relative_to(tree.path)] + [
         row.entry.name  # one that runs in a person's terminal, or under another manager
         for row in await client.directory.roster()
-        if row.status != "offline" and row.presence and row.presence.card.meta.get("branch") == tree.branch
+        if row.status != "offline" and row.presence and _works_in(row.presence, tree)
     ]
     if users:
         raise CotalError(f"The worktree {tree.path} is kept, as {users[0]} works in it: stop that first.", "conflict")

@@ -67,12 +67,15 @@ class Caller:
     ) -> R:
         """Raises CotalError, whose outcome says whether the command may have run. `instance` is a server's id."""
         link, what = self._link, f"{command.endpoint} {command.name}"
-        if command.access not in (*link.login.credential.holder.rights.access, "granted"):
+        rights = link.login.credential.holder.rights
+        if command.access not in (*rights.access, "granted"):
             # The broker would refuse it too, but in a way that looks as if the endpoint were down.
-            needed = f"the {command.access} capability" if command.access in ("spawn", "run") else None
-            fix = (
-                f"it needs {needed}, which the operator grants in the agent file" if needed else "only the operator can"
-            )
+            if rights.profile == "observer":
+                fix = "an observer only reads channels and presence, so use the operator's"
+            elif command.access in ("spawn", "run"):
+                fix = f"it needs the {command.access} capability, which the operator grants in the agent file"
+            else:
+                fix = "only the operator can"
             raise CotalError(f"This credential may not call {what}: {fix}.", "permission-denied")
         request = Request(new_id(), Raw(msgspec.json.encode(args)))
         if len(request.args) > _LARGEST:

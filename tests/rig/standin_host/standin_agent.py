@@ -70,6 +70,7 @@ async def use_tool(me, line):
 async def main():
     async with cotal.join() as me:
         me.peer.beacon.set(conversation=SPEC.get("resume", {}).get("session") or f"session-{os.getpid()}")
+        me.peer.beacon.set(host_pid=os.getpid())
         print(f"{me.name} has joined", flush=True)
         async for message in me.messages():
             if message.text.startswith("spend "):

@@ -1,7 +1,7 @@
 // What waits for the operator, with the way to settle each, and the notification that says so.
 
 import { act, Action, Age, href, html, pure, State } from "./parts.js"
-import { Write } from "./posts.js"
+import { Reply } from "./posts.js"
 import { listen, mesh, rows, tables, useTables } from "./store.js"
 import { useRef } from "./vendor/libraries.js"
 
@@ -41,7 +41,7 @@ function target(need) {
 function remedies(need) {
   if (need.question) return html`<${Answer} run=${need.run} question=${need.question} />`
   if (need.kind === "mail") {
-    return html`<${Action} name="mark_read" args=${{ mail: need.mail }}>Mark as read<//><${Write} to=${need.who} label="Reply" />`
+    return html`<${Action} name="mark_read" args=${{ mail: need.mail }}>Mark as read<//><${Reply} need=${need} />`
   }
   if (need.kind === "held" || need.kind === "failed") {
     return html`<${Action} name="wake" args=${{ agent: need.agent }}>${need.kind === "held" ? "Let it go on" : "Try again"}<//>`

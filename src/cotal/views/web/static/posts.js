@@ -130,10 +130,23 @@ function Addressees() {
   return html`<datalist id="addressees">${all.map((name) => html`<option value=${name} />`)}</datalist>`
 }
 
-export const Write = ({ to, label = "Message" }) => html`
+/** In full, where the conversation still has it. */
+function Unread({ need }) {
+  const { result } = useCall("conversation", { place: need.place ?? "" }, need.mail.length)
+  const posts = result?.filter((post) => need.mail.includes(post.id)) ?? []
+  return html`
+    <div class="quoted" tabindex="0" role="group" aria-label="What you are replying to">
+      ${posts.length ? posts.map((post) => html`<${Markdown} key=${post.key} text=${post.text} />`) : need.what}
+    </div>`
+}
+
+export const Reply = ({ need }) => html`<${Write} to=${need.who} label="Reply"><${Unread} need=${need} /><//>`
+
+export const Write = ({ to, label = "Message", children }) => html`
   <${Asking} label=${label} title=${to ? `Message ${to}` : "Send a message"} name="send" args=${{ to }} submit="Send">
     ${!to && html`
       <label>To <input name="to" list="addressees" required autocomplete="off" placeholder="A name, #channel or @role" /></label>
       <${Addressees} />`}
-    <label>Text <textarea name="text" rows="4" required onKeyDown=${submitOnEnter} /></label>
+    ${children}
+    <label>Text <textarea name="text" rows="4" required autofocus=${!!children} onKeyDown=${submitOnEnter} /></label>
   <//>`

@@ -1,0 +1,52 @@
+"""This machine's stopped agents: saying that they can be resumed, and that a new start would take one's place.
+
+They come from the managers' records, since a node of a cluster may be up before it can be asked.
+"""
+
+import shlex
+
+from cotal.cli.output import note, say
+from cotal.hosts.spawning import Order
+from cotal.manager.records import Record, Records
+from cotal.wire.errors import CotalError
+from cotal.wire.names import name_key
+from cotal.wire.text import plural
+from cotal.workspace.meshes import Mesh, managers_folder
+
+
+def _stopped(space: str, manager: str = "*") -> list[Record]:
+    records = (record for folder in managers_folder(space).glob(manager) for record in Records(folder).load())
+    return [record for record in records if record.agent.state == "stopped" and not record.agent.in_run]
+
+
+def mention_stopped(mesh: Mesh) -> None:
+    if names := [record.agent.name for record in _stopped(mesh.space, mesh.manager)]:
+        listed = ", ".join(names[:10]) + (", …" if len(names) > 10 else "")
+        say(f"{plural(len(names), 'agent')} can be resumed ({listed}): run `cotal resume --all`.")
+
+
+def _conversation_at_stake(space: str, order: Order) -> str | None:
+    """That of the stopped agent whose name and mail this order would take over."""
+    for record in _stopped(space):
+        same = (name_key(record.agent.name), record.order.file) == (name_key(order.persona.name), order.file)
+        if same and record.admitted.entry.lasting and record.seen and not record.seen.blank:
+            return record.seen.conversation
+    return None
+
+
+def refuse_to_replace(space: str, order: Order) -> None:
+    if _conversation_at_stake(space, order):
+        name = order.persona.name
+        raise CotalError(
+            f"{name} is stopped, and still has its conversation: "
+            f"go on with `cotal resume {shlex.quote(name)}`, or add --fresh to start anew.",
+            "conflict",
+        )
+
+
+def mention_replaced(space: str, order: Order) -> None:
+    if conversation := _conversation_at_stake(space, order):
+        note(
+            f"{order.persona.name} was stopped, and now begins a new conversation. "
+            f"To have its last one, start it with `--resume {shlex.quote(conversation)}`."
+        )
