@@ -141,10 +141,10 @@ class Mailbox:
                 self._inbox.leave_on_channel(mail)
             await self.acknowledge(quiet)
 
-    async def acknowledge(self, mails: Iterable[Mail]) -> None:
+    async def acknowledge(self, mails: Iterable[Mail], verdict: bytes = b"+ACK") -> None:
         for mail in mails:
             for delivery in self._deliveries.pop(mail, ()):
-                await delivery.reader.settle(delivery)
+                await delivery.reader.settle(delivery, verdict)
 
     def add_history(self, posts: Iterable[Posted]) -> int:
         added = [self._inbox.add(Mail(post.message, "history", post.seq, now_ms())) for post in posts]
@@ -162,9 +162,8 @@ class Mailbox:
 
     async def give_back(self) -> None:
         """Lets another holder of our role have the request that we hold and have not shown."""
-        for mail in self._inbox.discard(lambda mail: mail.message.kind == "anycast" and not mail.offset):
-            for delivery in self._deliveries.pop(mail, ()):
-                await delivery.reader.settle(delivery, b"-NAK")
+        unshown = self._inbox.discard(lambda mail: mail.message.kind == "anycast" and not mail.offset)
+        await self.acknowledge(unshown, b"-NAK")
 
     async def catch_up(self, *, asking: bool = False) -> None:
         """Brings in what is stored for us now. An agent that is `asking` for mail is free for a role request."""
