@@ -4,74 +4,26 @@ import asyncio
 import contextlib
 import itertools
 import os
-import re
 
 from msgspec.structs import replace
 
 from cotal.broker.authority import Authority
 from cotal.mesh.client import Client
+from cotal.registry.applicants import check_applicant, check_key, guest_rights
 from cotal.registry.membership import Membership
 from cotal.registry.principals import Principals
 from cotal.registry.watch import Watch
 from cotal.wire import limits
-from cotal.wire.channels import check_channel, check_pattern, reduced
+from cotal.wire.channels import check_channel, reduced
 from cotal.wire.commands import Nothing
 from cotal.wire.directory import Entry
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
-from cotal.wire.keys import is_user_key
-from cotal.wire.names import LOCAL, OPERATOR_ID, check_name, check_role, check_token, digest, name_key, quote
+from cotal.wire.names import LOCAL, OPERATOR_ID, digest, name_key, quote
 from cotal.wire.registry import Applicant, ChannelRights, Enrolled, Enrolment, Release
 from cotal.wire.rights import Rights
-from cotal.wire.runs import is_run
 
 LAUNCH_SECONDS = 60  # how long a name is kept for an agent that has enrolled and not yet joined
-
-
-def check_applicant(applicant: Applicant) -> None:
-    check_name(applicant.name)
-    rights = applicant.rights
-    for role in (*rights.roles, *([] if applicant.role is None else [applicant.role])):
-        check_role(role)
-    for patterns in (rights.read, rights.post, applicant.subscribe):
-        if len(patterns) > limits.CHANNEL_PATTERNS:
-            raise CotalError(f"The limit is {limits.CHANNEL_PATTERNS} channels: cover them with a pattern.")
-        for pattern in patterns:
-            check_pattern(pattern)
-    for endpoint in (*rights.serves, *(grant.endpoint for grant in rights.endpoints)):
-        if not re.fullmatch(r"[\w-]+(\.[\w-]+)+", endpoint, re.ASCII):
-            raise CotalError(f"{quote(endpoint)} is not a valid endpoint name: use one like com.example.orders.")
-    for grant in rights.endpoints:
-        for token in (*grant.commands, grant.instance_id or "any"):
-            check_token(token, "command or instance")
-    if is_run(applicant.name) != (applicant.kind == "run"):
-        raise CotalError("A name of the form run-<32 hex digits> is for a workflow run alone: choose another.")
-    if applicant.kind not in ("agent", "endpoint", "person", "run"):
-        raise CotalError(f"{quote(applicant.kind)} is not a kind of peer: use agent or endpoint.")
-
-
-def check_key(key: str) -> str:
-    if not is_user_key(key):
-        raise CotalError("The public key is not a NATS user key.")
-    return key
-
-
-def _within(bound: Rights, applicant: Applicant) -> Rights:
-    """What a guest's agent gets. `>` means all that its owner has, and only the mesh's own owner starts runs."""
-    asked = applicant.rights
-    fitted = replace(
-        asked,
-        read=bound.read if asked.read == (">",) else asked.read,
-        post=bound.post if asked.post == (">",) else asked.post,
-        capabilities=("spawn",) if asked.capabilities else (),
-    )
-    role = [f"the role {applicant.role}"] if applicant.role not in (None, *bound.roles) else []
-    if excess := [*fitted.beyond(bound), *role]:
-        raise CotalError(
-            f"This machine's invitation does not cover {', '.join(excess[:10])}: ask the operator for a wider one.",
-            "permission-denied",
-        )
-    return fitted
 
 
 def _new_id(owner: str, name: str, applicant: Applicant, *, lasting: bool) -> str:
@@ -183,7 +135,7 @@ class Enrolments:
     def _rights(self, caller: Entry, applicant: Applicant) -> Rights:
         """Local launchers act for the operator, who may give an agent anything. Others pass on what they have."""
         if caller.owner != LOCAL:
-            return _within(self._principals.get(caller.machine or caller.id).rights, applicant)
+            return guest_rights(self._principals.get(caller.machine or caller.id).rights, applicant)
         asked = applicant.rights
         if asked.profile != "agent" and (excess := asked.beyond(caller.rights)):
             raise CotalError(

@@ -7,7 +7,8 @@ import re
 from msgspec.structs import replace
 
 from cotal.broker.authority import Authority
-from cotal.registry.enrolment import Enrolments, check_applicant, check_key
+from cotal.registry.applicants import check_applicant, check_key
+from cotal.registry.enrolment import Enrolments
 from cotal.registry.principals import Principals
 from cotal.wire import limits
 from cotal.wire.directory import Entry
