@@ -1,31 +1,25 @@
 """Starts and stops a mesh's two processes. Neither is the other's child, so either can be restarted alone."""
 
 import contextlib
-import os
-import signal
 import socket
 import sys
-import time
-from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from cotal.broker.binary import find_broker
 from cotal.broker.config import Listener, broker_config
+from cotal.daemon import detached
 from cotal.daemon.keys import Keys, authority_of, certified
-from cotal.wire import limits
 from cotal.wire.addresses import DEFAULT_PORT, EVERYWHERE, LOOPBACK, is_loopback, url_for
 from cotal.wire.errors import CotalError
 from cotal.wire.names import check_space
 from cotal.workspace.files import write_text
-from cotal.workspace.locks import holder, locked
+from cotal.workspace.locks import locked
 from cotal.workspace.meshes import Mesh, load_mesh, managers_folder
 
 READY = "ready"
 VERSION_FILE = "daemon.version"
-_START_SECONDS = 120  # a large store takes a while to open
-_STOP_SECONDS = 30
 
 
 def create(mesh: Mesh, keys: Keys) -> None:
@@ -111,7 +105,7 @@ def _stop_team(folder: Path) -> bool:
     """Needs no running manager: its next start finds the agents gone, as after a reboot."""
     from cotal.manager.records import Records
 
-    stopped = [_end(folder / "manager.pid"), _end(folder / "holder.pid")]
+    stopped = [detached.end(folder / "manager.pid"), detached.end(folder / "holder.pid")]
     for record in Records(folder).load():
         if record.agent.state != "stopped":
             record.sweep()
@@ -175,7 +169,7 @@ def _start_broker(before: Mesh, wanted: Mesh, asked: int | None) -> Mesh:
         if started != before:
             _stop(mesh, "daemon")
         started.save()
-        said = _launch(mesh, "broker", [program, "-c", str(config)], "Listening for client connections")
+        said = detached.launch(mesh.folder, "broker", [program, "-c", str(config)], "Listening for client connections")
         if said is None:
             return started
         if "address already in use" not in said:
@@ -184,61 +178,11 @@ def _start_broker(before: Mesh, wanted: Mesh, asked: int | None) -> Mesh:
 
 
 def _start_daemon(mesh: Mesh) -> None:
-    if said := _launch(
-        mesh, "daemon", [sys.executable, "-P", "-m", "cotal.daemon", mesh.space], f"cotal daemon {READY}"
+    if said := detached.launch(
+        mesh.folder, "daemon", [sys.executable, "-P", "-m", "cotal.daemon", mesh.space], f"cotal daemon {READY}"
     ):
         raise CotalError(f"The daemon did not start ({said}): see {mesh.folder / 'daemon.log'}.", "unavailable")
 
 
-def _launch(mesh: Mesh, name: str, argv: Sequence[str], ready: str) -> str | None:
-    """Starts a detached process and waits until it logs `ready`. If it does not, gives its last words."""
-    log = mesh.folder / f"{name}.log"
-    if log.exists() and log.stat().st_size > limits.LOG_BYTES // 2:  # or it might rotate while it is being read
-        log.replace(log.with_suffix(".log.1"))
-    with locked(mesh.folder / f"{name}.pid") as lock, log.open("ab") as output, log.open(errors="replace") as reader:
-        reader.seek(0, os.SEEK_END)
-        os.ftruncate(lock, 0)
-        os.set_inheritable(lock, True)
-        streams = [
-            (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
-            *((os.POSIX_SPAWN_DUP2, output.fileno(), stream) for stream in (1, 2)),
-        ]
-        pid = os.posix_spawnp(argv[0], list(argv), os.environ, file_actions=streams, setsid=True)
-        os.write(lock, str(pid).encode())
-        said = ""
-
-        def settled() -> bool:
-            nonlocal said
-            ended = os.waitpid(pid, os.WNOHANG)[0] != 0
-            said += reader.read()
-            return ended or ready in said
-
-        if not _within(_START_SECONDS, settled):
-            os.kill(pid, signal.SIGKILL)
-            return f"it was not ready after {_START_SECONDS} seconds"
-    return None if ready in said else (said.strip().splitlines() or ["it said nothing"])[-1]
-
-
-def _within(seconds: float, done: Callable[[], bool]) -> bool:
-    deadline = time.monotonic() + seconds
-    while not done():
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.01)
-    return True
-
-
 def _stop(mesh: Mesh, name: str) -> bool:
-    return _end(mesh.folder / f"{name}.pid")
-
-
-def _end(pid_file: Path) -> bool:
-    if (pid := holder(pid_file)) is None:
-        return False
-    for number in (signal.SIGTERM, signal.SIGKILL):
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, number)
-            os.kill(pid, signal.SIGCONT)
-        if _within(_STOP_SECONDS, lambda: holder(pid_file) is None):
-            break
-    return True
+    return detached.end(mesh.folder / f"{name}.pid")
