@@ -46,6 +46,7 @@ async def test_the_tool_and_the_command_serve_the_index_pages_and_a_search(space
         index = await agent.call("cotal_docs")
         assert all(f"- {name}: " in index for name in GENERATED)
         assert await agent.call("cotal_docs", page="spec", query="ignored") == pages()["spec"].text
+        assert "allowSubscribe" in await agent.call("cotal_docs", page="channels-and-permissions")
         assert "bundled copy" in await agent.call("cotal_docs", page="spec", refresh=True)
         assert (await agent.call("cotal_docs", query="cotal_invoke timeoutMs")).startswith("## cotal_invoke (page: mcp")
         assert "Nothing in the docs" in await agent.call("cotal_docs", query="zzyzx")

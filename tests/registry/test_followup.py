@@ -98,3 +98,42 @@ async def test_an_answer_just_before_an_exit_brings_no_notice(impatient):
         await lead.call("cotal_dm", to=worker.name, text="Second", mode="task")
         told = await lead.turn()
         assert '"Second": offline; it is unread, and stays queued' in told and "First" not in told
+
+
+async def test_a_note_that_wakes_nobody_answers_no_request(impatient):
+    async with puppet(impatient, "lead") as lead, puppet(impatient, "worker") as worker:
+        request = (await lead.call("cotal_dm", to=worker.name, text="Fix it", mode="task")).rpartition("Id: ")[2]
+        await worker.turn()
+        await worker.call("cotal_dm", to=lead.name, text="Started", mode="fyi")
+        await worker.call("cotal_dm", to=lead.name, text="Halfway", mode="fyi", replyTo=request)
+        worker.session.turn_ended()
+        told = await lead.turn()
+        assert "Started" in told and "Halfway" in told and '"Fix it": ended its turn without answering' in told
+
+
+async def test_a_reply_that_comes_before_the_work_leaves_the_request_open(impatient):
+    async with puppet(impatient, "lead") as lead, puppet(impatient, "worker") as worker:
+
+        async def acknowledged(task, *earlier):
+            await lead.call("cotal_dm", to=worker.name, text=task, mode="task")
+            await worker.turn()
+            await worker.call("cotal_dm", to=lead.name, text="On it")
+            assert "On it" in await lead.turn()
+            lead.session.turn_ended()
+            await lead.receipts_reach(*earlier, "answered")
+            worker.session.tool_started("Bash: make")
+            await lead.receipts_reach(*earlier, "shown")
+
+        await acknowledged("First")
+        await worker.call("cotal_dm", to=lead.name, text="Done")
+        worker.session.tool_started("Bash: make clean")
+        worker.session.turn_ended()
+        await lead.receipts_reach("answered")
+        assert "No answer" not in await lead.turn()
+        lead.session.turn_ended()
+
+        await acknowledged("Second", "answered")
+        worker.session.turn_ended()
+        told = await lead.turn()
+        assert '"Second": ended its turn without answering. Its earlier reply came before' in told
+        assert "First" not in told

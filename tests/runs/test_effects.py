@@ -189,6 +189,7 @@ async def test_a_run_has_no_more_rights_than_its_starter(operator):
     source = "".join(f"try {{ await {attempt} }} catch (e) {{ log(e.message) }}\n" for attempt in attempts)
     async with space.mcp(lead) as agent:
         run = re.search("run-[0-9a-f]{32}", await agent.call("cotal_run", verb="start", source=source))[0]
+        await mail(agent, f"Your workflow {run} has ended: completed.")
     causes = [
         "may not use #closed",
         "reading closed",

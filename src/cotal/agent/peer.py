@@ -203,7 +203,8 @@ class Peer(Attachment):
         client, outbox, _ = await self.ready()
         reader = await self._addressee(client, to)
         opens = fields.get("wants_reply") and not reply_to  # a request of our own answers nothing
-        reply_to, context_id = (None, None) if opens else self.threads.link(reader.id, reply_to)
+        wakes = fields.get("wake", True)
+        reply_to, context_id = (None, None) if opens else self.threads.link(reader.id, reply_to, wakes=wakes)
         sent = await outbox.dm(reader, text, **{"reply_to": reply_to, "context_id": context_id} | fields)
         self.threads.answered(reader.id, reply_to)
         if unread := sum(

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections import deque
 
 import msgspec
 
@@ -32,6 +33,9 @@ class Marker:
         self._marks: list[Mark] = []
         self._written = asyncio.Event()
         self._owed: dict[str, Message] = {}  # requests and mentions that were shown and not answered
+        self._worked = False  # in this turn
+        self._replied_early: deque[Message] = deque(maxlen=_REMEMBERED)  # requests, before any work in this turn
+        self._reopened: set[str] = set()
 
     def begin(self) -> None:
         """Says that this reader has taken over from any earlier one."""
@@ -49,14 +53,35 @@ class Marker:
                 del self._owed[next(iter(self._owed))]
 
     def sent(self, ours: Message) -> None:
-        """The registry sees a `replyTo` for itself. A mention is also answered by the next word to its source."""
-        self._owed.pop(ours.reply_to or "", None)
+        """The registry sees a `replyTo` for itself. Mentions and reopened requests take any word to their source."""
         for theirs in list(self._owed.values()):
-            if theirs.channel and (theirs.channel == ours.channel or theirs.sender.id == ours.to):
-                del self._owed[theirs.id]
+            to_source = theirs.sender.id == ours.to
+            if theirs.id in self._reopened:
+                if not (to_source and ours.wake):
+                    continue
+                self._add(Mark(id=theirs.id, sender=theirs.sender.id, state="concluded"))
+            elif theirs.id == ours.reply_to:
+                if not (theirs.channel or self._worked):
+                    self._replied_early.append(theirs)
+            elif theirs.channel and (theirs.channel == ours.channel or to_source):
                 self._add(Mark(id=theirs.id, sender=theirs.sender.id, state="answered"))
+            else:
+                continue
+            del self._owed[theirs.id]
+
+    def worked(self) -> None:
+        """A reply that came before the turn's first work, such as "on it", leaves its request open."""
+        self._worked = True
+        while self._replied_early:
+            request = self._replied_early.popleft()
+            self._owed[request.id] = request
+            self._reopened.add(request.id)
+            self._add(Mark(id=request.id, sender=request.sender.id, state="reopened"))
 
     def turn_over(self, cause: str, closing_words: str = "") -> None:
+        self._worked = False
+        self._replied_early.clear()
+        self._reopened.clear()
         words = closing_words.strip()[-CLOSING_CHARS:].encode(errors="replace").decode() or None
         for request in [message for message in self._owed.values() if not message.channel]:
             del self._owed[request.id]

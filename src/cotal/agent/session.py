@@ -22,7 +22,7 @@ from cotal.wire.presence import Status
 from cotal.wire.text import one_line
 
 WAKE_NOT_CONFIRMED = "wake not confirmed"
-PAUSED = "The operator has paused this agent, so the turn ends here. It goes on after `cotal unpause`."
+PAUSED = "The operator has paused this agent, so end the turn now. It is woken when they run `cotal unpause`."
 _BRAKE = "paused"
 _VISIBLE_AFTER_ATTEMPTS = 4
 _MIRROR_CHARS = 100_000
@@ -108,6 +108,7 @@ class Session:
         """`what` is one line, such as "Bash: git push". A later `blocked` names it."""
         self._tool = what
         if is_work(what):
+            self.peer.marker.worked()
             self.peer.loops.chain.break_off()
         self.progressed()
 

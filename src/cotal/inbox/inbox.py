@@ -13,7 +13,7 @@ from cotal.wire.runs import is_turn
 
 _ORDER = {arrival: rank for rank, arrival in enumerate(get_args(Arrival))}
 _REMEMBERED = 4_096
-_HEADING = "Cotal mail. Each tag quotes the sender that it names; reply with the cotal tools."
+_HEADING = "Cotal mail. Each tag quotes the sender that it names, who sees only what you send with a cotal tool."
 
 
 class Inbox:

@@ -19,6 +19,7 @@ class Unanswered(Struct, frozen=True):
     context_id: str | None
     sender: Sender
     gist: str
+    request: bool  # its sender waits to be woken by the answer
 
 
 class Threads:
@@ -40,10 +41,13 @@ class Threads:
                 del self._senders[next(iter(self._senders))]
         closes_a_request = message.context_id is not None and message.reply_to == message.context_id
         unanswerable = message.sender.id == REGISTRY_ID or is_run(message.sender.name)
-        if message.channel or not message.id or closes_a_request or unanswerable:
+        if message.channel or not message.id or not (message.wake or message.wants_reply):
+            return
+        if closes_a_request or unanswerable:
             return
         waiting = self._by_peer.pop(message.sender.id, [])
-        waiting.append(Unanswered(message.id, message.context_id, message.sender, one_line(message.text, 60)))
+        gist = one_line(message.text, 60)
+        waiting.append(Unanswered(message.id, message.context_id, message.sender, gist, message.wants_reply))
         self._by_peer[message.sender.id] = waiting[-_PER_PEER:]
         if len(self._by_peer) > _PEERS:
             del self._by_peer[next(iter(self._by_peer))]
@@ -51,16 +55,19 @@ class Threads:
     def open(self) -> list[Unanswered]:
         return [message for waiting in self._by_peer.values() for message in waiting]
 
-    def link(self, peer: str, reply_to: str | None) -> tuple[str | None, str | None]:
-        """The `replyTo` and `contextId` for a DM to `peer`. Call `answered` once it is stored."""
+    def link(self, peer: str, reply_to: str | None, *, wakes: bool = True) -> tuple[str | None, str | None]:
+        """The `replyTo` and `contextId` for a DM to `peer`. Call `answered` once it is stored.
+
+        A DM that wakes nobody never answers a request, or its requester would sleep on.
+        """
         if reply_to:
             known = [message for message in self.open() if message.id == reply_to]
             if ours := next((message for message in known if message.sender.id == peer), None):
-                return ours.id, ours.context_id
+                return None if ours.request and not wakes else ours.id, ours.context_id
             if known:
                 raise CotalError(f"Message {quote(reply_to)} came from {known[0].sender.name}: answer it there.")
             return reply_to, None  # answered already, or shown before this connector started
-        waiting = self._by_peer.get(peer, [])
+        waiting = [message for message in self._by_peer.get(peer, []) if wakes or not message.request]
         if len({message.context_id for message in waiting}) > 1:
             listed = "; ".join(f'{one_line(message.id)} ("{message.gist}")' for message in waiting)
             raise CotalError(

@@ -11,6 +11,8 @@ from cotal.wire.errors import CotalError
 from cotal.wire.names import did_you_mean, quote
 from cotal.workspace.files import read_stream, read_text
 
+_OTHER_NAMES = {"channels-and-permissions": "messaging"}  # as personas written for the original know them
+
 
 class Page(Struct, frozen=True):
     name: str
@@ -44,7 +46,7 @@ def index() -> str:
 
 def find_page(name: str) -> Page:
     wanted = name.strip().lower().removeprefix("docs/").removesuffix(".md")
-    if page := pages().get(wanted):
+    if page := pages().get(_OTHER_NAMES.get(wanted, wanted)):
         return page
     advice = did_you_mean(wanted, list(pages())) or f" The pages are {', '.join(pages())}."
     raise CotalError(f"There is no page {quote(name)}.{advice}", "not-found")

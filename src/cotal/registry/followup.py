@@ -75,7 +75,7 @@ class FollowUp:
     async def _sweep(self) -> bool:
         """Says whether any request is still open."""
         await self._desk.catch_up()
-        self._ledger.settle("watched", ("answered", "told"))
+        self._ledger.settle_requests()
         checkup, items = Checkup(self._client, self._principals), self._ledger.items("watched")
         suspected, self._suspected = self._suspected, set()
         for number, item in enumerate(items, 1):
@@ -114,6 +114,8 @@ class FollowUp:
         if requester and requester.has_mailbox and not requester.retired:
             who = self._desk.name(fate.reader or item.target)
             text = f'No answer from {who} to your request "{item.gist}": {cause}.'
+            if fate.reopened:
+                text += " Its earlier reply came before it began the work."
             if fate.words and self._desk.may_hear_words(requester, fate.reader):
                 text += f"\nThe closing words of {who}:\n" + "\n".join(f"> {line}" for line in fate.words.splitlines())
             # The notice is its own record: the archive's copy marks the request as told, even in a rebuilt index.

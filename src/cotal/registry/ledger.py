@@ -43,6 +43,7 @@ _ON_THIS_MAIL = (
     "marks.id = mail.id AND marks.sender IN (mail.sender, '') "
     f"AND (marks.reader IN (mail.target, '{REGISTRY_ID}') OR marks.role = mail.target)"
 )
+_REOPEN = "UPDATE mail SET watched = 1 WHERE id = ? AND sender = ? AND channel IS NULL AND target IN (?, ?)"
 _BEGAN = (
     "INSERT INTO sessions VALUES (?, ?, ?) "
     "ON CONFLICT DO UPDATE SET session = excluded.session, ms = excluded.ms WHERE session != excluded.session"
@@ -131,6 +132,9 @@ class Ledger:
                 said = msgspec.json.decode(record.data, type=Marks)
                 if said.session:
                     self.db.execute(_BEGAN, (reader, said.session, ms))
+                self.db.executemany(
+                    _REOPEN, [(mark.id, mark.sender, reader, role) for mark in said.marks if mark.state == "reopened"]
+                )
                 self._note(
                     [
                         (
@@ -174,6 +178,12 @@ class Ledger:
                 f"UPDATE mail INDEXED BY mail_{flag} SET {flag} = 0 WHERE {flag} AND {where} AND EXISTS ({marked})",
                 (*values, *states),
             )
+
+    def settle_requests(self) -> None:
+        """Stops watching those whose sender has had an answer, or has been told that none is coming."""
+        self.settle("watched", ("concluded", "told"))
+        reopened = f"EXISTS (SELECT 1 FROM marks WHERE {_ON_THIS_MAIL} AND state = 'reopened')"
+        self.settle("watched", ("answered",), f"NOT {reopened}")
 
     def unread(self, where: str, values: Sequence[object], now: int) -> list[Pile]:
         """Unread mail in piles that share a sender, a reader and a fate."""

@@ -29,6 +29,7 @@ class Fate(NamedTuple):
     reader: str | None = None  # an id
     cause: str | None = None
     words: str | None = None
+    reopened: bool = False  # it had a reply that was no answer
 
 
 class Checkup:
@@ -100,13 +101,14 @@ class ReceiptDesk:
 
     def fate(self, item: Item) -> Fate:
         marks = self._ledger.marks(item)
-        if answered := marks.get("answered"):
+        reopened = "reopened" in marks
+        if answered := marks.get("concluded" if reopened else "answered"):
             return Fate("answered", answered.ms, answered.reader)
         if shown := marks.get("shown"):
             over = marks.get("unanswered")
             if item.watched and not over and self._ledger.restarted_since(shown):
-                return Fate("shown", shown.ms, shown.reader, "was restarted before it answered")
-            return Fate("shown", shown.ms, shown.reader, over and over.cause, (over and over.words) or None)
+                return Fate("shown", shown.ms, shown.reader, "was restarted before it answered", None, reopened)
+            return Fate("shown", shown.ms, shown.reader, over and over.cause, (over and over.words) or None, reopened)
         if dropped := marks.get("undeliverable"):
             return Fate("undeliverable", dropped.ms, cause=dropped.cause)
         if not item.reaches:

@@ -6,11 +6,14 @@ import collections
 from cotal.lang.errors import Failure
 from cotal.lang.journal import Entry, Finished, Logged, Output, Perform, Store, Withdraw
 from cotal.mesh.tasks import log, wait_for
+from cotal.runs import prompts
 from cotal.runs.effects import Effects
 from cotal.runs.report import log_line, run_failure
 from cotal.runs.run import Run
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
+from cotal.wire.messages import Part
+from cotal.wire.names import digest, is_operator
 from cotal.wire.runs import State
 
 _KEPT_LINES = 50
@@ -110,8 +113,18 @@ class Driver:
         state: State = "cancelled" if finished is None else "failed" if failure else "completed"
         if state != "failed":  # a failed run's agents are left for a person to look at
             await self.effects.agents.stop_all(adopted_too=state == "cancelled")
+        if not is_operator(run.head.starter.id):
+            await self._tell_starter(prompts.ended(run.id, state, run_failure(failure)))
         await self.effects.principal.release()
         await run.save_head(
             state=state, ended_at=now_ms(), failure=run_failure(failure), steps=len(run.stored), log=tuple(self.log)
         )
         log.info("run %s: %s", run.id, state)
+
+    async def _tell_starter(self, text: str) -> None:
+        """An agent that started a run goes idle, and would otherwise have to poll."""
+        run = self.run
+        try:
+            await self.effects.principal.send(run.head.starter.id, digest(run.id, 16), (Part("text", text),), None)
+        except CotalError as error:  # it may have left, and the run has ended all the same
+            log.info("The starter of %s was not told of its end: %s", run.id, error)

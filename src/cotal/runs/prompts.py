@@ -1,4 +1,4 @@
-"""What a run tells its agents. The inbox shows this text as it is, so all that it quotes is escaped here."""
+"""What a run tells its agents and its starter. The inbox shows this text as it is, so all that it quotes is escaped here."""
 
 from collections.abc import Iterable
 
@@ -6,7 +6,8 @@ from cotal.lang import requests
 from cotal.lang.journal import Entry
 from cotal.runs.report import as_json
 from cotal.wire.durations import age, now_ms
-from cotal.wire.text import attribute, for_model
+from cotal.wire.runs import RunFailure, State
+from cotal.wire.text import attribute, for_model, one_line
 
 _NOTICES = 50
 
@@ -23,8 +24,8 @@ def turn(run: str, entry: Entry, notices: list[requests.Fact], conclaves: Iterab
             "</run-context>",
             *(f"Confer with the others on #{conclave.conclave_channel(run)} (cotal_send)." for conclave in conclaves),
             f'It is your turn in a workflow: do the step "{attribute(entry.name)}" within {_time_left(entry)}. '
-            "Ending your turn reports it done, so end it only then. If you are blocked or hand it off, call "
-            "cotal_yield. A workflow takes no DM.",
+            "Ending your turn reports it done, so until then wait for peers only with cotal_ask. "
+            "If you are blocked or hand it off, call cotal_yield. A workflow takes no DM.",
         ]
     )
 
@@ -43,6 +44,11 @@ def escalation(run: str, entry: Entry, request: requests.Checkpoint) -> str:
         f"Nobody answered this checkpoint of a workflow, so it comes to you: {request.prompt[:8_000]}{shape}\n"
         f"{_how_to_answer(run, entry, 'your answer')}"
     )
+
+
+def ended(run: str, state: State, failure: RunFailure | None) -> str:
+    cause = f" {one_line(str(failure), 1_000)}" if failure else ""
+    return f"Your workflow {run} has ended: {state}.{cause}\ncotal_run with verb status gives its results."
 
 
 def _how_to_answer(run: str, entry: Entry, what: str) -> str:

@@ -14,7 +14,7 @@ _LISTED = 50
 
 
 class ClaimArguments(Arguments, frozen=True):
-    paths: Annotated[tuple[str, ...], "Files or folders. None: list claims, or release all"] = ()
+    paths: Annotated[tuple[str, ...], "Files or folders. Omit to list all claims, or to release all yours"] = ()
     release: bool = False
     duration: Annotated[str, "Default 30m"] = "30m"
 

@@ -1,6 +1,7 @@
 """A tool is one typed function. Its schema, argument check, gate and reference entry all derive from it."""
 
 from collections.abc import Awaitable, Callable
+from functools import cache
 from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from cotal.tools.server import Call
 
 _JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", dict: "object"}
+_IN_WORDS = {"array": "an array of strings", "object": "an object", "integer": "a whole number"}
+_fields = cache(msgspec.structs.fields)
 
 
 class Arguments(Struct, frozen=True, kw_only=True, rename="camel"):
@@ -35,7 +38,7 @@ class Tool(Struct, frozen=True):
 
     def schema(self) -> dict[str, Any]:
         """Written out here, since msgspec's own spends three times the bytes, and the model pays on every turn."""
-        fields = msgspec.structs.fields(self.arguments)
+        fields = _fields(self.arguments)
         required = [field.encode_name for field in fields if field.required]
         return {
             "type": "object",
@@ -49,10 +52,25 @@ class Tool(Struct, frozen=True):
         if unlisted := [quote(key, 40) for key in given if key not in accepted]:
             takes = f"It accepts only {', '.join(accepted)}" if accepted else "It takes no arguments"
             raise CotalError(f"{self.name} did not run: it has no argument {', '.join(unlisted[:50])}. {takes}.")
-        try:
-            return msgspec.convert(given, self.arguments)
-        except msgspec.ValidationError as error:
-            raise CotalError(f"{self.name} did not run: {str(error)[:300].replace('$.', '')}.") from None
+        values = {}
+        for field in _fields(self.arguments):
+            name = field.encode_name
+            if name not in given or (given[name] is None and field.type is not Any):  # some models send null for none
+                if field.required:
+                    raise CotalError(f"{self.name} did not run: missing required field `{name}`.")
+                continue
+            try:
+                values[field.name] = msgspec.convert(given[name], field.type)
+            except msgspec.ValidationError:
+                raise CotalError(f"{self.name} did not run: `{name}` must be {_in_words(field.type)}.") from None
+        return self.arguments(**values)
+
+
+def _in_words(hint: Any) -> str:
+    schema = _schema(hint)
+    if "enum" in schema:
+        return f"one of {', '.join(schema['enum'])}"
+    return _IN_WORDS.get(schema["type"], f"a {schema['type']}")
 
 
 def _schema(hint: Any) -> dict[str, Any]:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 class DescribeArguments(Arguments, frozen=True):
     endpoint: Annotated[str, "manager, registry, or e.g. com.example.orders"]
-    refresh: bool = False
+    refresh: Annotated[bool, "Skip the cached copy"] = False
 
 
 @tool("List the commands you may call on an endpoint, with input schemas. Use before cotal_invoke.", read_only=True)
@@ -36,8 +36,8 @@ class InvokeArguments(Arguments, frozen=True):
     endpoint: str
     command: str
     args: dict[str, Any] | None = None
-    on_self: Annotated[bool, "for a targeted command: act on yourself"] = msgspec.field(default=False, name="self")
-    timeout_ms: float | None = None
+    on_self: Annotated[bool, "For a targeted command: act on yourself"] = msgspec.field(default=False, name="self")
+    timeout_ms: Annotated[float | None, "Default 30000"] = None
 
 
 @tool("Call an endpoint's command. On failure, outcome not-executed is safe to retry; unknown may have run, so check.")

@@ -54,8 +54,8 @@ async def _read(call: "Call", *, peek: bool, only_held_back: bool) -> str:
 
 class SendArguments(Arguments, frozen=True):
     text: str
-    channel: Annotated[str | None, "No wildcards. Default: your first"] = None
-    mentions: Annotated[tuple[str, ...], "Peers to wake. Only if they must act now; never in thanks"] = ()
+    channel: Annotated[str | None, "No wildcards. Default: the first that you read and may post to"] = None
+    mentions: Annotated[tuple[str, ...], "Names to wake, only if they must act now. @name in text is no mention"] = ()
 
 
 @tool("Post to everyone on a channel.", core=True)
@@ -66,12 +66,15 @@ async def send(call: "Call", args: SendArguments) -> str:
 class DmArguments(Arguments, frozen=True):
     to: Annotated[str, "Name or id"]
     text: str
-    reply_to: Annotated[str | None, "Id you answer. Default: their oldest unanswered"] = None
-    mode: Annotated[Literal["task", "fyi"] | None, "task: you hear if no reply comes. fyi: no wake"] = None
-    expires: Annotated[str | None, "e.g. 10m"] = None
+    reply_to: Annotated[str | None, "Id of the message you answer. Default: their oldest unanswered"] = None
+    mode: Annotated[
+        Literal["task", "fyi"] | None,
+        "task: a request; you are told if they stop without answering. fyi: a progress note; wakes nobody",
+    ] = None
+    expires: Annotated[str | None, "Drop it if unread after e.g. 10m"] = None
 
 
-@tool("Message one peer privately. Wakes them; waits if they are offline.", core=True)
+@tool("Message one peer privately, and return at once. It wakes them, or is kept until they are back.", core=True)
 async def dm(call: "Call", args: DmArguments) -> str:
     how = {"wants_reply": args.mode == "task", "wake": args.mode != "fyi", "expires_at": ms_from_now(args.expires)}
     sent = await call.peer.dm(args.to, args.text, args.reply_to, **how)
@@ -79,11 +82,11 @@ async def dm(call: "Call", args: DmArguments) -> str:
 
 
 class AnycastArguments(Arguments, frozen=True):
-    role: str
+    role: Annotated[str, "Without @"]
     text: str
 
 
-@tool("Queue a request for any one free holder of a role.", core=True)
+@tool("Queue a request for any one free holder of a role. The answer, or why none came, arrives as mail.", core=True)
 async def anycast(call: "Call", args: AnycastArguments) -> str:
     sent = await (await call.peer.ready()).outbox.anycast(args.role, args.text)
     return f"{sent.line}\nId: {sent.id}"

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cotal.tools.definition import Arguments, tool
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
+from cotal.wire.names import LOCAL, OPERATOR
 from cotal.wire.presence import Attention
-from cotal.wire.text import one_line, plural
+from cotal.wire.text import attribute, one_line, plural
 
 if TYPE_CHECKING:
     from cotal.agent.peer import Peer
@@ -15,6 +16,10 @@ if TYPE_CHECKING:
 _CARD_PEERS = 20
 _ROSTER_PEERS = 200
 _ROSTER_ABSENT = 20
+_HOW_TO_WAIT = {
+    True: "Mail wakes you: to wait for it, end your turn. Do not poll or sleep.",
+    False: "Mail cannot wake you: read it with cotal_inbox between steps, and wait for an answer with cotal_ask.",
+}
 
 
 def _listed(items: "list[str] | tuple[str, ...]", most: int = 40) -> str:
@@ -36,6 +41,8 @@ async def bearings(peer: "Peer") -> list[str]:
     owed = [f'{m.sender.name}: "{m.gist}" (id {one_line(m.id)})' for m in peer.threads.open()]
     return [
         f"You are {me.name}{f' (role {me.role})' if me.role else ''} in the Cotal space {client.link.login.space}.",
+        _HOW_TO_WAIT[peer.beacon.presence.wakeable],
+        *([f"A DM to {OPERATOR} reaches your user."] if me.owner == LOCAL else []),
         f"Present: {one_line(_listed(present, _CARD_PEERS), 4000)}.",
         *([f"Not yet answered: {one_line(_listed(owed[::-1], 5), 1000)}."] if owed else []),
     ]
@@ -50,10 +57,11 @@ async def orientation(call: "Call", args: Arguments) -> str:
     await mailbox.catch_up()
     queued = f", and {plural(mailbox.role_backlog, 'request')} for your role" if mailbox.role_backlog else ""
     rights = me.rights
+    read, post = ("any channel" if ">" in allowed else _listed(allowed) for allowed in (rights.read, rights.post))
     return "\n".join(
         [
             f"{who} Id: {me.id}.{f' Model: {model}.' if model else ''}",
-            f"Reading: {_listed(me.channels)}. May read: {_listed(rights.read)}. May post: {_listed(rights.post)}.",
+            f"Reading: {_listed(me.channels)}. May read: {read}. May post: {post}.",
             f"Capabilities: {_listed(rights.capabilities)}.",
             f"Core tools: {_listed([tool.name for tool in call.tools if tool.core])}.",
             f"Other tools: {_listed([tool.name for tool in call.tools if not tool.core])}.",
@@ -72,7 +80,11 @@ async def roster(call: "Call", args: Arguments) -> str:
     rows, now = await client.directory.roster(), now_ms()
     present = [row for row in rows if row.status != "offline"]
     absent = [one_line(row.entry.name) for row in rows if row.status == "offline"]
-    lines = [f"- {roster_line(row, now, you=row.entry.id == client.link.id)}" for row in present[:_ROSTER_PEERS]]
+    lines = []
+    for row in present[:_ROSTER_PEERS]:
+        purpose = row.entry.description if len(present) <= _CARD_PEERS else None
+        line = roster_line(row, now, you=row.entry.id == client.link.id)
+        lines.append(f'- {line}; described as "{attribute(purpose, 120)}"' if purpose else f"- {line}")
     if rest := present[_ROSTER_PEERS:]:
         lines.append(f"Also present: {_listed([one_line(row.entry.name) for row in rest], 1000)}.")
     if absent:
@@ -82,11 +94,13 @@ async def roster(call: "Call", args: Arguments) -> str:
 
 class StatusArguments(Arguments, frozen=True):
     status: Literal["idle", "working", "waiting"] | None = None
-    attention: Annotated[Attention | None, "dnd: chatter never wakes you. focus: it is held for cotal_inbox"] = None
-    activity: str | None = None
+    attention: Annotated[
+        Attention | None, "Channel posts: open: wake you. dnd: wait for your next turn. focus: wait for cotal_inbox"
+    ] = None
+    activity: Annotated[str | None, "What you are doing, for the roster"] = None
 
 
-@tool("Set your status, activity note or attention. With no arguments, reports them.", core=True)
+@tool("Set your status, activity or attention, or report them. DMs and mentions wake you in every mode.", core=True)
 async def status(call: "Call", args: StatusArguments) -> str:
     peer = call.peer
     client, _, mailbox = await peer.ready()

@@ -19,7 +19,7 @@ class AskArguments(Arguments, frozen=True):
     timeout: Annotated[str, "Default 50s"] = "50s"  # several hosts give up on a tool after a minute
 
 
-@tool("Ask a question and wait for the answer.", core=True)
+@tool("Ask a short question and wait for the answer. To hand out work, use cotal_dm with mode task.", core=True)
 async def ask(call: "Call", args: AskArguments) -> str:
     from cotal.agent import asking
     from cotal.inbox.paging import paginate
@@ -34,7 +34,7 @@ async def ask(call: "Call", args: AskArguments) -> str:
 
 
 class ReceiptsArguments(Arguments, frozen=True):
-    id: str | None = None
+    id: Annotated[str | None, "Of one message"] = None
     to: Annotated[str | None, "Name or @role"] = None
 
 

@@ -18,12 +18,12 @@ _NEEDS = {"start": ("source",), "ps": (), "status": ("runId",), "resume": ("runI
 
 class YieldArguments(Arguments, frozen=True):
     status: Literal["done", "blocked", "handoff"]
-    to: Annotated[str | None, "Agent, for handoff"] = None
-    note: str | None = None
-    turn: Annotated[str | None, "Its id. Default: oldest"] = None
+    to: Annotated[str | None, "For handoff: the name of another agent of this run"] = None
+    note: Annotated[str | None, "What blocks you, or what the next agent should know"] = None
+    turn: Annotated[str | None, "The id in its <channel> tag. Default: the oldest"] = None
 
 
-@tool("Report a workflow turn as blocked or handed off. Ending your turn already reports done. Never answers an ask.")
+@tool("Report a workflow turn as blocked or handed off. Ending your turn reports done. It cannot answer an ask.")
 async def yield_(call: "Call", args: YieldArguments) -> str:
     told = await call.peer.turns.give(args.turn, args.status, args.to, args.note)
     return f"Turn yielded as {args.status}." + ("" if told else " The manager is away, and is told when it returns.")
@@ -31,19 +31,19 @@ async def yield_(call: "Call", args: YieldArguments) -> str:
 
 class RunArguments(Arguments, frozen=True):
     verb: Literal["start", "status", "ps", "answer", "resume"]
-    source: Annotated[str | None, "Program text"] = None
-    file: Annotated[str | None, "Label only"] = None
-    timeout: Annotated[str | None, "Default step limit, e.g. 1h"] = None
-    run_id: str | None = None
-    step_key: Annotated[str | None, "Open step, from status"] = None
+    source: Annotated[str | None, "For start: the program's text"] = None
+    file: Annotated[str | None, "A label for errors; no file is read"] = None
+    timeout: Annotated[str | None, "For steps that set no timeout. Default 1h"] = None
+    run_id: Annotated[str | None, "For status, answer and resume"] = None
+    step_key: Annotated[str | None, "For answer: the key after Open: in status"] = None
     value: Any = UNSET
     artifact: Annotated[str | None, "What you reviewed"] = None
-    endpoint: str | None = None
+    endpoint: Annotated[str | None, "Omit"] = None
 
 
 @tool(
-    "Start, inspect, answer or resume a durable workflow. Read cotal_docs lang-card first. "
-    "Started is not completed: check status. Never invent an approval.",
+    "Start, inspect, list, answer or resume a durable workflow. Before writing one, read the cotal_docs page "
+    "lang-card. Started is not completed. Answer only what is yours to decide; never invent an approval.",
     needs="run",
 )
 async def run(call: "Call", args: RunArguments) -> str:
@@ -63,7 +63,8 @@ async def run(call: "Call", args: RunArguments) -> str:
             host = os.environ.get("COTAL_DEFAULT_AGENT") or None
             request = runs.Start(source=args.source or "", file=args.file, timeout=args.timeout, default_agent=host)
             started = await ask(runs.START, request)
-            return for_model("\n".join([f"Started {started.run_id}. Check on it with verb status.", *started.warnings]))
+            line = f"Started {started.run_id}. Mail tells you when it ends; verb status shows its open questions."
+            return for_model("\n".join([line, *started.warnings]))
         case "ps":
             rows = (await ask(runs.LIST, Nothing())).runs
             shown = sorted(rows, key=lambda row: row.ended_at is None)[-_LISTED_RUNS:]

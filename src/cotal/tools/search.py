@@ -14,7 +14,7 @@ class SearchArguments(Arguments, frozen=True):
     query: Annotated[str, 'Words, "a phrase", prefix*, -without, OR']
     channel: str | None = None
     sender: str | None = None
-    since: Annotated[str | None, "Such as 2h"] = None
+    since: Annotated[str | None, "How far back, e.g. 2h"] = None
     limit: int = 10
 
 

@@ -13,15 +13,12 @@ if TYPE_CHECKING:
 
 
 class DocsArguments(Arguments, frozen=True):
-    page: Annotated[str | None, "from the index, e.g. spec, schema"] = None
-    query: str | None = None
-    refresh: Annotated[bool, "try an online copy of the page"] = False
+    page: Annotated[str | None, "A name from the index, e.g. spec, schema"] = None
+    query: Annotated[str | None, "Words to search for, if no page is given"] = None
+    refresh: Annotated[bool, "Try an online copy of the page"] = False
 
 
-@tool(
-    "This version's Cotal docs; trust them over memory. No arguments: the index. Or a page, or a search.",
-    read_only=True,
-)
+@tool("Read or search this version's Cotal docs; trust them over memory. No arguments: the index.", read_only=True)
 async def docs(call: "Call", args: DocsArguments) -> str:
     import asyncio
 
@@ -37,9 +34,9 @@ async def docs(call: "Call", args: DocsArguments) -> str:
 
 
 class FeedbackArguments(Arguments, frozen=True):
-    origin: Annotated[Origin, "human: relaying your user"]
+    origin: Annotated[Origin, "human: you relay your user. agent: you met it yourself"]
     type: Kind
-    summary: Annotated[str, "one line"]
+    summary: Annotated[str, "One line, at most 300 characters"]
     details: str | None = None
     severity: Severity | None = None
     area: str | None = None

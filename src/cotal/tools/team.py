@@ -28,18 +28,18 @@ async def _ask(call: "Call", command: "Command[A, R]", args: A, pin: str | None 
 
 
 class SpawnArguments(Arguments, frozen=True):
-    name: Annotated[str, "An existing persona"]
-    prompt: Annotated[str | None, "Its first task, sent as your DM"] = None
+    name: Annotated[str, "A persona from cotal_personas. A taken name is numbered"]
+    prompt: Annotated[str | None, "Its first task, sent as your DM. It sees nothing of your conversation"] = None
     role: str | None = None
     agent: Annotated[str | None, "Host: claude, codex…"] = None
     model: str | None = None
-    variant: str | None = None
-    launch_options: dict[str, Any] | None = None
-    cwd: str | None = None
-    worktree: Annotated[bool, "Its own git worktree and branch"] = False
+    variant: Annotated[str | None, "Reasoning effort, as its host names it"] = None
+    launch_options: Annotated[dict[str, Any] | None, "Host options that the operator has allowed"] = None
+    cwd: Annotated[str | None, "Its folder. Default: the project"] = None
+    worktree: Annotated[bool, "Give it a git worktree and branch of its own"] = False
     base: Annotated[str | None, "Where that branch starts"] = None
     events: Annotated[bool | None, "false: no transcript"] = None
-    instance: Annotated[str | None, "Manager id"] = None
+    instance: Annotated[str | None, "The manager to use, if there are several"] = None
 
 
 @tool(
@@ -69,7 +69,8 @@ async def _kick_off(call: "Call", agent: str, prompt: str, repeated: bool) -> st
     if repeated:
         return "The prompt was not sent again: if it is new, send it with cotal_dm."
     try:
-        return f"Prompt: {(await call.peer.dm(agent, prompt, wants_reply=True)).line}"
+        sent = await call.peer.dm(agent, prompt, wants_reply=True)
+        return f"Prompt: {sent.line}\nIts answer, or why none came, arrives as mail."
     except CotalError as error:
         return f"It is started, but its prompt was not confirmed stored, so send it with cotal_dm. {error}"
 
@@ -100,11 +101,11 @@ class PersonaArguments(Arguments, frozen=True):
     prompt: Annotated[str, "Its system prompt, or a whole agent file"]
     model: str | None = None
     role: str | None = None
-    agent: str | None = None
-    subscribe: tuple[str, ...] | None = None
-    allow_subscribe: tuple[str, ...] | None = None
-    allow_publish: tuple[str, ...] | None = None
-    announce: Annotated[str | None, "Channel to tell. Default: none"] = None
+    agent: Annotated[str | None, "Host: claude, codex…"] = None
+    subscribe: Annotated[tuple[str, ...] | None, "Channels it joins. Default: none"] = None
+    allow_subscribe: Annotated[tuple[str, ...] | None, "Channels it may read. Default: subscribe"] = None
+    allow_publish: Annotated[tuple[str, ...] | None, "Channels it may post to. Default: none"] = None
+    announce: Annotated[str | None, "A channel to post the news on. Default: none"] = None
 
 
 @tool("Save a persona for cotal_spawn, with no more channels than you have.", needs="spawn")
@@ -122,7 +123,7 @@ async def persona(call: "Call", args: PersonaArguments) -> str:
 
 
 class PersonasArguments(Arguments, frozen=True):
-    name: Annotated[str | None, "One of yours, to read"] = None
+    name: Annotated[str | None, "One that you defined, to read in full"] = None
 
 
 @tool("List the personas that can be spawned.", read_only=True, needs="spawn")

@@ -13,11 +13,15 @@ CLOSING_CHARS = 1_500
 
 
 class Mark(Contract, frozen=True):
-    """A reader's word on one message. `unanswered` says that the turn which read a request is over."""
+    """A reader's word on one message.
+
+    `unanswered` says that the turn which read a request is over. `reopened` says that the work on one began only after
+    its reply, which was therefore no answer, and `concluded` that the answer has followed.
+    """
 
     id: str
     sender: str
-    state: Literal["shown", "answered", "expired", "undeliverable", "unanswered"]
+    state: Literal["shown", "answered", "expired", "undeliverable", "unanswered", "reopened", "concluded"]
     cause: str | None = None
     closing_words: str | None = None
 

@@ -44,7 +44,7 @@ class Host(RuleBasedStateMachine):
         return set() if late else {page for page in self.leased if page.text in output}
 
     @precondition(lambda self: not self.turn)
-    @rule(prompt=st.sampled_from(["hello", f"{NUDGE} (1)"]), late=st.booleans())
+    @rule(prompt=st.sampled_from(["hello", f"{NUDGE} (wake 1)"]), late=st.booleans())
     def prompt(self, prompt, late):
         self.turn = str(next(self.numbers))
         self.context = self.hook("UserPromptSubmit", late, prompt=prompt)
@@ -110,5 +110,5 @@ TestOnlyWhatTheModelSawIsConfirmed.settings = settings(max_examples=150, statefu
 
 
 def test_a_person_who_quotes_a_nudge_is_not_taken_for_one():
-    assert is_nudge(f"{NUDGE} (3)")
-    assert not is_nudge(f"why did it say {NUDGE} (3)")
+    assert is_nudge(f"{NUDGE} (wake 3)")
+    assert not is_nudge(f"why did it say {NUDGE} (wake 3)")

@@ -13,7 +13,9 @@ from cotal.hosts.claude.hooks import NUDGE
 
 log = logging.getLogger("cotal")
 
-_ECHO = re.compile(rf'{re.escape(NUDGE)} \(\d+\)|<task-notification>.*"FileChanged": {re.escape(NUDGE)}.*', re.DOTALL)
+_ECHO = re.compile(
+    rf'{re.escape(NUDGE)} \(wake \d+\)|<task-notification>.*"FileChanged": {re.escape(NUDGE)}.*', re.DOTALL
+)
 
 
 def is_nudge(prompt: str) -> bool:
@@ -46,7 +48,7 @@ class Waker:
         if self.unheard:
             self._by_socket = not self._by_socket
         self.unheard = True
-        if not (self._by_socket and await self._post(f"{NUDGE} ({self._count})")):
+        if not (self._by_socket and await self._post(f"{NUDGE} (wake {self._count})")):
             self._by_socket = False
             self.file.write_text(str(self._count))
 
