@@ -102,7 +102,7 @@ async def test_focus_holds_chatter_for_recall_and_a_mention_wakes(space):
         await poster.send("unrecallable", closed)
         await poster.send("mention", room, mentions=[reader.name])
         wake = await reader.woken()
-        assert wake["content"].startswith("cotal: new mail (1)") and wake["meta"]["mentioned"] == "true"
+        assert wake["content"].startswith("cotal: new mail (wake 1)") and wake["meta"]["mentioned"] == "true"
         pages = [await reader.call("cotal_inbox") for _ in range(3)]
         assert [text for page in pages for text in texts(page)] == ["mention", *chatter]
         assert f"#{closed} cannot be recalled" in "".join(pages)

@@ -178,7 +178,7 @@ async def test_status_changes_wake_nobody(space):
 
         await asyncio.gather(*(work() for _ in range(8)))
         space.cotal("send", "dm", lead.name, "the only wake")
-        assert (await lead.woken())["content"].startswith("cotal: new mail (1)")
+        assert (await lead.woken())["content"].startswith("cotal: new mail (wake 1)")
 
 
 async def test_a_role_request_waits_for_a_holder_and_passes_on_if_it_dies(space):

@@ -320,7 +320,7 @@ class Session:
             self._wakes, self._woke_at = self._wakes + 1, now_ms()
             self._summoned = True
             try:
-                await wake(Wake(f"cotal: new mail ({self._wakes})", waking[0]))
+                await wake(Wake(f"cotal: new mail (wake {self._wakes})", waking[0]))
             except (OSError, CotalError) as error:
                 log.info("A wake was lost, and is tried again: %s", error)
             self._reconsider()

@@ -1,4 +1,4 @@
-"""What a run tells its agents and its starter. The inbox shows this text as it is, so all that it quotes is escaped here."""
+"""What a run tells agents. The inbox shows this text as it is, so all that it quotes is escaped here."""
 
 from collections.abc import Iterable
 
