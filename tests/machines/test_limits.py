@@ -73,7 +73,7 @@ def manifest(space, size):
 
 
 def manifest_depth(space, depth):
-    agents = f"agents: {{deep: {{model: m, launchOptions: {{a: {'[' * depth}{']' * depth}}}}}}}"
+    agents = f"agents: {{deep: {{agent: standin, model: m, launchOptions: {{a: {'[' * depth}{']' * depth}}}}}}}"
     text = f"apiVersion: cotal/v1\nkind: Mesh\nspace: {space.name}\nchannels: {{}}\n{agents}\n"
     return capped(space, "up", "--dry-run", "-f", space.home.write("deep.yaml", text))
 
@@ -110,9 +110,9 @@ def agent_file_depth(space, depth):
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )
-def test_just_inside_a_limit_works_and_far_outside_it_is_named(space, attempt, inside, outside, named):
-    assert attempt(space, inside) is None
-    assert named in attempt(space, outside)
+def test_just_inside_a_limit_works_and_far_outside_it_is_named(confined, attempt, inside, outside, named):
+    assert attempt(confined, inside) is None
+    assert named in attempt(confined, outside)
 
 
 @pytest.fixture(scope="module")
