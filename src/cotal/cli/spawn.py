@@ -106,13 +106,9 @@ def order_from(args: Namespace, root: Path, *, any_host: bool = False) -> spawni
         prompt=args.prompt,
         resume=None if args.resume is None else Resume(args.resume),
         permission_mode=args.permission_mode,
-        mcp_servers=settings.mcp_servers,
-        pass_env=settings.pass_env,
-        inherit=settings.inherit,
-        permissions=settings.permissions,
         mirror=not args.no_events,
         worktree=config.worktree(None, args.base, ask_operator) if args.worktree else None,
-    )
+    ).under(settings)
 
 
 def _persona(args: Namespace, root: Path) -> tuple[Persona, Path]:

@@ -78,13 +78,9 @@ def _order(agent: Teammate, root: Path, *, dry_run: bool) -> spawning.Order:
             file=agent.source.stem if agent.source else persona.name,
             cwd=str(root / (agent.cwd or ".")),
             prompt=agent.prompt,
-            mcp_servers=settings.mcp_servers,
-            pass_env=settings.pass_env,
-            inherit=settings.inherit,
-            permissions=settings.permissions,
             mirror=agent.events is not False,
             worktree=config.worktree(agent.worktree, agent.base, ask) if agent.worktree else None,
-        )
+        ).under(settings)
         try:
             spawning.plan(order, os.environ)
         except CotalError as error:

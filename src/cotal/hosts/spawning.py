@@ -25,7 +25,7 @@ from cotal.wire.permissions import LEVELS, Level
 from cotal.wire.presence import Presence
 from cotal.wire.text import one_line
 from cotal.workspace import worktrees
-from cotal.workspace.config import Inheritable
+from cotal.workspace.config import Inheritable, Settings
 from cotal.workspace.meshes import login_variables
 from cotal.workspace.personas import Persona
 
@@ -49,6 +49,11 @@ class Order(Struct, frozen=True, kw_only=True):
     pass_env: tuple[str, ...] = ()
     mirror: bool = True
     worktree: worktrees.Wish | None = None  # it works in the folder there that corresponds to `cwd`
+
+    def under(self, settings: Settings) -> "Order":
+        """With what config.json passes on to every launch."""
+        passed = {name: getattr(settings, name) for name in ("mcp_servers", "pass_env", "inherit", "permissions")}
+        return replace(self, **passed)
 
 
 class Plan(Struct, frozen=True):

@@ -5,6 +5,7 @@ import socket
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from cotal import __version__
 from cotal.hosts import catalog as hosts
@@ -78,31 +79,17 @@ def _from_catalog(config: Config, caller: Entry, request: Spawn) -> tuple[spawni
     )
     host = hosts.choose(persona.agent, request.default_agent, os.environ.get("COTAL_DEFAULT_AGENT"))
     settings = config.settings(host.name, also=trust.options_of(root, file, saved.overridden(agent=request.agent)))
-    if refused := [quote(key, 40) for key in request.launch_options if key not in settings.allow_options]:
-        raise CotalError(
-            f"A peer may not pass the launch option {', '.join(refused[:10])}: "
-            "leave it out, or have the operator list it in spawn.allowOptions in config.json.",
-            "permission-denied",
-        )
-    if persona.launch_options and caller.permissions_bound not in (None, "full"):
-        raise CotalError(
-            f"{caller.name} is held to the permissions `{caller.permissions_bound}`, which launch options could lift: "
-            "start an agent without any, or ask the operator to start this one.",
-            "permission-denied",
-        )
+    _check_options(persona, request, settings, caller)
     settings.check_model(persona)
+    settings = replace(settings, permissions=for_child(settings.permissions, caller.permissions_bound))
     order = spawning.Order(
         persona=persona,
         file=request.persona,
         cwd=os.path.abspath(root / (request.cwd or ".")),  # noqa: PTH100 - `resolve` raises on a NUL
         default_host=request.default_agent,
-        mcp_servers=settings.mcp_servers,
-        pass_env=settings.pass_env,
-        inherit=settings.inherit,
-        permissions=for_child(settings.permissions, caller.permissions_bound),
         mirror=request.events is not False,
         worktree=_worktree(config, request),
-    )
+    ).under(settings)
     return order, settings
 
 
@@ -121,5 +108,20 @@ def _check_rights(root: Path, file: Path, persona: Persona, caller: Entry, *, na
         fix = "take that out of it" if narrow else f"the operator can approve it with `cotal trust {file}`"
         raise CotalError(
             f"The persona {file.stem} has rights that {caller.name} lacks ({', '.join(excess[:10])}): {fix}.",
+            "permission-denied",
+        )
+
+
+def _check_options(persona: Persona, request: Spawn, settings: Settings, caller: Entry) -> None:
+    if refused := [quote(key, 40) for key in request.launch_options if key not in settings.allow_options]:
+        raise CotalError(
+            f"A peer may not pass the launch option {', '.join(refused[:10])}: "
+            "leave it out, or have the operator list it in spawn.allowOptions in config.json.",
+            "permission-denied",
+        )
+    if persona.launch_options and caller.permissions_bound not in (None, "full"):
+        raise CotalError(
+            f"{caller.name} is held to the permissions `{caller.permissions_bound}`, which launch options could lift: "
+            "start an agent without any, or ask the operator to start this one.",
             "permission-denied",
         )
