@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 from cotal.cli.output import say
 from cotal.cli.target import add_target, login_for
-from cotal.hosts.host import python_module
 from cotal.views.desk import Desk
 from cotal.views.plain import printer
 from cotal.views.watcher import Watcher, watch
 from cotal.wire.errors import CotalError
+from cotal.workspace.children import python_module
 
 
 def console_arguments(parser: ArgumentParser) -> None:

@@ -8,7 +8,6 @@ import sys
 from cotal.cli.output import note
 from cotal.cli.start import UNCERTAIN, default_name, order_key, report, send, spawn_request, supervising
 from cotal.cli.team import MeshTerminal, watch
-from cotal.hosts.host import python_module
 from cotal.hosts.spawning import Order
 from cotal.manager.runtimes import find_runtime
 from cotal.mesh.client import Client, connect
@@ -16,6 +15,7 @@ from cotal.mesh.managers import Managers
 from cotal.wire import limits, manager
 from cotal.wire.commands import Nothing
 from cotal.wire.errors import CotalError
+from cotal.workspace.children import python_module
 from cotal.workspace.meshes import Mesh
 from cotal.workspace.project import cotal_home
 

@@ -9,7 +9,7 @@ import msgspec
 from cotal.cli.output import say
 from cotal.cli.target import check_is_operator
 from cotal.hosts.claude import plugin
-from cotal.hosts.host import python_module
+from cotal.workspace.children import python_module
 
 
 def setup_arguments(parser: ArgumentParser) -> None:

@@ -21,6 +21,7 @@ from cotal.mesh.tasks import Tasks
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
 from cotal.workspace import trust
+from cotal.workspace.children import shell_status
 from cotal.workspace.config import load_config
 from cotal.workspace.meshes import Mesh, find_mesh, load_mesh, managers_folder
 from cotal.workspace.personas import DEFAULT_PERSONA, Persona, bare_persona, load_persona, persona_path, split_list
@@ -230,4 +231,4 @@ async def _attend(launch: Launch, cwd: str, told_to_end: set[int]) -> int:
     async with Tasks() as tasks:
         tasks.start(pass_on())
         status = await host.wait()
-    return 128 - status if status < 0 else status
+    return shell_status(status)

@@ -2,7 +2,6 @@
 
 import contextlib
 import socket
-import sys
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -14,6 +13,7 @@ from cotal.daemon.keys import Keys, authority_of, certified
 from cotal.wire.addresses import DEFAULT_PORT, EVERYWHERE, LOOPBACK, is_loopback, url_for
 from cotal.wire.errors import CotalError
 from cotal.wire.names import check_space
+from cotal.workspace.children import python_module
 from cotal.workspace.files import write_text
 from cotal.workspace.locks import locked
 from cotal.workspace.meshes import Mesh, load_mesh, managers_folder
@@ -179,7 +179,7 @@ def _start_broker(before: Mesh, wanted: Mesh, asked: int | None) -> Mesh:
 
 def _start_daemon(mesh: Mesh) -> None:
     if said := detached.launch(
-        mesh.folder, "daemon", [sys.executable, "-P", "-m", "cotal.daemon", mesh.space], f"cotal daemon {READY}"
+        mesh.folder, "daemon", python_module("cotal.daemon", mesh.space), f"cotal daemon {READY}"
     ):
         raise CotalError(f"The daemon did not start ({said}): see {mesh.folder / 'daemon.log'}.", "unavailable")
 

@@ -10,6 +10,7 @@ from cotal.mesh.link import Link
 from cotal.mesh.tasks import log
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
+from cotal.workspace.children import python_module
 from cotal.workspace.meshes import Mesh, find_mesh
 
 _EVERY_SECONDS = 2
@@ -25,7 +26,7 @@ async def mend_after_full_disk(mesh: Mesh, system: Link) -> None:
         if "no space left" in trouble and shutil.disk_usage(mesh.store).free > limits.DISK_ROOM_BYTES:
             log.warning("Restarting the broker, now that there is room: %s", trouble)
             # In a process of its own, or the broker would inherit the lock that says that the daemon is running.
-            restart = await asyncio.create_subprocess_exec(sys.executable, "-P", "-m", __name__, mesh.space)
+            restart = await asyncio.create_subprocess_exec(*python_module(__name__, mesh.space))
             await restart.wait()
 
 

@@ -3,7 +3,8 @@
 import sys
 from collections.abc import Mapping
 
-from cotal.hosts.host import Host, Launch, LaunchSpec, Program, python_module
+from cotal.hosts.host import Host, Launch, LaunchSpec, Program
+from cotal.workspace.children import python_module
 
 PACE = "COTAL_DEMO_PACE"  # seconds for one beat of the script
 

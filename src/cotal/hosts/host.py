@@ -3,7 +3,6 @@
 An adapter subclasses `Host` and names the class in the entry point group `cotal.hosts`.
 """
 
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -130,8 +129,3 @@ def flags_from(options: Mapping[str, object], *, joined: bool = True) -> Iterato
                 yield f"--{key}"
             elif item is not False and item != "false":
                 yield from [f"--{key}={item}"] if joined else [f"--{key}", str(item)]
-
-
-def python_module(module: str, *arguments: str) -> tuple[str, ...]:
-    """Runs one of our modules. -P keeps the agent's working folder, which it can write to, off the import path."""
-    return (sys.executable, "-P", "-m", module, *arguments)

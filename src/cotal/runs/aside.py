@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from cotal.wire.errors import CotalError
+from cotal.workspace.children import python_module
 
 R = TypeVar("R")
 
@@ -23,7 +24,7 @@ class Aside:
     async def call(self, function: Callable[..., R], *arguments: str) -> R:
         async with self._turn:
             with tempfile.TemporaryFile() as output:
-                command = (sys.executable, "-P", "-m", __name__)
+                command = python_module(__name__)
                 child = await asyncio.create_subprocess_exec(*command, stdin=asyncio.subprocess.PIPE, stdout=output)
                 try:
                     await child.communicate(pickle.dumps((function, arguments)))

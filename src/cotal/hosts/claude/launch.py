@@ -11,10 +11,11 @@ from cotal.hosts.claude import hooks
 from cotal.hosts.claude.folders import config_folder
 from cotal.hosts.claude.routes import LAUNCHED, PLUGIN_ID, Route
 from cotal.hosts.claude.start_hook import LAUNCHED_MARK
-from cotal.hosts.host import Dialog, Host, Launch, LaunchSpec, Program, flags_from, listed, python_module
+from cotal.hosts.host import Dialog, Host, Launch, LaunchSpec, Program, flags_from, listed
 from cotal.hosts.inquiry import printed
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
+from cotal.workspace.children import python_module
 
 _SESSION_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _RESERVED = {

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 import msgspec
 
-from cotal.hosts.host import Host, Launch, LaunchSpec, Program, python_module
+from cotal.hosts.host import Host, Launch, LaunchSpec, Program
+from cotal.workspace.children import python_module
 
 # For `Host.inherits`, on hosts that work with many vendors. `*_API_KEY` would hand over every other service's key too.
 PROVIDER_VARIABLES = (

@@ -30,6 +30,7 @@ from cotal.tools.presence import bearings
 from cotal.tools.protocol import Listing
 from cotal.wire.errors import CotalError
 from cotal.wire.text import one_line
+from cotal.workspace.children import shell_status
 from cotal.workspace.meshes import flag
 
 T = TypeVar("T")
@@ -157,7 +158,7 @@ class Sidecar:
         """Reports `host` as the agent's process, and gives its exit status once it has ended."""
         self.session.peer.beacon.set(host_pid=host.pid)
         status = await (self.until(host.wait(), server) if server else host.wait())
-        return 128 - status if status < 0 else status
+        return shell_status(status)
 
 
 Drive = Callable[[Sidecar], Coroutine[Any, Any, int]]

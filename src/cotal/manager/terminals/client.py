@@ -3,7 +3,6 @@
 import asyncio
 import os
 import socket
-import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from cotal.manager.terminals import protocol
 from cotal.manager.terminals.protocol import Snapshot
 from cotal.wire.errors import CotalError
 from cotal.wire.terminal import Output, Size
+from cotal.workspace.children import python_module
 
 T = TypeVar("T")
 
@@ -114,7 +114,7 @@ class Terminals:
             self._let_go()
             self._kept = await _connect(self._folder)
             starter = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-m", "cotal.manager.terminals.holder"),
+                *python_module("cotal.manager.terminals.holder"),
                 stdin=listener.fileno(),
                 stdout=log,
                 stderr=log,

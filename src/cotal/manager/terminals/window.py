@@ -10,10 +10,11 @@ from pathlib import Path
 from cotal.manager.terminals.attach import attach
 from cotal.manager.terminals.client import HeldTerminal
 from cotal.wire.errors import CotalError
+from cotal.workspace.children import python_module
 
 
 def window_command(terminal: HeldTerminal) -> tuple[str, ...]:
-    return sys.executable, "-P", "-m", "cotal.manager.terminals.window", str(terminal.folder), terminal.id
+    return python_module("cotal.manager.terminals.window", str(terminal.folder), terminal.id)
 
 
 async def _view(terminal: HeldTerminal) -> None:
