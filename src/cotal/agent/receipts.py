@@ -8,6 +8,7 @@ from collections import deque
 import msgspec
 
 from cotal.inbox.mail import Mail
+from cotal.inbox.recent import remember
 from cotal.mesh import streams
 from cotal.mesh.client import Client
 from cotal.mesh.link import Link
@@ -48,9 +49,7 @@ class Marker:
             return
         self._add(Mark(id=message.id, sender=message.sender.id, state=state, cause=cause))
         if state == "shown" and (message.wants_reply or message.channel):
-            self._owed[message.id] = message
-            if len(self._owed) > _REMEMBERED:
-                del self._owed[next(iter(self._owed))]
+            remember(self._owed, message.id, message, _REMEMBERED)
 
     def sent(self, ours: Message) -> None:
         """The registry sees a `replyTo` for itself. Mentions and reopened requests take any word to their source."""

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from cotal.inbox.attention import Arrival, Treatment, treatment
 from cotal.inbox.mail import Mail, summary
 from cotal.inbox.paging import Page, paginate, width
+from cotal.inbox.recent import remember
 from cotal.wire.presence import Attention, ChannelMode
 from cotal.wire.runs import is_turn
 
@@ -119,9 +120,7 @@ class Inbox:
     def clear(self, mails: Iterable[Mail]) -> list[Mail]:
         cleared = [mail for mail in mails if self.held.pop(mail.key, None)]
         for mail in cleared:
-            self._cleared[mail.key] = None
-            if len(self._cleared) > _REMEMBERED:
-                del self._cleared[next(iter(self._cleared))]
+            remember(self._cleared, mail.key, None, _REMEMBERED)
         return cleared
 
     def take(self) -> Mail | None:

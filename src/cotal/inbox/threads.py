@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from cotal.inbox.recent import remember
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Message, Sender
 from cotal.wire.names import REGISTRY_ID, name_key, quote
@@ -36,9 +37,7 @@ class Threads:
 
     def shown(self, message: Message) -> None:
         if not message.channel:
-            self._senders[message.sender.id] = message.sender
-            if len(self._senders) > _PEERS:
-                del self._senders[next(iter(self._senders))]
+            remember(self._senders, message.sender.id, message.sender, _PEERS)
         closes_a_request = message.context_id is not None and message.reply_to == message.context_id
         unanswerable = message.sender.id == REGISTRY_ID or is_run(message.sender.name)
         if message.channel or not message.id or not (message.wake or message.wants_reply):
@@ -48,9 +47,7 @@ class Threads:
         waiting = self._by_peer.pop(message.sender.id, [])
         gist = one_line(message.text, 60)
         waiting.append(Unanswered(message.id, message.context_id, message.sender, gist, message.wants_reply))
-        self._by_peer[message.sender.id] = waiting[-_PER_PEER:]
-        if len(self._by_peer) > _PEERS:
-            del self._by_peer[next(iter(self._by_peer))]
+        remember(self._by_peer, message.sender.id, waiting[-_PER_PEER:], _PEERS)
 
     def open(self) -> list[Unanswered]:
         return [message for waiting in self._by_peer.values() for message in waiting]

@@ -1,0 +1,13 @@
+"""What an agent remembers of its mail is bounded."""
+
+from typing import TypeVar
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+def remember(table: dict[K, V], key: K, value: V, most: int) -> None:
+    """Past `most` keys, forgets the one that was added first."""
+    table[key] = value
+    if len(table) > most:
+        del table[next(iter(table))]
