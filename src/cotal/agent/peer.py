@@ -19,6 +19,7 @@ from cotal.inbox.mail import Mail
 from cotal.inbox.threads import Threads
 from cotal.mesh.client import Client
 from cotal.mesh.endpoints import Handlers, serve
+from cotal.mesh.link import Link
 from cotal.mesh.outbox import Outbox, Sent
 from cotal.mesh.tasks import Tasks
 from cotal.mesh.tenure import tenure
@@ -79,18 +80,7 @@ class Peer(Attachment):
     @contextlib.asynccontextmanager
     async def _bound(self, client: Client) -> AsyncIterator[None]:
         link, beacon = client.link, self.beacon
-        me = await client.directory.me()
-        self.policy = await client.directory.policy()
-        self.inbox.loop_limit = self.policy.loop_limit
-        beacon.note(stalls_after=self.policy.stalled_ms)
-        if not me.has_mailbox:
-            raise CotalError(f"{me.name} has the {me.rights.profile} profile, which has no mailbox: use an agent's.")
-        if barred := next((channel for channel in self.identity.channels if not me.rights.may_read(channel)), None):
-            raise CotalError(
-                f"{me.name} may not read #{barred}: leave it out, or have it granted.", "permission-denied"
-            )
-        description, tags = me.description and me.description[:1000], tuple(tag[:40] for tag in me.tags[:32])
-        beacon.note(card=Card(me.id, me.name, me.kind, me.role, description, tags, beacon.presence.card.meta))
+        me = await self._learn_who_i_am(client)
         async with (
             tenure(link, self._step_aside, self._reassert),
             Tasks() as tasks,
@@ -106,13 +96,7 @@ class Peer(Attachment):
             if self._visible:
                 await beacon.publish(link)
                 tasks.start(beacon.run(link))
-            for subscription in me.subscriptions:
-                if subscription.owes_backfill:
-                    with contextlib.suppress(CotalError):  # it stays owed until the daemon is back
-                        await self._subscribe(self.joined, subscription.pattern)
-            for channel in self.identity.channels:
-                if channel not in me.channels:
-                    await self._subscribe(self.joined, channel)
+            await self._join_channels(self.joined)
             try:
                 yield
             finally:
@@ -120,12 +104,40 @@ class Peer(Attachment):
                 await self._acknowledge()
                 await mailbox.close()
                 await tasks.cancel()
-                if link.up.is_set():
-                    with contextlib.suppress(CotalError):  # the registry can tell from the queue that mail was read
-                        await self.marker.flush(link)
-                if self._visible and link.up.is_set() and not (self.issue and self.issue.code == "conflict"):
-                    beacon.set(status="offline", activity=None)
-                    await beacon.publish(link)
+                await self._sign_off(link)
+
+    async def _learn_who_i_am(self, client: Client) -> Entry:
+        me = await client.directory.me()
+        self.policy = await client.directory.policy()
+        self.inbox.loop_limit = self.policy.loop_limit
+        self.beacon.note(stalls_after=self.policy.stalled_ms)
+        if not me.has_mailbox:
+            raise CotalError(f"{me.name} has the {me.rights.profile} profile, which has no mailbox: use an agent's.")
+        if barred := next((channel for channel in self.identity.channels if not me.rights.may_read(channel)), None):
+            raise CotalError(
+                f"{me.name} may not read #{barred}: leave it out, or have it granted.", "permission-denied"
+            )
+        description, tags = me.description and me.description[:1000], tuple(tag[:40] for tag in me.tags[:32])
+        self.beacon.note(card=Card(me.id, me.name, me.kind, me.role, description, tags, self.beacon.presence.card.meta))
+        return me
+
+    async def _join_channels(self, joined: Joined) -> None:
+        me = joined.outbox.me
+        for subscription in me.subscriptions:
+            if subscription.owes_backfill:
+                with contextlib.suppress(CotalError):  # it stays owed until the daemon is back
+                    await self._subscribe(joined, subscription.pattern)
+        for channel in self.identity.channels:
+            if channel not in me.channels:
+                await self._subscribe(joined, channel)
+
+    async def _sign_off(self, link: Link) -> None:
+        if link.up.is_set():
+            with contextlib.suppress(CotalError):  # the registry can tell from the queue that mail was read
+                await self.marker.flush(link)
+        if self._visible and link.up.is_set() and not (self.issue and self.issue.code == "conflict"):
+            self.beacon.set(status="offline", activity=None)
+            await self.beacon.publish(link)
 
     async def _ping(self, caller: str, _: Nothing) -> Nothing:
         return Nothing()
