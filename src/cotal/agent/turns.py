@@ -71,7 +71,7 @@ class Turns:
         try:
             await (await self._peer.ready()).client.call(runs.YIELD, word)
         except CotalError as error:
-            if error.code in ("unavailable", "deadline-exceeded"):
+            if error.may_pass:
                 return False
             if error.code in ("not-found", "expired", "conflict", "failed-precondition"):
                 self.closed(word.turn)

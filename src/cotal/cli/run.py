@@ -208,7 +208,7 @@ async def _status(client: Client, request: runs.Inspect) -> runs.RunStatus:
         try:
             return await client.call(runs.STATUS, request)
         except CotalError as error:
-            if request.after is None or error.code not in ("unavailable", "deadline-exceeded"):
+            if request.after is None or not error.may_pass:
                 raise
             await asyncio.sleep(1)  # the run outlives its manager, and so does following it
 

@@ -37,3 +37,8 @@ class CotalError(Exception):
         self.code = code
         self.outcome = outcome
         self.details = details
+
+    @property
+    def may_pass(self) -> bool:
+        """Whether the other side was only away or slow, so that a later try may work."""
+        return self.code in ("unavailable", "deadline-exceeded")

@@ -19,7 +19,6 @@ _STDIN, _STDOUT = 0, 1
 _INPUT_BYTES = 32 * 1024
 _RETRY_SECONDS = 0.5
 _FLUSH_SECONDS = 2.0
-_PASSING = ("unavailable", "deadline-exceeded")
 # Undoes what a full-screen program sets up: keyboard protocols, mouse and focus reports, bracketed paste,
 # the alternate screen, the scrolling region, colours and a hidden cursor.
 _RESTORE = (
@@ -79,7 +78,7 @@ async def _read_on(remote: Remote, offset: int | None) -> Output:
         try:
             return await remote.read(offset)
         except CotalError as error:
-            if error.code not in _PASSING:
+            if not error.may_pass:
                 raise
             if offset is not None:
                 _notice("reconnecting")
@@ -92,7 +91,7 @@ async def _send(remote: Remote, events: asyncio.Queue[bytes | Size | None]) -> N
         try:
             await (remote.resize(event) if isinstance(event, Size) else remote.write(event))
         except CotalError as error:
-            if error.code not in _PASSING:
+            if not error.may_pass:
                 raise
             # Keys are never sent twice or late: by then the screen may be asking something else.
             while not events.empty():
