@@ -58,7 +58,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "invite": ("machines", "print a link that lets another machine in"),
         "machines": ("machines", "list the machines that were invited"),
         "revoke": ("machines", "cut off an agent, or a machine with all its agents"),
-        "supervise": ("start", "run a further manager"),
+        "supervise": ("supervise", "run a further manager"),
         "cluster": ("keeping", "plan a mesh on three machines that outlives any one"),
     },
     "Set-up and integration": {

@@ -6,7 +6,8 @@ import os
 import sys
 
 from cotal.cli.output import note
-from cotal.cli.start import UNCERTAIN, default_name, order_key, report, send, spawn_request, supervising
+from cotal.cli.start import UNCERTAIN, order_key, report, send, spawn_request
+from cotal.cli.supervise import default_name, supervising
 from cotal.cli.team import MeshTerminal, watch
 from cotal.hosts.spawning import Order
 from cotal.manager.runtimes import find_runtime

@@ -1,10 +1,7 @@
-"""Handing a launch to a manager, and running a further one."""
+"""Handing a launch to a manager."""
 
-import asyncio
-import logging
 import os
 import shlex
-import signal
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -15,17 +12,14 @@ from cotal.agent.identity import project_root
 from cotal.cli.output import note, progress, say, say_json
 from cotal.cli.spawn import add_agent_options, add_manager_options, order_from
 from cotal.cli.stopped import refuse_to_replace
-from cotal.cli.target import add_space, add_target, check_is_operator, login_for
+from cotal.cli.target import add_space, check_is_operator, login_for
 from cotal.hosts.spawning import Order
-from cotal.manager.runtimes import DEFAULT, find_runtime
+from cotal.manager.runtimes import find_runtime
 from cotal.mesh.client import Client, connect
 from cotal.mesh.managers import Managers
 from cotal.wire import limits, manager
-from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
-from cotal.wire.names import check_name, check_token, digest, name_key
-from cotal.wire.registry import Applicant
-from cotal.wire.rights import Rights
+from cotal.wire.names import check_name, digest
 from cotal.workspace.locks import holder
 from cotal.workspace.meshes import load_mesh, managers_folder
 from cotal.workspace.personas import load_persona, persona_path
@@ -133,70 +127,3 @@ def report(spawned: manager.Spawned) -> None:
         return say(spawned.summary)
     note("\n".join([spawned.summary, *(f"| {line}" for line in spawned.screen.splitlines())]))
     return note(f"Look with `cotal attach {spawned.agent.name}`, or give up with `cotal stop {spawned.agent.name}`.")
-
-
-def supervise_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--runtime", default=DEFAULT, help="where its agents are shown: pty (the default), tmux or cmux"
-    )
-    parser.add_argument("--name", help="tells this manager from others (default: its machine and runtime)")
-    parser.add_argument("--root", metavar="FOLDER", help="the project to serve (default: this one, else the mesh's)")
-    parser.add_argument("--link", dest="join_link", metavar="LINK", help="an invitation; safer in $COTAL_LINK")
-    add_target(parser, acts=True)
-
-
-async def supervise(args: Namespace) -> None:
-    """It holds no signing keys, and gets its agents' credentials from the daemon.
-
-    Ctrl-C stops it and its agents. If it is killed instead, they run on and it takes them back when it is next run.
-
-    example: cotal supervise --runtime tmux
-    """
-    from cotal.manager.service import run_manager
-    from cotal.workspace.project import PROJECT_FOLDER, find_root
-
-    if args.join_link:
-        os.environ["COTAL_LINK"] = args.join_link
-    login, name = login_for(args), manager_name(args.name or args.runtime)
-    os.environ.pop("COTAL_LINK", None)
-    await find_runtime(args.runtime)(login.space, os.environ).check()
-    root = find_root(Path(args.root or ".").expanduser().resolve(strict=True))
-    if not (args.root or (root / PROJECT_FOLDER).is_dir()):
-        root = project_root(args.space)
-    async with connect(login) as client:
-        if (me := await client.directory.me()).rights.profile != "manager":
-            name = name if args.name else default_name(me, args.runtime)
-            if await supervising(client, name):
-                raise CotalError(f"The manager {name} is already running: give this one another --name.", "conflict")
-            _, login = await client.enrol(
-                Applicant(name=name, kind="endpoint", rights=Rights("manager"), exact_name=True, replace=True)
-            )
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
-    async with run_manager(login, root, args.runtime) as service:
-        done, received = service.tasks.failed, set[int]()
-
-        def end(number: int) -> None:
-            received.add(number)
-            done.set()
-
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            asyncio.get_running_loop().add_signal_handler(number, end, number)
-        say(f"The manager {name} ({login.id}) serves {root} in the space {login.space}.")
-        await done.wait()
-        if signal.SIGINT in received:
-            await service.team.stop_all()
-
-
-def manager_name(name: str) -> str:
-    return f"manager-{check_token(name, 'manager name', 64)}"
-
-
-def default_name(me: Entry, runtime: str) -> str:
-    """Names are the whole mesh's, and a manager takes over from any other of its name."""
-    return manager_name(f"{name_key(me.name)[:40]}-{runtime}" if me.machine else runtime)
-
-
-async def supervising(client: Client, name: str) -> bool:
-    """Whether the manager of this name runs on this machine."""
-    entry = await client.directory.by_name(name)
-    return bool(entry and holder(managers_folder(client.link.login.space) / entry.id / "manager.pid"))

@@ -1,0 +1,94 @@
+"""Running a further manager."""
+
+import asyncio
+import logging
+import os
+import signal
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from cotal.agent.identity import project_root
+from cotal.cli.output import say
+from cotal.cli.target import add_target, login_for
+from cotal.manager.runtimes import DEFAULT, find_runtime
+from cotal.manager.service import run_manager
+from cotal.mesh.client import Client, connect
+from cotal.wire.directory import Entry
+from cotal.wire.errors import CotalError
+from cotal.wire.login import Login
+from cotal.wire.names import check_token, name_key
+from cotal.wire.registry import Applicant
+from cotal.wire.rights import Rights
+from cotal.workspace.locks import holder
+from cotal.workspace.meshes import managers_folder
+from cotal.workspace.project import PROJECT_FOLDER, find_root
+
+
+def supervise_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--runtime", default=DEFAULT, help="where its agents are shown: pty (the default), tmux or cmux"
+    )
+    parser.add_argument("--name", help="tells this manager from others (default: its machine and runtime)")
+    parser.add_argument("--root", metavar="FOLDER", help="the project to serve (default: this one, else the mesh's)")
+    parser.add_argument("--link", dest="join_link", metavar="LINK", help="an invitation; safer in $COTAL_LINK")
+    add_target(parser, acts=True)
+
+
+async def supervise(args: Namespace) -> None:
+    """It holds no signing keys, and gets its agents' credentials from the daemon.
+
+    Ctrl-C stops it and its agents. If it is killed instead, they run on and it takes them back when it is next run.
+
+    example: cotal supervise --runtime tmux
+    """
+    if args.join_link:
+        os.environ["COTAL_LINK"] = args.join_link
+    login, name = login_for(args), manager_name(args.name or args.runtime)
+    os.environ.pop("COTAL_LINK", None)
+    await find_runtime(args.runtime)(login.space, os.environ).check()
+    root = find_root(Path(args.root or ".").expanduser().resolve(strict=True))
+    if not (args.root or (root / PROJECT_FOLDER).is_dir()):
+        root = project_root(args.space)
+    name, login = await _as_manager(login, name, args)
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
+    async with run_manager(login, root, args.runtime) as service:
+        done, received = service.tasks.failed, set[int]()
+
+        def end(number: int) -> None:
+            received.add(number)
+            done.set()
+
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, end, number)
+        say(f"The manager {name} ({login.id}) serves {root} in the space {login.space}.")
+        await done.wait()
+        if signal.SIGINT in received:
+            await service.team.stop_all()
+
+
+async def _as_manager(login: Login, name: str, args: Namespace) -> tuple[str, Login]:
+    """A manager's credential serves as it is. With any other, a manager is enrolled."""
+    async with connect(login) as client:
+        if (me := await client.directory.me()).rights.profile != "manager":
+            name = name if args.name else default_name(me, args.runtime)
+            if await supervising(client, name):
+                raise CotalError(f"The manager {name} is already running: give this one another --name.", "conflict")
+            _, login = await client.enrol(
+                Applicant(name=name, kind="endpoint", rights=Rights("manager"), exact_name=True, replace=True)
+            )
+    return name, login
+
+
+def manager_name(name: str) -> str:
+    return f"manager-{check_token(name, 'manager name', 64)}"
+
+
+def default_name(me: Entry, runtime: str) -> str:
+    """Names are the whole mesh's, and a manager takes over from any other of its name."""
+    return manager_name(f"{name_key(me.name)[:40]}-{runtime}" if me.machine else runtime)
+
+
+async def supervising(client: Client, name: str) -> bool:
+    """Whether the manager of this name runs on this machine."""
+    entry = await client.directory.by_name(name)
+    return bool(entry and holder(managers_folder(client.link.login.space) / entry.id / "manager.pid"))
