@@ -31,7 +31,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     },
     "Run a team": {
         "spawn": ("spawn", "start an agent in this terminal"),
-        "attach": ("team", "watch an agent's terminal and type into it"),
+        "attach": ("attach", "watch an agent's terminal and type into it"),
         "stop": ("team", "stop an agent and all that it started"),
         "resume": ("resume", "bring stopped agents back, with their conversations and mail"),
         "restart": ("resume", "restart agents on the installed version, once they are idle"),

@@ -5,10 +5,10 @@ import contextlib
 import os
 import sys
 
+from cotal.cli.attach import MeshTerminal, watch
 from cotal.cli.output import note
 from cotal.cli.start import UNCERTAIN, order_key, report, send, spawn_request
 from cotal.cli.supervise import default_name, supervising
-from cotal.cli.team import MeshTerminal, watch
 from cotal.hosts.spawning import Order
 from cotal.manager.runtimes import find_runtime
 from cotal.mesh.client import Client, connect

@@ -1,15 +1,13 @@
-"""Managed agents: starting, listing, watching and stopping them."""
+"""Listing managed agents, and stopping them."""
 
 import os
 from argparse import ArgumentParser, Namespace
-from dataclasses import dataclass
 
 import msgspec
 
 from cotal.cli.output import add_json, each, note, progress, say, say_json, say_table
 from cotal.cli.start import manager_here
 from cotal.cli.target import add_target, login_for
-from cotal.manager.terminals import attach as attaching
 from cotal.mesh.client import connect
 from cotal.mesh.managers import Managers
 from cotal.wire import manager
@@ -17,7 +15,6 @@ from cotal.wire.commands import Nothing
 from cotal.wire.durations import age, now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.names import name_key
-from cotal.wire.terminal import Output, Size
 from cotal.wire.text import plural
 
 _IF_ANY = ("TOKENS", "BRANCH", "WORKTREE")
@@ -131,53 +128,3 @@ async def stop(args: Namespace) -> int:
         with progress("Stopping"):
             status = await each(map(stop_one, targets))
         return await each(clean(*tree) for tree in sorted(trees)) or status
-
-
-@dataclass(frozen=True)
-class MeshTerminal:
-    """An agent's terminal, by way of its manager."""
-
-    managers: Managers
-    agent: str
-    instance: str
-
-    async def read(self, offset: int | None) -> Output:
-        return await self.managers.call(
-            manager.READ, manager.ReadTerminal(name=self.agent, offset=offset), self.instance
-        )
-
-    async def write(self, data: bytes) -> None:
-        await self.managers.call(manager.INPUT, manager.TypeKeys(name=self.agent, data=data), self.instance)
-
-    async def resize(self, size: Size) -> None:
-        await self.managers.call(manager.RESIZE, manager.ResizeTerminal(name=self.agent, size=size), self.instance)
-
-
-def attach_arguments(parser: ArgumentParser) -> None:
-    who = parser.add_mutually_exclusive_group(required=True)
-    who.add_argument("agent", nargs="?", metavar="NAME", help="the agent to watch")
-    who.add_argument("--name", help="the same as NAME")
-    parser.add_argument("--print", action="store_true", help="print what is on its screen, and do not attach")
-    add_target(parser, acts=True)
-
-
-async def attach(args: Namespace) -> None:
-    """Ctrl-] detaches and leaves the agent running. COTAL_DETACH_KEY picks another key, such as ctrl-b.
-
-    example: cotal attach reviewer
-    """
-    name = args.agent or args.name
-    async with connect(login_for(args)) as client:
-        managers = Managers(client)
-        agent, instance = await managers.locate(name)
-        if args.print:
-            return say((await managers.call(manager.SCREEN, manager.Target(name=agent), instance)).text)
-        return await watch(MeshTerminal(managers, agent, instance), name)
-
-
-async def watch(terminal: MeshTerminal, name: str) -> None:
-    detach = attaching.detach_key(os.environ.get("COTAL_DETACH_KEY") or "ctrl-]")
-    if await attaching.attach(terminal, detach) is None:
-        note(f"Detached from {name}, which is still running.")
-    else:
-        note(f"{name} has exited.")
