@@ -7,9 +7,10 @@ import sys
 
 from cotal.cli.attach import MeshTerminal, watch
 from cotal.cli.output import note
-from cotal.cli.start import UNCERTAIN, order_key, report, send, spawn_request
+from cotal.cli.start import UNCERTAIN, report, send
 from cotal.cli.supervise import default_name, supervising
 from cotal.hosts.spawning import Order
+from cotal.manager.orders import order_key, spawn_request
 from cotal.manager.runtimes import find_runtime
 from cotal.mesh.client import Client, connect
 from cotal.mesh.managers import Managers

@@ -1,25 +1,20 @@
 """Handing a launch to a manager."""
 
-import os
 import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-import msgspec
-
-from cotal import __version__
 from cotal.agent.identity import project_root
 from cotal.cli.output import note, progress, say, say_json
 from cotal.cli.spawn import add_agent_options, add_manager_options, order_from
 from cotal.cli.stopped import refuse_to_replace
 from cotal.cli.target import add_space, check_is_operator, login_for
-from cotal.hosts.spawning import Order
-from cotal.manager.runtimes import find_runtime
+from cotal.manager.orders import spawn_request
 from cotal.mesh.client import Client, connect
 from cotal.mesh.managers import Managers
-from cotal.wire import limits, manager
+from cotal.wire import manager
 from cotal.wire.errors import CotalError
-from cotal.wire.names import check_name, digest
+from cotal.wire.names import check_name
 from cotal.workspace.locks import holder
 from cotal.workspace.meshes import load_mesh, managers_folder
 from cotal.workspace.personas import load_persona, persona_path
@@ -75,33 +70,6 @@ def _check_persona(root: Path, reference: str) -> None:
             raise
         plain = shlex.join(["cotal", "start", "default", "--name", reference])
         raise CotalError(f"{error} For an agent without one, run `{plain}`.", error.code) from None
-
-
-def spawn_request(
-    order: Order,
-    runtime: str | None,
-    *,
-    exact_name: bool,
-    wait: float = limits.JOIN_SECONDS,
-    key: str | None = None,
-    window: bool = True,
-) -> manager.Spawn:
-    variables = find_runtime(runtime).variables if runtime else ()
-    choices = manager.OperatorChoices(
-        order=msgspec.to_builtins(order),
-        version=__version__,
-        exact_name=exact_name,
-        runtime=runtime,
-        window=window,
-        session={name: os.environ[name] for name in variables if name in os.environ},
-    )
-    persona = order.file or order.persona.name
-    return manager.Spawn(persona=persona, operator=choices, worktree=bool(order.worktree), wait=wait, key=key)
-
-
-def order_key(order: Order) -> str:
-    """Under this key, the same order finds the agent that it started before."""
-    return digest(repr(order), 32)
 
 
 async def send(client: Client, request: manager.Spawn, pin: str | None = None) -> manager.Spawned:

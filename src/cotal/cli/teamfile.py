@@ -9,13 +9,14 @@ from msgspec.structs import replace
 
 from cotal.cli.mesh import bring_up
 from cotal.cli.output import note, progress, say, say_table
-from cotal.cli.start import UNCERTAIN, order_key, report, send, spawn_request
+from cotal.cli.start import UNCERTAIN, report, send
 from cotal.cli.stopped import mention_replaced
 from cotal.cli.target import check_is_operator
 from cotal.cli.trust import ask_operator
 from cotal.hosts import catalog as hosts
 from cotal.hosts import spawning
 from cotal.hosts.host import Resume
+from cotal.manager.orders import order_key, spawn_request
 from cotal.manager.runtimes import DEFAULT, find_runtime
 from cotal.mesh.client import Client, connect
 from cotal.mesh.managers import Managers

@@ -3,11 +3,11 @@
 import time
 from pathlib import Path
 
-import msgspec
+from msgspec.structs import replace
 
-from cotal import __version__
 from cotal.doctor.findings import Finding, fail, ok
 from cotal.hosts.spawning import Order
+from cotal.manager.orders import spawn_request
 from cotal.mesh.asking import await_reply, collect_reply, put_question, where_it_stands
 from cotal.mesh.client import Client
 from cotal.mesh.managers import Managers
@@ -34,8 +34,9 @@ async def one_turn(client: Client, host: str, root: Path, instance: str) -> Find
             pass_env=load_config(root).settings(host, "none").pass_env,
             mirror=False,
         )
-        choices = manager.OperatorChoices(version=__version__, order=msgspec.to_builtins(order), window=False)
-        request = manager.Spawn(persona=order.persona.name, operator=choices, wait=_START_SECONDS, lasting=False)
+        request = replace(
+            spawn_request(order, None, exact_name=False, wait=_START_SECONDS, window=False), lasting=False
+        )
         spawned = await managers.call(manager.SPAWN, request, instance)
         try:
             if spawned.agent.state != "running":

@@ -4,16 +4,15 @@ import os
 import socket
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
-from cotal import __version__
 from cotal.hosts import catalog as hosts
 from cotal.hosts import spawning
 from cotal.manager import personas
+from cotal.manager.orders import read_order
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
-from cotal.wire.manager import OperatorChoices, Spawn
+from cotal.wire.manager import Spawn
 from cotal.wire.names import did_you_mean, quote
 from cotal.wire.permissions import for_child
 from cotal.workspace import trust, worktrees
@@ -27,7 +26,7 @@ def vet(root: Path, caller: Entry, request: Spawn) -> tuple[spawning.Plan, int]:
     if request.operator is None:
         order, settings = _from_catalog(config, caller, request)
     elif caller.rights.is_owner:
-        order = _operators_order(request.operator)
+        order = read_order(request.operator)
         settings = config.settings(order.persona.agent or hosts.DEFAULT, "none")
     else:
         raise CotalError("Only the operator may resume a session or dictate a launch.", "permission-denied")
@@ -44,19 +43,6 @@ def vet(root: Path, caller: Entry, request: Spawn) -> tuple[spawning.Plan, int]:
             "not-found",
         )
     return spawning.plan(order, os.environ), settings.max_agents
-
-
-def _operators_order(choices: OperatorChoices) -> spawning.Order:
-    if choices.version != __version__:
-        raise CotalError(
-            f"This manager runs Cotal {__version__} and the command is from {choices.version}: use the newer one to "
-            "run `cotal up`, or `cotal supervise` if that started the manager.",
-            "unsupported-version",
-        )
-    try:
-        return msgspec.convert(choices.order, spawning.Order)
-    except msgspec.ValidationError as error:
-        raise CotalError(f"This manager cannot read that launch ({error}): give both ends one version.") from None
 
 
 def _from_catalog(config: Config, caller: Entry, request: Spawn) -> tuple[spawning.Order, Settings]:
