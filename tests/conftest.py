@@ -1,5 +1,3 @@
-import os
-
 import pytest
 from hypothesis import settings
 
@@ -11,14 +9,6 @@ settings.register_profile("cotal", derandomize=True, deadline=None, database=Non
 settings.load_profile("cotal")
 
 
-def _enter(home, monkeypatch):
-    """Puts this process in the home too, so that `cotal.join` finds its mesh and never the developer's."""
-    for name in [name for name in os.environ if name.startswith(("COTAL_", "XDG_CONFIG"))]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("HOME", str(home.path))
-    monkeypatch.chdir(home.project)
-
-
 @pytest.fixture(scope="session")
 def shared_space():
     with Home() as home, Space(home) as space:
@@ -28,7 +18,7 @@ def shared_space():
 @pytest.fixture
 def space(shared_space, monkeypatch):
     """A real mesh that other tests use too: take names from `space.unique` or `space.persona`, and break nothing."""
-    _enter(shared_space.home, monkeypatch)
+    shared_space.home.enter(monkeypatch)
     return shared_space
 
 
@@ -36,7 +26,7 @@ def space(shared_space, monkeypatch):
 def own_space(monkeypatch):
     """A real mesh for this test alone, to stop, kill or fill."""
     with Home() as home, Space(home) as space:
-        _enter(home, monkeypatch)
+        home.enter(monkeypatch)
         yield space
 
 
@@ -49,5 +39,5 @@ def shared_impatient_space():
 @pytest.fixture
 def impatient(shared_impatient_space, monkeypatch):
     """Like `space`, but mail is stuck and a turn is stalled after a second, and loops are held early."""
-    _enter(shared_impatient_space.home, monkeypatch)
+    shared_impatient_space.home.enter(monkeypatch)
     return shared_impatient_space

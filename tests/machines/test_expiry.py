@@ -2,14 +2,13 @@ import asyncio
 
 import cotal
 from cotal.mesh.client import connect
-from tests.conftest import _enter
 from tests.rig.home import Home
 from tests.rig.space import Space
 
 
 async def test_traffic_and_commands_work_through_three_renewals_while_an_unused_credential_expires(monkeypatch):
     with Home() as home, Space(home, "--credential-life", "10s") as space:
-        _enter(home, monkeypatch)
+        home.enter(monkeypatch)
         unused = space.mint("unused")
         space.cotal("roster", "--creds", unused)
         async with cotal.join("ann") as ann, cotal.join("bob") as bob, connect(space.login()) as operator:

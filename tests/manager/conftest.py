@@ -7,7 +7,6 @@ from uuid import uuid4
 import pytest
 
 from cotal.manager.terminals.client import Terminals
-from tests.conftest import _enter
 from tests.rig.standin import standin_space
 
 
@@ -67,7 +66,7 @@ def shared_team():
 @pytest.fixture
 def team(shared_team, monkeypatch):
     """A mesh whose default host is the stand-in. Other tests use it too, and its agents are stopped after each."""
-    _enter(shared_team.home, monkeypatch)
+    shared_team.home.enter(monkeypatch)
     yield shared_team
     shared_team.cotal("stop", "--all", "--force")
 
@@ -75,5 +74,5 @@ def team(shared_team, monkeypatch):
 @pytest.fixture
 def own_team(monkeypatch):
     with standin_space() as space:
-        _enter(space.home, monkeypatch)
+        space.home.enter(monkeypatch)
         yield space

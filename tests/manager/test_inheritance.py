@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cotal.wire.permissions import LEVELS, for_child
-from tests.conftest import _enter
 from tests.rig import claude, standin
 from tests.rig.home import Home
 from tests.rig.model import Model
@@ -43,7 +42,7 @@ def shared_machine():
 @pytest.fixture
 def machine(shared_machine, monkeypatch):
     space, _ = shared_machine
-    _enter(space.home, monkeypatch)
+    space.home.enter(monkeypatch)
     yield shared_machine
     configure(space)
     space.cotal("stop", "--all", "--force")

@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from tests.conftest import _enter
 from tests.rig import standin
 from tests.rig.home import Home
 from tests.rig.space import Space
@@ -27,7 +26,7 @@ def project(monkeypatch):
     with Home() as home:
         standin.configure(home)
         home.write("people/editor.md", "---\nname: ed\nrole: editor\nallowPublish: ['>']\n---\nEdit.")
-        _enter(home, monkeypatch)
+        home.enter(monkeypatch)
         yield Space(home)
         Space(home).cotal("down")
 

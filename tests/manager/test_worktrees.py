@@ -5,7 +5,6 @@ import shutil
 import pytest
 
 from cotal.workspace import worktrees
-from tests.conftest import _enter
 from tests.rig.git import Repository
 from tests.rig.standin import ask, standin_space, use_tool
 
@@ -19,7 +18,7 @@ def shared_repository():
 @pytest.fixture
 def project(shared_repository, monkeypatch):
     space, _ = shared_repository
-    _enter(space.home, monkeypatch)
+    space.home.enter(monkeypatch)
     yield shared_repository
     space.home.write(".cotal/config.json", "{}")
     space.cotal("stop", "--all", "--force")

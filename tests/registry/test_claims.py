@@ -1,6 +1,5 @@
 import subprocess
 
-from tests.conftest import _enter
 from tests.rig.puppet import impatient_space, puppet
 from tests.rig.space import eventually
 
@@ -65,7 +64,7 @@ async def test_claims_cover_folders_end_with_time_or_release_and_keep_worktrees_
 
 async def test_edits_go_through_when_the_registry_is_down(monkeypatch):
     with impatient_space() as space:
-        _enter(space.home, monkeypatch)
+        space.home.enter(monkeypatch)
         async with puppet(space, "ann") as ann, puppet(space, "bob") as bob:
             await ann.call("cotal_claim", paths=["a.py"])
             space.kill("daemon")

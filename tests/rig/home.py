@@ -1,5 +1,6 @@
 """A person's machine in miniature: a fresh home, a project folder, and nothing of the real environment."""
 
+import os
 import shutil
 import sys
 import tempfile
@@ -32,6 +33,13 @@ class Home:
             "SHELL": "/bin/sh",
         }
         self._terminals: list[Terminal] = []
+
+    def enter(self, monkeypatch) -> None:
+        """Puts this process in the home too, so that `cotal.join` finds its mesh and never the developer's."""
+        for name in [name for name in os.environ if name.startswith(("COTAL_", "XDG_CONFIG"))]:
+            monkeypatch.delenv(name)
+        monkeypatch.setenv("HOME", str(self.path))
+        monkeypatch.chdir(self.project)
 
     def write(self, path: str | Path, text: str) -> Path:
         """Writes a file, relative to the project unless the path is absolute."""

@@ -1,7 +1,6 @@
 import pytest
 
 from cotal.mesh.client import connect
-from tests.conftest import _enter
 from tests.rig.standin import standin_space
 from tests.runs.playing import Operator
 
@@ -14,6 +13,6 @@ def module_space():
 
 @pytest.fixture
 async def operator(module_space, monkeypatch):
-    _enter(module_space.home, monkeypatch)
+    module_space.home.enter(monkeypatch)
     async with connect(module_space.login()) as client:
         yield Operator(module_space, client)

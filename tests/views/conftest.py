@@ -2,7 +2,6 @@ import pytest
 
 from cotal.views.desk import Desk
 from cotal.views.watcher import watch
-from tests.conftest import _enter
 from tests.rig.home import Home
 from tests.rig.space import Space
 from tests.rig.standin import configure
@@ -20,7 +19,7 @@ def shared_watched():
 @pytest.fixture
 def mesh(shared_watched, monkeypatch):
     """A mesh that the views' tests share. Its host is the stand-in, and mail counts as stuck after a second."""
-    _enter(shared_watched.home, monkeypatch)
+    shared_watched.home.enter(monkeypatch)
     return shared_watched
 
 

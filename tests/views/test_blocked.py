@@ -3,7 +3,6 @@
 import pytest
 
 import cotal
-from tests.conftest import _enter
 from tests.rig import claude
 from tests.rig.team import team_on
 from tests.rig.terminal import ENTER
@@ -15,7 +14,7 @@ async def test_the_operator_sees_who_is_blocked_on_what_and_no_peer_can_approve_
     (host,) = claude.VARIANTS
     with team_on(host) as team:
         space, (name, script) = team.space, team.persona()
-        _enter(space.home, monkeypatch)
+        space.home.enter(monkeypatch)
         script.on("go ahead", host.risky)
         space.cotal("start", name, "--prompt", "go ahead", "--wait", "120")
         console = space.home.terminal("cotal", "console")

@@ -1,5 +1,3 @@
-import os
-
 import pytest
 
 from tests.rig.home import Home
@@ -23,9 +21,7 @@ def saved_as(request):
 def home(monkeypatch):
     """A fresh home with no mesh, which this process is in too."""
     with Home() as home:
-        for name in [name for name in os.environ if name.startswith(("COTAL_", "XDG_CONFIG"))]:
-            monkeypatch.delenv(name)
-        monkeypatch.setenv("HOME", str(home.path))
+        home.enter(monkeypatch)
         (home.project / ".cotal").mkdir()
         yield home
 
