@@ -42,6 +42,12 @@ async def test_without_a_destination_feedback_stays_on_this_machine(space):
     assert [(record["origin"], record["summary"]) for record in filed] == [("agent", "é"), ("human", "From a person")]
 
 
+def test_feedback_as_the_first_command_leaves_the_home_private(tmp_path):
+    home = tmp_path / "home"
+    subprocess.run([COTAL, "feedback", "First words"], env={"COTAL_HOME": str(home)}, umask=0o022, check=True)
+    assert home.stat().st_mode & 0o777 == 0o700
+
+
 def test_the_intake_files_a_report_under_its_keys_owner_and_announces_it(space, tmp_path):
     channel, store = space.unique("feedback"), tmp_path / "feedback.jsonl"
     with intake(space, channel, store) as (url, keys):

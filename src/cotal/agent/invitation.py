@@ -10,7 +10,7 @@ from cotal.wire.errors import CotalError
 from cotal.wire.keys import Credential, Key
 from cotal.wire.links import JoinLink
 from cotal.wire.login import Login
-from cotal.workspace.files import write_text
+from cotal.workspace.files import make_private_folder, write_text
 from cotal.workspace.locks import locked
 from cotal.workspace.meshes import Mesh, load_mesh
 from cotal.workspace.project import cotal_home, find_root
@@ -18,7 +18,7 @@ from cotal.workspace.project import cotal_home, find_root
 
 async def redeem(link: JoinLink, invitation: Login) -> Mesh:
     """A repeat on the same machine does nothing, so the link can stay in COTAL_LINK."""
-    cotal_home().mkdir(mode=0o700, parents=True, exist_ok=True)
+    make_private_folder(cotal_home())
     with contextlib.ExitStack() as stack:
         await asyncio.to_thread(stack.enter_context, locked(cotal_home() / "invitations.lock"))
         known = load_mesh(link.space)
@@ -46,7 +46,6 @@ async def redeem(link: JoinLink, invitation: Login) -> Mesh:
             pin=link.pin,
             invitation=invitation.id,
         )
-        mesh.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_text(mesh.creds("operator"), Credential(enrolled.jwt, key).text, private=True)
         mesh.save()
     return mesh

@@ -12,6 +12,7 @@ from msgspec import Struct
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import new_id
+from cotal.workspace.files import make_private_folder
 
 Origin = Literal["human", "agent"]
 Kind = Literal["bug", "idea", "friction", "praise", "other"]
@@ -51,7 +52,7 @@ def file_report(file: Path, report: Report, **attribution: str | None) -> str:
     identifier, received = new_id(), datetime.now(UTC).isoformat(timespec="seconds")
     line = msgspec.json.encode({"id": identifier, "receivedAt": received, **attribution, **msgspec.to_builtins(report)})
     try:
-        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        make_private_folder(file.parent)
         with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "wb") as log:
             log.write(line + b"\n")
             log.flush()

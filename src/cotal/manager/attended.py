@@ -12,6 +12,7 @@ from cotal.manager.records import Record, Records, describe
 from cotal.manager.runtimes import DEFAULT
 from cotal.mesh.client import Client
 from cotal.wire.manager import Spawn
+from cotal.workspace.files import make_private_folder
 from cotal.workspace.locks import holder, pid_file
 
 
@@ -29,7 +30,7 @@ class Attended:
         record = Record(
             terminal=terminal, agent=agent, admitted=admitted, request=request, order=plan.order, session={}
         )
-        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        make_private_folder(self._folder)
         with pid_file(self._pid_file(record)):
             self._records.save(record)
             yield record

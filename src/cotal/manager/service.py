@@ -30,6 +30,7 @@ from cotal.wire.login import Login
 from cotal.wire.names import owner_of
 from cotal.wire.subjects import Stream
 from cotal.wire.terminal import Output
+from cotal.workspace.files import make_private_folder
 from cotal.workspace.locks import pid_file
 from cotal.workspace.meshes import managers_folder
 from cotal.workspace.pinning import pin_code
@@ -135,7 +136,7 @@ async def run_manager(login: Login, root: Path, runtime: str = DEFAULT) -> Async
     """Leaving the block leaves the agents running, for the next manager with this id to take back."""
     pin_code()
     folder = managers_folder(login.space) / login.id
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    make_private_folder(folder)
     with pid_file(folder / "manager.pid"):
         async with connect(login) as client, Terminals(folder) as terminals, Tasks() as tasks:
             service = Manager(client, tasks, Team(client, tasks, terminals, folder, root, runtime))

@@ -37,11 +37,21 @@ def check_size(size: int, label: str) -> None:
         )
 
 
+def make_private_folder(folder: Path) -> None:
+    """Unlike `mkdir`, it gives the mode to each missing parent too, of which $COTAL_HOME may be one."""
+    if not folder.is_dir():
+        make_private_folder(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)
+
+
 def write_text(path: Path, text: str, *, private: bool = False, replace: bool = True) -> None:
     """Put a whole file in place, making its folder. Without `replace`, a file already there is "already-exists"."""
     draft = path.with_name(f".{os.urandom(8).hex()}.tmp")
     try:
-        path.parent.mkdir(mode=0o700 if private else 0o777, parents=True, exist_ok=True)
+        if private:
+            make_private_folder(path.parent)
+        else:
+            path.parent.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666)
         try:
             with os.fdopen(descriptor, "w", encoding="utf-8") as file:

@@ -34,7 +34,6 @@ class Privilege(Struct, frozen=True):
 
     def approve(self) -> None:
         if not self.approved:
-            cotal_home().mkdir(mode=0o700, parents=True, exist_ok=True)
             write_text(self._record, digest(self.text, 64), private=True)
 
     @property

@@ -15,7 +15,7 @@ from cotal.hosts.claude.launch import Claude, mcp_server
 from cotal.hosts.claude.routes import MARKETPLACE, PLUGIN, PLUGIN_ID
 from cotal.wire.errors import CotalError
 from cotal.wire.text import one_line
-from cotal.workspace.files import write_text
+from cotal.workspace.files import make_private_folder, write_text
 from cotal.workspace.project import cotal_home
 
 _LOCAL = ("--scope", "local")
@@ -50,7 +50,7 @@ def uninstall(project: Path, environ: Mapping[str, str]) -> bool:
 
 def _write_marketplace() -> Path:
     folder = cotal_home() / "claude-plugin"
-    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    make_private_folder(folder.parent)
     meeting = cotal_home() / "claude-sessions"
     plugin = {
         "name": "cotal",

@@ -29,6 +29,7 @@ from cotal.tools.connector import notify_channel
 from cotal.tools.presence import bearings
 from cotal.tools.server import Call, Server, serve_stdio
 from cotal.wire.errors import CotalError
+from cotal.workspace.files import make_private_folder
 
 _TOOL_USE_ID = "claudecode/toolUseId"  # on every call that a model makes, and on no hook's
 _STARTING = "starting"
@@ -116,7 +117,7 @@ class ClaudeServer(Server):
 
 @contextlib.contextmanager
 def _meeting_place(folder: Path) -> Iterator[socket.socket]:
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    make_private_folder(folder)
     try:
         with socket.socket(socket.AF_UNIX) as listener:
             with contextlib.chdir(folder):  # the full path may be too long for a socket's address
