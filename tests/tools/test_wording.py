@@ -17,3 +17,10 @@ async def test_the_card_says_how_to_wait_and_the_roster_what_a_peer_is_for(space
         assert "Mail wakes you" in (card := await ann.call("cotal_orientation")) and "A DM to operator" in card
         assert "Mail cannot wake you" in await plain.call("cotal_orientation")
         assert 'described as "Knows the &quot;parser&quot;"' in await ann.call("cotal_roster")
+
+
+async def test_a_role_given_for_a_name_is_called_one(space):
+    role = space.unique("role")
+    async with puppet(space, "ann", role=role) as ann:
+        advice = f"It is a role: send @{role} a request, or name a holder, such as {ann.name}."
+        assert advice in await ann.refused("cotal_ask", to=role, text="Anyone?")

@@ -1,4 +1,5 @@
 import contextlib
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -8,7 +9,16 @@ from cotal.wire.cards import ChannelCard
 from cotal.wire.errors import CotalError
 from cotal.wire.registry import Cards
 from cotal.workspace.documents import load_json
-from cotal.workspace.personas import Persona, load_persona, parse_persona, persona_from_env, render_persona
+from cotal.workspace.personas import (
+    Persona,
+    load_persona,
+    parse_persona,
+    persona_from_env,
+    render_persona,
+    seed_default_persona,
+)
+from tests.rig.git import Repository
+from tests.rig.home import Home
 
 FILE = """---
 name: zoë   # a comment
@@ -135,3 +145,21 @@ def test_the_catalog_is_managed_from_the_command_line_with_no_mesh(home, shell):
     assert "--force" in shell.refused("personas", "rm", "bad")
     shell.cotal("personas", "rm", "bad", "--force")
     assert len(shell.json("personas")) == 2
+
+
+@pytest.mark.parametrize("made_by_the_user", [False, True])
+def test_only_a_project_folder_that_cotal_made_is_kept_out_of_git(made_by_the_user):
+    with Home() as home:
+        git = Repository(home)
+        if made_by_the_user:
+            home.write(".cotal/config.json", "{}")
+        seed_default_persona(home.project)
+        assert git("status", "--porcelain") == ("?? .cotal/" if made_by_the_user else "")
+
+
+def test_the_example_personas_can_answer_each_other():
+    builder, reviewer = map(load_persona, sorted((Path(__file__).parents[2] / "examples/agents").glob("*.md")))
+    assert (builder.role, reviewer.role) == ("builder", "reviewer")
+    assert set(builder.allow_publish) <= set(reviewer.subscribe) and set(reviewer.allow_publish) <= set(
+        builder.subscribe
+    )

@@ -120,7 +120,10 @@ class Directory:
         kept = self._addressees
         entry = await self.by_name(name)
         if entry is None or not entry.has_mailbox:
-            hint = did_you_mean(name, [other.name for other in await self.entries() if other.has_mailbox])
+            peers, role = [other for other in await self.entries() if other.has_mailbox], name.removeprefix("@")
+            hint = did_you_mean(name, [peer.name for peer in peers])
+            if holders := [peer.name for peer in peers if peer.role == role]:
+                hint = f" It is a role: send @{role} a request, or name a holder, such as {holders[0]}."
             raise CotalError(
                 f"No peer is named {quote(name)}, so nothing was sent.{hint or ' See the roster.'}", "not-found"
             )

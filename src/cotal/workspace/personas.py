@@ -233,7 +233,12 @@ def save_persona(path: Path, persona: Persona, *, replace: bool = True) -> None:
 
 
 def seed_default_persona(root: Path) -> Path:
-    """Write the `default` persona unless the project has one, and give its path."""
+    """Write the `default` persona unless the project has one, and give its path.
+
+    A project folder that begins here is kept out of git, or agents would commit the personas that they define.
+    """
+    if not (folder := root / PROJECT_FOLDER).exists():
+        write_text(folder / ".gitignore", "# Delete this file to commit the project's personas and settings.\n*\n")
     path = catalog_path(root, DEFAULT_PERSONA.name)
     if not path.exists():
         save_persona(path, DEFAULT_PERSONA)
