@@ -66,6 +66,23 @@ def test_the_operators_own_certificate_is_checked_first_and_then_served():
         assert "hello" in server.cotal("inbox")
 
 
+async def test_running_connectors_follow_their_mesh_to_another_port_and_address():
+    with machines(1) as (server,), server.inside():
+        server.up()
+        launched = {"COTAL_CREDS": str(server.mint("launched")), "COTAL_SERVERS": server.url}
+        async with server.mcp("ann") as ann, server.mcp(**launched) as other:
+            for move in (("--port", "5222"), ("--host", server.address)):
+                server.cotal("down")
+                server.cotal("up", *move)
+                await eventually(lambda: [row["status"] for row in server.json("roster")] == ["idle", "idle"])
+                await ann.call("cotal_dm", to="launched", text=f"moved by {move[0]}")
+                await eventually(lambda move=move: inbox_has(other, f"moved by {move[0]}"))
+
+
+async def inbox_has(connector, text):
+    return text in await connector.call("cotal_inbox")
+
+
 def test_an_open_mesh_beyond_loopback_needs_its_token():
     with machines(2) as (server, other):
         server.cotal("up", "--open")

@@ -70,7 +70,7 @@ def login_for(args: Namespace) -> Login:
     if login is None:
         check_is_operator(args)
         login = find_mesh(args.space).login("operator")
-        return replace(login, servers=(server,)) if server else login
+        return replace(login, servers=(server,), locate=None) if server else login
     if args.space not in (None, login.space):
         raise CotalError(f"This credential belongs to the space {login.space}, not {args.space}.", "permission-denied")
     return login

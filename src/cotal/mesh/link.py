@@ -58,8 +58,7 @@ class Link:
         self.up = asyncio.Event()
         self.issue: CotalError | None = None
         self.on_change: list[Callable[[], None]] = []  # called when the link goes up or down
-        shared: dict[str, Any] = {"user": OPEN_USER, "password": login.token} if login.token else {}
-        self._options = shared | options
+        self._options = options
         self._servers = collections.deque(login.servers)
         self._client = Connection()
         self._down_since = time.monotonic()
@@ -86,6 +85,7 @@ class Link:
             await self._client.close()
 
     async def _connect(self) -> None:
+        self._follow()
         issues = []
         for _ in self.login.servers:
             server = self._servers[0]
@@ -114,6 +114,7 @@ class Link:
 
         server = server.replace("nats://", "tls://") if self.login.tls or self.login.pin else server
         secure: dict[str, Any] = {"tls": client_context(self.login.pin)} if server.startswith("tls:") else {}
+        shared: dict[str, Any] = {"user": OPEN_USER, "password": self.login.token} if self.login.token else {}
         await client.connect(
             server,
             name=self.id,
@@ -127,7 +128,7 @@ class Link:
             user_jwt_cb=lambda: self.login.credential.jwt.encode(),
             signature_cb=lambda nonce: self.login.credential.key.sign(nonce.encode()),
             **secure,
-            **self._options,
+            **shared | self._options,
         )
         # asyncio reads 256 KiB at a time, and malloc maps and unmaps a buffer of that size for every message.
         client._transport._bare_io_writer.transport.max_size = 1 << 16  # type: ignore[union-attr]
@@ -179,6 +180,10 @@ class Link:
                     await self._connect()
                 except CotalError:
                     await asyncio.sleep(0.2 if time.monotonic() - self._down_since < 60 else 1)
+
+    def _follow(self) -> None:
+        if self.login.locate and (moved := self.login.locate(self.login)) != self.login:
+            self.login, self._servers = moved, collections.deque(moved.servers)
 
     def _changed(self) -> None:
         for callback in list(self.on_change):

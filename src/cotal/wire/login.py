@@ -1,5 +1,7 @@
 """All that a client needs to reach a mesh."""
 
+from collections.abc import Callable
+
 from msgspec import Struct
 
 from cotal.wire.keys import Credential
@@ -15,6 +17,7 @@ class Login(Struct, frozen=True, kw_only=True):
     token: str | None = None
     tls: bool = False
     pin: str | None = None  # the fingerprint of the one certificate to accept
+    locate: Callable[["Login"], "Login"] | None = None  # gives it afresh, for a mesh that may have moved
 
     @property
     def id(self) -> str:

@@ -94,11 +94,29 @@ class Mesh(Struct, frozen=True, kw_only=True):
 
     def login_with(self, credential: Credential) -> Login:
         tls = self.url.startswith("tls:")
-        return Login(servers=self.servers, credential=credential, token=self.token, tls=tls, pin=self.pin)
+        return Login(
+            servers=self.servers, credential=credential, token=self.token, tls=tls, pin=self.pin, locate=_locate
+        )
 
     def save(self) -> None:
         cotal_home().mkdir(mode=0o700, parents=True, exist_ok=True)
         write_text(self.folder / "mesh.json", msgspec.json.encode(self).decode(), private=True)
+
+
+def _locate(login: Login) -> Login:
+    """By this machine's record, which `cotal up` rewrites when the mesh gets another port or address. TLS stays."""
+    try:
+        mesh = load_mesh(login.space)
+    except (CotalError, OSError):  # as in a host's sandbox; the old address is still worth trying
+        return login
+    moved = mesh.login_with(login.credential) if mesh and mesh.url else login
+    return login if login.tls and not moved.tls else moved
+
+
+def _following(login: Login) -> Login:
+    """A login that spells out where a mesh of this machine is goes on to follow that mesh. Any other stays put."""
+    here = _locate(login)
+    return here if msgspec.structs.replace(here, locate=None) == login else login
 
 
 def managers_folder(space: str) -> Path:
@@ -196,7 +214,7 @@ def login_from(environ: Mapping[str, str], creds: str | None = None) -> Login | 
     if link:
         return Login(servers=link.servers, credential=credential, token=token, tls=link.tls, pin=link.pin)
     if servers := _servers(environ):
-        return Login(servers=servers, credential=credential, token=token, tls=tls or bool(pin), pin=pin)
+        return _following(Login(servers=servers, credential=credential, token=token, tls=tls or bool(pin), pin=pin))
     local = find_mesh(credential.holder.space).login_with(credential)
     return msgspec.structs.replace(local, tls=tls or local.tls)
 
