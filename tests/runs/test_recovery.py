@@ -9,7 +9,9 @@ from cotal.daemon.keys import authority_of
 from cotal.mesh.client import connect
 from cotal.mesh.journals import Journal
 from cotal.runs.records import load
+from cotal.runs.service import Runs, host_runs
 from cotal.wire import runs
+from cotal.wire.commands import Nothing
 from cotal.wire.errors import CotalError
 from cotal.wire.keys import Credential
 from cotal.wire.login import Login
@@ -73,6 +75,16 @@ async def test_a_run_rides_out_a_broker_restart(operator):
     space.up()
     space.cotal("send", "msg", "back", "hello")
     assert (await operator.ended(run)).run.epoch == 1
+
+
+async def test_runs_are_listed_as_they_stand_before_they_are_taken_back(operator, monkeypatch):
+    run = await operator.start('await sleep("1ms"); await checkpoint("a", "?")')
+    await operator.reached(run, "/checkpoint:a#0")
+    monkeypatch.setattr(Runs, "take_back", lambda _: asyncio.sleep(0))
+    async with connect(await managers_login(operator)) as successor, host_runs(successor) as hosted:
+        listed = await hosted.commands[runs.LIST](await operator.client.directory.me(), Nothing())
+    (row,) = (row for row in listed.runs if row.run_id == run)
+    assert (row.state, row.steps, row.open_questions, row.epoch) == ("running", 2, 1, 1)
 
 
 async def test_a_driver_that_another_has_written_past_is_fenced_out(operator):

@@ -55,6 +55,10 @@ def run_row(head: Head, state: State, steps: int, open_questions: int) -> RunRow
     )
 
 
+def running_row(head: Head, entries: Mapping[str, Entry]) -> RunRow:
+    return run_row(head, "running", len(entries), sum(map(is_question, entries.values())))
+
+
 def run_status(
     head: Head, state: State, revision: int, entries: Mapping[str, Entry], log: Iterable[str], limit: int, trusted: bool
 ) -> RunStatus:

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from cotal.lang.checker import Checked
 
 _LISTED_ENDED_RUNS = 200
+_READ_AT_ONCE = 32
 _LONG_SOURCE_CHARS = 20_000
 _OPERATORS_RUN = Rights(read=(">",), post=(">",), capabilities=("spawn", "run"))
 
@@ -90,10 +91,24 @@ class Runs:
         return runs.Started(run_id=run, warnings=tuple(map(str, checked.problems)))
 
     async def _list(self, caller: Entry, _: Nothing) -> runs.Runs:
-        await self.take_back()
+        waiting = await self._orphans_rows()
         heads = sorted(self._heads.values(), key=lambda head: head.pins.started_at)
         left_out = {head.pins.run for head in [head for head in heads if head.ended_at][:-_LISTED_ENDED_RUNS]}
-        return runs.Runs(runs=tuple(self._row(head.pins.run) for head in heads if head.pins.run not in left_out))
+        listed = (head.pins.run for head in heads if head.pins.run not in left_out)
+        return runs.Runs(runs=tuple((run in self._orphans and waiting.get(run)) or self._row(run) for run in listed))
+
+    async def _orphans_rows(self) -> dict[str, runs.RunRow]:
+        """From their journals, which is far quicker than waiting until each has been taken back."""
+        rows, orphans = dict[str, runs.RunRow](), iter(list(self._orphans))
+
+        async def read_some() -> None:
+            for run in orphans:
+                with contextlib.suppress(msgspec.DecodeError):  # it is listed as released, as it soon will be
+                    recorded = (await self._load(run))[1]
+                    rows[run] = report.running_row(recorded.head, recorded.entries)
+
+        await asyncio.gather(*(read_some() for _ in range(_READ_AT_ONCE)))
+        return rows
 
     async def _status(self, caller: Entry, request: runs.Inspect) -> runs.RunStatus:
         trusted = self._is_master(caller, request.run_id)
@@ -154,8 +169,7 @@ class Runs:
         head = self._head(run)
         if head.state != "running" or run not in self._drivers:
             return report.run_row(head, "released" if head.state == "running" else head.state, head.steps, 0)
-        entries = self._drivers[run].run.stored
-        return report.run_row(head, "running", len(entries), sum(map(report.is_question, entries.values())))
+        return report.running_row(head, self._drivers[run].run.stored)
 
     async def _running(self, run: str, *, wait: bool = True) -> Driver:
         driver = await self._driver(run) if wait else self._drivers.get(run)
