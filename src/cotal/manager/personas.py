@@ -1,5 +1,7 @@
 """The project's personas as peers see them: each may write and read its own, and knows the others by name."""
 
+import contextlib
+import functools
 from pathlib import Path
 
 import msgspec
@@ -43,7 +45,24 @@ def build(caller: Entry, definition: Definition) -> Persona:
 
 
 def listing(root: Path, caller: Entry) -> tuple[PersonaRow, ...]:
-    return tuple(_row(name, _owned(path, caller)) for name, path in list_personas(root).items() if is_token(name))
+    rows = []
+    for name, path in list_personas(root).items():
+        if is_token(name):
+            with contextlib.suppress(FileNotFoundError):  # deleted just now
+                stat = path.stat()
+                owner, row = _listed(path, (stat.st_ino, stat.st_ctime_ns, stat.st_size))
+                rows.append(row if _may_read(caller, owner) else PersonaRow(name))
+    return tuple(rows)
+
+
+@functools.lru_cache(4096)
+def _listed(path: Path, version: object) -> tuple[str | None, PersonaRow]:
+    """Its owner and its row. YAML is slow to read, and the daemon does nothing else meanwhile."""
+    try:
+        persona = load_persona(path)
+    except CotalError:
+        return None, PersonaRow(path.stem)
+    return persona.owner, _row(path.stem, persona)
 
 
 def show(root: Path, caller: Entry, name: str) -> str:
@@ -75,10 +94,12 @@ def _owned(path: Path, caller: Entry) -> Persona | None:
         persona = load_persona(path)
     except CotalError:
         return None
-    return persona if persona.owner == caller.id or caller.rights.is_owner else None
+    return persona if _may_read(caller, persona.owner) else None
 
 
-def _row(name: str, persona: Persona | None) -> PersonaRow:
-    if persona is None:
-        return PersonaRow(name)
+def _may_read(caller: Entry, owner: str | None) -> bool:
+    return owner == caller.id or caller.rights.is_owner
+
+
+def _row(name: str, persona: Persona) -> PersonaRow:
     return PersonaRow(name, True, persona.role, persona.model, one_line(persona.description or persona.text, 100))
