@@ -51,7 +51,10 @@ async def channels(args: Namespace) -> None:
 
 async def _list(args: Namespace) -> None:
     async with connect(login_for(args)) as client:
-        rows = (await client.call(registry.CHANNELS, Nothing())).channels
+        listed = await client.call(registry.CHANNELS, Nothing())
+    rows = listed.channels
+    if listed.unindexed:
+        note(listed.caveat)
     if args.json:
         say_json(
             [
@@ -73,5 +76,5 @@ async def _list(args: Namespace) -> None:
             for row in rows
         ]
         say_table(("CHANNEL", "MESSAGES", "REPLAY", "DESCRIPTION"), cells)
-    else:
+    elif not listed.unindexed:
         note("No channel has a message or a card yet.")

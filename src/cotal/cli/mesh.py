@@ -168,13 +168,14 @@ async def status(args: Namespace) -> int:
     mesh = find_mesh(args.space)
     pids = {} if mesh.invitation else {process: mesh.pid(process) for process in ("broker", "daemon")}
     disk_full = not mesh.invitation and shutil.disk_usage(mesh.folder).free < limits.DISK_ROOM_BYTES
-    present, channels, behind = [], [], []
+    present, listed, behind = [], registry.Channels(), []
     if mesh.running:
         async with connect(login_for(args)) as client:
             present = [row for row in await client.directory.roster() if row.status != "offline"]
             behind = await outdated(client, mesh, present)
             if mesh.invitation or (pids["daemon"] and not disk_full):
-                channels = [row.name for row in (await client.call(registry.CHANNELS, Nothing())).channels]
+                listed = await client.call(registry.CHANNELS, Nothing())
+    channels = [row.name for row in listed.channels]
     if args.json:
         facts = {"space": mesh.space, "url": mesh.url, "pids": pids, "open": mesh.open, "root": mesh.root}
         more = {
@@ -182,6 +183,7 @@ async def status(args: Namespace) -> int:
             "version": __version__,
             "outdated": behind,
             "channels": channels,
+            "unindexed": listed.unindexed,
             "nodes": mesh.nodes,
             "diskFull": disk_full,
         }
@@ -200,6 +202,8 @@ async def status(args: Namespace) -> int:
             absent = cluster.absent_nodes(mesh)
             say(f"nodes     {', '.join(url + ' (unreachable)' * (url in absent) for url in mesh.nodes)}")
         say(f"channels  {', '.join(channels[:30]) or 'none'}{', …' if len(channels) > 30 else ''}")
+        if listed.unindexed:
+            say(f"history   being indexed, with {listed.unindexed:,} messages to go")
         say(f"version   {__version__}")
         for old in behind:
             say(f"outdated  {old['name']} runs {one_line(old['version'])}: {old['fix']}")

@@ -149,10 +149,11 @@ class Outbox:
         if channel in self._known_channels:
             return []
         try:
-            rows = (await self._client.call(registry.CHANNELS, Nothing(), timeout=1)).channels
+            listed = await self._client.call(registry.CHANNELS, Nothing(), timeout=1)
         except CotalError:
             return []  # posts flow without the daemon
-        if any(row.name == channel and (row.registered or row.messages) for row in rows):
+        rows = listed.channels
+        if listed.unindexed or any(row.name == channel and (row.registered or row.messages) for row in rows):
             return []
         hint = did_you_mean(channel, [row.name for row in rows if row.name != channel])
         return [f"#{channel} is new: it has no registry entry and had no earlier messages.{hint}"]

@@ -148,7 +148,7 @@ class FollowUp:
     # For a command that asks and waits. It leaves the mailbox alone, so that any number can run beside its reader.
 
     async def _reply(self, caller: str, request: str) -> Message | None:
-        await self._desk.catch_up()
+        await self._desk.current()
         for item in self._ledger.items("id = ? AND sender = ?", (request, caller)):
             marks = self._ledger.marks(item)
             if (noted := marks.get("answered") or marks.get("told")) and noted.seq:
@@ -170,7 +170,7 @@ class FollowUp:
         return Nothing()
 
     async def mark_read(self, caller: str, read: Read) -> Nothing:
-        await self._desk.catch_up()
+        await self._desk.current()
         piles: dict[tuple[str, str | None], set[str]] = {}
         for wanted in read.ids:
             for item in self._ledger.items("id = ? AND target = ?", (wanted, caller)):

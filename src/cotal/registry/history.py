@@ -1,11 +1,14 @@
 """Serves the past: history within a reader's ACL and each channel's replay policy, and the channel registry."""
 
+import functools
+from collections.abc import Callable
+
 import msgspec
 
 from cotal.mesh import streams
 from cotal.mesh.admin import Streams
 from cotal.mesh.client import Client
-from cotal.registry.index import Index
+from cotal.registry.index import Behind, Index
 from cotal.registry.principals import Principals
 from cotal.wire import limits
 from cotal.wire.cards import ChannelCard
@@ -18,6 +21,8 @@ from cotal.wire.messages import Posted, admit
 from cotal.wire.registry import Cards, ChannelRow, Channels, History, HistoryQuery
 from cotal.wire.subjects import Stream
 
+_A_MOMENT = 5_000  # records. Those who can do without the index wait for no more than these
+
 
 class Scope(msgspec.Struct, frozen=True):
     """Messages that a reader may see: those to a target, from a sender, and stored since a time."""
@@ -26,6 +31,10 @@ class Scope(msgspec.Struct, frozen=True):
     target: str | None = None
     sender: str | None = None
     since: int = 0
+
+
+def _stream_of(pattern: str) -> Stream:
+    return Stream.TRANSCRIPT if is_transcript(pattern) else Stream.CHAT
 
 
 class Histories:
@@ -77,8 +86,11 @@ class Histories:
 
     async def channels(self, caller: str, _: Nothing) -> Channels:
         """Those that the caller may read or post to."""
-        reader = self._principals.get(caller)
-        await self._index.catch_up(Stream.CHAT, Stream.TRANSCRIPT)
+        reader, unindexed = self._principals.get(caller), 0
+        try:
+            await self._index.current(Stream.CHAT, Stream.TRANSCRIPT, within=_A_MOMENT)
+        except Behind as behind:
+            unindexed = behind.left
         counts = dict(self._index.db.execute("SELECT name, messages FROM channels WHERE messages > 0"))
         return Channels(
             channels=tuple(
@@ -89,7 +101,8 @@ class Histories:
                 if reader.rights.may_read(name)
                 or any(covers(pattern, name) for pattern in reader.rights.post)
                 or self._child(reader, name)
-            )
+            ),
+            unindexed=unindexed,
         )
 
     def channel_scopes(self, reader: Entry, pattern: str) -> list[Scope]:
@@ -118,13 +131,27 @@ class Histories:
             return [Scope(Stream.ARCHIVE)]
         return [Scope(Stream.ARCHIVE, target=reader.id), Scope(Stream.ARCHIVE, sender=reader.id)]
 
+    async def backfill(self, caller: str, pattern: str, until: int) -> tuple[Posted, ...] | None:
+        """None while the index is far behind, which must not hold up a join."""
+        try:
+            await self._index.current(_stream_of(pattern), within=_A_MOMENT)
+        except Behind:
+            return None
+        return self._page(caller, _stream_of(pattern), HistoryQuery(channel=pattern, before=until + 1)).posts
+
     async def read(self, caller: str, query: HistoryQuery) -> History:
+        stream = Stream.ARCHIVE if query.dms else _stream_of(query.channel)
+        await self._index.current(stream)
+        return self._page(caller, stream, query)
+
+    def _page(self, caller: str, stream: Stream, query: HistoryQuery) -> History:
         reader = self._principals.get(caller)
-        stream = Stream.ARCHIVE if query.dms else Stream.TRANSCRIPT if is_transcript(query.channel) else Stream.CHAT
-        await self._index.catch_up(stream)
         scopes = self.mail_scopes(reader) if query.dms else self.channel_scopes(reader, query.channel)
         limit, forward = max(1, min(query.limit, limits.HISTORY_PAGE)), query.after is not None
-        found = sorted({seq for scope in scopes for seq in self._find(scope, query, limit + 1)}, reverse=not forward)
+        first_since = functools.cache(functools.partial(self._index.first_since, stream))
+        found = sorted(
+            {seq for s in scopes for seq in self._find(s, query, limit + 1, first_since)}, reverse=not forward
+        )
         posts, size = list[Posted](), 0
         for seq in found[:limit]:
             post, length = self.posted(stream, seq)
@@ -134,17 +161,18 @@ class Histories:
         gone = query.after is not None and any(self._lost_after(scope, query.after) for scope in scopes)
         return History(posts=tuple(posts if forward else reversed(posts)), more=len(found) > len(posts), gone=gone)
 
-    def _find(self, scope: Scope, query: HistoryQuery, limit: int) -> list[int]:
+    def _find(self, scope: Scope, query: HistoryQuery, limit: int, first_since: Callable[[int], int]) -> list[int]:
         if scope.since > now_ms():
             return []
+        since = max(scope.since, query.since or 0)
         tests = {
             "target = ?": scope.target,
             "sender = ?": scope.sender,
             "sender IS ?": query.sender,
             "target IS ?": query.to,
-            "seq > ?": query.after,
+            "seq > ?": max(first_since(since) - 1 if since else 0, query.after or 0),  # time alone has no index
             "seq < ?": query.before,
-            "ms >= ?": max(scope.since, query.since or 0) or None,
+            "ms >= ?": since,
         }
         used = {test: value for test, value in tests.items() if value is not None}
         where = " AND ".join([f"stream = '{scope.stream}'", *used])

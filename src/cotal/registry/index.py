@@ -1,26 +1,31 @@
 """A SQLite copy of the streams that hold history. It can be deleted at any time, and is rebuilt from them."""
 
 import asyncio
+import bisect
 import sqlite3
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol
 
 from cotal.mesh import streams
+from cotal.mesh.admin import Streams
 from cotal.mesh.link import Link
 from cotal.mesh.streams import Record
+from cotal.wire.errors import CotalError
 from cotal.wire.messages import Message, admit
 from cotal.wire.subjects import Stream
 
 INDEXED = [Stream.CHAT, Stream.TRANSCRIPT, Stream.ARCHIVE]
 
-_LAYOUT = 2
+_WORTH_THE_WAIT = 50_000  # records, which take several seconds to index
+_LAYOUT = 3
 _SCHEMA = f"""
 CREATE TABLE messages (
     row INTEGER PRIMARY KEY, stream TEXT, seq INTEGER, ms INTEGER, target TEXT, sender TEXT, subject TEXT, data BLOB
 );
 CREATE UNIQUE INDEX in_order ON messages (stream, seq);
 CREATE INDEX by_target ON messages (stream, target, seq);
+CREATE INDEX by_both ON messages (stream, target, sender, seq);
 CREATE INDEX by_sender ON messages (sender, seq) WHERE stream = '{Stream.ARCHIVE}';
 -- `rolled` is the last sequence that the channel has lost.
 CREATE TABLE channels (name TEXT PRIMARY KEY, stream TEXT, messages INTEGER, rolled INTEGER DEFAULT 0);
@@ -44,6 +49,14 @@ def _open(path: Path) -> sqlite3.Connection:
     return db
 
 
+class Behind(CotalError):
+    def __init__(self, left: int) -> None:
+        super().__init__(
+            f"The daemon is indexing the history, with {left:,} records to go: try again shortly.", "unavailable"
+        )
+        self.left = left
+
+
 class Derived(Protocol):
     """Further tables, which change in the same transaction as the messages."""
 
@@ -53,8 +66,9 @@ class Derived(Protocol):
 
 
 class Index:
-    def __init__(self, link: Link, path: Path) -> None:
+    def __init__(self, link: Link, admin: Streams, path: Path) -> None:
         self._link = link
+        self._admin = admin
         self._reading = {stream: asyncio.Lock() for stream in Stream}
         self.derived: list[Derived] = []
         self.takers: dict[Stream, Callable[[list[Record]], None]] = {}  # for streams that hold something else
@@ -64,6 +78,26 @@ class Index:
     def cursor(self, stream: Stream) -> int:
         row = self.db.execute("SELECT seq FROM cursors WHERE stream = ?", (stream,)).fetchone()
         return int(row[0]) if row else 0
+
+    def first_since(self, stream: Stream, ms: int) -> int:
+        """The sequence from which the stream's messages were stored at this time or later."""
+
+        def is_since(seq: int) -> bool:
+            following = "SELECT ms >= ? FROM messages WHERE stream = ? AND seq >= ? ORDER BY seq LIMIT 1"
+            return all(since for (since,) in self.db.execute(following, (ms, stream, seq)))
+
+        return bisect.bisect_left(range(self.cursor(stream) + 1), True, key=is_since)
+
+    async def current(self, *wanted: Stream, within: int = _WORTH_THE_WAIT) -> None:
+        """Catches up for a caller who is waiting. Raises Behind if more records than `within` are left to index."""
+        if Stream.ARCHIVE in wanted:
+            await streams.drain_archive(self._link)
+        states = zip(wanted, await asyncio.gather(*map(self._admin.state, wanted)), strict=True)
+        left = [min(state.messages, state.last_seq - self.cursor(stream)) for stream, state in states]
+        if sum(left) > within:
+            raise Behind(sum(left))
+        if any(left):
+            await self.catch_up(*wanted)
 
     async def catch_up(self, *wanted: Stream) -> None:
         """Returns once the index holds all that these streams hold now."""

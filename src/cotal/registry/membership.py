@@ -12,7 +12,7 @@ from cotal.wire.channels import allows, check_pattern, covers, is_transcript, re
 from cotal.wire.directory import Entry, Subscription
 from cotal.wire.errors import CotalError
 from cotal.wire.names import REGISTRY_ID
-from cotal.wire.registry import Channel, HistoryQuery, Joined
+from cotal.wire.registry import Channel, Joined
 from cotal.wire.subjects import Stream
 
 
@@ -59,13 +59,13 @@ class Membership:
             if known is None and len(before.subscriptions) >= limits.CHANNEL_PATTERNS:
                 raise CotalError(f"The limit is {limits.CHANNEL_PATTERNS} channels: leave one.", "resource-exhausted")
             subscription = known or await self._subscription(before, pattern)
-            history = await self._histories.read(caller, HistoryQuery(channel=pattern, before=subscription.since + 1))
+            history = await self._histories.backfill(caller, pattern, subscription.since)
             others = tuple(s for s in before.subscriptions if s is not known)
-            settled = replace(subscription, owes_backfill=False)
+            settled = replace(subscription, owes_backfill=history is None)
             position = before.subscriptions.index(known) if known else len(others)
             entry = replace(before, subscriptions=(*others[:position], settled, *others[position:]))
             await (self._principals.record(entry) if known else self._principals.save(before, entry))
-        unseen = [post for post in history.posts if not allows((s.pattern for s in others), post.message.channel or "")]
+        unseen = [post for post in history or () if not allows((s.pattern for s in others), post.message.channel or "")]
         return Joined(entry=entry, already=known is not None, history=tuple(unseen))
 
     async def leave(self, caller: str, request: Channel) -> Entry:

@@ -20,6 +20,8 @@ from cotal.wire.receipts import Receipt, ReceiptQuery, Receipts, State, Stuck, S
 from cotal.wire.subjects import Stream
 
 GONE = "its reader has left the mesh for good"
+# Marks first: whatever a reader sent before it wrote one is then indexed too.
+_READ = (Stream.RECEIPT, Stream.ARCHIVE, Stream.CHAT)
 _NOT_READ = {"progressing": "in a turn, with no tool call since", "alive": "online, but has not read its mail"}
 
 
@@ -93,8 +95,11 @@ class ReceiptDesk:
         return Nothing()
 
     async def catch_up(self) -> None:
-        """Marks first: whatever a reader sent before it wrote one is then indexed too."""
-        await self._index.catch_up(Stream.RECEIPT, Stream.ARCHIVE, Stream.CHAT)
+        await self._index.catch_up(*_READ)
+
+    async def current(self) -> None:
+        """For a caller who is waiting."""
+        await self._index.current(*_READ)
 
     def name(self, target: str) -> str:
         return target if target.startswith("@") else self._principals.sender(target).name
@@ -147,7 +152,7 @@ class ReceiptDesk:
     async def receipts(self, caller_id: str, query: ReceiptQuery) -> Receipts:
         caller = self._principals.get(caller_id)
         filters = self._filters(caller, query.sender, query.to) | ({"id = ?": query.id} if query.id else {})
-        await self.catch_up()
+        await self.current()
         where = f"{' AND '.join(filters) or 1} ORDER BY row DESC LIMIT ?"
         items = self._ledger.items(where, [*filters.values(), max(1, min(query.limit, limits.HISTORY_PAGE))])
         if query.id and not items:  # the same words whether or not it is someone else's
@@ -188,7 +193,7 @@ class ReceiptDesk:
     async def stuck(self, caller_id: str, query: StuckQuery) -> StuckMail:
         filters = self._filters(self._principals.get(caller_id), None, query.to)
         where, values = " AND ".join(filters) or "1", list(filters.values())
-        await self.catch_up()
+        await self.current()
         self._ledger.settle("unread", ("shown", "answered"), where, values)
         now, patience, checkup = now_ms(), self.policy.stuck_ms, Checkup(self._client, self._principals)
         found, again = list[Stuck](), list[int]()

@@ -78,9 +78,13 @@ class Retention:
     def _unread(
         self, stream: Stream, reader: Entry, subscription: Subscription, floor: int, before: int
     ) -> list[tuple[str, int]]:
-        rows = self._index.db.execute(
-            "SELECT target, count(*) FROM messages "
-            "WHERE stream = ? AND seq > ? AND seq < ? AND sender != ? GROUP BY target",
-            (stream, max(floor, subscription.since), before, reader.id),
-        )
-        return [(channel, count) for channel, count in rows if covers(subscription.pattern, channel)]
+        db, after = self._index.db, max(floor, subscription.since)
+        posts = "SELECT count(*) FROM messages WHERE stream = ?1 AND target = ?2 AND seq > ?3 AND seq < ?4"
+        by_others = f"SELECT ({posts}) - ({posts} AND sender = ?5)"  # each is counted in an index alone
+        channels = db.execute("SELECT name FROM channels WHERE stream = ? ORDER BY name", (stream,)).fetchall()
+        return [
+            (channel, count)
+            for (channel,) in channels
+            if covers(subscription.pattern, channel)
+            and (count := db.execute(by_others, (stream, channel, after, before, reader.id)).fetchone()[0])
+        ]

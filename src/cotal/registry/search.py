@@ -121,7 +121,7 @@ class Search:
             raise CotalError("A search covers a channel or DMs: leave one out.")
         if query.sender:
             expression += f" AND keys : {_key('s', self._principals.named(query.sender).id)}"
-        await self._index.catch_up(*INDEXED)
+        await self._index.current(*INDEXED)
         scopes = [] if query.dms else self._histories.channel_scopes(reader, query.channel or ">")
         scopes += [] if query.channel else self._histories.mail_scopes(reader)
         groups: dict[tuple[Stream, int], list[str]] = defaultdict(list)

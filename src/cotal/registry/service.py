@@ -52,11 +52,13 @@ _INDEX_FEEDS = (Stream.CHAT, Stream.TRANSCRIPT, Stream.DM, Stream.ROLE)
 
 
 class Registry:
-    def __init__(self, client: Client, accounts: Accounts, authority: Authority, index: Index, mesh: Mesh) -> None:
+    def __init__(
+        self, client: Client, admin: Streams, accounts: Accounts, authority: Authority, index: Index, mesh: Mesh
+    ) -> None:
         self._client = client
         self._accounts = accounts
         self._authority = authority
-        self._admin = admin = Streams(client.link, len(mesh.servers))
+        self._admin = admin
         self.tasks = Tasks()
         lifetime = None if mesh.open else mesh.credential_seconds
         self.principals = principals = Principals(client, admin, accounts, authority, lifetime)
@@ -160,9 +162,10 @@ def system_link(mesh: Mesh, authority: Authority) -> Link:
 @contextlib.asynccontextmanager
 async def run_registry(mesh: Mesh, authority: Authority) -> AsyncIterator[Registry]:
     async with connect(trusted_login(mesh, authority)) as client, system_link(mesh, authority) as system:
-        index = Index(client.link, mesh.store / "index.sqlite")
+        admin = Streams(client.link, len(mesh.servers))
+        index = Index(client.link, admin, mesh.store / "index.sqlite")
         with contextlib.closing(index.db):
             accounts = Accounts(system, open_mesh=mesh.open, nodes=len(mesh.servers))
-            service = Registry(client, accounts, authority, index, mesh)
+            service = Registry(client, admin, accounts, authority, index, mesh)
             async with service.serving():
                 yield service

@@ -47,7 +47,8 @@ async def channels(call: "Call", args: Arguments) -> str:
     client, outbox, _ = await call.peer.ready()
     joined, modes = outbox.me.channels, call.peer.inbox.channel_modes
     cards = dict.fromkeys([*joined, *modes], await client.directory.default_card())
-    cards |= {row.name: row.card for row in (await client.call(registry.CHANNELS, Nothing())).channels}
+    listed = await client.call(registry.CHANNELS, Nothing())
+    cards |= {row.name: row.card for row in listed.channels}
     lines = []
     for name, card in list(cards.items())[:_LISTED]:
         facts = [
@@ -58,6 +59,7 @@ async def channels(call: "Call", args: Arguments) -> str:
         purpose = f": {one_line(card.description)}" if card.description else ""
         lines.append(f"- #{name} ({', '.join(filter(None, facts))}){purpose}")
     more = [f"…and {len(cards) - _LISTED:,} more."] if len(cards) > _LISTED else []
+    more += [listed.caveat] if listed.unindexed else []
     return "\n".join(lines + more) or "No channel that you may use has a message or a registry entry yet."
 
 
@@ -85,6 +87,8 @@ async def join(call: "Call", args: ChannelArguments) -> str:
     lines = [f"You already read #{args.name}." if already else f"Joined #{args.name}."]
     if history:
         lines.append(f"Your inbox has {plural(history, 'earlier post')} from it, marked as history: they are not live.")
+    if any(s.owes_backfill and s.pattern == args.name for s in (await call.peer.me()).subscriptions):
+        lines.append("Its earlier posts are still being indexed: to get them, join again later.")
     if is_concrete(args.name):
         lines.append(await _described((await call.peer.ready()).client.directory, args.name))
     return "\n".join(lines)

@@ -94,6 +94,11 @@ class ChannelRow(Contract, frozen=True):
 
 class Channels(Contract, frozen=True):
     channels: tuple[ChannelRow, ...] = ()
+    unindexed: int = 0  # messages that are not counted yet, and whose channels may be missing
+
+    @property
+    def caveat(self) -> str:
+        return f"The list is incomplete: the daemon has {self.unindexed:,} more messages to index."
 
 
 class Cards(Contract, frozen=True):

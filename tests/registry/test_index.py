@@ -1,0 +1,62 @@
+"""The index: finding a time in it, and the mesh while it is far behind its streams."""
+
+import asyncio
+import contextlib
+
+from cotal.daemon.keys import authority_of
+from cotal.registry import history, index
+from cotal.registry.followup import FollowUp
+from cotal.registry.retention import Retention
+from cotal.registry.service import run_registry
+from cotal.wire.subjects import Stream
+from cotal.workspace.meshes import load_mesh
+from tests.rig.home import Home
+from tests.rig.space import Space, eventually
+
+
+def test_a_time_is_found_among_sequences_with_gaps(tmp_path):
+    stored = {3: 100, 4: 100, 9: 200, 10: 350}
+    found = index.Index(None, None, tmp_path / "index.sqlite")
+    with contextlib.closing(found.db) as db:
+        db.executemany("INSERT INTO messages (stream, seq, ms) VALUES ('CHAT', ?, ?)", stored.items())
+        db.execute("INSERT INTO cursors VALUES ('CHAT', 12)")
+        for since in (1, 100, 101, 200, 350, 351):
+            first = found.first_since(Stream.CHAT, since)
+            assert [seq for seq in stored if seq >= first] == [seq for seq, ms in stored.items() if ms >= since]
+
+
+async def test_only_what_needs_the_index_is_held_up_by_a_rebuild_and_says_why(monkeypatch):
+    """The registry runs in this process, where its indexing can be held back, and three records are a lot."""
+    go_on = asyncio.Event()
+
+    def held_back(work):
+        async def later(self):
+            await go_on.wait()
+            await work(self)
+
+        return later
+
+    monkeypatch.setattr(Retention, "roll", held_back(Retention.roll))
+    monkeypatch.setattr(FollowUp, "run", held_back(FollowUp.run))
+    monkeypatch.setattr(history, "_A_MOMENT", 2)
+    monkeypatch.setattr(index.Index.current, "__kwdefaults__", {"within": 2})
+    with Home() as home, Space(home) as space:
+        reader = space.persona("reader", subscribe=[], allowSubscribe=["news"], allowPublish=["news"])
+        space.kill("daemon")
+        for text in ("one", "two", "three"):
+            space.cotal("send", "msg", "news", text)
+        monkeypatch.setenv("COTAL_HOME", str(home.path / ".cotal"))
+        mesh = load_mesh(space.name)
+        async with run_registry(mesh, authority_of(mesh)), space.mcp(reader) as agent:
+            assert "still being indexed" in await agent.call("cotal_join", channel="news")
+            assert "3 more messages to index" in await agent.call("cotal_channels")
+            assert "3 records to go" in await agent.refused("cotal_search", query="one")
+            assert "records to go" in await agent.refused("cotal_receipts")
+            assert "is new" not in await agent.call("cotal_send", channel="news", text="four")
+            go_on.set()
+
+            async def complete():
+                return "incomplete" not in await agent.call("cotal_channels")
+
+            await eventually(complete)
+            assert "3 earlier posts" in await agent.call("cotal_join", channel="news")
