@@ -2,12 +2,12 @@
 
 import contextlib
 import itertools
-import random
 import subprocess
 import sys
 import time
 from datetime import UTC, datetime
 
+from bench.filling import encoded, texts
 from bench.peers import BODY
 from bench.row import Row, now, side_by_side, timed
 from bench.stdio import Mcp
@@ -16,7 +16,7 @@ from cotal.hosts.claude.routes import LAUNCHED
 from cotal.mesh.streams import Record
 from cotal.registry.index import Index
 from cotal.registry.search import Words
-from cotal.wire.messages import Message, Part, Sender, encode
+from cotal.wire.messages import Sender
 from cotal.wire.subjects import Stream, Subjects
 from tests.rig.home import Home
 from tests.rig.space import COTAL, Space
@@ -56,15 +56,14 @@ def responder(home):
 def fill(space, count):
     """Straight into the stopped daemon's index, by its own code: a million fsyncs would take a quarter of an hour."""
     space.kill("daemon")
-    index, subjects = Index(None, next(space.state.glob("*store/index.sqlite"))), Subjects(space.name)
+    index, subjects = Index(None, None, next(space.state.glob("*store/index.sqlite"))), Subjects(space.name)
     index.derived.append(Words(index.db))
-    ranks, chance, stamp = range(1, 20_001), random.Random(1), datetime.now(UTC).isoformat()
-    words, zipf = [f"w{rank}" for rank in ranks], list(itertools.accumulate(1 / rank for rank in ranks))
+    lines, stamp = texts(1), datetime.now(UTC).isoformat()
 
     def record(seq):
-        channel, text = f"room{seq % CHANNELS}", " ".join(chance.choices(words, cum_weights=zipf, k=20))
-        message = Message(id=str(seq), sender=Sender("local.operator"), channel=channel, parts=(Part("text", text),))
-        return Record(subjects.chat("local.operator", channel), seq, encode(message), stamp)
+        channel = f"room{seq % CHANNELS}"
+        data = encoded(Sender("local.operator"), next(lines), channel=channel)
+        return Record(subjects.chat("local.operator", channel), seq, data, stamp)
 
     with contextlib.closing(index.db):
         for start in range(1, count, 500):

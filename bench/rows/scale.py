@@ -2,25 +2,20 @@
 
 import asyncio
 import contextlib
-import json
-import os
 import resource
-import subprocess
 import time
 
 import psutil
 
 import cotal
+from bench.filling import at_home, encoded, indexed, pour, without_fsync
 from bench.peers import BODY
 from bench.row import Row, now, side_by_side, timed
 from bench.stdio import Mcp
-from cotal.broker.binary import find_broker
 from cotal.mesh.client import connect
 from cotal.mesh.outbox import Outbox
-from cotal.wire import registry
-from cotal.wire.commands import Nothing
-from cotal.wire.durations import now_ms
-from cotal.wire.messages import Message, Part, encode, new_id
+from cotal.wire.messages import Sender
+from cotal.wire.names import OPERATOR_ID
 from tests.rig.home import Home
 from tests.rig.space import COTAL, Space
 
@@ -31,36 +26,15 @@ async def fill(space: Space, channel: str, count: int) -> None:
         outbox = Outbox(client, await client.directory.me())
         for done in range(0, count, 200):
             await asyncio.gather(*(outbox.post(channel, BODY) for _ in range(min(200, count - done))))
-        await client.call(registry.CHANNELS, Nothing(), timeout=600)
-
-
-@contextlib.contextmanager
-def without_fsync(space: Space):
-    """Runs the mesh's broker alone with fsync off, which stores a million posts in minutes. Nothing is timed then."""
-    space.cotal("down")
-    config = json.loads((space.state / "store/broker.conf").read_text())
-    del config["jetstream"]["sync_interval"]
-    file = space.home.write("fast.conf", json.dumps(config, indent=1))
-    with subprocess.Popen([find_broker(), "-c", file], stderr=subprocess.PIPE, text=True) as server:
-        try:
-            next(line for line in server.stderr if "Server is ready" in line)
-            yield
-        finally:
-            server.terminate()
-    space.cotal("up")
+    await indexed(space)
 
 
 async def spread(space: Space, count: int) -> None:
     """`count` posts on #bulk, with twenty on #small spread through them."""
-    login = space.login()
-    with without_fsync(space):
-        async with connect(login) as client:
-            link, sender = client.link, (await client.directory.me()).sender
-            for number in range(count):
-                channel = "bulk" if number % (count // 20) else "small"
-                post = Message(id=new_id(), ts=now_ms(), sender=sender, parts=(Part("text", BODY),), channel=channel)
-                send = link.publish if (number + 1) % 1_000 else link.request  # an answer now and then paces it
-                await send(link.subjects.chat(link.id, channel), encode(post))
+    sender, channels = Sender(OPERATOR_ID), ("bulk" if number % (count // 20) else "small" for number in range(count))
+    async with without_fsync(space) as link:
+        await pour(link, ((link.subjects.chat(sender.id, to), encoded(sender, BODY, channel=to)) for to in channels))
+    await indexed(space)
 
 
 @contextlib.contextmanager
@@ -104,7 +78,6 @@ async def measure(small):
 
         with Home() as other, Space(other) as full:
             await spread(full, posts)
-            await fill(full, "bulk", 0)
             with pair(full) as crowded:
                 ours, reference = await beside_empty(lambda _, bob: join_ms(bob), crowded)
                 yield Row(
@@ -120,10 +93,9 @@ async def measure(small):
                 )
 
         with Home() as other, Space(other) as full, pair(full) as crowded, contextlib.chdir(other.project):
-            os.environ["COTAL_HOME"] = str(other.path / ".cotal")
             resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
             async with contextlib.AsyncExitStack() as crowd:
-                crowd.callback(os.environ.pop, "COTAL_HOME")
+                crowd.enter_context(at_home(full))
                 for number in range(agents):
                     await crowd.enter_async_context(cotal.join(f"agent{number}", subscribe=["all"]))
                 ours, reference = await beside_empty(lambda *peers: wake_ms(*peers, "cotal_dm"), crowded)

@@ -3,23 +3,18 @@
 import asyncio
 import contextlib
 import os
-import resource
 import statistics
 import subprocess
-import sys
 import termios
 import time
-from pathlib import Path
 
 import psutil
 
 from bench.row import Row, now
+from bench.talking import talking
 from cotal.mesh.client import connect
 from cotal.mesh.outbox import Outbox
-from cotal.wire.login import Login
-from cotal.workspace.meshes import read_credential
 from tests.rig.browser import chromium, serving
-from tests.rig.crowd import chatter, crowd
 from tests.rig.home import Home
 from tests.rig.space import COTAL, PATIENCE, Space
 
@@ -40,22 +35,6 @@ COUNT_FRAMES = """seconds => new Promise(done => {
     pen.clearRect = (...area) => (frames++, clear.apply(pen, area))
     setTimeout(() => done(frames / seconds), seconds * 1000)
 })"""
-
-
-@contextlib.asynccontextmanager
-async def talking(space, agents, per_second):
-    """In a process of its own, so that the stopwatch does not wait behind it."""
-    creds = next(space.state.glob("*store/operator.creds"))
-    argv = (sys.executable, "-m", __name__, space.url, creds, agents, per_second)
-    process = await asyncio.create_subprocess_exec(*map(str, argv), stdout=subprocess.PIPE)
-    try:
-        assert await process.stdout.readline(), "the crowd did not gather"
-        yield
-        assert process.returncode is None, "the crowd fell silent"
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            process.kill()
-        await process.communicate()
 
 
 class Screen:
@@ -169,14 +148,3 @@ async def measure(small):
             for rows in (console_rows, web_rows):
                 async for row in rows(home, outbox, crowded, rounds, seconds):
                     yield row
-
-
-async def talk(url, creds, agents, per_second):
-    resource.setrlimit(resource.RLIMIT_NOFILE, (4096, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
-    async with crowd(Login(servers=(url,), credential=read_credential(Path(creds))), int(agents)) as extras:
-        print("gathered", flush=True)
-        await chatter(extras, int(per_second))
-
-
-if __name__ == "__main__":
-    asyncio.run(talk(*sys.argv[1:]))

@@ -1,0 +1,23 @@
+"""Every tool, command, API call and dashboard request, on a large mesh beside a small one."""
+
+import statistics
+
+from bench.lived_in import Size, lived_in
+from bench.row import Row
+from bench.walks import Clock, api, commands, dashboard, tools, upkeep
+
+SMALL, LARGE = Size(4, 2_000, 2, 20), Size(200, 1_000_000, 100, 1_000)
+_ROUNDS = {tools: 5, api: 9, dashboard: 3, commands: 3, upkeep: 1}
+
+
+async def measure(small):
+    async with lived_in(SMALL) as few, lived_in(Size(8, 4_000, 4, 40) if small else LARGE) as many:
+        for interface, rounds in _ROUNDS.items():
+            ours, reference = Clock(), Clock()
+            for _ in range(1 if small else rounds):
+                await interface.walk(many, ours)
+                await interface.walk(few, reference)
+            for name, samples in ours.ms.items():
+                medians = statistics.median(samples), statistics.median(reference.ms[name])
+                at_most = LARGE.agents / SMALL.agents if name in ours.growing else 2
+                yield Row(name, "ms", medians[0], "small mesh", medians[1], at_most=at_most)

@@ -1,0 +1,67 @@
+"""The command line, but for the commands that stay in a terminal, or have no use for an existing mesh."""
+
+import json
+
+from bench.filling import at_home
+from bench.lived_in import WAITING
+from cotal import join
+
+_UNREAD = 200
+
+
+async def walk(space, clock):
+    def cotal(line, *more, grows=False, **options):
+        """Only `line` goes into the row's name."""
+        with clock(f"`cotal {line}`", grows=grows):
+            return space.cotal(*line.split(), *more, **options)
+
+    cotal("up")
+    cotal("status")
+    cotal("meshes")
+    cotal("roster")
+    cotal("send dm w1", "Hello")
+    cotal("send msg general", "Hello")
+    cotal("send ask reviewer", "Hello")
+    cotal("join", stdin="Hello\n")
+    with at_home(space):
+        async with join("reporter") as reporter:
+            for number in range(_UNREAD):
+                await reporter.dm("operator", f"Step {number} is done")
+    assert cotal("inbox").count("is done") == _UNREAD
+    cotal("channels")
+    cotal("channels set general --desc", "Everyone")
+    cotal("history")
+    cotal("history --since 2s")
+    cotal("history --from operator")
+    cotal("history --dms")
+    cotal("history --dms --from operator")
+    cotal("search w3 w900")
+    cotal("search w1 --from operator")
+    cotal("receipts")
+    cotal("receipts --to operator")
+    cotal("receipts --stuck")
+    cotal("claims")
+    cotal("personas", grows=True)
+    cotal("trust --check", grows=True)
+    cotal("__complete send dm", grows=True)
+    cotal("start persona2")
+    cotal("ps")
+    cotal("ask persona2", "Are you there?")
+    cotal("attach persona2 --print")
+    cotal("doctor persona2")
+    cotal("pause --all", grows=True)
+    cotal("unpause --all", grows=True)
+    cotal("wake persona2")
+    cotal("restart persona2")
+    cotal("stop persona2")
+    run = json.loads(cotal("run start", space.home.write("wait.cotal.js", WAITING), "--json"))["runId"]
+    cotal("run ps")
+    cotal("run status", run)
+    cotal("run answer", run, "/checkpoint:go#0")
+    cotal("describe registry")
+    cotal("invoke manager ps")
+    cotal("mint", name := space.unique("program"))
+    cotal("revoke", name)
+    cotal("machines")
+    with clock("`cotal doctor`"):
+        assert "answers at" in space.run("doctor").stdout  # it exits with 1, since no real host is installed

@@ -1,0 +1,20 @@
+"""The commands that handle the whole store. This walk comes last, since it clears the history."""
+
+
+async def walk(space, clock):
+    space.cotal("start", "persona1")
+    space.kill("daemon")
+    with clock("`cotal up` after the daemon has died", grows=True):
+        space.cotal("up")
+    with clock("`cotal run ps` straight after that", grows=True):
+        space.cotal("run", "ps")
+    with clock("`cotal down`", grows=True):
+        space.cotal("down")
+    with clock("`cotal up` after that", grows=True):
+        space.cotal("up")
+    with clock("`cotal resume --all`"):
+        space.cotal("resume", "--all")
+    with clock("`cotal backup`", grows=True):
+        space.cotal("backup", space.home.root / "backup")
+    with clock("`cotal history clear --dms`", grows=True):
+        space.cotal("history", "clear", "--dms", "--force")
