@@ -46,11 +46,8 @@ async def subject_stirrings(link: Link, subjects: Iterable[str]) -> AsyncIterato
     async def stir(_: Msg) -> None:
         stirred.set()
 
-    link.on_change.append(stirred.set)
-    try:
+    with link.telling(stirred.set):
         async with contextlib.AsyncExitStack() as stack:
             for subject in subjects:
                 await stack.enter_async_context(link.listen(_copies_of(link, subject), stir))
             yield stirred
-    finally:
-        link.on_change.remove(stirred.set)

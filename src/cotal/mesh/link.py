@@ -185,6 +185,15 @@ class Link:
         if self.login.locate and (moved := self.login.locate(self.login)) != self.login:
             self.login, self._servers = moved, collections.deque(moved.servers)
 
+    @contextlib.contextmanager
+    def telling(self, callback: Callable[[], None]) -> Iterator[None]:
+        """Calls back whenever the link goes up or down, for the length of the block."""
+        self.on_change.append(callback)
+        try:
+            yield
+        finally:
+            self.on_change.remove(callback)
+
     def _changed(self) -> None:
         for callback in list(self.on_change):
             callback()

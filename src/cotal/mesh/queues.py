@@ -84,8 +84,7 @@ class Reader:
             raise CotalError(f"The broker has no queue {self._consumer}: {reply.data!r}", "unavailable") from None
 
     async def run(self) -> None:
-        self._link.on_change.append(self.rewind)
-        try:
+        with self._link.telling(self.rewind):
             while True:
                 await self._link.up.wait()
                 try:
@@ -93,8 +92,6 @@ class Reader:
                 except CotalError as error:
                     log.debug("Reading %s: %s", self._consumer, error)
                     await asyncio.sleep(0.25)
-        finally:
-            self._link.on_change.remove(self.rewind)
 
     def rewind(self) -> None:
         self._inbox = None

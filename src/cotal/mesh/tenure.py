@@ -48,8 +48,5 @@ async def tenure(
     with contextlib.suppress(CotalError):  # usually there is no predecessor to answer
         await link.request(subject, claim, timeout=_HANDOVER_SECONDS)
     async with Tasks() as tasks, link.listen(subject, on_claim):
-        link.on_change.append(on_change)
-        try:
+        with link.telling(on_change):
             yield
-        finally:
-            link.on_change.remove(on_change)

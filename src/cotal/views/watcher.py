@@ -63,8 +63,7 @@ class Watcher:
         async with contextlib.AsyncExitStack() as stack:
             for stream, take in takers.items():
                 await stack.enter_async_context(follow(link, [stream], take))
-            link.on_change.append(self._fall_behind)
-            stack.callback(link.on_change.remove, self._fall_behind)
+            stack.enter_context(link.telling(self._fall_behind))
             await self._catch_up()
             self.tasks.start(self._keep_up())
             self.tasks.start(self._notice_silence())
