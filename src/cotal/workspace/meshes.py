@@ -99,7 +99,6 @@ class Mesh(Struct, frozen=True, kw_only=True):
         )
 
     def save(self) -> None:
-        cotal_home().mkdir(mode=0o700, parents=True, exist_ok=True)
         write_text(self.folder / "mesh.json", msgspec.json.encode(self).decode(), private=True)
 
 
