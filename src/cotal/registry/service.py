@@ -30,6 +30,7 @@ from cotal.registry.membership import Membership
 from cotal.registry.principals import Principals
 from cotal.registry.receipts import ReceiptDesk
 from cotal.registry.renewal import Renewal
+from cotal.registry.replies import Replies
 from cotal.registry.retention import Retention
 from cotal.registry.search import Search, Words
 from cotal.registry.watch import Watch
@@ -69,7 +70,8 @@ class Registry:
         index.takers[Stream.RECEIPT] = ledger.add_marks
         self._retention = Retention(principals, admin, index, outbox)
         self._desk = ReceiptDesk(client, principals, index, ledger)
-        self._follow_up = FollowUp(client, principals, admin, self._histories, self._desk, ledger, outbox)
+        self._follow_up = FollowUp(client, principals, self._histories, self._desk, ledger, outbox)
+        self._replies = Replies(client, admin, self._histories, self._desk, ledger)
         self._search = Search(principals, self._histories, index, words)
         self._brake = Brake(client, principals)
         self._claims = FileClaims(client, principals)
@@ -105,9 +107,9 @@ class Registry:
             policy.SET_POLICY: self._desk.set_policy,
             receipts.RECEIPTS: self._desk.receipts,
             receipts.STUCK: self._desk.stuck,
-            receipts.AWAIT_REPLY: self._follow_up.await_reply,
-            receipts.COLLECT_REPLY: self._follow_up.collect_reply,
-            receipts.MARK_READ: self._follow_up.mark_read,
+            receipts.AWAIT_REPLY: self._replies.await_reply,
+            receipts.COLLECT_REPLY: self._replies.collect_reply,
+            receipts.MARK_READ: self._replies.mark_read,
             receipts.REPORT_LOOP: self._follow_up.report_loop,
             brake.PAUSE: self._brake.pause,
             brake.UNPAUSE: self._brake.unpause,

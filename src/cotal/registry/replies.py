@@ -1,0 +1,75 @@
+"""Mail for a command or a view, which does not hold its caller's mailbox: any number can run beside its reader."""
+
+import contextlib
+import time
+
+import msgspec
+
+from cotal.mesh import streams
+from cotal.mesh.admin import Streams
+from cotal.mesh.client import Client
+from cotal.mesh.feed import subject_stirrings
+from cotal.mesh.tasks import wait_for
+from cotal.registry.history import Histories
+from cotal.registry.ledger import Ledger
+from cotal.registry.receipts import ReceiptDesk
+from cotal.wire.commands import Nothing
+from cotal.wire.errors import CotalError
+from cotal.wire.messages import Message, admit
+from cotal.wire.receipts import Awaited, Mark, Marks, Read, Reply
+from cotal.wire.subjects import ANY, Stream
+
+_LONGEST_WAIT_SECONDS = 10
+
+
+class Replies:
+    def __init__(self, client: Client, admin: Streams, histories: Histories, desk: ReceiptDesk, ledger: Ledger) -> None:
+        self._client = client
+        self._admin = admin
+        self._histories = histories
+        self._desk = desk
+        self._ledger = ledger
+
+    async def _reply(self, caller: str, request: str) -> Message | None:
+        await self._desk.current()
+        for item in self._ledger.items("id = ? AND sender = ?", (request, caller)):
+            marks = self._ledger.marks(item)
+            if (noted := marks.get("answered") or marks.get("told")) and noted.seq:
+                return self._histories.posted(Stream.ARCHIVE, noted.seq)[0].message
+        return None
+
+    async def await_reply(self, caller: str, awaited: Awaited) -> Reply:
+        link, deadline = self._client.link, time.monotonic() + min(awaited.seconds, _LONGEST_WAIT_SECONDS)
+        while True:
+            async with subject_stirrings(link, [link.subjects.dm(caller, ANY)]) as stirred:
+                reply, left = await self._reply(caller, awaited.id), deadline - time.monotonic()
+                if reply or left <= 0:
+                    return Reply(message=reply)
+                await wait_for(stirred, left)
+
+    async def collect_reply(self, caller: str, awaited: Awaited) -> Nothing:
+        if reply := await self._reply(caller, awaited.id):
+            await self._take_out(caller, reply.sender.id, None, {reply.id})
+        return Nothing()
+
+    async def mark_read(self, caller: str, read: Read) -> Nothing:
+        await self._desk.current()
+        piles: dict[tuple[str, str | None], set[str]] = {}
+        for wanted in read.ids:
+            for item in self._ledger.items("id = ? AND target = ?", (wanted, caller)):
+                piles.setdefault((item.sender, item.channel), set()).add(item.id)
+        for (sender, channel), ids in piles.items():
+            await self._take_out(caller, sender, channel, ids)
+        return Nothing()
+
+    async def _take_out(self, reader: str, sender: str, channel: str | None, ids: set[str]) -> None:
+        """Removes DMs, or mentions in a channel, from a mailbox, and marks them as shown."""
+        link, stream = self._client.link, Stream.MENTION if channel else Stream.DM
+        subject = link.subjects.mention(reader, sender, channel) if channel else link.subjects.dm(reader, sender)
+        async for page in streams.pages(link, stream, subject):
+            for record in page:
+                if (queued := admit(record.subject, record.data)) and queued.id in ids:
+                    with contextlib.suppress(CotalError):  # the mailbox's own reader got there first
+                        await self._admin.delete_message(stream, record.seq)
+        shown = Marks(marks=tuple(Mark(id=taken, sender=sender, state="shown") for taken in ids))
+        await streams.store(link, link.subjects.receipt(reader), msgspec.json.encode(shown))
