@@ -5,7 +5,7 @@ import shutil
 import sys
 
 from cotal.daemon import lifecycle
-from cotal.mesh.admin import broker_trouble
+from cotal.mesh.accounts import broker_trouble
 from cotal.mesh.link import Link
 from cotal.mesh.tasks import log
 from cotal.wire import limits

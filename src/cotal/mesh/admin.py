@@ -1,8 +1,6 @@
-"""The registry's administration of the broker: streams, consumers and accounts. No agent can reach these subjects."""
+"""The registry's administration of the broker's streams and consumers. No agent can reach these subjects."""
 
 import asyncio
-import contextlib
-from collections.abc import AsyncIterator, Callable
 from typing import Any, TypeVar
 
 import msgspec
@@ -11,7 +9,7 @@ from nats.aio.msg import Msg
 
 from cotal.mesh.link import Link, Unanswered
 from cotal.mesh.queues import ROLE_LEASE_SECONDS, SECOND, QueueState
-from cotal.mesh.streams import NO_LEADER, ApiError, persist
+from cotal.mesh.streams import NO_LEADER, ApiError, ApiReply, persist
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.subjects import Queue, Stream, Subjects
@@ -30,10 +28,6 @@ class StreamState(Struct):
     bytes: int
     first_seq: int
     last_seq: int
-
-
-class _Reply(Struct):
-    error: ApiError | None = None
 
 
 class _StreamInfo(Struct):
@@ -94,7 +88,7 @@ class Streams:
 
         async def attempt() -> tuple[Msg, ApiError | None]:
             reply = await self._link.request(f"$JS.API.{subject}", data, timeout=timeout)
-            error = msgspec.json.decode(reply.data, type=_Reply).error
+            error = msgspec.json.decode(reply.data, type=ApiReply).error
             if error and error.err_code == NO_LEADER:
                 raise Unanswered
             return reply, error
@@ -153,81 +147,3 @@ class Streams:
             found += page.consumers or []
             if not page.consumers or len(found) >= page.total:
                 return found
-
-
-class _Client(Struct):
-    name: str = ""
-    acc: str = ""
-
-
-class _Usage(Struct):
-    account_statz: list[_Client] | None = None
-
-
-class _UsageReport(Struct):
-    data: _Usage
-
-
-class _Disconnect(Struct):
-    client: _Client
-
-
-class Accounts:
-    """Over a link in the system account. An open broker has no accounts to change."""
-
-    def __init__(self, link: Link, *, open_mesh: bool, nodes: int = 1) -> None:
-        self._link = link
-        self._nodes = nodes
-        self._open = open_mesh
-
-    async def _claims(self, verb: str, jwt: str) -> None:
-        if not self._open:
-            reply = await persist(lambda: self._link.request(f"$SYS.REQ.CLAIMS.{verb}", jwt.encode()))
-            if error := msgspec.json.decode(reply.data, type=_Reply).error:
-                raise CotalError(f"The broker refused an account: {error.description}.", "internal", "unknown")
-
-    async def push(self, jwt: str) -> None:
-        await self._claims("UPDATE", jwt)
-
-    async def delete(self, jwt: str) -> None:
-        """Not in a cluster, where a node that was away would hand its older copy back to the others."""
-        if self._nodes == 1:
-            await self._claims("DELETE", jwt)
-
-    async def connected(self) -> set[str]:
-        """The accounts that have a connection, on the nodes that answer."""
-        accounts: set[str] = set()
-        replies: asyncio.Queue[Msg | None] = asyncio.Queue()
-        with self._link.replies(replies.put_nowait) as inbox, contextlib.suppress(TimeoutError):
-            await self._link.publish("$SYS.REQ.ACCOUNT.PING.STATZ", b"", inbox)
-            async with asyncio.timeout(2):
-                for _ in range(self._nodes):
-                    if (reply := await replies.get()) and reply.data:
-                        usage = msgspec.json.decode(reply.data, type=_UsageReport).data
-                        accounts.update(account.acc for account in usage.account_statz or ())
-        return accounts
-
-    @contextlib.asynccontextmanager
-    async def disconnects(self, notify: Callable[[str, str], None]) -> AsyncIterator[None]:
-        """Gives `notify` the id that each departing client went by, which is only a claim, and its account."""
-
-        async def on_event(event: Msg) -> None:
-            client = msgspec.json.decode(event.data, type=_Disconnect).client
-            notify(client.name, client.acc)
-
-        async with self._link.listen("$SYS.ACCOUNT.*.DISCONNECT", on_event):
-            yield
-
-
-class _Health(Struct):
-    error: str = ""
-
-
-class _HealthReport(Struct):
-    data: _Health
-
-
-async def broker_trouble(system: Link, name: str) -> str:
-    """The first thing that the broker of this name finds wrong with itself, if any."""
-    reply = await system.request("$SYS.REQ.SERVER.PING.HEALTHZ", msgspec.json.encode({"server_name": name}))
-    return msgspec.json.decode(reply.data, type=_HealthReport).data.error

@@ -8,7 +8,7 @@ from msgspec import Struct
 from nats.aio.msg import Msg
 
 from cotal.mesh.link import Link, Unanswered
-from cotal.mesh.streams import ApiError, persist
+from cotal.mesh.streams import ApiReply, persist
 from cotal.wire.errors import CotalError
 
 _CHUNK_BYTES = 128 * 1024
@@ -22,8 +22,7 @@ class Snapshot(Struct, frozen=True):
     state: dict[str, Any]
 
 
-class _Reply(Struct):
-    error: ApiError | None = None
+class _Reply(ApiReply):
     deliver_subject: str = ""
 
 

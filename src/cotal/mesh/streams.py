@@ -30,6 +30,12 @@ class ApiError(Struct, frozen=True):
     description: str = ""
 
 
+class ApiReply(Struct):
+    """The part that every answer of the broker's APIs has."""
+
+    error: ApiError | None = None
+
+
 class Stored(Struct, frozen=True):
     seq: int = 0
     duplicate: bool = False

@@ -6,7 +6,8 @@ import msgspec
 
 from cotal.broker.authority import Authority
 from cotal.mesh import streams
-from cotal.mesh.admin import Accounts, Streams
+from cotal.mesh.accounts import Accounts
+from cotal.mesh.admin import Streams
 from cotal.mesh.client import Client
 from cotal.wire.channels import reduced
 from cotal.wire.directory import Entry

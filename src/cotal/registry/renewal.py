@@ -9,7 +9,7 @@ import asyncio
 from msgspec.structs import replace
 
 from cotal.broker.authority import Authority
-from cotal.mesh.admin import Accounts
+from cotal.mesh.accounts import Accounts
 from cotal.mesh.tasks import log
 from cotal.registry.enrolment import Enrolments
 from cotal.registry.principals import Principals

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from cotal import __version__
 from cotal.broker.authority import Authority
 from cotal.broker.config import SYSTEM_USER
-from cotal.mesh.admin import Accounts, Streams
+from cotal.mesh.accounts import Accounts
+from cotal.mesh.admin import Streams
 from cotal.mesh.client import Client, connect
 from cotal.mesh.endpoints import Handlers, serve
 from cotal.mesh.feed import stirrings
