@@ -107,6 +107,7 @@ async def test_the_command_line_speaks_as_the_agent_whose_shell_it_is_in(space):
         for command in (["send", "dm", reader.name, "x", "--as-operator"], ["inbox"], ["down"], ["mint", "x"]):
             space.refused(*command, COTAL_CREDS=creds)
         assert "--as-operator" in space.refused("send", "dm", reader.name, "x", CLAUDECODE="1")
+        assert "--as-operator" in space.refused("send", "dm", reader.name, "x", HERMES_INTERACTIVE="1")
         space.cotal("send", "dm", reader.name, "confirmed", "--as-operator", CLAUDECODE="1")
         assert 'from="operator" authority="user"' in await reader.call("cotal_inbox")
 

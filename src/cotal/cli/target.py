@@ -19,6 +19,7 @@ _HOST_MARKS = (
     "OPENCODE",
     "CURSOR_AGENT",
     "PI_CODING_AGENT",
+    "HERMES_INTERACTIVE",
 )
 
 
