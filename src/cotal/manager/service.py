@@ -16,9 +16,8 @@ from cotal.manager.runtimes import DEFAULT
 from cotal.manager.team import Team
 from cotal.manager.terminals.client import Terminals
 from cotal.mesh.client import Client, connect
-from cotal.mesh.endpoints import Handler, serve
+from cotal.mesh.endpoints import Handler, check_may_call, serve
 from cotal.mesh.feed import follow
-from cotal.mesh.managers import check_may_call
 from cotal.mesh.tasks import Tasks
 from cotal.runs.service import host_runs
 from cotal.wire import manager
@@ -69,7 +68,7 @@ class Manager:
             caller = await self.client.directory.by_id(caller_id)
             if caller is None or caller.key is None:
                 raise CotalError("This credential has been revoked.", "unauthenticated")
-            check_may_call(caller, command)
+            check_may_call(caller.rights, command)
             if caller.owner != owner_of(self.client.link.id) and command.access not in ("anyone", "peer"):
                 raise CotalError(
                     "That manager has another owner, who alone can start, stop or watch agents on it.",

@@ -21,6 +21,7 @@ from cotal.wire.commands import PROTOCOL, Answer, Command, Failure, Request
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import new_id
 from cotal.wire.names import REGISTRY_ID
+from cotal.wire.rights import Rights
 from cotal.wire.subjects import ANY, ANY_INSTANCE, last_id
 
 A = TypeVar("A")
@@ -39,6 +40,18 @@ _ABSENT = {
 def _towards(link: Link, other: str, subject: str) -> str:
     """Only the registry and a principal's own connections are reached without the relay."""
     return subject if other == link.id or REGISTRY_ID in (other, link.id) else link.subjects.relayed(subject)
+
+
+def check_may_call(rights: Rights, command: Command[A, R]) -> None:
+    """The broker would refuse it too, but in a way that looks as if the endpoint were down."""
+    if command.access not in (*rights.access, "granted"):
+        if rights.profile == "observer":
+            fix = "an observer only reads channels and presence, so use the operator's"
+        elif command.access in ("spawn", "run"):
+            fix = f"it needs the {command.access} capability, which the operator grants in the agent file"
+        else:
+            fix = "only the operator can"
+        raise CotalError(f"This credential may not call {command.endpoint} {command.name}: {fix}.", "permission-denied")
 
 
 class Caller:
@@ -67,16 +80,7 @@ class Caller:
     ) -> R:
         """Raises CotalError, whose outcome says whether the command may have run. `instance` is a server's id."""
         link, what = self._link, f"{command.endpoint} {command.name}"
-        rights = link.login.credential.holder.rights
-        if command.access not in (*rights.access, "granted"):
-            # The broker would refuse it too, but in a way that looks as if the endpoint were down.
-            if rights.profile == "observer":
-                fix = "an observer only reads channels and presence, so use the operator's"
-            elif command.access in ("spawn", "run"):
-                fix = f"it needs the {command.access} capability, which the operator grants in the agent file"
-            else:
-                fix = "only the operator can"
-            raise CotalError(f"This credential may not call {what}: {fix}.", "permission-denied")
+        check_may_call(link.login.credential.holder.rights, command)
         request = Request(new_id(), Raw(msgspec.json.encode(args)))
         if len(request.args) > _LARGEST:
             raise CotalError(f"The arguments of {what} are larger than 2 MiB: send less.", "resource-exhausted")

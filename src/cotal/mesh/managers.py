@@ -4,6 +4,7 @@ import asyncio
 from typing import TypeVar
 
 from cotal.mesh.client import Client
+from cotal.mesh.endpoints import check_may_call
 from cotal.mesh.tasks import log
 from cotal.wire import manager
 from cotal.wire.commands import Command, Nothing
@@ -17,16 +18,6 @@ A = TypeVar("A")
 R = TypeVar("R")
 
 
-def check_may_call(caller: Entry, command: Command[A, R]) -> None:
-    if command.access not in caller.rights.access:
-        lack = (
-            f"needs the {command.access} capability, which {caller.name} lacks: ask the operator to add it"
-            if command.access in ("spawn", "run")
-            else f"is not for {caller.name}: ask the operator"
-        )
-        raise CotalError(f"The manager's {command.name} command {lack}.", "permission-denied")
-
-
 class Managers:
     def __init__(self, client: Client) -> None:
         self._client = client
@@ -38,7 +29,7 @@ class Managers:
             # The broker says "nobody listens" to a caller without the grant, too.
             if not _nobody_listens(error):
                 raise
-            check_may_call(await self._client.directory.me(), command)
+            check_may_call((await self._client.directory.me()).rights, command)
             if instance == ANY_INSTANCE:
                 raise
             raise CotalError(f"Could not use the manager {instance}. {error}", "unavailable") from None

@@ -82,12 +82,13 @@ class DespawnArguments(Arguments, frozen=True):
 
 @tool("Stop a teammate (needs the spawn capability) or yourself.")
 async def despawn(call: "Call", args: DespawnArguments) -> str:
-    from cotal.mesh.managers import Managers, check_may_call
+    from cotal.mesh.endpoints import check_may_call
+    from cotal.mesh.managers import Managers
     from cotal.wire import manager
 
     client, outbox, _ = await call.peer.ready()
     if args.name is not None:
-        check_may_call(outbox.me, manager.DESPAWN)
+        check_may_call(outbox.me.rights, manager.DESPAWN)
         agent = await Managers(client).despawn(args.name, graceful=args.graceful)
     elif outbox.me.held_by:
         agent = await Managers(client).call(manager.QUIT, manager.Quit(graceful=args.graceful), outbox.me.held_by)
