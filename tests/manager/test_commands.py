@@ -82,7 +82,7 @@ async def test_a_wait_is_counted_at_a_terminal_and_leaves_no_trace(team):
     terminal = team.home.terminal("cotal", "start", name, "--wait", "4")
     await terminal.shows(f"Starting {name}… ")
     assert await terminal.exited() == 3
-    assert (await terminal.shows("or give up with")).startswith("Launch uncertain")
+    assert (await terminal.shows("or give up with")).startswith("Launch status uncertain")
 
 
 def test_an_observer_is_told_why_it_cannot_see_a_screen(team):
@@ -111,7 +111,7 @@ async def test_a_crash_after_joining_is_cleaned_up_and_reported(team):
 async def test_a_launch_stuck_on_a_prompt_shows_the_screen_and_a_retry_starts_no_copy(team):
     name = team.persona("gated", "print ✓ joined the mesh\nprompt Accept the new terms?")
     first = team.run("start", name, "--wait", "1")
-    assert first.returncode == 3 and "Launch uncertain" in first.stderr
+    assert first.returncode == 3 and "Launch status uncertain" in first.stderr
     await eventually(lambda: "Accept the new terms?" in team.cotal("attach", name, "--print"))
     again = team.run("start", name, "--wait", "1")
     assert again.returncode == 3

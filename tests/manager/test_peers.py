@@ -79,7 +79,7 @@ async def test_each_failure_to_spawn_is_distinct(team):
 
         gated = team.persona("gated", "prompt Trust this stand-in?")
         pending = await lead.call("cotal_spawn", name=gated, prompt="Begin.")
-        assert f"Launch uncertain: {gated} (id {team.json('ps')[0]['id']}" in pending
+        assert f"Launch status uncertain: {gated} (id {team.json('ps')[0]['id']}" in pending
         assert "manager local.manager" in pending and "| Trust this stand-in?" in pending
         assert "not sent again" in await lead.call("cotal_spawn", name=gated, prompt="Begin.")
         assert names(team) == [gated]

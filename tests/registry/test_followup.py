@@ -137,3 +137,12 @@ async def test_a_reply_that_comes_before_the_work_leaves_the_request_open(impati
         told = await lead.turn()
         assert '"Second": ended its turn without answering. Its earlier reply came before' in told
         assert "First" not in told
+
+
+async def test_a_lead_hears_that_its_worker_has_passed_the_work_on(impatient):
+    async with puppet(impatient, "lead") as lead, puppet(impatient, "mid") as mid, puppet(impatient, "end") as end:
+        await lead.call("cotal_dm", to=mid.name, text="Fix it", mode="task")
+        await mid.turn()
+        await mid.call("cotal_dm", to=end.name, text="Review it", mode="task")
+        mid.session.turn_ended()
+        assert "without answering; it waits on a request of its own, and may answer later." in await lead.turn()

@@ -37,6 +37,7 @@ class Marker:
         self._worked = False  # in this turn
         self._replied_early: deque[Message] = deque(maxlen=_REMEMBERED)  # requests, before any work in this turn
         self._reopened: set[str] = set()
+        self.awaited: dict[str, None] = {}  # the requests that this turn sent, until something comes back
 
     def begin(self) -> None:
         """Says that this reader has taken over from any earlier one."""
@@ -45,6 +46,7 @@ class Marker:
 
     def mark(self, mail: Mail, state: receipts.State, cause: str | None = None) -> None:
         message = mail.message
+        self.awaited.pop(message.reply_to or "", None)
         if state == "stored" or mail.arrival not in ("directed", "mention") or message.sender.id == REGISTRY_ID:
             return
         self._add(Mark(id=message.id, sender=message.sender.id, state=state, cause=cause))
@@ -53,10 +55,13 @@ class Marker:
 
     def sent(self, ours: Message) -> None:
         """The registry sees a `replyTo` for itself. Mentions and reopened requests take any word to their source."""
+        if ours.wants_reply:
+            remember(self.awaited, ours.id, None, _REMEMBERED)
+        named = ours.reply_to if ours.reply_to in self._owed else None
         for theirs in list(self._owed.values()):
             to_source = theirs.sender.id == ours.to
             if theirs.id in self._reopened:
-                if not (to_source and ours.wake):
+                if not (to_source and ours.wake and named in (None, theirs.id)):
                     continue
                 self._add(Mark(id=theirs.id, sender=theirs.sender.id, state="concluded"))
             elif theirs.id == ours.reply_to:
@@ -81,6 +86,7 @@ class Marker:
         self._worked = False
         self._replied_early.clear()
         self._reopened.clear()
+        self.awaited.clear()
         words = closing_words.strip()[-CLOSING_CHARS:].encode(errors="replace").decode() or None
         for request in [message for message in self._owed.values() if not message.channel]:
             del self._owed[request.id]

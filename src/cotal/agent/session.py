@@ -141,7 +141,8 @@ class Session:
         self._failure = self._tool = None
         if not self._halted:
             self.peer.turns.end("done")
-            self._turn_over("ended its turn without answering", closing_words)
+            hope = "; it waits on a request of its own, and may answer later" if self.peer.marker.awaited else ""
+            self._turn_over(f"ended its turn without answering{hope}", closing_words)
             self.peer.beacon.set(unfinished=False)
         self._enter("idle")
 

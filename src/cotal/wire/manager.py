@@ -114,7 +114,7 @@ class Spawned(Contract, frozen=True, kw_only=True):
             return f"{'Already started' if self.repeated else 'Started'} {agent.name} ({facts}). It has joined."
         why = f"It is blocked: {self.asking}" if self.asking else "It is still starting, or blocked on a prompt."
         again = " No second copy was started." if self.repeated else ""
-        return f"Launch uncertain: {agent.name} ({facts}) has not joined, and is left running. {why}{again}"
+        return f"Launch status uncertain: {agent.name} ({facts}) has not joined, and is left running. {why}{again}"
 
 
 class Target(Contract, frozen=True):
