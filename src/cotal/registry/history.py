@@ -1,24 +1,21 @@
-"""Serves the past: history within a reader's ACL and each channel's replay policy, and the channel registry."""
+"""Serves the past: history within a reader's ACL and each channel's replay policy, and the list of channels."""
 
 import functools
 from collections.abc import Callable
 
 import msgspec
 
-from cotal.mesh import streams
-from cotal.mesh.admin import Streams
-from cotal.mesh.client import Client
+from cotal.registry.cards import ChannelCards
 from cotal.registry.index import Behind, Index
 from cotal.registry.principals import Principals
 from cotal.wire import limits
-from cotal.wire.cards import ChannelCard
 from cotal.wire.channels import TRANSCRIPT_PREFIX, check_pattern, covers, is_concrete, is_transcript
 from cotal.wire.commands import Nothing
 from cotal.wire.directory import Entry
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Posted, admit
-from cotal.wire.registry import Cards, ChannelRow, Channels, History, HistoryQuery
+from cotal.wire.registry import ChannelRow, Channels, History, HistoryQuery
 from cotal.wire.subjects import Stream
 
 _A_MOMENT = 5_000  # records. Those who can do without the index wait for no more than these
@@ -38,33 +35,10 @@ def _stream_of(pattern: str) -> Stream:
 
 
 class Histories:
-    def __init__(self, client: Client, principals: Principals, admin: Streams, index: Index) -> None:
-        self._client = client
+    def __init__(self, principals: Principals, cards: ChannelCards, index: Index) -> None:
         self._principals = principals
-        self._admin = admin
+        self._cards = cards
         self._index = index
-        self._cards: dict[str, ChannelCard] = {}
-        self._defaults = ChannelCard()
-
-    async def load(self) -> None:
-        self._cards = await self._client.directory.cards()
-        self._defaults = await self._client.directory.default_card()
-
-    def card(self, channel: str) -> ChannelCard:
-        return self._defaults.merged(self._cards.get(channel, ChannelCard()))
-
-    async def set_cards(self, _: str, request: Cards) -> Nothing:
-        link = self._client.link
-        if request.defaults:
-            self._defaults = self._defaults.merged(request.defaults)
-            await streams.store(link, link.subjects.default_card(), msgspec.json.encode(self._defaults))
-        for channel, change in request.channels.items():
-            card = self._cards[channel] = self._cards.get(channel, ChannelCard()).merged(change)
-            await streams.store(link, link.subjects.card(channel), msgspec.json.encode(card))
-        for channel in request.remove:
-            self._cards.pop(channel, None)
-            await self._admin.purge_subject(Stream.DIRECTORY, link.subjects.card(channel))
-        return Nothing()
 
     def _child(self, reader: Entry, channel: str) -> Entry | None:
         writer = (
@@ -95,9 +69,12 @@ class Histories:
         return Channels(
             channels=tuple(
                 ChannelRow(
-                    name=name, card=self.card(name), registered=name in self._cards, messages=counts.get(name, 0)
+                    name=name,
+                    card=self._cards.of(name),
+                    registered=name in self._cards.registered,
+                    messages=counts.get(name, 0),
                 )
-                for name in sorted({*counts, *self._cards})
+                for name in sorted({*counts, *self._cards.registered})
                 if reader.rights.may_read(name)
                 or any(covers(pattern, name) for pattern in reader.rights.post)
                 or self._child(reader, name)
@@ -121,7 +98,7 @@ class Histories:
         ]
 
     def _replay_from(self, channel: str) -> int:
-        card = self.card(channel)
+        card = self._cards.of(channel)
         if not card.replays:
             return 1 << 62
         return now_ms() - int(card.replay_seconds * 1000) if card.replay_seconds is not None else 0

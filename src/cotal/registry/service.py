@@ -20,6 +20,7 @@ from cotal.mesh.outbox import Outbox
 from cotal.mesh.relay import relay
 from cotal.mesh.tasks import Tasks, log
 from cotal.registry.brake import Brake
+from cotal.registry.cards import ChannelCards
 from cotal.registry.claims import FileClaims
 from cotal.registry.enrolment import Enrolments
 from cotal.registry.followup import FollowUp
@@ -65,7 +66,8 @@ class Registry:
         lifetime = None if mesh.open else mesh.credential_seconds
         self.principals = principals = Principals(client, admin, accounts, authority, lifetime)
         self._watch = Watch(client, principals)
-        self._histories = Histories(client, principals, admin, index)
+        self._cards = ChannelCards(client, admin)
+        self._histories = Histories(principals, self._cards, index)
         outbox, ledger, words = Outbox(client, _OWN_ENTRY), Ledger(index.db, principals), Words(index.db)
         index.derived += [ledger, words]
         index.takers[Stream.RECEIPT] = ledger.add_marks
@@ -85,7 +87,7 @@ class Registry:
     async def serving(self) -> AsyncIterator[None]:
         await self._admin.lay_out()
         await self.principals.load()
-        await self._histories.load()
+        await self._cards.load()
         self._desk.policy = await self._client.directory.policy()
         if self.principals.by_id.get(REGISTRY_ID) != _OWN_ENTRY:  # another version's grants, or a restored backup
             for entry in list(self.principals.by_name.values()):
@@ -103,7 +105,7 @@ class Registry:
             registry.LEAVE: self._membership.leave,
             registry.HISTORY: self._histories.read,
             registry.CHANNELS: self._histories.channels,
-            registry.SET_CARDS: self._histories.set_cards,
+            registry.SET_CARDS: self._cards.change,
             registry.CLEAR_HISTORY: self._retention.clear,
             policy.SET_POLICY: self._desk.set_policy,
             receipts.RECEIPTS: self._desk.receipts,

@@ -1,0 +1,41 @@
+"""The channel registry: each channel's card, and the space's defaults."""
+
+import msgspec
+
+from cotal.mesh import streams
+from cotal.mesh.admin import Streams
+from cotal.mesh.client import Client
+from cotal.wire.cards import ChannelCard
+from cotal.wire.commands import Nothing
+from cotal.wire.registry import Cards
+from cotal.wire.subjects import Stream
+
+
+class ChannelCards:
+    """The directory stream is the only store; this keeps a copy in memory."""
+
+    def __init__(self, client: Client, admin: Streams) -> None:
+        self._client = client
+        self._admin = admin
+        self._defaults = ChannelCard()
+        self.registered: dict[str, ChannelCard] = {}
+
+    async def load(self) -> None:
+        self.registered = await self._client.directory.cards()
+        self._defaults = await self._client.directory.default_card()
+
+    def of(self, channel: str) -> ChannelCard:
+        return self._defaults.merged(self.registered.get(channel, ChannelCard()))
+
+    async def change(self, _: str, request: Cards) -> Nothing:
+        link = self._client.link
+        if request.defaults:
+            self._defaults = self._defaults.merged(request.defaults)
+            await streams.store(link, link.subjects.default_card(), msgspec.json.encode(self._defaults))
+        for channel, change in request.channels.items():
+            card = self.registered[channel] = self.registered.get(channel, ChannelCard()).merged(change)
+            await streams.store(link, link.subjects.card(channel), msgspec.json.encode(card))
+        for channel in request.remove:
+            self.registered.pop(channel, None)
+            await self._admin.purge_subject(Stream.DIRECTORY, link.subjects.card(channel))
+        return Nothing()
