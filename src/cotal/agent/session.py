@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import NamedTuple, Self
 
 from cotal.agent.claims import WriteGuard
+from cotal.agent.mirror import Mirror
 from cotal.agent.peer import Peer
 from cotal.inbox.loops import is_work
 from cotal.inbox.mail import Mail
@@ -25,7 +26,6 @@ WAKE_NOT_CONFIRMED = "wake not confirmed"
 PAUSED = "The operator has paused this agent, so end the turn now. It is woken when they run `cotal unpause`."
 _BRAKE = "paused"
 _VISIBLE_AFTER_ATTEMPTS = 4
-_MIRROR_CHARS = 100_000
 
 
 class Wake(NamedTuple):
@@ -50,7 +50,7 @@ class Session:
         self.holds: set[str] = set()  # reasons not to wake
         self._wake = wake
         self._steers = steers
-        self._mirrors = mirrors
+        self._mirror = Mirror(peer, self.tasks) if mirrors else None
         self._policy = WakePolicy()
         self._wakes = self._woke_at = 0
         self._reports_turns = False
@@ -58,8 +58,6 @@ class Session:
         self._activity: str | None = None
         self._tool: str | None = None
         self._stirred = asyncio.Event()
-        self._transcript: list[str] = []
-        self._mirroring = asyncio.Lock()
         peer.on_change.append(self._stirred.set)
         peer.free = self._is_free
         peer.loops.on_release.append(self._try_afresh)
@@ -192,21 +190,8 @@ class Session:
 
     def mirror(self, entry: str) -> None:
         """Adds to the agent's transcript, if it has one. Leave out mail and what the cotal tools carry."""
-        if self._mirrors and entry.strip():
-            if not self._transcript:
-                self.tasks.start(self._send_transcript())
-            self._transcript.append(entry)
-
-    async def _send_transcript(self) -> None:
-        async with self._mirroring:
-            text, self._transcript = "\n".join(self._transcript), []
-            try:
-                outbox = (await self.peer.ready()).outbox
-                for start in range(0, len(text), _MIRROR_CHARS):
-                    if (piece := text[start : start + _MIRROR_CHARS]).strip():
-                        await outbox.mirror(piece)
-            except CotalError as error:
-                log.warning("Part of the transcript was not mirrored: %s", error)
+        if self._mirror and entry.strip():
+            self._mirror.add(entry)
 
     # The brake. At each tool boundary an adapter calls whichever of these two its host allows.
 
