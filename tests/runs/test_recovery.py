@@ -105,7 +105,10 @@ async def test_a_driver_that_another_has_written_past_is_fenced_out(operator):
 
 async def test_agents_that_went_down_with_the_mesh_are_started_again(operator):
     name = operator.puppet()
-    run = await operator.start(f'log((await turn(await spawn("{name}"), {{ name: "work" }})).status)')
+    run = await operator.start(
+        f"""const a = await spawn("{name}")
+        log((await conclave([a], () => turn(a, {{ name: "work" }}), {{ name: "talk", channel: "room" }})).status)"""
+    )
     async with operator.playing(name) as agent:
         await mail(agent, "turn:work#0")
     operator.space.cotal("down")
@@ -113,6 +116,7 @@ async def test_agents_that_went_down_with_the_mesh_are_started_again(operator):
     await operator.client.link.reconnect()
     async with operator.playing(name) as agent:
         await mail(agent, "turn:work#0")
+        await agent.call("cotal_send", text="back in the conclave", channel="room")
         await agent.call("cotal_yield", status="done")
         assert (await operator.ended(run)).log == ("done",)
     assert not await operator.agents(name)

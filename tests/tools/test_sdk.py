@@ -33,7 +33,7 @@ async def test_the_official_sdk_drives_every_tool(space, mode):
             {"to": name, "text": "to myself"},
             f"for {name} (recipient was idle at send; delivery not confirmed).",
         ),
-        ("cotal_anycast", {"role": role, "text": "a job"}, "(1 holder online at send; delivery not confirmed)."),
+        ("cotal_anycast", {"role": role, "text": "a job"}, "(1 holders online at send; delivery not confirmed)."),
         ("cotal_inbox", {"peek": True}, "to myself"),
         ("cotal_inbox", {}, "a job"),
         ("cotal_channel_info", {"channel": room}, "not in the channel registry"),

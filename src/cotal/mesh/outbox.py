@@ -17,7 +17,6 @@ from cotal.wire.errors import CotalError
 from cotal.wire.health import health
 from cotal.wire.messages import Message, Part, admit, encode, new_id
 from cotal.wire.names import check_role, did_you_mean
-from cotal.wire.text import plural
 
 
 class Sent(Struct, frozen=True):
@@ -96,7 +95,7 @@ class Outbox:
         notes = []
         try:
             holders = await self._client.directory.holders(role)
-            online = f"{plural(sum(holder.status != 'offline' for holder in holders), 'holder')} online at send"
+            online = f"{sum(holder.status != 'offline' for holder in holders)} holders online at send"  # also for 1
             if not holders:
                 roles = [entry.role for entry in await self._client.directory.entries() if entry.role]
                 notes.append(

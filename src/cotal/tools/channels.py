@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Annotated
 
 from cotal.tools.definition import Arguments, tool
-from cotal.wire.channels import allows, check_channel, is_concrete
+from cotal.wire.channels import allows, check_channel, is_concrete, is_transcript
 from cotal.wire.presence import ChannelMode
 from cotal.wire.text import attribute, one_line, plural
 
@@ -27,6 +27,8 @@ async def _described(directory: "Directory", channel: str) -> str:
     defaults = await directory.default_card()
     policy = f"replay {(defaults.merged(card) if card else defaults).replay_policy}"
     if card is None:
+        if is_transcript(channel):
+            return f"#{channel} is an agent's transcript. Each of its steps is a post, so leave once you have read it."
         return f"#{channel} is not in the channel registry ({policy}). It is still a real channel if it has traffic."
     notes = {"purpose": card.description, "usage": card.instructions}
     quoted = [f'{what}: "{attribute(text, 2000)}"' for what, text in notes.items() if text]
@@ -64,7 +66,10 @@ async def channels(call: "Call", args: Arguments) -> str:
 
 
 class ModeArguments(ChannelArguments, frozen=True):
-    mode: Annotated[ChannelMode, "quiet: chatter waits for cotal_inbox, mentions wake. muted: nothing arrives"]
+    mode: Annotated[
+        ChannelMode,
+        "quiet: posts wait for cotal_inbox, mentions wake. muted: nothing arrives. normal: follow your attention",
+    ]
 
 
 @tool("Set how one channel reaches you, overriding your attention, until this session ends.")
