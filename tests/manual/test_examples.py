@@ -1,36 +1,139 @@
-"""Runs what the first pages of the manual tell a new user to type."""
+"""Loads each example of the manual, and runs what its first pages tell a new user to type."""
 
 import asyncio
+import json
 import re
 import shlex
+import subprocess
 import sys
-from pathlib import Path
+import textwrap
+import tomllib
 
+import pytest
+
+from cotal.feedback.intake import load_keys
+from cotal.hosts.host import Host
+from cotal.lang.checker import check
+from cotal.lang.simulator import read_script
+from cotal.wire.registry import Cards
+from cotal.workspace.config import Layer
+from cotal.workspace.documents import load_json
+from cotal.workspace.manifest import load_manifest
+from cotal.workspace.personas import load_persona, parse_persona
+from tests.manual.reading import FENCED, PAGES, blocks, typed
+from tests.rig import standin
+from tests.rig.git import Repository
 from tests.rig.home import Home
 from tests.rig.space import Space, eventually
 
-DOCS = Path(__file__).parents[2] / "docs"
+
+def load_program(file):
+    assert not check(file.read_text()).problems
 
 
-def block(page, language):
-    return re.search(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)[1]
+def load_team(file):
+    (file.parent / "people").mkdir()
+    for persona in re.findall(r"people/\w+.md", file.read_text()):
+        (file.parent / persona).write_text("---\nname: someone\n---\n")
+    load_manifest(file)
 
 
-def test_the_commands_of_the_first_steps_work_in_order():
+def load_host(file):
+    """The adapter and its driver import and define what they say, and are not run."""
+    exec(file.read_text(), names := {"__name__": "example"})
+    assert asyncio.iscoroutinefunction(names.get("drive")) or isinstance(names["Acme"](), Host)
+
+
+def load_config(file):
+    load_json(file).to(Layer)
+
+
+# By language, or by page and language. None is for an example that another test holds, or that is only output.
+LOADERS = {
+    "markdown": load_persona,
+    "yaml": load_team,
+    "js": load_program,
+    "json": load_config,
+    "toml": lambda file: tomllib.loads(file.read_text())["project"]["entry-points"]["cotal.hosts"],
+    "endpoints.md yaml": lambda file: parse_persona(f"---\nname: a\n{file.read_text()}---\n", "example"),
+    "feedback.md json": load_keys,
+    "messaging.md json": lambda file: load_json(file).to(Cards),
+    "workflows.md json": lambda file: read_script(json.loads(file.read_text())),
+    "writing-a-host.md python": load_host,
+    **dict.fromkeys(("", "text", "sh", "console", "machines.md ini", "schema.md json", "first-steps.md json")),
+    **dict.fromkeys(("README.md python", "python-api.md python", "endpoints.md python")),
+}
+EXAMPLES = [
+    pytest.param(loader, text, id=f"{page} {number}")
+    for page in PAGES
+    for number, (language, text) in enumerate(FENCED.findall(PAGES[page]))
+    if (loader := LOADERS[f"{page} {language}" if f"{page} {language}" in LOADERS else language])
+]
+
+
+@pytest.mark.parametrize(("load", "text"), EXAMPLES)
+def test_an_example_loads(load, text, tmp_path):
+    (file := tmp_path / "example").write_text(text)
+    load(file)
+
+
+@pytest.fixture
+def newcomer():
+    """A git project on a machine that has never run Cotal, and whose one host is the stand-in."""
     with Home() as home:
-        home.write(".cotal/agents/reviewer.md", block("first-steps.md", "markdown"))
-        with Space(home) as space:
-            printed = [space.cotal(*shlex.split(line)[2:]) for line in block("first-steps.md", "console").splitlines()]
-            assert any("operator → #general: We freeze at noon" in output for output in printed)
-            assert "reviewer" in space.cotal("personas")
+        standin.configure(home)
+        Repository(home)
+        space = Space(home)
+        try:
+            yield space
+        finally:
+            home.close_terminals()
+            for mesh in space.json("meshes"):
+                space.cotal("down", "--space", mesh["space"])
 
 
-async def test_the_python_example_answers(own_space):
-    own_space.home.write(".cotal/agents/reviewer.md", block("first-steps.md", "markdown"))
-    program = await asyncio.create_subprocess_exec(sys.executable, "-c", block("python-api.md", "python"))
+def shell(space, *lines):
+    options = {"env": space.home.env, "cwd": space.home.project, "stdin": subprocess.DEVNULL, "text": True}
+    return subprocess.check_output(["sh", "-ec", "\n".join(lines)], **options)
+
+
+async def test_the_readme_works_in_order(newcomer):
+    go, start, ask, console, down = typed(blocks("README.md", "sh")[1])
+    await newcomer.home.terminal(*shlex.split(go, comments=True)).shows("has joined")
+    assert "ann heard: What does this repository do?" in shell(newcomer, start, ask)
+    await newcomer.home.terminal(*shlex.split(console, comments=True)).shows("ann")
+    assert "is down" in shell(newcomer, down)
+
+
+async def test_the_first_steps_work_in_order(newcomer):
+    home, page = newcomer.home, "first-steps.md"
+    take_part, start_team, finish_part, next_day = map(typed, blocks(page, "console"))
+    home.write(".cotal/agents/reviewer.md", *blocks(page, "markdown"))
+    assert "operator → #general: We freeze at noon" in shell(newcomer, *take_part)
+
+    home.write("cotal.yaml", re.sub(r"agent: \w+", "agent: standin", *blocks(page, "yaml")))
+    assert ".cotal/worktrees/ui (clean)" in shell(newcomer, *start_team)
+    shell(newcomer, "cd .cotal/worktrees/api", "touch export.py", "git add .", "git commit -m Export")
+    assert "Removed the worktree" in shell(newcomer, *finish_part)
+    assert (home.project / "export.py").exists()
+    assert shell(newcomer, "cotal down", *next_day).count("with its conversation") == 2
+
+    (server,) = json.loads(*blocks(page, "json"))["mcpServers"].values()
+    async with newcomer.mcp(*server["args"][1:]):
+        assert [server["command"], server["args"][0]] == ["cotal", "mcp"]
+        assert "reviewer" in {row["role"] for row in newcomer.json("roster")}
+
+
+async def test_the_python_examples_answer(own_space):
+    (peer,), (endpoint,) = blocks("python-api.md", "python"), blocks("endpoints.md", "python")
+    assert textwrap.indent(*blocks("README.md", "python"), "    ") in peer
+    own_space.home.write(".cotal/agents/reviewer.md", *blocks("first-steps.md", "markdown"))
+    programs = [await asyncio.create_subprocess_exec(sys.executable, "-c", source) for source in (peer, endpoint)]
     try:
-        await eventually(lambda: own_space.json("roster"))
         assert "Looking at the parser" in own_space.cotal("ask", "@reviewer", "the parser")
+        await eventually(lambda: own_space.run("describe", "com.example.orders").returncode == 0)
+        assert own_space.json("invoke", "com.example.orders", "place", "--args", '{"item": "tea"}').startswith("1 ×")
     finally:
-        program.kill()
-        await program.wait()
+        for program in programs:
+            program.kill()
+            await program.wait()

@@ -72,6 +72,13 @@ async def test_the_operator_sees_and_steers_a_team(mesh):
         assert (await ann.receive()).mentioned
 
         await page.get_by_role("link", name="Overview").click()
+        asked = await ann.dm("operator", "Some thoughts. " * 40 + "Tabs or spaces?")
+        await needs.get_by_role("listitem").filter(has_text="Some thoughts").get_by_role("button", name="Reply").click()
+        await expect(page.get_by_label("What you are replying to")).to_contain_text("Tabs or spaces?")
+        await page.keyboard.type("Spaces\n")
+        answer = await ann.receive()
+        assert (answer.text, answer.reply_to) == ("Spaces", asked.id)
+
         await page.get_by_role("button", name="Start an agent").click()
         await page.get_by_label("Persona").fill(worker)
         await page.get_by_label("Task").fill("print at work")

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import AsyncIterator
 
 from cotal.agent.identity import project_root
-from cotal.cli.output import add_json, confirm, say, say_json
+from cotal.cli.output import add_json, confirm, progress, say, say_json
 from cotal.cli.start import manager_here
 from cotal.cli.target import add_target, check_is_operator, login_for
 from cotal.doctor import agent, live, machine
@@ -87,4 +87,6 @@ async def _everything(args: Namespace) -> AsyncIterator[Finding]:
     elif args.live and carries_mail:
         async with connect(mesh.login("operator")) as client:
             for usable in (finding.check for finding in checked if finding.status == "ok"):
-                yield await live.one_turn(client, usable, root, manager_here(mesh.space))
+                with progress(f"Waiting for {usable} to answer"):
+                    finding = await live.one_turn(client, usable, root, manager_here(mesh.space))
+                yield finding

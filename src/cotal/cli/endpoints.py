@@ -44,7 +44,7 @@ async def describe(args: Namespace) -> None:
 
 def invoke_arguments(parser: ArgumentParser) -> None:
     _add_endpoint(parser)
-    parser.add_argument("command")
+    parser.add_argument("command", help="one that `cotal describe` lists")
     parser.add_argument("--args", default="{}", metavar="JSON", help="the arguments, as an object; - reads stdin")
     parser.add_argument("--timeout", metavar="DURATION", help="how long to wait for the reply (default: 30s)")
     parser.add_argument("--json", action="store_true", help="the reply is JSON in any case")

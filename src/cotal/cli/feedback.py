@@ -15,7 +15,15 @@ from cotal.wire.channels import allows, check_channel
 from cotal.wire.errors import CotalError
 from cotal.workspace.project import PROJECT_FOLDER, find_root
 
-_TEXTS = ("details", "area", "repro", "expected", "actual", "diagnostics", "email")
+_TEXTS = {
+    "details": "all that the summary leaves out",
+    "area": "the command, tool or host concerned",
+    "repro": "the steps that bring it about",
+    "expected": "what should have happened",
+    "actual": "what happened",
+    "diagnostics": "versions and log lines, without secrets",
+    "email": "where to reach you",
+}
 
 
 def feedback_arguments(parser: ArgumentParser) -> None:
@@ -25,8 +33,8 @@ def feedback_arguments(parser: ArgumentParser) -> None:
     report = parser.add_argument_group("a report")
     report.add_argument("--type", choices=get_args(Kind), default="other")
     report.add_argument("--severity", choices=get_args(Severity))
-    for name in _TEXTS:
-        report.add_argument(f"--{name}", metavar="TEXT")
+    for name, meaning in _TEXTS.items():
+        report.add_argument(f"--{name}", metavar="TEXT", help=meaning)
     intake = parser.add_argument_group("an intake, which also needs --creds")
     intake.add_argument("--channel", default="feedback", help="where to announce reports (default: feedback)")
     intake.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")

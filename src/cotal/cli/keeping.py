@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from cotal.cli.output import note, say
+from cotal.cli.output import note, progress, say
 from cotal.cli.serving import add_serving_options, served
 from cotal.cli.target import add_space, check_is_operator
 from cotal.daemon import backup as backups
@@ -39,7 +39,8 @@ async def backup(args: Namespace) -> None:
     if args.file.exists() or not args.file.parent.is_dir():
         raise CotalError(f"{args.file} exists, or its folder does not: choose another name.")
     try:
-        contents = await backups.back_up(mesh, args.file)
+        with progress(f"Backing up {mesh.space}"):
+            contents = await backups.back_up(mesh, args.file)
     except OSError as error:
         raise CotalError(f"Cannot write {args.file} ({error.strerror}): choose another place.") from None
     say(f"Backed up {mesh.space}, with {plural(contents.messages, 'message')}, to {args.file}.")
@@ -58,10 +59,11 @@ async def restore(args: Namespace) -> None:
     example: cotal restore ~/backups/demo.zip
     """
     check_is_operator(args)
-    contents = backups.examine(args.file)
-    wanted = served(replace(contents.mesh, root=str(find_root(Path.cwd())), nodes=()), args)
-    await backups.restore(args.file, contents, wanted, args.port)
-    mesh, _ = lifecycle.up(wanted, None)
+    with progress("Restoring"):
+        contents = backups.examine(args.file)
+        wanted = served(replace(contents.mesh, root=str(find_root(Path.cwd())), nodes=()), args)
+        await backups.restore(args.file, contents, wanted, args.port)
+        mesh, _ = lifecycle.up(wanted, None)
     say(f"The mesh {mesh.space} is restored, with {plural(contents.messages, 'message')}, and up at {mesh.url}.")
 
 

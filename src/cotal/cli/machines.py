@@ -61,7 +61,8 @@ async def invite(args: Namespace) -> None:
         made = await client.call(commands.INVITE, commands.Invite(offer=offer, public_key=key.public, seconds=seconds))
     say(link_for(replace(outside, credential=Credential(made.jwt, key))))
     return note(
-        f"It lets {offer.name} in once, within {age(seconds)}: there, set COTAL_LINK to it and run `cotal join`."
+        f"It lets {offer.name} in once, within {age(seconds)}: there, set COTAL_LINK to it and run "
+        "`cotal spawn` to start an agent, or `cotal join` to chat."
     )
 
 

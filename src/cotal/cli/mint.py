@@ -20,10 +20,12 @@ from cotal.workspace.project import cotal_home
 
 def mint_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("name", help="who it is for; an agent file of that name gives the role and the channels")
-    parser.add_argument("--profile", choices=("agent", "observer", "admin"), default="agent")
+    parser.add_argument(
+        "--profile", choices=("agent", "observer", "admin"), default="agent", help="what it may do (default: agent)"
+    )
     parser.add_argument("--out", type=Path, metavar="FILE", help="where to write it (default: under $COTAL_HOME)")
     parser.add_argument("--link", action="store_true", help="print a join link that carries it, and not its path")
-    parser.add_argument("--role")
+    parser.add_argument("--role", help="the role whose requests it takes")
     for flag, meaning in (
         ("subscribe", "to join"),
         ("allow-subscribe", "it may read"),

@@ -18,6 +18,7 @@ from cotal.wire.durations import now_ms
 from cotal.wire.messages import Message
 from cotal.wire.names import REGISTRY_ID, name_key
 from cotal.wire.receipts import CLOSING_CHARS, Marks
+from cotal.wire.runs import without_framing
 from cotal.wire.subjects import Stream, last_id
 from cotal.wire.text import one_line
 
@@ -116,7 +117,7 @@ class Ledger:
             if message.id and sender != REGISTRY_ID and (message.mentions or not message.channel):
                 expires = message.expires_at and max(1, min(message.expires_at, _LATEST))
                 where, what = (stream, record.seq, message.id, sender), (message.channel, record.ms, expires)
-                gist, watched = one_line(message.text, 60), message.wants_reply and not message.channel
+                gist, watched = one_line(without_framing(message), 60), message.wants_reply and not message.channel
                 mail += [
                     (*where, target, *what, message.wake, reaches, gist, watched)
                     for target, reaches in self._targets(message).items()

@@ -1,6 +1,5 @@
 """What the views show, as rows. The text in them is other people's: short, free of control sequences, never markup."""
 
-import re
 from typing import Literal
 
 from msgspec import Struct
@@ -13,7 +12,7 @@ from cotal.wire.messages import Kind, Message
 from cotal.wire.names import digest
 from cotal.wire.presence import Status
 from cotal.wire.receipts import Receipt, Stuck
-from cotal.wire.runs import Question, RunRow, is_run, is_turn
+from cotal.wire.runs import Question, RunRow, is_run, without_framing
 from cotal.wire.text import for_terminal, one_line, plural
 
 NeedKind = Literal["blocked", "checkpoint", "mail", "failed", "held", "stalled", "stuck"]
@@ -151,9 +150,7 @@ def thread_key(one: str, other: str) -> str:
 
 def post(message: Message, reader: str, stored_by: int) -> Post:
     """`message` is under its sender's true name, and `reader` names a DM's recipient."""
-    text, sender = message.text, message.sender
-    if is_turn(message) and (step := re.search(r'/turn:([\w-]+)#\d+">', text)):  # the rest is framing for a model
-        text = f"Your turn: {step[1]}"
+    text, sender = without_framing(message), message.sender
     shown = for_terminal(text[: limits.VIEW_CHARS])
     return Post(
         key=digest(f"{sender.id} {message.id} {message.ts} {message.target} {shown}", 16),

@@ -27,6 +27,12 @@ def is_turn(message: Message) -> bool:
     return any(part.kind == TURN_PART for part in message.parts) and is_run(message.sender.name)
 
 
+def without_framing(message: Message) -> str:
+    """A message's text as a person wants it: all of a turn but its step's name is meant for a model."""
+    step = is_turn(message) and re.search(r'/turn:([\w-]+)#\d+">', message.text)
+    return f"Your turn: {step[1]}" if step else message.text
+
+
 class RunFailure(Contract, frozen=True):
     message: str
     code: str | None = None
