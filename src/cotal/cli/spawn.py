@@ -183,7 +183,7 @@ async def go(args: Namespace) -> int:
 async def run_here(mesh: Mesh, planned: spawning.Plan, args: Namespace) -> int:
     login = mesh.login("enroller")
     if not planned.order.resume:
-        mention_replaced(mesh.space, planned.order)
+        mention_replaced(mesh.space, planned.order, "give that to --resume to go on from it")
     with progress(f"Preparing {planned.order.persona.name}"):  # a worktree's set-up command may take minutes
         async with connect(login) as client:
             admitted, launch = await spawning.admit(client, planned, os.environ, exact_name=args.name is not None)

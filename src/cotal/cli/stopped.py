@@ -10,7 +10,7 @@ from cotal.hosts.spawning import Order
 from cotal.manager.records import Record, Records
 from cotal.wire.errors import CotalError
 from cotal.wire.names import name_key
-from cotal.wire.text import plural
+from cotal.wire.text import one_line, plural
 from cotal.workspace.meshes import Mesh, managers_folder
 
 
@@ -44,9 +44,7 @@ def refuse_to_replace(space: str, order: Order) -> None:
         )
 
 
-def mention_replaced(space: str, order: Order) -> None:
+def mention_replaced(space: str, order: Order, advice: str) -> None:
     if conversation := _conversation_at_stake(space, order):
-        note(
-            f"{order.persona.name} was stopped, and now begins a new conversation. "
-            f"To have its last one, start it with `--resume {shlex.quote(conversation)}`."
-        )
+        name, last = order.persona.name, one_line(conversation)
+        note(f"{name} was stopped, and now begins a new conversation. Its last one was {last}: {advice}.")

@@ -103,7 +103,7 @@ async def _start(
         if agent.continuity == "exact" and not live:
             order = await _continued(client, order)
         if not order.resume:
-            mention_replaced(team.space, order)
+            mention_replaced(team.space, order, "`continuity: exact` in the file reopens it next time")
         spawned = await send(client, spawn_request(order, team.runtime, exact_name=True, key=key))
     except CotalError as error:
         note(f"cotal: {order.persona.name} did not start. {error}")
