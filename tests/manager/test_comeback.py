@@ -79,6 +79,20 @@ async def test_an_agent_from_the_persons_terminal_comes_back_unless_it_ended_by_
     assert await ask(f"{name}_2", "Back?") == f"{name}_2 heard: Back?"
 
 
+async def test_a_launch_in_the_persons_terminal_says_that_it_takes_a_stopped_agents_place(team):
+    name = team.persona("driver")
+    pid = team.json("start", name)["agent"]["pid"]
+    await ask(name, "Are you there?")
+    os.kill(pid, signal.SIGKILL)
+    await eventually(lambda: [row["state"] for row in team.json("ps", "--all")] == ["stopped"])
+    terminal = team.home.terminal("cotal", "spawn", name)
+    assert f"Its last one was session-{pid}" in await terminal.shows("has joined")
+    assert team.json("ps", "--all") == []
+    assert await ask(name, "Still there?") == f"{name} heard: Still there?"
+    team.cotal("send", "dm", name, "exit 0")
+    await terminal.exited()
+
+
 async def test_a_resume_that_fails_keeps_the_agent_for_another_try(team):
     name = team.persona("frail", "amnesia")
     second = f"{name}_2"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cotal.cli.mesh import add_mesh_options, bring_up
 from cotal.cli.output import add_json, note, progress
-from cotal.cli.stopped import mention_replaced
+from cotal.cli.stopped import give_up_replaced, mention_replaced
 from cotal.cli.target import add_space, add_wait, check_is_operator
 from cotal.cli.trust import ask_operator
 from cotal.hosts import catalog, spawning
@@ -189,6 +189,7 @@ async def run_here(mesh: Mesh, planned: spawning.Plan, args: Namespace) -> int:
             admitted, launch = await spawning.admit(client, planned, os.environ, exact_name=args.name is not None)
     attended, told_to_end = Attended(managers_folder(mesh.space) / mesh.manager), set[int]()
     try:
+        await give_up_replaced(mesh, admitted.entry.id)
         bare = args.persona and not persona_path(Path(mesh.root), args.persona).exists()
         source = f", without a persona (there is no agent file {args.persona}.md)" if bare else ""
         branch = f" on the branch {admitted.worktree.branch}" if admitted.worktree else ""

@@ -3,12 +3,15 @@
 They come from the managers' records, since a node of a cluster may be up before it can be asked.
 """
 
+import contextlib
 import shlex
 
 from cotal.cli.output import note, say
 from cotal.hosts.spawning import Order
 from cotal.manager.records import Record, Records
+from cotal.mesh.client import connect
 from cotal.wire.errors import CotalError
+from cotal.wire.manager import DESPAWN, Despawn
 from cotal.wire.names import name_key
 from cotal.wire.text import one_line, plural
 from cotal.workspace.meshes import Mesh, managers_folder
@@ -48,3 +51,12 @@ def mention_replaced(space: str, order: Order, advice: str) -> None:
     if conversation := _conversation_at_stake(space, order):
         name, last = order.persona.name, one_line(conversation)
         note(f"{name} was stopped, and now begins a new conversation. Its last one was {last}: {advice}.")
+
+
+async def give_up_replaced(mesh: Mesh, agent_id: str) -> None:
+    """For a launch in a person's terminal, which no manager hears of. It would list, and resume, the one before."""
+    for record in _stopped(mesh.space):
+        if record.agent.id == agent_id:
+            with contextlib.suppress(CotalError):  # that manager is away, which must not keep the agent from starting
+                async with connect(mesh.login("operator")) as client:
+                    await client.call(DESPAWN, Despawn(name=agent_id), instance=record.agent.manager)
