@@ -70,7 +70,7 @@ async def test_down_stops_agents_even_without_a_daemon_and_a_lost_holder_leaves_
     await eventually(lambda: pids(team) == {})
     assert processes(team) == set(team.pids.values())
 
-    team.cotal("start", name)
+    team.cotal("start", name, "--fresh")
     team.kill("daemon")
     team.cotal("down")
     assert (processes(team), launch_folders(team)) == (set(), [])

@@ -118,6 +118,7 @@ async def test_the_first_steps_work_in_order(newcomer):
     assert (home.project / "export.py").exists()
     assert shell(newcomer, "cotal down", *next_day).count("with its conversation") == 2
 
+    assert "mesh shop is up too" in newcomer.run("up", "--space", "project").stderr
     (server,) = json.loads(*blocks(page, "json"))["mcpServers"].values()
     async with newcomer.mcp(*server["args"][1:]):
         assert [server["command"], server["args"][0]] == ["cotal", "mcp"]

@@ -27,7 +27,11 @@ async def channels(args: Namespace) -> None:
     """`set` changes a channel's card and `default` the space's; an empty text clears a field.
     `remove` deletes a card, and keeps the messages.
 
-    example: cotal channels set incidents --desc "Live outages" --window 12h
+    examples:
+    cotal channels list
+    cotal channels set incidents --desc "Live outages" --window 12h
+    cotal channels default --no-replay
+    cotal channels remove incidents
     """
     change = ChannelCard(args.desc, args.instructions, args.replay, args.window)
     if (args.name is None) == (args.action in ("set", "remove")):

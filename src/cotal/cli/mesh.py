@@ -10,9 +10,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from cotal import __version__
-from cotal.cli.output import add_json, note, say, say_json
-from cotal.cli.resume import mention_stopped
+from cotal.cli.output import add_json, note, progress, say, say_json
 from cotal.cli.serving import add_serving_options, served
+from cotal.cli.stopped import mention_stopped
 from cotal.cli.talk import member_json, say_roster
 from cotal.cli.target import add_space, check_is_operator, login_for
 from cotal.cli.versions import outdated, renew_daemon
@@ -27,7 +27,7 @@ from cotal.wire.policy import SET_POLICY
 from cotal.wire.text import one_line
 from cotal.workspace.config import load_config
 from cotal.workspace.documents import load_json
-from cotal.workspace.meshes import Mesh, find_mesh, load_mesh, project_mesh, space_for
+from cotal.workspace.meshes import Mesh, find_mesh, known_meshes, load_mesh, project_mesh, space_for
 from cotal.workspace.personas import seed_default_persona
 from cotal.workspace.project import PROJECT_FOLDER, find_root
 
@@ -68,7 +68,8 @@ async def bring_up(args: Namespace) -> Mesh:
     cards = load_json(file).to(registry.Cards) if args.channels or file.exists() else registry.Cards()
     policy = load_config(root).policy
     wanted = served(replace(known or Mesh(space=space, root=""), root=str(root), open=args.open), args)
-    mesh, started = lifecycle.up(wanted, args.port)
+    with progress(f"Starting the mesh {space}"):
+        mesh, started = lifecycle.up(wanted, args.port)
     if mesh.invitation:
         say(f"The mesh {mesh.space} runs on another machine, at {mesh.url}.")
         return mesh
@@ -77,17 +78,27 @@ async def bring_up(args: Namespace) -> Mesh:
         say(f"This node of {mesh.space} is up at {mesh.url}, and does not reach {' or '.join(absent)}.")
         note("A cluster needs all three nodes for its first start, and any two after that.")
         return mesh
-    renew_daemon(mesh)
-    await _await_registry(mesh)
+    with progress("Waiting for the daemon"):
+        renew_daemon(mesh)
+        await _await_registry(mesh)
     async with connect(mesh.login("operator")) as client:
         await client.call(registry.SET_CARDS, cards)
         if policy != await client.directory.policy():
             await client.call(SET_POLICY, policy)
     mode = "open to all who have its token" if mesh.token else "open: no authentication" if mesh.open else "with auth"
     say(f"The mesh {mesh.space} is {'up' if started else 'already up'} at {mesh.url} ({mode}).")
+    if started:
+        _mention_others(mesh)
     if known and known.open != mesh.open:
         note(f"Its mail from when it ran {'open' if known.open else 'with auth'} is kept apart, for when it next does.")
     return mesh
+
+
+def _mention_others(mesh: Mesh) -> None:
+    """Commands mean only one of a project's meshes, so the agents on another would seem to have vanished."""
+    for other in known_meshes():
+        if other.root == mesh.root and other.space != mesh.space and other.running:
+            note(f"This project's mesh {other.space} is up too: commands reach it with `--space {other.space}`.")
 
 
 async def _await_registry(mesh: Mesh) -> None:
@@ -105,7 +116,13 @@ async def _await_registry(mesh: Mesh) -> None:
 
 
 async def up(args: Namespace) -> int:
-    """example: cotal up --space demo"""
+    """Running it again is safe, and starts whatever has died.
+
+    examples:
+    cotal up
+    cotal up -f cotal.yaml
+    cotal up --host box.example.net
+    """
     if args.dry_run and not args.file:
         raise CotalError("--dry-run checks a team file: name one with -f.")
     if args.node:
@@ -137,7 +154,10 @@ def down_arguments(parser: ArgumentParser) -> None:
 
 
 def down(args: Namespace) -> None:
-    """example: cotal down"""
+    """`cotal up` and `cotal resume --all` bring the team back. An agent that runs in your terminal is left to you.
+
+    example: cotal down
+    """
     check_is_operator(args)
     try:
         mesh = find_mesh(args.space)
@@ -145,7 +165,8 @@ def down(args: Namespace) -> None:
         if error.code != "unavailable":
             raise
         return note("No mesh is running.")
-    stopped = lifecycle.down(mesh)
+    with progress(f"Stopping the mesh {mesh.space}"):
+        stopped = lifecycle.down(mesh)
     if mesh.invitation:
         return say(f"This machine's managed agents are stopped. The mesh {mesh.space} runs elsewhere, and goes on.")
     return say(
@@ -201,7 +222,8 @@ async def status(args: Namespace) -> int:
         if mesh.nodes:
             absent = cluster.absent_nodes(mesh)
             say(f"nodes     {', '.join(url + ' (unreachable)' * (url in absent) for url in mesh.nodes)}")
-        say(f"channels  {', '.join(channels[:30]) or 'none'}{', …' if len(channels) > 30 else ''}")
+        if mesh.running:
+            say(f"channels  {', '.join(channels[:30]) or 'none'}{', …' if len(channels) > 30 else ''}")
         if listed.unindexed:
             say(f"history   being indexed, with {listed.unindexed:,} messages to go")
         say(f"version   {__version__}")

@@ -5,7 +5,6 @@ from argparse import ArgumentParser, Namespace
 
 from cotal.cli.brake import add_names, names_from
 from cotal.cli.output import each, note, progress, say
-from cotal.cli.stopped import mention_stopped as mention_stopped
 from cotal.cli.target import add_wait, login_for
 from cotal.cli.versions import renew_daemon
 from cotal.mesh.client import Client, connect
