@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from tests.faults.traffic import Traffic
+from tests.faults.traffic import KINDS, Traffic
 from tests.rig import claude
 from tests.rig.cluster import Cluster
 from tests.rig.network import machines
@@ -183,20 +183,28 @@ async def test_a_cluster_outlives_its_leader_and_a_standby_takes_over_the_regist
 @pytest.mark.timeout(900)
 @pytest.mark.hosts
 async def test_a_killed_hosts_successor_is_shown_what_it_was_not(capsys):
-    dice, texts = random.Random(SEED), []
+    dice, texts = random.Random(SEED), {kind: [] for kind in KINDS}
     with team_on(claude.VARIANTS[0]) as team:
-        name, script = team.persona()
+        name, script = team.persona(role="worker", subscribe=["news"])
+        ways = {"dm": ("dm", name), "channel": ("msg", "news"), "role": ("ask", "worker")}
         for _ in range(4):
             member = await team.spawn(name, script).started()
             host, connector = member.connector.parent(), member.connector
-            for _ in range(dice.randrange(3, 9)):
-                texts.append(f"number {len(texts)}.")
-                member.dm(texts[-1])
+            for kind in dice.sample(KINDS * 3, dice.randrange(6, 10)):
+                texts[kind].append(f"{kind} number {len(texts[kind])}.")
+                team.space.cotal("send", *ways[kind], texts[kind][-1])
             host.kill()
             await eventually(lambda gone=connector: not gone.is_running() or gone.status() == "zombie")
             team.space.home.close_terminals()
-        await (await team.spawn(name, script).started()).rests()
-        shown = "".join(request.new for request in script.requests)
-    assert sorted(texts, key=shown.index) == texts
-    with capsys.disabled():
-        print(f"\nhost_killed: {len(texts)} stored and shown, {sum(map(shown.count, texts)) - len(texts)} repeats")
+
+        def shown():
+            return "".join(request.new for request in script.requests)
+
+        member = await team.spawn(name, script).started()
+        await eventually(lambda: all(text in shown() for kind in KINDS for text in texts[kind]))
+        await member.rests()
+    for kind, sent in texts.items():
+        assert kind == "role" or sorted(sent, key=shown().index) == sent
+        repeats = sum(map(shown().count, sent)) - len(sent)
+        with capsys.disabled():
+            print(f"\nhost_killed, {kind}: {len(sent)} stored and shown, {repeats} repeats")

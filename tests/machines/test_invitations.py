@@ -25,8 +25,8 @@ def site():
         yield server, laptop, pat, stranger
 
 
-def supervise(machine, *arguments, **env):
-    process = machine.start(COTAL, "supervise", *arguments, stdout=subprocess.PIPE, **env)
+def supervise(machine):
+    process = machine.start("sh", "-c", 'exec "$0" supervise 2>supervise.log', COTAL, stdout=subprocess.PIPE)
     assert "serves" in process.stdout.readline()
     return process
 
@@ -165,6 +165,7 @@ async def test_managers_on_three_machines_serve_their_own_owner_until_it_is_revo
     server.cotal("revoke", "ann")
     assert "cat" in server.cotal("revoke", "pat")
     assert "revoked" in pat.refused("roster")
+    await eventually(lambda: "revoked" in (pat.home.project / "supervise.log").read_text())
     assert not {"ann", "cat", "kitten"} & {row["name"] for row in server.json("roster")}
     listing = ["ss", "-Htn", "state", "established", "dst", pat.address]
     with server.inside():  # its agents keep knocking, so look for a moment with none connected

@@ -175,10 +175,13 @@ class Link:
                 deliver(None)
             self._changed()
             await self._hang_up()
+            said = ""
             while not self.up.is_set():
                 try:
                     await self._connect()
-                except CotalError:
+                except CotalError as error:
+                    if said != (said := str(error)):
+                        log.info("%s", error)
                     await asyncio.sleep(0.2 if time.monotonic() - self._down_since < 60 else 1)
 
     def _follow(self) -> None:
