@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from cotal.wire.errors import CotalError
 from cotal.wire.links import JoinLink, parse_link
-from cotal.workspace.meshes import link_from
+from cotal.workspace.variables import link_from
 
 
 def test_a_link_gives_server_space_token_and_channels():

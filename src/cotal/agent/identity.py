@@ -12,7 +12,7 @@ from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
 from cotal.wire.names import quote
 from cotal.wire.rights import Rights
-from cotal.workspace.meshes import find_mesh, link_from, local_mesh, login_from
+from cotal.workspace.meshes import find_mesh, local_mesh
 from cotal.workspace.personas import (
     DEFAULT_PERSONA,
     Persona,
@@ -22,6 +22,7 @@ from cotal.workspace.personas import (
     persona_path,
 )
 from cotal.workspace.project import find_root
+from cotal.workspace.variables import link_from, login_from
 
 if TYPE_CHECKING:
     from cotal.wire.links import JoinLink

@@ -8,8 +8,9 @@ from pathlib import Path
 from cotal.agent.invitation import redeem
 from cotal.cli.output import note
 from cotal.wire.errors import CotalError
-from cotal.workspace.meshes import link_from, load_mesh
+from cotal.workspace.meshes import load_mesh
 from cotal.workspace.personas import seed_default_persona
+from cotal.workspace.variables import link_from
 
 
 def accept(text: str, args: Namespace) -> None:

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 from cotal.agent.identity import resolve
 from cotal.tools import connector
-from cotal.workspace.meshes import flag
+from cotal.workspace.variables import flag
 
 
 def mcp_arguments(parser: ArgumentParser) -> None:

@@ -14,8 +14,8 @@ from cotal.wire.links import link_for
 from cotal.wire.names import check_name, name_key
 from cotal.wire.rights import Rights
 from cotal.workspace.files import write_text
+from cotal.workspace.meshes import mesh_folder
 from cotal.workspace.personas import Persona, load_persona, persona_folder, split_list
-from cotal.workspace.project import cotal_home
 
 
 def mint_arguments(parser: ArgumentParser) -> None:
@@ -61,7 +61,7 @@ async def mint(args: Namespace) -> None:
         )
     elif args.profile == "admin":
         applicant = replace(applicant, rights=Rights("admin", (">",), (">",)))
-    out = args.out or cotal_home() / "meshes" / login.space / "creds" / f"{name_key(args.name)}.creds"
+    out = args.out or mesh_folder(login.space) / "creds" / f"{name_key(args.name)}.creds"
     if not out.exists():  # find out that it cannot be written before anything is revoked
         write_text(out, "", private=True)
         out.unlink()

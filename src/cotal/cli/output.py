@@ -13,7 +13,7 @@ import msgspec
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Message
 from cotal.wire.text import for_terminal
-from cotal.workspace.meshes import flag
+from cotal.workspace.variables import flag
 
 
 def add_json(parser: ArgumentParser) -> None:

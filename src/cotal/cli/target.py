@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
-from cotal.workspace.meshes import find_mesh, login_from
+from cotal.workspace.meshes import find_mesh
+from cotal.workspace.variables import login_from
 
 # Set in the shells that agent hosts give their models.
 _HOST_MARKS = (

@@ -26,8 +26,8 @@ from cotal.wire.presence import Presence
 from cotal.wire.text import one_line
 from cotal.workspace import worktrees
 from cotal.workspace.config import Inheritable, Settings
-from cotal.workspace.meshes import login_variables
 from cotal.workspace.personas import Persona
+from cotal.workspace.variables import login_variables
 
 _SSH_AGENT = "SSH_AUTH_SOCK"
 _TEMPORARY_BYTES = 56  # a longer temporary folder leaves no room in a socket's address

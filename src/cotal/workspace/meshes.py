@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -67,7 +66,7 @@ class Mesh(Struct, frozen=True, kw_only=True):
 
     @property
     def folder(self) -> Path:
-        return cotal_home() / "meshes" / self.space
+        return mesh_folder(self.space)
 
     @property
     def store(self) -> Path:
@@ -118,9 +117,13 @@ def _following(login: Login) -> Login:
     return here if msgspec.structs.replace(here, locate=None) == login else login
 
 
+def mesh_folder(space: str) -> Path:
+    return cotal_home() / "meshes" / space
+
+
 def managers_folder(space: str) -> Path:
     """Holds a folder for each of the space's managers on this machine, named by its id."""
-    return cotal_home() / "meshes" / space / "managers"
+    return mesh_folder(space) / "managers"
 
 
 def read_credential(path: Path) -> Credential:
@@ -136,7 +139,7 @@ def check_format(record: str | bytes, label: str) -> None:
 
 
 def load_mesh(space: str) -> Mesh | None:
-    file = cotal_home() / "meshes" / check_space(space) / "mesh.json"
+    file = mesh_folder(check_space(space)) / "mesh.json"
     if not file.exists():
         return None
     try:
@@ -194,61 +197,8 @@ def find_mesh(space: str | None = None) -> Mesh:
     raise CotalError("No mesh is running: start one with `cotal up`.", "unavailable")
 
 
-def flag(environ: Mapping[str, str], name: str) -> bool:
-    value = environ.get(name, "").lower()
-    if value not in ("", "1", "true", "yes", "on", "0", "false", "no", "off"):
-        raise CotalError(f"{name} is {value!r}: set it to 1 or 0.")
-    return value in ("1", "true", "yes", "on")
-
-
-def login_from(environ: Mapping[str, str], creds: str | None = None) -> Login | None:
-    """The login from a credential file, named here or by COTAL_CREDS, or else from COTAL_LINK; None without one."""
-    link = link_from(environ)
-    if not (path := creds or environ.get("COTAL_CREDS")):
-        return link.login if link and not link.invitation else None
-    credential = read_credential(Path(path).expanduser())
-    if link and link.space != credential.holder.space:
-        raise CotalError(f"{path} is for the space {credential.holder.space}, and the link is for {link.space}.")
-    token, tls, pin = environ.get("COTAL_TOKEN"), flag(environ, "COTAL_TLS"), environ.get("COTAL_TLS_PIN") or None
-    if link:
-        return Login(servers=link.servers, credential=credential, token=token, tls=link.tls, pin=link.pin)
-    if servers := _servers(environ):
-        return _following(Login(servers=servers, credential=credential, token=token, tls=tls or bool(pin), pin=pin))
-    local = find_mesh(credential.holder.space).login_with(credential)
-    return msgspec.structs.replace(local, tls=tls or local.tls)
-
-
-def _servers(environ: Mapping[str, str]) -> tuple[str, ...]:
-    return tuple(filter(None, map(str.strip, environ.get("COTAL_SERVERS", "").split(","))))
-
-
-def link_from(environ: Mapping[str, str]) -> "JoinLink | None":
-    """COTAL_LINK, under the single variables. They can add TLS, and never take it away."""
-    if not environ.get("COTAL_LINK"):
-        return None
-    from cotal.wire.links import JoinLink, parse_link
-
-    link = parse_link(environ["COTAL_LINK"])
-    return JoinLink(
-        servers=_servers(environ) or link.servers,
-        space=check_space(environ.get("COTAL_SPACE") or link.space),
-        tls=flag(environ, "COTAL_TLS") or link.tls,
-        pin=link.pin or environ.get("COTAL_TLS_PIN") or None,
-        token=environ.get("COTAL_TOKEN") or link.token,
-        channels=() if "COTAL_SUBSCRIBE" in environ else link.channels,
-    )
-
-
 def local_mesh(link: "JoinLink") -> Mesh | None:
     """This machine's mesh, if the link points at it. Its credentials are offered to no other address."""
     mesh = load_mesh(link.space)
     address = link.servers[0].replace("//localhost:", "//127.0.0.1:").partition("//")[2]
     return mesh if mesh and address == mesh.url.partition("//")[2] else None
-
-
-def login_variables(login: Login, creds: Path) -> dict[str, str]:
-    """Writes a login's credential to `creds`, and gives the variables from which `login_from` reads it all back."""
-    write_text(creds, login.credential.text, private=True)
-    extra = {"COTAL_TOKEN": login.token, "COTAL_TLS": "1" if login.tls else None, "COTAL_TLS_PIN": login.pin}
-    variables = {"COTAL_CREDS": str(creds), "COTAL_SERVERS": ",".join(login.servers), "COTAL_SPACE": login.space}
-    return variables | {"COTAL_ID": login.id} | {name: value for name, value in extra.items() if value}

@@ -13,7 +13,7 @@ from cotal.tools import protocol
 from cotal.tools.catalog import tools_for
 from cotal.wire.errors import CotalError
 from cotal.workspace.files import write_text
-from cotal.workspace.meshes import flag
+from cotal.workspace.variables import flag
 
 
 def main(server: str, meeting: str) -> None:

@@ -31,7 +31,7 @@ from cotal.tools.protocol import Listing
 from cotal.wire.errors import CotalError
 from cotal.wire.text import one_line
 from cotal.workspace.children import shell_status
-from cotal.workspace.meshes import flag
+from cotal.workspace.variables import flag
 
 T = TypeVar("T")
 
