@@ -48,7 +48,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     },
     "The mesh": {
         "up": ("mesh", "start the mesh for this project"),
-        "status": ("mesh", "show the mesh's processes, peers and channels"),
+        "status": ("status", "show the mesh's processes, peers and channels"),
         "meshes": ("meshes", "list this machine's meshes"),
         "use": ("meshes", "choose the default mesh"),
         "backup": ("keeping", "copy a running mesh into one file"),

@@ -1,0 +1,75 @@
+"""A mesh's processes, peers and channels at a glance."""
+
+import shutil
+from argparse import ArgumentParser, Namespace
+
+from cotal import __version__
+from cotal.cli.output import add_json, say, say_json
+from cotal.cli.talk import member_json, say_roster
+from cotal.cli.target import add_space, login_for
+from cotal.cli.versions import outdated
+from cotal.daemon import cluster
+from cotal.mesh.client import connect
+from cotal.wire import limits, registry
+from cotal.wire.commands import Nothing
+from cotal.wire.text import one_line
+from cotal.workspace.meshes import find_mesh
+
+
+def status_arguments(parser: ArgumentParser) -> None:
+    add_json(parser)
+    add_space(parser)
+
+
+async def status(args: Namespace) -> int:
+    """Exits with 1 if the broker or the daemon is not running.
+
+    example: cotal status --json
+    """
+    mesh = find_mesh(args.space)
+    pids = {} if mesh.invitation else {process: mesh.pid(process) for process in ("broker", "daemon")}
+    disk_full = not mesh.invitation and shutil.disk_usage(mesh.folder).free < limits.DISK_ROOM_BYTES
+    present, listed, behind = [], registry.Channels(), []
+    if mesh.running:
+        async with connect(login_for(args)) as client:
+            present = [row for row in await client.directory.roster() if row.status != "offline"]
+            behind = await outdated(client, mesh, present)
+            if mesh.invitation or (pids["daemon"] and not disk_full):
+                listed = await client.call(registry.CHANNELS, Nothing())
+    channels = [row.name for row in listed.channels]
+    if args.json:
+        facts = {"space": mesh.space, "url": mesh.url, "pids": pids, "open": mesh.open, "root": mesh.root}
+        more = {
+            "state": str(mesh.folder),
+            "version": __version__,
+            "outdated": behind,
+            "channels": channels,
+            "unindexed": listed.unindexed,
+            "nodes": mesh.nodes,
+            "diskFull": disk_full,
+        }
+        say_json({**facts, **more, "roster": [member_json(row) for row in present]})
+    else:
+        say(f"space     {mesh.space} ({'open' if mesh.open else 'with auth'})")
+        say(f"project   {mesh.root}\nstate     {mesh.folder}")
+        if mesh.invitation:
+            say(f"broker    on another machine, at {mesh.url}")
+        for process, pid in pids.items():
+            where = f" at {mesh.url}" if process == "broker" else ""
+            say(f"{process:<10}{f'running{where}, pid {pid}' if pid else 'not running: start it with `cotal up`'}")
+        if disk_full:
+            say("disk      full, so nothing can be stored: free some, and the mesh goes on by itself")
+        if mesh.nodes:
+            absent = cluster.absent_nodes(mesh)
+            say(f"nodes     {', '.join(url + ' (unreachable)' * (url in absent) for url in mesh.nodes)}")
+        if mesh.running:
+            say(f"channels  {', '.join(channels[:30]) or 'none'}{', …' if len(channels) > 30 else ''}")
+        if listed.unindexed:
+            say(f"history   being indexed, with {listed.unindexed:,} messages to go")
+        say(f"version   {__version__}")
+        for old in behind:
+            say(f"outdated  {old['name']} runs {one_line(old['version'])}: {old['fix']}")
+        if present:
+            say("")
+            say_roster(present)
+    return 0 if all(pids.values()) else 1
