@@ -18,7 +18,7 @@ from cotal.wire.keys import Credential, Key
 from cotal.wire.links import link_for
 from cotal.wire.login import Login
 from cotal.wire.names import LOCAL
-from cotal.wire.rights import Rights
+from cotal.wire.rights import OPERATOR_RIGHTS, Rights
 from cotal.workspace.meshes import Mesh, find_mesh
 from cotal.workspace.personas import split_list
 
@@ -70,7 +70,7 @@ def _rights(args: Namespace) -> Rights:
     if args.same_owner:
         if (args.allow_subscribe, args.allow_publish, args.roles) != (None, None, None):
             raise CotalError("--same-owner gives all your rights: leave it out to give fewer.")
-        return Rights("admin", (">",), (">",))
+        return OPERATOR_RIGHTS
     read, post = (tuple([">"] if given is None else given) for given in (args.allow_subscribe, args.allow_publish))
     return Rights("guest", read, post, ("spawn",), roles=tuple(args.roles or ()))
 

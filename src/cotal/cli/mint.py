@@ -12,7 +12,7 @@ from cotal.mesh.client import connect
 from cotal.wire.errors import CotalError
 from cotal.wire.links import link_for
 from cotal.wire.names import check_name, name_key
-from cotal.wire.rights import Rights
+from cotal.wire.rights import OPERATOR_RIGHTS, Rights
 from cotal.workspace.files import write_text
 from cotal.workspace.meshes import mesh_folder
 from cotal.workspace.personas import Persona, load_persona, persona_folder, split_list
@@ -60,7 +60,7 @@ async def mint(args: Namespace) -> None:
             applicant, rights=Rights("observer", persona.rights.read or (">",)), subscribe=(), role=None
         )
     elif args.profile == "admin":
-        applicant = replace(applicant, rights=Rights("admin", (">",), (">",)))
+        applicant = replace(applicant, rights=OPERATOR_RIGHTS)
     out = args.out or mesh_folder(login.space) / "creds" / f"{name_key(args.name)}.creds"
     if not out.exists():  # find out that it cannot be written before anything is revoked
         write_text(out, "", private=True)

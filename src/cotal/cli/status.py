@@ -68,7 +68,7 @@ async def status(args: Namespace) -> int:
             say(f"history   being indexed, with {listed.unindexed:,} messages to go")
         say(f"version   {__version__}")
         for old in behind:
-            say(f"outdated  {old['name']} runs {one_line(old['version'])}: {old['fix']}")
+            say(f"outdated  {old.name} runs {one_line(old.version)}: {old.fix}")
         if present:
             say("")
             say_roster(present)

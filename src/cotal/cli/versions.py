@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec import Struct
+
 from cotal import __version__
 from cotal.cli.output import note
 from cotal.daemon import lifecycle
@@ -13,6 +15,12 @@ from cotal.workspace.meshes import Mesh
 
 _NODE = "run `cotal up` on its machine"
 _SUPERVISOR = "end its `cotal supervise` with SIGTERM, and run it again"
+
+
+class Outdated(Struct, frozen=True):
+    name: str
+    version: str
+    fix: str
 
 
 def _numbers(version: str) -> list[int]:
@@ -33,7 +41,7 @@ def renew_daemon(mesh: Mesh) -> None:
         note(f"The daemon went from Cotal {running} to {__version__}.")
 
 
-async def outdated(client: Client, mesh: Mesh, present: list[Member]) -> list[dict[str, str]]:
+async def outdated(client: Client, mesh: Mesh, present: list[Member]) -> list[Outdated]:
     found = [("daemon", daemon, "run `cotal up`")] if (daemon := lifecycle.daemon_version(mesh)) else []
     if daemon or mesh.invitation:
         try:
@@ -50,4 +58,4 @@ async def outdated(client: Client, mesh: Mesh, present: list[Member]) -> list[di
         if row.presence and row.presence.version:
             fix = "run `cotal restart --all`" if row.entry.held_by and row.entry.parent else "start it again"
             found.append((row.entry.name, row.presence.version, fix))
-    return [{"name": name, "version": version, "fix": fix} for name, version, fix in found if version != __version__]
+    return [Outdated(name, version, fix) for name, version, fix in found if version != __version__]

@@ -41,12 +41,11 @@ from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
 from cotal.wire.names import LOCAL, OPERATOR, OPERATOR_ID, REGISTRY_ID
-from cotal.wire.rights import Rights
+from cotal.wire.rights import OPERATOR_RIGHTS, Rights
 from cotal.wire.subjects import Stream
 from cotal.workspace.meshes import Mesh
 
-_EVERYWHERE = (">",)
-OPERATOR_ENTRY = Entry(id=OPERATOR_ID, name=OPERATOR, kind="person", rights=Rights("admin", _EVERYWHERE, _EVERYWHERE))
+OPERATOR_ENTRY = Entry(id=OPERATOR_ID, name=OPERATOR, kind="person", rights=OPERATOR_RIGHTS)
 ENROLLER_ENTRY = Entry(id=f"{LOCAL}.enroller", name="cotal-enroller", kind="service", rights=Rights("enroller"))
 _OWN_ENTRY = Entry(id=REGISTRY_ID, name="cotal", kind="service", tags=(__version__,), held_by=REGISTRY_ID)
 

@@ -77,3 +77,6 @@ class Rights(Struct, frozen=True, omit_defaults=True, rename="camel"):
                 if not bound.may_call(grant.endpoint, command, grant.instance_id)
             ),
         ]
+
+
+OPERATOR_RIGHTS = Rights("admin", (">",), (">",))
