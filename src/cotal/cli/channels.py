@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 
 from cotal.cli.output import add_json, note, say, say_json, say_table
-from cotal.cli.target import add_target, login_for
+from cotal.cli.target import add_target, login_for, only_reading
 from cotal.mesh.client import connect
 from cotal.wire import registry
 from cotal.wire.cards import ChannelCard
@@ -37,7 +37,7 @@ async def channels(args: Namespace) -> None:
     if (args.name is None) == (args.action in ("set", "remove")):
         raise CotalError("`set` and `remove` take a channel's name, and `list` and `default` take none.")
     if args.action == "list":
-        args.as_operator = args.as_operator or None  # reading needs no confirmation
+        only_reading(args)
         return await _list(args)
     if args.name is None:
         name, cards = None, registry.Cards(defaults=change)

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
 from cotal.cli.output import say
-from cotal.cli.target import add_target, login_for
+from cotal.cli.target import add_target, login_for, only_reading
 from cotal.views.desk import Desk
 from cotal.views.plain import printer
 from cotal.views.watcher import Watcher, watch
@@ -28,7 +28,7 @@ async def console(args: Namespace) -> None:
     """
     plain = args.plain or args.json or not in_terminal()
     if plain:
-        args.as_operator = args.as_operator or None  # reading needs no confirmation
+        only_reading(args)
     async with watch(login_for(args)) as watcher:
         if plain:
             return await print_events(watcher, as_json=args.json)

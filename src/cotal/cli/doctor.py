@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator
 from cotal.agent.identity import project_root
 from cotal.cli.output import add_json, confirm, progress, say, say_json
 from cotal.cli.start import manager_here
-from cotal.cli.target import add_target, check_is_operator, login_for
+from cotal.cli.target import add_target, check_is_operator, login_for, only_reading
 from cotal.doctor import agent, live, machine
 from cotal.doctor.findings import Finding, fail
 from cotal.doctor.mesh import running
@@ -40,7 +40,7 @@ async def doctor(args: Namespace) -> int:
     if args.name is None and (args.creds or args.server):
         raise CotalError("--creds and --server go with an agent's name: the other checks are of this machine.")
     if not args.live:
-        args.as_operator = args.as_operator or None  # looking takes no authority
+        only_reading(args)
     found = []
     async for finding in _everything(args) if args.name is None else _one_agent(args):
         found.append(finding)

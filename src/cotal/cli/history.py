@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from msgspec.structs import replace
 
 from cotal.cli.output import message_json, note, say, say_json, say_message
-from cotal.cli.target import add_target, login_for
+from cotal.cli.target import add_target, login_for, only_reading
 from cotal.mesh.client import Client, connect
 from cotal.mesh.feed import stirrings
 from cotal.wire import limits, registry
@@ -44,7 +44,8 @@ async def history(args: Namespace) -> None:
         raise CotalError("--limit takes a number from 1 up.")
     since = now_ms() - int(parse_duration(args.since) * 1000) if args.since else None
     query = registry.HistoryQuery(channel=args.channel.removeprefix("#"), dms=args.dms, since=since)
-    args.as_operator = args.as_operator or (False if args.dms else None)  # channels are not private to the operator
+    if not args.dms:  # channels are not private to the operator
+        only_reading(args)
     async with connect(login_for(args)) as client:
         if args.sender:
             if (sender := await client.directory.by_name(args.sender)) is None:

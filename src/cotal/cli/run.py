@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from cotal.cli.output import add_json, note, say, say_json, say_table
-from cotal.cli.target import add_target, login_for
+from cotal.cli.target import add_target, login_for, only_reading
 from cotal.mesh.client import Client, connect
 from cotal.wire import runs
 from cotal.wire.commands import Nothing
@@ -83,7 +83,7 @@ async def run(args: Namespace) -> int:
 
         return programs.validate(args) if action == "validate" else programs.simulate(args)
     if action in ("ps", "show"):
-        args.as_operator = args.as_operator or None  # reading needs no confirmation
+        only_reading(args)
     async with connect(login_for(args)) as client:
         if action == "ps":
             return await _list(client, args)

@@ -4,7 +4,7 @@ import time
 from argparse import ArgumentParser, Namespace
 
 from cotal.cli.output import add_json, note, say, say_json
-from cotal.cli.target import add_target, login_for
+from cotal.cli.target import add_target, login_for, only_reading
 from cotal.mesh.client import connect
 from cotal.wire import limits
 from cotal.wire.durations import ms_from_now
@@ -39,7 +39,8 @@ async def search(args: Namespace) -> None:
         since=ms_from_now(args.since, -1),
         limit=args.limit,
     )
-    args.as_operator = args.as_operator or (None if args.channel else False)  # only DMs are private to the operator
+    if args.channel:  # only DMs are private to the operator
+        only_reading(args)
     async with connect(login_for(args)) as client:
         found = await client.call(SEARCH, query)
     if args.json:

@@ -48,6 +48,11 @@ def add_wait(parser: ArgumentParser) -> None:
     )
 
 
+def only_reading(args: Namespace) -> None:
+    """Lets a use of an `acts` command go without --as-operator, where it changes nothing and shows nothing private."""
+    args.as_operator = args.as_operator or None
+
+
 def in_agent_shell() -> bool:
     return bool(os.environ.get("COTAL_CREDS"))
 
