@@ -5,8 +5,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from cotal.agent.identity import project_root
+from cotal.cli.launch import add_agent_options, add_manager_options, order_from
 from cotal.cli.output import note, progress, say, say_json
-from cotal.cli.spawn import add_agent_options, add_manager_options, order_from
 from cotal.cli.stopped import refuse_to_replace
 from cotal.cli.target import add_space, check_is_operator, login_for
 from cotal.manager.orders import spawn_request
