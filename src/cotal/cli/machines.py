@@ -12,7 +12,7 @@ from cotal.mesh.client import connect
 from cotal.wire import machines as commands
 from cotal.wire.addresses import check_host, is_loopback, split_url, url_for
 from cotal.wire.directory import Entry, Offer
-from cotal.wire.durations import age, now_ms, parse_duration
+from cotal.wire.durations import age, now_ms, parse_duration, time_until
 from cotal.wire.errors import CotalError
 from cotal.wire.keys import Credential, Key
 from cotal.wire.links import link_for
@@ -123,7 +123,7 @@ async def machines(args: Namespace) -> None:
     if not rows:
         return note("No other machine has been let in: see `cotal invite --help`.")
     cells = [
-        (*(str(row[key]) for key in ("name", "owner", "state", "agents")), age(((e.expires_at or 0) - now_ms()) / 1000))
+        (*(str(row[key]) for key in ("name", "owner", "state", "agents")), time_until(e.expires_at or 0))
         for e, row in zip(listed, rows, strict=True)
     ]
     return say_table(("NAME", "OWNER", "STATE", "AGENTS", "EXPIRES"), cells)

@@ -10,7 +10,7 @@ from cotal.mesh.client import connect
 from cotal.mesh.outbox import Outbox
 from cotal.wire import limits
 from cotal.wire import receipts as wire
-from cotal.wire.durations import age, now_ms
+from cotal.wire.durations import now_ms, time_since
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import new_id
 from cotal.wire.names import REGISTRY_ID
@@ -95,7 +95,7 @@ def _say_stuck(rows: tuple[wire.Stuck, ...], *, as_json: bool) -> None:
     if as_json:
         say_json(rows)
     elif rows:
-        cells = [(r.sender, r.to, f"{r.count:,}", age((now_ms() - r.sent) / 1000), r.cause) for r in rows]
+        cells = [(r.sender, r.to, f"{r.count:,}", time_since(r.sent), r.cause) for r in rows]
         say_table(("FROM", "TO", "UNREAD", "WAITED", "CAUSE"), cells)
     else:
         note("No mail is stuck.")

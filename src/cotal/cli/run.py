@@ -16,7 +16,7 @@ from cotal.cli.target import add_target, login_for, only_reading
 from cotal.mesh.client import Client, connect
 from cotal.wire import runs
 from cotal.wire.commands import Nothing
-from cotal.wire.durations import age, now_ms
+from cotal.wire.durations import now_ms, time_since
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
 from cotal.wire.run_text import question_lines, run_line, run_state, status_text, step_line
@@ -166,7 +166,7 @@ async def _list(client: Client, args: Namespace) -> int:
                 row.run_id,
                 run_state(row),
                 f"{row.steps:,}",
-                age((now_ms() - row.started_at) / 1000),
+                time_since(row.started_at),
                 row.starter,
                 row.file,
             )

@@ -12,7 +12,7 @@ from cotal.mesh.client import connect
 from cotal.mesh.managers import Managers
 from cotal.wire import manager
 from cotal.wire.commands import Nothing
-from cotal.wire.durations import age, now_ms
+from cotal.wire.durations import time_since
 from cotal.wire.errors import CotalError
 from cotal.wire.names import name_key
 from cotal.wire.text import plural
@@ -68,7 +68,7 @@ def _row(agent: manager.Agent, tree: manager.Tree | None, *, wide: bool) -> dict
         "MODEL": agent.model,
         "RUNTIME": agent.runtime,
         "PID": agent.pid,
-        "STATE": f"up {age((now_ms() - agent.started_at) / 1000)}" if agent.state == "running" else agent.state,
+        "STATE": f"up {time_since(agent.started_at)}" if agent.state == "running" else agent.state,
         "STATUS": agent.status,
         "TOKENS": agent.tokens and f"{agent.tokens:,}",
         "BRANCH": tree and tree.branch,

@@ -10,7 +10,7 @@ from cotal.mesh.managers import Managers
 from cotal.wire import control, manager, receipts
 from cotal.wire.commands import Nothing
 from cotal.wire.directory import Entry, Member
-from cotal.wire.durations import age, now_ms
+from cotal.wire.durations import now_ms, time_since
 from cotal.wire.errors import CotalError
 from cotal.wire.health import TURN_FAILED, health
 from cotal.wire.names import did_you_mean, quote
@@ -55,7 +55,7 @@ async def _absence(client: Client, row: Member) -> Finding:
         if any(agent.id == entry.id and agent.state in ("starting", "running") for agent in agents):
             stage = "has lost its connector" if row.presence else "has not joined, and may be asking something"
             return fail("process", f"Its host runs and {stage}: look with `cotal attach {name}`.")
-    seen = f"has been offline for {age((now_ms() - row.presence.ts) / 1000)}" if row.presence else "has never joined"
+    seen = f"has been offline for {time_since(row.presence.ts)}" if row.presence else "has never joined"
     if any(agent.id == entry.id and agent.state == "stopped" for agent in agents):
         return fail("process", f"It {seen}, and its mail is kept: bring it back with `cotal resume {name}`.")
     persona = shlex.quote(entry.persona or entry.name)
@@ -64,7 +64,7 @@ async def _absence(client: Client, row: Member) -> Finding:
 
 
 async def _connector(client: Client, entry: Entry, presence: Presence) -> Finding:
-    seen = f"last heartbeat {age((now_ms() - presence.ts) / 1000)} ago"
+    seen = f"last heartbeat {time_since(presence.ts)} ago"
     if "control" not in (await client.directory.me()).rights.access:
         return ok("connector", seen)
     try:
@@ -80,7 +80,7 @@ async def _connector(client: Client, entry: Entry, presence: Presence) -> Findin
 
 def _host(row: Member, presence: Presence) -> Finding:
     (state, since, cause), name = health(row), shlex.quote(row.entry.name)
-    lasted = age((now_ms() - (since or now_ms())) / 1000)
+    lasted = time_since(since or now_ms())
     screen = f"`cotal attach {name}`" if row.entry.held_by else "its terminal"
     match state:
         case "blocked":

@@ -12,7 +12,7 @@ from cotal.wire import limits, registry
 from cotal.wire.channels import allows, check_channel, is_transcript, transcript_channel
 from cotal.wire.commands import Nothing
 from cotal.wire.directory import Entry, Member
-from cotal.wire.durations import age, now_ms
+from cotal.wire.durations import now_ms, time_since
 from cotal.wire.errors import CotalError
 from cotal.wire.health import health
 from cotal.wire.messages import Message, Part, admit, encode, new_id
@@ -163,7 +163,7 @@ def _hindrance(reader: Member) -> list[str]:
     state, since, cause = health(reader)
     if cause is None or state == "offline":
         return []
-    return [f"{reader.entry.name} may not see this soon: {cause} (for {age((now_ms() - (since or now_ms())) / 1000)})."]
+    return [f"{reader.entry.name} may not see this soon: {cause} (for {time_since(since or now_ms())})."]
 
 
 def _unreached(reader: Member, channel: str) -> str | None:

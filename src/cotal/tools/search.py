@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Annotated
 
 from cotal.tools.definition import Arguments, tool
-from cotal.wire.durations import age, ms_from_now, now_ms
+from cotal.wire.durations import ms_from_now, time_since
 from cotal.wire.text import attribute
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ async def search(call: "Call", args: SearchArguments) -> str:
     found = await (await call.peer.ready()).client.call(SEARCH, query)
     lines = [
         f'<channel source="cotal" from="{attribute(hit.sender)}" to="{attribute(hit.to)}" '
-        f'age="{age((now_ms() - hit.ts) / 1000)}" history="true">{hit.excerpt}</channel>'
+        f'age="{time_since(hit.ts)}" history="true">{hit.excerpt}</channel>'
         for hit in found.hits
     ]
     return "\n".join([*lines, *(["More match: narrow the query."] if found.more else [])]) or "Nothing matches."

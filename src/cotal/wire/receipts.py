@@ -3,7 +3,7 @@
 from typing import Literal
 
 from cotal.wire.commands import Command, Contract, Nothing
-from cotal.wire.durations import age
+from cotal.wire.durations import time_since
 from cotal.wire.messages import Message
 from cotal.wire.text import one_line, plural
 
@@ -110,12 +110,12 @@ REPORT_LOOP = Command("registry", "report-loop", Loop, Nothing, "peer")
 
 def standing(receipt: Receipt, now: int) -> str:
     """Such as "stored, not shown for 2m (offline)"."""
-    elapsed = age((now - receipt.since) / 1000)
+    elapsed = time_since(receipt.since, now)
     by = f" {'to' if receipt.state == 'shown' else 'by'} {one_line(receipt.reader)}" if receipt.reader else ""
     state = f"stored, not shown for {elapsed}" if receipt.state == "stored" else f"{receipt.state}{by} {elapsed} ago"
     return state + (f" ({receipt.cause})" if receipt.cause else "")
 
 
 def stuck_line(stuck: Stuck, now: int) -> str:
-    waited = f"stored, not shown for {age((now - stuck.sent) / 1000)}" if stuck.state == "stored" else stuck.state
+    waited = f"stored, not shown for {time_since(stuck.sent, now)}" if stuck.state == "stored" else stuck.state
     return f"{plural(stuck.count, 'message')} to {one_line(stuck.to)}: {waited} ({stuck.cause})"
