@@ -111,7 +111,7 @@ def _locate(login: Login) -> Login:
     return login if login.tls and not moved.tls else moved
 
 
-def _following(login: Login) -> Login:
+def following(login: Login) -> Login:
     """A login that spells out where a mesh of this machine is goes on to follow that mesh. Any other stays put."""
     here = _locate(login)
     return here if msgspec.structs.replace(here, locate=None) == login else login

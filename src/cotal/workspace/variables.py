@@ -10,7 +10,7 @@ from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
 from cotal.wire.names import check_space
 from cotal.workspace.files import write_text
-from cotal.workspace.meshes import find_mesh, read_credential
+from cotal.workspace.meshes import find_mesh, following, read_credential
 
 if TYPE_CHECKING:
     from cotal.wire.links import JoinLink
@@ -35,7 +35,7 @@ def login_from(environ: Mapping[str, str], creds: str | None = None) -> Login | 
     if link:
         return Login(servers=link.servers, credential=credential, token=token, tls=link.tls, pin=link.pin)
     if servers := _servers(environ):
-        return _following(Login(servers=servers, credential=credential, token=token, tls=tls or bool(pin), pin=pin))
+        return following(Login(servers=servers, credential=credential, token=token, tls=tls or bool(pin), pin=pin))
     local = find_mesh(credential.holder.space).login_with(credential)
     return msgspec.structs.replace(local, tls=tls or local.tls)
 
