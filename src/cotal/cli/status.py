@@ -2,18 +2,29 @@
 
 import shutil
 from argparse import ArgumentParser, Namespace
+from typing import NamedTuple
 
 from cotal import __version__
 from cotal.cli.output import add_json, say, say_json
 from cotal.cli.talk import member_json, say_roster
 from cotal.cli.target import add_space, login_for
-from cotal.cli.versions import outdated
+from cotal.cli.versions import Outdated, outdated
 from cotal.daemon import cluster
 from cotal.mesh.client import connect
 from cotal.wire import limits, registry
 from cotal.wire.commands import Nothing
+from cotal.wire.directory import Member
 from cotal.wire.text import one_line
-from cotal.workspace.meshes import find_mesh
+from cotal.workspace.meshes import Mesh, find_mesh
+
+
+class _Found(NamedTuple):
+    pids: dict[str, int | None]
+    disk_full: bool
+    present: list[Member]
+    behind: list[Outdated]
+    channels: list[str]
+    unindexed: int
 
 
 def status_arguments(parser: ArgumentParser) -> None:
@@ -37,39 +48,45 @@ async def status(args: Namespace) -> int:
             if mesh.invitation or (pids["daemon"] and not disk_full):
                 listed = await client.call(registry.CHANNELS, Nothing())
     channels = [row.name for row in listed.channels]
-    if args.json:
-        facts = {"space": mesh.space, "url": mesh.url, "pids": pids, "open": mesh.open, "root": mesh.root}
-        more = {
-            "state": str(mesh.folder),
-            "version": __version__,
-            "outdated": behind,
-            "channels": channels,
-            "unindexed": listed.unindexed,
-            "nodes": mesh.nodes,
-            "diskFull": disk_full,
-        }
-        say_json({**facts, **more, "roster": [member_json(row) for row in present]})
-    else:
-        say(f"space     {mesh.space} ({'open' if mesh.open else 'with auth'})")
-        say(f"project   {mesh.root}\nstate     {mesh.folder}")
-        if mesh.invitation:
-            say(f"broker    on another machine, at {mesh.url}")
-        for process, pid in pids.items():
-            where = f" at {mesh.url}" if process == "broker" else ""
-            say(f"{process:<10}{f'running{where}, pid {pid}' if pid else 'not running: start it with `cotal up`'}")
-        if disk_full:
-            say("disk      full, so nothing can be stored: free some, and the mesh goes on by itself")
-        if mesh.nodes:
-            absent = cluster.absent_nodes(mesh)
-            say(f"nodes     {', '.join(url + ' (unreachable)' * (url in absent) for url in mesh.nodes)}")
-        if mesh.running:
-            say(f"channels  {', '.join(channels[:30]) or 'none'}{', …' if len(channels) > 30 else ''}")
-        if listed.unindexed:
-            say(f"history   being indexed, with {listed.unindexed:,} messages to go")
-        say(f"version   {__version__}")
-        for old in behind:
-            say(f"outdated  {old.name} runs {one_line(old.version)}: {old.fix}")
-        if present:
-            say("")
-            say_roster(present)
+    found = _Found(pids, disk_full, present, behind, channels, listed.unindexed)
+    (_say_as_json if args.json else _say_as_text)(mesh, found)
     return 0 if all(pids.values()) else 1
+
+
+def _say_as_json(mesh: Mesh, found: _Found) -> None:
+    facts = {"space": mesh.space, "url": mesh.url, "pids": found.pids, "open": mesh.open, "root": mesh.root}
+    more = {
+        "state": str(mesh.folder),
+        "version": __version__,
+        "outdated": found.behind,
+        "channels": found.channels,
+        "unindexed": found.unindexed,
+        "nodes": mesh.nodes,
+        "diskFull": found.disk_full,
+    }
+    say_json({**facts, **more, "roster": [member_json(row) for row in found.present]})
+
+
+def _say_as_text(mesh: Mesh, found: _Found) -> None:
+    say(f"space     {mesh.space} ({'open' if mesh.open else 'with auth'})")
+    say(f"project   {mesh.root}\nstate     {mesh.folder}")
+    if mesh.invitation:
+        say(f"broker    on another machine, at {mesh.url}")
+    for process, pid in found.pids.items():
+        where = f" at {mesh.url}" if process == "broker" else ""
+        say(f"{process:<10}{f'running{where}, pid {pid}' if pid else 'not running: start it with `cotal up`'}")
+    if found.disk_full:
+        say("disk      full, so nothing can be stored: free some, and the mesh goes on by itself")
+    if mesh.nodes:
+        absent = cluster.absent_nodes(mesh)
+        say(f"nodes     {', '.join(url + ' (unreachable)' * (url in absent) for url in mesh.nodes)}")
+    if mesh.running:
+        say(f"channels  {', '.join(found.channels[:30]) or 'none'}{', …' if len(found.channels) > 30 else ''}")
+    if found.unindexed:
+        say(f"history   being indexed, with {found.unindexed:,} messages to go")
+    say(f"version   {__version__}")
+    for old in found.behind:
+        say(f"outdated  {old.name} runs {one_line(old.version)}: {old.fix}")
+    if found.present:
+        say("")
+        say_roster(found.present)
