@@ -98,7 +98,7 @@ async def test_a_crash_after_joining_is_cleaned_up_and_reported(team):
     child = int(await ask(name, "child"))
     os.kill(row(team, name)["pid"], signal.SIGKILL)
     report = await eventually(lambda: team.cotal("inbox"))
-    assert f"{name} exited on signal 9" in report and "out of memory" in report
+    assert f"{name} exited on signal 9. `cotal resume {name}`" in report and "out of memory" in report
     assert not is_live(child)
     assert (row(team, name), row(team, name, "--all")["state"]) == (None, "stopped")
     assert "Not shown: 1 stopped agent" in team.run("ps").stderr

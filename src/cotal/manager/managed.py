@@ -5,6 +5,7 @@ Each step is written down before it is taken and can be repeated, so a manager m
 
 import asyncio
 import contextlib
+import shlex
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -105,13 +106,13 @@ class Managed:
         snapshot = self.last or await self.terminal.snapshot()
         return await asyncio.to_thread(screen_text, snapshot)
 
-    async def exit_report(self, when: str = "", *, with_output: bool = True) -> str:
+    async def exit_report(self, when: str = "", *, advice: str = "", with_output: bool = True) -> str:
         if self.last is None:
             return f"{self.agent.name} lost its terminal{when}."
         status = self.last.exit or 0
         how = f"on signal {-status}" if status < 0 else f"with status {status}"
         output = await self.screen() if with_output else ""
-        return f"{self.agent.name} exited{when} {how}." + (f" Its last output:\n{output}" if output else "")
+        return f"{self.agent.name} exited{when} {how}.{advice}" + (f" Its last output:\n{output}" if output else "")
 
     def heard(self, presence: Presence) -> None:
         """Only a change of conversation is worth a write of its own."""
@@ -173,7 +174,9 @@ class Managed:
         try:
             parent = await directory.addressee(self.agent.parent)
             # Once an agent has joined, its screen may show other peers' private mail.
-            report = await self.exit_report(with_output=parent.rights.is_owner)
+            owner = parent.rights.is_owner
+            advice = f" `cotal resume {shlex.quote(self.agent.name)}` brings it back." if owner else ""
+            report = await self.exit_report(advice=advice, with_output=owner)
             await Outbox(self._client, await directory.me()).dm(parent, report)
         except CotalError as error:
             log.info("Nobody was told that %s exited: %s", self.agent.name, error)
