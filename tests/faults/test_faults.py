@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import os
 import random
 import signal
@@ -9,7 +10,11 @@ import subprocess
 import time
 
 import pytest
+from msgspec.structs import replace
 
+from cotal.mesh.client import connect
+from cotal.wire.registry import Applicant
+from cotal.wire.rights import Rights
 from tests.faults.traffic import KINDS, Traffic
 from tests.rig import claude
 from tests.rig.cluster import Cluster
@@ -147,6 +152,10 @@ async def test_a_cluster_outlives_its_leader_and_a_standby_takes_over_the_regist
         program = laptop.home.write("wait.cotal.js", 'await checkpoint("go", "Go on?")')
         run = laptop.json("run", "start", program)["runId"]
 
+        def is_revoked(creds, node):
+            only_there = {"COTAL_SERVERS": node.url, "COTAL_TLS_PIN": cluster.pin}
+            return "revoked" in laptop.run("roster", "--creds", creds, **only_there).stderr
+
         async def leader_killed(traffic):
             """With the active daemon, wherever that is."""
             leader, active = await cluster.leader("INST"), await cluster.active()
@@ -159,8 +168,7 @@ async def test_a_cluster_outlives_its_leader_and_a_standby_takes_over_the_regist
             assert run in await works(laptop, "run", "ps")
             for node in {leader, active}:
                 node.up()
-            only_there = {"COTAL_SERVERS": leader.url, "COTAL_TLS_PIN": cluster.pin}
-            await eventually(lambda: "revoked" in laptop.run("roster", "--creds", doomed, **only_there).stderr)
+            await eventually(lambda: is_revoked(doomed, leader))
 
         async def leader_cut_off(traffic):
             leader = await cluster.leader("INST")
@@ -169,7 +177,26 @@ async def test_a_cluster_outlives_its_leader_and_a_standby_takes_over_the_regist
             await works(laptop, "mint", "newcomer")
             leader.plug_in()
 
-        await endure(traffic, [leader_killed, leader_cut_off] * 3 if more else [leader_killed], capsys)
+        async def follower_killed(traffic):
+            """Between an enrolment and its revocation, all within a second. It must not undo that when it returns."""
+            busy = (active := await cluster.active(), await cluster.leader("DIR"))
+            follower = next(node for node in nodes if node not in busy)
+            async with connect(replace(cluster.operator, servers=(active.url,))) as operator:
+                await asyncio.sleep(1 - time.time() % 1)
+                _, brief = await operator.enrol(Applicant(name="brief", rights=Rights("manager")))
+                await asyncio.sleep(0.15)  # for the follower to store it
+                follower.kill("broker")
+                await operator.release(brief)
+            follower.up()
+            creds = laptop.home.write("brief.creds", brief.credential.text)
+            for node in (follower, *nodes):
+                await eventually(functools.partial(is_revoked, creds, node))
+
+        await endure(
+            traffic,
+            [leader_killed, leader_cut_off, follower_killed] * 3 if more else [follower_killed, leader_killed],
+            capsys,
+        )
         await works(laptop, "run", "answer", run, "/checkpoint:go#0")
         await eventually(lambda: "completed" in laptop.cotal("run", "ps"))
 

@@ -67,7 +67,9 @@ class Authority:
 
     def _account(self, public: str, name: str, expires_at: int | None = None, **claims: object) -> str:
         nats = {"type": "account", "limits": _ACCOUNT_LIMITS, **claims}
-        return _jwt(self._operator, public, name, nats, **_expiry(expires_at))
+        # Nodes settle on the copy with the highest `iat`, and use it for nothing else. In seconds, a node that missed
+        # a revocation could tie, and hand the credential back to the others.
+        return _jwt(self._operator, public, name, nats, iat=time.time_ns() // 1000, **_expiry(expires_at))
 
     def account_of(self, entry: Entry) -> str:
         return self._key("account", f"of {entry.account or entry.id}").public
