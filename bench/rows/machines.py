@@ -25,7 +25,6 @@ from cotal.mesh.tasks import Tasks
 from cotal.wire import registry
 from cotal.wire.commands import Nothing
 from cotal.wire.rights import Rights
-from cotal.workspace.personas import Persona
 from tests.rig.broker import accounts_in_memory
 from tests.rig.cluster import Cluster
 from tests.rig.home import Home
@@ -155,7 +154,7 @@ async def soak(messages, launches):
             async def half():
                 for _ in range(launches // 2):
                     _, login = await operator.enrol(registry.Applicant(name=next(names), **terms))
-                    async with Peer(Identity(persona=Persona(name=login.id), login=login)) as peer:
+                    async with Peer(Identity.of(login)) as peer:
                         await peer.ready()
                     await operator.release(login)
                     for _ in range(messages // launches // 50):

@@ -58,6 +58,11 @@ class Identity(Struct, frozen=True, kw_only=True):
     channels: tuple[str, ...] = ()  # to join, beyond those that it starts with
     kind: str | None = None  # in place of the persona's
 
+    @classmethod
+    def of(cls, login: Login) -> "Identity":
+        """For a reader that has a credential and no agent file."""
+        return cls(persona=Persona(name=login.id), login=login)
+
     async def enroller(self) -> Login:
         if self.link and (invitation := self.link.invitation):
             from cotal.agent.invitation import redeem

@@ -16,7 +16,7 @@ from cotal.wire.errors import CotalError
 from cotal.wire.health import health
 from cotal.wire.login import Login
 from cotal.wire.roster import remarks
-from cotal.workspace.files import read_stream
+from cotal.workspace.files import make_private_folder, read_stream
 from cotal.workspace.locks import holder, pid_file
 from cotal.workspace.project import cotal_home
 
@@ -129,8 +129,7 @@ async def _only_reader(login: Login, *, stays: bool) -> AsyncIterator[None]:
         )
     with contextlib.ExitStack() as held:
         if stays:
-            cotal_home().mkdir(mode=0o700, parents=True, exist_ok=True)
-            file.parent.mkdir(exist_ok=True)
+            make_private_folder(file.parent)
             held.enter_context(pid_file(file))
         yield
 
@@ -139,7 +138,6 @@ async def inbox(args: Namespace) -> None:
     """example: cotal inbox --follow"""
     from cotal.agent.identity import Identity
     from cotal.agent.peer import Peer
-    from cotal.workspace.personas import Persona
 
     if in_agent_shell() and not args.creds:
         raise CotalError("An agent's mail goes to its own model: use the cotal_inbox tool.", "permission-denied")
@@ -148,7 +146,7 @@ async def inbox(args: Namespace) -> None:
     login, listed, count = login_for(args), args.json and not args.follow, 0
     async with (
         _only_reader(login, stays=args.follow),
-        Peer(Identity(persona=Persona(name=login.id), login=login), visible=False) as peer,
+        Peer(Identity.of(login), visible=False) as peer,
     ):
         changed = asyncio.Event()
         peer.on_change.append(changed.set)

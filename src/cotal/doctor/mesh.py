@@ -19,7 +19,6 @@ from cotal.wire.health import health
 from cotal.wire.messages import new_id
 from cotal.wire.names import OPERATOR, REGISTRY_ID
 from cotal.workspace.meshes import Mesh
-from cotal.workspace.personas import Persona
 
 _PATIENCE_SECONDS = 20
 _LISTED = 10
@@ -71,7 +70,7 @@ async def _daemon(mesh: Mesh, client: Client) -> Finding:
 async def _probe(client: Client) -> AsyncIterator[Agent]:
     _, login = await client.enrol(registry.Applicant(name=f"doctor-{new_id()[:6]}", lasting=False))
     try:
-        async with Peer(Identity(persona=Persona(name=login.id), login=login), visible=False) as peer:
+        async with Peer(Identity.of(login), visible=False) as peer:
             await peer.ready()
             yield Agent(peer)
     finally:
