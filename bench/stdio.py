@@ -3,10 +3,14 @@
 import itertools
 import json
 import subprocess
+import time
 
 import psutil
 
+from bench.peers import BODY
 from bench.row import now
+from tests.rig.home import Home
+from tests.rig.space import COTAL
 
 
 class Mcp:
@@ -57,3 +61,18 @@ class Mcp:
 
     def private_mb(self) -> float:
         return psutil.Process(self.process.pid).memory_full_info().uss / 2**20
+
+
+def connector(home: Home, *arguments: str, **env: str) -> Mcp:
+    return Mcp([COTAL, "mcp", *arguments], home.env | env, home.project)
+
+
+def dm_wake_ms(ann: Mcp, bob: Mcp, pause: float) -> float:
+    """From ann's call to the signal that would wake bob, who has COTAL_CHANNEL on."""
+    time.sleep(pause)
+    start = now()
+    ann.begin("cotal_dm", to="bob", text=BODY)
+    bob.read()
+    took = now() - start
+    assert "stored" in ann.end() and BODY in bob.call("cotal_inbox")
+    return took * 1000

@@ -2,11 +2,11 @@
 
 import json
 import sys
-import time
+from functools import partial
 
 from bench.peers import BODY, Hcom, RawNats, bare_broker, node_reference, run
-from bench.row import Row, now, side_by_side, timed
-from bench.stdio import Mcp
+from bench.row import Row, side_by_side, timed
+from bench.stdio import Mcp, connector, dm_wake_ms
 from tests.rig.home import Home
 from tests.rig.space import COTAL, Space
 
@@ -23,22 +23,15 @@ def context_bytes(server: Mcp, *, core: bool) -> int:
 def measure(small):
     rounds, batch = (3, 20) if small else (31, 200)
     with Home() as home, Space(home) as space, Hcom(home) as hcom, bare_broker(home) as url, RawNats(url) as raw:
-
-        def connector(*arguments, **env):
-            return Mcp([COTAL, "mcp", *arguments], home.env | env, home.project)
-
-        with connector("ann") as ann, connector("bob", COTAL_CHANNEL="1") as bob, connector("eve") as eve:
+        with (
+            connector(home, "ann") as ann,
+            connector(home, "bob", COTAL_CHANNEL="1") as bob,
+            connector(home, "eve") as eve,
+        ):
             for peer in (ann, bob, eve):
                 peer.call("cotal_status")
 
-            def wake_ms():
-                time.sleep(PAUSE)
-                start = now()
-                ann.begin("cotal_dm", to="bob", text=BODY)
-                bob.read()
-                took = now() - start
-                assert "stored" in ann.end() and BODY in bob.call("cotal_inbox")
-                return took * 1000
+            wake_ms = partial(dm_wake_ms, ann, bob, PAUSE)
 
             ours, theirs, floor = side_by_side(rounds, wake_ms, lambda: hcom.wake_ms(PAUSE), lambda: raw.wake_ms(PAUSE))
             yield Row("`cotal_dm` call to the reader's wake signal", "ms", ours, "hcom", theirs, at_most=0.2)
@@ -72,12 +65,16 @@ def measure(small):
             with launch() as server:
                 return server.startup_ms
 
-        launches = (lambda: connector(COTAL_CREDS=creds, COTAL_SERVERS=space.url), connector, node)
+        launches = (
+            partial(connector, home, COTAL_CREDS=creds, COTAL_SERVERS=space.url),
+            partial(connector, home),
+            node,
+        )
         given, enrolling, theirs = side_by_side(rounds // 2, *(lambda each=each: startup_ms(each) for each in launches))
         yield Row("Connector start to `tools/list`, given a credential", "ms", given, "Node", theirs, at_most=0.5)
         yield Row("The same, reading an agent file to enrol", "ms", enrolling, "Node", theirs, at_most=0.5)
 
-        with connector() as ours, node() as theirs:
+        with connector(home) as ours, node() as theirs:
             ours.call("cotal_dm", to="operator", text=BODY)
             theirs.call("publish0", text=BODY)
             yield Row("Connector's private memory", "MB", ours.private_mb(), "Node", theirs.private_mb(), at_most=0.5)

@@ -6,11 +6,12 @@ import subprocess
 import sys
 import time
 from datetime import UTC, datetime
+from functools import partial
 
 from bench.filling import encoded, texts
 from bench.peers import BODY
 from bench.row import Row, now, side_by_side, timed
-from bench.stdio import Mcp
+from bench.stdio import Mcp, connector, dm_wake_ms
 from cotal.hosts.claude.launch import mcp_server
 from cotal.hosts.claude.routes import LAUNCHED
 from cotal.mesh.streams import Record
@@ -19,7 +20,7 @@ from cotal.registry.search import Words
 from cotal.wire.messages import Sender
 from cotal.wire.subjects import Stream, Subjects
 from tests.rig.home import Home
-from tests.rig.space import COTAL, Space
+from tests.rig.space import Space
 
 PAUSE = 0.1
 CHANNELS = 50
@@ -75,21 +76,10 @@ def fill(space, count):
 def measure(small):
     rounds, count = (5, 10_000) if small else (41, 1_000_000)
     with Home() as home, Space(home) as space:
-
-        def connector(name, **env):
-            return Mcp([COTAL, "mcp", name], home.env | env, home.project)
-
-        with connector("ann") as ann, connector("bob", COTAL_CHANNEL="1") as bob, responder(home):
+        with connector(home, "ann") as ann, connector(home, "bob", COTAL_CHANNEL="1") as bob, responder(home):
             ann.call("cotal_status"), bob.call("cotal_status")
 
-            def dm_ms():
-                time.sleep(PAUSE)
-                start = now()
-                ann.begin("cotal_dm", to="bob", text=BODY)
-                bob.read()
-                took = now() - start
-                assert "stored" in ann.end() and BODY in bob.call("cotal_inbox")
-                return took * 1000
+            dm_ms = partial(dm_wake_ms, ann, bob, PAUSE)
 
             def ask_ms():
                 time.sleep(PAUSE)
@@ -117,7 +107,7 @@ def measure(small):
 
         fill(space, count)
         narrow = space.persona("narrow", allowSubscribe=["room1", "room2"], subscribe=[])
-        with connector("wide") as everything, connector(narrow) as two_channels:
+        with connector(home, "wide") as everything, connector(home, narrow) as two_channels:
 
             def search_ms(reader, query):
                 return lambda: timed(lambda: reader.call("cotal_search", query=query))
