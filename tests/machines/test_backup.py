@@ -21,6 +21,7 @@ def test_a_backup_of_a_running_mesh_comes_back_with_its_mail_history_and_machine
         assert "Cannot write /proc/demo.zip" in server.refused("backup", "/proc/demo.zip")
         assert "already" in server.refused("restore", file)
         server.cotal("down")
+        assert "is not running" in server.refused("backup", "later.zip")
         server.state.rename(server.home.path / "lost")
 
         whole, bad = file.read_bytes(), file.with_name("bad.zip")

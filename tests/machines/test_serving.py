@@ -1,6 +1,7 @@
 import os
 import shlex
 import signal
+import socket
 import subprocess
 from pathlib import Path
 
@@ -98,6 +99,11 @@ def test_an_open_mesh_beyond_loopback_needs_its_token():
             assert "token is wrong or missing" in other.refused("join", "--link", wrong + link.partition("@")[2])
         other.cotal("join", "--link", link, stdin="/dm operator hello\n")
         assert "hello" in server.cotal("inbox")
+
+        server.cotal("down")
+        server.cotal("up")  # with auth, and still everywhere
+        for command in (["invite"], ["mint", "far", "--link"]):
+            assert f"@{socket.gethostname().lower()}:" in server.cotal(*command)
 
 
 async def test_the_documented_unit_keeps_a_mesh_up_and_its_logs_small(tmp_path):

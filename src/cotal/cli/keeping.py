@@ -36,6 +36,8 @@ async def backup(args: Namespace) -> None:
     mesh = find_mesh(args.space)
     if mesh.invitation:
         raise CotalError(f"The mesh {mesh.space} runs on another machine: back it up there.", "failed-precondition")
+    if not (mesh.running or mesh.nodes):
+        raise CotalError(f"The mesh {mesh.space} is not running: start it with `cotal up`.", "unavailable")
     if args.file.exists() or not args.file.parent.is_dir():
         raise CotalError(f"{args.file} exists, or its folder does not: choose another name.")
     try:

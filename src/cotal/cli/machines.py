@@ -10,7 +10,7 @@ from cotal.cli.output import add_json, note, say, say_json, say_table
 from cotal.cli.target import add_space, add_target, check_is_operator, login_for
 from cotal.mesh.client import connect
 from cotal.wire import machines as commands
-from cotal.wire.addresses import check_host, is_loopback, split_url, url_for
+from cotal.wire.addresses import EVERYWHERE, check_host, is_loopback, split_url, url_for
 from cotal.wire.directory import Entry, Offer
 from cotal.wire.durations import age, now_ms, parse_duration, time_until
 from cotal.wire.errors import CotalError
@@ -46,7 +46,13 @@ async def invite(args: Namespace) -> None:
     check_is_operator(args)
     mesh, seconds, rights = find_mesh(args.space), parse_duration(args.expires or "1h"), _rights(args)
     login = mesh.login("operator")
-    outside = _from_outside(mesh, login, args.address)
+    # With --address, a tunnel may lead to loopback. An open mesh there has no token to put in the link.
+    if not mesh.invitation and is_loopback(mesh.host) and not mesh.nodes and (args.address is None or mesh.open):
+        raise CotalError(
+            "This mesh listens only on loopback: run `cotal down`, then `cotal up --host ADDRESS`.",
+            "failed-precondition",
+        )
+    outside = from_outside(mesh, login, args.address)
     if mesh.open:
         if (args.expires, args.allow_subscribe, args.allow_publish, args.roles) != (None,) * 4:
             raise CotalError(
@@ -75,15 +81,10 @@ def _rights(args: Namespace) -> Rights:
     return Rights("guest", read, post, ("spawn",), roles=tuple(args.roles or ()))
 
 
-def _from_outside(mesh: Mesh, login: Login, address: str | None) -> Login:
-    host, port = split_url(mesh.url)
-    # With --address, a tunnel may lead to loopback. An open mesh there has no token to put in the link.
-    if is_loopback(host) and is_loopback(mesh.host) and (address is None or mesh.open):
-        raise CotalError(
-            "This mesh listens only on loopback: run `cotal down`, then `cotal up --host ADDRESS`.",
-            "failed-precondition",
-        )
-    if address is None and is_loopback(host):
+def from_outside(mesh: Mesh, login: Login, address: str | None = None) -> Login:
+    """For a link. This machine reaches a mesh that listens everywhere by loopback, and another needs a name."""
+    port = split_url(mesh.url)[1]
+    if address is None and mesh.host in EVERYWHERE:
         address = socket.gethostname()
     return replace(login, servers=(url_for(check_host(address), port, tls=login.tls),)) if address else login
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from cotal.agent.identity import applicant_for, project_root
+from cotal.cli.machines import from_outside
 from cotal.cli.output import note, say
 from cotal.cli.target import add_target, login_for
 from cotal.mesh.client import connect
@@ -14,7 +15,7 @@ from cotal.wire.links import link_for
 from cotal.wire.names import check_name, name_key
 from cotal.wire.rights import OPERATOR_RIGHTS, Rights
 from cotal.workspace.files import write_text
-from cotal.workspace.meshes import mesh_folder
+from cotal.workspace.meshes import load_mesh, mesh_folder
 from cotal.workspace.personas import Persona, load_persona, persona_folder, split_list
 
 
@@ -68,5 +69,7 @@ async def mint(args: Namespace) -> None:
     async with connect(login) as client:
         entry, minted = await client.enrol(applicant)
     write_text(out, minted.credential.text, private=True)
+    if args.link and (mesh := load_mesh(login.space)) and mesh.servers == login.servers:
+        minted = from_outside(mesh, minted)
     say(link_for(minted) if args.link else str(out))
     note(f"{entry.name} ({entry.id}) has the {args.profile} profile on {login.servers[0]}.")
