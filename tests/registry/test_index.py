@@ -2,10 +2,14 @@
 
 import asyncio
 import contextlib
+import sqlite3
+
+import pytest
 
 from cotal.daemon.keys import authority_of
 from cotal.registry import history, index
 from cotal.registry.followup import FollowUp
+from cotal.registry.ledger import Ledger
 from cotal.registry.retention import Retention
 from cotal.registry.service import run_registry
 from cotal.wire.subjects import Stream
@@ -23,6 +27,14 @@ def test_a_time_is_found_among_sequences_with_gaps(tmp_path):
         for since in (1, 100, 101, 200, 350, 351):
             first = found.first_since(Stream.CHAT, since)
             assert [seq for seq in stored if seq >= first] == [seq for seq, ms in stored.items() if ms >= since]
+
+
+@pytest.mark.parametrize("also", ["sender", "target", "sender target"])
+def test_mail_is_looked_up_by_its_id_and_not_among_all_of_one_peers(also):
+    with contextlib.closing(sqlite3.connect(":memory:")) as db:
+        Ledger(db, None)
+        where = " AND ".join(f"{column} = 'x'" for column in ("id", *also.split()))
+        assert "mail_by_id" in db.execute(f"EXPLAIN QUERY PLAN SELECT * FROM mail WHERE {where}").fetchone()[-1]
 
 
 async def test_only_what_needs_the_index_is_held_up_by_a_rebuild_and_says_why(monkeypatch):

@@ -18,7 +18,7 @@ from cotal.wire.subjects import Stream
 INDEXED = [Stream.CHAT, Stream.TRANSCRIPT, Stream.ARCHIVE]
 
 _WORTH_THE_WAIT = 50_000  # records, which take several seconds to index
-_LAYOUT = 3
+_LAYOUT = 4
 _SCHEMA = f"""
 CREATE TABLE messages (
     row INTEGER PRIMARY KEY, stream TEXT, seq INTEGER, ms INTEGER, target TEXT, sender TEXT, subject TEXT, data BLOB

@@ -28,8 +28,12 @@ CREATE TABLE IF NOT EXISTS mail (
     row INTEGER PRIMARY KEY, stream TEXT, seq INTEGER, id TEXT, sender TEXT, target TEXT, channel TEXT, ms INTEGER,
     expires INTEGER, wakes INTEGER, reaches INTEGER, gist TEXT, unread INTEGER, watched INTEGER
 );
-CREATE INDEX IF NOT EXISTS mail_by_id ON mail (id);
 CREATE INDEX IF NOT EXISTS mail_by_sender ON mail (sender);
+CREATE INDEX IF NOT EXISTS mail_by_target ON mail (target);
+CREATE INDEX IF NOT EXISTS mail_by_both ON mail (sender, target);
+-- SQLite takes the index that fits the most columns, and a look-up by id must take one of these.
+CREATE INDEX IF NOT EXISTS mail_by_id_and_target ON mail (id, target);
+CREATE INDEX IF NOT EXISTS mail_by_id ON mail (id, sender, target);
 CREATE INDEX IF NOT EXISTS mail_unread ON mail (sender, target) WHERE unread;
 CREATE INDEX IF NOT EXISTS mail_watched ON mail (target) WHERE watched;
 -- `seq` is that of the DM which the mark stands for, if one does.
