@@ -2,12 +2,15 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import Any, Self, TypeVar
 
+A = TypeVar("A")
 T = TypeVar("T")
 
 log = logging.getLogger("cotal")
+
+_BATCH = 32
 
 
 class Tasks:
@@ -69,3 +72,11 @@ async def first_of(*works: Awaitable[T]) -> T:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def in_batches(work: Callable[[A], Awaitable[T]], items: Sequence[A]) -> list[T]:
+    """For many small requests, which would be slow one by one and would flood their server all at once."""
+    results: list[T] = []
+    for start in range(0, len(items), _BATCH):
+        results += await asyncio.gather(*map(work, items[start : start + _BATCH]))
+    return results

@@ -14,7 +14,7 @@ from cotal.lang.journal import LANGUAGE_VERSION, Pins
 from cotal.mesh import journals
 from cotal.mesh.client import Client
 from cotal.mesh.journals import Journal
-from cotal.mesh.tasks import Tasks, log
+from cotal.mesh.tasks import Tasks, in_batches, log
 from cotal.runs import report
 from cotal.runs.aside import Aside
 from cotal.runs.driver import Driver
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
     from cotal.lang.checker import Checked
 
 _LISTED_ENDED_RUNS = 200
-_READ_AT_ONCE = 32
 _LONG_SOURCE_CHARS = 20_000
 _OPERATORS_RUN = Rights(read=(">",), post=(">",), capabilities=("spawn", "run"))
 
@@ -91,24 +90,19 @@ class Runs:
         return runs.Started(run_id=run, warnings=tuple(map(str, checked.problems)))
 
     async def _list(self, caller: Entry, _: Nothing) -> runs.Runs:
-        waiting = await self._orphans_rows()
+        waiting = {row.run_id: row for row in await in_batches(self._orphan_row, list(self._orphans))}
         heads = sorted(self._heads.values(), key=lambda head: head.pins.started_at)
         left_out = {head.pins.run for head in [head for head in heads if head.ended_at][:-_LISTED_ENDED_RUNS]}
         listed = (head.pins.run for head in heads if head.pins.run not in left_out)
-        return runs.Runs(runs=tuple((run in self._orphans and waiting.get(run)) or self._row(run) for run in listed))
+        return runs.Runs(runs=tuple(waiting[run] if run in self._orphans else self._row(run) for run in listed))
 
-    async def _orphans_rows(self) -> dict[str, runs.RunRow]:
-        """From their journals, which is far quicker than waiting until each has been taken back."""
-        rows, orphans = dict[str, runs.RunRow](), iter(list(self._orphans))
-
-        async def read_some() -> None:
-            for run in orphans:
-                with contextlib.suppress(msgspec.DecodeError):  # it is listed as released, as it soon will be
-                    recorded = (await self._load(run))[1]
-                    rows[run] = report.running_row(recorded.head, recorded.entries)
-
-        await asyncio.gather(*(read_some() for _ in range(_READ_AT_ONCE)))
-        return rows
+    async def _orphan_row(self, run: str) -> runs.RunRow:
+        """From its journal, which is far quicker than waiting until it has been taken back."""
+        try:
+            recorded = (await self._load(run))[1]
+        except msgspec.DecodeError:
+            return self._row(run)  # released, as it soon will be
+        return report.running_row(recorded.head, recorded.entries)
 
     async def _status(self, caller: Entry, request: runs.Inspect) -> runs.RunStatus:
         trusted = self._is_master(caller, request.run_id)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from cotal.mesh.client import Client
 from cotal.mesh.streams import Record
-from cotal.mesh.tasks import Tasks
+from cotal.mesh.tasks import Tasks, in_batches
 from cotal.views import rows
 from cotal.views.model import Model
 from cotal.views.rows import Run
@@ -30,10 +30,10 @@ class RunWatch:
         listed = (await self._client.call(runs.LIST, Nothing())).runs
         known = {need.run for need in self._model.needs}
         for row in listed:
-            if row.open_questions or row.run_id in known:
-                await self._read(row.run_id, None)
-            elif (before := self._model.runs.get(row.run_id)) is None or before.run != row:
+            if (before := self._model.runs.get(row.run_id)) is None or before.run != row:
                 self._model.runs.put(Run(key=row.run_id, run=row))
+        asking = [row.run_id for row in listed if row.open_questions or row.run_id in known]
+        await in_batches(lambda run: self._read(run, None), asking)
 
     async def on_record(self, record: Record) -> None:
         run = record.subject.split(".")[-2]
