@@ -14,6 +14,7 @@ from bench.row import Row, now, side_by_side, timed
 from bench.stdio import Mcp
 from cotal.mesh.client import connect
 from cotal.mesh.outbox import Outbox
+from cotal.mesh.tasks import in_batches
 from cotal.wire.messages import Sender
 from cotal.wire.names import OPERATOR_ID
 from tests.rig.home import Home
@@ -35,6 +36,20 @@ async def spread(space: Space, count: int) -> None:
     async with without_fsync(space) as link:
         await pour(link, ((link.subjects.chat(sender.id, to), encoded(sender, BODY, channel=to)) for to in channels))
     await indexed(space)
+
+
+@contextlib.asynccontextmanager
+async def present(space: Space, count: int):
+    """Whole agents, which come and go a batch at a time."""
+    stays = [contextlib.AsyncExitStack() for _ in range(count)]
+    with at_home(space), contextlib.chdir(space.home.project):
+        try:
+            await in_batches(
+                lambda n: stays[n].enter_async_context(cotal.join(f"agent{n}", subscribe=["all"])), range(count)
+            )
+            yield
+        finally:
+            await in_batches(contextlib.AsyncExitStack.aclose, stays)
 
 
 @contextlib.contextmanager
@@ -92,12 +107,9 @@ async def measure(small):
                     "Connector's memory with that backlog", "MB", memory[0], "empty space", memory[1], at_most=1.2
                 )
 
-        with Home() as other, Space(other) as full, pair(full) as crowded, contextlib.chdir(other.project):
+        with Home() as other, Space(other) as full, pair(full) as crowded:
             resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-            async with contextlib.AsyncExitStack() as crowd:
-                crowd.enter_context(at_home(full))
-                for number in range(agents):
-                    await crowd.enter_async_context(cotal.join(f"agent{number}", subscribe=["all"]))
+            async with present(full, agents):
                 ours, reference = await beside_empty(lambda *peers: wake_ms(*peers, "cotal_dm"), crowded)
                 yield Row(f"A DM with {agents:,} agents present", "ms", ours, "two agents", reference, at_most=2)
                 broker = psutil.Process(full.pids["broker"]).memory_info().rss / 2**20

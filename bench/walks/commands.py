@@ -56,7 +56,7 @@ async def walk(space, clock):
     cotal("stop persona2")
     run = json.loads(cotal("run start", space.home.write("wait.cotal.js", WAITING), "--json"))["runId"]
     cotal("run ps")
-    cotal("run status", run)
+    cotal("run show", run)
     cotal("run answer", run, "/checkpoint:go#0")
     cotal("describe registry")
     cotal("invoke manager ps")
