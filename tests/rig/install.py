@@ -46,6 +46,13 @@ PINS = {
     ),
     "hermes": Pin(pip=("hermes-agent==0.19.0",), commands={"hermes": "venv/bin/hermes"}),
     "gemini": Pin(npm=("@google/gemini-cli@0.72.0",), commands={"gemini": "node_modules/.bin/gemini"}),
+    "mcp-conformance": Pin(
+        npm=(
+            "@modelcontextprotocol/conformance@0.2.0-alpha.12",
+            f"{NODE}@24.11.1",
+        ),  # the first line to know 2026-07-28
+        commands={"conformance": "node_modules/.bin/conformance", "node": f"node_modules/{NODE}/bin/node"},
+    ),
 }
 
 

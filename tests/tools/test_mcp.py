@@ -31,6 +31,10 @@ async def test_garbage_on_stdin_gets_an_error_and_ends_nothing(space):
             server.process.stdin.write(b"\r\n" + garbage + b"\n")
             assert (await server.unasked.get())["error"]["code"] in (-32700, -32600)
         assert (await server.request("no/such"))["error"]["code"] == -32601
+        assert (await server.request("tools/call", name="cotal_inbox", arguments=[]))["error"]["code"] == -32602
+        assert (await server.request("tools/list", cursor="next"))["error"]["code"] == -32602
+        unknown = {"io.modelcontextprotocol/protocolVersion": "2999-01-01"}
+        assert (await server.request("tools/call", name="cotal_inbox", _meta=unknown))["error"]["code"] == -32022
         assert (await server.request("ping"))["result"] == {}
         assert "No new messages" in await server.call("cotal_inbox")
 

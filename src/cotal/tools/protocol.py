@@ -18,8 +18,11 @@ LINE_BYTES = 8 * limits.MESSAGE_BYTES  # a message of the largest size, escaped 
 
 PARSE_ERROR, INVALID_REQUEST, NO_SUCH_METHOD, INVALID_PARAMS, WRONG_VERSION = -32700, -32600, -32601, -32602, -32022
 _VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
+_CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
+_VERSIONS = (STATELESS_VERSION, *HANDSHAKE_VERSIONS)
 _SERVER = {"name": "cotal", "version": __version__}
 _NEVER_CACHED = {"ttlMs": 0, "cacheScope": "private"}
+_COMPLETE = {"resultType": "complete", "_meta": {"io.modelcontextprotocol/serverInfo": _SERVER}}
 
 
 class Params(Struct, frozen=True, rename="camel"):
@@ -28,12 +31,18 @@ class Params(Struct, frozen=True, rename="camel"):
     meta: dict[str, Any] = msgspec.field(default_factory=dict, name="_meta")
     protocol_version: str = ""
     request_id: int | str | None = None
+    cursor: str | None = None
 
 
 class Frame(Struct, frozen=True):
     id: int | str | None = None
     method: str = ""
     params: Params | None = None
+
+    @property
+    def stateless(self) -> bool:
+        """A request of that revision carries what the handshake of the earlier ones said."""
+        return self.params is not None and self.params.meta.get(_VERSION_KEY) == STATELESS_VERSION
 
 
 class _Identified(Struct):
@@ -53,19 +62,36 @@ def parse(line: bytes) -> Frame:
     if len(line) > LINE_BYTES:
         raise ProtocolError(None, INVALID_REQUEST, "The request is larger than 8 MiB, and a message may be 1 MiB.")
     try:
-        return _decode(line)
+        frame = _decode(line)
     except (ValueError, RecursionError) as error:
         try:
             request = msgspec.json.decode(line, type=_Identified).id
         except (ValueError, RecursionError):
             request = None
         code = INVALID_REQUEST if isinstance(error, msgspec.ValidationError) else PARSE_ERROR
+        if "`$.params" in str(error):
+            code = INVALID_PARAMS
         raise ProtocolError(request, code, f"That line is not a JSON-RPC request: {str(error)[:200]}.") from None
+    if frame.id is not None:
+        _check_version(frame)
+    return frame
+
+
+def _check_version(request: Frame) -> None:
+    meta = request.params.meta if request.params else {}
+    if (asked := meta.get(_VERSION_KEY, STATELESS_VERSION)) not in _VERSIONS:
+        raise ProtocolError(
+            request.id, WRONG_VERSION, "Unsupported protocol version", supported=_VERSIONS, requested=asked
+        )
+    if request.stateless or request.method == "server/discover":
+        for key in (_VERSION_KEY, _CAPABILITIES_KEY):
+            if key not in meta:
+                raise ProtocolError(request.id, INVALID_PARAMS, f"The request's _meta lacks {key}.")
 
 
 def result(request: Frame, fields: dict[str, Any]) -> bytes:
-    if request.params and _VERSION_KEY in request.params.meta:
-        fields = {**fields, "resultType": "complete"}
+    if request.stateless:
+        fields = fields | _COMPLETE
     return msgspec.json.encode({"jsonrpc": "2.0", "id": request.id, "result": fields}) + b"\n"
 
 
@@ -112,29 +138,23 @@ class Listing:
     def answer(self, request: Frame) -> bytes:
         """The answer to any request but a tool call."""
         params = request.params or Params()
-        if (asked := params.meta.get(_VERSION_KEY, STATELESS_VERSION)) != STATELESS_VERSION:
-            supported = [STATELESS_VERSION, *HANDSHAKE_VERSIONS]
-            raise ProtocolError(
-                request.id, WRONG_VERSION, "Unsupported protocol version", supported=supported, requested=asked
-            )
         match request.method:
-            case "ping":
+            case "ping" if not request.stateless:
                 return result(request, {})
             # The channel notification belongs to a session, so with it on we send the client to `initialize`.
             case "server/discover" if not self._channel:
-                about = {"supportedVersions": [STATELESS_VERSION, *HANDSHAKE_VERSIONS], "serverInfo": _SERVER}
-                meta = {"_meta": {"io.modelcontextprotocol/serverInfo": _SERVER}, "resultType": "complete"}
-                return result(request, about | self._greeting | _NEVER_CACHED | meta)
-            case "initialize":
+                about = {"supportedVersions": _VERSIONS, "serverInfo": _SERVER}
+                return result(request, about | self._greeting | _NEVER_CACHED | _COMPLETE)
+            case "initialize" if not request.stateless:
                 version = (
                     params.protocol_version if params.protocol_version in HANDSHAKE_VERSIONS else HANDSHAKE_VERSIONS[0]
                 )
                 return result(request, {"protocolVersion": version, "serverInfo": _SERVER, **self._greeting})
             case "tools/list":
+                if params.cursor:
+                    raise ProtocolError(request.id, INVALID_PARAMS, "The list has one page: leave out the cursor.")
                 self.listed = True
-                return result(
-                    request, {"tools": self.entries(), **(_NEVER_CACHED if _VERSION_KEY in params.meta else {})}
-                )
+                return result(request, {"tools": self.entries(), **(_NEVER_CACHED if request.stateless else {})})
         raise ProtocolError(request.id, NO_SUCH_METHOD, f"There is no method {request.method[:80]!r}.")
 
 
@@ -158,7 +178,7 @@ def greet(listing: Listing) -> bytes:
                 request = parse(line)
                 if request.method == "tools/call" or request.method == "notifications/cancelled":
                     return unread
-                if request.id is not None:
+                if request.id is not None and request.method:
                     write_stdout(listing.answer(request))
             except ProtocolError as error:
                 write_stdout(error.line if line.strip() else b"")

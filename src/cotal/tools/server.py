@@ -1,6 +1,7 @@
 """Serves a session's tools over MCP: concurrent calls, cancellation, and acknowledging mail that a result carried."""
 
 import asyncio
+import contextlib
 import os
 import signal
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from cotal.wire import limits
 from cotal.wire.errors import CotalError
 
 _WARNINGS_ROOM = 3_000
+_PROGRESS_SECONDS = 20
 
 
 class Call:
@@ -28,6 +30,7 @@ class Call:
         self.id = request.id
         self.params = request.params or Params()
         self.pages: list[Page] = []
+        self.timer: asyncio.TimerHandle | None = None
 
     def show(self, page: Page) -> None:
         """Says that the result carries this page of mail."""
@@ -97,8 +100,21 @@ class Server:
             return text
         return "\n".join([text, *await peer.sentry.warnings(peer.joined.client)])
 
+    def _keep_alive(self, call: Call, waited: int = 0) -> None:
+        """Hosts give up on a call that stays silent, and a question to a teammate may wait for a day."""
+        if (token := call.params.meta.get("progressToken")) is None:
+            return
+        if waited:
+            with contextlib.suppress(BrokenPipeError):  # the host has gone
+                self.write(
+                    protocol.notification("notifications/progress", {"progressToken": token, "progress": waited})
+                )
+        pause = min(waited or 1, _PROGRESS_SECONDS)
+        call.timer = asyncio.get_running_loop().call_later(pause, self._keep_alive, call, waited + pause)
+
     async def _call(self, request: Frame) -> None:
         call = Call(self.session, self._tools, request)
+        self._keep_alive(call)
         try:
             if (tool := self.listing.tools.get(call.params.name)) is None:
                 unknown = f"This agent has no tool {call.params.name[:80]!r}: cotal_orientation lists those it has."
@@ -119,6 +135,8 @@ class Server:
             self.answer(request, f"{call.params.name} failed on a fault in Cotal: {error!r}.", failed=True)
         finally:
             self._running.pop(request.id, None)
+            if call.timer:
+                call.timer.cancel()
             for page in call.pages:
                 self.session.release(page)
 
