@@ -6,6 +6,7 @@ The tests of one host share its first launch and run in this order: the last but
 import asyncio
 import contextlib
 import json
+import re
 import stat
 from dataclasses import dataclass
 from pathlib import Path
@@ -117,6 +118,26 @@ async def test_mail_lands_in_the_middle_of_a_turn(agent):
     await agent.terminal.shows("The long task is done.")
     await agent.rests()
     assert agent.times_shown("a word in between") == 1
+
+
+async def test_mail_in_a_tool_result_is_not_cut_short_by_the_host(agent):
+    """Hosts shorten a result by its bytes, its lines or its tokens, and the tool is not told."""
+    wide, narrow = [f"<{number}{'語' * 200}>" for number in range(100)], [f"<{number}>" for number in range(2_100)]
+    async with agent.space.mcp(agent.space.unique("expert")) as expert:
+
+        async def question():
+            return re.search(r' id="([^"]+)"', await expert.call("cotal_inbox"))
+
+        for lines in (wide, narrow):
+            agent.model.on("ask the expert", call("cotal_ask", to=expert.name, text="Tell me all."))
+            since = len(agent.model.requests)
+            agent.dm("ask the expert")
+            asked = (await eventually(question))[1]
+            await expert.call("cotal_dm", to=agent.name, text="\n".join(lines), replyTo=asked)
+            await agent.model.saw(lines[-1], since)
+            await agent.rests()
+            shown = "".join(request.new for request in agent.model.requests[since:])
+            assert sum(line not in shown for line in lines) < 10  # a part may end within a line
 
 
 async def test_an_interrupted_turn_loses_no_mail(launched, agent):

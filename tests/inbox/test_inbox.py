@@ -6,7 +6,6 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from cotal.inbox.inbox import Inbox
 from cotal.inbox.mail import Mail
-from cotal.inbox.paging import width
 from cotal.wire.text import for_model
 from tests.inbox.mails import mail
 from tests.rig.reading import texts
@@ -63,7 +62,7 @@ def test_pages_keep_to_their_size_and_together_hold_every_text(bodies, size, how
     inbox = Inbox()
     sent = [inbox.add(mail("dm", piece * times)).message for piece, times in bodies]
     pages = read_all(inbox, size, how)
-    assert all(width(page) <= size for page in pages)
+    assert all(len(page.encode()) <= size and page.count("\n") <= size / 12 for page in pages)
     for message in sent:
         parts = re.findall(rf'<channel [^>]* id="{message.id}"[^>]*>(.*?)</channel>', "".join(pages), re.DOTALL)
         assert "".join(parts) == for_model(message.text)

@@ -73,7 +73,8 @@ class Attachment(ABC):
                 self.issue = error
             finally:
                 self.joined, self._linked = None, False
-                self._attempt.set()
+                if self.stopped.is_set() or not self._retry.is_set():  # else whoever asked meanwhile gets a fresh try
+                    self._attempt.set()
             await wait_for(self._retry, _RETRY_SECONDS)
             self._retry.clear()
 

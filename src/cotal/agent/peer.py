@@ -107,7 +107,7 @@ class Peer(Attachment):
                 await self._sign_off(link)
 
     async def _learn_who_i_am(self, client: Client) -> Entry:
-        me = await client.directory.me()
+        me = await client.directory.me(just_changed=True)
         self.policy = await client.directory.policy()
         self.inbox.loop_limit = self.policy.loop_limit
         self.beacon.note(stalls_after=self.policy.stalled_ms)

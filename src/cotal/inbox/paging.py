@@ -7,6 +7,7 @@ from msgspec import Struct
 from cotal.inbox.mail import Mail, summary
 
 _FOOTER_ROOM = 600
+_LINE_WIDTH = 14  # keeps the largest page under the 2,000 lines that OpenCode shows of a result
 
 
 class Page(Struct, frozen=True, eq=False):
@@ -24,12 +25,13 @@ class Page(Struct, frozen=True, eq=False):
 
 
 def width(text: str) -> int:
-    """In UTF-16 units, which is how hosts count."""
-    return len(text) if text.isascii() else len(text.encode("utf-16-le")) // 2
+    """Hosts cut a text by its characters, tokens, bytes or lines, and do not say so. Bytes bound the first three."""
+    return max(len(text) if text.isascii() else len(text.encode()), _LINE_WIDTH * text.count("\n"))
 
 
 def _cut(text: str, room: int) -> str:
-    return text[:room].encode("utf-16-le")[: 2 * room].decode("utf-16-le", "ignore")
+    lines = room // _LINE_WIDTH + 1
+    return "\n".join(text.encode()[:room].decode(errors="ignore").split("\n", lines)[:lines])
 
 
 def paginate(waiting: Sequence[Mail], size: int, *, heading: str, more: str, beyond: int) -> Page:
@@ -55,7 +57,7 @@ def paginate(waiting: Sequence[Mail], size: int, *, heading: str, more: str, bey
     if oversized and not whole:
         mail = max(oversized, key=lambda mail: mail.offset > 0)
         body = mail.body
-        piece = _cut(body[mail.offset : mail.offset + window], max(window - width(mail.tagged("")) - 60, 2))
+        piece = _cut(body[mail.offset : mail.offset + window], max(window - width(mail.tagged("")) - 60, _LINE_WIDTH))
         end = mail.offset + len(piece)
         blocks.append(mail.tagged(piece, f"{mail.offset + 1}-{end} of {len(body)} characters"))
         whole, part = ([mail], None) if end == len(body) else ([], (mail, end))

@@ -1,9 +1,16 @@
 """What is particular to the real Codex. The conformance suite covers the rest."""
 
+import asyncio
+from subprocess import DEVNULL, PIPE
+
 import pytest
 
 from cotal.hosts.codex.launch import Codex
+from cotal.hosts.codex.settings import overrides
+from cotal.hosts.host import LaunchSpec
+from cotal.hosts.sidecar.rpc import Rpc
 from tests.rig import codex
+from tests.rig.home import Home
 from tests.rig.script import Hold, call, say
 from tests.rig.space import eventually
 from tests.rig.team import team_on
@@ -112,6 +119,55 @@ async def test_quitting_codex_ends_the_agent_cleanly(launched):
     await launched.terminal.submit("/quit")
     assert await launched.terminal.exited() == 0
     assert launched.name not in [row["name"] for row in launched.space.json("roster")]
+    assert "trust" not in (launched.space.home.path / ".codex/config.toml").read_text()
+
+
+async def test_a_model_that_codex_does_not_know_is_shown_a_whole_page_too(team):
+    name, script = team.persona(agent="codex", subscribe=["long"], allowSubscribe=["long"], quiet=["long"])
+    agent = await team.spawn(name, script, "--model", "not-in-the-catalog").started()
+    agent.space.cotal("send", "msg", "long", words := "many words " * 1_800 + "and the end")
+    await agent.holds(1)
+    agent.model.on("look in the inbox", call("cotal_inbox"))
+    agent.dm("look in the inbox")
+    assert words in (await agent.model.saw("and the end")).new
+
+
+async def test_the_launch_trusts_our_own_hook_and_no_other():
+    def hook(command):
+        return f'[{{matcher = "^apply_patch$", hooks = [{{type = "command", command = "{command}"}}]}}]'
+
+    async def trust(*settings):
+        server = await asyncio.create_subprocess_exec(
+            "codex", "app-server", *settings, env=home.env, cwd=home.project, stdin=PIPE, stdout=PIPE, stderr=DEVNULL
+        )
+        rpc = Rpc.over_lines("Codex", server.stdout, server.stdin)
+        serving = asyncio.create_task(rpc.serve())
+        try:
+            await rpc.call("initialize", {"clientInfo": {"name": "test", "version": "0"}}, dict)
+            (listed,) = (await rpc.call("hooks/list", {"cwds": [str(home.project)]}, dict))["data"]
+        finally:
+            server.stdin.close()
+            await asyncio.gather(serving, server.wait())
+        return {hook.get("command") or "ours": hook for hook in listed["hooks"]}
+
+    with Home("codex") as home:
+        home.write(".codex/config.toml", f"hooks.PreToolUse = {hook('project')}")
+        own = f"""
+            features = {{ plugins = false, apps = false }}
+            projects."{home.project}".trust_level = "trusted"
+            hooks.PreToolUse = {hook("unreviewed")}
+            hooks.PostToolUse = {hook("reviewed")}
+        """
+        config = home.write(home.path / ".codex/config.toml", own)
+        reviewed = (await trust())["reviewed"]
+        config.write_text(f'{own}\nhooks.state."{reviewed["key"]}".trusted_hash = "{reviewed["currentHash"]}"')
+        launch = overrides(LaunchSpec(host="codex", cwd=".", options={"hooks.PostToolUse": hook("option")}), ["true"])
+
+        found = {name: hook["trustStatus"] for name, hook in (await trust(*launch)).items()}
+        untrusted = dict.fromkeys(("project", "unreviewed", "option"), "untrusted")
+        assert found == {"ours": "trusted", "reviewed": "trusted", **untrusted}
+        in_our_place = await trust(*launch, "-c", f"hooks.PreToolUse={hook('other')}")
+        assert in_our_place["other"]["trustStatus"] == "modified"
 
 
 @pytest.mark.parametrize(

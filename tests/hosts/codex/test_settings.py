@@ -26,7 +26,12 @@ def test_settings_reach_codex_as_they_were_given(model, option):
 
 
 @pytest.mark.parametrize(
-    ("choice", "why"), [({"permission_mode": "plan"}, "use one of read-only"), ({"options": {"a": None}}, "empty")]
+    ("choice", "why"),
+    [
+        ({"permission_mode": "plan"}, "use one of read-only"),
+        ({"options": {"a": None}}, "empty"),
+        ({"options": {"hooks.PreToolUse": []}}, "sets .* itself"),
+    ],
 )
 def test_what_codex_cannot_be_told_is_refused(choice, why):
     with pytest.raises(CotalError, match=why):

@@ -17,11 +17,12 @@ from cotal.hosts.acp.launch import Acp
 from cotal.hosts.acp.protocol import Permission, ToolCall
 from cotal.hosts.sidecar.rpc import Rpc
 from cotal.hosts.sidecar.run import Sidecar
-from cotal.inbox.paging import Page
+from cotal.inbox.paging import Page, width
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 
 _BRIEFING = "Your standing instructions for this whole conversation:\n\n"
+_SMALLEST_PAGE = 4_000
 _WRITES = ("edit", "delete", "move")
 
 
@@ -96,10 +97,13 @@ class Conversation:
         self._session.turn_started()
         self._sidecar.tasks.start(self._turn(blocks, briefs=not text.startswith("/")))
 
-    def offer(self, *, mid_turn: bool) -> Page | None:
-        if page := self._session.offer(limits.INBOX_CHARS, mid_turn=mid_turn):
+    def offer(self, *, mid_turn: bool, beside: str = "") -> Page | None:
+        """The page and the result that it goes `beside` must fit together, or the agent would cut the page."""
+        room = limits.INBOX_CHARS - width(beside)
+        if room >= _SMALLEST_PAGE and (page := self._session.offer(room, mid_turn=mid_turn)):
             self.console.show(page.text, DIM)
-        return page
+            return page
+        return None
 
     def returned(self, page: Page) -> None:
         self.in_results.append(page)

@@ -31,7 +31,7 @@ async def drive(sidecar: Sidecar) -> int:
         async def run(self, tool: Tool, call: Call) -> str:
             conversation.prompt_read()
             result = await super().run(tool, call)
-            if tool is messaging.inbox_ or not (page := conversation.offer(mid_turn=True)):
+            if tool is messaging.inbox_ or not (page := conversation.offer(mid_turn=True, beside=result)):
                 return result
             call.show(page)
             return f"{result}\n\n{page.text}"

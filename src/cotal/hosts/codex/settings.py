@@ -5,12 +5,14 @@ import json
 from collections.abc import Mapping, Sequence
 
 from cotal.hosts.host import LaunchSpec
+from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
 
 SANDBOX_MODES = ("read-only", "workspace-write", "danger-full-access")
 TOOL_SECONDS = 24 * 3600  # our tools keep their own deadlines, and asking a teammate can take long
 WRITE_HOOK = "before_write"  # a tool that is not listed, so only the hook calls it
+_OURS = ("hooks.PreToolUse.", "hooks.state.", "mcp_servers.cotal.", "features.instant_interrupt.")
 
 
 def overrides(spec: LaunchSpec, mcp_command: Sequence[str] = ("",)) -> list[str]:
@@ -26,13 +28,19 @@ def overrides(spec: LaunchSpec, mcp_command: Sequence[str] = ("",)) -> list[str]
         "mcp_servers.cotal": {
             "command": mcp_command[0],
             "args": mcp_command[1:],
+            "enabled": True,  # whatever the person's own entry of that name says
             "required": True,
             "default_tools_approval_mode": "approve",
             "omit_tools_from": ["deferred", "code_mode"],  # or the model is shown none of them
             "tool_timeout_sec": TOOL_SECONDS,
+            # Under a model that is not in its catalog, Codex cuts the middle out of a result of 10,000 bytes.
+            "tools": {tool: {"output_token_limit": limits.INBOX_CHARS} for tool in ("cotal_inbox", "cotal_ask")},
         },
         **_write_hook(),
     }
+    for key in spec.options:  # ours would take its place without a word
+        if key == "hooks" or f"{key}.".startswith(_OURS):
+            raise CotalError(f"Cotal sets {quote(key)} itself, so put yours in Codex's config.toml or leave it out.")
     # Codex reads `--opt key=value` as TOML where it can and as text where it cannot, just as it does for `-c`.
     pairs = [f"{key}={value if isinstance(value, str) else _toml(value)}" for key, value in spec.options.items()]
     pairs += [f"{key}={_toml(value)}" for key, value in settings.items()]
