@@ -73,6 +73,7 @@ def test_a_pinned_program_is_used_or_refused(tmp_path):
         ({"options": {"--verbose": True}}, "not a launch option"),
         ({"options": {"bare": True}}, "cut the agent off"),
         ({"options": {"add-dir": {"a": 1}}}, "must be text"),
+        ({"variant": "hihg"}, "no effort.*use one of low"),
         ({"resume": Resume("../x")}, "not a Claude Code session id"),
         ({"resume": Resume("5e9b8746-bbd9-444f-b2e7-fcbd5acb377c")}, "has no session"),
         ({"mcp_servers": {"cotal": {"command": "x"}}}, "taken by the mesh"),

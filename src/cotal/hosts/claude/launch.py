@@ -17,6 +17,8 @@ from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
 from cotal.workspace.children import python_module
 
+EFFORTS = ("low", "medium", "high", "xhigh", "max", "ultracode")
+
 _SESSION_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _RESERVED = {
     "use --model": ("model",),
@@ -102,6 +104,8 @@ class Claude(Host):
                     raise CotalError(f"{quote(key)} cannot be a launch option for Claude Code: {advice}.")
             if not all(isinstance(item, str | int | float) for item in listed(value)):
                 raise CotalError(f"The launch option {quote(key)} must be text, a number, true, false or a list.")
+        if spec.variant not in (None, *EFFORTS):  # it would only warn, and run at its default
+            raise CotalError(f"Claude Code has no effort {quote(spec.variant)}; use one of {', '.join(EFFORTS)}.")
         if LAUNCHED.server in spec.mcp_servers:
             raise CotalError("The MCP server name `cotal` is taken by the mesh; rename that server in config.json.")
         if spec.resume:

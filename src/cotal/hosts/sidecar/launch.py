@@ -17,7 +17,8 @@ PROVIDER_VARIABLES = (
         f"{vendor}*_API_KEY"
         for vendor in (
             *("AI_GATEWAY", "ANT_LING", "BASETEN", "CEREBRAS", "DEEPSEEK", "FIREWORKS", "GROQ", "KIMI", "META"),
-            *("MINIMAX", "MISTRAL", "MOONSHOT", "NVIDIA", "OPENCODE", "QWEN", "TOGETHER", "XAI", "XIAOMI", "ZAI"),
+            *("MINIMAX", "MISTRAL", "MOONSHOT", "NVIDIA", "OPENCODE", "QWEN", "RADIUS", "TOGETHER", "TYPESAFE"),
+            *("XAI", "XIAOMI", "ZAI"),
         )
     ),
 )
