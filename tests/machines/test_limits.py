@@ -136,7 +136,7 @@ async def test_a_flood_is_refused_for_its_sender_alone_and_is_read_in_pages(conf
     assert "stored" in confined.cotal("send", "dm", "victim", "from someone else")
     async with confined.mcp(COTAL_CREDS=str(confined.mint("victim")), joined=False) as reader:
         cap(reader.process.pid)
-        assert limits.INBOX_CHARS - 3_000 < len(await reader.call("cotal_inbox")) <= limits.INBOX_CHARS
+        assert limits.INBOX_BYTES - 3_000 < len(await reader.call("cotal_inbox")) <= limits.INBOX_BYTES
 
 
 async def test_a_manager_that_is_asked_for_far_too_many_agents_at_once_starts_its_limit(confined):

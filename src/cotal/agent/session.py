@@ -223,7 +223,7 @@ class Session:
     # Mail for the host to show
 
     def offer(self, size: int, *, mid_turn: bool = False) -> Page | None:
-        """Leases a page of at most `size` UTF-16 units. Every page must be confirmed or released."""
+        """Leases a page of at most `size` bytes. Every page must be confirmed or released."""
         if self.peer.brake.applied:
             return None
         joined = self.peer.joined

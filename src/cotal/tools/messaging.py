@@ -44,7 +44,7 @@ async def _read(call: "Call", *, peek: bool, only_held_back: bool) -> str:
         notes.append("More chatter is held on its channels: call cotal_inbox again.")
     if mailbox.role_backlog and not only_held_back:
         notes.append(f"{plural(mailbox.role_backlog, 'more request')} for your role: each call takes one.")
-    page = peer.inbox.pull(limits.INBOX_CHARS - _NOTES_ROOM, beyond=mailbox.backlog, only_held_back=only_held_back)
+    page = peer.inbox.pull(limits.INBOX_BYTES - _NOTES_ROOM, beyond=mailbox.backlog, only_held_back=only_held_back)
     if page and not peek:
         call.show(page)
     elif not peer.free():

@@ -28,7 +28,7 @@ async def ask(call: "Call", args: AskArguments) -> str:
     mail, standing = await asking.ask(call.peer, args.to, args.text, patience(args.timeout), yields=True)
     if mail is None:
         return standing
-    page = paginate([mail], limits.INBOX_CHARS - _NOTES_ROOM, heading="", more="The rest follows as mail.", beyond=0)
+    page = paginate([mail], limits.INBOX_BYTES - _NOTES_ROOM, heading="", more="The rest follows as mail.", beyond=0)
     call.show(page)
     return page.text
 

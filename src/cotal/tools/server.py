@@ -96,7 +96,7 @@ class Server:
     async def _with_warnings(self, text: str) -> str:
         """Word of the agent's own stuck mail rides on any result that is prose and has room."""
         peer = self.session.peer
-        if peer.joined is None or len(text) > limits.INBOX_CHARS - _WARNINGS_ROOM or text.startswith("{"):
+        if peer.joined is None or len(text) > limits.INBOX_BYTES - _WARNINGS_ROOM or text.startswith("{"):
             return text
         return "\n".join([text, *await peer.sentry.warnings(peer.joined.client)])
 

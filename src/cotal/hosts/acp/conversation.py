@@ -99,7 +99,7 @@ class Conversation:
 
     def offer(self, *, mid_turn: bool, beside: str = "") -> Page | None:
         """The page and the result that it goes `beside` must fit together, or the agent would cut the page."""
-        room = limits.INBOX_CHARS - width(beside)
+        room = limits.INBOX_BYTES - width(beside)
         if room >= _SMALLEST_PAGE and (page := self._session.offer(room, mid_turn=mid_turn)):
             self.console.show(page.text, DIM)
             return page

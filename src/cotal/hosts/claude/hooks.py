@@ -8,7 +8,7 @@ import msgspec
 from cotal.hosts.claude.routes import Route
 
 TOOL = "hook"  # served but never listed, so the model does not know of it
-CONTEXT_UNITS = 9_500  # UTF-16; past 10,000 the model is given a file path instead, and the hook is not told
+CONTEXT_UNITS = 9_500  # past 10,000 UTF-16 units the model is given a file path instead, and the hook is not told
 START_SECONDS = 30
 
 NUDGE = "cotal: you have mail. If it is not shown here, call cotal_inbox."

@@ -34,7 +34,7 @@ def overrides(spec: LaunchSpec, mcp_command: Sequence[str] = ("",)) -> list[str]
             "omit_tools_from": ["deferred", "code_mode"],  # or the model is shown none of them
             "tool_timeout_sec": TOOL_SECONDS,
             # Under a model that is not in its catalog, Codex cuts the middle out of a result of 10,000 bytes.
-            "tools": {tool: {"output_token_limit": limits.INBOX_CHARS} for tool in ("cotal_inbox", "cotal_ask")},
+            "tools": {tool: {"output_token_limit": limits.INBOX_BYTES} for tool in ("cotal_inbox", "cotal_ask")},
         },
         **_write_hook(),
     }

@@ -42,7 +42,7 @@ class Courier:
 
     async def _dispatch(self, *, mid_turn: bool) -> None:
         session = self._session
-        if self._sent or session.holds or not (page := session.offer(limits.INBOX_CHARS, mid_turn=mid_turn)):
+        if self._sent or session.holds or not (page := session.offer(limits.INBOX_BYTES, mid_turn=mid_turn)):
             return
         sent = self._sent = (new_id(), page)
         self._give_up_later()
