@@ -12,7 +12,7 @@ from cotal.agent.brake import Brake
 from cotal.agent.identity import Identity
 from cotal.agent.loops import LoopGuard
 from cotal.agent.mailbox import Mailbox
-from cotal.agent.receipts import Marker, Sentry
+from cotal.agent.receipts import Marker, StuckWatch
 from cotal.agent.turns import Turns
 from cotal.inbox.inbox import Inbox
 from cotal.inbox.mail import Mail
@@ -51,7 +51,7 @@ class Peer(Attachment):
         self.threads = Threads()
         self.turns = Turns(self, self._settle)
         self.marker = Marker()
-        self.sentry = Sentry()
+        self.stuck_watch = StuckWatch()
         self.loops = LoopGuard(self)
         self.brake = Brake()
         self.policy = Policy()
@@ -245,7 +245,7 @@ class Peer(Attachment):
     def _sent(self, message: Message) -> None:
         self.loops.chain.spoke()
         self.marker.sent(message)
-        self.sentry.sent(message, self.policy)
+        self.stuck_watch.sent(message, self.policy)
 
     async def post(self, channel: str | None, text: str, mentions: Iterable[str] = (), **fields: Any) -> Sent:
         """Without a channel, posts to the first one that the peer reads and may post to."""

@@ -117,7 +117,7 @@ class Marker:
                 await self.flush(link)
 
 
-class Sentry:
+class StuckWatch:
     """Asks the registry about this peer's own mail, but only once some of it could be overdue."""
 
     def __init__(self) -> None:

@@ -98,7 +98,7 @@ class Server:
         peer = self.session.peer
         if peer.joined is None or len(text) > limits.INBOX_BYTES - _WARNINGS_ROOM or text.startswith("{"):
             return text
-        return "\n".join([text, *await peer.sentry.warnings(peer.joined.client)])
+        return "\n".join([text, *await peer.stuck_watch.warnings(peer.joined.client)])
 
     def _keep_alive(self, call: Call, waited: int = 0) -> None:
         """Hosts give up on a call that stays silent, and a question to a teammate may wait for a day."""
