@@ -17,7 +17,8 @@ async def measure(small):
             for _ in range(1 if small else rounds):
                 await interface.walk(many, ours)
                 await interface.walk(few, reference)
+            growth = LARGE.messages / SMALL.messages if interface is upkeep else LARGE.agents / SMALL.agents
             for name, samples in ours.ms.items():
                 medians = statistics.median(samples), statistics.median(reference.ms[name])
-                at_most = LARGE.agents / SMALL.agents if name in ours.growing else 2
+                at_most = growth if name in ours.growing else 2
                 yield Row(name, "ms", medians[0], "small mesh", medians[1], at_most=at_most)

@@ -63,5 +63,6 @@ async def walk(space, clock):
     cotal("mint", name := space.unique("program"))
     cotal("revoke", name)
     cotal("machines")
+    cotal("docs search")
     with clock("`cotal doctor`"):
         assert "answers at" in space.run("doctor").stdout  # it exits with 1, since no real host is installed
