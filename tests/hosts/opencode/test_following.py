@@ -34,3 +34,10 @@ async def test_mail_follows_the_person_to_a_new_session_in_their_mode(host):
         assert "Pears are noted." in request.text
         assert "plums" not in request.text
         assert name in model.requests[-1].new  # the roster came back, with no approval asked
+
+
+async def test_a_variant_that_opencode_1_would_ignore_ends_the_launch():
+    with team_on(VARIANTS[0]) as team:
+        terminal = team.spawn(*team.persona(agent="opencode"), "--variant", "hihg").terminal
+        assert await terminal.exited() == 1
+        await terminal.shows("scripted/m1 has no variant")

@@ -8,6 +8,7 @@ from cotal.hosts.host import LaunchSpec
 from cotal.hosts.opencode.api import Api, Info, Listener, Model, Record, Tokens
 from cotal.hosts.opencode.http import Http
 from cotal.wire.errors import CotalError
+from cotal.wire.names import quote
 
 
 class _Choice(Record, frozen=True):
@@ -73,6 +74,23 @@ class _Server(Record, frozen=True):
     error: str = ""
 
 
+class _Offered(Record, frozen=True):
+    variants: dict[str, Any] = msgspec.field(default_factory=dict)
+
+
+class _Provider(Record, frozen=True):
+    id: str
+    models: dict[str, _Offered]
+
+
+class _Providers(Record, frozen=True):
+    providers: tuple[_Provider, ...]
+
+
+class _Config(Record, frozen=True):
+    model: str = ""
+
+
 _READ = ("session.", "message.updated", "message.part.updated", "permission.", "question.")
 
 
@@ -97,11 +115,22 @@ class V1(Api):
                 fork = await self.http.call("POST", f"/session/{info.id}/fork", {}, result=Info)
                 info = msgspec.structs.replace(info, id=fork.id)
         model = Model.named(spec.model, None) if spec.model else info.model
+        if spec.variant:
+            await self._check_variant(model, spec.variant)
         self._choose(info.agent, model, spec.variant or (model.variant if model else None))
         server = (await self.http.call("GET", "/mcp", result=dict[str, _Server]))["cotal"]
         if server.status != "connected":
             raise CotalError(f"OpenCode did not take Cotal's tools ({server.error or server.status}).", "unavailable")
         return info
+
+    async def _check_variant(self, model: Model | None, variant: str) -> None:
+        """OpenCode 1 would run without a variant that the model lacks, and not say so."""
+        model = model or Model.named((await self.http.call("GET", "/config", result=_Config)).model, None)
+        for provider in (await self.http.call("GET", "/config/providers", result=_Providers)).providers:
+            offered = provider.models.get(model.id) if provider.id == model.provider_id else None
+            if offered and variant not in offered.variants:
+                fix = f"use one of {', '.join(offered.variants)}" if offered.variants else "leave the variant out"
+                raise CotalError(f"OpenCode's model {model} has no variant {quote(variant)}; {fix}.")
 
     def _choose(self, agent: str | None, model: Model | None, variant: str | None) -> None:
         choice = model and {"providerID": model.provider_id, "modelID": model.id}
