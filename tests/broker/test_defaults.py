@@ -4,10 +4,12 @@ import asyncio
 import contextlib
 import json
 
+import psutil
 import pytest
 from msgspec.structs import replace
 
 from cotal.broker.authority import Authority
+from cotal.broker.binary import find_broker
 from cotal.mesh import streams
 from cotal.mesh.admin import Streams
 from cotal.mesh.link import Link
@@ -15,6 +17,9 @@ from cotal.mesh.queues import SECOND
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.subjects import JS, Queue, Stream
+from tests.rig.home import Home
+from tests.rig.puppet import puppet
+from tests.rig.space import Space
 
 
 def trusted(space) -> Link:
@@ -96,3 +101,22 @@ async def test_a_handshake_that_was_too_slow_is_not_called_a_revoked_credential(
         with pytest.raises(CotalError, match="in time") as refusal:
             await Link(login).__aenter__()
     assert refusal.value.code == "unavailable"
+
+
+async def test_the_oldest_broker_that_is_accepted_delivers():
+    with Home("nats-oldest") as home, Space(home) as space:
+        assert "nats-oldest" in psutil.Process(space.pids["broker"]).exe()
+        async with puppet(space, "ann") as ann:
+            await ann.call("cotal_dm", to=ann.name, text="it arrives")
+            assert "it arrives" in await ann.turn()
+
+
+def test_an_older_broker_is_passed_over_on_path_and_refused_by_name(tmp_path, monkeypatch):
+    (old := tmp_path / "nats-server").write_text("#!/bin/sh\necho nats-server: v2.14.3\n")
+    old.chmod(0o700)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("COTAL_NATS_SERVER", raising=False)
+    assert find_broker() != str(old)
+    monkeypatch.setenv("COTAL_NATS_SERVER", str(old))
+    with pytest.raises(CotalError, match=r"2\.14\.6 or newer"):
+        find_broker()

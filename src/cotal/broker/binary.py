@@ -8,7 +8,7 @@ from importlib.metadata import files
 
 from cotal.wire.errors import CotalError
 
-OLDEST = (2, 14)  # the first with CONSUMER.RESET
+OLDEST = (2, 14, 6)  # 2.14 brought CONSUMER.RESET, and its first releases store mail but deliver none of it
 
 
 def _is_new_enough(program: str) -> bool:
@@ -16,8 +16,8 @@ def _is_new_enough(program: str) -> bool:
         printed = subprocess.run([program, "--version"], capture_output=True, text=True, timeout=30, check=False).stdout
     except (OSError, subprocess.TimeoutExpired):
         return False
-    version = re.search(r"v(\d+)\.(\d+)", printed)
-    return version is not None and (int(version[1]), int(version[2])) >= OLDEST
+    version = re.search(r"v(\d+)\.(\d+)\.(\d+)", printed)
+    return version is not None and tuple(map(int, version.groups())) >= OLDEST
 
 
 def find_broker() -> str:
@@ -25,7 +25,7 @@ def find_broker() -> str:
     if chosen := os.environ.get("COTAL_NATS_SERVER"):
         if not _is_new_enough(chosen):
             raise CotalError(
-                f"COTAL_NATS_SERVER names {chosen}, which is not nats-server 2.14 or newer: correct or unset it.",
+                f"COTAL_NATS_SERVER names {chosen}, which is not nats-server 2.14.6 or newer: correct or unset it.",
                 "failed-precondition",
             )
         return chosen
