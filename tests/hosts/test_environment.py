@@ -1,6 +1,8 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cotal.hosts import catalog
 from cotal.hosts.claude.launch import Claude
 from cotal.hosts.environment import inherited
 from cotal.hosts.host import LaunchSpec
@@ -37,3 +39,25 @@ def test_only_the_variables_that_the_operator_named_are_added(names, data):
 def test_loopback_goes_round_a_proxy():
     assert passed({"https_proxy": "p", "NO_PROXY": "corp"})["no_proxy"] == "corp,127.0.0.1,localhost,::1"
     assert "NO_PROXY" not in passed({})
+
+
+@pytest.mark.parametrize(
+    ("host", "file", "unused", "used"),
+    [
+        ("codex", ".codex/config.toml", "# amazon-bedrock", 'model_provider = "amazon-bedrock"'),
+        ("hermes", ".hermes/config.yaml", "# provider: bedrock\nbedrock: {}", "model:\n  provider: bedrock"),
+        (
+            "opencode",
+            ".config/opencode/opencode.json",
+            '{"disabled_providers": ["amazon-bedrock"]}',
+            '{"model": "amazon-bedrock/nova"}',
+        ),
+    ],
+)
+def test_aws_keys_pass_only_to_a_host_that_is_set_up_for_bedrock(tmp_path, host, file, unused, used):
+    (tmp_path / file).parent.mkdir(parents=True)
+    environ = {"HOME": str(tmp_path), "AWS_SECRET_ACCESS_KEY": "x"}
+    for settings in (unused, used):
+        (tmp_path / file).write_text(settings)
+        kept = inherited(catalog.load(host), LaunchSpec(host=host, cwd="."), environ)
+        assert ("AWS_SECRET_ACCESS_KEY" in kept) is (settings is used)

@@ -42,3 +42,8 @@ def test_variables_that_the_users_config_names_are_inherited(tmp_path):
     (tmp_path / "opencode").mkdir()
     (tmp_path / "opencode/opencode.jsonc").write_bytes(b'\xef\xbb\xbf// caf\xc3\xa9\r\n{"apiKey": "{env:MY_KEY}"}\r\n')
     assert "MY_KEY" in OpenCode().inherited({"XDG_CONFIG_HOME": str(tmp_path)})
+
+
+def test_an_early_opencode_2_is_refused_with_its_own_install_command():
+    with pytest.raises(CotalError, match="npm install -g @opencode/cli"):
+        OpenCode().check(LaunchSpec(host="opencode", cwd="."), Program("opencode", (2, 1, 0)), {})

@@ -27,6 +27,7 @@ class _Service(msgspec.Struct, frozen=True):
 
 
 class _Config(msgspec.Struct, frozen=True):
+    model_provider: str = ""
     model_providers: dict[str, _Service] = {}
     mcp_servers: dict[str, _Service] = {}
 
@@ -53,7 +54,8 @@ class Codex(SidecarHost):
         except (OSError, ValueError) as error:
             raise CotalError(f"Codex's settings in {file} cannot be read ({error}); correct that file.") from error
         services = (*config.model_providers.values(), *config.mcp_servers.values())
-        return (*self.inherits, *(name for service in services for name in service.variables()))
+        cloud = ["AWS_*"] if config.model_provider.startswith("amazon-bedrock") else []
+        return (*self.inherits, *cloud, *(name for service in services for name in service.variables()))
 
     def check(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> None:
         overrides(spec)

@@ -20,6 +20,7 @@ from cotal.wire.names import quote
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra")
 PLUGINS = "HERMES_BUNDLED_PLUGINS"
 
+_BEDROCK = re.compile(r"""^[ -]*provider: *["']?(aws|amazon|bedrock)\b""", re.MULTILINE)
 _REFERENCE = re.compile(r"""(?:\$\{|key_env["']?\s*:\s*["']?)([A-Za-z_][A-Za-z0-9_]*)""")
 
 
@@ -40,7 +41,8 @@ class Hermes(SidecarHost):
     def inherited(self, environ: Mapping[str, str]) -> tuple[str, ...]:
         home = Path(environ.get("HERMES_HOME") or Path(environ.get("HOME", ""), ".hermes"))
         files = [*home.glob("config.yaml"), *home.glob("profiles/*/config.yaml")]
-        return (*self.inherits, *(name for file in files for name in _REFERENCE.findall(file.read_text("latin-1"))))
+        text = "\n".join(file.read_text("latin-1") for file in files)
+        return (*self.inherits, *_REFERENCE.findall(text), *(["AWS_*"] if _BEDROCK.search(text) else []))
 
     def check(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> None:
         if spec.variant not in (None, *EFFORTS):

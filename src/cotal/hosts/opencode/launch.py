@@ -16,6 +16,7 @@ from cotal.wire.permissions import LEVELS
 CONFIG = "OPENCODE_CONFIG_CONTENT"
 
 _REFERENCE = re.compile(r"\{env:([A-Za-z_][A-Za-z0-9_]*)\}")
+_BEDROCK = re.compile(r'"amazon-bedrock(/|"\s*:)')  # as a model's provider or a configured one, not a disabled one
 # No braces: OpenCode replaces {file:PATH} and {env:NAME} anywhere in its config, and a peer may name the model.
 _MODEL = re.compile(r"[^\s{}#/]+/[^\s{}#]+")
 _VARIANT = re.compile(r"[^\s{}#]+")
@@ -45,9 +46,15 @@ class OpenCode(SidecarHost):
         folders = [usual, *map(Path, filter(None, [environ.get("OPENCODE_CONFIG_DIR")]))]
         files = [Path(environ.get("OPENCODE_CONFIG", "")), *(file for at in folders for file in at.glob("*.json*"))]
         texts = [environ.get(CONFIG, ""), *(file.read_text("latin-1") for file in files if file.is_file())]
-        return (*self.inherits, *_REFERENCE.findall("\n".join(texts)))
+        text = "\n".join(texts)
+        return (*self.inherits, *_REFERENCE.findall(text), *(["AWS_*"] if _BEDROCK.search(text) else []))
 
     def check(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> None:
+        if (2,) <= program.version < (2, 2, 5):
+            raise CotalError(
+                "Cotal needs 2.2.5 or newer of OpenCode 2; update it with `npm install -g @opencode/cli@latest`.",
+                "failed-precondition",
+            )
         if spec.model and not _MODEL.fullmatch(spec.model):
             raise CotalError(
                 f"OpenCode's models are named PROVIDER/MODEL, not {quote(spec.model)}; see `opencode models`."
