@@ -138,6 +138,24 @@ async def test_a_successor_takes_over_an_identity_and_gets_what_was_held(space):
             assert name in [row["name"] for row in space.json("roster")]
 
 
+@pytest.mark.parametrize("waiting", [0, 1, 2])
+async def test_a_frozen_predecessor_swallows_no_mail(space, waiting):
+    name, sent = space.unique("heir"), [f"before {number}" for number in range(waiting)]
+    creds = str(space.mint(name))
+    async with space.mcp(COTAL_CREDS=creds) as first, cotal.join(space.unique("ann")) as ann:
+        await first.call("cotal_inbox")
+        first.signal(signal.SIGSTOP)
+        for text in sent:
+            await ann.dm(name, text)
+        async with space.mcp(COTAL_CREDS=creds, COTAL_CHANNEL="1") as second:
+            if not waiting:
+                await second.call("cotal_inbox")
+                sent = ["after"]
+                await ann.dm(name, "after")
+            await second.woken()
+            assert await drained(second) == sent
+
+
 async def test_a_holder_that_was_cut_off_steps_aside_when_it_returns(own_space):
     creds = str(own_space.mint("single"))
     async with own_space.mcp(COTAL_CREDS=creds) as first:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import Awaitable, Callable
 
 import msgspec
@@ -16,7 +17,8 @@ from cotal.wire.subjects import JS, Queue
 
 SECOND = 10**9
 HEARTBEAT_SECONDS = 15  # a reply route between accounts dies after two quiet minutes
-CLUSTER_HEARTBEAT_SECONDS = 1  # a pull dies with its queue's leader, and only silence tells of it
+WARY_HEARTBEAT_SECONDS = 1
+PULL_SECONDS = 90
 WINDOW = 128
 WINDOW_BYTES = 2 * limits.MIB
 ROLE_LEASE_SECONDS = 6
@@ -41,6 +43,8 @@ class QueueState(Struct):
     delivered: _Position
     ack_floor: _Position
     num_pending: int = 0
+    num_ack_pending: int = 0
+    num_waiting: int = 0  # pulls
 
 
 class Reader:
@@ -55,7 +59,8 @@ class Reader:
         self.held: dict[int, Delivery] = {}
         self._link = link
         self._take = take
-        self._beat = CLUSTER_HEARTBEAT_SECONDS if len(link.login.servers) > 1 else HEARTBEAT_SECONDS
+        self._beat = HEARTBEAT_SECONDS  # of the pull in flight
+        self._rivals_until = 0.0  # when the last pull that is not ours will have expired
         self._consumer = f"{queue.stream}.{queue.name}"
         self._held_bytes = 0
         self._newest = (0, 0)  # the sequence and time of the last message handed over
@@ -98,7 +103,16 @@ class Reader:
         self._stirred.set()
 
     async def _start(self) -> None:
-        self._received = (await self._api("RESET")).delivered.consumer_seq
+        """The pull of a frozen or cut-off connection stays on the broker, and swallows mail until its batch is full.
+
+        Nothing cancels it, so it is fed the same mail again until it is used up.
+        """
+        for _ in range(4 * WINDOW):
+            state = await self._api("RESET")
+            if not state.num_ack_pending and not (state.num_waiting and state.num_pending):
+                break
+        self._received = state.delivered.consumer_seq - state.num_ack_pending
+        self._rivals_until = time.monotonic() + PULL_SECONDS if state.num_waiting else 0
 
     async def _read(self) -> None:
         await self._start()
@@ -118,7 +132,10 @@ class Reader:
     async def _pull(self, count: int, *, no_wait: bool = False) -> None:
         self._asked = count
         self._pulls += 1
-        standing = {"idle_heartbeat": self._beat * SECOND, "expires": 6 * HEARTBEAT_SECONDS * SECOND}
+        # Only a heartbeat tells that a rival took a message, and only silence that a cluster's leader took the pull.
+        wary = time.monotonic() < self._rivals_until or len(self._link.login.servers) > 1
+        self._beat = WARY_HEARTBEAT_SECONDS if wary else HEARTBEAT_SECONDS
+        standing = {"idle_heartbeat": self._beat * SECOND, "expires": PULL_SECONDS * SECOND}
         request = {"batch": count, "max_bytes": 2 * WINDOW_BYTES, **({"no_wait": True} if no_wait else standing)}
         subject = f"{JS}.CONSUMER.MSG.NEXT.{self._consumer}"
         await self._link.publish(subject, msgspec.json.encode(request), f"{self._inbox}.{self._pulls}")
