@@ -23,6 +23,7 @@ FUNCTIONS = ("FunctionDeclaration", "FunctionExpression", "ArrowFunctionExpressi
 _LINE_BREAK = re.compile("[\n\r\u2028\u2029]")
 _HAVE_THEIR_OWN_CODE = (Messages.IllegalReturn, Messages.StrictModeWith, Messages.StrictDelete)
 _PYTHON_FRAMES = 6_000  # esprima takes some twenty for each bracket
+sys.setrecursionlimit(max(sys.getrecursionlimit(), _PYTHON_FRAMES))
 
 
 class TooDeep(Exception):
@@ -31,7 +32,6 @@ class TooDeep(Exception):
 
 def parse(findings: Findings) -> Node | None:
     """None when there is no tree to check any further."""
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), _PYTHON_FRAMES))
     parser = None
     try:
         parser = _Parser(findings)
