@@ -162,11 +162,16 @@ async def test_managers_on_three_machines_serve_their_own_owner_until_it_is_revo
     pat.home.write(".cotal/agents/kitten.md", "---\nname: kitten\n---\n")
     assert rows["cat"]["manager"] in pat.cotal("ask", "cat", 'cotal_spawn {"name": "kitten"}')
 
+    def pats_connections():
+        with server.inside():
+            listing = subprocess.check_output(["ss", "-Htn", "state", "established", "dst", pat.address], text=True)
+        return {line.split()[-1] for line in listing.splitlines()}
+
+    before = pats_connections()
+    assert len(before) >= 3
     server.cotal("revoke", "ann")
     assert "cat" in server.cotal("revoke", "pat")
     assert "revoked" in pat.refused("roster")
     await eventually(lambda: "revoked" in (pat.home.project / "supervise.log").read_text())
     assert not {"ann", "cat", "kitten"} & {row["name"] for row in server.json("roster")}
-    listing = ["ss", "-Htn", "state", "established", "dst", pat.address]
-    with server.inside():  # its agents keep knocking, so look for a moment with none connected
-        await eventually(lambda: not subprocess.check_output(listing))
+    await eventually(lambda: not before & pats_connections())  # its agents keep knocking, from other ports

@@ -182,7 +182,8 @@ class Link:
                 except CotalError as error:
                     if said != (said := str(error)):
                         log.info("%s", error)
-                    await asyncio.sleep(0.2 if time.monotonic() - self._down_since < 60 else 1)
+                    hopeful = error.code == "unavailable" and time.monotonic() - self._down_since < 60
+                    await asyncio.sleep(0.2 if hopeful else 1)
 
     def _follow(self) -> None:
         if self.login.locate and (moved := self.login.locate(self.login)) != self.login:
