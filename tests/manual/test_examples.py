@@ -44,6 +44,11 @@ def load_host(file):
     assert asyncio.iscoroutinefunction(names.get("drive")) or isinstance(names["Acme"](), Host)
 
 
+def load_server(file):
+    server = json.loads(file.read_text())["mcpServers"]["cotal"]
+    assert (server["command"], server["args"][0]) == ("cotal", "mcp")
+
+
 def load_config(file):
     load_json(file).to(Layer)
 
@@ -57,10 +62,11 @@ LOADERS = {
     "toml": lambda file: tomllib.loads(file.read_text())["project"]["entry-points"]["cotal.hosts"],
     "endpoints.md yaml": lambda file: parse_persona(f"---\nname: a\n{file.read_text()}---\n", "example"),
     "feedback.md json": load_keys,
+    **dict.fromkeys(("first-steps.md json", "mcp.md json"), load_server),
     "messaging.md json": lambda file: load_json(file).to(Cards),
     "workflows.md json": lambda file: read_script(json.loads(file.read_text())),
     "writing-a-host.md python": load_host,
-    **dict.fromkeys(("", "text", "sh", "console", "machines.md ini", "schema.md json", "first-steps.md json")),
+    **dict.fromkeys(("", "text", "sh", "console", "machines.md ini", "schema.md json")),
     **dict.fromkeys(("README.md python", "python-api.md python", "endpoints.md python")),
 }
 EXAMPLES = [

@@ -61,7 +61,7 @@ def test_channel_cards_read_the_same_however_they_were_saved(home, saved_as):
         ('{"channels": {"ops": {"descripton": "x"}}}', "channels.ops.descripton: This key is unknown. Did you mean"),
         ('{"channels": {"ops": {"replayWindow": "soon"}}}', "channels.ops: 'soon' is not a duration"),
         ('{"channels": {"ops.*": {}}}', "ops.*"),
-        ('{"channels": {},\n}', "channels.json:2: This is not valid JSON"),
+        ('{"channels":\n{},}', "channels.json:2: This is not valid JSON"),
         ('{"channels": {}, "channels": {}}', "twice"),
         ("[" * 100_000, "nested more than 200"),
     ],

@@ -82,9 +82,7 @@ def builtins(bodies: dict[str, Callable[..., Any]]) -> dict[str, Builtin]:
 
 
 _ASTRAL = re.compile("[\U00010000-\U0010ffff]")
-# The codecs call their error handler for each surrogate, which is slow. An array of characters takes them in bulk.
-_CHARACTER: Final = "w" if sys.version_info >= (3, 13) else "u"
-_LOW_HALF = slice(sys.byteorder == "big", None, 2)
+_UTF16 = f"utf-16-{sys.byteorder[0]}e"
 _INDEX = re.compile("0|[1-9][0-9]{0,9}")
 _KINDS = {bool: "a boolean", float: "a number", str: "a string", Array: "an array", Record: "a record"}
 
@@ -92,17 +90,13 @@ _KINDS = {bool: "a boolean", float: "a number", str: "a string", Array: "an arra
 def to_units(text: str) -> str:
     if text.isascii() or not _ASTRAL.search(text):
         return text
-    units = memoryview(text.encode("utf-16", "surrogatepass")).cast("H")[1:]
-    characters = bytearray(4 * len(units))
-    memoryview(characters).cast("H")[_LOW_HALF] = units
-    return array.array(_CHARACTER, characters).tounicode()
+    return "".join(map(chr, array.array("H", text.encode(_UTF16, "surrogatepass"))))
 
 
 def from_units(units: str, errors: str = "replace") -> str:
     if units.isascii():
         return units
-    halves = memoryview(array.array(_CHARACTER, units).tobytes()).cast("H")
-    return halves[_LOW_HALF].tobytes().decode(f"utf-16-{sys.byteorder[0]}e", errors)
+    return array.array("H", map(ord, units)).tobytes().decode(_UTF16, errors)  # quicker than surrogatepass
 
 
 def as_index(key: str) -> int | None:
