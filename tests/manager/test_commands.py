@@ -23,7 +23,7 @@ def row(team, name, *flags):
 
 async def test_started_means_joined_and_stop_leaves_nothing(team):
     name = team.persona("builder", role="builder", model="small")
-    assert f"Started {name}" in team.cotal("start", "--name", name, "--model", "large", "--prompt", "Begin.")
+    assert f"✓ Started {name}" in team.cotal("start", "--name", name, "--model", "large", "--prompt", "Begin.")
     assert {"name": name, "status": "idle"}.items() <= next(r for r in team.json("roster") if r["name"] == name).items()
     launch, child = json.loads(await ask(name, "launch")), int(await ask(name, "child"))
     assert (launch["spec"]["prompt"], launch["cwd"]) == ("Begin.", str(team.home.project))
@@ -82,7 +82,7 @@ async def test_a_wait_is_counted_at_a_terminal_and_leaves_no_trace(team):
     terminal = team.home.terminal("cotal", "start", name, "--wait", "4")
     await terminal.shows(f"Starting {name}… ")
     assert await terminal.exited() == 3
-    assert (await terminal.shows("or give up with")).startswith("Launch status uncertain")
+    assert (await terminal.shows("or give up with")).startswith("✗ Launch status uncertain")
 
 
 def test_an_observer_is_told_why_it_cannot_see_a_screen(team):

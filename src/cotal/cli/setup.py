@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from cotal.cli.output import say
+from cotal.cli.output import progress, say
 from cotal.cli.target import check_is_operator
 from cotal.hosts.claude import plugin
 from cotal.workspace.children import python_module
@@ -31,5 +31,6 @@ def setup(args: Namespace) -> None:
     if args.undo:
         removed = plugin.uninstall(Path.cwd(), os.environ)
         return say("The Cotal plugin is removed from this project." if removed else "This project has no Cotal plugin.")
-    plugin.install(Path.cwd(), os.environ)
+    with progress("Installing the plugin with `claude plugin`"):
+        plugin.install(Path.cwd(), os.environ)
     return say("The Cotal plugin is installed for this project. Join with: COTAL_NAME=alice claude")

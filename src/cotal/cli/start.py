@@ -92,6 +92,6 @@ def report(spawned: manager.Spawned) -> None:
     if spawned.agent.withheld and not spawned.repeated:
         note(spawned.agent.withheld)
     if spawned.agent.state == "running":
-        return say(spawned.summary)
-    note("\n".join([spawned.summary, *(f"| {line}" for line in spawned.screen.splitlines())]))
+        return say(f"✓ {spawned.summary}")
+    note("\n".join([f"✗ {spawned.summary}", *(f"| {line}" for line in spawned.screen.splitlines())]))
     return note(f"Look with `cotal attach {spawned.agent.name}`, or give up with `cotal stop {spawned.agent.name}`.")
