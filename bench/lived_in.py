@@ -82,6 +82,7 @@ async def lived_in(size: Size):
         for _ in range(size.personas):
             text = "\n".join(itertools.islice(lines, 20))
             space.persona("persona", text, role="builder", description="Builds things", subscribe=["general"])
+        space.cotal("trust", "--yes")
         async with talking(space, size.agents, 0):
             await _start_runs(space, size.runs)
             async with connect(space.login()) as client:
@@ -91,4 +92,11 @@ async def lived_in(size: Size):
                 await pour(link, _transcripts(link, team, size.messages // 10))
                 await _pour_read_dms(link, team, size.messages // 10)
             await indexed(space)
-            yield space
+            try:
+                yield space
+            except Exception as error:  # the logs are about to be deleted with the home
+                for log in ("broker.log", "daemon.log"):
+                    error.add_note(
+                        "\n".join([f"{log} of {size}:", *(space.state / log).read_text().splitlines()[-15:]])
+                    )
+                raise
