@@ -147,9 +147,9 @@ async def test_an_interrupted_turn_loses_no_mail(launched, agent):
     await agent.holds(2)
     since = len(agent.model.requests)
     agent.model.on("behind the request", again)
-    for key in launched.host.interrupt:
+    for cue, key in launched.host.interrupt:
+        await agent.terminal.shows(cue)
         agent.terminal.type(key)
-        await asyncio.sleep(0.3)  # two Escapes in one read are another key
     await again.reached()
     assert await agent.receipt("behind the request") == "stored"
     again.release()

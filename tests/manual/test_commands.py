@@ -47,7 +47,7 @@ def test_help_explains_each_option_and_has_an_example_of_each_action(name):
     shown = [command for line in "".join(examples).splitlines() for command in commands_in(line)]
     assert shown and {command[0] for command in shown} == {name}
     for command in shown:
-        parser(name).parse_args(command[1:])
+        parser(name).parse(command[1:])
     assert actions_of(name) <= {word for command in shown for word in command[1:2]}
     assert [action.dest for action in parser(name)._actions if not (action.help or action.choices)] == []
 
@@ -56,7 +56,7 @@ def test_help_explains_each_option_and_has_an_example_of_each_action(name):
 def test_each_command_line_in_the_docs_parses(page):
     for line in (line for language in ("sh", "console") for block in blocks(page, language) for line in typed(block)):
         for name, *arguments in commands_in(line):
-            parser(name).parse_args(arguments)
+            parser(name).parse(arguments)
 
 
 def test_each_command_and_option_that_prose_or_a_message_names_exists():

@@ -33,7 +33,7 @@ VARIANTS = [
         settings=(".hermes/config.yaml", ".hermes/.env"),
         flags=("--model", "m2", "--variant", "high"),
         obeyed=lambda r: (r.model, r.body["reasoning_effort"]) == ("m2", "high") and OWN in r.system,
-        interrupt=(CTRL_C,),
+        interrupt=(("", CTRL_C),),
         risky=call("terminal", command="rm -rf ./nothing-here"),
         approval_shows="Allow once",
         write=lambda path: call("write_file", path=path, content="x"),

@@ -42,7 +42,7 @@ def _variant(pin: str, path: str) -> Variant:
         settings=(".config/opencode/opencode.json",),
         flags=("--model", "scripted/m2", "--variant", "high", "--opt", "prompt=Set by an option."),
         obeyed=lambda r: (r.model, r.body["reasoning_effort"]) == ("m2", "high") and "Set by an option." in r.system,
-        interrupt=(ESC, ESC),
+        interrupt=(("esc interrupt", ESC), ("again to interrupt", ESC)),
         risky=call("write", **{path: "risky.txt"}, content="x"),
         approval_shows="Allow once",
         write=lambda file: call("write", **{path: file}, content="x"),

@@ -22,7 +22,7 @@ class Variant:
     settings: tuple[str, ...]  # the person's own files, under their home, which a launch must leave as they are
     flags: tuple[str, ...] = ()  # --model, --variant and --opt, as far as the host takes them
     obeyed: Callable[[Request], object] = lambda _: True  # whether a request shows all of those flags
-    interrupt: tuple[str, ...] = (ESC,)  # the keys that stop a turn
+    interrupt: tuple[tuple[str, str], ...] = (("", ESC),)  # the keys that stop a turn, each after its cue on screen
     risky: Reply | None = None  # a tool call that needs the person's approval
     approve: str = "\r"
     approval_shows: str = ""  # on screen once the host takes that key

@@ -109,5 +109,5 @@ def test_validate_and_simulate(module_space):
     assert "unknown field `turn`" in space.refused(
         "run", "simulate", program, "--handler", space.home.write("s.json", '{"turn": {}}')
     )
-    invalid = space.run("run", "validate", space.home.write("bad.js", "var a"), "--json")
+    invalid = space.run("run", "validate", "--json", space.home.write("bad.js", "var a"))
     assert (invalid.returncode, json.loads(invalid.stdout)["problems"][0]["code"]) == (1, "L1003")

@@ -17,6 +17,11 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise CotalError(f"{message[:1].upper()}{message[1:]}: see `{self.prog} --help`.")
 
+    def parse(self, arguments: list[str]) -> argparse.Namespace:
+        """An option may stand between two operands."""
+        several = len(self._get_positional_actions()) > 1
+        return self.parse_intermixed_args(arguments) if several else self.parse_args(arguments)
+
 
 def parser_for(name: str, module: str, summary: str) -> Parser:
     """A command's docstring is the rest of its help, and holds an example."""
@@ -38,7 +43,7 @@ def dispatch(commands: dict[str, tuple[str, str]], name: str, arguments: list[st
     if name not in commands:
         hint = did_you_mean(name, [known for known, (_, summary) in commands.items() if summary])
         raise CotalError(f"There is no command {quote(name)}.{hint or ' See `cotal --help`.'}")
-    args = parser_for(name, *commands[name]).parse_args(arguments)
+    args = parser_for(name, *commands[name]).parse(arguments)
     # A connector redeems an invitation by itself, after it has listed its tools.
     if (
         name != "mcp"
