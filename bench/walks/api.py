@@ -6,12 +6,22 @@ import contextlib
 import cotal
 from bench.filling import at_home
 
+echoes = cotal.Endpoint("com.example.echo")
+
+
+@echoes.command(effect="read")
+async def repeat(text: str) -> str:
+    return text
+
 
 async def walk(space, clock):
+    serving = {"role": "echo", "serves": [echoes.name]}
+    granted = [{"endpoint": echoes.name, "commands": ["repeat"]}]
+    calling = {"allow_subscribe": [">"], "allow_publish": [">"], "endpoints": granted}
     with at_home(space), contextlib.chdir(space.home.project):
-        async with contextlib.AsyncExitStack() as stay, cotal.join("second", role="echo") as other:
+        async with contextlib.AsyncExitStack() as stay, cotal.join("second", **serving) as other:
             with clock("`cotal.join`"):
-                me = await stay.enter_async_context(cotal.join("first", allow_subscribe=[">"], allow_publish=[">"]))
+                me = await stay.enter_async_context(cotal.join("first", **calling))
 
             async def call(method, *arguments, grows=False):
                 with clock(f"`Agent.{method}`", grows=grows):
@@ -34,5 +44,8 @@ async def walk(space, clock):
             await other.dm(me.name, "Hello")
             await call("receive")
             await call("invoke", "manager", "ps")
+            async with echoes.serving(other):
+                with clock("A call to a `cotal.Endpoint`"):
+                    await me.invoke(echoes.name, "repeat", text="Hello")
             with clock("Leaving `cotal.join`"):
                 await stay.aclose()

@@ -1,4 +1,4 @@
-"""The command line, but for the commands that stay in a terminal, or have no use for an existing mesh."""
+"""The command line, but for the commands that have no use for an existing mesh."""
 
 import json
 
@@ -15,7 +15,22 @@ async def walk(space, clock):
         with clock(f"`cotal {line}`", grows=grows):
             return space.cotal(*line.split(), *more, **options)
 
+    async def until(cue, line, *more):
+        """For a command that stays in a terminal."""
+        with clock(f"`cotal {line}`, until it is ready", grows=line == "console"):
+            await space.home.terminal("cotal", *line.split(), *more).shows(cue)
+        space.home.close_terminals()
+
+    await until("has joined", "go")
+    await until("has joined", "spawn persona2")
+    await until("w0", "console")
+    await until("serves", "supervise")
     cotal("up")
+    cotal("use", space.name)
+    cotal("completion bash")
+    cotal("feedback Timing")
+    cotal("invite", guest := space.unique("guest"), "--address", "127.0.0.1")
+    space.cotal("revoke", guest)
     cotal("status")
     cotal("meshes")
     cotal("roster")

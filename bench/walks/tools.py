@@ -4,7 +4,9 @@ import re
 
 from bench.lived_in import WAITING
 from bench.stdio import Mcp
+from cotal.mesh.client import connect
 from tests.rig.space import COTAL
+from tests.runs.playing import Operator, mail
 
 
 async def walk(space, clock):
@@ -59,5 +61,14 @@ async def walk(space, clock):
         call("docs", query="receipts")
         call("feedback", origin="agent", type="idea", summary="Timing")
         call("reconnect")
-    for written in (name, helper):
+    async with connect(space.login()) as client:
+        operator = Operator(space, client)
+        puppet = operator.puppet()
+        run = await operator.start(f'await turn(await spawn("{puppet}"), {{ name: "work" }})')
+        async with operator.playing(puppet) as worker:
+            await mail(worker, "turn:work")
+            with clock("`cotal_yield`"):
+                await worker.call("cotal_yield", status="done")
+            await operator.ended(run)
+    for written in (name, helper, puppet):
         space.cotal("personas", "rm", written, "--force")

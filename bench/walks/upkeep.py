@@ -1,5 +1,8 @@
 """The commands that handle the whole store. This walk comes last, since it clears the history."""
 
+from tests.rig.home import Home
+from tests.rig.space import Space
+
 
 async def walk(space, clock):
     space.cotal("start", "persona1")
@@ -16,5 +19,10 @@ async def walk(space, clock):
         space.cotal("resume", "--all")
     with clock("`cotal backup`", grows=True):
         space.cotal("backup", space.home.root / "backup")
+    with Home() as home:
+        elsewhere = Space(home)
+        with clock("`cotal restore`", grows=True):
+            elsewhere.cotal("restore", space.home.root / "backup")
+        elsewhere.cotal("down", "--space", space.name)
     with clock("`cotal history clear --dms`", grows=True):
         space.cotal("history", "clear", "--dms", "--force")
