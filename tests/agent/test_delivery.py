@@ -11,6 +11,7 @@ import cotal
 from cotal.mesh.client import connect
 from cotal.mesh.queues import WINDOW
 from cotal.wire.subjects import JS, id_token
+from tests.rig.puppet import puppet
 from tests.rig.reading import drained, texts
 from tests.rig.space import eventually
 
@@ -136,6 +137,13 @@ async def test_a_successor_takes_over_an_identity_and_gets_what_was_held(space):
             assert status["state"] == "stopped" and "taken over" in status["lastConnectionIssue"]
             assert "shutting down" in await first.call("cotal_reconnect")
             assert name in [row["name"] for row in space.json("roster")]
+
+
+async def test_the_inbox_has_a_dm_as_soon_as_its_send_returns(space):
+    async with puppet(space, "ann") as ann, puppet(space, "bob") as bob:
+        for number in range(500):
+            await ann.call("cotal_dm", to=bob.name, text=f"Number {number}.")
+            assert f"Number {number}." in await bob.call("cotal_inbox")
 
 
 @pytest.mark.parametrize("waiting", [0, 1, 2])

@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 import pyte
 
+from cotal.manager.terminals.screen import rows_of
 from tests.rig.script import DEADLINE
 
 ENTER, ESC, CTRL_C, CTRL_U = "\r", "\x1b", "\x03", "\x15"
@@ -49,7 +50,7 @@ class Terminal:
     @property
     def screen(self) -> str:
         with self._changed:
-            return "\n".join(line.rstrip() for line in self._screen.display).rstrip()
+            return "\n".join(row.rstrip() for row in rows_of(self._screen)).rstrip()
 
     def type(self, keys: str) -> None:
         os.write(self._master, keys.encode())

@@ -62,6 +62,7 @@ class Reader:
         self._beat = HEARTBEAT_SECONDS  # of the pull in flight
         self._rivals_until = 0.0  # when the last pull that is not ours will have expired
         self._consumer = f"{queue.stream}.{queue.name}"
+        self._next = f"{JS}.CONSUMER.MSG.NEXT.{self._consumer}"
         self._held_bytes = 0
         self._newest = (0, 0)  # the sequence and time of the last message handed over
         self._received = 0  # the broker's count of deliveries, as far as we have seen them
@@ -137,8 +138,12 @@ class Reader:
         self._beat = WARY_HEARTBEAT_SECONDS if wary else HEARTBEAT_SECONDS
         standing = {"idle_heartbeat": self._beat * SECOND, "expires": PULL_SECONDS * SECOND}
         request = {"batch": count, "max_bytes": 2 * WINDOW_BYTES, **({"no_wait": True} if no_wait else standing)}
-        subject = f"{JS}.CONSUMER.MSG.NEXT.{self._consumer}"
-        await self._link.publish(subject, msgspec.json.encode(request), f"{self._inbox}.{self._pulls}")
+        await self._link.publish(self._next, msgspec.json.encode(request), f"{self._inbox}.{self._pulls}")
+
+    async def _prod(self) -> None:
+        """A queue counts a message a moment after it is stored. A pull that no message fits makes it look now."""
+        with contextlib.suppress(CotalError):  # what follows names the fault better
+            await self._link.request(self._next, b'{"batch": 1, "max_bytes": 1, "expires": 1}', timeout=1)
 
     def _in_step(self, count: int) -> bool:
         return count == self._received
@@ -218,6 +223,7 @@ class Reader:
 
     async def catch_up(self) -> None:
         """Returns when all that is stored now has been handed over, as far as there is room."""
+        await self._prod()
         stalls = 0
         while stalls < 2 * PATIENCE_SECONDS:
             self._progress.clear()
@@ -288,6 +294,7 @@ class RoleReader(Reader):
 
     async def catch_up(self) -> None:
         """Takes a request now, if one is waiting and we are free."""
+        await self._prod()
         self._progress.clear()
         if self._inbox and not self._asked and self._room():
             await self._pull(1, no_wait=True)
