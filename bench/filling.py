@@ -3,14 +3,12 @@
 import asyncio
 import contextlib
 import itertools
-import json
 import os
 import random
-import subprocess
 from collections.abc import AsyncIterator, Iterable, Iterator
 from unittest import mock
 
-from cotal.broker.binary import find_broker
+from cotal.daemon import lifecycle
 from cotal.daemon.keys import authority_of
 from cotal.mesh.client import connect
 from cotal.mesh.link import Link
@@ -52,20 +50,9 @@ def encoded(sender: Sender, text: str, **fields) -> bytes:
 async def without_fsync(space: Space) -> AsyncIterator[Link]:
     """Runs the mesh's broker alone with fsync off, and gives a link that may write as anyone. Nothing is timed then."""
     space.cotal("down")
-    config = json.loads((space.state / "store/broker.conf").read_text())
-    del config["jetstream"]["sync_interval"], config["log_file"]
-    file = space.home.write(space.home.root / "fast.conf", json.dumps(config, indent=1))
-    with at_home(space):
-        mesh = load_mesh(space.name)
-        login = trusted_login(mesh, authority_of(mesh))
-    server = subprocess.Popen([find_broker(), "-c", file], stderr=subprocess.PIPE, text=True)
-    try:
-        assert any("Server is ready" in line for line in server.stderr), "the broker did not start"
-        async with Link(login) as link:
+    with at_home(space), lifecycle.loading(load_mesh(space.name), None) as mesh:
+        async with Link(trusted_login(mesh, authority_of(mesh))) as link:
             yield link
-    finally:
-        server.terminate()
-        server.communicate()
     space.up()
 
 

@@ -1,8 +1,13 @@
 import json
 import os
+import shutil
+import subprocess
+import sys
 import zipfile
 
+from tests.rig.home import Home
 from tests.rig.network import machines
+from tests.rig.space import Space
 
 
 def test_a_backup_of_a_running_mesh_comes_back_with_its_mail_history_and_machines():
@@ -45,3 +50,21 @@ def test_a_backup_of_a_running_mesh_comes_back_with_its_mail_history_and_machine
         assert "a post to remember" in laptop.cotal("search", "remember")
         laptop.cotal("send", "dm", "operator", "still here")
         assert "still here" in server.cotal("inbox")
+        assert json.loads((server.state / "store/broker.conf").read_text())["jetstream"]["sync_interval"] == "always"
+
+
+def test_a_restore_that_was_killed_leaves_no_mesh_that_would_start_with_part_of_its_mail():
+    with Home() as home, Space(home) as space:
+        space.cotal("send", "dm", "operator", "kept")
+        space.cotal("backup", file := home.root / "backup.zip")
+        space.cotal("down")
+        shutil.rmtree(space.state)
+        dying = "import os; from cotal.mesh import snapshots; snapshots.put_back = lambda *_: os._exit(9)\n"
+        command = [sys.executable, "-c", dying + "from cotal.cli import main; main()", "restore", file]
+        assert subprocess.run(command, env=home.env, cwd=home.project, check=False).returncode == 9
+
+        assert "has not finished" in space.refused("up")
+        space.cotal("down")
+        shutil.rmtree(space.state)
+        space.cotal("restore", file)
+        assert "kept" in space.cotal("inbox")

@@ -26,14 +26,14 @@ class Listener(Struct, frozen=True, kw_only=True):
     nodes: tuple[str, ...]  # the URLs of a cluster
 
 
-def broker_config(authority: Authority, store: Path, log: Path, listener: Listener) -> str:
+def broker_config(authority: Authority, store: Path, log: Path, listener: Listener, *, fsync: bool) -> str:
     config: dict[str, object] = {
         "server_name": listener.name,
         "listen": host_port(listener.host, listener.port),
         # An endpoint's answer wraps a whole message, and the broker hangs up on anything larger than this.
         "max_payload": 2 * limits.MESSAGE_BYTES,
         # The streams set their own limits. Left unset, this one would refuse to start on a nearly full disk.
-        "jetstream": {"store_dir": str(store), "sync_interval": "always", "max_file_store": 1 << 50},
+        "jetstream": {"store_dir": str(store), "sync_interval": "always" if fsync else "2m", "max_file_store": 1 << 50},
         "authorization": {"timeout": 12},  # its own 2 seconds are too few while a whole team starts
         "log_file": str(log),
         "logfile_size_limit": limits.LOG_BYTES,

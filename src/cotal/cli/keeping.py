@@ -65,7 +65,7 @@ async def restore(args: Namespace) -> None:
         contents = backups.examine(args.file)
         wanted = served(replace(contents.mesh, root=str(find_root(Path.cwd())), nodes=()), args)
         await backups.restore(args.file, contents, wanted, args.port)
-        mesh, _ = lifecycle.up(wanted, None)
+        mesh, _ = lifecycle.up(wanted, args.port)
     say(f"The mesh {mesh.space} is restored, with {plural(contents.messages, 'message')}, and up at {mesh.url}.")
 
 

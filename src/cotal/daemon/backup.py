@@ -76,17 +76,16 @@ def examine(file: Path) -> Contents:
 
 
 async def restore(file: Path, contents: Contents, mesh: Mesh, port: int | None) -> None:
-    """Leaves the broker running. On failure it leaves nothing."""
+    """Leaves the mesh stopped. On failure it leaves nothing."""
     lifecycle.create(mesh, contents.keys)
     try:
-        mesh, _ = lifecycle.up(mesh, port, daemon=False)
-        async with Link(trusted_login(mesh, authority_of(mesh))) as link:
-            with zipfile.ZipFile(file) as archive:
+        with lifecycle.loading(mesh, port) as mesh, zipfile.ZipFile(file) as archive:
+            async with Link(trusted_login(mesh, authority_of(mesh))) as link:
                 for stream, snapshot in contents.streams.items():
                     with archive.open(stream) as member:
                         await snapshots.put_back(link, stream, snapshot, member)
-            # A registry that does not find its own entry makes every account and queue again.
-            await Streams(link).purge_subject(Stream.DIRECTORY, link.subjects.by_id(REGISTRY_ID))
+                # A registry that does not find its own entry makes every account and queue again.
+                await Streams(link).purge_subject(Stream.DIRECTORY, link.subjects.by_id(REGISTRY_ID))
     except BaseException:
         lifecycle.down(mesh)
         shutil.rmtree(mesh.folder)

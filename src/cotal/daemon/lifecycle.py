@@ -1,7 +1,9 @@
 """Starts and stops a mesh's two processes. Neither is the other's child, so either can be restarted alone."""
 
 import contextlib
+import os
 import socket
+from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -20,6 +22,7 @@ from cotal.workspace.meshes import Mesh, load_mesh, managers_folder
 
 READY = "ready"
 VERSION_FILE = "daemon.version"
+_LOADING_FILE = "loading"
 
 
 def create(mesh: Mesh, keys: Keys) -> None:
@@ -35,7 +38,7 @@ def create(mesh: Mesh, keys: Keys) -> None:
     keys.install(mesh)
 
 
-def up(wanted: Mesh, port: int | None, *, daemon: bool = True) -> tuple[Mesh, bool]:
+def up(wanted: Mesh, port: int | None) -> tuple[Mesh, bool]:
     """Starts whatever of the mesh is not running, and says whether that was anything."""
     if wanted.invitation:
         return wanted, False
@@ -43,7 +46,22 @@ def up(wanted: Mesh, port: int | None, *, daemon: bool = True) -> tuple[Mesh, bo
         _check_can_serve(wanted)
         wanted.save()
     with locked(wanted.folder / "lock"):
-        return _up(load_mesh(wanted.space) or wanted, wanted, port, daemon=daemon)
+        return _up(load_mesh(wanted.space) or wanted, wanted, port)
+
+
+@contextlib.contextmanager
+def loading(mesh: Mesh, port: int | None) -> Iterator[Mesh]:
+    """Runs the broker alone, with one sync at the end in place of one a message. Until then the mesh cannot start."""
+    marker = mesh.folder / _LOADING_FILE
+    with locked(mesh.folder / "lock"):
+        marker.touch()
+        started = _start_broker(mesh, mesh, port)
+    try:
+        yield started
+    finally:
+        down(mesh)
+    os.sync()
+    marker.unlink()
 
 
 def revive(mesh: Mesh) -> bool:
@@ -52,7 +70,7 @@ def revive(mesh: Mesh) -> bool:
         if not (mesh.folder / "broker.pid").exists():
             return False
         mesh = load_mesh(mesh.space) or mesh
-        _up(mesh, mesh, None, daemon=True)
+        _up(mesh, mesh, None)
     return True
 
 
@@ -63,7 +81,13 @@ def restart_broker(mesh: Mesh) -> None:
             _start_broker(mesh, mesh, mesh.port)
 
 
-def _up(mesh: Mesh, wanted: Mesh, port: int | None, *, daemon: bool) -> tuple[Mesh, bool]:
+def _up(mesh: Mesh, wanted: Mesh, port: int | None) -> tuple[Mesh, bool]:
+    if (mesh.folder / _LOADING_FILE).exists():
+        raise CotalError(
+            f"The restore of {mesh.space} has not finished: if it was cut short, run `cotal down`, "
+            f"delete {mesh.folder} and restore again.",
+            "failed-precondition",
+        )
     if mesh.running:
         _check_same(mesh, wanted, port)
         if mesh.pid("daemon"):
@@ -71,7 +95,7 @@ def _up(mesh: Mesh, wanted: Mesh, port: int | None, *, daemon: bool) -> tuple[Me
     else:
         _check_can_serve(wanted)
         mesh = _start_broker(mesh, wanted, port)
-    if daemon and not mesh.pid("daemon"):
+    if not mesh.pid("daemon"):
         _start_daemon(mesh)
     return mesh, True
 
@@ -150,6 +174,7 @@ def _start_broker(before: Mesh, wanted: Mesh, asked: int | None) -> Mesh:
     """On the port of last time if it can, so that running agents find it again. Other machines know no other."""
     program, config, log = find_broker(), wanted.store / "broker.conf", wanted.folder / "broker.log"
     authority, (mesh, certificate) = authority_of(wanted), certified(wanted)
+    fsync = not (wanted.folder / _LOADING_FILE).exists()
     asked = asked or (before.port if certificate and before.url.startswith("tls:") else None)
     for candidate in (asked,) if asked else (before.port or DEFAULT_PORT, 0, 0):
         if (port := _free_port(mesh.host, candidate)) is None:
@@ -163,7 +188,7 @@ def _start_broker(before: Mesh, wanted: Mesh, asked: int | None) -> Mesh:
             token=mesh.token,
             nodes=mesh.nodes,
         )
-        write_text(config, broker_config(authority, mesh.store, log, listener), private=True)
+        write_text(config, broker_config(authority, mesh.store, log, listener, fsync=fsync), private=True)
         reached_at = LOOPBACK if mesh.host in EVERYWHERE else mesh.host
         started = replace(mesh, url=url_for(reached_at, port, tls=certificate is not None))
         if started != before:
