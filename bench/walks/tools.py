@@ -37,7 +37,7 @@ async def walk(space, clock):
         call("send", "for the first time", channel="general", text="Hello")
         call("send", "with a mention", channel="team-1", text="Hello", mentions=["w1"])
         call("dm", to="w2", text="Hello")
-        call("anycast", role="reviewer", text="Hello")
+        call("anycast", role="reviewer", text="Hello", grows=True)  # it counts the holders online
         call("receipts")
         call("receipts", "to one reader", to="w2")
         call("search", "for common words", query="w2 w5", grows=True)

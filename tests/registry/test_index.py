@@ -29,6 +29,22 @@ def test_a_time_is_found_among_sequences_with_gaps(tmp_path):
             assert [seq for seq in stored if seq >= first] == [seq for seq, ms in stored.items() if ms >= since]
 
 
+async def test_others_get_a_turn_while_a_long_history_is_forgotten_and_see_true_counts(tmp_path):
+    found = index.Index(None, None, tmp_path / "index.sqlite")
+    with contextlib.closing(found.db) as db:
+        db.executemany("INSERT INTO messages (stream, seq, target) VALUES ('CHAT', ?, 'a')", zip(range(7, 50_007)))
+        db.execute("INSERT INTO channels VALUES ('a', 'CHAT', 50000, 0)")
+        forgetting = asyncio.create_task(found.forget_before(Stream.CHAT, 50_004))
+        await asyncio.sleep(0)
+        (left,) = db.execute("SELECT count(*) FROM messages").fetchone()
+        assert 3 < left < 50_000
+        assert db.execute("SELECT messages FROM channels").fetchone() == (left,)
+        assert await forgetting == 49_997
+        assert db.execute("SELECT messages, rolled FROM channels").fetchone() == (3, 50_003)
+        assert await found.forget_before(Stream.CHAT, 50_004) == 0
+        assert await found.forget_before(Stream.ARCHIVE, 9) == 0
+
+
 @pytest.mark.parametrize("also", ["sender", "target", "sender target"])
 def test_mail_is_looked_up_by_its_id_and_not_among_all_of_one_peers(also):
     with contextlib.closing(sqlite3.connect(":memory:")) as db:

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 from msgspec.structs import replace
 
-from cotal.cli.output import message_json, note, say, say_json, say_message
+from cotal.cli.output import message_json, note, progress, say, say_json, say_message
 from cotal.cli.target import add_target, login_for, only_reading
 from cotal.mesh.client import Client, connect
 from cotal.mesh.feed import stirrings
@@ -109,5 +109,6 @@ async def _clear(args: Namespace) -> None:
         what = "channel posts, transcripts and the record of DMs" if args.dms else "channel posts and transcripts"
         raise CotalError(f"This deletes all {what} in {login.space} for good: add --force to go ahead.")
     async with connect(login) as client:
-        cleared = await client.call(registry.CLEAR_HISTORY, registry.Clear(dms=args.dms))
+        with progress("Clearing"):
+            cleared = await client.call(registry.CLEAR_HISTORY, registry.Clear(dms=args.dms))
     say(f"Cleared {plural(cleared.messages, 'message')}. Unread DMs and role requests are kept.")

@@ -18,6 +18,8 @@ from cotal.wire.subjects import Stream
 INDEXED = [Stream.CHAT, Stream.TRANSCRIPT, Stream.ARCHIVE]
 
 _WORTH_THE_WAIT = 50_000  # records, which take several seconds to index
+_SLICE = 20_000  # messages deleted at once, which holds the daemon for about a third of a second
+_BREATH_SECONDS = 0.02  # between slices, for it to answer those who waited
 _LAYOUT = 4
 _SCHEMA = f"""
 CREATE TABLE messages (
@@ -58,7 +60,7 @@ class Behind(CotalError):
 
 
 class Derived(Protocol):
-    """Further tables, which change in the same transaction as the messages."""
+    """Further tables, which gain rows in the same transaction as the messages, and lose them first."""
 
     def add(self, stream: Stream, posts: Sequence[tuple[Record, Message]]) -> None: ...
 
@@ -122,14 +124,24 @@ class Index:
         for tables in self.derived:
             tables.add(stream, posts)
 
-    def forget_before(self, stream: Stream, seq: int) -> int:
+    async def forget_before(self, stream: Stream, seq: int) -> int:
         """Drops what the stream no longer holds, and says how many messages that was."""
-        lost = "SELECT count(*), max(seq), target FROM messages WHERE stream = ? AND seq < ? GROUP BY target"
+        with self.db:
+            for tables in self.derived:
+                tables.forget_before(stream, seq)
+        (first,) = self.db.execute("SELECT min(seq) FROM messages WHERE stream = ?", (stream,)).fetchone()
+        count = 0
+        for start in range(first or seq, seq, _SLICE):
+            count += self._delete_before(stream, min(start + _SLICE, seq))
+            await asyncio.sleep(_BREATH_SECONDS)
+        return count
+
+    def _delete_before(self, stream: Stream, seq: int) -> int:
+        gone = "FROM messages INDEXED BY in_order WHERE stream = ? AND seq < ?"
+        lost = f"SELECT count(*), max(seq), target {gone} GROUP BY target"
         with self.db:
             self.db.executemany(
                 "UPDATE channels SET messages = messages - ?, rolled = ? WHERE name = ?",
                 [] if stream is Stream.ARCHIVE else self.db.execute(lost, (stream, seq)).fetchall(),
             )
-            for tables in self.derived:
-                tables.forget_before(stream, seq)
-            return self.db.execute("DELETE FROM messages WHERE stream = ? AND seq < ?", (stream, seq)).rowcount
+            return self.db.execute(f"DELETE {gone}", (stream, seq)).rowcount

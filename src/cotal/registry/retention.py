@@ -73,7 +73,7 @@ class Retention:
                     await self._outbox.dm(entry, text, wake=False)
             if before > 1:  # a purge up to sequence 1 or less would take everything
                 await self._admin.purge_before(stream, before)
-            return self._index.forget_before(stream, before)
+            return await self._index.forget_before(stream, before)
 
     def _unread(
         self, stream: Stream, reader: Entry, subscription: Subscription, floor: int, before: int
