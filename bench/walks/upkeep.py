@@ -13,7 +13,7 @@ async def walk(space, clock):
         space.cotal("run", "ps")
     with clock("`cotal down`", grows=True):
         space.cotal("down")
-    with clock("`cotal up` after that", grows=True):
+    with clock("`cotal up` after `cotal down`", grows=True):
         space.cotal("up")
     with clock("`cotal resume --all`"):
         space.cotal("resume", "--all")
