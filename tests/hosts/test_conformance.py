@@ -37,7 +37,13 @@ class Run:
     conversation: str | None = None
 
 
-@pytest.fixture(scope="module", params=variants(), ids=lambda one: "acp" if one.agent == "acp" else one.pin)
+def _case(host):
+    """The default run takes OpenCode once, since it is the slowest to start."""
+    marks = [pytest.mark.long] if host.pin == "opencode1" else []
+    return pytest.param(host, id="acp" if host.agent == "acp" else host.pin, marks=marks)
+
+
+@pytest.fixture(scope="module", params=[_case(host) for host in variants()])
 def launched(request):
     host = request.param
     with team_on(host) as team:

@@ -124,6 +124,7 @@ def confined():
         assert space.json("status")["pids"] == space.pids
 
 
+@pytest.mark.long
 async def test_a_flood_is_refused_for_its_sender_alone_and_is_read_in_pages(confined):
     confined.mint("victim")
     async with connect(confined.login(confined.mint("flooder"))) as client:

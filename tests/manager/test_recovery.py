@@ -7,6 +7,7 @@ import signal
 import subprocess
 
 import psutil
+import pytest
 
 import cotal
 from cotal.mesh.client import connect
@@ -120,6 +121,7 @@ async def test_killing_the_daemon_at_any_point_of_a_start_never_needs_a_wipe(own
     assert "Started" in team.cotal("start", name, "--fresh")
 
 
+@pytest.mark.long
 async def test_a_hundred_agents_started_and_stopped_leave_no_process_descriptor_or_consumer(own_team):
     team = own_team
     plain, parent = team.persona("plain"), team.persona("parent", "child\nchild")

@@ -189,6 +189,7 @@ async def test_the_trust_dialog_is_recognised_and_left_for_the_person(team):
     assert "trust this folder" in Claude().asking(await agent.terminal.shows(Claude().asking))
 
 
+@pytest.mark.long
 async def test_the_oldest_version_wakes_without_a_socket_and_takes_mail_in_mid_turn():
     with claude_team("claude-oldest") as team:
         agent = await team.spawn(*team.persona()).started()
