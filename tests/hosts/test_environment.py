@@ -4,8 +4,9 @@ from hypothesis import strategies as st
 
 from cotal.hosts import catalog
 from cotal.hosts.claude.launch import Claude
-from cotal.hosts.environment import inherited
+from cotal.hosts.environment import inherited, left_behind
 from cotal.hosts.host import LaunchSpec
+from cotal.wire.errors import CotalError
 
 NOWHERE = {"HOME": "/no/such/home"}
 
@@ -16,9 +17,54 @@ def passed(environ, **fields):
 
 def test_login_and_provider_settings_pass_and_other_secrets_do_not():
     kept = ["PATH", "LC_ALL", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CONFIG_DIR", "COTAL_HOME"]
-    dropped = ["GITHUB_TOKEN", "SSH_AUTH_SOCK", "AWS_SECRET_ACCESS_KEY", "OPENAI_API_KEY", "PYTHONPATH"]
+    dropped = ["GITHUB_TOKEN", "SSH_AUTH_SOCK", "AWS_SECRET_ACCESS_KEY", "OPENAI_API_KEY", "DATABASE_URL"]
     of_the_parent = ["CLAUDECODE", "CLAUDE_CODE_MESSAGING_TOKEN", "CLAUDE_CODE_CHILD_SESSION", "COTAL_CREDS"]
     assert passed(dict.fromkeys(kept + dropped + of_the_parent, "x")).keys() == {"HOME", *kept}
+
+
+def test_toolchains_identities_selectors_and_certificates_pass_without_their_secrets():
+    kept = (
+        "VIRTUAL_ENV CONDA_PREFIX JAVA_HOME GOPATH CARGO_HOME LD_LIBRARY_PATH PYTHONPATH GIT_AUTHOR_EMAIL KUBECONFIG "
+        "AWS_PROFILE DOCKER_HOST PIP_INDEX_URL GOPRIVATE NVM_DIR GIT_SSL_CAINFO AWS_CA_BUNDLE npm_config_registry"
+    )
+    dropped = (
+        "CARGO_REGISTRY_TOKEN NODE_AUTH_TOKEN npm_config__auth POETRY_HTTP_BASIC_CORP_PASSWORD DOCKER_AUTH_CONFIG "
+        "HOMEBREW_GITHUB_API_TOKEN NUGET_API_KEY DOCKER_PASS GIT_DIR GIT_INDEX_FILE COTAL_SPACE_DIR"
+    )
+    assert passed(dict.fromkeys([*kept.split(), *dropped.split()], "x")).keys() == {"HOME", *kept.split()}
+
+
+def test_a_secret_inside_a_value_stays_behind_and_is_named():
+    shell = NOWHERE | {
+        "PIP_INDEX_URL": "https://ann:p@ss@index.example/simple",
+        "DOCKER_HOST": "ssh://ann@builder.example",
+        "MAVEN_OPTS": "-Xmx2g -Dhttp.proxyPassword=hunter2",
+        "GH_TOKEN": "x",
+        "LS_COLORS": "x",
+    }
+    assert passed(shell) == NOWHERE | {
+        "PIP_INDEX_URL": "https://index.example/simple",
+        "DOCKER_HOST": "ssh://ann@builder.example",
+    }
+    named = left_behind(Claude(), LaunchSpec(host="claude", cwd="."), shell)
+    assert named == ["GH_TOKEN", "the login in PIP_INDEX_URL", "MAVEN_OPTS"]
+    assert passed(shell, pass_env=("PIP_*",))["PIP_INDEX_URL"] == shell["PIP_INDEX_URL"]
+
+
+def test_no_pattern_passes_the_identity_of_the_session_that_asks():
+    shell = dict.fromkeys(["GH_TOKEN", "COTAL_CREDS", "CLAUDECODE", "CLAUDE_CODE_SESSION_ID", "TMUX", "GIT_DIR"], "x")
+    assert passed(shell, pass_env=("*",)).keys() == {"HOME", "GH_TOKEN"}
+
+
+def test_a_personas_variables_beat_the_shells_and_can_refer_to_them():
+    own = {"CLAUDE_CONFIG_DIR": "~/.claude-work", "GH_TOKEN": "${WORK_TOKEN}", "TIER": "${TIER:-test}"}
+    assert passed({"WORK_TOKEN": "w", "CLAUDE_CONFIG_DIR": "/mine"}, env=own) == NOWHERE | {
+        "CLAUDE_CONFIG_DIR": "/no/such/home/.claude-work",
+        "GH_TOKEN": "w",
+        "TIER": "test",
+    }
+    with pytest.raises(CotalError, match="takes GH_TOKEN from WORK_TOKEN, which is not set"):
+        passed({}, env=own)
 
 
 def test_cloud_credentials_pass_only_where_that_cloud_serves_the_model(tmp_path):

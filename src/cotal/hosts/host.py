@@ -35,7 +35,8 @@ class LaunchSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     mcp_servers: dict[str, dict[str, Any]] = {}  # in .mcp.json form, with ${VAR} left as references
     permission_mode: str | None = None
     own_servers: bool = False  # the user's own MCP servers are not to be withheld
-    pass_env: tuple[str, ...] = ()  # further variables that the operator lets through, by name
+    pass_env: tuple[str, ...] = ()  # further variables that the operator lets through, by name or pattern
+    env: dict[str, str] = {}  # the persona's own variables, with ${VAR} left as references
     variables: dict[str, str] = {}  # the connector's COTAL_* variables
 
     def features(self) -> list[Feature]:

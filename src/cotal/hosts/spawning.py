@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cotal.agent.identity import applicant_for
-from cotal.hosts import catalog
+from cotal.hosts import catalog, environment
 from cotal.hosts.host import Host, Launch, LaunchSpec, Program, Resume
 from cotal.mesh.client import Client
 from cotal.wire import registry
@@ -30,6 +30,7 @@ from cotal.workspace.personas import Persona
 from cotal.workspace.variables import login_variables
 
 _SSH_AGENT = "SSH_AUTH_SOCK"
+_INHERITED = {"ssh": _SSH_AGENT, "env": "*"}  # what each word of `inherit` adds to `spawn.env`
 _TEMPORARY_BYTES = 56  # a longer temporary folder leaves no room in a socket's address
 
 
@@ -100,7 +101,8 @@ def plan(order: Order, environ: Mapping[str, str], tree: worktrees.Worktree | No
         mcp_servers=order.mcp_servers,
         permission_mode=mode,
         own_servers="mcp" in order.inherit,
-        pass_env=(*order.pass_env, *([_SSH_AGENT] if "ssh" in order.inherit else [])),
+        pass_env=(*order.pass_env, *(_INHERITED[word] for word in order.inherit if word in _INHERITED)),
+        env={name: str(value) for name, value in persona.env.items()},
     )
     program = catalog.preflight(spec, environ)
     if order.worktree:
@@ -130,7 +132,15 @@ def withheld(planned: Plan, environ: Mapping[str, str]) -> str | None:
     )
     parts = [f"your MCP servers ({one_line(', '.join(servers), 300)})"] if servers else []
     parts += ["the SSH agent"] if environ.get(_SSH_AGENT) and _SSH_AGENT not in spec.pass_env else []
-    return f"Withheld: {' and '.join(parts)}. `inherit` in config.json passes them on." if parts else None
+    sentences = [f"Withheld: {' and '.join(parts)}. `inherit` in config.json passes them on."] if parts else []
+    if variables := _variables_left_behind(spec, environ):
+        sentences.append(f"Variables left behind: {variables}. `spawn.env` in config.json passes them on.")
+    return " ".join(sentences) or None
+
+
+def _variables_left_behind(spec: LaunchSpec, environ: Mapping[str, str]) -> str:
+    names = environment.left_behind(catalog.load(spec.host), spec, environ)
+    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
 
 
 def plan_return(
@@ -187,9 +197,12 @@ def _prepare(planned: Plan, admitted: Admitted, login: Login, environ: Mapping[s
     """Fills a private folder for an agent that is enrolled. Its path must leave room for a socket. May block."""
     entry, folder, persona = admitted.entry, admitted.folder, planned.order.persona
     spec = replace(planned.spec, folder=folder, cwd=admitted.cwd)
+    if missing := _variables_left_behind(spec, environ):
+        notice = f"Your environment lacks these from your user's shell: {missing}. If you need one, say so."
+        spec = replace(spec, persona=f"{spec.persona}\n\n{notice}".lstrip())
     meta = persona.meta | {"host": spec.host} | ({"branch": admitted.worktree.branch} if admitted.worktree else {})
     # As JSON, because the connector starts too often to load a YAML parser.
-    card = replace(persona, name=entry.name, text="", launch_options={}, meta=meta)
+    card = replace(persona, name=entry.name, text="", launch_options={}, env={}, meta=meta)
     variables = {
         **login_variables(login, Path(folder, "agent.creds")),
         "COTAL_AGENT_FILE": spec.write("agent.json", msgspec.json.encode(card)),

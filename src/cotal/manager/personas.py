@@ -74,7 +74,8 @@ def show(root: Path, caller: Entry, name: str) -> str:
 def _check(persona: Persona, caller: Entry) -> None:
     if not persona.text:
         raise CotalError("The prompt has no text: say what this agent does.")
-    for key, value in (("capabilities", persona.capabilities), ("launchOptions", persona.launch_options)):
+    privileged = {"capabilities": persona.capabilities, "launchOptions": persona.launch_options, "env": persona.env}
+    for key, value in privileged.items():
         if value and not (key == "capabilities" and caller.kind == "run"):  # a workflow may pass on its own
             raise CotalError(
                 f"A persona defined over the mesh cannot have {key}: leave that out, and ask the operator to add it.",

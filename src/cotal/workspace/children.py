@@ -3,9 +3,13 @@
 import sys
 
 
-def python_module(module: str, *arguments: str) -> tuple[str, ...]:
-    """Runs one of our modules. -P keeps the agent's working folder, which it can write to, off the import path."""
-    return (sys.executable, "-P", "-m", module, *arguments)
+def python_module(module: str, *arguments: str, for_agent: bool = False) -> tuple[str, ...]:
+    """Returns the command that runs one of our modules.
+
+    -P keeps the working folder, which an agent can write to, off the import path. In an agent's environment, -E also
+    keeps out PYTHONPATH and PYTHONHOME, which are its project's.
+    """
+    return (sys.executable, "-EP" if for_agent else "-P", "-m", module, *arguments)
 
 
 def shell_status(returncode: int) -> int:

@@ -1,6 +1,5 @@
 """config.json: the user's own, with the project's laid over it. It is read afresh for each launch."""
 
-import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
@@ -14,14 +13,13 @@ from cotal.wire.names import check_role, check_token, did_you_mean, quote
 from cotal.wire.permissions import LEVELS, Level
 from cotal.wire.policy import Policy
 from cotal.workspace.documents import at, build, load_json
-from cotal.workspace.personas import Persona, split_list
+from cotal.workspace.personas import Persona, check_variable, split_list
 from cotal.workspace.project import PROJECT_FOLDER, user_config_home
 from cotal.workspace.trust import Ask, Privilege, require
 from cotal.workspace.worktrees import Wish
 
-Inheritable = Literal["mcp", "ssh"]  # the user's own MCP servers, and their SSH agent
+Inheritable = Literal["mcp", "ssh", "env"]  # the user's own MCP servers, their SSH agent, and all their variables
 McpServers = dict[str, dict[str, Any]]
-_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
 class _Server(Struct, frozen=True):
@@ -59,10 +57,9 @@ class Spawn(Struct, frozen=True, rename="camel"):
     def __post_init__(self) -> None:
         for index, name in enumerate(self.env or ()):
             with at("env", index):
-                if not _VARIABLE.fullmatch(name):
+                if "=" in name:
                     raise CotalError("List only the names of variables here, and set their values in your shell.")
-                if name.startswith("COTAL_"):
-                    raise CotalError("Cotal sets each agent's COTAL_* variables itself: remove this one.")
+                check_variable(name.replace("*", "_"))
         for key, number in (("maxAgents", self.max_agents), ("maxDepth", self.max_depth)):
             if number is not None and number < 1:
                 with at(key):

@@ -65,6 +65,7 @@ class _Agent(Struct, frozen=True, rename="camel"):
     instructions: str | None = None
     prompt: str | None = None
     launch_options: dict[str, Any] = {}
+    env: dict[str, str | int] = {}
     capabilities: tuple[Capability, ...] = ()
     persona_permissions: Permissions | None = None
     events: bool | None = None
@@ -138,11 +139,11 @@ class Manifest(Struct, frozen=True, kw_only=True):
     agents: tuple[Teammate, ...]
 
     def privileges(self, root: Path) -> list[Privilege]:
-        """What needs approval beyond the operator's launching the file: launch options, and an exposed broker."""
+        """Lists what needs an approval of its own: launch options, variables and an exposed broker."""
         found = [
             privilege
             for agent in self.agents
-            for privilege in options_of(root, self.file, agent.persona, f"agents.{agent.persona.name}.launchOptions")
+            for privilege in options_of(root, self.file, agent.persona, f"agents.{agent.persona.name}.")
         ]
         if self.broker.host and not is_loopback(self.broker.host):
             found.append(Privilege(root, self.file, "broker", self.broker))
@@ -246,6 +247,7 @@ def _resolve(name: str, entry: _Agent, file: _File, access: _Access, folder: Pat
         description=entry.description,
         text=entry.instructions and entry.instructions.strip(),
         launch_options=entry.launch_options,
+        env=entry.env,
         subscribe=channels(access.joined, kept.subscribe),
         allow_subscribe=readable,
         allow_publish=channels(access.post, kept.allow_publish),

@@ -36,6 +36,7 @@ class Persona(Struct, frozen=True, omit_defaults=True, rename="camel"):
     model: str | None = None
     variant: str | None = None
     launch_options: dict[str, Any] = {}
+    env: dict[str, str | int] = {}
     capabilities: tuple[Capability, ...] = ()
     endpoints: tuple[EndpointGrant, ...] = ()
     serves: tuple[str, ...] = ()
@@ -57,6 +58,11 @@ class Persona(Struct, frozen=True, omit_defaults=True, rename="camel"):
                     raise CotalError(f"Name a {key} on one line, or leave the key out.")
         if "\0" in self.text:  # no host can take one on its command line or in its environment
             raise CotalError("The persona's text has a NUL character in it: remove it.")
+        for name, value in self.env.items():
+            with at("env", name):
+                check_variable(name)
+                if "\0" in str(value):
+                    raise CotalError("A variable cannot hold a NUL character: remove it.")
         self._check_channels()
         self._check_endpoints()
 
@@ -71,9 +77,10 @@ class Persona(Struct, frozen=True, omit_defaults=True, rename="camel"):
         )
 
     def overridden(self, **changes: Any) -> Self:
-        """This persona with each change that is not None, checked again. Launch options merge by key."""
+        """Returns this persona with each change that is not None, checked again. Its two maps merge by key."""
         fields = msgspec.structs.asdict(self) | {key: value for key, value in changes.items() if value is not None}
         fields["launch_options"] = self.launch_options | fields["launch_options"]
+        fields["env"] = self.env | fields["env"]
         return type(self)(**fields)
 
     def _check_channels(self) -> None:
@@ -109,6 +116,13 @@ class Persona(Struct, frozen=True, omit_defaults=True, rename="camel"):
                     check_token(command, "command name")
                 if grant.instance_id is not None:
                     check_token(grant.instance_id, "instance id")
+
+
+def check_variable(name: str) -> None:
+    if not (name.isascii() and name.isidentifier()):
+        raise CotalError(f"{quote(name)} cannot be a variable's name: use letters, digits and underscores.")
+    if name.startswith("COTAL_"):
+        raise CotalError("Cotal sets each agent's COTAL_* variables itself: remove this one.")
 
 
 DEFAULT_PERSONA = Persona(
@@ -171,7 +185,9 @@ def _fields(frontmatter: object) -> dict[str, Any]:
     fields: dict[str, Any] = {"meta": {}}
     for key, value in frontmatter.items():
         with at(key):
-            if key in _KEYS:
+            if key.lower() == "env" and isinstance(value, str):  # a note such as `env: staging`
+                fields["meta"][key] = value
+            elif key in _KEYS:
                 fields[key] = "" if value is None and key in ("model", "variant") else value
             elif key in ("cwd", "worktree"):
                 raise CotalError(f"This belongs to one launch, not to a persona: pass --{key} when you start it.")

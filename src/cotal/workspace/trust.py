@@ -53,10 +53,11 @@ def rights_of(root: Path, file: Path, persona: Persona) -> Privilege:
     return Privilege(root, file, "rights", persona.rights)
 
 
-def options_of(root: Path, file: Path, persona: Persona, key: str = "launchOptions") -> list[Privilege]:
-    """A persona's launch options, with its host, because the same option means something else to another."""
-    value = {"agent": persona.agent, "launchOptions": persona.launch_options}
-    return [Privilege(root, file, key, value)] if persona.launch_options else []
+def options_of(root: Path, file: Path, persona: Persona, prefix: str = "") -> list[Privilege]:
+    """Lists a persona's launch options and variables. Options are approved together with the host they are for."""
+    options = {"agent": persona.agent, "launchOptions": persona.launch_options}
+    asked = {"launchOptions": persona.launch_options and options, "env": persona.env}
+    return [Privilege(root, file, prefix + key, value) for key, value in asked.items() if value]
 
 
 def require(privileges: Iterable[Privilege], ask: Ask | None = None) -> None:

@@ -48,7 +48,7 @@ def _declared(file: Path) -> _Declared:
 
 
 def mcp_server(route: Route, meeting: Path) -> dict[str, object]:
-    command, *rest = python_module("cotal.hosts.claude.connector", route.server, str(meeting))
+    command, *rest = python_module("cotal.hosts.claude.connector", route.server, str(meeting), for_agent=True)
     return {"command": command, "args": rest}
 
 

@@ -37,4 +37,4 @@ class SidecarHost(Host):
 
     def launch(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> Launch:
         order = spec.write("order.json", msgspec.json.encode(Order(spec, program)))
-        return Launch(python_module(self.driver, order))
+        return Launch(python_module(self.driver, order, for_agent=True))

@@ -26,7 +26,7 @@ class Processes:
         self._children: list[Process] = []
 
     async def __aenter__(self) -> Self:
-        reaper = (sys.executable, "-P", str(Path(__file__).with_name("reaper.py")))
+        reaper = (sys.executable, "-EP", str(Path(__file__).with_name("reaper.py")))
         self._guard = await self._apart(("/bin/sh", "-c", _GUARD, "cotal-guard", *reaper), stdin=PIPE)
         return self
 
