@@ -58,10 +58,10 @@ class Persona(Struct, frozen=True, omit_defaults=True, rename="camel"):
                     raise CotalError(f"Name a {key} on one line, or leave the key out.")
         if "\0" in self.text:  # no host can take one on its command line or in its environment
             raise CotalError("The persona's text has a NUL character in it: remove it.")
-        for name, value in self.env.items():
+        for name, setting in self.env.items():
             with at("env", name):
                 check_variable(name)
-                if "\0" in str(value):
+                if "\0" in str(setting):
                     raise CotalError("A variable cannot hold a NUL character: remove it.")
         self._check_channels()
         self._check_endpoints()
