@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 from cotal.lang import limits
@@ -49,6 +52,11 @@ def test_runaway_work_fails_the_run(expected, source):
 def test_deep_recursion_and_deep_nesting_below_the_limits_work():
     assert logged("function f(n) { return n && 1 + f(n - 1) } log(f(9000))") == [9000]
     assert logged("log(" + " + ".join(["1"] * 900) + ")") == [900]
+
+
+def test_importing_and_checking_leave_the_recursion_limit_alone():
+    program = "import sys, cotal.lang.checker as c; c.check('log(1)'); print(sys.getrecursionlimit())"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "1000\n"
 
 
 def test_computing_comes_in_short_slices():

@@ -21,6 +21,7 @@ class Checked(msgspec.Struct, frozen=True):
     problems: list[Problem]
 
 
+@limits.deep_recursion()
 def check(source: str, file: str = DEFAULT_FILE) -> Checked:
     source = source.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     encoded = source.encode(errors="replace")

@@ -6,7 +6,7 @@ A host calls `advance`, acts on the outputs in their order, and calls it again a
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from cotal.lang import requests
+from cotal.lang import limits, requests
 from cotal.lang.bindings import Env
 from cotal.lang.branch import Branch
 from cotal.lang.data import to_failure
@@ -53,6 +53,7 @@ class Execution:
     def entries(self) -> Mapping[str, Entry]:
         return self._ledger.entries
 
+    @limits.deep_recursion()
     def advance(self, now: int) -> list[Output]:
         """Runs for a few milliseconds at most. While there is more to do, `next_wake` is not in the future."""
         self._scheduler.now = max(now, self.now)

@@ -1,5 +1,9 @@
 """What a program may use. docs/lang-card.md states these."""
 
+import contextlib
+import sys
+from collections.abc import Iterator
+
 SOURCE_BYTES = 1 << 20
 NESTING = 200  # brackets in the source, and containers in a value that leaves the program
 TREE_DEPTH = 1_000  # chains such as `a + b + c` nest without brackets
@@ -22,3 +26,16 @@ FAILURE_CHARS = 4_000
 # Bulk work is charged by size, so that the step budget bounds memory as well as time.
 UNITS_PER_STEP = 256
 ITEMS_PER_STEP = 16
+
+_PYTHON_FRAMES = 6_000  # esprima takes some twenty for each bracket
+
+
+@contextlib.contextmanager
+def deep_recursion() -> Iterator[None]:
+    """Lets Python recurse as deeply as a program may nest, until the block ends."""
+    before = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(before, _PYTHON_FRAMES))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(before)

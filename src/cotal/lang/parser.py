@@ -2,7 +2,6 @@
 
 import bisect
 import re
-import sys
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -22,8 +21,6 @@ FUNCTIONS = ("FunctionDeclaration", "FunctionExpression", "ArrowFunctionExpressi
 
 _LINE_BREAK = re.compile("[\n\r\u2028\u2029]")
 _HAVE_THEIR_OWN_CODE = (Messages.IllegalReturn, Messages.StrictModeWith, Messages.StrictDelete)
-_PYTHON_FRAMES = 6_000  # esprima takes some twenty for each bracket
-sys.setrecursionlimit(max(sys.getrecursionlimit(), _PYTHON_FRAMES))
 
 
 class TooDeep(Exception):

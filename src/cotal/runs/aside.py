@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Callable
 from typing import TypeVar
 
+from cotal.lang.limits import deep_recursion
 from cotal.wire.errors import CotalError
 from cotal.workspace.children import python_module
 
@@ -44,4 +45,5 @@ class Aside:
 if __name__ == "__main__":
     gc.disable()  # the process is short-lived, and collecting would take much of its time
     function, arguments = pickle.load(sys.stdin.buffer)
-    pickle.dump(function(*arguments), sys.stdout.buffer)
+    with deep_recursion():  # a program's tree is as deep as the program
+        pickle.dump(function(*arguments), sys.stdout.buffer)
