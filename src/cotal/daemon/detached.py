@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import subprocess
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -22,23 +23,20 @@ def launch(folder: Path, name: str, argv: Sequence[str], ready: str) -> str | No
     with locked(folder / f"{name}.pid") as lock, log.open("ab") as output, log.open(errors="replace") as reader:
         reader.seek(0, os.SEEK_END)
         os.ftruncate(lock, 0)
-        os.set_inheritable(lock, True)
-        streams = [
-            (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
-            *((os.POSIX_SPAWN_DUP2, output.fileno(), stream) for stream in (1, 2)),
-        ]
-        pid = os.posix_spawnp(argv[0], list(argv), os.environ, file_actions=streams, setsid=True)
-        os.write(lock, str(pid).encode())
+        process = subprocess.Popen(
+            argv, stdin=subprocess.DEVNULL, stdout=output, stderr=output, pass_fds=[lock], start_new_session=True
+        )
+        os.write(lock, str(process.pid).encode())
         said = ""
 
         def settled() -> bool:
             nonlocal said
-            ended = os.waitpid(pid, os.WNOHANG)[0] != 0
+            ended = process.poll() is not None
             said += reader.read()
             return ended or ready in said
 
         if not _within(_START_SECONDS, settled):
-            os.kill(pid, signal.SIGKILL)
+            process.kill()
             return f"it was not ready after {_START_SECONDS} seconds"
     return None if ready in said else (said.strip().splitlines() or ["it said nothing"])[-1]
 
