@@ -10,10 +10,11 @@ from unittest import mock
 
 from cotal.daemon import lifecycle
 from cotal.daemon.keys import authority_of
+from cotal.features.receipts import contract as receipts
+from cotal.features.search import contract as search
 from cotal.mesh.client import connect
 from cotal.mesh.link import Link
 from cotal.registry.service import trusted_login
-from cotal.wire import receipts, search
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Message, Part, Sender, encode, new_id

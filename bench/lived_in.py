@@ -10,12 +10,12 @@ import msgspec
 
 from bench.filling import encoded, indexed, pour, texts, without_fsync, zipf
 from bench.talking import talking
+from cotal.features.receipts.contract import Mark, Marks
 from cotal.mesh.client import connect
 from cotal.mesh.link import Link
 from cotal.wire import runs
 from cotal.wire.channels import transcript_channel
 from cotal.wire.messages import Sender
-from cotal.wire.receipts import Mark, Marks
 from cotal.wire.subjects import Stream
 from tests.rig.crowd import TEAMS
 from tests.rig.space import Space

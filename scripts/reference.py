@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
+from cotal.features.endpoints.contract import built_in_commands
 from cotal.tools.catalog import TOOLS
-from cotal.wire.contracts import built_in_commands
 from cotal.wire.directory import Entry
 from cotal.wire.messages import Message
 from cotal.wire.presence import Presence

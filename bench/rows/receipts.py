@@ -12,11 +12,11 @@ from bench.filling import encoded, texts
 from bench.peers import BODY
 from bench.row import Row, now, side_by_side, timed
 from bench.stdio import Mcp, connector, dm_wake_ms
+from cotal.features.search.service import Words
 from cotal.hosts.claude.launch import mcp_server
 from cotal.hosts.claude.routes import LAUNCHED
 from cotal.mesh.streams import Record
 from cotal.registry.index import Index
-from cotal.registry.search import Words
 from cotal.wire.messages import Sender
 from cotal.wire.subjects import Stream, Subjects
 from tests.rig.home import Home

@@ -11,13 +11,13 @@ __all__ = ["Agent", "CotalError", "Endpoint", "Incoming", "Sender", "Sent", "joi
 TYPE_CHECKING = False  # importing `typing` here would slow every command's start
 if TYPE_CHECKING:
     from cotal.agent.api import Agent, Incoming, join
-    from cotal.agent.endpoint import Endpoint
+    from cotal.features.endpoints.api import Endpoint
     from cotal.mesh.outbox import Sent
     from cotal.wire.errors import CotalError
     from cotal.wire.messages import Sender
 
 _HOMES = {
-    "Endpoint": "cotal.agent.endpoint",
+    "Endpoint": "cotal.features.endpoints.api",
     "Sender": "cotal.wire.messages",
     "Sent": "cotal.mesh.outbox",
     "CotalError": "cotal.wire.errors",

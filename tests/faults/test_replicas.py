@@ -6,9 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from cotal.features.pause import contract as pause
 from cotal.mesh.client import connect
 from cotal.mesh.outbox import Outbox
-from cotal.wire import brake
 from tests.rig.cluster import Cluster
 from tests.rig.home import Home
 from tests.rig.puppet import puppet
@@ -24,9 +24,9 @@ async def test_a_pause_is_seen_at_once_and_a_repeated_send_is_stored_once():
         cluster = Cluster(nodes, [f"127.0.0.1:{24401 + number}" for number in range(3)])
         mesh = SimpleNamespace(login=lambda: cluster.operator, unique=str)
         async with connect(cluster.operator) as client, puppet(mesh, "ann") as ann:
-            for command in (brake.PAUSE, brake.UNPAUSE) * 200:
-                await client.call(command, brake.Whom(names=(ann.name,)))
-                assert ann.peer.brake.applied is (command is brake.PAUSE)
+            for command in (pause.PAUSE, pause.UNPAUSE) * 200:
+                await client.call(command, pause.Whom(names=(ann.name,)))
+                assert ann.peer.brake.applied is (command is pause.PAUSE)
 
             outbox = Outbox(client, me := await client.directory.me())
             sent = await asyncio.gather(*(outbox.dm(me, "once", id="same") for _ in range(5)))

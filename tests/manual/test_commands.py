@@ -5,11 +5,11 @@ import shlex
 
 import pytest
 
-from cotal.cli import COMMANDS, overview
+from cotal.cli import all_commands, overview
 from cotal.cli.dispatch import parser_for
 from tests.manual.reading import FENCED, PAGES, ROOT, blocks, typed
 
-KNOWN = {name: entry for group in COMMANDS.values() for name, entry in group.items() if entry[1]}
+KNOWN = {name: entry for name, entry in all_commands().items() if entry[1]}
 
 
 def commands_in(line):

@@ -7,9 +7,9 @@ import sqlite3
 import pytest
 
 from cotal.daemon.keys import authority_of
+from cotal.features.receipts.followup import FollowUp
+from cotal.features.receipts.ledger import Ledger
 from cotal.registry import history, index
-from cotal.registry.followup import FollowUp
-from cotal.registry.ledger import Ledger
 from cotal.registry.retention import Retention
 from cotal.registry.service import run_registry
 from cotal.wire.subjects import Stream

@@ -8,11 +8,11 @@ import json
 from cotal.agent.identity import Identity
 from cotal.agent.peer import Peer
 from cotal.agent.session import Session
+from cotal.features.receipts import contract as receipts
 from cotal.mesh.client import connect
 from cotal.tools.catalog import TOOLS
 from cotal.tools.protocol import Listing
 from cotal.tools.server import Server
-from cotal.wire import receipts
 from cotal.wire.registry import Applicant
 from cotal.wire.rights import Rights
 from cotal.workspace.personas import Persona

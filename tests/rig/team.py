@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import psutil
 
+from cotal.features.receipts.contract import RECEIPTS, ReceiptQuery
 from cotal.mesh.client import connect
-from cotal.wire.receipts import RECEIPTS, ReceiptQuery
 from tests.rig.home import Home
 from tests.rig.model import Model
 from tests.rig.script import Script

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from cotal.agent.peer import Peer
-from cotal.wire import claims, limits
-from cotal.wire.claims import Claim, Place, Wanted, claim_line
+from cotal.features.claims import contract
+from cotal.features.claims.contract import Claim, Place, Wanted, claim_line
+from cotal.wire import limits
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
@@ -64,7 +65,7 @@ class WriteGuard:
             return None
         try:
             places = tuple(place(path, cwd) for path in paths if path)[: limits.CLAIM_PATHS]
-            held = (await joined.client.call(claims.WRITE, Wanted(places=places))).claims if places else ()
+            held = (await joined.client.call(contract.WRITE, Wanted(places=places))).claims if places else ()
         except (CotalError, OSError, ValueError) as error:
             if isinstance(error, CotalError) and error.code == "deadline-exceeded":
                 self._resting_until = time.monotonic() + _REST_SECONDS  # a hung daemon must not slow every edit

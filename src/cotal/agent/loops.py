@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from cotal.features.receipts import contract as receipts
 from cotal.inbox.loops import Chain
 from cotal.inbox.mail import Mail
 from cotal.mesh.tasks import log
-from cotal.wire import control, receipts
+from cotal.wire import control
 from cotal.wire.commands import Nothing
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError

@@ -39,7 +39,17 @@ from cotal.workspace.pinning import pin_code
 State = Literal["ready", "stalled", "degraded", "connecting", "disconnected", "stopped"]
 
 STALLED_SECONDS = 600
-_OWN_PACKAGES = ("agent", "feedback", "inbox", "manual", "mesh", "tools", "wire", "workspace")  # all that it may import
+_OWN_PACKAGES = (
+    "agent",
+    "features",
+    "feedback",
+    "inbox",
+    "manual",
+    "mesh",
+    "tools",
+    "wire",
+    "workspace",
+)  # all that it may import
 
 
 class Peer(Attachment):
@@ -275,7 +285,7 @@ class Peer(Attachment):
     async def invoke(
         self, endpoint: str, command: str, args: dict[str, Any], on_self: bool = False, timeout: float | None = None
     ) -> Any:
-        from cotal.mesh.invoking import invoke
+        from cotal.features.endpoints.client import invoke
 
         reply = await invoke((await self.ready()).client, endpoint, command, args, on_self=on_self, timeout=timeout)
         if endpoint == "registry" and command in ("join", "leave"):  # the mailbox has to follow; a repeat is harmless

@@ -7,18 +7,18 @@ from collections import deque
 
 import msgspec
 
+from cotal.features.receipts import contract as receipts
+from cotal.features.receipts.contract import CLOSING_CHARS, Mark, Marks, stuck_line
 from cotal.inbox.mail import Mail
 from cotal.inbox.recent import remember
 from cotal.mesh import streams
 from cotal.mesh.client import Client
 from cotal.mesh.link import Link
-from cotal.wire import receipts
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Message, new_id
 from cotal.wire.names import REGISTRY_ID
 from cotal.wire.policy import Policy
-from cotal.wire.receipts import CLOSING_CHARS, Mark, Marks, stuck_line
 
 _BATCH_SECONDS = 0.2
 _BATCH = 200  # with closing words on each, still well within a message

@@ -4,16 +4,15 @@ import io
 import os
 import sys
 
-from cotal import __version__
+from cotal import __version__, features
 
 # Heading -> command -> (module, summary). For `name`, the module defines `name_arguments(parser)` and `name(args)`,
-# which may be async. A command without a summary is hidden.
-COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
+# which may be async. A command without a summary is hidden. Features list their own commands.
+_CORE_COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     "Every day": {
         "go": ("spawn", "start the mesh and an agent in this terminal"),
         "start": ("start", "start an agent in the background"),
         "ps": ("team", "list the managed agents"),
-        "ask": ("receipts", "put a question to a peer or a role, and print the answer"),
         "console": ("console", "see who needs you, the team and its talk, in this terminal"),
         "down": ("mesh", "stop the mesh and its managed agents, and keep its data"),
     },
@@ -25,9 +24,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "inbox": ("talk", "read the mail that agents sent you"),
         "join": ("chat", "chat with the team as a peer"),
         "history": ("history", "read, follow or clear past messages"),
-        "search": ("search", "find past messages by their words"),
         "channels": ("channels", "list channels, or describe one"),
-        "claims": ("claims", "list the files that agents are editing"),
     },
     "Run a team": {
         "spawn": ("spawn", "start an agent in this terminal"),
@@ -35,16 +32,12 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "stop": ("team", "stop an agent and all that it started"),
         "resume": ("resume", "bring stopped agents back, with their conversations and mail"),
         "restart": ("resume", "restart agents on the installed version, once they are idle"),
-        "pause": ("brake", "stop agents at their next tool boundary, and keep their mail"),
-        "unpause": ("brake", "let paused agents go on"),
         "run": ("run", "start, watch and answer durable workflows"),
         "personas": ("personas", "list, show, write or delete agent files"),
         "trust": ("trust", "approve the commands and rights that the project's files ask for"),
     },
     "When nothing comes back": {
         "doctor": ("doctor", "check this machine and its mesh, or say why an agent is silent"),
-        "receipts": ("receipts", "see whether mail was shown and answered, and if not, why"),
-        "wake": ("brake", "continue a turn that failed, or release held wakes"),
     },
     "The mesh": {
         "up": ("mesh", "start the mesh for this project"),
@@ -65,8 +58,6 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "setup": ("setup", "let a hand-started Claude Code join, through a plugin"),
         "mcp": ("mcp", "run as an MCP server on stdio, for any host"),
         "mint": ("mint", "write a credential for a program or an observer"),
-        "describe": ("endpoints", "list an endpoint's commands"),
-        "invoke": ("endpoints", "call an endpoint's command"),
         "completion": ("completion", "set up tab completion for your shell"),
         "docs": ("docs", "read or search the docs"),
         "feedback": ("feedback", "give feedback on Cotal, or run an intake for it"),
@@ -75,9 +66,26 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
 }
 
 
+def commands_by_heading() -> dict[str, dict[str, tuple[str, str]]]:
+    """Gives the module and the summary of every command, features' too, under its heading in the help."""
+    found = {
+        heading: {name: (f"cotal.cli.{module}", summary) for name, (module, summary) in commands.items()}
+        for heading, commands in _CORE_COMMANDS.items()
+    }
+    for feature in features.packages():
+        for heading, commands in getattr(feature, "COMMANDS", {}).items():
+            for name, summary in commands.items():
+                found.setdefault(heading, {})[name] = f"{feature.__name__}.commands", summary
+    return found
+
+
+def all_commands() -> dict[str, tuple[str, str]]:
+    return {name: entry for commands in commands_by_heading().values() for name, entry in commands.items()}
+
+
 def overview() -> str:
     lines = ["Cotal lets coding agents work as one team.", "", "usage: cotal COMMAND [--help]"]
-    for heading, commands in COMMANDS.items():
+    for heading, commands in commands_by_heading().items():
         listed = [f"  {name:<12}{summary}" for name, (_, summary) in commands.items() if summary]
         lines += ["", heading, *listed]
     return "\n".join([*lines, "", "New here? Try `cotal demo`, then `cotal go`. `cotal docs first-steps` has more."])
@@ -100,7 +108,7 @@ def main() -> None:
     from cotal.wire.text import for_terminal
 
     try:
-        status = dispatch({k: v for group in COMMANDS.values() for k, v in group.items()}, name, arguments)
+        status = dispatch(all_commands(), name, arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:
         status = 130

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from cotal.agent.identity import project_root
-from cotal.cli import COMMANDS
+from cotal.cli import all_commands
 from cotal.cli.dispatch import parser_for
 from cotal.cli.output import note, say
 from cotal.wire.channels import is_concrete
@@ -119,7 +119,7 @@ def __complete(args: Namespace) -> int:
 
 
 def _candidates(words: list[str], current: str) -> Iterable[str]:
-    commands = {name: entry for group in COMMANDS.values() for name, entry in group.items() if entry[1]}
+    commands = {name: entry for name, entry in all_commands().items() if entry[1]}
     if words in ([], ["help"]):
         return commands
     if words[0] not in commands:

@@ -25,7 +25,7 @@ class Parser(argparse.ArgumentParser):
 
 def parser_for(name: str, module: str, summary: str) -> Parser:
     """A command's docstring is the rest of its help, and holds an example."""
-    loaded, function = import_module(f"cotal.cli.{module}"), name.replace("-", "_")
+    loaded, function = import_module(module), name.replace("-", "_")
     lines = (getattr(loaded, function).__doc__ or "").splitlines()
     parser = Parser(
         prog=f"cotal {name}",

@@ -3,9 +3,8 @@
 import asyncio
 from argparse import ArgumentParser, Namespace
 
-from cotal.cli.brake import add_names, names_from
 from cotal.cli.output import each, note, progress, say
-from cotal.cli.target import add_wait, login_for
+from cotal.cli.target import add_names, add_wait, login_for, names_from
 from cotal.cli.versions import renew_daemon
 from cotal.mesh.client import Client, connect
 from cotal.mesh.feed import subject_stirrings

@@ -48,6 +48,19 @@ def add_wait(parser: ArgumentParser) -> None:
     )
 
 
+def add_names(parser: ArgumentParser, verb: str) -> None:
+    parser.add_argument("name", nargs="*", metavar="NAME", help=f"the agents to {verb}")
+    parser.add_argument("--all", action="store_true", help=f"{verb} every agent")
+    add_target(parser, acts=True)
+
+
+def names_from(args: Namespace, verb: str) -> tuple[str, ...]:
+    """Gives the agents that were named, or none for --all."""
+    if bool(args.name) == args.all:
+        raise CotalError(f"Name the agents to {verb}, or pass --all.")
+    return tuple(dict.fromkeys(args.name))
+
+
 def only_reading(args: Namespace) -> None:
     """Lets a use of an `acts` command go without --as-operator, where it changes nothing and shows nothing private."""
     args.as_operator = args.as_operator or None

@@ -5,9 +5,10 @@ import shlex
 from collections.abc import AsyncIterator, Sequence
 
 from cotal.doctor.findings import Finding, fail, ok, warn
+from cotal.features.receipts import contract as receipts
 from cotal.mesh.client import Client
 from cotal.mesh.managers import Managers
-from cotal.wire import control, manager, receipts
+from cotal.wire import control, manager
 from cotal.wire.commands import Nothing
 from cotal.wire.directory import Entry, Member
 from cotal.wire.durations import now_ms, time_since

@@ -10,8 +10,9 @@ from cotal.agent.api import Agent
 from cotal.agent.identity import Identity
 from cotal.agent.peer import Peer
 from cotal.doctor.findings import Finding, fail, ok, warn
+from cotal.features.receipts import contract as receipts
 from cotal.mesh.client import Client, connect
-from cotal.wire import manager, receipts, registry
+from cotal.wire import manager, registry
 from cotal.wire.commands import Nothing
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError

@@ -18,6 +18,7 @@ from cotal.manager.terminals.client import Terminals
 from cotal.mesh.client import Client, connect
 from cotal.mesh.endpoints import Handler, check_may_call, serve
 from cotal.mesh.feed import follow
+from cotal.mesh.services import Services
 from cotal.mesh.tasks import Tasks
 from cotal.runs.service import host_runs
 from cotal.wire import manager
@@ -44,6 +45,8 @@ class Manager:
         self.client = client
         self.tasks = tasks
         self.team = team
+        self.services = Services()
+        self.services.create("manager_service", self)
         comebacks = Comebacks(client, team)
         self.commands: dict[Command[Any, Any], Callable[[Entry, Any], Awaitable[Any]]] = {
             manager.SPAWN: team.spawn,
@@ -61,6 +64,7 @@ class Manager:
             manager.DEFINE: self._define,
             manager.PERSONAS: self._personas,
             manager.SHOW_PERSONA: self._show_persona,
+            **self.services.handlers,
         }
 
     def checked(self, command: Command[Any, Any]) -> Handler[Any, Any]:
@@ -140,8 +144,10 @@ async def run_manager(login: Login, root: Path, runtime: str = DEFAULT) -> Async
         async with connect(login) as client, Terminals(folder) as terminals, Tasks() as tasks:
             service = Manager(client, tasks, Team(client, tasks, terminals, folder, root, runtime))
             await service.team.recover()
+            await service.services.load()
             handlers = {command: service.checked(command) for command in service.commands}
             async with follow(client.link, [Stream.PRESENCE], service.team.heard), serve(client.link, handlers):
+                service.services.start(tasks)
                 yield service
 
 

@@ -2,9 +2,10 @@
 
 import time
 
+from cotal.features.receipts import contract as receipts
 from cotal.mesh.client import Client
 from cotal.mesh.outbox import Outbox, Sent
-from cotal.wire import limits, receipts
+from cotal.wire import limits
 from cotal.wire.directory import Entry
 from cotal.wire.durations import age, now_ms, parse_duration
 from cotal.wire.errors import CotalError

@@ -5,12 +5,12 @@ from collections.abc import AsyncIterator
 
 import msgspec
 
+from cotal.features.endpoints.contract import Surface
 from cotal.mesh.clock import follow_clock, read_clock
 from cotal.mesh.directory import Directory
 from cotal.mesh.endpoints import Caller
 from cotal.mesh.link import Link
 from cotal.wire import registry
-from cotal.wire.contracts import Surface
 from cotal.wire.directory import Entry
 from cotal.wire.keys import Credential, Key
 from cotal.wire.login import Login

@@ -1,6 +1,7 @@
 """Every tool, and what a model is told about the mesh."""
 
-from cotal.tools import channels, claims, endpoints, messaging, presence, receipts, runs, search, support, team
+from cotal import features
+from cotal.tools import channels, messaging, presence, runs, support, team
 from cotal.tools.definition import Tool
 from cotal.wire.rights import Rights
 
@@ -19,28 +20,23 @@ TOOLS: list[Tool] = [
     messaging.send,
     messaging.dm,
     messaging.anycast,
-    receipts.ask,
     presence.status,
     channels.channels,
     channels.channel_info,
     channels.channel_mode,
     channels.join,
     channels.leave,
-    receipts.receipts,
-    search.search,
-    claims.claim,
     runs.run,
     runs.yield_,
     team.spawn,
     team.despawn,
     team.persona,
     team.personas,
-    endpoints.describe,
-    endpoints.invoke,
     support.docs,
     support.feedback,
     presence.connection_status,
     presence.reconnect,
+    *(tool for part in features.parts("tools") for tool in part.TOOLS),
 ]
 
 

@@ -89,7 +89,7 @@ def _schema(hint: Any) -> dict[str, Any]:
 def tool(
     description: str, *, core: bool = False, read_only: bool = False, needs: Capability | None = None
 ) -> Callable[[Callable[["Call", A], Awaitable[str]]], Tool]:
-    """Makes `async def name(call, args: SomeArguments) -> str` the tool `cotal_name`. List it in `catalog.TOOLS`."""
+    """Makes `async def name(call, args: SomeArguments) -> str` the tool `cotal_name`. List it in `TOOLS`."""
 
     def define(run: Callable[["Call", A], Awaitable[str]]) -> Tool:
         name = f"cotal_{run.__name__.rstrip('_')}"

@@ -6,12 +6,15 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from cotal.features.pause import contract as pause
+from cotal.features.receipts import contract as receipts
+from cotal.features.search import contract as search
 from cotal.mesh.managers import Managers
 from cotal.mesh.outbox import Outbox
 from cotal.views import rows
 from cotal.views.rows import Post
 from cotal.views.watcher import Watcher
-from cotal.wire import brake, control, limits, manager, receipts, registry, runs, search
+from cotal.wire import control, limits, manager, registry, runs
 from cotal.wire.commands import Nothing
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
@@ -112,9 +115,9 @@ class Desk:
 
     async def pause(self, agent: str | None, paused: bool) -> str:
         """One agent, or with None all of them."""
-        whom = brake.Whom(names=(agent,)) if agent else brake.Whom(all=True)
-        braked = await self._client.call(brake.PAUSE if paused else brake.UNPAUSE, whom)
-        return rows.line(brake.summary(braked, paused=paused))
+        whom = pause.Whom(names=(agent,)) if agent else pause.Whom(all=True)
+        braked = await self._client.call(pause.PAUSE if paused else pause.UNPAUSE, whom)
+        return rows.line(pause.summary(braked, paused=paused))
 
     async def wake(self, agent: str) -> str:
         woken = await self._client.call(control.WAKE, Nothing(), instance=agent)

@@ -7,16 +7,16 @@ from collections.abc import Callable
 
 import msgspec
 
+from cotal.features.receipts import contract as receipts
+from cotal.features.receipts.contract import Marks, Receipt, ReceiptQuery
 from cotal.mesh.client import Client
 from cotal.mesh.streams import Record
 from cotal.mesh.tasks import wait_for
 from cotal.views import rows
 from cotal.views.model import Model
 from cotal.views.rows import Delivery
-from cotal.wire import receipts
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
-from cotal.wire.receipts import Marks, Receipt, ReceiptQuery
 
 _NEWEST = 100
 _SINGLY = 20  # older receipts asked for in one round

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from cotal.features.receipts.contract import Receipt, Stuck
 from cotal.wire import limits
 from cotal.wire.channels import transcript_channel
 from cotal.wire.directory import Member
@@ -11,7 +12,6 @@ from cotal.wire.health import State, health
 from cotal.wire.messages import Kind, Message
 from cotal.wire.names import digest
 from cotal.wire.presence import Status
-from cotal.wire.receipts import Receipt, Stuck
 from cotal.wire.runs import Question, RunRow, is_run, without_framing
 from cotal.wire.text import for_terminal, one_line, plural
 

@@ -13,6 +13,7 @@ from textual.app import App, SuspendNotSupported, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
+from cotal.features.search.contract import Hit
 from cotal.views.console import words
 from cotal.views.console.board import Board
 from cotal.views.console.detail import Detail
@@ -22,7 +23,6 @@ from cotal.views.desk import Desk
 from cotal.views.rows import Connection, Need, Place, Post, Row, Run, Teammate, Transcript, line
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
-from cotal.wire.search import Hit
 from cotal.wire.text import for_terminal
 
 _FRAME_SECONDS = 0.05  # changes that come faster than this are drawn together

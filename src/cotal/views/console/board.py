@@ -11,6 +11,7 @@ from textual.containers import Vertical, VerticalScroll
 from textual.screen import Screen
 from textual.widgets import ContentSwitcher, Input, Static
 
+from cotal.features.search.contract import SYNTAX
 from cotal.views.console import words
 from cotal.views.console.widgets import Keys, Posts, Rows
 from cotal.views.desk import Desk
@@ -18,7 +19,6 @@ from cotal.views.rows import Place, Post, Run
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.run_text import status_text
-from cotal.wire.search import SYNTAX
 from cotal.wire.text import for_terminal
 
 T = TypeVar("T")

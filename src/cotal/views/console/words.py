@@ -8,13 +8,13 @@ from rich.color import parse_rgb_hex
 from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 
+from cotal.features.receipts.contract import Receipt
+from cotal.features.search.contract import Hit
 from cotal.views.model import Model
 from cotal.views.plain import cut_note
 from cotal.views.rows import Need, Place, Post, Run, Teammate, line, short
 from cotal.wire.durations import now_ms, time_since
-from cotal.wire.receipts import Receipt
 from cotal.wire.run_text import run_state
-from cotal.wire.search import Hit
 from cotal.wire.text import plural
 
 _STATUS = {"working": "● green", "waiting": "◆ yellow", "idle": "○ blue", "offline": "· dim"}

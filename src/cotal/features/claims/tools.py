@@ -22,17 +22,20 @@ class ClaimArguments(Arguments, frozen=True):
 @tool("Claim files you plan to edit: a peer about to write one is warned. Your edits also claim by themselves.")
 async def claim(call: "Call", args: ClaimArguments) -> str:
     from cotal.agent.claims import in_the_way, place, project_folder, project_place
-    from cotal.wire import claims
+    from cotal.features.claims.contract import LIST, RELEASE, TAKE, Wanted, claim_line
 
-    wanted = claims.Wanted(places=tuple(map(project_place, args.paths)), seconds=parse_duration(args.duration))
+    wanted = Wanted(places=tuple(map(project_place, args.paths)), seconds=parse_duration(args.duration))
     client = (await call.peer.ready()).client
     if args.release:
-        return f"Released {plural(len((await client.call(claims.RELEASE, wanted)).claims), 'claim')}."
+        return f"Released {plural(len((await client.call(RELEASE, wanted)).claims), 'claim')}."
     if not args.paths:
-        held = (await client.call(claims.LIST, claims.Wanted(places=(place(str(project_folder())),)))).claims
-        lines = [f"- {claims.claim_line(found, now_ms())}" for found in held[:_LISTED]]
+        held = (await client.call(LIST, Wanted(places=(place(str(project_folder())),)))).claims
+        lines = [f"- {claim_line(found, now_ms())}" for found in held[:_LISTED]]
         rest = [f"And {len(held) - _LISTED:,} more."] if len(held) > _LISTED else []
         return "\n".join(lines + rest) or "Nothing in this project is claimed."
-    if held := (await client.call(claims.TAKE, wanted)).claims:
+    if held := (await client.call(TAKE, wanted)).claims:
         raise CotalError(f"Nothing was claimed: {in_the_way(held)}", "conflict")
     return f"Claimed {plural(len(wanted.places), 'path')} for {args.duration}."
+
+
+TOOLS = [claim]

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Raw
 
+from cotal import features, wire
 from cotal.wire.commands import Command, Contract, Nothing
 from cotal.wire.rights import Access
 
@@ -50,12 +51,13 @@ def user_command(endpoint: str, name: str) -> Command[Invocation, Raw]:
 
 
 def built_in_commands() -> dict[str, dict[str, Command[Any, Any]]]:
-    """Every command that this package defines, by endpoint and name."""
+    """Finds every command that Cotal defines, in `wire` and in features' contracts, by endpoint and name."""
     from pkgutil import iter_modules
 
+    in_wire = [import_module(module.name) for module in iter_modules(wire.__path__, "cotal.wire.")]
     found: dict[str, dict[str, Command[Any, Any]]] = {}
-    for module in iter_modules(import_module("cotal.wire").__path__, "cotal.wire."):
-        for value in vars(import_module(module.name)).values():
+    for module in (*in_wire, *features.parts("contract")):
+        for value in vars(module).values():
             if isinstance(value, Command):
                 found.setdefault(value.endpoint, {})[value.name] = value
     return found

@@ -4,8 +4,8 @@ import sqlite3
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cotal.features.search.contract import match_expression
 from cotal.wire.errors import CotalError
-from cotal.wire.search import match_expression
 
 PIECES = ["a", "secret", "keys", ":", " ", " OR ", " AND ", "NOT", "NEAR", *"\"*-(){}^+,'\\\0é"]
 

@@ -9,12 +9,12 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 import cotal
+from cotal.features.endpoints.contract import Invocation, built_in_commands, user_command
+from cotal.features.endpoints.schemas import Check, surface_of, verified
 from cotal.mesh.client import connect
-from cotal.mesh.schemas import Check, surface_of, verified
-from cotal.wire.contracts import Invocation, built_in_commands, user_command
 from tests.rig.space import eventually
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "orders_endpoint.py"
+EXAMPLE = Path(__file__).parents[3] / "examples" / "orders_endpoint.py"
 
 
 @contextlib.asynccontextmanager

@@ -5,18 +5,18 @@ import time
 
 import msgspec
 
+from cotal.features.receipts.contract import Awaited, Mark, Marks, Read, Reply
+from cotal.features.receipts.delivery import ReceiptDesk
+from cotal.features.receipts.ledger import Ledger
 from cotal.mesh import streams
 from cotal.mesh.admin import Streams
 from cotal.mesh.client import Client
 from cotal.mesh.feed import subject_stirrings
 from cotal.mesh.tasks import wait_for
 from cotal.registry.history import Histories
-from cotal.registry.ledger import Ledger
-from cotal.registry.receipts import ReceiptDesk
 from cotal.wire.commands import Nothing
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Message, admit
-from cotal.wire.receipts import Awaited, Mark, Marks, Read, Reply
 from cotal.wire.subjects import ANY, Stream
 
 _LONGEST_WAIT_SECONDS = 10

@@ -8,8 +8,8 @@ import jsonschema_rs
 import msgspec
 import rfc8785
 
+from cotal.features.endpoints.contract import Schema, Signature, Surface
 from cotal.wire.commands import Command
-from cotal.wire.contracts import Schema, Signature, Surface
 from cotal.wire.errors import CotalError
 from cotal.wire.names import is_token
 from cotal.wire.text import one_line

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from cotal.mesh.client import Client
+from cotal.features.claims.contract import LIST, RELEASE, TAKE, WRITE, Claim, Claims, Place, Wanted
 from cotal.mesh.directory import member
-from cotal.registry.principals import Principals
+from cotal.mesh.services import Service
+from cotal.registry.service import Registry
 from cotal.wire import limits
-from cotal.wire.claims import Claim, Claims, Place, Wanted
 from cotal.wire.durations import age, now_ms
 from cotal.wire.errors import CotalError
 
@@ -35,10 +35,11 @@ def _enclosing(place: Place) -> Iterator[Place]:
         path = path.rpartition("/")[0]
 
 
-class FileClaims:
-    def __init__(self, client: Client, principals: Principals) -> None:
-        self._client = client
-        self._principals = principals
+class ClaimsService(Service):
+    def __init__(self, registry: Registry) -> None:
+        self.handlers = {WRITE: self.write, TAKE: self.take, RELEASE: self.release, LIST: self.show}
+        self._client = registry.client
+        self._principals = registry.principals
         self._at: dict[Place, dict[str, _Held]] = {}
         self._of: dict[str, dict[Place, _Held]] = {}  # the most recently renewed last
         self._tidied = 0
@@ -129,3 +130,6 @@ class FileClaims:
         name = self._principals.sender
         rows = (Claim(path=h.place.path, holder=name(h.holder).name, since=h.since, until=h.until) for h in found)
         return Claims(claims=tuple(sorted(rows, key=lambda claim: claim.path))[: limits.CLAIMS_PER_AGENT])
+
+
+SERVICE = ClaimsService

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from cotal.cli.output import add_json, say, say_json
 from cotal.cli.talk import message_text
 from cotal.cli.target import add_target, login_for
-from cotal.mesh import invoking
+from cotal.features.endpoints import client as invoking
 from cotal.mesh.client import Client, connect
 from cotal.wire.durations import parse_duration
 from cotal.wire.errors import CotalError

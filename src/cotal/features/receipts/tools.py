@@ -42,7 +42,7 @@ class ReceiptsArguments(Arguments, frozen=True):
     "See whether your latest DMs, role requests and mentions were shown or answered, and if not, why.", read_only=True
 )
 async def receipts(call: "Call", args: ReceiptsArguments) -> str:
-    from cotal.wire.receipts import RECEIPTS, ReceiptQuery, standing
+    from cotal.features.receipts.contract import RECEIPTS, ReceiptQuery, standing
 
     found = await (await call.peer.ready()).client.call(RECEIPTS, ReceiptQuery(id=args.id, to=args.to))
     lines = [
@@ -51,3 +51,6 @@ async def receipts(call: "Call", args: ReceiptsArguments) -> str:
         for row in found.receipts
     ]
     return "\n".join(lines) or "You have sent no such mail."
+
+
+TOOLS = [ask, receipts]

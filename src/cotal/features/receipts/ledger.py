@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 import msgspec
 
+from cotal.features.receipts.contract import CLOSING_CHARS, Marks
 from cotal.mesh.streams import Record
 from cotal.registry.principals import Principals
 from cotal.wire import limits
 from cotal.wire.durations import now_ms
 from cotal.wire.messages import Message
 from cotal.wire.names import REGISTRY_ID, name_key
-from cotal.wire.receipts import CLOSING_CHARS, Marks
 from cotal.wire.runs import without_framing
 from cotal.wire.subjects import Stream, last_id
 from cotal.wire.text import one_line

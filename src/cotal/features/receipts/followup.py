@@ -5,21 +5,21 @@ import shlex
 import sqlite3
 import time
 
+from cotal.features.receipts.contract import Loop
+from cotal.features.receipts.delivery import Checkup, Fate, ReceiptDesk
+from cotal.features.receipts.ledger import Item, Ledger
 from cotal.mesh.client import Client
 from cotal.mesh.feed import stirrings
 from cotal.mesh.outbox import Outbox
 from cotal.mesh.tasks import log, wait_for
 from cotal.registry.history import Histories
-from cotal.registry.ledger import Item, Ledger
 from cotal.registry.principals import Principals
-from cotal.registry.receipts import Checkup, Fate, ReceiptDesk
 from cotal.wire.commands import Nothing
 from cotal.wire.directory import Entry
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.health import TURN_FAILED
 from cotal.wire.names import OPERATOR_ID, digest
-from cotal.wire.receipts import Loop
 from cotal.wire.subjects import Stream
 
 _EVERY_SECONDS = 0.5

@@ -5,11 +5,11 @@ from argparse import ArgumentParser, Namespace
 from cotal.cli.output import add_json, message_json, note, progress, say, say_json, say_table
 from cotal.cli.talk import message_text
 from cotal.cli.target import add_target, login_for
+from cotal.features.receipts import contract
 from cotal.mesh.asking import await_reply, collect_reply, patience, put_question, where_it_stands
 from cotal.mesh.client import connect
 from cotal.mesh.outbox import Outbox
 from cotal.wire import limits
-from cotal.wire import receipts as wire
 from cotal.wire.durations import now_ms, time_since
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import new_id
@@ -77,21 +77,23 @@ async def receipts(args: Namespace) -> None:
         raise CotalError("--stuck lists mail by sender and reader: it goes only with --to.")
     async with connect(login_for(args)) as client:
         if args.stuck:
-            return _say_stuck((await client.call(wire.STUCK, wire.StuckQuery(to=args.to))).stuck, as_json=args.json)
-        query = wire.ReceiptQuery(id=args.id, to=args.to, sender=args.sender, limit=args.limit)
-        rows = (await client.call(wire.RECEIPTS, query)).receipts
+            return _say_stuck(
+                (await client.call(contract.STUCK, contract.StuckQuery(to=args.to))).stuck, as_json=args.json
+            )
+        query = contract.ReceiptQuery(id=args.id, to=args.to, sender=args.sender, limit=args.limit)
+        rows = (await client.call(contract.RECEIPTS, query)).receipts
     if args.json:
         return say_json(rows)
     if not rows:
         return note("No DMs, role requests or mentions.")
-    cells = [(one_line(r.id), r.sender, r.to, one_line(r.gist, 30), wire.standing(r, now_ms())) for r in rows]
+    cells = [(one_line(r.id), r.sender, r.to, one_line(r.gist, 30), contract.standing(r, now_ms())) for r in rows]
     say_table(("ID", "FROM", "TO", "TEXT", "STATE"), cells)
     if args.id and rows[0].closing_words:
         say(f"Its closing words:\n{rows[0].closing_words}".replace("\n", "\n    "))
     return None
 
 
-def _say_stuck(rows: tuple[wire.Stuck, ...], *, as_json: bool) -> None:
+def _say_stuck(rows: tuple[contract.Stuck, ...], *, as_json: bool) -> None:
     if as_json:
         say_json(rows)
     elif rows:

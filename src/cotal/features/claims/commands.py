@@ -4,8 +4,8 @@ from argparse import ArgumentParser, Namespace
 
 from cotal.cli.output import add_json, note, say_json, say_table
 from cotal.cli.target import add_target, login_for
+from cotal.features.claims.contract import LIST, Wanted
 from cotal.mesh.client import connect
-from cotal.wire.claims import LIST, Wanted
 from cotal.wire.durations import now_ms, time_since, time_until
 from cotal.wire.errors import CotalError
 from cotal.wire.text import one_line

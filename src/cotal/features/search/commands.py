@@ -5,11 +5,11 @@ from argparse import ArgumentParser, Namespace
 
 from cotal.cli.output import add_json, note, say, say_json
 from cotal.cli.target import add_target, login_for, only_reading
+from cotal.features.search.contract import SEARCH, Query
 from cotal.mesh.client import connect
 from cotal.wire import limits
 from cotal.wire.durations import ms_from_now
 from cotal.wire.errors import CotalError
-from cotal.wire.search import SEARCH, Query
 
 
 def search_arguments(parser: ArgumentParser) -> None:

@@ -3,27 +3,15 @@
 from argparse import ArgumentParser, Namespace
 
 from cotal.cli.output import add_json, each, note, say, say_json
-from cotal.cli.target import add_target, login_for
+from cotal.cli.target import add_names, login_for, names_from
+from cotal.features.pause import contract
 from cotal.mesh.client import Client, connect
-from cotal.wire import brake, control
+from cotal.wire import control
 from cotal.wire.commands import Nothing
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
 from cotal.wire.health import health
 from cotal.wire.text import plural
-
-
-def add_names(parser: ArgumentParser, verb: str) -> None:
-    parser.add_argument("name", nargs="*", metavar="NAME", help=f"the agents to {verb}")
-    parser.add_argument("--all", action="store_true", help=f"{verb} every agent")
-    add_target(parser, acts=True)
-
-
-def names_from(args: Namespace, verb: str) -> tuple[str, ...]:
-    """Empty stands for all."""
-    if bool(args.name) == args.all:
-        raise CotalError(f"Name the agents to {verb}, or pass --all.")
-    return tuple(dict.fromkeys(args.name))
 
 
 def pause_arguments(parser: ArgumentParser) -> None:
@@ -53,10 +41,10 @@ async def unpause(args: Namespace) -> None:
 
 
 async def _apply(args: Namespace, *, paused: bool) -> None:
-    whom = brake.Whom(names=names_from(args, "pause" if paused else "unpause"), all=args.all)
+    whom = contract.Whom(names=names_from(args, "pause" if paused else "unpause"), all=args.all)
     async with connect(login_for(args)) as client:
-        braked = await client.call(brake.PAUSE if paused else brake.UNPAUSE, whom)
-    say_json(braked.agents) if args.json else say(brake.summary(braked, paused=paused))
+        braked = await client.call(contract.PAUSE if paused else contract.UNPAUSE, whom)
+    say_json(braked.agents) if args.json else say(contract.summary(braked, paused=paused))
 
 
 def wake_arguments(parser: ArgumentParser) -> None:

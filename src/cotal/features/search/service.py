@@ -6,16 +6,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from cotal.features.search.contract import SEARCH, Hit, Hits, Query, match_expression
+from cotal.mesh.services import Service
 from cotal.mesh.streams import Record
-from cotal.registry.history import Histories, Scope
-from cotal.registry.index import INDEXED, Index
-from cotal.registry.principals import Principals
+from cotal.registry.history import Scope
+from cotal.registry.index import INDEXED
+from cotal.registry.service import Registry
 from cotal.wire import limits
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Message
 from cotal.wire.names import digest
-from cotal.wire.search import Hit, Hits, Query, match_expression
 from cotal.wire.subjects import Stream
 from cotal.wire.text import one_line
 
@@ -108,12 +109,14 @@ def _keys(scope: Scope) -> str:
     return " AND ".join(named)
 
 
-class Search:
-    def __init__(self, principals: Principals, histories: Histories, index: Index, words: Words) -> None:
-        self._principals = principals
-        self._histories = histories
-        self._index = index
-        self._words = words
+class SearchService(Service):
+    def __init__(self, registry: Registry) -> None:
+        self.handlers = {SEARCH: self.search}
+        self._principals = registry.principals
+        self._histories = registry.histories
+        self._index = registry.index
+        self._words = Words(self._index.db)
+        self._index.derived.append(self._words)
 
     async def search(self, caller: str, query: Query) -> Hits:
         reader, expression = self._principals.get(caller), f"text : ({match_expression(query.text)})"
@@ -152,3 +155,6 @@ class Search:
             to=f"#{to}" if message.channel else to,
             excerpt=_excerpt(match.marked),
         )
+
+
+SERVICE = SearchService

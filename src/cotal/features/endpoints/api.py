@@ -10,12 +10,7 @@ import msgspec
 from msgspec import Raw
 
 from cotal.agent.api import Agent, join
-from cotal.mesh import endpoints
-from cotal.mesh.client import Client
-from cotal.mesh.schemas import surface_of
-from cotal.wire import limits
-from cotal.wire.commands import Command, Nothing
-from cotal.wire.contracts import (
+from cotal.features.endpoints.contract import (
     DESCRIBE,
     Invocation,
     Signature,
@@ -23,6 +18,11 @@ from cotal.wire.contracts import (
     describe_command,
     user_command,
 )
+from cotal.features.endpoints.schemas import surface_of
+from cotal.mesh import endpoints
+from cotal.mesh.client import Client
+from cotal.wire import limits
+from cotal.wire.commands import Command, Nothing
 from cotal.wire.errors import CotalError
 from cotal.wire.names import check_token, check_user_endpoint
 

@@ -20,7 +20,7 @@ class SearchArguments(Arguments, frozen=True):
 
 @tool("Search past posts that you may read, and your own DMs. Best match first.", read_only=True)
 async def search(call: "Call", args: SearchArguments) -> str:
-    from cotal.wire.search import SEARCH, Query
+    from cotal.features.search.contract import SEARCH, Query
 
     query = Query(
         text=args.query,
@@ -36,3 +36,6 @@ async def search(call: "Call", args: SearchArguments) -> str:
         for hit in found.hits
     ]
     return "\n".join([*lines, *(["More match: narrow the query."] if found.more else [])]) or "Nothing matches."
+
+
+TOOLS = [search]

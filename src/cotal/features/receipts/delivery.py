@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
+from cotal.features.receipts.contract import Receipt, ReceiptQuery, Receipts, State, Stuck, StuckMail, StuckQuery
+from cotal.features.receipts.ledger import Item, Ledger
 from cotal.mesh import streams
 from cotal.mesh.client import Client
 from cotal.mesh.directory import member
 from cotal.registry.index import Index
-from cotal.registry.ledger import Item, Ledger
 from cotal.registry.principals import Principals
 from cotal.wire import limits
 from cotal.wire.commands import Nothing
@@ -16,7 +17,6 @@ from cotal.wire.errors import CotalError
 from cotal.wire.health import Health, health
 from cotal.wire.names import check_role, quote
 from cotal.wire.policy import Policy
-from cotal.wire.receipts import Receipt, ReceiptQuery, Receipts, State, Stuck, StuckMail, StuckQuery
 from cotal.wire.subjects import Stream
 
 GONE = "its reader has left the mesh for good"

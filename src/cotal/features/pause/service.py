@@ -4,10 +4,10 @@ import asyncio
 
 from msgspec.structs import replace
 
-from cotal.mesh.client import Client
-from cotal.registry.principals import Principals
+from cotal.features.pause.contract import PAUSE, UNPAUSE, Braked, Row, Whom
+from cotal.mesh.services import Service
+from cotal.registry.service import Registry
 from cotal.wire import control
-from cotal.wire.brake import Braked, Row, Whom
 from cotal.wire.commands import Nothing
 from cotal.wire.directory import Entry
 from cotal.wire.durations import now_ms
@@ -18,10 +18,11 @@ def _is_agent(entry: Entry) -> bool:
     return entry.kind == "agent" and entry.rights.profile == "agent" and not entry.retired
 
 
-class Brake:
-    def __init__(self, client: Client, principals: Principals) -> None:
-        self._client = client
-        self._principals = principals
+class PauseService(Service):
+    def __init__(self, registry: Registry) -> None:
+        self.handlers = {PAUSE: self.pause, UNPAUSE: self.unpause}
+        self._client = registry.client
+        self._principals = registry.principals
 
     async def pause(self, caller: str, whom: Whom) -> Braked:
         return await self._apply(whom, paused=True)
@@ -51,3 +52,6 @@ class Brake:
         except CotalError:
             return Row(id=agent, name=entry.name, changed=changed, heard=False)
         return Row(id=agent, name=entry.name, changed=changed, heard=True)
+
+
+SERVICE = PauseService

@@ -7,17 +7,17 @@ import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
-from cotal.mesh.client import Client
-from cotal.mesh.schemas import Check, surface_of, verified
-from cotal.wire import limits
-from cotal.wire.commands import Command, Nothing
-from cotal.wire.contracts import (
+from cotal.features.endpoints.contract import (
     Invocation,
     Surface,
     built_in_commands,
     describe_command,
     user_command,
 )
+from cotal.features.endpoints.schemas import Check, surface_of, verified
+from cotal.mesh.client import Client
+from cotal.wire import limits
+from cotal.wire.commands import Command, Nothing
 from cotal.wire.errors import CotalError
 from cotal.wire.names import check_user_endpoint, did_you_mean, quote
 from cotal.wire.rights import Rights
