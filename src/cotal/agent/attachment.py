@@ -24,6 +24,15 @@ class Joined(NamedTuple):
     mailbox: Mailbox
 
 
+def _explain(error: Exception) -> CotalError:
+    """Turns any failure into one that a tool or a program can be told of."""
+    if isinstance(error, CotalError):
+        return error
+    if isinstance(error, OSError) and error.filename:
+        return CotalError(f"Cannot use {error.filename}: {error.strerror}.", "failed-precondition")
+    return CotalError(f"A fault in Cotal: {error!r}.", "internal")
+
+
 class Attachment(ABC):
     def __init__(self, identity: Identity) -> None:
         self.identity = identity
@@ -41,12 +50,13 @@ class Attachment(ABC):
         """Takes up the identity over a fresh connection, and sets `joined`."""
 
     async def __aenter__(self) -> Self:
+        await self.tasks.__aenter__()
         self._life = self.tasks.start(self._live())
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.stop()
-        await asyncio.wait([self._life], timeout=5)
+        await self.tasks.finish(self._life, 5)
         await self.tasks.__aexit__(kind, error, traceback)
 
     def stop(self, reason: CotalError | None = None) -> None:
@@ -58,19 +68,26 @@ class Attachment(ABC):
             self.changed()
 
     async def _live(self) -> None:
+        """Tries to join until it has. After that, a failure ends the block that owns this peer."""
         while not self.stopped.is_set():
+            serving = False
             try:
                 async with self._admitted() as login, connect(login) as client:
                     self._linked = True
                     async with self._bound(client):
-                        self.issue = None
+                        self.issue, serving = None, True
                         self._attempt.set()
                         self.changed()
                         await self.stopped.wait()
-            except CotalError as error:
-                if str(error) != str(self.issue):
-                    log.info("%s", error)
-                self.issue = error
+            except Exception as error:
+                issue = _explain(error)
+                if serving and not self.stopped.is_set():
+                    reason = CotalError(f"{self.identity.persona.name} has left the mesh. {issue}", issue.code)
+                    self.stop(reason)
+                    raise reason from error
+                if str(issue) != str(self.issue):
+                    log.info("%s", issue, exc_info=issue.code == "internal")
+                self.issue = issue
             finally:
                 self.joined, self._linked = None, False
                 if self.stopped.is_set() or not self._retry.is_set():  # else whoever asked meanwhile gets a fresh try

@@ -69,6 +69,7 @@ class Session:
         self._halted = False  # this turn is ending because of a pause
 
     async def __aenter__(self) -> Self:
+        await self.tasks.__aenter__()
         self._follow_brake()
         if self._wake:
             self.tasks.start(self._keep_waking(self._wake))

@@ -42,19 +42,16 @@ def in_terminal() -> bool:
 
 async def print_events(watcher: Watcher, *, as_json: bool = False) -> None:
     """Until it is cancelled, or its reader has gone."""
-    broken: list[OSError] = []
+    broken = asyncio.Queue[OSError]()
 
     def write(line: str) -> None:
         try:
             say(line)
         except OSError as error:
-            broken.append(error)
-            watcher.tasks.failed.set()
+            broken.put_nowait(error)
 
     with watcher.model.listening(printer(write, as_json=as_json), replay=True):
-        await watcher.tasks.failed.wait()
-    if broken:
-        raise broken[0]
+        raise await broken.get()
 
 
 async def show_console(watcher: Watcher, target: Sequence[str]) -> None:

@@ -52,7 +52,7 @@ async def supervise(args: Namespace) -> None:
     name, login = await _as_manager(login, name, args)
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
     async with run_manager(login, root, args.runtime) as service:
-        done, received = service.tasks.failed, set[int]()
+        done, received = asyncio.Event(), set[int]()
 
         def end(number: int) -> None:
             received.add(number)

@@ -36,7 +36,7 @@ async def show_dashboard(watcher: Watcher, port: int | None, *, opens: bool) -> 
         if sys.stdout.isatty():
             say(f"A browser has entered. For another: {dashboard.door.new_link()}")
 
-    done = watcher.tasks.failed
+    done = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, done.set)
     with listen(port) as listener, tempfile.TemporaryDirectory(prefix="cotal-web-") as private:

@@ -54,9 +54,7 @@ class Daemon:
             system.tasks.start(mend_after_full_disk(self._mesh, system))
             await (self._in_a_cluster() if self._mesh.nodes else self._alone())
 
-    async def _until_stopped(self, *parts: Tasks) -> None:
-        for tasks in parts:
-            tasks.failed = self._stop
+    async def _until_stopped(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
         log.info("cotal daemon %s", READY)
@@ -75,21 +73,21 @@ class Daemon:
                 serve_runs(manager),
                 notifying(self._mesh),
             ):
-                await self._until_stopped(registry.tasks, manager.tasks)
+                await self._until_stopped()
 
     async def _in_a_cluster(self) -> None:
         """Every node has a manager. The registry and the runs are with whichever holds the lease."""
         async with Tasks() as tasks:
             tasks.start(self._manage())
             tasks.start(self._stand_by())
-            await self._until_stopped(tasks)
+            await self._until_stopped()
 
     async def _manage(self) -> None:
         while not self._manager.done():
             try:
                 async with run_manager(self._login, Path(self._mesh.root)) as manager:
                     self._manager.set_result(manager)
-                    await manager.tasks.failed.wait()
+                    await asyncio.Future()
             except CotalError as error:
                 if self._manager.done():
                     raise
@@ -112,7 +110,7 @@ class Daemon:
             await self._install(registry)
             async with serve_runs(await asyncio.shield(self._manager)), notifying(self._mesh):
                 log.info("This daemon serves the registry")
-                await registry.tasks.failed.wait()
+                await asyncio.Future()
 
 
 async def _run(mesh: Mesh) -> None:

@@ -154,9 +154,15 @@ async def serve(link: Link, handlers: Handlers, *, anycast: bool = True) -> Asyn
     def listener(command: Command[Any, Any]) -> Callable[[Msg], Awaitable[None]]:
         async def answer(caller: str, request: Request) -> None:
             reply = await _run(command, handlers[command], caller, request)
-            await link.publish(
-                _towards(link, caller, link.subjects.answer(caller, link.id)), msgspec.json.encode(reply)
-            )
+            subject = _towards(link, caller, link.subjects.answer(caller, link.id))
+            try:
+                await link.publish(subject, msgspec.json.encode(reply))
+            except Exception:  # one call's trouble must not end the server
+                log.exception("The answer to %s %s could not be sent", command.endpoint, command.name)
+                failure = Failure(
+                    "internal", f"{command.name} gave no answer: see the log of {command.endpoint}.", "unknown"
+                )
+                await link.publish(subject, msgspec.json.encode(Answer(request.id, error=failure)))
 
         async def on_call(received: Msg) -> None:
             with contextlib.suppress(ValueError, RecursionError):  # without a readable id there is no one to answer

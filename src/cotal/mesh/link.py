@@ -71,6 +71,7 @@ class Link:
 
     async def __aenter__(self) -> Self:
         await self._connect()
+        await self.tasks.__aenter__()
         self.tasks.start(self._heal())
         return self
 

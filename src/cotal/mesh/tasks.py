@@ -14,15 +14,17 @@ _BATCH = 32
 
 
 class Tasks:
-    """Unlike a TaskGroup it cancels its tasks when the block ends, and leaves the block's own error unwrapped.
+    """Runs background tasks for the length of an `async with` block.
 
-    A task that fails is logged at once, and its error is raised again when the block ends.
+    A task that fails ends the block, which then raises that task's error. So a task must handle whatever its owner
+    should survive. Unlike a TaskGroup, it cancels its tasks when the block ends, and wraps no error in a group.
     """
 
     def __init__(self) -> None:
         self._running: set[asyncio.Task[Any]] = set()
+        self._owner: asyncio.Task[Any] | None = None  # the task that is inside the block
+        self._interrupted: asyncio.Task[Any] | None = None  # the owner, once a failure has cancelled it
         self._failure: BaseException | None = None
-        self.failed = asyncio.Event()
 
     def start(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         task = asyncio.create_task(work)
@@ -35,7 +37,14 @@ class Tasks:
         if not task.cancelled() and (error := task.exception()):
             log.error("A background task failed", exc_info=error)
             self._failure = self._failure or error
-            self.failed.set()
+            if self._owner and not self._interrupted:
+                self._interrupted = self._owner
+                self._owner.cancel()
+
+    async def finish(self, task: asyncio.Task[Any], seconds: float) -> None:
+        """Gives one task time to end by itself. Call it when the block is ending: no failure interrupts it any more."""
+        self._owner = None
+        await asyncio.wait([task], timeout=seconds)
 
     async def cancel(self) -> None:
         while self._running:
@@ -45,9 +54,13 @@ class Tasks:
             await asyncio.wait(self._running, timeout=0.1)
 
     async def __aenter__(self) -> Self:
+        self._owner = asyncio.current_task()
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._owner = None
+        if self._interrupted and self._interrupted.uncancel() == 0 and isinstance(error, asyncio.CancelledError):
+            error = None  # nobody else has asked for this cancellation
         await self.cancel()
         if self._failure and error is None:
             raise self._failure

@@ -178,8 +178,8 @@ class Runs:
             if run in self._orphans:
                 try:
                     await self._take(run)
-                except (CotalError, msgspec.DecodeError) as error:
-                    log.error("%s is released: %s", run, error)
+                except Exception as error:  # one run's trouble must not take down the daemon at every start
+                    log.error("%s is released: %s", run, error, exc_info=not isinstance(error, CotalError))
                 self._orphans.discard(run)
         return self._drivers.get(run)
 

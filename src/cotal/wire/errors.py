@@ -33,7 +33,7 @@ class CotalError(Exception):
     def __init__(
         self, message: str, code: Code = "bad-request", outcome: Outcome = "not-executed", details: object = None
     ) -> None:
-        super().__init__(message)
+        super().__init__(message.encode(errors="replace").decode())  # it may quote a file name that is not UTF-8
         self.code = code
         self.outcome = outcome
         self.details = details

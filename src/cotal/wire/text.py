@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 # Tags that a host or Cotal gives meaning to. Other markup stays as written, so that code arrives intact.
 _FRAMING = re.compile(r"<(?=[^\w<]*(?:channel|system|cotal|run-context|task-notification))", re.IGNORECASE)
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# Surrogates are how Python holds the bytes of a file name that are not UTF-8. No encoder takes them.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def for_model(text: str) -> str:

@@ -186,18 +186,14 @@ async def _run(order: Order, drive: Drive) -> int:
             if not processes.has_terminal:  # else the key is the host's
                 driving.cancel()
 
-        async def stop_on_failure() -> None:
-            await sidecar.tasks.failed.wait()
-            driving.cancel()
-
         loop = asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGHUP):
             loop.add_signal_handler(number, driving.cancel)
         for number in (signal.SIGINT, signal.SIGQUIT):
             loop.add_signal_handler(number, ctrl_c)
-        sidecar.tasks.start(stop_on_failure())
-        await asyncio.wait([driving])
-        return 0 if driving.cancelled() else driving.result()
+        with contextlib.suppress(asyncio.CancelledError):  # by a signal, or by a failure that leaving the block raises
+            return await driving
+    return 0
 
 
 @contextlib.contextmanager
