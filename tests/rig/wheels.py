@@ -1,5 +1,6 @@
-"""An installation of Cotal that a test may upgrade: wheels of this checkout, in an environment of their own."""
+"""An installation of Cotal that a test may upgrade, from wheels of this checkout or of a release."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -7,9 +8,10 @@ import sysconfig
 import venv
 from pathlib import Path
 
-from cotal import __version__
-
 CHECKOUT = Path(__file__).parents[2]
+RELEASES = {"0.1.0": "715b374"}  # the commit of each
+_STANDIN = "tests/rig/standin_host"
+_SOURCE = ("src", "docs", _STANDIN, "pyproject.toml", "README.md")
 
 
 class Installation:
@@ -17,18 +19,33 @@ class Installation:
         self._folder = folder
         venv.create(folder / "venv", symlinks=True)
         self.cotal = str(folder / "venv/bin/cotal")
+        self.standin = folder / "standin_host"  # for PYTHONPATH: the stand-in host that suits the installed version
         self.packages = next(folder.glob("venv/lib/*/site-packages"))
         # The dependencies and pip are borrowed. They come later on the path, so this Cotal hides the checkout's.
         (self.packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
 
     def install(self, version: str) -> None:
+        """Installs this checkout under a made-up version number."""
         source = self._folder / version
-        for name in ("src", "docs"):
-            shutil.copytree(CHECKOUT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
-        for name in ("pyproject.toml", "README.md"):
-            shutil.copy(CHECKOUT / name, source)
+        for name in _SOURCE:
+            if (CHECKOUT / name).is_dir():
+                shutil.copytree(CHECKOUT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
+            else:
+                shutil.copy(CHECKOUT / name, source)
         stamped = source / "src/cotal/__init__.py"
-        stamped.write_text(stamped.read_text().replace(f'"{__version__}"', f'"{version}"'))
+        stamped.write_text(re.sub('__version__ = ".*"', f'__version__ = "{version}"', stamped.read_text()))
+        self._install_from(source)
+
+    def install_release(self, version: str) -> None:
+        """Installs one of RELEASES, from this repository's history."""
+        source = self._folder / version
+        source.mkdir()
+        archive = subprocess.check_output(["git", "archive", RELEASES[version], *_SOURCE], cwd=CHECKOUT)
+        subprocess.run(["tar", "-x"], cwd=source, input=archive, check=True)
+        self._install_from(source)
+
+    def _install_from(self, source: Path) -> None:
+        shutil.copytree(source / _STANDIN, self.standin, dirs_exist_ok=True)
         subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel"], cwd=source, check=True)
         first = [] if (self.packages / "cotal").exists() else ["--ignore-installed"]  # the borrowed one stays
         pip = [self._folder / "venv/bin/python", "-m", "pip", "--quiet", "--disable-pip-version-check", "install"]

@@ -8,7 +8,7 @@ import shlex
 
 from cotal.cli.output import note, say
 from cotal.hosts.spawning import Order
-from cotal.manager.records import Record, Records
+from cotal.manager.records import AgentRecord, Records
 from cotal.mesh.client import connect
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import DESPAWN, Despawn
@@ -17,23 +17,34 @@ from cotal.wire.text import one_line, plural
 from cotal.workspace.meshes import Mesh, managers_folder
 
 
-def _stopped(space: str, manager: str = "*") -> list[Record]:
-    records = (record for folder in managers_folder(space).glob(manager) for record in Records(folder).load())
-    return [record for record in records if record.agent.state == "stopped" and not record.agent.in_run]
+def _stopped(space: str, manager: str = "*") -> list[tuple[str, AgentRecord]]:
+    """Lists the agents that can be resumed, each with its manager's id."""
+    return [
+        (folder.name, record)
+        for folder in managers_folder(space).glob(manager)
+        for record in Records(folder).load()
+        if record.state == "stopped" and record.launch and not record.in_run
+    ]
 
 
 def mention_stopped(mesh: Mesh) -> None:
-    if names := [record.agent.name for record in _stopped(mesh.space, mesh.manager)]:
+    records = Records(managers_folder(mesh.space) / mesh.manager)
+    records.load()
+    for file, why in records.unreadable.items():
+        note(f"The record {file} cannot be read ({why}), so its agent cannot be resumed: repair or delete it.")
+    if names := [record.name for _, record in _stopped(mesh.space, mesh.manager)]:
         listed = ", ".join(names[:10]) + (", …" if len(names) > 10 else "")
         say(f"{plural(len(names), 'agent')} can be resumed ({listed}): run `cotal resume --all`.")
 
 
 def _conversation_at_stake(space: str, order: Order) -> str | None:
     """That of the stopped agent whose name and mail this order would take over."""
-    for record in _stopped(space):
-        same = (name_key(record.agent.name), record.order.file) == (name_key(order.persona.name), order.file)
-        if same and record.admitted.entry.lasting and record.seen and not record.seen.blank:
-            return record.seen.conversation
+    for _, record in _stopped(space):
+        same = (
+            record.launch and record.launch.file == order.file and name_key(record.name) == name_key(order.persona.name)
+        )
+        if same and record.lasting and not record.blank:
+            return record.conversation
     return None
 
 
@@ -55,8 +66,8 @@ def mention_replaced(space: str, order: Order, advice: str) -> None:
 
 async def give_up_replaced(mesh: Mesh, agent_id: str) -> None:
     """For a launch in a person's terminal, which no manager hears of. It would list, and resume, the one before."""
-    for record in _stopped(mesh.space):
-        if record.agent.id == agent_id:
+    for manager, record in _stopped(mesh.space):
+        if record.id == agent_id:
             with contextlib.suppress(CotalError):  # that manager is away, which must not keep the agent from starting
                 async with connect(mesh.login("operator")) as client:
-                    await client.call(DESPAWN, Despawn(name=agent_id), instance=record.agent.manager)
+                    await client.call(DESPAWN, Despawn(name=agent_id), instance=manager)

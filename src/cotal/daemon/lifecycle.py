@@ -131,7 +131,7 @@ def _stop_team(folder: Path) -> bool:
 
     stopped = [detached.end(folder / "manager.pid"), detached.end(folder / "holder.pid")]
     for record in Records(folder).load():
-        if record.agent.state != "stopped":
+        if record.state != "stopped":
             record.sweep()
     return any(stopped)
 

@@ -8,34 +8,27 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from cotal.hosts.spawning import Admitted, Plan
-from cotal.manager.records import Record, Records, describe
-from cotal.manager.runtimes import DEFAULT
+from cotal.manager.records import AgentRecord, Records, new_record
 from cotal.mesh.client import Client
-from cotal.wire.manager import Spawn
 from cotal.workspace.files import make_private_folder
 from cotal.workspace.locks import holder, pid_file
 
 
 class Attended:
     def __init__(self, manager_folder: Path) -> None:
-        self._manager = manager_folder.name
         self._folder = manager_folder / "attended"
         self._records = Records(self._folder)
 
     @contextlib.contextmanager
-    def running(self, plan: Plan, admitted: Admitted) -> Iterator[Record]:
+    def running(self, plan: Plan, admitted: Admitted) -> Iterator[AgentRecord]:
         """The record outlasts the block, unless it is given to `forget`."""
-        agent = replace(describe(admitted, plan, DEFAULT, None), manager=self._manager, state="running")
-        request, terminal = Spawn(persona=agent.persona), os.urandom(12).hex()
-        record = Record(
-            terminal=terminal, agent=agent, admitted=admitted, request=request, order=plan.order, session={}
-        )
+        record = replace(new_record(admitted, plan, os.urandom(12).hex()), state="running")
         make_private_folder(self._folder)
         with pid_file(self._pid_file(record)):
             self._records.save(record)
             yield record
 
-    def forget(self, record: Record) -> None:
+    def forget(self, record: AgentRecord) -> None:
         self._records.remove(record)
         self._pid_file(record).unlink(missing_ok=True)
 
@@ -43,10 +36,10 @@ class Attended:
         """Those that are gone, and whose name no later launch has taken."""
         for record in self._records.load():
             if holder(self._pid_file(record)) is None:
-                entry = await client.directory.by_id(record.agent.id)
-                if entry and not entry.retired and entry.enrolled_at == record.admitted.entry.enrolled_at:
+                entry = await client.directory.by_id(record.id)
+                if entry and not entry.retired and entry.enrolled_at == record.enrolled_at:
                     records.save(record)
                 self.forget(record)
 
-    def _pid_file(self, record: Record) -> Path:
+    def _pid_file(self, record: AgentRecord) -> Path:
         return self._folder / f"{record.terminal}.pid"

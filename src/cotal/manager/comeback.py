@@ -3,12 +3,17 @@
 import asyncio
 import contextlib
 import os
+import shlex
+from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
-from cotal.hosts import spawning
+from cotal.hosts import catalog, spawning
+from cotal.hosts.host import Resume
 from cotal.inbox.notices import carry_on_text
 from cotal.manager.managed import Managed
+from cotal.manager.records import AgentRecord, new_record
 from cotal.manager.runtimes import find_runtime
 from cotal.manager.team import Team, outcome
 from cotal.manager.terminals.window import window_command
@@ -51,28 +56,33 @@ class Comebacks:
 
     async def _plan(self, member: Managed, request: Comeback) -> spawning.Plan:
         record = member.record
-        if record.agent.in_run:
-            raise CotalError(f"{record.agent.name} belongs to a workflow, which starts it itself: see `cotal run ps`.")
-        presence = await member.presence()
-        order = replace(record.order, default_host=record.agent.agent)
-        return await asyncio.to_thread(
-            spawning.plan_return, order, record.admitted, presence, os.environ, fresh=request.fresh
-        )
+        if record.in_run:
+            raise CotalError(f"{record.name} belongs to a workflow, which starts it itself: see `cotal run ps`.")
+        await member.presence()
+        return await asyncio.to_thread(_plan_resume, member.record, fresh=request.fresh)
 
     async def _relaunch(self, old: Managed, request: Comeback) -> Managed:
-        record, presence, plan = old.record, await old.presence(), await self._plan(old, request)
-        entry = await self._client.directory.by_id(record.agent.id)
+        plan = await self._plan(old, request)
+        before = old.record
+        entry = await self._client.directory.by_id(before.id)
         if entry is None or entry.retired:
             await self._team.despawn(old, graceful=False)
-            raise CotalError(f"The name {record.agent.name} has gone to another agent: start it anew.", "not-found")
+            raise CotalError(f"The name {before.name} has gone to another agent: start it anew.", "not-found")
         config = await asyncio.to_thread(load_config, self._team.root)
         terms = {"resume": entry.id, "parent": entry.parent, "rights": entry.rights}
         admitted, launch = await self._team.admit(plan, config.most_agents(), **terms)
-        if presence and presence.unfinished and plan.order.resume:
+        if before.unfinished and plan.order.resume:
             await self._tell_to_carry_on(admitted.entry)
-        agent = replace(record.agent, state="starting", started_at=now_ms(), tokens=old.tokens(presence))
         # Under its old terminal id, so that one write replaces the record and no crash leaves two or none.
-        record = replace(record, agent=agent, admitted=admitted, order=plan.order, keep=True, seen=None)
+        record = replace(
+            new_record(admitted, plan, before.terminal),
+            keep=True,
+            runtime=before.runtime,
+            window=before.window,
+            request_key=before.request_key,
+            withheld=before.withheld,
+            earlier_tokens=before.earlier_tokens + before.tokens,
+        )
         member = await self._team.start(record, launch)
         await self._reopen_window(member)
         return member
@@ -86,17 +96,55 @@ class Comebacks:
     async def _reopen_window(self, member: Managed) -> None:
         """Its session may not have outlived a reboot. A window is only a view, so the agent does without if need be."""
         record = member.record
-        for session in (record.session, {}):
+        for session in (record.window, {}):
             with contextlib.suppress(CotalError):
-                runtime = find_runtime(record.agent.runtime)(self._client.link.login.space, {**os.environ, **session})
-                await runtime.open(record.agent.name, window_command(member.terminal))
+                runtime = find_runtime(record.runtime)(self._client.link.login.space, {**os.environ, **session})
+                await runtime.open(record.name, window_command(member.terminal))
                 return
-        log.warning("%s is back without a window in %s", record.agent.name, record.agent.runtime)
+        log.warning("%s is back without a window in %s", record.name, record.runtime)
 
     async def _outcome(self, member: Managed, request: Comeback) -> Spawned:
-        reopened = member.record.order.resume is not None
+        reopened = bool(member.record.launch and member.record.launch.session)
         try:
             return replace(await outcome(member, request.wait), reopened=reopened)
         except CotalError as error:
             fix = f"\nIf its conversation is gone, `cotal resume {member.agent.name} --fresh` begins another."
             raise CotalError(f"{error}{fix if reopened else ''}", error.code, error.outcome) from None
+
+
+def _plan_resume(record: AgentRecord, *, fresh: bool) -> spawning.Plan:
+    """Plans the agent's next launch, in the same folder and its last conversation. This blocks."""
+    name, tree, order = shlex.quote(record.name), record.worktree, _saved_order(record)
+    if tree and not tree.exists:
+        raise CotalError(
+            f"The worktree of {name} is gone: put it back with `git worktree add -f {shlex.quote(str(tree.path))} "
+            f"{tree.branch}`, or give the agent up with `cotal stop {name}`.",
+            "not-found",
+        )
+    resume = order.resume
+    if record.conversation and not record.blank:
+        resume = Resume(record.conversation, fork=False)
+    elif resume and not resume.fork and record.conversation not in (None, resume.session):
+        resume = None  # it was cleared
+    if fresh or "continue" not in catalog.load(record.host).supports:
+        resume = None
+    try:
+        return spawning.plan(replace(order, resume=resume), os.environ, tree)
+    except CotalError as error:
+        if not (resume and error.code == "not-found" and Path(record.cwd).is_dir()):
+            raise
+        raise CotalError(
+            f"The conversation of {name} is gone, and `cotal resume {name} --fresh` begins another. {error}", error.code
+        ) from None
+
+
+def _saved_order(record: AgentRecord) -> spawning.Order:
+    with contextlib.suppress(msgspec.ValidationError):
+        if record.launch:
+            return record.launch.order(record.cwd, record.host)
+    reopen = f" with --resume {shlex.quote(record.conversation)}" if record.conversation else ""
+    raise CotalError(
+        f"The launch settings of {record.name} were lost with a damaged record: "
+        f"run `cotal stop {shlex.quote(record.name)}`, and start it again{reopen}.",
+        "failed-precondition",
+    )

@@ -6,10 +6,10 @@ import msgspec
 
 from cotal import __version__
 from cotal.hosts.spawning import Order
+from cotal.manager.records import settings_key
 from cotal.manager.runtimes import find_runtime
 from cotal.wire import limits, manager
 from cotal.wire.errors import CotalError
-from cotal.wire.names import digest
 
 
 def spawn_request(
@@ -36,7 +36,7 @@ def spawn_request(
 
 def order_key(order: Order) -> str:
     """Under this key, the same order finds the agent that it started before."""
-    return digest(repr(order), 32)
+    return settings_key(msgspec.to_builtins(order))
 
 
 def read_order(choices: manager.OperatorChoices) -> Order:

@@ -16,7 +16,8 @@ from cotal.hosts import spawning
 from cotal.hosts.host import Launch
 from cotal.manager.attended import Attended
 from cotal.manager.managed import Managed
-from cotal.manager.records import Record, Records, describe
+from cotal.manager.records import AgentRecord, Records, new_record
+from cotal.manager.recovery import recover_records
 from cotal.manager.runtimes import Runtime, find_runtime
 from cotal.manager.terminals.client import Terminals
 from cotal.manager.terminals.window import window_command
@@ -25,11 +26,10 @@ from cotal.mesh.client import Client
 from cotal.mesh.directory import presence_of
 from cotal.mesh.streams import Record as Stored
 from cotal.mesh.tasks import Tasks, log, wait_for
-from cotal.wire import registry
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import Spawn, Spawned
-from cotal.wire.names import name_key, quote
+from cotal.wire.names import digest, name_key, quote
 from cotal.wire.subjects import last_id
 from cotal.wire.text import plural
 from cotal.workspace import worktrees
@@ -53,29 +53,20 @@ class Team:
     async def recover(self) -> None:
         """Bring the records, the holder and the registry to agree, wherever the last manager stopped."""
         await self._attended.hand_over(self._client, self._records)
-        pids, records = await self._terminals.pids(), self._records.load()
-        for terminal in pids.keys() - {record.terminal for record in records}:
-            await self._terminals[terminal].forget()
-        recorded = {record.agent.id for record in records}
-        for entry in await self._client.directory.entries():
-            if entry.held_by == self._client.link.id and entry.id not in recorded and entry.kind != "run":
-                await self._client.call(registry.RELEASE, registry.Release(id=entry.id))
-        lost = []
-        for record in records:
+        pids, lost = await self._terminals.pids(), []
+        for record in await recover_records(self._client, self._records, self._terminals, pids):
             member = self._add(record)
-            member.overdue = True
-            if record.terminal in pids:
-                member.started(pids[record.terminal])
-            else:
+            member.overdue, member.pid = True, pids.get(record.terminal)
+            if member.pid is None:
                 lost.append(member)
-            if member.agent.state != "stopped":
+            if record.state != "stopped":
                 self._tasks.start(member.run(self._drop))
         for member in lost:  # so that their names are free by the time the first request comes
             await member.ended.wait()
 
     def find(self, name: str) -> Managed:
         for member in reversed(self.members.values()):
-            if member.agent.id == name or name_key(member.agent.name) == name_key(name):
+            if member.record.id == name or name_key(member.record.name) == name_key(name):
                 return member
         raise CotalError(f"This manager has no agent {quote(name)}: see `cotal ps`.", "not-found")
 
@@ -89,7 +80,7 @@ class Team:
     async def heard(self, stored: Stored) -> None:
         """Takes each copy on the presence feed."""
         for member in self.members.values():
-            if member.live and member.agent.id == last_id(stored.subject) and (presence := presence_of(stored)):
+            if member.live and member.record.id == last_id(stored.subject) and (presence := presence_of(stored)):
                 member.heard(presence)
 
     async def spawn(self, caller: Entry, request: Spawn) -> Spawned:
@@ -99,10 +90,10 @@ class Team:
         return replace(await outcome(member, request.wait), repeated=earlier is not None)
 
     async def despawn(self, member: Managed, *, graceful: bool, keep: bool = False) -> None:
-        if member.agent.state != "stopped":
+        if member.record.state != "stopped":
             await member.stop(graceful=graceful, keep=keep)
             await member.ended.wait()
-        if member.agent.state == "stopped" and not keep:
+        if member.record.state == "stopped" and not keep:
             await member.discard()
             self._drop(member)
 
@@ -118,12 +109,14 @@ class Team:
         terms = {"parent": caller.id, "lasting": request.lasting, "exact_name": exact_name}
         withheld = await asyncio.to_thread(spawning.withheld, plan, os.environ)
         admitted, launch = await self.admit(plan, most_agents, **terms)
-        agent = replace(
-            describe(admitted, plan, runtime_name, request.key), withheld=withheld, in_run=caller.kind == "run"
-        )
-        terminal = os.urandom(12).hex()
-        record = Record(
-            terminal=terminal, agent=agent, admitted=admitted, request=request, order=plan.order, session=session
+        record = replace(
+            new_record(admitted, plan, os.urandom(12).hex()),
+            runtime=runtime_name,
+            window=session,
+            request_key=request.key,
+            request_digest=_digest(request),
+            withheld=withheld,
+            in_run=caller.kind == "run",
         )
         return await self.start(record, launch, runtime if not request.operator or request.operator.window else None)
 
@@ -148,12 +141,12 @@ class Team:
             return request.operator.runtime, {name: request.operator.session.get(name, "") for name in variables}
         if request.runtime:
             return request.runtime, {}
-        parent = next((m.record for m in self.members.values() if m.agent.id == caller.id and m.live), None)
-        return (parent.agent.runtime, parent.session) if parent else (self.runtime, {})
+        parent = next((m.record for m in self.members.values() if m.record.id == caller.id and m.live), None)
+        return (parent.runtime, parent.window) if parent else (self.runtime, {})
 
-    async def start(self, record: Record, launch: Launch, runtime: Runtime | None = None) -> Managed:
+    async def start(self, record: AgentRecord, launch: Launch, runtime: Runtime | None = None) -> Managed:
         """With a `runtime`, it gets a window there."""
-        for stale in [m for m in self.members.values() if m.agent.id == record.agent.id and m.agent.state == "stopped"]:
+        for stale in [m for m in self.members.values() if m.record.id == record.id and m.record.state == "stopped"]:
             if stale.record.terminal != record.terminal:
                 self._records.remove(stale.record)
             self._drop(stale)
@@ -161,21 +154,21 @@ class Team:
         try:
             try:
                 await asyncio.to_thread(self._records.save, record)
-                member.started(await self._terminals.start(record.terminal, launch.argv, launch.env, record.agent.cwd))
+                member.pid = await self._terminals.start(record.terminal, launch.argv, launch.env, record.cwd)
             finally:
                 self._tasks.start(member.run(self._drop))  # without a terminal, this undoes the rest
             if not member.live:  # it was stopped before it had a terminal
                 await member.stop(graceful=False)
             if runtime:
-                await runtime.open(record.agent.name, window_command(member.terminal))
+                await runtime.open(record.name, window_command(member.terminal))
         except Exception:
             await self.despawn(member, graceful=False, keep=record.keep)
-            await asyncio.to_thread(worktrees.take_back, record.admitted.worktree)
+            await asyncio.to_thread(worktrees.take_back, record.worktree)
             raise
-        log.info("Started %s for %s", record.agent.name, record.agent.parent)
+        log.info("Started %s for %s", record.name, record.parent)
         return member
 
-    def _add(self, record: Record) -> Managed:
+    def _add(self, record: AgentRecord) -> Managed:
         member = Managed(record, self._client, self._records, self._terminals[record.terminal])
         self.members[record.terminal] = member
         return member
@@ -186,12 +179,15 @@ class Team:
 
 def _repeats(member: Managed, caller: Entry, request: Spawn) -> bool:
     """Under a key, or because the same request is still stuck starting: a second copy would only stick too."""
-    earlier = member.record.request
-    if member.agent.parent != caller.id or not member.live:
+    if member.record.parent != caller.id or not member.live:
         return False
     if request.key:
-        return earlier.key == request.key
-    return member.overdue and member.agent.state == "starting" and replace(earlier, wait=request.wait) == request
+        return member.record.request_key == request.key
+    return member.overdue and member.record.state == "starting" and member.record.request_digest == _digest(request)
+
+
+def _digest(request: Spawn) -> str:
+    return digest(repr(replace(request, wait=1)), 32)
 
 
 async def outcome(member: Managed, seconds: float) -> Spawned:
@@ -201,10 +197,10 @@ async def outcome(member: Managed, seconds: float) -> Spawned:
         screen = ""
         with contextlib.suppress(CotalError):  # it has just ended
             screen = await member.screen()
-        asking = hosts.load(member.agent.agent).asking(screen)
+        asking = hosts.load(member.record.host).asking(screen)
         if (asking or monotonic() >= deadline) and not member.settled.is_set():
             member.overdue = True
             return Spawned(agent=member.agent, screen=screen, asking=asking)
-    if member.agent.state == "running":
+    if member.record.state == "running":
         return Spawned(agent=member.agent)
     raise CotalError(await member.exit_report(" on launch"), "failed-precondition", "executed")

@@ -23,7 +23,7 @@ def _describe(tree: Worktree) -> Tree:
 
 
 async def listing(team: Team) -> Trees:
-    trees = {tree.path: tree for member in team.members.values() if (tree := member.record.admitted.worktree)}
+    trees = {tree.path: tree for member in team.members.values() if (tree := member.record.worktree)}
     return Trees(trees=tuple(await asyncio.gather(*(asyncio.to_thread(_describe, tree) for tree in trees.values()))))
 
 

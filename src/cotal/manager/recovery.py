@@ -1,0 +1,69 @@
+"""Bringing the records, the terminal holder and the registry to agree, wherever the last manager stopped.
+
+A missing or unreadable record never ends an agent: one is rebuilt from the directory and the running process.
+"""
+
+import contextlib
+import os
+from pathlib import Path
+
+import psutil
+from msgspec.structs import replace
+
+from cotal.hosts import catalog
+from cotal.manager.records import AgentRecord, Records
+from cotal.manager.terminals.client import Terminals
+from cotal.mesh.client import Client
+from cotal.mesh.tasks import log
+from cotal.wire import registry
+from cotal.wire.directory import Entry
+
+
+async def recover_records(
+    client: Client, records: Records, terminals: Terminals, pids: dict[str, int]
+) -> list[AgentRecord]:
+    """Returns a record for each of this manager's agents, and frees the terminals and names that are nobody's."""
+    found = records.load()
+    recorded = {record.id for record in found}
+    unrecorded = {
+        entry.id: entry
+        for entry in await client.directory.entries()
+        if entry.held_by == client.link.id and entry.id not in recorded and entry.kind != "run"
+    }
+    in_doubt = False
+    for terminal in pids.keys() - {record.terminal for record in found}:
+        if (await terminals[terminal].snapshot()).exit is not None:
+            await terminals[terminal].forget()
+            continue
+        env, cwd = _inspect(pids[terminal])
+        if entry := unrecorded.pop(env.get("COTAL_ID", ""), None):
+            log.warning("Rebuilding the record of %s, which is still running", entry.name)
+            folder = str(Path(env["COTAL_CREDS"]).parent)
+            found.append(replace(await _rebuild(client, entry, terminal, cwd, folder), state="running"))
+            records.save(found[-1])
+        else:
+            log.error("The process %s has no record, and is left running", pids[terminal])
+            in_doubt = True
+    for file, why in records.unreadable.items():
+        log.error("Cannot read %s: %s", file, why)
+    for entry in unrecorded.values():
+        if in_doubt or records.unreadable:  # it keeps its name and its mail until the operator stops it
+            found.append(replace(await _rebuild(client, entry, os.urandom(12).hex(), "", ""), state="stopped"))
+        else:
+            await client.call(registry.RELEASE, registry.Release(id=entry.id))
+    return found
+
+
+def _inspect(pid: int) -> tuple[dict[str, str], str]:
+    """Returns a process's environment and working folder, if the system shows them."""
+    with contextlib.suppress(psutil.Error, OSError, SystemError):
+        process = psutil.Process(pid)
+        return process.environ(), process.cwd()
+    return {}, ""
+
+
+async def _rebuild(client: Client, entry: Entry, terminal: str, cwd: str, folder: str) -> AgentRecord:
+    presence = await client.directory.presence(entry.id)
+    host = presence.card.meta.get("host") if presence else None
+    host = host if host and host in catalog.names() else catalog.DEFAULT
+    return AgentRecord.of(entry, terminal=terminal, host=host, cwd=cwd, folder=folder)
