@@ -6,9 +6,9 @@ import time
 from collections.abc import Awaitable, Callable, Iterable
 from typing import NamedTuple, Self
 
-from cotal.agent.claims import WriteGuard
 from cotal.agent.mirror import Mirror
 from cotal.agent.peer import Peer
+from cotal.features.claims.client import WriteGuard
 from cotal.inbox.loops import is_work
 from cotal.inbox.mail import Mail
 from cotal.inbox.notices import carry_on, is_carry_on

@@ -21,7 +21,7 @@ class ClaimArguments(Arguments, frozen=True):
 
 @tool("Claim files you plan to edit: a peer about to write one is warned. Your edits also claim by themselves.")
 async def claim(call: "Call", args: ClaimArguments) -> str:
-    from cotal.agent.claims import in_the_way, place, project_folder, project_place
+    from cotal.features.claims.client import in_the_way, place, project_folder, project_place
     from cotal.features.claims.contract import LIST, RELEASE, TAKE, Wanted, claim_line
 
     wanted = Wanted(places=tuple(map(project_place, args.paths)), seconds=parse_duration(args.duration))
