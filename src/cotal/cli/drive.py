@@ -7,7 +7,7 @@ import sys
 
 from cotal.cli.attach import MeshTerminal, watch
 from cotal.cli.output import note
-from cotal.cli.start import UNCERTAIN, report, send
+from cotal.cli.start import UNCERTAIN, report, send, whereabouts
 from cotal.cli.supervise import default_name, supervising
 from cotal.hosts.spawning import Order
 from cotal.manager.orders import order_key, spawn_request
@@ -32,6 +32,7 @@ async def drive(mesh: Mesh, order: Order, runtime: str, *, exact_name: bool) -> 
         spawned = await send(client, request, pin)
         agent = spawned.agent
         if here:
+            note(f"Starting {agent.name}. {whereabouts(agent, mesh.space)}")
             async with contextlib.AsyncExitStack() as stack:
                 console = _cotal("console", "--space", mesh.space, "--as-operator")
                 try:
@@ -40,7 +41,7 @@ async def drive(mesh: Mesh, order: Order, runtime: str, *, exact_name: bool) -> 
                     note(f"The console is not shown. {error}")
                 await watch(MeshTerminal(Managers(client), agent.id, agent.manager), agent.name)
             return 0
-    report(spawned)
+    report(spawned, mesh.space)
     return 0 if agent.state == "running" else UNCERTAIN
 
 

@@ -33,7 +33,7 @@ async def run_here(mesh: Mesh, planned: spawning.Plan, args: Namespace) -> int:
         bare = args.persona and not persona_path(Path(mesh.root), args.persona).exists()
         source = f", without a persona (there is no agent file {args.persona}.md)" if bare else ""
         branch = f" on the branch {admitted.worktree.branch}" if admitted.worktree else ""
-        note(f"Starting {admitted.entry.name} in the space {mesh.space}{branch}{source}.")
+        note(f"Starting {admitted.entry.name} in {admitted.cwd}, in the space {mesh.space}{branch}{source}.")
         if withheld := spawning.withheld(planned, os.environ):
             note(withheld)
         with attended.running(planned, admitted) as record:

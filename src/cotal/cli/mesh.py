@@ -19,11 +19,10 @@ from cotal.mesh.tasks import wait_for
 from cotal.wire import registry
 from cotal.wire.commands import Nothing
 from cotal.wire.errors import CotalError
-from cotal.wire.names import check_space
 from cotal.wire.policy import SET_POLICY
 from cotal.workspace.config import load_config
 from cotal.workspace.documents import load_json
-from cotal.workspace.meshes import Mesh, find_mesh, known_meshes, load_mesh, project_mesh, space_for
+from cotal.workspace.meshes import Mesh, find_mesh, known_meshes, load_mesh, mesh_to_start
 from cotal.workspace.personas import seed_default_persona
 from cotal.workspace.project import PROJECT_FOLDER, find_root
 
@@ -52,19 +51,14 @@ def up_arguments(parser: ArgumentParser) -> None:
     how.add_argument("--detach", action="store_true", help="return once the mesh is ready (the default)")
 
 
-async def bring_up(args: Namespace) -> Mesh:
-    """Starts this project's mesh if need be, and applies its channel cards."""
-    check_is_operator(args)
-    root = find_root(Path.cwd())
-    own = None if args.space else project_mesh(root)
-    space = check_space(args.space or (own.space if own else space_for(root)))
-    known = load_mesh(space)
-    root = Path(known.root) if known and Path(known.root).is_dir() else root
+async def bring_up(mesh: Mesh, args: Namespace) -> Mesh:
+    """Starts the mesh if need be, and applies its project's channel cards."""
+    known, root = load_mesh(mesh.space), Path(mesh.root)
     file = args.channels or root / PROJECT_FOLDER / "channels.json"
     cards = load_json(file).to(registry.Cards) if args.channels or file.exists() else registry.Cards()
     policy = load_config(root).policy
-    wanted = served(replace(known or Mesh(space=space, root=""), root=str(root), open=args.open), args)
-    with progress(f"Starting the mesh {space}"):
+    wanted = served(replace(mesh, open=args.open), args)
+    with progress(f"Starting the mesh {mesh.space}"):
         mesh, started = lifecycle.up(wanted, args.port)
     if mesh.invitation:
         say(f"The mesh {mesh.space} runs on another machine, at {mesh.url}.")
@@ -121,15 +115,15 @@ async def up(args: Namespace) -> int:
     """
     if args.dry_run and not args.file:
         raise CotalError("--dry-run checks a team file: name one with -f.")
+    check_is_operator(args)
     if args.node:
-        check_is_operator(args)
         args.space = cluster.adopt(args.node, find_root(Path.cwd())).space
     if args.file:
         from cotal.cli.teamfile import bring_up_team
 
         mesh, status = await bring_up_team(args)
     else:
-        mesh, status = await bring_up(args), 0
+        mesh, status = await bring_up(mesh_to_start(args.space), args), 0
     if mesh and not mesh.invitation:
         mention_stopped(mesh)
     if mesh and args.foreground and not mesh.invitation:
@@ -160,7 +154,8 @@ def down(args: Namespace) -> None:
     except CotalError as error:
         if error.code != "unavailable":
             raise
-        return note("No mesh is running.")
+        elsewhere = any(other.running for other in known_meshes())
+        return note(f"Nothing was stopped. {error}" if elsewhere else "No mesh is running.")
     with progress(f"Stopping the mesh {mesh.space}"):
         stopped = lifecycle.down(mesh)
     if mesh.invitation:

@@ -6,7 +6,7 @@ from cotal.cli.output import add_json, note, say, say_json, say_table
 from cotal.cli.target import check_is_operator
 from cotal.wire.errors import CotalError
 from cotal.workspace.files import write_text
-from cotal.workspace.meshes import chosen_space, default_file, find_mesh, known_meshes
+from cotal.workspace.meshes import chosen_space, default_file, known_meshes, named_mesh
 
 
 def meshes_arguments(parser: ArgumentParser) -> None:
@@ -46,7 +46,7 @@ def meshes(args: Namespace) -> None:
 
 
 def use_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("space", nargs="?", help="the mesh to use outside a project that has its own running")
+    parser.add_argument("space", nargs="?", help="the mesh to use outside any project")
     parser.add_argument("--clear", action="store_true", help="forget the choice")
 
 
@@ -63,6 +63,6 @@ def use(args: Namespace) -> None:
     if args.clear:
         default_file().unlink(missing_ok=True)
         return say("No mesh is the default now.")
-    mesh = find_mesh(args.space)
+    mesh = named_mesh(args.space)
     write_text(default_file(), mesh.space, private=True)
     return say(f"The default mesh is {mesh.space}{'' if mesh.running else ', once it is running'}.")

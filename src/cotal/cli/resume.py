@@ -4,6 +4,7 @@ import asyncio
 from argparse import ArgumentParser, Namespace
 
 from cotal.cli.output import each, note, progress, say
+from cotal.cli.start import UNCERTAIN, report, whereabouts
 from cotal.cli.target import add_names, add_wait, login_for, names_from
 from cotal.cli.versions import renew_daemon
 from cotal.mesh.client import Client, connect
@@ -44,7 +45,7 @@ async def resume(args: Namespace) -> int:
         async def resume_one(name: str) -> int:
             agent, instance = await managers.locate(name)
             request = manager.Comeback(name=agent, fresh=args.fresh, wait=args.wait)
-            return _report("Resumed", await managers.call(manager.RESUME, request, instance))
+            return _report("Resumed", client, await managers.call(manager.RESUME, request, instance))
 
         if not (names := names or tuple(agent.name for agent in await _agents(client, "stopped"))):
             note("There is no agent to resume.")
@@ -81,7 +82,7 @@ async def _restart(client: Client, name: str, args: Namespace) -> int:
         while True:
             stirred.clear()
             try:
-                return _report("Restarted", await managers.call(manager.RESTART, request, instance))
+                return _report("Restarted", client, await managers.call(manager.RESTART, request, instance))
             except CotalError as error:
                 if error.details != manager.BUSY:
                     raise
@@ -92,15 +93,14 @@ async def _restart(client: Client, name: str, args: Namespace) -> int:
             await asyncio.sleep(0.2)  # a busy agent's presence changes at every step
 
 
-def _report(verb: str, spawned: manager.Spawned) -> int:
-    name = spawned.agent.name
+def _report(verb: str, client: Client, spawned: manager.Spawned) -> int:
+    name, space = spawned.agent.name, client.link.login.space
     if spawned.repeated:
         say(f"{name} is {spawned.agent.state} already.")
     elif spawned.agent.state == "running":
-        say(f"{verb} {name}, {'with its' if spawned.reopened else 'in a new'} conversation.")
+        where = whereabouts(spawned.agent, space)
+        say(f"{verb} {name}, {'with its' if spawned.reopened else 'in a new'} conversation. {where}")
     else:
-        from cotal.cli.start import UNCERTAIN, report
-
-        report(spawned)
+        report(spawned, space)
         return UNCERTAIN
     return 0

@@ -12,8 +12,7 @@ from cotal.cli.target import add_space, check_is_operator
 from cotal.hosts import spawning
 from cotal.manager import runtimes
 from cotal.wire.errors import CotalError
-from cotal.workspace.meshes import find_mesh, load_mesh
-from cotal.workspace.project import find_root
+from cotal.workspace.meshes import find_mesh, mesh_to_start
 
 
 def spawn_arguments(parser: ArgumentParser) -> None:
@@ -49,12 +48,12 @@ async def go(args: Namespace) -> int:
     example: cotal go
     """
     check_is_operator(args)
-    known = load_mesh(args.space) if args.space else None
-    order = order_from(args, Path(known.root) if known else find_root(Path.cwd()), any_host=True)
+    mesh = mesh_to_start(args.space)
+    order = order_from(args, Path(mesh.root), any_host=True)
     planned = spawning.plan(order, os.environ)
     if order.default_host:  # so that its teammates run on a host that is installed, too
         os.environ["COTAL_DEFAULT_AGENT"] = order.default_host
-    mesh = await bring_up(args)
+    mesh = await bring_up(mesh, args)
     if (runtime := runtimes.surrounding_runtime(os.environ)) == runtimes.DEFAULT:
         return await run_here(mesh, planned, args)
     from cotal.cli.drive import drive

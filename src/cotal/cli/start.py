@@ -56,7 +56,7 @@ async def start_detached(args: Namespace) -> int:
     if args.json:
         say_json(spawned)
     else:
-        report(spawned)
+        report(spawned, login.space)
     return 0 if spawned.agent.state == "running" else UNCERTAIN
 
 
@@ -88,10 +88,15 @@ def manager_here(space: str) -> str:
     raise CotalError("No manager runs on this machine: start one with `cotal supervise`, or pass --on.", "unavailable")
 
 
-def report(spawned: manager.Spawned) -> None:
+def whereabouts(agent: manager.Agent, space: str) -> str:
+    return f"It works in {agent.cwd}, in the space {space}."
+
+
+def report(spawned: manager.Spawned, space: str) -> None:
+    summary = f"{spawned.summary} {whereabouts(spawned.agent, space)}"
     if spawned.agent.withheld and not spawned.repeated:
         note(spawned.agent.withheld)
     if spawned.agent.state == "running":
-        return say(f"✓ {spawned.summary}")
-    note("\n".join([f"✗ {spawned.summary}", *(f"| {line}" for line in spawned.screen.splitlines())]))
+        return say(f"✓ {summary}")
+    note("\n".join([f"✗ {summary}", *(f"| {line}" for line in spawned.screen.splitlines())]))
     return note(f"Look with `cotal attach {spawned.agent.name}`, or give up with `cotal stop {spawned.agent.name}`.")

@@ -30,6 +30,7 @@ class _Found(NamedTuple):
 def status_arguments(parser: ArgumentParser) -> None:
     add_json(parser)
     add_space(parser)
+    parser.set_defaults(reading=True)
 
 
 async def status(args: Namespace) -> int:
@@ -37,7 +38,7 @@ async def status(args: Namespace) -> int:
 
     example: cotal status --json
     """
-    mesh = find_mesh(args.space)
+    mesh = find_mesh(args.space, reading=True)
     pids = {} if mesh.invitation else {process: mesh.pid(process) for process in ("broker", "daemon")}
     disk_full = not mesh.invitation and shutil.disk_usage(mesh.folder).free < limits.DISK_ROOM_BYTES
     present, listed, behind = [], registry.Channels(), []

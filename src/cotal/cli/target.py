@@ -5,10 +5,11 @@ from argparse import ArgumentParser, Namespace
 
 from msgspec.structs import replace
 
+from cotal.cli.output import note
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
-from cotal.workspace.meshes import find_mesh
+from cotal.workspace.meshes import Mesh, find_mesh
 from cotal.workspace.variables import login_from
 
 # Set in the shells that agent hosts give their models.
@@ -33,6 +34,7 @@ def add_target(parser: ArgumentParser, *, acts: bool = False) -> None:
     add_space(parser)
     parser.add_argument("--creds", metavar="FILE", help="use this credential, and not the operator's")
     parser.add_argument("--server", metavar="URL", help="the broker's address, if it is not this machine's mesh")
+    parser.set_defaults(reading=not acts)
     if acts:
         parser.add_argument("--as-operator", action="store_true", help="confirm that a person is running this")
 
@@ -63,7 +65,7 @@ def names_from(args: Namespace, verb: str) -> tuple[str, ...]:
 
 def only_reading(args: Namespace) -> None:
     """Lets a use of an `acts` command go without --as-operator, where it changes nothing and shows nothing private."""
-    args.as_operator = args.as_operator or None
+    args.as_operator, args.reading = args.as_operator or None, True
 
 
 def in_agent_shell() -> bool:
@@ -81,6 +83,18 @@ def check_is_operator(args: Namespace) -> None:
         )
 
 
+def _mesh_for(args: Namespace) -> Mesh:
+    """Finds the mesh, and says so if a command that only reads has fallen back on another project's."""
+    try:
+        return find_mesh(args.space)
+    except CotalError:
+        if not getattr(args, "reading", False):
+            raise
+    mesh = find_mesh(args.space, reading=True)
+    note(f"This project has no mesh, so this shows the mesh {mesh.space}, of {mesh.root}.")
+    return mesh
+
+
 def login_for(args: Namespace) -> Login:
     """The credential named by --creds or COTAL_CREDS, which an agent's shell has; else the operator's."""
     server = getattr(args, "server", None)
@@ -89,7 +103,7 @@ def login_for(args: Namespace) -> Login:
     login = login_from(os.environ | ({"COTAL_SERVERS": server} if server else {}), getattr(args, "creds", None))
     if login is None:
         check_is_operator(args)
-        login = find_mesh(args.space).login("operator")
+        login = _mesh_for(args).login("operator")
         return replace(login, servers=(server,), locate=None) if server else login
     if args.space not in (None, login.space):
         raise CotalError(f"This credential belongs to the space {login.space}, not {args.space}.", "permission-denied")

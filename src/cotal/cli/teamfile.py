@@ -11,7 +11,6 @@ from cotal.cli.mesh import bring_up
 from cotal.cli.output import note, progress, say, say_table
 from cotal.cli.start import UNCERTAIN, report, send
 from cotal.cli.stopped import mention_replaced
-from cotal.cli.target import check_is_operator
 from cotal.cli.trust import ask_operator
 from cotal.hosts import catalog as hosts
 from cotal.hosts import spawning
@@ -29,30 +28,29 @@ from cotal.workspace.config import load_config
 from cotal.workspace.documents import at
 from cotal.workspace.files import read_text
 from cotal.workspace.manifest import Manifest, Teammate, load_manifest
-from cotal.workspace.meshes import Mesh, load_mesh
+from cotal.workspace.meshes import Mesh, load_mesh, new_mesh, project_mesh
 from cotal.workspace.project import find_root
 from cotal.workspace.yaml_text import parse_yaml
 
 
 async def bring_up_team(args: Namespace) -> tuple[Mesh | None, int]:
     """Everything is checked before anything starts. Agents that are running already are left as they are."""
-    check_is_operator(args)
     team = load_manifest(args.file)
     if args.space not in (None, team.space):
         raise CotalError(f"{args.file} is for the space {team.space}: leave out --space, or change the file.")
-    known = load_mesh(team.space)
-    root = Path(known.root) if known and Path(known.root).is_dir() else find_root(Path.cwd())
+    mesh = _mesh_for(team)
+    root = Path(mesh.root)
     with parse_yaml(read_text(args.file), str(args.file)).located():
         with at("runtime"):
-            await find_runtime(team.runtime or DEFAULT)(team.space, os.environ).check()
+            await find_runtime(team.runtime or DEFAULT)(mesh.space, os.environ).check()
         orders = [_order(agent, root, dry_run=args.dry_run) for agent in team.agents]
     if args.dry_run:
-        _show(team, root)
+        _show(team, mesh)
         return None, 0
     trust.require(team.privileges(root), ask_operator)
-    args.space, args.port, args.open = team.space, args.port or team.broker.port, args.open or team.broker.open
+    args.port, args.open = args.port or team.broker.port, args.open or team.broker.open
     args.host = args.host or team.broker.host
-    mesh = await bring_up(args)
+    mesh = await bring_up(mesh, args)
     async with connect(mesh.login("operator")) as client:
         await client.call(registry.SET_CARDS, team.cards)
         live = {name_key(a.name): a for a in await Managers(client).agents() if a.state in ("starting", "running")}
@@ -63,6 +61,19 @@ async def bring_up_team(args: Namespace) -> tuple[Mesh | None, int]:
         with progress("Starting the team"):
             statuses = await asyncio.gather(*starts)
     return mesh, min(filter(None, statuses), default=0)
+
+
+def _mesh_for(team: Manifest) -> Mesh:
+    """Returns the mesh of the file's project or of this one. Many files say `space: main`, so a name proves nothing."""
+    here = find_root(Path.cwd())
+    if own := project_mesh(find_root(team.file.parent), team.space) or project_mesh(here, team.space):
+        return own
+    if (other := load_mesh(team.space)) and other.invitation:  # which belongs to no one project of this machine
+        return replace(other, root=str(here))
+    mesh = new_mesh(here, team.space)
+    if other:
+        note(f"The mesh {other.space} belongs to {other.root}, so this project's is named {mesh.space}.")
+    return mesh
 
 
 def _order(agent: Teammate, root: Path, *, dry_run: bool) -> spawning.Order:
@@ -103,12 +114,12 @@ async def _start(
         if agent.continuity == "exact" and not live:
             order = await _continued(client, order)
         if not order.resume:
-            mention_replaced(team.space, order, "`continuity: exact` in the file reopens it next time")
+            mention_replaced(client.link.login.space, order, "`continuity: exact` in the file reopens it next time")
         spawned = await send(client, spawn_request(order, team.runtime, exact_name=True, key=key))
     except CotalError as error:
         note(f"cotal: {order.persona.name} did not start. {error}")
         return 1
-    report(spawned)
+    report(spawned, client.link.login.space)
     return 0 if spawned.agent.state == "running" else UNCERTAIN
 
 
@@ -121,10 +132,10 @@ async def _continued(client: Client, order: spawning.Order) -> spawning.Order:
     return order
 
 
-def _show(team: Manifest, root: Path) -> None:
+def _show(team: Manifest, mesh: Mesh) -> None:
     mode = "open" if team.broker.open else "with auth"
     counts = f"{plural(len(team.cards.channels), 'channel')} and {plural(len(team.agents), 'agent')}"
-    say(f"{team.file.name} would start the space {team.space} ({mode}) with {counts}. Nothing was started.")
+    say(f"{team.file.name} would start the space {mesh.space} ({mode}) with {counts}. Nothing was started.")
     rows = []
     for persona in (agent.persona for agent in team.agents):
         lists = (persona.subscribe, persona.rights.read, persona.rights.post, persona.capabilities)
@@ -132,6 +143,6 @@ def _show(team: Manifest, root: Path) -> None:
             [cell or "-" for cell in (persona.name, persona.role, persona.agent, persona.model, *map(",".join, lists))]
         )
     say_table(("NAME", "ROLE", "HOST", "MODEL", "JOINS", "READS", "POSTS", "CAN"), rows)
-    for privilege in team.privileges(root):
+    for privilege in team.privileges(Path(mesh.root)):
         if not privilege.approved:
             note(f"It will need your approval for {privilege.key} = {privilege.text}")

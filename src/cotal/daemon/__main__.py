@@ -27,7 +27,7 @@ from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
 from cotal.wire.rights import Rights
 from cotal.workspace.files import write_text
-from cotal.workspace.meshes import Mesh, find_mesh
+from cotal.workspace.meshes import Mesh, named_mesh
 
 _RETRY_SECONDS = 0.5
 
@@ -119,7 +119,7 @@ async def _run(mesh: Mesh) -> None:
 
 def main() -> None:
     try:
-        mesh = find_mesh(sys.argv[1])
+        mesh = named_mesh(sys.argv[1])
         os.chdir(mesh.folder)
         rotating = RotatingFileHandler("daemon.log", "a", limits.LOG_BYTES, limits.LOGS_KEPT, encoding="utf-8")
         logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", handlers=[rotating])

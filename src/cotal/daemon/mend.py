@@ -11,7 +11,7 @@ from cotal.mesh.tasks import log
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.workspace.children import python_module
-from cotal.workspace.meshes import Mesh, find_mesh
+from cotal.workspace.meshes import Mesh, named_mesh
 
 _EVERY_SECONDS = 2
 
@@ -31,4 +31,4 @@ async def mend_after_full_disk(mesh: Mesh, system: Link) -> None:
 
 
 if __name__ == "__main__":
-    lifecycle.restart_broker(find_mesh(sys.argv[1]))
+    lifecycle.restart_broker(named_mesh(sys.argv[1]))

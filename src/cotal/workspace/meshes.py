@@ -2,11 +2,13 @@
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cotal.wire import limits
 from cotal.wire.addresses import LOOPBACK
@@ -16,7 +18,7 @@ from cotal.wire.login import Login
 from cotal.wire.names import MANAGER_ID, check_space
 from cotal.workspace.files import read_text, write_text
 from cotal.workspace.locks import holder
-from cotal.workspace.project import cotal_home, find_root
+from cotal.workspace.project import cotal_home, enclosing_project, find_root
 
 if TYPE_CHECKING:
     from cotal.wire.links import JoinLink
@@ -32,6 +34,7 @@ class Mesh(Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     space: str
     root: str  # the project whose personas and config it uses
+    alias: str | None = None  # the name in its project's team file, if another project's mesh had that already
     url: str = ""
     open: bool = False
     host: str = LOOPBACK  # where the broker listens
@@ -114,7 +117,7 @@ def _locate(login: Login) -> Login:
 def following(login: Login) -> Login:
     """A login that spells out where a mesh of this machine is goes on to follow that mesh. Any other stays put."""
     here = _locate(login)
-    return here if msgspec.structs.replace(here, locate=None) == login else login
+    return here if replace(here, locate=None) == login else login
 
 
 def mesh_folder(space: str) -> Path:
@@ -163,31 +166,73 @@ def chosen_space() -> str | None:
     return read_text(default_file()).strip() if default_file().exists() else None
 
 
-def project_mesh(root: Path) -> Mesh | None:
-    """The project's own mesh; if it has several, a running one."""
-    own = [mesh for mesh in known_meshes() if Path(mesh.root) == root]
+def named_mesh(space: str) -> Mesh:
+    """Returns the mesh of exactly this name, whichever folder the process is in."""
+    if mesh := load_mesh(space):
+        return mesh
+    raise CotalError(f"This machine has no mesh {space}: start it with `cotal up --space {space}`.", "not-found")
+
+
+def project_mesh(root: Path, space: str | None = None) -> Mesh | None:
+    """Returns the project's own mesh, or the one that it calls `space`. Of several, a running one comes first."""
+    candidates = known_meshes() if space is None else _called(space)
+    own = [mesh for mesh in candidates if Path(mesh.root) == root]
     return max(own, key=lambda mesh: (mesh.running, (mesh.folder / "mesh.json").stat().st_mtime), default=None)
 
 
-def space_for(root: Path) -> str:
-    """The name for a project's first mesh: its folder's, numbered if another project has that."""
-    name = re.sub(r"[^A-Za-z0-9_]+", "-", root.name).strip("-")[:56] or "main"
+def _called(space: str) -> Iterator[Mesh]:
+    """Yields the meshes whose name or alias is `space`. It reads no others, so a damaged one is not in its way."""
+    numbered = cotal_home().glob(f"meshes/{check_space(space)[:56]}_[0-9]*/mesh.json")
+    for name in (space, *(file.parent.name for file in numbered)):
+        if (mesh := load_mesh(name)) and space in (mesh.space, mesh.alias):
+            yield mesh
+
+
+def new_mesh(root: Path, space: str | None = None) -> Mesh:
+    """Describes a mesh named `space` or after its project's folder, with a number if another mesh has that name."""
+    name = space or re.sub(r"[^A-Za-z0-9_]+", "-", root.name).strip("-")[:56] or "main"
     taken = {mesh.space.lower() for mesh in known_meshes()}
-    return next(s for s in (name, *(f"{name}_{n}" for n in range(2, len(taken) + 3))) if s.lower() not in taken)
+    names = (name, *(f"{name[:56]}_{number}" for number in range(2, len(taken) + 3)))
+    free = next(candidate for candidate in names if candidate.lower() not in taken)
+    return Mesh(space=free, root=str(root), alias=None if free == space else space)
 
 
-def find_mesh(space: str | None = None) -> Mesh:
-    """The one named, else this project's if it runs, else the `cotal use` choice, else the only one running."""
+def mesh_to_start(space: str | None) -> Mesh:
+    """Returns the mesh that `cotal up` means here, which may be a new one. It refuses another project's."""
+    root = find_root(Path.cwd())
+    if own := project_mesh(root, space):
+        return own
+    if not space:
+        return new_mesh(root)
+    if not (known := load_mesh(space)):
+        return Mesh(space=space, root=str(root))
+    if not Path(known.root).is_dir():
+        return replace(known, root=str(root))
+    if enclosing_project(root) not in (None, Path(known.root)) and not known.invitation:
+        raise CotalError(
+            f"The mesh {space} belongs to {known.root}: run this there, or give this project's mesh another name.",
+            "conflict",
+        )
+    return known
+
+
+def find_mesh(space: str | None = None, *, reading: bool = False) -> Mesh:
+    """Returns the mesh that is named, else this project's, else the `cotal use` choice, else the only one running.
+
+    Inside a project, only a caller that is just `reading` falls back on another project's mesh.
+    """
+    root = find_root(Path.cwd())
     if space := space or os.environ.get("COTAL_SPACE"):
-        if named := load_mesh(space):
-            return named
-        raise CotalError(f"This machine has no mesh {space}: start it with `cotal up --space {space}`.", "not-found")
-    own = project_mesh(find_root(Path.cwd()))
-    if own and own.running:
+        return project_mesh(root, space) or named_mesh(space)
+    project = enclosing_project(root)
+    if own := project_mesh(root) or (project_mesh(project) if project and project != root else None):
         return own
     running = [mesh for mesh in known_meshes() if mesh.running]
+    if running and project and not reading:
+        others = " or ".join(f"`--space {mesh.space}` for the one in {mesh.root}" for mesh in running)
+        raise CotalError(f"{project} has no mesh: start one with `cotal up`, or pass {others}.", "unavailable")
     chosen = chosen_space()
-    if preferred := next((mesh for mesh in running if mesh.space == chosen), None) or own:
+    if preferred := next((mesh for mesh in running if mesh.space == chosen), None):
         return preferred
     if len(running) == 1:
         return running[0]

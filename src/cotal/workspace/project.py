@@ -7,6 +7,9 @@ from cotal.workspace.files import read_text
 
 PROJECT_FOLDER = ".cotal"
 
+# What shows that a folder is a project, although Cotal has never run in it.
+_PROJECT_SIGNS = (".git", ".hg", ".jj", ".svn", "cotal.yaml", "pyproject.toml", "package.json", "Cargo.toml", "go.mod")
+
 
 def cotal_home() -> Path:
     """Keys, stores and approvals. It is kept apart from the folders that agents work in."""
@@ -23,14 +26,29 @@ def find_root(start: Path) -> Path:
     A linked git worktree stands for the main one, so that all of a repository's trees share one mesh.
     """
     start = start.resolve()
-    homes = {cotal_home().resolve(), _default_home().resolve()}
     twin = _in_main_worktree(start)
     for origin in (twin, start) if twin else (start,):
         for folder in (origin, *origin.parents):
-            marker = folder / PROJECT_FOLDER
-            if marker.is_dir() and marker.resolve() not in homes:
+            if _has_project_folder(folder):
                 return folder
     return next(folder for folder in (twin, *twin.parents) if folder.is_dir()) if twin else start
+
+
+def enclosing_project(root: Path) -> Path | None:
+    """Returns the project that a result of `find_root` is or lies in, or None for a plain folder.
+
+    The home folder does not count, since many people keep their dotfiles in git.
+    """
+    if _has_project_folder(root):
+        return root
+    home = Path.home().resolve()
+    folders = (folder for folder in (root, *root.parents) if not home.is_relative_to(folder))
+    return next((folder for folder in folders if any(os.path.lexists(folder / sign) for sign in _PROJECT_SIGNS)), None)
+
+
+def _has_project_folder(folder: Path) -> bool:
+    marker = folder / PROJECT_FOLDER
+    return marker.is_dir() and marker.resolve() not in (cotal_home().resolve(), _default_home().resolve())
 
 
 def _default_home() -> Path:

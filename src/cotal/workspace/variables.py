@@ -10,7 +10,7 @@ from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
 from cotal.wire.names import check_space
 from cotal.workspace.files import write_text
-from cotal.workspace.meshes import find_mesh, following, read_credential
+from cotal.workspace.meshes import following, named_mesh, read_credential
 
 if TYPE_CHECKING:
     from cotal.wire.links import JoinLink
@@ -36,7 +36,7 @@ def login_from(environ: Mapping[str, str], creds: str | None = None) -> Login | 
         return Login(servers=link.servers, credential=credential, token=token, tls=link.tls, pin=link.pin)
     if servers := _servers(environ):
         return following(Login(servers=servers, credential=credential, token=token, tls=tls or bool(pin), pin=pin))
-    local = find_mesh(credential.holder.space).login_with(credential)
+    local = named_mesh(credential.holder.space).login_with(credential)
     return msgspec.structs.replace(local, tls=tls or local.tls)
 
 
