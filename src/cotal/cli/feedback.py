@@ -11,6 +11,7 @@ from cotal.cli.output import say
 from cotal.cli.target import add_target, login_for
 from cotal.feedback.report import Kind, Report, Severity
 from cotal.feedback.sending import submit
+from cotal.wire.authority import is_agent
 from cotal.wire.channels import allows, check_channel
 from cotal.wire.errors import CotalError
 from cotal.workspace.project import PROJECT_FOLDER, find_root
@@ -69,9 +70,7 @@ async def _run_intake(args: Namespace) -> None:
     store = args.store or find_root(Path.cwd()) / PROJECT_FOLDER / "feedback" / "feedback.jsonl"
     async with connect(login_for(args)) as client:
         me = await client.directory.me()
-        if me.rights.profile != "agent" or not allows(
-            me.rights.post, channel
-        ):  # testers must not speak as the operator
+        if not is_agent(me) or not allows(me.rights.post, channel):  # testers must not speak as the operator
             raise CotalError(
                 f"The intake needs an agent's credential that may post to #{channel}: pass --creds the file from "
                 f"`cotal mint feedback-intake --allow-publish {channel}`.",

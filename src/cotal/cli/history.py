@@ -10,6 +10,7 @@ from cotal.cli.target import add_target, login_for, only_reading
 from cotal.mesh.client import Client, connect
 from cotal.mesh.feed import stirrings
 from cotal.wire import limits, registry
+from cotal.wire.authority import is_agent
 from cotal.wire.channels import is_transcript
 from cotal.wire.durations import now_ms, parse_duration
 from cotal.wire.errors import CotalError
@@ -82,7 +83,7 @@ async def _show(
 
 
 async def _follow(client: Client, query: registry.HistoryQuery, names: dict[str, str], *, as_json: bool) -> None:
-    if (await client.directory.me()).rights.profile == "agent":
+    if is_agent(await client.directory.me()):
         raise CotalError("An agent follows a channel by joining it: --follow is for operators and observers.")
     streams = (
         [Stream.DM, Stream.ROLE] if query.dms else [Stream.TRANSCRIPT if is_transcript(query.channel) else Stream.CHAT]

@@ -11,6 +11,7 @@ from cotal.cli.target import add_space, add_target, check_is_operator, login_for
 from cotal.mesh.client import connect
 from cotal.wire import machines as commands
 from cotal.wire.addresses import EVERYWHERE, check_host, is_loopback, split_url, url_for
+from cotal.wire.authority import is_operator
 from cotal.wire.directory import Entry, Offer
 from cotal.wire.durations import age, now_ms, parse_duration, time_until
 from cotal.wire.errors import CotalError
@@ -132,7 +133,7 @@ async def machines(args: Namespace) -> None:
 
 def _row(entry: Entry, everyone: list[Entry]) -> dict[str, object]:
     if offer := entry.offer:
-        name, owner, state = offer.name, LOCAL if offer.rights.profile == "admin" else "new", "invited"
+        name, owner, state = offer.name, LOCAL if is_operator(offer) else "new", "invited"
     else:
         name, owner, state = entry.name, entry.owner, "joined" if entry.key else "expired"
     agents = sum(other.machine == entry.id and other.kind == "agent" and bool(other.key) for other in everyone)

@@ -13,6 +13,7 @@ from cotal.cli.target import add_target, login_for
 from cotal.manager.runtimes import DEFAULT, find_runtime
 from cotal.manager.service import run_manager
 from cotal.mesh.client import Client, connect
+from cotal.wire.authority import is_manager
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
@@ -69,7 +70,7 @@ async def supervise(args: Namespace) -> None:
 async def _as_manager(login: Login, name: str, args: Namespace) -> tuple[str, Login]:
     """A manager's credential serves as it is. With any other, a manager is enrolled."""
     async with connect(login) as client:
-        if (me := await client.directory.me()).rights.profile != "manager":
+        if not is_manager(me := await client.directory.me()):
             name = name if args.name else default_name(me, args.runtime)
             if await supervising(client, name):
                 raise CotalError(f"The manager {name} is already running: give this one another --name.", "conflict")

@@ -9,6 +9,7 @@ from cotal.cli.output import note
 from cotal.daemon import lifecycle
 from cotal.mesh.client import Client
 from cotal.mesh.managers import Managers
+from cotal.wire.authority import hosts_runs
 from cotal.wire.directory import Member
 from cotal.wire.errors import CotalError
 from cotal.workspace.meshes import Mesh
@@ -50,7 +51,7 @@ async def outdated(client: Client, mesh: Mesh, present: list[Member]) -> list[Ou
             note(f"The managers were not asked for their versions. {error}")
             listings = {}
         found += [
-            (entry.name, listing.version or "", _NODE if entry.hosts_runs else _SUPERVISOR)
+            (entry.name, listing.version or "", _NODE if hosts_runs(entry) else _SUPERVISOR)
             for entry, listing in listings.items()
             if mesh.invitation or entry.id != mesh.manager
         ]

@@ -14,11 +14,12 @@ from cotal.mesh.feed import follow, follow_subjects, stirrings
 from cotal.mesh.streams import Record
 from cotal.mesh.tasks import Tasks, log
 from cotal.wire import limits, runs
+from cotal.wire.authority import is_from_cotal
 from cotal.wire.commands import Nothing
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import admit
-from cotal.wire.names import OPERATOR_ID, REGISTRY_ID
+from cotal.wire.names import OPERATOR_ID
 from cotal.wire.presence import Presence
 from cotal.wire.subjects import ANY, Stream, last_id
 from cotal.wire.text import one_line
@@ -76,7 +77,7 @@ class Notifier:
     async def on_mail(self, stored: Record) -> None:
         """Of the registry's own notices, only word that an answer will not come is news."""
         message = admit(stored.subject, stored.data)
-        if message and message.wake and (message.sender.id != REGISTRY_ID or message.reply_to):
+        if message and message.wake and (not is_from_cotal(message) or message.reply_to):
             self._add("mention" if message.channel else "dm", message.sender.id, message.text)
 
     async def watch_runs(self) -> None:

@@ -9,6 +9,7 @@ from cotal.features.receipts import contract as receipts
 from cotal.mesh.client import Client
 from cotal.mesh.managers import Managers
 from cotal.wire import control, manager
+from cotal.wire.authority import is_operator
 from cotal.wire.commands import Nothing
 from cotal.wire.directory import Entry, Member
 from cotal.wire.durations import now_ms, time_since
@@ -28,7 +29,7 @@ async def diagnose(client: Client, name: str) -> AsyncIterator[Finding]:
         hint = did_you_mean(name, [other.name for other in await directory.entries() if other.has_mailbox])
         raise CotalError(f"No peer is named {quote(name)}.{hint or ' See `cotal roster --all`.'}", "not-found")
     row = await directory.status(entry)
-    if entry.rights.profile == "admin":
+    if is_operator(entry):
         yield ok("process", f"{entry.name} is a person, who reads mail with `cotal inbox`")
     elif row.presence is None or row.status == "offline":
         yield await _absence(client, row)

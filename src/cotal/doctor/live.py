@@ -13,9 +13,10 @@ from cotal.mesh.client import Client
 from cotal.mesh.managers import Managers
 from cotal.mesh.outbox import Outbox
 from cotal.wire import manager
+from cotal.wire.authority import is_from_cotal
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import new_id
-from cotal.wire.names import OPERATOR, REGISTRY_ID
+from cotal.wire.names import OPERATOR
 from cotal.wire.text import one_line
 from cotal.workspace.config import load_config
 from cotal.workspace.personas import Persona
@@ -58,6 +59,6 @@ async def _ask(client: Client, check: str, agent: manager.Agent) -> Finding:
     if reply is None:
         return fail(check, f"No answer in {_TURN_SECONDS} s: {await where_it_stands(client, question)}. {fix}")
     await collect_reply(client, question)
-    if reply.sender.id == REGISTRY_ID:
+    if is_from_cotal(reply):
         return fail(check, f"{one_line(reply.text, 600)} {fix}")
     return ok(check, f"its model woke and answered in {time.monotonic() - started:.1f} s")

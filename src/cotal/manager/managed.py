@@ -19,6 +19,7 @@ from cotal.mesh.feed import subject_stirrings
 from cotal.mesh.outbox import Outbox
 from cotal.mesh.tasks import Tasks, log, wait_for
 from cotal.wire import registry
+from cotal.wire.authority import is_owner
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import Agent, State
 from cotal.wire.names import OPERATOR_ID
@@ -208,7 +209,7 @@ class Managed:
             if parent is None or parent.key is None:
                 parent = await directory.addressee(OPERATOR_ID)
             # Once an agent has joined, its screen may show other peers' private mail.
-            owner = parent.rights.is_owner
+            owner = is_owner(parent)
             advice = f" `cotal resume {shlex.quote(self.record.name)}` brings it back." if owner else ""
             report = await self.exit_report(advice=advice, with_output=owner)
             await Outbox(self._client, await directory.me()).dm(parent, report)

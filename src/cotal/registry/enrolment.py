@@ -14,12 +14,21 @@ from cotal.registry.membership import Membership
 from cotal.registry.principals import Principals
 from cotal.registry.watch import Watch
 from cotal.wire import limits
+from cotal.wire.authority import (
+    belongs_to_guest,
+    hosts_runs,
+    is_agent,
+    is_owner,
+    may_enrol_for,
+    may_start_or_stop,
+    permissions_bound,
+)
 from cotal.wire.channels import check_channel, reduced
 from cotal.wire.commands import Nothing
 from cotal.wire.directory import Entry
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
-from cotal.wire.names import LOCAL, OPERATOR_ID, digest, name_key, quote
+from cotal.wire.names import OPERATOR_ID, digest, name_key, quote
 from cotal.wire.registry import Applicant, ChannelRights, Enrolled, Enrolment, Release
 from cotal.wire.rights import Rights
 
@@ -57,7 +66,7 @@ class Enrolments:
         applicant, caller = request.applicant, self._principals.get(caller_id)
         check_applicant(applicant)
         check_key(request.public_key)
-        if applicant.kind == "run" and not caller.hosts_runs:
+        if applicant.kind == "run" and not hosts_runs(caller):
             raise CotalError(
                 "Only the mesh's own manager enrols runs: start one with `cotal run`.", "permission-denied"
             )
@@ -87,7 +96,7 @@ class Enrolments:
                     parent=parent.id,
                     depth=parent.depth + 1,
                     rights=rights,
-                    permissions=parent.permissions_bound if applicant.kind == "run" else applicant.permissions,
+                    permissions=permissions_bound(parent) if applicant.kind == "run" else applicant.permissions,
                     key=request.public_key,
                     lasting=lasting,
                     held_by=caller.id if applicant.hold else None,
@@ -110,7 +119,7 @@ class Enrolments:
 
     def _check_quota(self, caller: Entry, name: str) -> None:
         taken = self._principals.by_name
-        if caller.owner == LOCAL or name_key(name) in taken:
+        if not belongs_to_guest(caller) or name_key(name) in taken:
             return
         if (
             sum(entry.owner == caller.owner and bool(entry.parent) for entry in taken.values())
@@ -124,9 +133,9 @@ class Enrolments:
 
     def _parent(self, caller: Entry, applicant: Applicant) -> Entry:
         if applicant.parent is None:
-            return self._principals.get(OPERATOR_ID) if caller.owner == LOCAL else caller
+            return caller if belongs_to_guest(caller) else self._principals.get(OPERATOR_ID)
         parent = self._principals.by_id.get(applicant.parent)
-        if parent is None or caller.rights.profile == "enroller" or parent.owner != caller.owner:
+        if parent is None or not may_enrol_for(caller, parent):
             raise CotalError(
                 f"This credential cannot enrol an agent for {quote(applicant.parent)}.", "permission-denied"
             )
@@ -134,14 +143,14 @@ class Enrolments:
 
     def _rights(self, caller: Entry, applicant: Applicant) -> Rights:
         """Local launchers act for the operator, who may give an agent anything. Others pass on what they have."""
-        if caller.owner != LOCAL:
+        if belongs_to_guest(caller):
             return guest_rights(self._principals.get(caller.machine or caller.id).rights, applicant)
         asked = applicant.rights
-        if asked.profile != "agent" and (excess := asked.beyond(caller.rights)):
+        if not is_agent(applicant) and (excess := asked.beyond(caller.rights)):
             raise CotalError(
                 f"This credential cannot grant {', '.join(excess)}: ask the operator.", "permission-denied"
             )
-        if self._open and asked.profile == "agent":
+        if self._open and is_agent(applicant):
             return replace(asked, read=reduced((">", *asked.read)), post=(">",), capabilities=("spawn", "run"))
         return asked
 
@@ -159,7 +168,7 @@ class Enrolments:
             if holder is None or (holder.id == principal and applicant.replace):
                 break
             # Only the operator's own choice of name may displace an absent agent whose mail is waiting under it.
-            may_displace = holder.owner == caller.owner and (not holder.lasting or (lasting and parent.rights.is_owner))
+            may_displace = holder.owner == caller.owner and (not holder.lasting or (lasting and is_owner(parent)))
             if (holder.id == principal or may_displace) and not await self._in_use(holder):
                 if holder.id != principal:
                     await self.end(holder.id, retire=True)
@@ -181,10 +190,7 @@ class Enrolments:
 
     def _launched_by(self, caller: Entry, principal: str) -> Entry:
         entry = self._principals.get(principal)
-        # In a cluster a run passes from one daemon's manager to another's.
-        held = entry.held_by in (None, caller.id) or (entry.kind == "run" and caller.hosts_runs)
-        ours = (entry.rights.profile == "agent" and held) or caller.rights.is_owner
-        if entry.parent is None or entry.owner != caller.owner or not ours:
+        if not may_start_or_stop(caller, entry):
             raise CotalError(f"{entry.name} is not this credential's to start or stop.", "permission-denied")
         return entry
 
@@ -206,7 +212,7 @@ class Enrolments:
         async with self._principals.lock(request.id):
             before = self._principals.get(request.id)
             run = self._principals.by_id.get(before.parent or "")
-            if not (run and run.kind == "run" and caller.hosts_runs):
+            if not (run and run.kind == "run" and hosts_runs(caller)):
                 raise CotalError(f"{before.name} is not an agent of one of your runs.", "permission-denied")
             read, post = changed(before.rights.read, request.read), changed(before.rights.post, request.post)
             rights = replace(before.rights, read=read, post=post)

@@ -11,6 +11,7 @@ from cotal.registry.applicants import check_applicant, check_key
 from cotal.registry.enrolment import Enrolments
 from cotal.registry.principals import Principals
 from cotal.wire import limits
+from cotal.wire.authority import is_operator, is_owner, is_part_of_mesh, may_revoke
 from cotal.wire.directory import Entry
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
@@ -31,7 +32,7 @@ class Machines:
     async def invite(self, caller_id: str, request: Invite) -> Enrolled:
         offer, mark = request.offer, os.urandom(6).hex()
         check_applicant(Applicant(name=offer.name, rights=offer.rights))
-        if offer.rights.profile not in ("admin", "guest"):
+        if not is_owner(offer):
             raise CotalError("An invitation is for the admin or the guest profile.")
         if not 1 <= request.seconds <= limits.INVITATION_SECONDS:
             raise CotalError(f"An invitation lasts from 1s to {limits.INVITATION_SECONDS // 86_400}d.")
@@ -67,7 +68,7 @@ class Machines:
             spent = replace(invitation, offer=None, expires_at=now_ms() + _LAST_WORD_MS)
             await self._principals.save(invitation, spent)
             mark, stem = os.urandom(4).hex(), re.sub(r"\W", "_", name_key(offer.name)[:24])
-            principal = f"{OPERATOR_ID}{mark}" if offer.rights.profile == "admin" else f"{stem}_{mark}.owner"
+            principal = f"{OPERATOR_ID}{mark}" if is_operator(offer) else f"{stem}_{mark}.owner"
             entry = Entry(
                 id=principal,
                 name=offer.name,
@@ -92,9 +93,9 @@ class Machines:
         async with self._enrolments.naming:  # so that nothing is enrolled through a machine while it goes
             doomed = self._doomed(request.name)
             for entry in doomed:
-                if entry.parent is None and entry.machine is None and not entry.offer:
+                if is_part_of_mesh(entry):
                     raise CotalError(f"{entry.name} is part of the mesh itself: `cotal down` stops that.")
-                if caller.rights.profile != "admin" and entry.owner != caller.owner:
+                if not may_revoke(caller, entry):
                     raise CotalError(f"{entry.name} has another owner: ask them or the operator.", "permission-denied")
             await asyncio.gather(*(self._enrolments.end(entry.id, retire=True) for entry in doomed))
         return Revoked(names=tuple(f"the invitation for {e.offer.name}" if e.offer else e.name for e in doomed))

@@ -13,6 +13,7 @@ from cotal.mesh.accounts import Accounts
 from cotal.mesh.tasks import log
 from cotal.registry.enrolment import Enrolments
 from cotal.registry.principals import Principals
+from cotal.wire.authority import is_invitation
 from cotal.wire.directory import Entry
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
@@ -45,7 +46,7 @@ class Renewal:
                 await self._renew(entry.id)
         for principal in [entry.id for entry in self._principals.by_name.values() if entry.key]:
             if (entry := self._principals.by_id[principal]).expires_at and entry.expires_at < now_ms():
-                retire = entry.rights.profile == "invited" or not (entry.lasting or entry.held_by)
+                retire = is_invitation(entry) or not (entry.lasting or entry.held_by)
                 await self._enrolments.end(principal, retire=retire, hold=True)
 
     async def used(self, principal: str, account: str) -> None:
@@ -59,7 +60,7 @@ class Renewal:
 
     def _is_due(self, entry: Entry) -> bool:
         lifetime = self._principals.lifetime
-        if not (lifetime and entry.key and entry.expires_at) or entry.rights.profile == "invited":
+        if not (lifetime and entry.key and entry.expires_at) or is_invitation(entry):
             return False
         return not _DUE <= (entry.expires_at - now_ms()) / 1000 / lifetime <= 1
 

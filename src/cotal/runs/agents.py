@@ -18,10 +18,11 @@ from cotal.runs.principal import Principal
 from cotal.runs.report import agent_name
 from cotal.runs.run import Run
 from cotal.wire import manager
+from cotal.wire.authority import speaks_for_user
 from cotal.wire.commands import Nothing
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
-from cotal.wire.names import is_operator, name_key, quote
+from cotal.wire.names import name_key, quote
 
 _FIRST_WAIT_SECONDS = 5  # long enough to hear why a host exits at once; a cancelled spawn waits no longer
 
@@ -190,7 +191,7 @@ class Agents:
             events=request.events,
             key=key,
             lasting=False,
-            narrow=not is_operator(run.head.starter.id),
+            narrow=not speaks_for_user(run.head.starter.id),
             wait=_FIRST_WAIT_SECONDS,
         )
         async with self._principal.acting(lambda: entry.status == "ok" or run.is_open(entry.key)) as client:

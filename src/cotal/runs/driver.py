@@ -10,10 +10,11 @@ from cotal.runs import prompts
 from cotal.runs.effects import Effects
 from cotal.runs.report import log_line, run_failure
 from cotal.runs.run import Run
+from cotal.wire.authority import speaks_for_user
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Part
-from cotal.wire.names import digest, is_operator
+from cotal.wire.names import digest
 from cotal.wire.runs import State
 
 _KEPT_LINES = 50
@@ -113,7 +114,7 @@ class Driver:
         state: State = "cancelled" if finished is None else "failed" if failure else "completed"
         if state != "failed":  # a failed run's agents are left for a person to look at
             await self.effects.agents.stop_all(adopted_too=state == "cancelled")
-        if not is_operator(run.head.starter.id):
+        if not speaks_for_user(run.head.starter.id):
             await self._tell_starter(prompts.ended(run.id, state, run_failure(failure)))
         await self.effects.principal.release()
         await run.save_head(

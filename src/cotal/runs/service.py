@@ -21,6 +21,7 @@ from cotal.runs.driver import Driver
 from cotal.runs.records import Head, Recorded, default_timeout, load
 from cotal.runs.run import Run
 from cotal.wire import limits, runs
+from cotal.wire.authority import is_operator
 from cotal.wire.commands import Command, Nothing
 from cotal.wire.directory import Entry
 from cotal.wire.durations import now_ms
@@ -80,7 +81,7 @@ class Runs:
             pins=Pins(run, run, checked.program_hash, now_ms(), LANGUAGE_VERSION),
             file=file,
             starter=caller.sender,
-            rights=_OPERATORS_RUN if caller.rights.profile == "admin" else caller.rights,
+            rights=_OPERATORS_RUN if is_operator(caller) else caller.rights,
             timeout=timeout,
             default_host=request.default_agent,
         )
@@ -157,7 +158,7 @@ class Runs:
         return self._drivers[run].run.head if run in self._drivers else self._heads[run]
 
     def _is_master(self, caller: Entry, run: str) -> bool:
-        return self._head(run).starter.id == caller.id or caller.rights.profile == "admin"
+        return self._head(run).starter.id == caller.id or is_operator(caller)
 
     def _row(self, run: str) -> runs.RunRow:
         head = self._head(run)

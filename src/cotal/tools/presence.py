@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cotal.tools.definition import Arguments, tool
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
-from cotal.wire.names import LOCAL, OPERATOR
+from cotal.wire.names import OPERATOR
 from cotal.wire.presence import Attention
 from cotal.wire.text import attribute, one_line, plural
 
@@ -34,6 +34,8 @@ def _own_status(peer: "Peer") -> str:
 
 async def bearings(peer: "Peer") -> list[str]:
     """Name, role, peers and open requests: what an agent must know again after losing its context."""
+    from cotal.wire.authority import belongs_to_guest
+
     client, outbox, _ = await peer.ready()
     me = outbox.me
     others = [row for row in await client.directory.roster() if row.status != "offline" and row.entry.id != me.id]
@@ -42,7 +44,7 @@ async def bearings(peer: "Peer") -> list[str]:
     return [
         f"You are {me.name}{f' (role {me.role})' if me.role else ''} in the Cotal space {client.link.login.space}.",
         _HOW_TO_WAIT[peer.beacon.presence.wakeable],
-        *([f"A DM to {OPERATOR} reaches your user."] if me.owner == LOCAL else []),
+        *([] if belongs_to_guest(me) else [f"A DM to {OPERATOR} reaches your user."]),
         f"Present: {one_line(_listed(present, _CARD_PEERS), 4000)}.",
         *([f"Not yet answered: {one_line(_listed(owed[::-1], 5), 1000)}."] if owed else []),
     ]

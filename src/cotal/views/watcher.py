@@ -18,6 +18,7 @@ from cotal.views.model import Model
 from cotal.views.rows import Connection, Place, Post, Transcript
 from cotal.views.runs import RunWatch
 from cotal.wire import limits, registry
+from cotal.wire.authority import is_operator, may_watch_mesh
 from cotal.wire.channels import is_transcript, transcript_channel
 from cotal.wire.commands import Nothing
 from cotal.wire.directory import Entry
@@ -38,7 +39,7 @@ class Watcher:
         self.client = client
         self.me = me
         self.tasks = tasks
-        acts = me.rights.profile == "admin"
+        acts = is_operator(me)
         self.model = Model(Connection(key="mesh", space=client.link.login.space, me=me.name, acts=acts))
         self.mail = MailWatch(client, self.model, me)
         self._runs = RunWatch(client, self.model, tasks, self._fall_behind)
@@ -204,7 +205,7 @@ class Watcher:
 async def watch(login: Login) -> AsyncIterator[Watcher]:
     async with connect(login) as client, Tasks() as tasks:
         me = await client.directory.me()
-        if me.rights.profile not in ("admin", "observer"):
+        if not may_watch_mesh(me):
             raise CotalError(
                 f"{me.name} may not watch the mesh: make a credential with `cotal mint NAME --profile observer`.",
                 "permission-denied",

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from cotal.wire.addresses import host_port, split_url, url_for
+from cotal.wire.authority import is_invitation
 from cotal.wire.channels import check_pattern
 from cotal.wire.errors import CotalError
 from cotal.wire.keys import Credential, Holder, Key, base64url
@@ -43,7 +44,7 @@ class JoinLink(Struct, frozen=True, kw_only=True):
     @property
     def invitation(self) -> Login | None:
         login = self.login
-        return login if login and login.credential.holder.profile == "invited" else None
+        return login if login and is_invitation(login.credential.holder) else None
 
     def anonymous_enroller(self) -> Login:
         """A way in that only an open mesh accepts, since its broker checks no credential."""

@@ -6,6 +6,7 @@ from cotal.cli.output import add_json, note, say_json, say_table
 from cotal.cli.target import add_target, login_for
 from cotal.features.claims.contract import LIST, Wanted
 from cotal.mesh.client import connect
+from cotal.wire.authority import is_operator
 from cotal.wire.durations import now_ms, time_since, time_until
 from cotal.wire.errors import CotalError
 from cotal.wire.text import one_line
@@ -19,7 +20,7 @@ def claims_arguments(parser: ArgumentParser) -> None:
 async def claims(args: Namespace) -> None:
     """example: cotal claims"""
     async with connect(login_for(args)) as client:
-        if (await client.directory.me()).rights.profile != "admin":
+        if not is_operator(await client.directory.me()):
             raise CotalError("This lists every machine's claims: an agent uses cotal_claim.", "permission-denied")
         held, now = (await client.call(LIST, Wanted())).claims, now_ms()
     if args.json:

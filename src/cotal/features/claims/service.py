@@ -9,6 +9,7 @@ from cotal.mesh.directory import member
 from cotal.mesh.services import Service
 from cotal.registry.service import Registry
 from cotal.wire import limits
+from cotal.wire.authority import is_operator
 from cotal.wire.durations import age, now_ms
 from cotal.wire.errors import CotalError
 
@@ -73,7 +74,7 @@ class ClaimsService(Service):
 
     async def show(self, caller: str, wanted: Wanted) -> Claims:
         self._check(wanted)
-        everything = not wanted.places and self._principals.get(caller).rights.profile == "admin"
+        everything = not wanted.places and is_operator(self._principals.get(caller))
         return self._listed(await self._standing(self._all() if everything else self._overlapping(wanted)))
 
     def _check(self, wanted: Wanted) -> None:

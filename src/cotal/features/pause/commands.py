@@ -7,6 +7,7 @@ from cotal.cli.target import add_names, login_for, names_from
 from cotal.features.pause import contract
 from cotal.mesh.client import Client, connect
 from cotal.wire import control
+from cotal.wire.authority import is_operator
 from cotal.wire.commands import Nothing
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
@@ -60,7 +61,7 @@ async def wake(args: Namespace) -> int:
     if bool(args.name) + args.all + args.failed != 1:
         raise CotalError("Name the agents to wake, or pass one of --all and --failed.")
     async with connect(login_for(args)) as client:
-        if (await client.directory.me()).rights.profile != "admin":
+        if not is_operator(await client.directory.me()):
             raise CotalError("Only the operator can release an agent's wakes.", "permission-denied")
         entries = [await client.directory.addressee(name) for name in dict.fromkeys(args.name)] or [
             row.entry

@@ -8,14 +8,10 @@ from cotal.features.pause.contract import PAUSE, UNPAUSE, Braked, Row, Whom
 from cotal.mesh.services import Service
 from cotal.registry.service import Registry
 from cotal.wire import control
+from cotal.wire.authority import may_be_paused
 from cotal.wire.commands import Nothing
-from cotal.wire.directory import Entry
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
-
-
-def _is_agent(entry: Entry) -> bool:
-    return entry.kind == "agent" and entry.rights.profile == "agent" and not entry.retired
 
 
 class PauseService(Service):
@@ -34,10 +30,10 @@ class PauseService(Service):
         if bool(whom.names) == whom.all:
             raise CotalError("Name the agents, or ask for all of them: see the roster.")
         chosen = {entry.id: entry for entry in map(self._principals.named, whom.names)}
-        if other := next((entry for entry in chosen.values() if not _is_agent(entry)), None):
+        if other := next((entry for entry in chosen.values() if not may_be_paused(entry)), None):
             raise CotalError(f"{other.name} is not an agent, so it cannot be paused: see the roster.")
         if whom.all:
-            everyone = filter(_is_agent, self._principals.by_name.values())
+            everyone = filter(may_be_paused, self._principals.by_name.values())
             chosen = {entry.id: entry for entry in everyone if (entry.key if paused else entry.paused_at)}
         rows = await asyncio.gather(*(self._set(agent, paused=paused) for agent in chosen))
         return Braked(agents=tuple(sorted(rows, key=lambda row: row.name.casefold())))

@@ -10,10 +10,10 @@ from cotal.mesh.asking import await_reply, collect_reply, patience, put_question
 from cotal.mesh.client import connect
 from cotal.mesh.outbox import Outbox
 from cotal.wire import limits
+from cotal.wire.authority import is_from_cotal
 from cotal.wire.durations import now_ms, time_since
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import new_id
-from cotal.wire.names import REGISTRY_ID
 from cotal.wire.text import one_line
 
 
@@ -46,7 +46,7 @@ async def ask(args: Namespace) -> None:
                 "A later answer goes to `cotal inbox`.",
                 "deadline-exceeded",
             )
-        answered = reply.sender.id != REGISTRY_ID
+        answered = not is_from_cotal(reply)
         if answered:
             say_json(message_json(reply)) if args.json else say(reply.text)
         await collect_reply(client, question)

@@ -10,6 +10,7 @@ from cotal.mesh.directory import member
 from cotal.registry.index import Index
 from cotal.registry.principals import Principals
 from cotal.wire import limits
+from cotal.wire.authority import is_operator, may_read_closing_words
 from cotal.wire.commands import Nothing
 from cotal.wire.directory import Entry
 from cotal.wire.durations import now_ms
@@ -125,10 +126,9 @@ class ReceiptDesk:
             return Fate("undeliverable", item.ms, cause=GONE)
         return Fate("stored", item.ms)
 
-    def may_hear_words(self, who: Entry, reader: str | None) -> bool:
-        """Closing words are part of a transcript."""
-        speaker = self._principals.by_id.get(reader or "")
-        return who.rights.profile == "admin" or (speaker is not None and speaker.parent == who.id)
+    def closing_words(self, fate: Fate, reader: Entry) -> str | None:
+        """Gives the words that ended the turn which read a message, if `reader` may see them."""
+        return fate.words if may_read_closing_words(reader, self._principals.by_id.get(fate.reader or "")) else None
 
     async def _was_taken(self, item: Item) -> bool:
         """A reader that is killed just after reading leaves no mark, but its queue has let go of the message."""
@@ -142,7 +142,7 @@ class ReceiptDesk:
         return await streams.last(link, stream, subject) is None
 
     def _filters(self, caller: Entry, sender: str | None, to: str | None) -> dict[str, str]:
-        filters = {} if caller.rights.profile == "admin" else {"sender = ?": caller.id}
+        filters = {} if is_operator(caller) else {"sender = ?": caller.id}
         if sender:
             filters["sender IS ?"] = self._principals.named(sender).id
         if to:
@@ -158,7 +158,7 @@ class ReceiptDesk:
         if query.id and not items:  # the same words whether or not it is someone else's
             raise CotalError(
                 f"There is no receipt for {quote(query.id)}: give the id of a DM, role request or mention "
-                f"{'in this space' if caller.rights.profile == 'admin' else 'that you sent'}.",
+                f"{'in this space' if is_operator(caller) else 'that you sent'}.",
                 "not-found",
             )
         checkup = Checkup(self._client, self._principals)
@@ -187,7 +187,7 @@ class ReceiptDesk:
             gist=item.gist,
             reader=self.name(fate.reader) if to_role and fate.reader else None,
             cause=fate.cause,
-            closing_words=fate.words if self.may_hear_words(caller, fate.reader) else None,
+            closing_words=self.closing_words(fate, caller),
         )
 
     async def stuck(self, caller_id: str, query: StuckQuery) -> StuckMail:

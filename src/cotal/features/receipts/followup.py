@@ -107,8 +107,8 @@ class FollowUp:
             text = f'No answer from {who} to your request "{item.gist}": {cause}.'
             if fate.reopened:
                 text += " Its earlier reply came before it began the work."
-            if fate.words and self._desk.may_hear_words(requester, fate.reader):
-                text += f"\nThe closing words of {who}:\n" + "\n".join(f"> {line}" for line in fate.words.splitlines())
+            if words := self._desk.closing_words(fate, requester):
+                text += f"\nThe closing words of {who}:\n" + "\n".join(f"> {line}" for line in words.splitlines())
             # The notice is its own record: the archive's copy marks the request as told, even in a rebuilt index.
             notice = digest(f"{item.sender} {item.id} told", 16)
             hops = self._histories.posted(Stream.ARCHIVE, item.seq)[0].message.hops + 1  # asking again can be a loop

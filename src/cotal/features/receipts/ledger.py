@@ -15,6 +15,7 @@ from cotal.features.receipts.contract import CLOSING_CHARS, Marks
 from cotal.mesh.streams import Record
 from cotal.registry.principals import Principals
 from cotal.wire import limits
+from cotal.wire.authority import is_from_cotal
 from cotal.wire.durations import now_ms
 from cotal.wire.messages import Message
 from cotal.wire.names import REGISTRY_ID, name_key
@@ -115,10 +116,10 @@ class Ledger:
         for record, message in posts:
             sender = message.sender.id
             if message.reply_to and not message.to_service:
-                state = "told" if sender == REGISTRY_ID else "answered"
+                state = "told" if is_from_cotal(message) else "answered"
                 about = (message.reply_to, message.to or "", sender, state, self._role(sender))
                 marks.append((*about, record.ms, None, None, message.to and record.seq))
-            if message.id and sender != REGISTRY_ID and (message.mentions or not message.channel):
+            if message.id and not is_from_cotal(message) and (message.mentions or not message.channel):
                 expires = message.expires_at and max(1, min(message.expires_at, _LATEST))
                 where, what = (stream, record.seq, message.id, sender), (message.channel, record.ms, expires)
                 gist, watched = one_line(without_framing(message), 60), message.wants_reply and not message.channel
