@@ -3,7 +3,7 @@ import json
 
 import psutil
 
-from cotal.hosts.family import running
+from cotal.system.process_tree import running
 from cotal.workspace.shell import run_configured
 from tests.rig.puppet import LOOP_LIMIT, impatient_space, puppet
 from tests.rig.space import eventually

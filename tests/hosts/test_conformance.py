@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 from cotal.hosts import catalog
-from cotal.hosts.family import running
+from cotal.system.process_tree import running
 from cotal.tools.catalog import tools_for
 from cotal.wire.rights import Rights
 from tests.rig.script import Hold, call, fail, say

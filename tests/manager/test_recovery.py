@@ -70,6 +70,7 @@ async def test_down_stops_agents_even_without_a_daemon_and_a_lost_holder_leaves_
     psutil.Process(holder_pid(team)).kill()
     await eventually(lambda: pids(team) == {})
     assert processes(team) == set(team.pids.values())
+    assert f"{name} lost its terminal. `cotal resume {name}`" in await eventually(lambda: team.cotal("inbox", "--peek"))
 
     team.cotal("start", name, "--fresh")
     team.kill("daemon")

@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cotal.manager.terminals.attach import detach_key
 from cotal.manager.terminals.client import Terminals
 from cotal.manager.terminals.protocol import Snapshot
 from cotal.manager.terminals.screen import screen_text
@@ -148,7 +147,25 @@ def test_any_output_becomes_a_screen_without_control_characters(pieces):
     assert screen_text(Snapshot(b"".join(pieces), Size(5, 20), None)).replace("\n", "").isprintable()
 
 
-@pytest.mark.parametrize("keys", [b"\x1d", b"\x1b[93;5u", b"\x1b[93;5:1u", b"\x1b[27;5;93~"])
-def test_the_detach_key_is_known_in_every_keyboard_mode(keys):
-    assert detach_key("ctrl-]").fullmatch(keys)
-    assert not detach_key("ctrl-a").search(keys)
+def test_a_repaint_restores_each_screens_keyboard_modes():
+    scrollback = Scrollback(keep=1000)
+    scrollback.append(b"\x1b[>1u\x1b[>7u\x1b[<u\x1b[?1049h\x1b[=5;1u\x1b=" + b"line\n" * 500)
+    assert scrollback.since(None).startswith(b"\x1b[>1u\x1b[?1049h\x1b=\x1b[=5;1u" + CLEAR)
+
+
+async def test_ctrl_s_freezes_no_program(run):
+    terminal = await run('echo ready; read line; echo "still printing"; read line')
+    await shows(terminal, "ready")
+    await terminal.write(b"\x13\r")
+    await shows(terminal, "still printing")
+
+
+@pytest.mark.parametrize("broken", ["psutil.Process.environ", "psutil.pids"])
+async def test_an_unexpected_error_in_the_holder_ends_no_other_program(broken, run, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(f"import psutil\ndef fail(*_): raise SystemError\n{broken} = fail")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    stopped, bystander = await run("cat"), await run("cat")
+    await stopped.stop(graceful=True)
+    assert (await stopped.wait()).exit < 0
+    await bystander.write(b"still here\r")
+    await shows(bystander, "still here")

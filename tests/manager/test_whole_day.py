@@ -7,7 +7,7 @@ import json
 import psutil
 import pytest
 
-from cotal.hosts.family import running
+from cotal.system.process_tree import running
 from tests.manager.screens import processes
 from tests.rig import claude, codex, pi
 from tests.rig.git import Repository

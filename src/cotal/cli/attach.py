@@ -56,7 +56,7 @@ async def attach(args: Namespace) -> None:
 
 
 async def watch(terminal: MeshTerminal, name: str) -> None:
-    detach = attaching.detach_key(os.environ.get("COTAL_DETACH_KEY") or "ctrl-]")
+    detach = attaching.parse_detach_key(os.environ.get("COTAL_DETACH_KEY") or "ctrl-]")
     if await attaching.attach(terminal, detach) is None:
         note(f"Detached from {name}, which is still running.")
     else:

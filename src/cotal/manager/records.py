@@ -12,9 +12,9 @@ from typing import Any, Self
 import msgspec
 from msgspec import Struct
 
-from cotal.hosts.family import end_family
 from cotal.hosts.host import Resume
 from cotal.hosts.spawning import Admitted, Order, Plan
+from cotal.system.process_tree import end_tree
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import State
@@ -141,7 +141,7 @@ class AgentRecord(Struct, frozen=True, kw_only=True):
 
     def sweep(self) -> None:
         """Removes what a launch leaves when its terminal was lost, not closed. This blocks."""
-        end_family(None, self.terminal)
+        end_tree(None, self.terminal)
         self.delete_folder()
 
 

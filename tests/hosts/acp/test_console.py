@@ -24,18 +24,28 @@ def person():
 
 def test_a_paste_is_one_prompt_and_editing_keys_work(person):
     console, _, prompts = person
-    console.feed("wrong\x15cafe\x7fé\x1b[A \x1b[200~one\ntwo\x1b[201~\r")
+    console.feed(b"wrong\x15cafe\x7f\xc3\xa9\x1b[A \x1b[200~one\ntwo\x1b[201~\r")
     assert prompts == ["café one\ntwo"]
+
+
+async def test_only_a_lone_escape_interrupts():
+    prompts, interrupted = [], asyncio.Event()
+    console = Console(prompts.append, interrupted.set)
+    for piece in (b"a\x1bb\x1b[<0;3;4M\x1b]11;rgb:0/0/0\x07\x1a\x13\x1b", b"[Db\x1b[200~\x03c\x1b[201~\r"):
+        console.feed(piece)
+    assert (prompts, interrupted.is_set()) == (["abc"], False)
+    console.feed(b"\x1b")
+    await asyncio.wait_for(interrupted.wait(), 10)
 
 
 async def test_a_half_typed_line_never_answers_an_approval_and_comes_back_after_it(person, capfd):
     console, approvals, prompts = person
-    console.feed("1")
+    console.feed(b"1")
     asking = asyncio.create_task(approvals.ask(REQUEST))
     await asyncio.sleep(0)
-    console.feed("\ryes\r3\r2\r")
+    console.feed(b"\ryes\r3\r2\r")
     assert await asking == "no"
-    console.feed(" more thing\r")
+    console.feed(b" more thing\r")
     assert prompts == ["1 more thing"]
     shown = capfd.readouterr().out
     assert "-old\n+new" in shown
@@ -46,5 +56,5 @@ async def test_an_interrupt_cancels_every_approval_that_waits(person):
     console, approvals, _ = person
     asking = [asyncio.create_task(approvals.ask(REQUEST)) for _ in range(2)]
     await asyncio.sleep(0)
-    console.feed("\x03")
+    console.feed(b"\x03")
     assert await asyncio.gather(*asking) == [None, None]

@@ -5,9 +5,11 @@ import sys
 import psutil
 import pytest
 
-from cotal.hosts.family import running
 from cotal.hosts.sidecar.processes import Processes
+from cotal.system.process_tree import running
+from cotal.wire import limits
 from cotal.wire.errors import CotalError
+from tests.rig.space import eventually
 
 # A host that starts a tool in a session of its own, and a server that leaves a child behind and exits.
 HOST = """
@@ -54,6 +56,17 @@ async def test_a_host_is_asked_to_exit_before_it_is_killed(tmp_path):
         host = await processes.piped(["sh", "-c", "trap 'exit 7' TERM; echo up; sleep 300 >/dev/null & wait"])
         await host.stdout.readline()
     assert host.returncode == 7
+
+
+async def test_a_servers_log_rotates_while_it_writes(tmp_path, monkeypatch):
+    monkeypatch.setattr("cotal.hosts.sidecar.processes._LOG_CHECK_SECONDS", 0.05)
+    log, old = tmp_path / "log", tmp_path / "log.1"
+    async with Processes(log) as processes:
+        script = f"head -c {limits.LOG_BYTES + 1} /dev/zero >&2; read line; echo later >&2"
+        server = await processes.piped(["sh", "-c", script])
+        await eventually(lambda: old.exists() and not log.stat().st_size)
+        await server.communicate(b"\n")
+    assert (log.read_text(), old.stat().st_size) == ("later\n", limits.LOG_BYTES)
 
 
 async def test_a_program_that_cannot_run_is_named(tmp_path):

@@ -3,20 +3,18 @@
 import asyncio
 import codecs
 import os
-import re
 import shutil
-import termios
-import tty
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from cotal.system import console
 from cotal.tools.protocol import write_stdout
+from cotal.wire.keyboard import Key, KeySplitter
 from cotal.wire.text import for_terminal
 
 DIM, BOLD = "\x1b[2m", "\x1b[1m"
 
-_PASTE_START, _PASTE_END = "\x1b[200~", "\x1b[201~"
-_KEY = re.compile(r"\x1b\[[0-9;]*[~A-Za-z]|\x1bO.|.", re.DOTALL)
+_ESCAPE_SECONDS = 0.05  # how long the rest of a sequence may take, before its start counts as the Esc key
 
 
 class Console:
@@ -28,27 +26,21 @@ class Console:
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         self._label = "> "
         self._draft = ""
-        self._pasting = False
+        self._splitter = KeySplitter()
+        self._timer: asyncio.TimerHandle | None = None
 
     @contextmanager
     def attached(self) -> Iterator[None]:
         if not os.isatty(0):
             yield
             return
-        loop, before = asyncio.get_running_loop(), termios.tcgetattr(0)
-        tty.setcbreak(0)
-        mode = termios.tcgetattr(0)
-        mode[tty.LFLAG] &= ~termios.ISIG  # Ctrl-C ends the turn, and not the agent
-        termios.tcsetattr(0, termios.TCSANOW, mode)
-        write_stdout(b"\x1b[?2004h")
-        loop.add_reader(0, self._read)
-        try:
-            yield
-        finally:
-            loop.remove_reader(0)
-            if os.isatty(0):  # not after a hang-up
-                write_stdout(b"\r\x1b[K\x1b[?2004l")
-                termios.tcsetattr(0, termios.TCSANOW, before)
+        with console.raw_keys(raw_output=False), console.reading_stdin(self.feed):  # Ctrl-C ends only the turn
+            write_stdout(b"\x1b[?2004h")
+            try:
+                yield
+            finally:
+                if os.isatty(0):  # not after a hang-up
+                    write_stdout(b"\r\x1b[K\x1b[?2004l")
 
     def show(self, text: str, style: str = "") -> None:
         self._draw(f"{style}{for_terminal(text)}\x1b[0m\n")
@@ -59,37 +51,39 @@ class Console:
         self._draw()
         return before
 
-    def feed(self, typed: str) -> None:
-        for key in _KEY.findall(typed):
-            if key in (_PASTE_START, _PASTE_END):
-                self._pasting = key == _PASTE_START
-            elif key in ("\r", "\n") and self._pasting:
-                self._draft += "\n"
-            elif key in ("\r", "\n"):
-                line, self._draft = self._draft, ""
-                self._submit(line)
-            elif key in ("\x03", "\x1b"):
-                self._interrupt()
-            elif key == "\x04" and not self._draft:
-                self._submit("/exit")
-            elif key in ("\x7f", "\b"):
-                self._draft = self._draft[:-1]
-            elif key == "\x15":
-                self._draft = ""
-            elif len(key) == 1 and (key >= " " or key == "\t"):
-                self._draft += key
-        self._draw()
-
-    def _read(self) -> None:
-        try:
-            typed = os.read(0, 1 << 16)
-        except OSError:  # Linux reports the end of a terminal as EIO
-            typed = b""
-        if typed:
-            self.feed(self._decode(typed))
-        else:
-            asyncio.get_running_loop().remove_reader(0)
+    def feed(self, data: bytes) -> None:
+        """Takes what the person typed. No bytes mean that the terminal has closed."""
+        if self._timer:
+            self._timer.cancel()
+        if not data:
             self._submit("/exit")
+            return
+        self._press(self._splitter.feed(data))
+        if self._splitter.unfinished and not self._splitter.pasting:
+            loop = asyncio.get_running_loop()
+            self._timer = loop.call_later(_ESCAPE_SECONDS, lambda: self._press(self._splitter.flush()))
+
+    def _press(self, keys: list[Key]) -> None:
+        for key in keys:
+            match self._decode(key.data):
+                case "\r" | "\n" if key.pasted:
+                    self._draft += "\n"
+                case text if text == "\t" or (text >= " " and text != "\x7f"):
+                    self._draft += text
+                case _ if key.pasted:
+                    pass
+                case "\r" | "\n":
+                    line, self._draft = self._draft, ""
+                    self._submit(line)
+                case "\x03" | "\x1b":
+                    self._interrupt()
+                case "\x04" if not self._draft:
+                    self._submit("/exit")
+                case "\x7f" | "\b":
+                    self._draft = self._draft[:-1]
+                case "\x15":
+                    self._draft = ""
+        self._draw()
 
     def _draw(self, above: str = "") -> None:
         """The draft keeps to one row, with its end in view, so that one erase clears it."""

@@ -1,6 +1,8 @@
 // Cotal's extension for pi. It relays between pi and the connector on COTAL_RELAY, and decides nothing.
 import { connect } from "node:net";
+import { constants } from "node:os";
 
+const SIGNALS = ["SIGTERM", "SIGHUP"];
 const EVENTS = ["agent_start", "agent_settled", "turn_end", "ui_prompt_start", "ui_prompt_end"];
 
 export default async function (pi) {
@@ -71,7 +73,11 @@ export default async function (pi) {
     const reason = await call("tool_call", { toolCallId, toolName, input, cwd });
     return reason ? { block: true, reason } : undefined;
   });
+  // After a signal pi exits with 0, as it does after /quit, and so it would count as an agent that meant to leave.
+  const signalled = (name) => process.once("exit", () => (process.exitCode = 128 + constants.signals[name]));
+  pi.on("session_start", () => SIGNALS.forEach((name) => process.once(name, signalled)));
   pi.on("session_shutdown", () => {
+    SIGNALS.forEach((name) => process.off(name, signalled));
     socket.removeAllListeners("data"); // this `pi` is no longer valid, and its successor connects afresh
     notify("session_shutdown");
     socket.end();

@@ -8,9 +8,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from cotal.system.logs import rotate_in_place
+from cotal.wire import limits
 from cotal.wire.errors import CotalError
 
 LINE_BYTES = 64 << 20  # one line of a host's protocol can hold a whole model request
+_LOG_CHECK_SECONDS = 5
 
 # No handler runs on SIGKILL, but the kernel closes our end of a pipe. A shell waits for that in 100 kB of memory,
 # collecting the pids that we write, and only then becomes the Python program that ends them.
@@ -28,9 +31,11 @@ class Processes:
     async def __aenter__(self) -> Self:
         reaper = (sys.executable, "-EP", str(Path(__file__).with_name("reaper.py")))
         self._guard = await self._apart(("/bin/sh", "-c", _GUARD, "cotal-guard", *reaper), stdin=PIPE)
+        self._rotate_log()
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        self._rotation.cancel()
         assert self._guard.stdin
         self._guard.stdin.close()
         await self._guard.wait()
@@ -56,6 +61,10 @@ class Processes:
         with self.log.open("ab") as log:
             defaults = {"stdin": DEVNULL, "stdout": log, "stderr": log}
             return await _start(argv, env, start_new_session=True, **defaults | streams)
+
+    def _rotate_log(self) -> None:
+        rotate_in_place(self.log, limits.LOG_BYTES)
+        self._rotation = asyncio.get_running_loop().call_later(_LOG_CHECK_SECONDS, self._rotate_log)
 
     def _own(self, child: Process) -> Process:
         assert self._guard.stdin

@@ -2,13 +2,10 @@
 
 import asyncio
 import contextlib
-import logging
 import os
-import signal
 import sys
-import termios
 from asyncio.subprocess import Process
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -25,9 +22,12 @@ from cotal.hosts.sidecar.processes import Processes
 from cotal.hosts.sidecar.rpc import Rpc
 from cotal.hosts.sidecar.tools import ToolServer
 from cotal.mesh.tasks import first_of
+from cotal.system import console, signals
+from cotal.system.logs import log_to
 from cotal.tools.catalog import INSTRUCTIONS, tools_for
 from cotal.tools.presence import bearings
 from cotal.tools.protocol import Listing
+from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.text import one_line
 from cotal.workspace.children import shell_status
@@ -167,9 +167,9 @@ Drive = Callable[[Sidecar], Coroutine[Any, Any, int]]
 def main(drive: Drive) -> None:
     """Exits with the status that `drive` returns."""
     order = msgspec.json.decode(Path(sys.argv[1]).read_bytes(), type=Order)
-    logging.basicConfig(filename=Path(order.spec.folder, "connector.log"), level=logging.INFO)  # the screen is taken
+    log_to(Path(order.spec.folder, "connector.log"), limits.LOG_BYTES, limits.LOGS_KEPT)  # the screen is taken
     try:
-        with _terminal_restored():
+        with console.modes_restored():  # a host that is ended by a signal may leave the terminal raw
             sys.exit(asyncio.run(_run(order, drive)))
     except CotalError as error:
         sys.exit(one_line(str(error), 1000))
@@ -180,29 +180,15 @@ async def _run(order: Order, drive: Drive) -> int:
     async with Processes(log) as processes, Peer(resolve(os.environ)) as peer, contextlib.AsyncExitStack() as cleanup:
         sidecar = Sidecar(order, peer, processes, cleanup)
         await cleanup.enter_async_context(sidecar.session)
-        driving = asyncio.create_task(drive(sidecar))
+        driving, status = asyncio.create_task(drive(sidecar)), 1
 
-        def ctrl_c() -> None:
-            if not processes.has_terminal:  # else the key is the host's
-                driving.cancel()
+        def stop(number: int) -> None:
+            nonlocal status
+            status = shell_status(-number)  # not 0, which would say that the agent meant to leave
+            driving.cancel()
 
-        loop = asyncio.get_running_loop()
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            loop.add_signal_handler(number, driving.cancel)
-        for number in (signal.SIGINT, signal.SIGQUIT):
-            loop.add_signal_handler(number, ctrl_c)
+        signals.on_terminate(stop)
+        signals.on_interrupt(lambda number: None if processes.has_terminal else stop(number))  # or it is the host's key
         with contextlib.suppress(asyncio.CancelledError):  # by a signal, or by a failure that leaving the block raises
             return await driving
-    return 0
-
-
-@contextlib.contextmanager
-def _terminal_restored() -> Iterator[None]:
-    """A host that is ended by a signal may leave the terminal raw."""
-    modes = termios.tcgetattr(0) if os.isatty(0) else None
-    try:
-        yield
-    finally:
-        if modes:
-            with contextlib.suppress(termios.error):  # the terminal has hung up
-                termios.tcsetattr(0, termios.TCSANOW, modes)
+    return status

@@ -15,6 +15,10 @@ import msgspec
 
 from cotal.manager.terminals import protocol
 from cotal.manager.terminals.terminal import Terminal
+from cotal.mesh.tasks import log
+from cotal.system import signals
+from cotal.system.logs import log_to
+from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.workspace.locks import pid_file
 
@@ -30,9 +34,7 @@ class Holder:
         self._idle = asyncio.Event()
 
     async def serve(self, listener: socket.socket) -> None:
-        loop = asyncio.get_running_loop()
-        loop.add_signal_handler(signal.SIGCHLD, self._poll)
-        loop.add_signal_handler(signal.SIGTERM, self._close)
+        signals.on_stop(lambda _: self._close())
         with closing(
             await asyncio.start_unix_server(self._talk, sock=listener, limit=protocol.LINE_BYTES, backlog=1024)
         ):
@@ -58,7 +60,8 @@ class Holder:
             reply = protocol.Done(await self._handle(msgspec.json.decode(line, type=protocol.Request)))
         except CotalError as error:
             reply = protocol.Refused(str(error), error.code)
-        except (OSError, msgspec.DecodeError) as error:
+        except Exception as error:
+            log.exception("A request failed")
             reply = protocol.Refused(f"The terminal holder could not do that: {error}.", "internal")
         writer.write(msgspec.json.encode(reply) + b"\n")
 
@@ -97,10 +100,6 @@ class Holder:
             self._tasks.create_task(terminal.run()).add_done_callback(lambda _: self._check_idle())
         return self._terminals[request.terminal].pid
 
-    def _poll(self) -> None:
-        for terminal in self._terminals.values():
-            terminal.poll()
-
     def _close(self) -> None:
         self._closing = True
         for terminal in self._terminals.values():
@@ -128,4 +127,5 @@ if __name__ == "__main__":
         if 0 < soft < _DESCRIPTORS:
             resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 < hard < _DESCRIPTORS else _DESCRIPTORS, hard))
         with pid_file(Path("holder.pid")):
+            log_to(Path("holder.log"), limits.LOG_BYTES, limits.LOGS_KEPT)
             asyncio.run(_main())

@@ -11,7 +11,7 @@ CLEAR = b"\x1b[0m\x1b[H\x1b[2J"
 
 _LONGEST_SEQUENCE = 256
 _BOUNDARY = re.compile(rb"[\x1b\n]")
-_MODE = re.compile(rb"\x1b\[(?:\?([\d;]{1,40})([hl])|[<>]\d{0,2}(u)|>4(?:;\d)?(m))")
+_MODE = re.compile(rb"\x1b\[(?:\?([\d;]{1,40})([hl])|([<>=])(\d{0,2})(?:;\d)?u|>4(?:;\d)?m)|\x1b[=>]")
 _MODES_KEPT = 64
 
 # Sequences that make a terminal answer, ring or set the clipboard. They mean something only at the time of writing.
@@ -24,7 +24,7 @@ _ANSWERS = {b"\x1b[6n": b"\x1b[1;1R", b"\x1b[c": b"\x1b[?1;2c", b"\x1b[0c": b"\x
 
 
 def answer_queries(output: bytes) -> tuple[bytes, bytes]:
-    """Stand in for a terminal while nobody watches: the output without its questions, and the answers to type."""
+    """Stands in for a viewer, and returns the output without its questions, and the answers to type."""
     return _MOMENTARY.sub(b"", output), b"".join(_ANSWERS.get(query, b"") for query in _MOMENTARY.findall(output))
 
 
@@ -34,6 +34,7 @@ class Scrollback:
         self._keep = keep
         self._data = bytearray()
         self._modes: dict[bytes, bytes] = {}  # what the dropped output had switched on or off
+        self._keyboards: dict[bool, list[bytes]] = {False: [], True: []}  # by whether it is the alternate screen's
 
     def append(self, output: bytes) -> None:
         self._data += output
@@ -45,19 +46,29 @@ class Scrollback:
             del self._data[:cut]
 
     def since(self, offset: int | None) -> bytes:
-        """What follows `offset`, or a repaint for a viewer that is new or has fallen behind what is kept."""
+        """Returns what follows `offset`, or a repaint for a viewer that is new or has fallen behind what is kept."""
         start = self.end - len(self._data)
         if offset is None or offset < start:
-            return b"".join(self._modes.values()) + CLEAR + _MOMENTARY.sub(b"", self._data)
+            modes = (*self._keyboards[False], *self._modes.values(), *self._keyboards[True])
+            return b"".join(modes) + CLEAR + _MOMENTARY.sub(b"", self._data)
         return bytes(self._data[offset - start :])
 
     def _note_modes(self, dropped: bytes) -> None:
         for match in _MODE.finditer(dropped):
-            numbers, switch, *keyboard = match.groups(b"")
-            if switch:
-                changes = {number: b"\x1b[?" + number + switch for number in numbers.split(b";")}
+            numbers, switch, operation, count = match.groups(b"")
+            if operation:
+                self._note_keyboard(match[0], int(count or 1) if operation == b"<" else None)
+            elif switch:
+                for number in numbers.split(b";"):
+                    if number in self._modes or len(self._modes) < _MODES_KEPT:
+                        self._modes[number] = b"\x1b[?" + number + switch
             else:
-                changes = {b"".join(keyboard): match[0]}
-            for mode, sequence in changes.items():
-                if mode in self._modes or len(self._modes) < _MODES_KEPT:
-                    self._modes[mode] = sequence
+                self._modes[b"modifyOtherKeys" if match[0].endswith(b"m") else b"keypad"] = match[0]
+
+    def _note_keyboard(self, sequence: bytes, pops: int | None) -> None:
+        """Follows kitty's keyboard protocol, in which each screen has a stack of modes that `>` pushes and `<` pops."""
+        stack = self._keyboards[self._modes.get(b"1049", b"").endswith(b"h")]
+        if pops is None:
+            stack[:] = [*stack, sequence][-_MODES_KEPT:]
+        while pops and stack:
+            pops -= stack.pop().startswith(b"\x1b[>")

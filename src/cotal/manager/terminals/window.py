@@ -20,7 +20,7 @@ def window_command(terminal: HeldTerminal) -> tuple[str, ...]:
 async def _view(terminal: HeldTerminal) -> None:
     while True:
         try:
-            await attach(terminal, detach=None)
+            await attach(terminal, detach_key=None)
             return
         except CotalError as error:
             if error.code != "resource-exhausted":  # an agent that took no input is still worth watching

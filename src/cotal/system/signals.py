@@ -1,0 +1,29 @@
+"""Hearing that this process should stop. A callback runs in the event loop, and gets the number of the signal."""
+
+import asyncio
+import signal
+from collections.abc import Callable
+
+INTERRUPT = signal.SIGINT  # Ctrl-C
+
+Callback = Callable[[int], object]
+
+
+def on_terminate(callback: Callback) -> None:
+    """Calls back when another program asks this one to stop, or its terminal is closed."""
+    _handle(callback, signal.SIGTERM, signal.SIGHUP)
+
+
+def on_interrupt(callback: Callback) -> None:
+    """Calls back when the person presses Ctrl-C or Ctrl-\\."""
+    _handle(callback, signal.SIGINT, signal.SIGQUIT)
+
+
+def on_stop(callback: Callback) -> None:
+    """Calls back as `on_terminate` does, and on Ctrl-C."""
+    _handle(callback, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
+
+
+def _handle(callback: Callback, *numbers: int) -> None:
+    for number in numbers:
+        asyncio.get_running_loop().add_signal_handler(number, callback, number)
