@@ -22,7 +22,7 @@ with atheris.instrument_imports(include=["cotal"]):
     from cotal.wire.login import Login
     from cotal.workspace.personas import parse_persona
 
-LISTING = protocol.Listing(list(TOOLS))
+LISTING = protocol.ToolListing(list(TOOLS))
 AUTHORITY = Authority(b"fuzz", "demo")
 LOGIN = Login(
     servers=("tls://a:1", "tls://[::1]:2"),
@@ -57,7 +57,7 @@ def envelopes(data):
 
 
 def framing(data):
-    whole, halves = protocol.Lines().feed(data), protocol.Lines()
+    whole, halves = protocol.LineSplitter().feed(data), protocol.LineSplitter()
     assert halves.feed(data[: len(data) // 2]) + halves.feed(data[len(data) // 2 :]) == whole
     for line in whole:
         with contextlib.suppress(protocol.ProtocolError):

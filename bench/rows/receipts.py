@@ -12,7 +12,7 @@ from bench.filling import encoded, texts
 from bench.peers import BODY
 from bench.row import Row, now, side_by_side, timed
 from bench.stdio import Mcp, connector, dm_wake_ms
-from cotal.features.search.service import Words
+from cotal.features.search.service import WordIndex
 from cotal.hosts.claude.launch import mcp_server
 from cotal.hosts.claude.routes import LAUNCHED
 from cotal.mesh.streams import Record
@@ -58,7 +58,7 @@ def fill(space, count):
     """Straight into the stopped daemon's index, by its own code: a million fsyncs would take a quarter of an hour."""
     space.kill("daemon")
     index, subjects = Index(None, None, next(space.state.glob("*store/index.sqlite"))), Subjects(space.name)
-    index.derived.append(Words(index.db))
+    index.derived.append(WordIndex(index.db))
     lines, stamp = texts(1), datetime.now(UTC).isoformat()
 
     def record(seq):

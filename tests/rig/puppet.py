@@ -11,7 +11,7 @@ from cotal.agent.session import Session
 from cotal.features.receipts import contract as receipts
 from cotal.mesh.client import connect
 from cotal.tools.catalog import TOOLS
-from cotal.tools.protocol import Listing
+from cotal.tools.protocol import ToolListing
 from cotal.tools.server import Server
 from cotal.wire.registry import Applicant
 from cotal.wire.rights import Rights
@@ -36,7 +36,7 @@ class Puppet:
     def __init__(self, session: Session, wakes: asyncio.Queue, entry) -> None:
         self.session, self.peer, self.wakes = session, session.peer, wakes
         self.name, self.id = entry.name, entry.id
-        self._server = Server(session, Listing(TOOLS), self._answered)
+        self._server = Server(session, ToolListing(TOOLS), self._answered)
         self._ids = itertools.count(1)
         self._waiting = {}
         self._results = []

@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 from cotal.tools.catalog import INSTRUCTIONS, tools_for
-from cotal.tools.protocol import LINE_BYTES, Listing
+from cotal.tools.protocol import LINE_BYTES, ToolListing
 from cotal.wire.rights import Rights
 from tests.rig.home import Home
 from tests.rig.reading import drained
@@ -69,7 +69,8 @@ async def test_without_a_mesh_the_tools_say_so_and_join_once_there_is_one():
 def test_the_tools_fit_the_context_budget():
     def cost(tools):
         entries = [
-            {key: entry[key] for key in ("name", "description", "inputSchema")} for entry in Listing(tools).entries()
+            {key: entry[key] for key in ("name", "description", "inputSchema")}
+            for entry in ToolListing(tools).entries()
         ]
         return len((INSTRUCTIONS + json.dumps(entries, separators=(",", ":"), ensure_ascii=False)).encode())
 

@@ -50,7 +50,7 @@ def broker_config(authority: Authority, store: Path, log: Path, listener: Listen
 
 
 def _cluster(listener: Listener, tls: dict[str, object]) -> dict[str, object]:
-    """Nodes know each other by the one certificate that they share."""
+    """Configures a cluster, whose nodes know each other by the one certificate that they share."""
     routes = [host_port(host, port + ROUTE_OFFSET) for host, port in map(split_url, listener.nodes)]
     own = host_port(listener.host, listener.port + ROUTE_OFFSET)
     return {
@@ -77,7 +77,7 @@ def _secure(authority: Authority, store: Path) -> dict[str, object]:
 
 
 def _open(authority: Authority, token: str | None) -> dict[str, object]:
-    """Everyone shares one account, where a subject mapping stands in for the imports."""
+    """Configures an open mesh: everyone shares one account, where a subject mapping stands in for the imports."""
     user = {"user": OPEN_USER, **({"password": token} if token else {})}
     return {
         "accounts": {

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 
 import msgspec
 
-from cotal.features.endpoints.contract import Surface
+from cotal.features.endpoints.contract import EndpointDescription
 from cotal.mesh.clock import follow_clock, read_clock
 from cotal.mesh.directory import Directory
 from cotal.mesh.endpoints import Caller
@@ -22,7 +22,9 @@ class Client:
         self.link = link
         self.call = call
         self.directory = Directory(link)
-        self.surfaces: dict[str, tuple[Surface, Rights]] = {}  # the endpoints described so far, and under what rights
+        self.surfaces: dict[
+            str, tuple[EndpointDescription, Rights]
+        ] = {}  # the endpoints described so far, and under what rights
 
     async def enrol(self, applicant: registry.Applicant) -> tuple[Entry, Login]:
         """Makes a new principal. Its private key is made here and never travels."""

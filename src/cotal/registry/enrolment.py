@@ -1,4 +1,4 @@
-"""Who joins under which name and id, and who leaves."""
+"""Decides who joins under which name, id and rights, and who leaves."""
 
 import asyncio
 import contextlib
@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from cotal.broker.authority import Authority
 from cotal.mesh.client import Client
-from cotal.registry.applicants import check_applicant, check_key, guest_rights
 from cotal.registry.membership import Membership
 from cotal.registry.principals import Principals
 from cotal.registry.watch import Watch
@@ -23,20 +22,31 @@ from cotal.wire.authority import (
     may_start_or_stop,
     permissions_bound,
 )
-from cotal.wire.channels import check_channel, reduced
+from cotal.wire.channels import check_channel, check_pattern, reduced
 from cotal.wire.commands import Nothing
 from cotal.wire.directory import Entry
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
-from cotal.wire.names import OPERATOR_ID, digest, name_key, quote
+from cotal.wire.keys import is_user_key
+from cotal.wire.names import (
+    OPERATOR_ID,
+    check_name,
+    check_role,
+    check_token,
+    check_user_endpoint,
+    digest,
+    name_key,
+    quote,
+)
 from cotal.wire.registry import Applicant, ChannelRights, Enrolled, Enrolment, Release
 from cotal.wire.rights import Rights
+from cotal.wire.runs import is_run
 
 LAUNCH_SECONDS = 60  # how long a name is kept for an agent that has enrolled and not yet joined
 
 
 def _new_id(owner: str, name: str, applicant: Applicant, *, lasting: bool) -> str:
-    """A lasting id follows from who the agent is, so that its mail finds it again. Any other is never reused."""
+    """Makes an id. A lasting one follows from who the agent is, so that its mail finds it; others are random."""
     key = name_key(name)
     who = (key, applicant.persona, applicant.author, applicant.rights.profile)
     mark = digest(repr(who), 10) if lasting else os.urandom(5).hex()
@@ -101,7 +111,7 @@ class Enrolments:
                     lasting=lasting,
                     held_by=caller.id if applicant.hold else None,
                     enrolled_at=now_ms(),
-                    # A spawn that was under way as its parent was paused must not slip past the brake.
+                    # A spawn that was under way as its parent was paused must not start unpaused.
                     paused_at=(before if before and applicant.resume else parent).paused_at,
                     expires_at=self._principals.new_expiry(),
                     machine=caller.machine,
@@ -142,9 +152,9 @@ class Enrolments:
         return parent
 
     def _rights(self, caller: Entry, applicant: Applicant) -> Rights:
-        """Local launchers act for the operator, who may give an agent anything. Others pass on what they have."""
+        """Decides an applicant's rights. The operator's launchers may grant anything, and a guest's what it has."""
         if belongs_to_guest(caller):
-            return guest_rights(self._principals.get(caller.machine or caller.id).rights, applicant)
+            return _guest_rights(self._principals.get(caller.machine or caller.id).rights, applicant)
         asked = applicant.rights
         if not is_agent(applicant) and (excess := asked.beyond(caller.rights)):
             raise CotalError(
@@ -195,7 +205,7 @@ class Enrolments:
         return entry
 
     async def release(self, caller_id: str, request: Release) -> Nothing:
-        """Releasing twice is harmless."""
+        """Revokes a principal's credential. Releasing twice is harmless."""
         known = self._principals.by_id.get(request.id)
         if known is None or known.retired or (request.key and known.key not in (request.key, None)):
             return Nothing()
@@ -228,3 +238,48 @@ class Enrolments:
             await self._principals.save(before, entry)
             if not retire:
                 await self._watch.mark_offline(entry)
+
+
+def check_applicant(applicant: Applicant) -> None:
+    check_name(applicant.name)
+    rights = applicant.rights
+    for role in (*rights.roles, *([] if applicant.role is None else [applicant.role])):
+        check_role(role)
+    for patterns in (rights.read, rights.post, applicant.subscribe):
+        if len(patterns) > limits.CHANNEL_PATTERNS:
+            raise CotalError(f"The limit is {limits.CHANNEL_PATTERNS} channels: cover them with a pattern.")
+        for pattern in patterns:
+            check_pattern(pattern)
+    for endpoint in (*rights.serves, *(grant.endpoint for grant in rights.endpoints)):
+        check_user_endpoint(endpoint)
+    for grant in rights.endpoints:
+        for token in (*grant.commands, grant.instance_id or "any"):
+            check_token(token, "command or instance")
+    if is_run(applicant.name) != (applicant.kind == "run"):
+        raise CotalError("A name of the form run-<32 hex digits> is for a workflow run alone: choose another.")
+    if applicant.kind not in ("agent", "endpoint", "person", "run"):
+        raise CotalError(f"{quote(applicant.kind)} is not a kind of peer: use agent or endpoint.")
+
+
+def check_key(key: str) -> str:
+    if not is_user_key(key):
+        raise CotalError("The public key is not a NATS user key.")
+    return key
+
+
+def _guest_rights(bound: Rights, applicant: Applicant) -> Rights:
+    """Fits an agent's rights to its guest's invitation. `>` means all that the guest has, and none may start runs."""
+    asked = applicant.rights
+    fitted = replace(
+        asked,
+        read=bound.read if asked.read == (">",) else asked.read,
+        post=bound.post if asked.post == (">",) else asked.post,
+        capabilities=("spawn",) if asked.capabilities else (),
+    )
+    role = [f"the role {applicant.role}"] if applicant.role not in (None, *bound.roles) else []
+    if excess := [*fitted.beyond(bound), *role]:
+        raise CotalError(
+            f"This machine's invitation does not cover {', '.join(excess[:10])}: ask the operator for a wider one.",
+            "permission-denied",
+        )
+    return fitted

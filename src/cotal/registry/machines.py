@@ -7,8 +7,7 @@ import re
 from msgspec.structs import replace
 
 from cotal.broker.authority import Authority
-from cotal.registry.applicants import check_applicant, check_key
-from cotal.registry.enrolment import Enrolments
+from cotal.registry.enrolment import Enrolments, check_applicant, check_key
 from cotal.registry.principals import Principals
 from cotal.wire import limits
 from cotal.wire.authority import is_operator, is_owner, is_part_of_mesh, may_revoke
@@ -20,7 +19,7 @@ from cotal.wire.names import LOCAL, OPERATOR_ID, REGISTRY_ID, name_key, quote
 from cotal.wire.registry import Applicant, Enrolled
 from cotal.wire.rights import Rights
 
-_LAST_WORD_MS = 10_000  # a used invitation stays connected for long enough to get its answer
+_ANSWER_GRACE_MS = 10_000  # a used invitation stays connected for long enough to get its answer
 
 
 class Machines:
@@ -65,7 +64,7 @@ class Machines:
             if (offer := invitation.offer) is None:
                 raise CotalError("This invitation has been used: ask for a new one.", "unauthenticated")
             self._check_free(offer.name)
-            spent = replace(invitation, offer=None, expires_at=now_ms() + _LAST_WORD_MS)
+            spent = replace(invitation, offer=None, expires_at=now_ms() + _ANSWER_GRACE_MS)
             await self._principals.save(invitation, spent)
             mark, stem = os.urandom(4).hex(), re.sub(r"\W", "_", name_key(offer.name)[:24])
             principal = f"{OPERATOR_ID}{mark}" if is_operator(offer) else f"{stem}_{mark}.owner"
@@ -85,22 +84,22 @@ class Machines:
         return Enrolled(entry=entry, jwt=self._authority.user_jwt(entry))
 
     async def revoke(self, caller_id: str, request: Revoke) -> Revoked:
-        """A machine takes with it all that was enrolled through it.
+        """Cuts off an agent, or a machine with all that was enrolled through it.
 
         The name is free afterwards. Unread mail is kept under the id, which the same persona gets again.
         """
         caller = self._principals.get(caller_id)
         async with self._enrolments.naming:  # so that nothing is enrolled through a machine while it goes
-            doomed = self._doomed(request.name)
-            for entry in doomed:
+            revoked = self._to_revoke(request.name)
+            for entry in revoked:
                 if is_part_of_mesh(entry):
                     raise CotalError(f"{entry.name} is part of the mesh itself: `cotal down` stops that.")
                 if not may_revoke(caller, entry):
                     raise CotalError(f"{entry.name} has another owner: ask them or the operator.", "permission-denied")
-            await asyncio.gather(*(self._enrolments.end(entry.id, retire=True) for entry in doomed))
-        return Revoked(names=tuple(f"the invitation for {e.offer.name}" if e.offer else e.name for e in doomed))
+            await asyncio.gather(*(self._enrolments.end(entry.id, retire=True) for entry in revoked))
+        return Revoked(names=tuple(f"the invitation for {e.offer.name}" if e.offer else e.name for e in revoked))
 
-    def _doomed(self, name: str) -> list[Entry]:
+    def _to_revoke(self, name: str) -> list[Entry]:
         everyone = list(self._principals.by_name.values())
         if name_key(name) not in self._principals.by_name and (
             invitations := [entry for entry in everyone if entry.offer and name_key(entry.offer.name) == name_key(name)]

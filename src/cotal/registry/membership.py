@@ -28,13 +28,13 @@ class Membership:
         return Subscription(pattern, since, owes_backfill=since > 0, writer=writer)
 
     async def subscribed(self, entry: Entry, before: Entry | None, patterns: Sequence[str]) -> Entry:
-        """A newly enrolled entry with its channels. Those that it already had keep their unread posts."""
+        """Gives a newly enrolled entry its subscriptions. Those that it already had keep their unread posts."""
         kept = {s.pattern: s for s in before.subscriptions} if before and not before.retired else {}
         wanted = [pattern for pattern in reduced(patterns) if entry.has_mailbox and entry.rights.may_read(pattern)]
         return replace(entry, subscriptions=tuple([kept.get(p) or await self._subscription(entry, p) for p in wanted]))
 
     async def hand_over_transcript(self, before: Entry | None, entry: Entry) -> None:
-        """A parent follows a transcript only while its own child writes it. The queue stays, for its connector."""
+        """Has a parent follow a transcript only while its own child writes it. The parent keeps its queue."""
         channel = transcript_channel(entry.name)
         for parent in filter(None, {entry.parent, (before or entry).parent}):
             async with self._principals.lock(parent):

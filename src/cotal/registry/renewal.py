@@ -50,7 +50,7 @@ class Renewal:
                 await self._enrolments.end(principal, retire=retire, hold=True)
 
     async def used(self, principal: str, account: str) -> None:
-        """For a client that came and went between two sweeps."""
+        """Renews the credential of a client that came and went between two sweeps."""
         entry = self._principals.by_id.get(principal)
         if entry and self._is_due(entry) and self._authority.account_of(entry) == account:
             try:
@@ -65,7 +65,7 @@ class Renewal:
         return not _DUE <= (entry.expires_at - now_ms()) / 1000 / lifetime <= 1
 
     async def _renew(self, principal: str) -> None:
-        """A machine is in use for as long as one of its agents is."""
+        """Renews a credential if it is due, and that of the machine which it was enrolled through."""
         async with self._principals.lock(principal):
             entry = self._principals.by_id[principal]
             if not self._is_due(entry) or (entry.expires_at or 0) < now_ms():

@@ -22,7 +22,7 @@ class Watch:
         self._principals = principals
 
     async def is_connected(self, entry: Entry) -> bool:
-        """A connector that is there but does not answer, such as a suspended one, counts."""
+        """Tells whether a connector is on the broker, even if it is suspended and does not answer."""
         try:
             await self._client.call(control.PING, Nothing(), instance=entry.id)
         except CotalError as error:

@@ -41,6 +41,6 @@ TOOLS: list[Tool] = [
 
 
 def tools_for(rights: Rights, *, automatic: bool = False) -> list[Tool]:
-    """An `automatic` host is brought all its mail unasked, so its cotal_inbox only reads what attention held back."""
+    """Lists the tools that these rights allow. An `automatic` host's cotal_inbox reads only what was held back."""
     usable = [tool for tool in TOOLS if tool.needs is None or rights.can(tool.needs)]
     return [messaging.inbox_ if automatic and tool is messaging.inbox else tool for tool in usable]

@@ -11,8 +11,8 @@ if TYPE_CHECKING:
 
 
 def run(identity: Identity, *, channel: bool) -> None:
-    """With `channel`, it wakes the host by Claude Code's channel notification."""
-    listing = protocol.Listing(tools_for(identity.expected_rights()), channel=channel)
+    """Serves MCP on stdio. With `channel`, it wakes the host by Claude Code's channel notification."""
+    listing = protocol.ToolListing(tools_for(identity.expected_rights()), channel=channel)
     unread = protocol.greet(listing)
 
     import asyncio
@@ -27,7 +27,7 @@ async def notify_channel(wake: "Wake") -> None:
     protocol.write_stdout(protocol.notification("notifications/claude/channel", params))
 
 
-async def _serve(identity: Identity, listing: protocol.Listing, unread: bytes, *, channel: bool) -> None:
+async def _serve(identity: Identity, listing: protocol.ToolListing, unread: bytes, *, channel: bool) -> None:
     from cotal.agent.peer import Peer
     from cotal.agent.session import Session
     from cotal.inbox.paging import Page
@@ -35,7 +35,7 @@ async def _serve(identity: Identity, listing: protocol.Listing, unread: bytes, *
 
     class Turnless(Server):
         def delivered(self, call: Call, page: Page) -> None:
-            """For loop control each read begins a turn, or the count could only ever rise."""
+            """Counts each read as a new turn for loop control, or its count could only ever rise."""
             call.peer.loops.chain.turn_ended()
             super().delivered(call, page)
 

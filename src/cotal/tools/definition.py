@@ -37,7 +37,7 @@ class Tool(Struct, frozen=True):
     needs: Capability | None = None
 
     def schema(self) -> dict[str, Any]:
-        """Written out here, since msgspec's own spends three times the bytes, and the model pays on every turn."""
+        """Gives the arguments' JSON Schema. msgspec's own is three times as long, and the model pays on every turn."""
         fields = _fields(self.arguments)
         required = [field.encode_name for field in fields if field.required]
         return {

@@ -32,8 +32,8 @@ def _own_status(peer: "Peer") -> str:
     return f"Status: {presence.status}{activity}. Attention: {peer.inbox.attention}."
 
 
-async def bearings(peer: "Peer") -> list[str]:
-    """Name, role, peers and open requests: what an agent must know again after losing its context."""
+async def orientation_summary(peer: "Peer") -> list[str]:
+    """Tells an agent what it must know again after losing its context: name, role, peers and open requests."""
     from cotal.wire.authority import belongs_to_guest
 
     client, outbox, _ = await peer.ready()
@@ -55,7 +55,7 @@ async def orientation(call: "Call", args: Arguments) -> str:
     peer = call.peer
     _, outbox, mailbox = await peer.ready()
     me, model = outbox.me, peer.identity.persona.model
-    who, *company = await bearings(peer)
+    who, *company = await orientation_summary(peer)
     await mailbox.catch_up()
     queued = f", and {plural(mailbox.role_backlog, 'request')} for your role" if mailbox.role_backlog else ""
     rights = me.rights

@@ -41,7 +41,7 @@ class Frame(Struct, frozen=True):
 
     @property
     def stateless(self) -> bool:
-        """A request of that revision carries what the handshake of the earlier ones said."""
+        """Tells whether this request is of the stateless revision, which has no handshake."""
         return self.params is not None and self.params.meta.get(_VERSION_KEY) == STATELESS_VERSION
 
 
@@ -99,7 +99,7 @@ def notification(method: str, params: dict[str, Any]) -> bytes:
     return msgspec.json.encode({"jsonrpc": "2.0", "method": method, "params": params}) + b"\n"
 
 
-class Lines:
+class LineSplitter:
     """Cuts a byte stream into lines. Of one that is too long it keeps just enough for `parse` to refuse it."""
 
     def __init__(self) -> None:
@@ -115,7 +115,7 @@ class Lines:
         return [line for line in lines if line and not line.isspace()]
 
 
-class Listing:
+class ToolListing:
     """What one host is offered. A host that prefixes the server's name gets `bare_names`, to end up with cotal_dm."""
 
     def __init__(
@@ -136,7 +136,7 @@ class Listing:
         ]
 
     def answer(self, request: Frame) -> bytes:
-        """The answer to any request but a tool call."""
+        """Answers any request but a tool call."""
         params = request.params or Params()
         match request.method:
             case "ping" if not request.stateless:
@@ -164,7 +164,7 @@ def write_stdout(data: bytes) -> None:
         data = data[os.write(1, data) :]
 
 
-def greet(listing: Listing) -> bytes:
+def greet(listing: ToolListing) -> bytes:
     """Answers stdin until the tools are listed or the client pauses, so that a host need not wait for our imports.
 
     Returns what it read and did not answer.

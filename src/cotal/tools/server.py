@@ -12,7 +12,7 @@ from cotal.inbox.paging import Page
 from cotal.mesh.tasks import log
 from cotal.tools import protocol
 from cotal.tools.definition import Tool
-from cotal.tools.protocol import Frame, Listing, Params, ProtocolError
+from cotal.tools.protocol import Frame, Params, ProtocolError, ToolListing
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 
@@ -41,12 +41,12 @@ class Call:
 class Server:
     """One conversation with a host. An adapter subclasses it to change how calls run and what proves delivery."""
 
-    def __init__(self, session: Session, listing: Listing, write: Callable[[bytes], object]) -> None:
+    def __init__(self, session: Session, listing: ToolListing, write: Callable[[bytes], object]) -> None:
         self.session = session
         self.listing = listing
         self.write = write
         self.listed = asyncio.Event()
-        self._lines = protocol.Lines()
+        self._lines = protocol.LineSplitter()
         self._tools = list(listing.tools.values())
         self._running: dict[int | str | None, asyncio.Task[None]] = {}
         if listing.listed:
@@ -61,7 +61,7 @@ class Server:
                 self.write(error.line)
 
     def receive(self, frame: Frame) -> None:
-        """Called for each frame in the order that the host wrote them."""
+        """Handles each frame, in the order that the host wrote them."""
         if frame.id is None or not frame.method:
             if frame.method == "notifications/cancelled" and frame.params:
                 self.cancelled(frame.params.request_id)
@@ -73,7 +73,7 @@ class Server:
                 self.listed.set()
 
     def cancelled(self, request: int | str | None) -> None:
-        """Also called for a request that was answered already, which some hosts cancel as a matter of course."""
+        """Cancels a call. Some hosts also cancel calls that were answered already."""
         if task := self._running.pop(request, None):
             task.cancel()
 
@@ -81,7 +81,7 @@ class Server:
         self.write(protocol.result(request, {"content": [{"type": "text", "text": text}], "isError": failed}))
 
     def by_subagent(self, call: Call) -> bool:
-        """A subagent shares the tools, and must not drain the main agent's mail."""
+        """Tells whether a subagent made the call. It shares the tools, and must not drain the main agent's mail."""
         return False
 
     async def run(self, tool: Tool, call: Call) -> str:
@@ -90,18 +90,18 @@ class Server:
         return await tool.run(call, tool.parse(call.params.arguments or {}))
 
     def delivered(self, call: Call, page: Page) -> None:
-        """A result with this page has been written. Without better proof from the host, that clears it."""
+        """Clears a page once the result that holds it is written, for a host that gives no better proof."""
         self.session.confirm(page)
 
     async def _with_warnings(self, text: str) -> str:
-        """Word of the agent's own stuck mail rides on any result that is prose and has room."""
+        """Adds warnings about the agent's stuck mail to a result that is prose and has room."""
         peer = self.session.peer
         if peer.joined is None or len(text) > limits.INBOX_BYTES - _WARNINGS_ROOM or text.startswith("{"):
             return text
         return "\n".join([text, *await peer.stuck_watch.warnings(peer.joined.client)])
 
     def _keep_alive(self, call: Call, waited: int = 0) -> None:
-        """Hosts give up on a call that stays silent, and a question to a teammate may wait for a day."""
+        """Reports progress, because hosts give up on a silent call and a question may wait for a day."""
         if (token := call.params.meta.get("progressToken")) is None:
             return
         if waited:
@@ -147,7 +147,7 @@ class Server:
 
 
 async def serve_stdio(server: Server, unread: bytes = b"") -> None:
-    """Until stdin closes or a signal asks us to end. `unread` is what `protocol.greet` left."""
+    """Serves until stdin closes or a signal asks us to end. `unread` is what `protocol.greet` left."""
     loop, ended = asyncio.get_running_loop(), asyncio.Event()
 
     def readable() -> None:

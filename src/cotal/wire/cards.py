@@ -29,7 +29,7 @@ class ChannelCard(Struct, frozen=True, omit_defaults=True, rename="camel"):
             parse_duration(self.replay_window)
 
     def merged(self, change: "ChannelCard") -> "ChannelCard":
-        """This card, with each field that `change` sets taken from there. An empty string clears a field."""
+        """Gives this card, with each field that `change` sets taken from there. An empty string clears a field."""
         fields = {field: getattr(self, field) for field in ChannelCard.__struct_fields__}
         for field in fields:
             if (value := getattr(change, field)) is not None:
@@ -46,5 +46,5 @@ class ChannelCard(Struct, frozen=True, omit_defaults=True, rename="camel"):
 
     @property
     def replay_seconds(self) -> float | None:
-        """How far back a newcomer's history goes; None for all that is kept."""
+        """Gives how far back a newcomer's history goes, or None for all that is kept."""
         return parse_duration(self.replay_window) if self.replay_window else None

@@ -14,7 +14,7 @@ _correction_ms = 0
 
 
 def now_ms() -> int:
-    """The wire's timestamp: milliseconds since the epoch, by the broker's clock if this machine's is wrong."""
+    """Gives the time in milliseconds since the epoch, by the broker's clock if this machine's is wrong."""
     return time.time_ns() // 1_000_000 + _correction_ms
 
 
@@ -25,7 +25,7 @@ def correct_clock(ms: int) -> None:
 
 @lru_cache
 def parse_duration(text: str) -> float:
-    """Seconds, from digits and a unit such as `90s` or `12h`."""
+    """Reads a number of seconds from digits and a unit such as `90s` or `12h`."""
     found = re.fullmatch(r"([0-9]{1,9})(ms|s|m|h|d)", text)
     if not found:
         raise CotalError(f"{quote(text)} is not a duration: use digits and one of ms, s, m, h or d, such as 30s.")
@@ -33,18 +33,18 @@ def parse_duration(text: str) -> float:
 
 
 def ms_from_now(duration: str | None, direction: int = 1) -> int | None:
-    """The timestamp that lies this far ahead or, with a `direction` of -1, back."""
+    """Gives the timestamp that lies this far ahead or, with a `direction` of -1, back."""
     return None if duration is None else now_ms() + direction * int(parse_duration(duration) * 1000)
 
 
 def age(seconds: float) -> str:
-    """A length of time in its largest whole unit."""
+    """Writes a length of time in its largest whole unit."""
     unit = next((unit for unit in "dhm" if seconds >= _SECONDS[unit]), "s")
     return f"{max(0, int(seconds // _SECONDS[unit]))}{unit}"
 
 
 def time_since(then: float, now: int | None = None) -> str:
-    """The `age` of a timestamp."""
+    """Writes how long ago a timestamp was."""
     return age(((now or now_ms()) - then) / 1000)
 
 

@@ -66,7 +66,7 @@ class Holder(Struct, frozen=True):
 
     @property
     def rights(self) -> Rights:
-        """Without the channels, which are in the directory."""
+        """The holder's rights, without its channels, which are in the directory."""
         return Rights(self.profile, capabilities=self.capabilities)
 
 

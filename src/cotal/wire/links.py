@@ -47,14 +47,14 @@ class JoinLink(Struct, frozen=True, kw_only=True):
         return login if login and is_invitation(login.credential.holder) else None
 
     def anonymous_enroller(self) -> Login:
-        """A way in that only an open mesh accepts, since its broker checks no credential."""
+        """Makes a login that only an open mesh accepts, since its broker checks no credential."""
         claims = base64url(msgspec.json.encode({"cotal": Holder(f"{LOCAL}.enroller", self.space, "enroller")})).decode()
         credential = Credential(f"e30.{claims}.", Key("user"))
         return Login(servers=self.servers, credential=credential, token=self.token, tls=self.tls, pin=self.pin)
 
 
 def link_for(login: Login) -> str:
-    """A link that carries this login's credential, or for an open mesh its shared token. It is as secret as they."""
+    """Makes a link that carries this login's credential, or an open mesh's shared token. Keep it secret."""
     token = login.token or f"{login.credential.jwt}~{login.credential.key.seed}"
     first, *others = (host_port(*split_url(server)) for server in login.servers)
     scheme = "cotals" if login.tls or login.servers[0].startswith("tls:") else "cotal"
@@ -63,7 +63,7 @@ def link_for(login: Login) -> str:
 
 
 def parse_link(text: str) -> JoinLink:
-    """No error repeats the link, which may hold a secret."""
+    """Parses a join link. No error repeats the link, which may hold a secret."""
 
     def malformed(fault: str) -> CotalError:
         return CotalError(f"The join link {fault}: write it as {_FORM}.")

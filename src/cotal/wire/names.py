@@ -17,7 +17,7 @@ _ID = re.compile(r"[A-Za-z0-9_]+\.[A-Za-z0-9_]+")
 
 
 def quote(text: str, most: int = 80) -> str:
-    """Someone's input, made safe and short enough to repeat in a message."""
+    """Makes someone's input safe and short enough to repeat in a message."""
     return repr(text if len(text) <= most else text[:most] + "…")
 
 
@@ -79,13 +79,13 @@ def digest(text: str, length: int = 8) -> str:
 
 
 def name_key(name: str) -> str:
-    """A name as one subject token. Names that differ only in case or in how accents are encoded share a key."""
+    """Turns a name into one subject token, which is the same whatever its case or the encoding of its accents."""
     folded = normalize("NFKC", name).casefold()
     return folded if is_token(folded) else f"{re.sub(r'[^a-z0-9_]+', '-', folded)[:40]}-{digest(folded, 16)}"
 
 
 def did_you_mean(wanted: str, known: list[str]) -> str:
-    """A sentence, with its leading space, that offers the closest known names; empty if none is close."""
+    """Offers the closest known names in a sentence with a leading space, or returns "" if none is close."""
     from difflib import get_close_matches
 
     by_folded = {name.casefold(): name for name in known}
@@ -94,6 +94,6 @@ def did_you_mean(wanted: str, known: list[str]) -> str:
 
 
 def at_names(text: str) -> list[str]:
-    """The names that a person's words call out, as in "Thanks, @ann!"."""
+    """Finds the names that a person's words call out, as in "Thanks, @ann!"."""
     names = (word[1:].rstrip(".,:;!?") for word in text.split() if word.startswith("@"))
     return list(dict.fromkeys(filter(None, names)))

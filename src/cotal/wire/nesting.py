@@ -6,7 +6,7 @@ from cotal.wire import limits
 
 
 def is_too_deep(values: Iterable[object]) -> bool:
-    """Whether any of these has lists or mappings nested past the limit."""
+    """Tells whether any value nests so deeply that it would overflow the stack of whoever encodes it again."""
     for _ in range(limits.FILE_DEPTH + 1):
         nests = [nest.values() if isinstance(nest, dict) else nest for nest in values if isinstance(nest, dict | list)]
         if not nests:

@@ -7,7 +7,7 @@ LEVELS: tuple[Level, ...] = get_args(Level)
 
 
 def for_child(configured: Level | None, parent: Level | None) -> Level | None:
-    """The level of an agent that another starts: never above its parent's, nor above what the operator has set.
+    """Gives the level of an agent that another starts: never above its parent's, nor above the operator's setting.
 
     None is the host's own setting. It could be anything, so it is compared with no level above `ask`.
     """

@@ -11,7 +11,7 @@ _SETTLED_SECONDS = 60
 
 
 def remarks(row: Member, now: int) -> list[str]:
-    """What a sender should know beyond the status."""
+    """Lists what a sender should know beyond the status."""
     presence = row.presence
     if presence is None:
         return []
@@ -34,7 +34,7 @@ def remarks(row: Member, now: int) -> list[str]:
 
 
 def _lasting(row: Member, now: int) -> str | None:
-    """How long it has been as it is. A state that is well and has only just begun needs no word."""
+    """Says how long a peer has been in its state, unless that state is healthy and has only just begun."""
     state, since, cause = health(row)
     seconds = (now - (since or now)) / 1000
     match state:

@@ -27,7 +27,7 @@ def step_line(step: StepRow, label: str) -> str:
 
 
 def step_tree(steps: tuple[StepRow, ...]) -> Iterator[str]:
-    """Each scope is followed by its branches, and each branch by its steps."""
+    """Draws the steps as a tree: each scope is followed by its branches, and each branch by its steps."""
     rows = {step.step: step for step in steps}
     under: dict[str, dict[str, None]] = {}
     for key in rows:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 import cotal
 from cotal.features.endpoints.contract import Invocation, built_in_commands, user_command
-from cotal.features.endpoints.schemas import Check, surface_of, verified
+from cotal.features.endpoints.schemas import SchemaValidator, description_of, verified
 from cotal.mesh.client import connect
 from tests.rig.space import eventually
 
@@ -166,9 +166,9 @@ async def test_built_in_endpoints_are_invoked_like_any_other(space):
 
 def test_every_built_in_command_has_a_usable_contract_that_its_digest_guards():
     for endpoint, commands in built_in_commands().items():
-        surface = verified(surface_of(endpoint, dict.fromkeys(commands.values(), "")), endpoint)
+        surface = verified(description_of(endpoint, dict.fromkeys(commands.values(), "")), endpoint)
         for command in surface.commands:
-            assert Check(surface.schemas[command.input_digest]).fault({"no such key": 1})
+            assert SchemaValidator(surface.schemas[command.input_digest]).fault({"no such key": 1})
         loosened = surface.schemas | {surface.commands[0].input_digest: {}}
         with pytest.raises(cotal.CotalError, match="does not match its digests"):
             verified(replace(surface, schemas=loosened), endpoint)
@@ -177,4 +177,4 @@ def test_every_built_in_command_has_a_usable_contract_that_its_digest_guards():
 def test_a_schema_cannot_refer_to_a_file(tmp_path):
     (file := tmp_path / "schema.json").write_text("{}")
     with pytest.raises(cotal.CotalError, match="not usable"):
-        Check({"$ref": file.as_uri()})
+        SchemaValidator({"$ref": file.as_uri()})

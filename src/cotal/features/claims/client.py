@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cotal.agent.peer import Peer
 from cotal.features.claims import contract
-from cotal.features.claims.contract import Claim, Place, Wanted, claim_line
+from cotal.features.claims.contract import ClaimPath, ClaimRequest, FileClaim, claim_line
 from cotal.wire import limits
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
@@ -19,17 +19,17 @@ _LISTED = 10
 
 
 def _worktree(path: str) -> str:
-    """Empty outside any. This runs before every edit, where pathlib would cost more than the look-ups."""
+    """Finds the git worktree that holds a path, or "". It runs before every edit, so it does without pathlib."""
     while path and not os.access(f"{path}/.git", os.F_OK):
         path = path.rpartition("/")[0]
     return path
 
 
-def place(path: str, cwd: str | None = None) -> Place:
+def place(path: str, cwd: str | None = None) -> ClaimPath:
     if not path or not path.isprintable() or len(path) > limits.PATH_CHARS:
         raise CotalError(f"{quote(path)} is not a path.")
     real = os.path.realpath(os.path.join(cwd or "", os.path.expanduser(path)))  # noqa: PTH111, PTH118
-    return Place(tree=f"{os.uname().nodename}:{_worktree(real)}", path=real)
+    return ClaimPath(tree=f"{os.uname().nodename}:{_worktree(real)}", path=real)
 
 
 def project_folder() -> Path:
@@ -37,7 +37,7 @@ def project_folder() -> Path:
     return Path(_worktree(str(here)) or find_root(here))
 
 
-def project_place(path: str) -> Place:
+def project_place(path: str) -> ClaimPath:
     found, project = place(path), project_folder()
     if not Path(found.path).is_relative_to(project):
         raise CotalError(f"{quote(path, 200)} is outside the project: name a file or folder in {project}.")
@@ -46,14 +46,14 @@ def project_place(path: str) -> Place:
     return found
 
 
-def in_the_way(held: Iterable[Claim]) -> str:
+def in_the_way(held: Iterable[FileClaim]) -> str:
     listed = list(held)[:_LISTED]
     names = " or ".join(dict.fromkeys(quote(claim.holder, limits.NAME_CHARS) for claim in listed))
     return f"{'; '.join(claim_line(claim, now_ms()) for claim in listed)}. Reach {names} with cotal_ask or cotal_dm."
 
 
 class WriteGuard:
-    """Claims are advice, so whatever goes wrong here, the edit goes through."""
+    """Claims files as the agent edits them. Claims are advice, so the edit goes through whatever fails here."""
 
     def __init__(self, peer: Peer) -> None:
         self._peer = peer
@@ -65,7 +65,7 @@ class WriteGuard:
             return None
         try:
             places = tuple(place(path, cwd) for path in paths if path)[: limits.CLAIM_PATHS]
-            held = (await joined.client.call(contract.WRITE, Wanted(places=places))).claims if places else ()
+            held = (await joined.client.call(contract.WRITE, ClaimRequest(places=places))).claims if places else ()
         except (CotalError, OSError, ValueError) as error:
             if isinstance(error, CotalError) and error.code == "deadline-exceeded":
                 self._resting_until = time.monotonic() + _REST_SECONDS  # a hung daemon must not slow every edit

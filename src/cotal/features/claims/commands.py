@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from cotal.cli.output import add_json, note, say_json, say_table
 from cotal.cli.target import add_target, login_for
-from cotal.features.claims.contract import LIST, Wanted
+from cotal.features.claims.contract import LIST, ClaimRequest
 from cotal.mesh.client import connect
 from cotal.wire.authority import is_operator
 from cotal.wire.durations import now_ms, time_since, time_until
@@ -22,7 +22,7 @@ async def claims(args: Namespace) -> None:
     async with connect(login_for(args)) as client:
         if not is_operator(await client.directory.me()):
             raise CotalError("This lists every machine's claims: an agent uses cotal_claim.", "permission-denied")
-        held, now = (await client.call(LIST, Wanted())).claims, now_ms()
+        held, now = (await client.call(LIST, ClaimRequest())).claims, now_ms()
     if args.json:
         say_json(held)
     elif held:

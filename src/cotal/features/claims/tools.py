@@ -22,14 +22,14 @@ class ClaimArguments(Arguments, frozen=True):
 @tool("Claim files you plan to edit: a peer about to write one is warned. Your edits also claim by themselves.")
 async def claim(call: "Call", args: ClaimArguments) -> str:
     from cotal.features.claims.client import in_the_way, place, project_folder, project_place
-    from cotal.features.claims.contract import LIST, RELEASE, TAKE, Wanted, claim_line
+    from cotal.features.claims.contract import LIST, RELEASE, TAKE, ClaimRequest, claim_line
 
-    wanted = Wanted(places=tuple(map(project_place, args.paths)), seconds=parse_duration(args.duration))
+    wanted = ClaimRequest(places=tuple(map(project_place, args.paths)), seconds=parse_duration(args.duration))
     client = (await call.peer.ready()).client
     if args.release:
         return f"Released {plural(len((await client.call(RELEASE, wanted)).claims), 'claim')}."
     if not args.paths:
-        held = (await client.call(LIST, Wanted(places=(place(str(project_folder())),)))).claims
+        held = (await client.call(LIST, ClaimRequest(places=(place(str(project_folder())),)))).claims
         lines = [f"- {claim_line(found, now_ms())}" for found in held[:_LISTED]]
         rest = [f"And {len(held) - _LISTED:,} more."] if len(held) > _LISTED else []
         return "\n".join(lines + rest) or "Nothing in this project is claimed."

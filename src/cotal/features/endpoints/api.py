@@ -12,13 +12,13 @@ from msgspec import Raw
 from cotal.agent.api import Agent, join
 from cotal.features.endpoints.contract import (
     DESCRIBE,
+    CommandSignature,
+    EndpointDescription,
     Invocation,
-    Signature,
-    Surface,
     describe_command,
     user_command,
 )
-from cotal.features.endpoints.schemas import surface_of
+from cotal.features.endpoints.schemas import description_of
 from cotal.mesh import endpoints
 from cotal.mesh.client import Client
 from cotal.wire import limits
@@ -73,9 +73,9 @@ class Endpoint:
         if self.name not in outbox.me.rights.serves:
             raise CotalError(f"{agent.name} may not serve {self.name}: list it under `serves`.", "permission-denied")
         descriptions = {command: inspect.getdoc(function) or "" for command, function in self._functions.items()}
-        surface = surface_of(self.name, descriptions)
+        surface = description_of(self.name, descriptions)
 
-        async def describe(caller: str, _: Nothing) -> Surface:
+        async def describe(caller: str, _: Nothing) -> EndpointDescription:
             return surface
 
         handlers: endpoints.Handlers = {describe_command(self.name): describe}
@@ -95,7 +95,7 @@ class Endpoint:
 
 
 def _handler(
-    client: Client, command: Command[Any, Any], signature: Signature, function: Callable[..., Any]
+    client: Client, command: Command[Any, Any], signature: CommandSignature, function: Callable[..., Any]
 ) -> endpoints.Handler[Invocation, Raw]:
     wants_caller = "caller" in inspect.signature(function).parameters
 

@@ -8,13 +8,13 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from cotal.features.endpoints.contract import (
+    EndpointDescription,
     Invocation,
-    Surface,
     built_in_commands,
     describe_command,
     user_command,
 )
-from cotal.features.endpoints.schemas import Check, surface_of, verified
+from cotal.features.endpoints.schemas import SchemaValidator, description_of, verified
 from cotal.mesh.client import Client
 from cotal.wire import limits
 from cotal.wire.commands import Command, Nothing
@@ -27,20 +27,25 @@ from cotal.wire.text import attribute, plural
 _PUBLIC = ("manager", "registry")  # the other built-in endpoint is each connector's own
 
 
-async def describe(client: Client, endpoint: str, *, refresh: bool = False, instance: str | None = None) -> Surface:
-    """The commands that this credential may call. Cotal's own come from the definitions that their servers use."""
+async def describe(
+    client: Client, endpoint: str, *, refresh: bool = False, instance: str | None = None
+) -> EndpointDescription:
+    """Lists the commands that this credential may call.
+
+    Cotal's own come from the definitions that their servers use.
+    """
     if refresh or endpoint not in client.surfaces:
         rights = (await client.directory.me()).rights
         if endpoint in _PUBLIC:
             commands = built_in_commands().get(endpoint, {}).values()
-            surface = surface_of(endpoint, {command: "" for command in commands if command.access in rights.access})
+            surface = description_of(endpoint, {command: "" for command in commands if command.access in rights.access})
         else:
             surface = await _ask(client, rights, check_user_endpoint(endpoint), instance)
         client.surfaces[endpoint] = surface, rights
     return client.surfaces[endpoint][0]
 
 
-async def _ask(client: Client, rights: Rights, endpoint: str, instance: str | None) -> Surface:
+async def _ask(client: Client, rights: Rights, endpoint: str, instance: str | None) -> EndpointDescription:
     grants = [grant for grant in rights.endpoints if grant.endpoint == endpoint]
     if not grants and "granted" not in rights.access:
         raise CotalError(
@@ -57,7 +62,7 @@ async def _ask(client: Client, rights: Rights, endpoint: str, instance: str | No
 
 
 def _pin(rights: Rights, endpoint: str, command: str | None = None) -> str:
-    """The instance to call: any, unless the grant is for one alone."""
+    """Chooses the instance to call: any, unless the grant is for one alone."""
     pins = [
         grant.instance_id or ANY_INSTANCE
         for grant in rights.endpoints
@@ -66,8 +71,8 @@ def _pin(rights: Rights, endpoint: str, command: str | None = None) -> str:
     return ANY_INSTANCE if not pins or ANY_INSTANCE in pins else pins[0]
 
 
-def outline(surface: Surface) -> list[dict[str, Any]]:
-    """Each command with its schemas written out."""
+def outline(surface: EndpointDescription) -> list[dict[str, Any]]:
+    """Gives each command with its schemas written out."""
     return [
         msgspec.to_builtins(command)
         | {"input": surface.schemas[command.input_digest], "output": surface.schemas[command.output_digest]}
@@ -75,7 +80,7 @@ def outline(surface: Surface) -> list[dict[str, Any]]:
     ]
 
 
-def listing(surface: Surface) -> str:
+def listing(surface: EndpointDescription) -> str:
     lines = [f"{surface.endpoint} has {plural(len(surface.commands), 'command')} that you may call."]
     for command in surface.commands:
         facts = f"{command.effect}, capability {command.capability}, {'' if command.targeted else 'not '}targeted"
@@ -111,7 +116,13 @@ async def invoke(
 
 
 async def _call(
-    client: Client, surface: Surface, name: str, args: Any, on_self: bool, instance: str | None, timeout: float | None
+    client: Client,
+    surface: EndpointDescription,
+    name: str,
+    args: Any,
+    on_self: bool,
+    instance: str | None,
+    timeout: float | None,
 ) -> Any:
     endpoint, usable = surface.endpoint, {command.name: command for command in surface.commands}
     if (signature := usable.get(name)) is None:
@@ -121,7 +132,10 @@ async def _call(
         )
     if on_self and not signature.targeted:
         raise CotalError(f"{name} is not a targeted command: leave out `self`.")
-    takes, gives = Check(surface.schemas[signature.input_digest]), Check(surface.schemas[signature.output_digest])
+    takes, gives = (
+        SchemaValidator(surface.schemas[signature.input_digest]),
+        SchemaValidator(surface.schemas[signature.output_digest]),
+    )
     if fault := takes.fault(args):
         raise CotalError(f"Bad arguments for {name}: {fault}.")
     payload: Any = Raw(msgspec.json.encode(args))
@@ -152,7 +166,7 @@ async def _call(
 
 
 def _bounded(error: CotalError) -> CotalError:
-    """The same failure, less a message or details that are too long to pass on."""
+    """Gives the same failure without a message or details that are too long to pass on."""
     message, details = str(error), error.details
     if len(message) > limits.ENDPOINT_REPLY_CHARS:
         message = f"Its message of {len(message):,} characters is withheld."
@@ -162,6 +176,6 @@ def _bounded(error: CotalError) -> CotalError:
 
 
 def explained(error: CotalError) -> CotalError:
-    """The failure with its code, outcome and details in the message, for a reader who sees nothing else."""
+    """Puts a failure's code, outcome and details into its message, for a reader who sees nothing else."""
     details = "" if error.details is None else f" Details: {msgspec.json.encode(error.details).decode()}"
     return CotalError(f"{error.code} (outcome: {error.outcome}): {error}{details}", error.code, error.outcome)

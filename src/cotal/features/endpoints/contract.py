@@ -13,7 +13,7 @@ Schema = dict[str, Any]
 DESCRIBE = "describe"
 
 
-class Signature(Contract, frozen=True):
+class CommandSignature(Contract, frozen=True):
     name: str
     capability: Access
     effect: Literal["read", "write"]
@@ -27,11 +27,11 @@ class Signature(Contract, frozen=True):
         return f"{self.input_digest} {self.output_digest}"
 
 
-class Surface(Contract, frozen=True):
+class EndpointDescription(Contract, frozen=True):
     """The reply to `describe`. A digest is the SHA-256 of a schema's canonical JSON (RFC 8785)."""
 
     endpoint: str
-    commands: tuple[Signature, ...]
+    commands: tuple[CommandSignature, ...]
     schemas: dict[str, Schema]  # by digest
 
 
@@ -42,8 +42,8 @@ class Invocation(Contract, frozen=True):
     args: Raw
 
 
-def describe_command(endpoint: str) -> Command[Nothing, Surface]:
-    return Command(endpoint, DESCRIBE, Nothing, Surface, "granted", "read")
+def describe_command(endpoint: str) -> Command[Nothing, EndpointDescription]:
+    return Command(endpoint, DESCRIBE, Nothing, EndpointDescription, "granted", "read")
 
 
 def user_command(endpoint: str, name: str) -> Command[Invocation, Raw]:

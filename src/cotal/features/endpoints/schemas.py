@@ -8,7 +8,7 @@ import jsonschema_rs
 import msgspec
 import rfc8785
 
-from cotal.features.endpoints.contract import Schema, Signature, Surface
+from cotal.features.endpoints.contract import CommandSignature, EndpointDescription, Schema
 from cotal.wire.commands import Command
 from cotal.wire.errors import CotalError
 from cotal.wire.names import is_token
@@ -36,13 +36,13 @@ def digest_of(schema: Schema) -> str:
         raise CotalError(f"A schema has no canonical JSON: {error}.", "contract-invalid") from None
 
 
-def surface_of(endpoint: str, commands: Mapping[Command[Any, Any], str]) -> Surface:
+def description_of(endpoint: str, commands: Mapping[Command[Any, Any], str]) -> EndpointDescription:
     """`commands` gives each one's description."""
     signatures = []
     schemas: dict[str, Schema] = {}
     for command, description in commands.items():
         takes, gives = schema_of(command.args) | {"additionalProperties": False}, schema_of(command.reply)
-        signature = Signature(
+        signature = CommandSignature(
             name=command.name,
             capability=command.access,
             effect=command.effect,
@@ -53,10 +53,10 @@ def surface_of(endpoint: str, commands: Mapping[Command[Any, Any], str]) -> Surf
         )
         signatures.append(signature)
         schemas |= {signature.input_digest: takes, signature.output_digest: gives}
-    return Surface(endpoint=endpoint, commands=tuple(signatures), schemas=schemas)
+    return EndpointDescription(endpoint=endpoint, commands=tuple(signatures), schemas=schemas)
 
 
-def verified(surface: Surface, endpoint: str) -> Surface:
+def verified(surface: EndpointDescription, endpoint: str) -> EndpointDescription:
     """The surface, if it is this endpoint's and each digest in it names a schema that has that digest."""
     genuine = {digest for digest, schema in surface.schemas.items() if digest_of(schema) == digest}
     if surface.endpoint != endpoint or not all(
@@ -73,7 +73,7 @@ def _never_fetch(uri: str) -> NoReturn:
     raise LookupError("a schema may refer only to itself")
 
 
-class Check:
+class SchemaValidator:
     """One schema, compiled. It comes from the endpoint, so it may not make us read a file or a URL."""
 
     def __init__(self, schema: Schema) -> None:

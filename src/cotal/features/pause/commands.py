@@ -42,10 +42,10 @@ async def unpause(args: Namespace) -> None:
 
 
 async def _apply(args: Namespace, *, paused: bool) -> None:
-    whom = contract.Whom(names=names_from(args, "pause" if paused else "unpause"), all=args.all)
+    request = contract.Whom(names=names_from(args, "pause" if paused else "unpause"), all=args.all)
     async with connect(login_for(args)) as client:
-        braked = await client.call(contract.PAUSE if paused else contract.UNPAUSE, whom)
-    say_json(braked.agents) if args.json else say(contract.summary(braked, paused=paused))
+        report = await client.call(contract.PAUSE if paused else contract.UNPAUSE, request)
+    say_json(report.agents) if args.json else say(contract.summary(report, paused=paused))
 
 
 def wake_arguments(parser: ArgumentParser) -> None:

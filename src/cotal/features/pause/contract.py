@@ -8,27 +8,27 @@ class Whom(Contract, frozen=True):
     all: bool = False
 
 
-class Row(Contract, frozen=True):
+class PauseOutcome(Contract, frozen=True):
     id: str
     name: str
     changed: bool
     heard: bool  # else it finds out when it next reaches the mesh
 
 
-class Braked(Contract, frozen=True):
-    agents: tuple[Row, ...] = ()
+class PauseReport(Contract, frozen=True):
+    agents: tuple[PauseOutcome, ...] = ()
 
 
-PAUSE = Command("registry", "pause", Whom, Braked, "admin")
-UNPAUSE = Command("registry", "unpause", Whom, Braked, "admin")
+PAUSE = Command("registry", "pause", Whom, PauseReport, "admin")
+UNPAUSE = Command("registry", "unpause", Whom, PauseReport, "admin")
 
 
-def summary(braked: Braked, *, paused: bool) -> str:
+def summary(report: PauseReport, *, paused: bool) -> str:
     verb, already = ("Paused", "Paused already") if paused else ("Unpaused", "Not paused")
     groups = {
-        verb: [row.name for row in braked.agents if row.changed and row.heard],
-        f"{verb} from when they are next on the mesh": [r.name for r in braked.agents if r.changed and not r.heard],
-        already: [row.name for row in braked.agents if not row.changed],
+        verb: [row.name for row in report.agents if row.changed and row.heard],
+        f"{verb} from when they are next on the mesh": [r.name for r in report.agents if r.changed and not r.heard],
+        already: [row.name for row in report.agents if not row.changed],
     }
     return "\n".join(f"{what}: {', '.join(names)}." for what, names in groups.items() if names) or (
         "There is no agent to pause." if paused else "No agent is paused."

@@ -4,7 +4,7 @@ import asyncio
 
 from msgspec.structs import replace
 
-from cotal.features.pause.contract import PAUSE, UNPAUSE, Braked, Row, Whom
+from cotal.features.pause.contract import PAUSE, UNPAUSE, PauseOutcome, PauseReport, Whom
 from cotal.mesh.services import Service
 from cotal.registry.service import Registry
 from cotal.wire import control
@@ -20,25 +20,25 @@ class PauseService(Service):
         self._client = registry.client
         self._principals = registry.principals
 
-    async def pause(self, caller: str, whom: Whom) -> Braked:
-        return await self._apply(whom, paused=True)
+    async def pause(self, caller: str, request: Whom) -> PauseReport:
+        return await self._apply(request, paused=True)
 
-    async def unpause(self, caller: str, whom: Whom) -> Braked:
-        return await self._apply(whom, paused=False)
+    async def unpause(self, caller: str, request: Whom) -> PauseReport:
+        return await self._apply(request, paused=False)
 
-    async def _apply(self, whom: Whom, *, paused: bool) -> Braked:
-        if bool(whom.names) == whom.all:
+    async def _apply(self, request: Whom, *, paused: bool) -> PauseReport:
+        if bool(request.names) == request.all:
             raise CotalError("Name the agents, or ask for all of them: see the roster.")
-        chosen = {entry.id: entry for entry in map(self._principals.named, whom.names)}
+        chosen = {entry.id: entry for entry in map(self._principals.named, request.names)}
         if other := next((entry for entry in chosen.values() if not may_be_paused(entry)), None):
             raise CotalError(f"{other.name} is not an agent, so it cannot be paused: see the roster.")
-        if whom.all:
+        if request.all:
             everyone = filter(may_be_paused, self._principals.by_name.values())
             chosen = {entry.id: entry for entry in everyone if (entry.key if paused else entry.paused_at)}
         rows = await asyncio.gather(*(self._set(agent, paused=paused) for agent in chosen))
-        return Braked(agents=tuple(sorted(rows, key=lambda row: row.name.casefold())))
+        return PauseReport(agents=tuple(sorted(rows, key=lambda row: row.name.casefold())))
 
-    async def _set(self, agent: str, *, paused: bool) -> Row:
+    async def _set(self, agent: str, *, paused: bool) -> PauseOutcome:
         async with self._principals.lock(agent):
             entry = self._principals.by_id[agent]
             if changed := bool(entry.paused_at) != paused:
@@ -46,8 +46,8 @@ class PauseService(Service):
         try:
             await self._client.call(control.CHECK_BRAKE, Nothing(), instance=agent)
         except CotalError:
-            return Row(id=agent, name=entry.name, changed=changed, heard=False)
-        return Row(id=agent, name=entry.name, changed=changed, heard=True)
+            return PauseOutcome(id=agent, name=entry.name, changed=changed, heard=False)
+        return PauseOutcome(id=agent, name=entry.name, changed=changed, heard=True)
 
 
 SERVICE = PauseService

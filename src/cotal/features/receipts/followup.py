@@ -48,7 +48,7 @@ class FollowUp:
         self._loop_reported: dict[str, float] = {}
 
     async def run(self) -> None:
-        """Presence matters, and time passes, only while some request is open."""
+        """Checks the open requests on every change. It watches presence and time only while there are some."""
         watching = True
         while True:
             started = time.monotonic()
@@ -64,7 +64,7 @@ class FollowUp:
             await asyncio.sleep(max(_EVERY_SECONDS, min(4 * cost, 5)))  # a pile of them must not take a whole core
 
     async def _sweep(self) -> bool:
-        """Says whether any request is still open."""
+        """Tells the senders of requests that will get no answer. Returns whether any request is still open."""
         await self._desk.catch_up()
         self._ledger.settle_requests()
         checkup, items = Checkup(self._client, self._principals), self._ledger.items("watched")

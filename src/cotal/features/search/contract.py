@@ -48,7 +48,7 @@ def _term(text: str, *, prefix: bool) -> str:
 
 
 def match_expression(text: str) -> str:
-    """The query for FTS5. Every term is quoted, so `foo.py` or `a:b` is text to find and never syntax."""
+    """Translates a query for FTS5. Every term is quoted, so `foo.py` or `a:b` is text to find and never syntax."""
     if len(text) > limits.QUERY_CHARS:
         raise CotalError(f"A query may have {limits.QUERY_CHARS} characters, not {len(text):,}: shorten it.")
     if text.count('"') % 2:

@@ -35,12 +35,12 @@ class _Match(NamedTuple):
 
 @functools.lru_cache(4096)
 def _key(kind: str, value: str) -> str:
-    """Where a message went and who sent it are indexed as words, so FTS5 skips what a reader may not see."""
+    """Makes an indexed word of a message's target or sender, so that FTS5 skips what a reader may not see."""
     return kind + digest(value, 32)
 
 
-class Words:
-    """The tables. A row's id is its message's sequence in the stream."""
+class WordIndex:
+    """The full-text tables. A row's id is its message's sequence in the stream."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
@@ -89,7 +89,7 @@ class Words:
 
 
 def _ranked(matches: list[_Match]) -> list[_Match]:
-    """By BM25's weight for repeats and length, then the newer first. FTS5's own rank would visit every match."""
+    """Sorts by BM25's weight for repeats and length, then by age. FTS5's own rank would visit every match."""
     usual = sum(len(match.marked) for match in matches) / len(matches) if matches else 1
 
     def score(match: _Match) -> tuple[float, int, int]:
@@ -115,7 +115,7 @@ class SearchService(Service):
         self._principals = registry.principals
         self._histories = registry.histories
         self._index = registry.index
-        self._words = Words(self._index.db)
+        self._words = WordIndex(self._index.db)
         self._index.derived.append(self._words)
 
     async def search(self, caller: str, query: Query) -> Hits:

@@ -25,7 +25,7 @@ def main(server: str, meeting: str) -> None:
         channel, mirrors = flag(os.environ, "COTAL_CHANNEL"), flag(os.environ, "COTAL_TRANSCRIPT")
     except CotalError as error:
         return _refuse(folder, error)
-    listing = protocol.Listing(tools_for(identity.expected_rights()), instructions=False, channel=channel)
+    listing = protocol.ToolListing(tools_for(identity.expected_rights()), instructions=False, channel=channel)
     unread = protocol.greet(listing)
 
     import asyncio
@@ -51,7 +51,7 @@ def _refuse(folder: Path, error: CotalError) -> None:
 
 def _stay_inert() -> None:
     """Offers no tool, and gives each hook an empty answer, since an unanswered one shows as an error."""
-    listing = protocol.Listing([], instructions=False)
+    listing = protocol.ToolListing([], instructions=False)
     for line in sys.stdin.buffer:
         try:
             frame = protocol.parse(line)

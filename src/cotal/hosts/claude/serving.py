@@ -26,7 +26,7 @@ from cotal.mesh.tasks import log, wait_for
 from cotal.tools import protocol
 from cotal.tools.catalog import INSTRUCTIONS
 from cotal.tools.connector import notify_channel
-from cotal.tools.presence import bearings
+from cotal.tools.presence import orientation_summary
 from cotal.tools.server import Call, Server, serve_stdio
 from cotal.wire.errors import CotalError
 from cotal.workspace.files import make_private_folder
@@ -38,7 +38,7 @@ _START_SECONDS = 5
 
 
 class ClaudeServer(Server):
-    def __init__(self, session: Session, listing: protocol.Listing, route: Route, waker: Waker) -> None:
+    def __init__(self, session: Session, listing: protocol.ToolListing, route: Route, waker: Waker) -> None:
         super().__init__(session, listing, protocol.write_stdout)
         self.conversation = Conversation(session, route, waker)
         self.transcript = Transcript(payloads=session.peer.identity.persona.event_payloads)
@@ -107,7 +107,7 @@ class ClaudeServer(Server):
         self.transcript.started(hook.transcript_path)
         try:
             async with asyncio.timeout(_START_SECONDS):
-                card = await bearings(self.session.peer)
+                card = await orientation_summary(self.session.peer)
         except (CotalError, TimeoutError) as error:
             card = [f"The mesh has not answered yet; cotal_orientation tries again. {error}"]
         await self._adopted.wait()
@@ -132,7 +132,7 @@ def _meeting_place(folder: Path) -> Iterator[socket.socket]:
 
 async def serve(
     identity: Identity,
-    listing: protocol.Listing,
+    listing: protocol.ToolListing,
     unread: bytes,
     route: Route,
     folder: Path,

@@ -25,8 +25,8 @@ from cotal.mesh.tasks import first_of
 from cotal.system import console, signals
 from cotal.system.logs import log_to
 from cotal.tools.catalog import INSTRUCTIONS, tools_for
-from cotal.tools.presence import bearings
-from cotal.tools.protocol import Listing
+from cotal.tools.presence import orientation_summary
+from cotal.tools.protocol import ToolListing
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.text import one_line
@@ -58,8 +58,8 @@ class Sidecar:
     # The host's ways in
 
     async def mcp(self, server: Callable[..., ToolServer] = ToolServer, *, bare_names: bool = False) -> list[str]:
-        """Gives the command to hand the host as a stdio MCP server. See `Listing` for `bare_names`."""
-        listing = Listing(self._tools, bare_names=bare_names)
+        """Gives the command to hand the host as a stdio MCP server. See `ToolListing` for `bare_names`."""
+        listing = ToolListing(self._tools, bare_names=bare_names)
 
         async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
             await server(self.session, listing, writer.write).serve(reader)
@@ -74,7 +74,7 @@ class Sidecar:
 
         async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
             rpc = Rpc.over_lines("The host", reader, writer)
-            tools = server(self.session, Listing(self._tools), writer.write)
+            tools = server(self.session, ToolListing(self._tools), writer.write)
             for method in ("tools/list", "tools/call", "notifications/cancelled"):
                 rpc.divert(method, tools.feed)
             setup(rpc)
@@ -111,7 +111,7 @@ class Sidecar:
     async def card(self) -> str:
         """What the agent must know again after a compaction."""
         try:
-            return "\n".join(await bearings(self.session.peer))
+            return "\n".join(await orientation_summary(self.session.peer))
         except CotalError as error:
             return f"You are not on the Cotal mesh just now. {error}"
 
