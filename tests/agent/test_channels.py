@@ -3,6 +3,8 @@
 import asyncio
 import json
 
+import pytest
+
 import cotal
 from cotal.mesh.queues import WINDOW
 from tests.rig.reading import drained, texts
@@ -167,6 +169,27 @@ async def test_a_transcript_is_for_the_operator_the_parent_and_a_named_grant(spa
             await auditor.call("cotal_join", channel=channel)
             await (await writer.peer.ready()).outbox.mirror("and another")
             assert await drained(auditor) == ["and another", "(history) ran a secret command"]
+
+
+async def test_one_grant_lets_an_agent_read_every_transcript(own_space):
+    space, every = own_space, ["tr-*"]
+    async with cotal.join("early") as early, cotal.join("watcher", subscribe=every, allow_subscribe=every) as watcher:
+        async with cotal.join("late") as late:
+            for writer in (early, late):
+                await (await writer.peer.ready()).outbox.mirror("ran a command")
+                post = await watcher.receive()
+                assert (post.channel, post.text) == (f"tr-{writer.name}", "ran a command")
+        space.cotal("send", "msg", "general", "no transcript")
+        for flags in ([], ["--profile", "observer"]):
+            creds = space.mint(space.unique("auditor"), "--allow-subscribe", "tr-*", *flags)
+            assert len(space.json("history", "tr-*", "--creds", creds)) == 2
+            assert len(space.json("history", "tr-late", "--creds", creds)) == 1
+            assert "may not read" in space.refused("history", "general", "--creds", creds)
+        wide = space.mint("wide", "--allow-subscribe", ">")
+        assert space.json("history", "tr-*", "--creds", wide) == []
+        async with cotal.join("nosy", allow_subscribe=[">"]) as nosy:
+            with pytest.raises(cotal.CotalError, match="a transcript is for"):
+                await nosy.join("tr-*")
 
 
 async def test_history_follows_new_posts(space):

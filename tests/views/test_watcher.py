@@ -90,7 +90,7 @@ async def test_mail_for_the_operator_leaves_its_mailbox_only_when_answered_or_ma
         await bob.send("have a look", channel, mentions=["operator"])
         await eve.dm("operator", "still unread")
         await eventually(lambda: all(need(desk.model, "mail", agent.name) for agent in (ann, bob, eve)))
-        await desk.send(ann.name, "8080")
+        await desk.reply(ann.name, "8080", need(desk.model, "mail", ann.name).mail)
         assert (await ann.receive()).reply_to == asked.id
         await desk.mark_read(need(desk.model, "mail", bob.name).mail)
         await eventually(lambda: not (need(desk.model, "mail", ann.name) or need(desk.model, "mail", bob.name)))

@@ -79,6 +79,19 @@ async def test_the_operator_sees_and_steers_a_team(mesh):
         answer = await ann.receive()
         assert (answer.text, answer.reply_to) == ("Spaces", asked.id)
 
+        asking = asyncio.create_task(ann.ask("operator", "Which port?"))
+        await needs.get_by_role("listitem").filter(has_text="Which port?").get_by_role("link").click()
+        await expect(page.locator(".post", has_text="Which port?").get_by_role("button", name="Reply")).to_be_visible()
+        await page.get_by_label(f"Message to {ann.name}").fill("8080")
+        later = asyncio.create_task(ann.ask("operator", "Delete it all?"))
+        await expect(page.locator(".post", has_text="Delete it all?")).to_be_visible()
+        await page.keyboard.press("Enter")
+        assert (await asking).text == "8080" and not later.done()
+        await page.locator(".post", has_text="Delete it all?").get_by_role("button", name="Reply").click()
+        await page.keyboard.type("No\n")
+        assert (await later).text == "No"
+        await page.get_by_role("link", name="Overview").click()
+
         await page.get_by_role("button", name="Start an agent").click()
         await page.get_by_label("Persona").fill(worker)
         await page.get_by_label("Task").fill("print at work")

@@ -107,4 +107,4 @@ def _may_hear(subjects: Subjects, entry: Entry) -> Iterator[str]:
     elif rights.profile in ("observer", "manager"):
         yield from map(subjects.feed, _PUBLIC)
         for pattern in rights.read:
-            yield f"{subjects.root}.feed.{'tr' if is_transcript(pattern) else 'chat'}.{ANY}.{pattern}"
+            yield subjects.copies_of((subjects.transcript if is_transcript(pattern) else subjects.chat)(ANY, pattern))

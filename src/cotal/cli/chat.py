@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from cotal.agent.api import Agent
 from cotal.agent.identity import Identity, resolve
 from cotal.agent.peer import Peer, default_channel
-from cotal.cli.output import note, say, say_message
+from cotal.cli.output import check_stdout_is_open, note, say, say_message
 from cotal.cli.talk import say_roster
 from cotal.cli.target import add_target, check_is_operator
 from cotal.mesh.tasks import first_of
@@ -61,6 +61,7 @@ async def join(args: Namespace) -> None:
 
     example: cotal join --channel general,reviews
     """
+    check_stdout_is_open()
     async with Peer(_identity(args)) as peer:
         me = Agent(peer)
         entry = await peer.me()

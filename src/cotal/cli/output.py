@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 import time
+import urllib.parse
 from argparse import ArgumentParser
 from collections.abc import Awaitable, Iterable, Iterator, Sequence
 
@@ -23,6 +24,12 @@ def add_json(parser: ArgumentParser) -> None:
 def say(text: str) -> None:
     with _line.cleared():
         print(for_terminal(text), flush=True)
+
+
+def check_stdout_is_open() -> None:
+    """Refuses to go on where printing would silently do nothing, for a command that marks what it prints as read."""
+    if sys.__stdout__ is None:
+        raise CotalError("Standard output is closed, so mail would be lost unseen: send it to a terminal or a file.")
 
 
 def note(text: str) -> None:
@@ -111,10 +118,12 @@ def say_table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     )
 
 
-def say_message(message: Message, to: str = "") -> None:
+def say_message(message: Message, to: str = "", *, with_id: bool = False) -> None:
     """Further lines are indented, so that no text can pose as another message. `to` names a DM's reader."""
     where = f"#{message.channel}" if message.channel else f"@{message.to_service}" if message.to_service else to
     when = time.strftime("%m-%d %H:%M:%S", time.localtime(message.ts / 1000)) if 0 < message.ts < 2**43 else "?"
+    if with_id and message.id:
+        when += f" {'question' if message.wants_reply else 'id'} {urllib.parse.quote(message.id)}"
     say(f"[{when}] {message.sender.name}{f' → {where}' if where else ''}: {message.text}".replace("\n", "\n    "))
 
 

@@ -20,7 +20,7 @@ from cotal.wire.durations import now_ms, time_since
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
 from cotal.wire.run_text import question_lines, run_line, run_state, status_text, step_line
-from cotal.wire.text import one_line
+from cotal.wire.text import one_line, plural
 from cotal.workspace.files import read_text
 
 # Each action's operands.
@@ -31,6 +31,7 @@ _ACTIONS = {
     "answer": ("RUN", "STEP"),
     "resume": ("RUN",),
     "cancel": ("RUN",),
+    "delete": ("RUN",),
     "validate": ("FILE",),
     "simulate": ("FILE",),
 }
@@ -60,6 +61,7 @@ async def run(args: Namespace) -> int:
       answer RUN STEP   answer a checkpoint or an ask
       resume RUN        drive a released run again
       cancel RUN        end a run and stop its agents
+      delete RUN        delete the journal of a run that has ended; `ended` stands for all of them
       validate FILE     check a program; needs no mesh
       simulate FILE     run a program on scripted results; needs no mesh
 
@@ -72,6 +74,7 @@ async def run(args: Namespace) -> int:
     cotal run answer 5f0c approve --value true
     cotal run resume 5f0c
     cotal run cancel 5f0c
+    cotal run delete ended
     """
     action, args.target = _ALIASES.get(args.action, args.action), args.target or args.file
     if action not in _ACTIONS:
@@ -87,6 +90,8 @@ async def run(args: Namespace) -> int:
     async with connect(login_for(args)) as client:
         if action == "ps":
             return await _list(client, args)
+        if action == "delete":
+            return await _delete(client, args)
         run_id = await (_start(client, args) if action == "start" else _find(client, args.target))
         if action in ("answer", "resume", "cancel"):
             await _change(client, action, run_id, args)
@@ -103,6 +108,13 @@ async def _start(client: Client, args: Namespace) -> str:
     if not (args.json or args.follow):
         note(f"Watch it, and see what it asks you, with `{_command(args, 'show', started.run_id, '--follow')}`.")
     return started.run_id
+
+
+async def _delete(client: Client, args: Namespace) -> int:
+    run_id = None if args.target == "ended" else await _find(client, args.target)
+    deleted = await client.call(runs.DELETE, runs.Delete(run_id=run_id))
+    say_json(deleted) if args.json else say(f"Deleted {plural(deleted.runs, 'run')}.")
+    return 0
 
 
 def _command(args: Namespace, *words: str) -> str:

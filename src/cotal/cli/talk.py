@@ -6,19 +6,22 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import AsyncIterator
 
-from cotal.cli.output import add_json, message_json, note, say, say_json, say_message, say_table
+from cotal.cli.output import add_json, check_stdout_is_open, message_json, note, say, say_json, say_message, say_table
 from cotal.cli.target import add_target, in_agent_shell, login_for
+from cotal.mesh import sending
 from cotal.mesh.client import connect
-from cotal.mesh.outbox import Outbox
 from cotal.wire.directory import Member
 from cotal.wire.durations import ms_from_now, now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.health import health
 from cotal.wire.login import Login
+from cotal.wire.messages import Draft, Kind
 from cotal.wire.roster import remarks
 from cotal.workspace.files import make_private_folder, read_stream
 from cotal.workspace.locks import holder, pid_file
 from cotal.workspace.project import cotal_home
+
+_KINDS: dict[str, Kind] = {"dm": "dm", "msg": "channel", "ask": "anycast"}
 
 
 def roster_arguments(parser: ArgumentParser) -> None:
@@ -69,13 +72,15 @@ async def roster(args: Namespace) -> None:
 
 
 def send_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("kind", choices=("dm", "msg", "ask"), help="to a peer, a channel or any holder of a role")
+    parser.add_argument("kind", choices=tuple(_KINDS), help="to a peer, a channel or any holder of a role")
     parser.add_argument("target", help="the peer's name, the channel or the role")
     parser.add_argument("text", help="the message; - reads it from stdin")
     parser.add_argument(
         "--mention", action="append", default=[], metavar="NAME", help="wake this reader of the channel"
     )
-    parser.add_argument("--reply-to", metavar="ID", help="the message that this answers")
+    parser.add_argument(
+        "--reply-to", metavar="ID", help="the message that this answers, or none (default: a question that you read)"
+    )
     parser.add_argument("--no-wake", action="store_true", help="let it wait for the reader's next turn")
     parser.add_argument("--want-reply", action="store_true", help="for a DM: be told if the reader stops without one")
     parser.add_argument("--expires", metavar="DURATION", help="do not show it after this long, such as 10m")
@@ -97,17 +102,19 @@ async def send(args: Namespace) -> None:
         raise CotalError("--mention belongs to a channel post: use it with `cotal send msg`.")
     if args.want_reply and args.kind == "msg":
         raise CotalError("--want-reply needs one reader: use it with `cotal send dm`.")
-    how = {"reply_to": args.reply_to, "wake": not args.no_wake, "expires_at": ms_from_now(args.expires)}
-    how |= {"wants_reply": True} if args.want_reply else {}
-    text = message_text(args.text)
+    draft = Draft(
+        _KINDS[args.kind],
+        args.target,
+        message_text(args.text),
+        reply_to=args.reply_to,
+        mentions=tuple(args.mention),
+        wake=not args.no_wake,
+        wants_reply=args.want_reply,
+        expires_at=ms_from_now(args.expires),
+        choose_with="--reply-to",
+    )
     async with connect(login_for(args)) as client:
-        outbox = Outbox(client, await client.directory.me())
-        if args.kind == "dm":
-            sent = await outbox.dm(await client.directory.addressee(args.target), text, **how)
-        elif args.kind == "msg":
-            sent = await outbox.post(args.target.removeprefix("#"), text, args.mention, **how)
-        else:
-            sent = await outbox.anycast(args.target.removeprefix("@"), text, **how)
+        sent = await sending.send(client, draft)
     say_json({"id": sent.id, "seq": sent.seq, "receipt": sent.line}) if args.json else say(sent.line)
 
 
@@ -143,6 +150,7 @@ async def inbox(args: Namespace) -> None:
         raise CotalError("An agent's mail goes to its own model: use the cotal_inbox tool.", "permission-denied")
     if args.peek and args.follow:
         raise CotalError("--follow marks mail as read, so it cannot go with --peek.")
+    check_stdout_is_open()
     login, listed, count = login_for(args), args.json and not args.follow, 0
     async with (
         _only_reader(login, stays=args.follow),
@@ -157,7 +165,7 @@ async def inbox(args: Namespace) -> None:
             while mail := peer.inbox.take():
                 if listed:
                     print("," if count else "[", end="")
-                say_json(message_json(mail.message)) if args.json else say_message(mail.message)
+                say_json(message_json(mail.message)) if args.json else say_message(mail.message, with_id=True)
                 count += 1
                 peer.shown([] if args.peek else peer.inbox.clear([mail]))
             if args.follow:

@@ -116,8 +116,9 @@ class Streams:
     async def purge_before(self, stream: Stream, seq: int) -> None:
         await self._api(f"STREAM.PURGE.{stream}", {"seq": seq})
 
-    async def purge_subject(self, stream: Stream, subject: str) -> None:
-        await self._api(f"STREAM.PURGE.{stream}", {"filter": subject})
+    async def purge_subject(self, stream: Stream, subject: str, before: int = 0) -> None:
+        """Deletes what is stored on a subject: all of it, or what comes before a sequence."""
+        await self._api(f"STREAM.PURGE.{stream}", {"filter": subject, "seq": before})
 
     async def delete_message(self, stream: Stream, seq: int) -> None:
         await self._api(f"STREAM.MSG.DELETE.{stream}", {"seq": seq, "no_erase": True})

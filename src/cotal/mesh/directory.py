@@ -21,6 +21,9 @@ from cotal.wire.subjects import ANY, Stream, last_id
 
 T = TypeVar("T")
 
+# Stored in place of a record to remove it. If the record were purged, a crash would bring back the one before it.
+REMOVED = b"null"
+
 _SENDER_SECONDS = 60
 _MOMENT_SECONDS = 0.1  # a burst of sends to one reader shares one look-up
 _REMEMBERED = 2_000
@@ -58,7 +61,7 @@ class Directory:
 
     async def _read(self, subject: str, kind: type[T]) -> T | None:
         record = await streams.last(self._link, Stream.DIRECTORY, subject)
-        return msgspec.json.decode(record.data, type=kind) if record else None
+        return msgspec.json.decode(record.data, type=kind) if record and record.data != REMOVED else None
 
     async def _scan(self, stream: Stream, subject: str) -> list[Record]:
         latest = {r.subject: r async for page in streams.pages(self._link, stream, subject) for r in page}
@@ -79,8 +82,10 @@ class Directory:
         return entry
 
     async def by_name(self, name: str) -> Entry | None:
-        """By id, so that a name cannot catch another's mail by copying one; or else by name, ignoring case."""
-        entry = await self.by_id(name) or await self._read(self._subjects.by_name(name_key(name)), Entry)
+        """Finds a current principal by id, or else by name, ignoring case. So no name can pose as another's id."""
+        entry = await self.by_id(name)
+        if entry is None and (listed := await self._read(self._subjects.by_name(name_key(name)), Entry)):
+            entry = await self.by_id(listed.id)  # a listing can outlast its principal
         return None if entry is None or entry.retired else entry
 
     async def entries(self, *, retired: bool = False) -> list[Entry]:
@@ -179,4 +184,5 @@ class Directory:
         return {
             record.subject.removeprefix(prefix): msgspec.json.decode(record.data, type=ChannelCard)
             for record in await self._scan(Stream.DIRECTORY, self._subjects.card(">"))
+            if record.data != REMOVED
         }

@@ -13,10 +13,6 @@ from cotal.wire.subjects import Stream
 Take = Callable[[Record], Awaitable[None]]
 
 
-def _copies_of(link: Link, subject: str) -> str:
-    return f"{link.subjects.root}.feed{subject.removeprefix(link.subjects.root)}"
-
-
 def follow(link: Link, streams: Iterable[Stream], take: Take) -> contextlib.AbstractAsyncContextManager[None]:
     """What is stored while the link is down is not repeated: use `link.on_change` to read afresh."""
     return follow_subjects(link, map(link.subjects.all, streams), take)
@@ -29,7 +25,7 @@ async def follow_subjects(link: Link, subjects: Iterable[str], take: Take) -> As
 
     async with contextlib.AsyncExitStack() as stack:
         for subject in subjects:
-            await stack.enter_async_context(link.listen(_copies_of(link, subject), on_copy))
+            await stack.enter_async_context(link.listen(link.subjects.copies_of(subject), on_copy))
         yield
 
 
@@ -49,5 +45,5 @@ async def subject_stirrings(link: Link, subjects: Iterable[str]) -> AsyncIterato
     with link.telling(stirred.set):
         async with contextlib.AsyncExitStack() as stack:
             for subject in subjects:
-                await stack.enter_async_context(link.listen(_copies_of(link, subject), stir))
+                await stack.enter_async_context(link.listen(link.subjects.copies_of(subject), stir))
             yield stirred

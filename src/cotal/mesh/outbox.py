@@ -1,46 +1,47 @@
 """Sending: DMs, role requests and channel posts. Each returns once the message is on the broker's disk."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
-
-from msgspec import Struct
 
 from cotal.mesh import streams
 from cotal.mesh.client import Client
-from cotal.wire import limits, registry
+from cotal.wire import answers, limits, registry
 from cotal.wire.channels import allows, check_channel, is_transcript, transcript_channel
 from cotal.wire.commands import Nothing
 from cotal.wire.directory import Entry, Member
 from cotal.wire.durations import now_ms, time_since
 from cotal.wire.errors import CotalError
 from cotal.wire.health import health
-from cotal.wire.messages import Message, Part, admit, encode, new_id
-from cotal.wire.names import check_role, did_you_mean
+from cotal.wire.messages import Draft, Message, Part, admit, encode, new_id
+from cotal.wire.messages import Sent as Sent
+from cotal.wire.names import check_role, did_you_mean, digest
 
-
-class Sent(Struct, frozen=True):
-    """Stored is not delivered: `line` says what is known, in the words that tools and the CLI both use."""
-
-    id: str
-    seq: int
-    line: str
+_MESSAGE_FIELDS = ("id", "reply_to", "context_id", "wake", "expires_at", "hops", "parts")
 
 
 def _sent(message: Message, stored: streams.Stored, line: str, notes: Sequence[str] = ()) -> Sent:
     duplicate = " duplicate publication." if stored.duplicate else ""
-    return Sent(message.id, stored.seq, "\n".join([line + duplicate, *notes]))
+    return Sent(message.id, stored.seq, "\n".join([line + duplicate, *notes]), message.reply_to)
 
 
 class Outbox:
-    def __init__(self, client: Client, me: Entry) -> None:
+    def __init__(
+        self,
+        client: Client,
+        me: Entry,
+        *,
+        hops: Callable[[], int] = lambda: 0,
+        on_stored: Callable[[Message], None] = lambda message: None,
+    ) -> None:
+        """`hops` gives the count for loop control that the next message carries."""
         self._client = client
         self._link = client.link
         self._subjects = client.link.subjects
         self._known_channels: set[str] = set()
         self.me = me
-        self.hops: Callable[[], int] = lambda: 0  # for loop control
-        self.on_stored: Callable[[Message], None] = lambda message: None
+        self.hops = hops
+        self.on_stored = on_stored
 
     def _message(self, text: str, fields: dict[str, Any], **address: Any) -> Message:
         if self.me.rights.profile == "observer":
@@ -53,18 +54,31 @@ class Outbox:
             values["context_id"] = values["id"]
         return Message(sender=self.me.sender, **values)
 
-    async def _store(self, subject: str, message: Message, copy: str = "") -> streams.Stored:
+    async def _store(self, subject: str, message: Message) -> streams.Stored:
         if admit(subject, data := encode(message)) is None:
             raise CotalError(
                 "Nothing was sent, because its reader would discard it: give each field its own type, "
                 f"and name the message that it answers by its id, of at most {limits.NAME_CHARS} characters."
             )
-        return await streams.store(self._link, subject, data, {"Nats-Msg-Id": message.id + copy})
+        # The broker drops a repeated key whatever its subject, and a program may use one id for several readers.
+        return await streams.store(self._link, subject, data, {"Nats-Msg-Id": digest(f"{subject} {message.id}", 32)})
 
     async def _send(self, subject: str, message: Message) -> streams.Stored:
         stored = await self._store(subject, message)
         self.on_stored(message)
         return stored
+
+    async def send(self, draft: Draft, waiting: Iterable[answers.OpenMessage] = ()) -> Sent:
+        """Sends a draft of any kind. `waiting` are the messages that its writer has not answered."""
+        fields = {name: value for name in _MESSAGE_FIELDS if (value := getattr(draft, name)) is not None}
+        if draft.kind == "channel":
+            return await self.post(draft.to.removeprefix("#"), draft.text, draft.mentions, **fields)
+        if draft.kind == "anycast":
+            return await self.anycast(draft.to.removeprefix("@"), draft.text, **fields)
+        reader = await self._client.directory.addressee(draft.to)
+        reply_to, context_id = answers.link(draft, reader.id, waiting)
+        fields |= {"reply_to": reply_to, "context_id": draft.context_id or context_id}
+        return await self.dm(reader, draft.text, wants_reply=draft.wants_reply, **fields)
 
     async def dm(self, reader: Entry, text: str, **fields: Any) -> Sent:
         """`reader` comes from `Directory.addressee`; `fields` are those of `Message`."""
@@ -123,9 +137,7 @@ class Outbox:
             *(note for id in reached for note in _hindrance(named[id])),
         ]
         # Copies first: readers skip the post itself on the strength of theirs.
-        await asyncio.gather(
-            *(self._store(self._subjects.mention(id, self.me.id, channel), message, id) for id in reached)
-        )
+        await asyncio.gather(*(self._store(self._subjects.mention(id, self.me.id, channel), message) for id in reached))
         stored = await self._send(self._subjects.chat(self.me.id, channel), message)
         self._known_channels.add(channel)
         called = f", mentioning {', '.join(reader.entry.name for reader in named.values())}" if named else ""

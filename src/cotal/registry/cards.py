@@ -3,20 +3,18 @@
 import msgspec
 
 from cotal.mesh import streams
-from cotal.mesh.admin import Streams
 from cotal.mesh.client import Client
+from cotal.mesh.directory import REMOVED
 from cotal.wire.cards import ChannelCard
 from cotal.wire.commands import Nothing
 from cotal.wire.registry import Cards
-from cotal.wire.subjects import Stream
 
 
 class ChannelCards:
     """The directory stream is the only store; this keeps a copy in memory."""
 
-    def __init__(self, client: Client, admin: Streams) -> None:
+    def __init__(self, client: Client) -> None:
         self._client = client
-        self._admin = admin
         self._defaults = ChannelCard()
         self.registered: dict[str, ChannelCard] = {}
 
@@ -37,5 +35,5 @@ class ChannelCards:
             await streams.store(link, link.subjects.card(channel), msgspec.json.encode(card))
         for channel in request.remove:
             self.registered.pop(channel, None)
-            await self._admin.purge_subject(Stream.DIRECTORY, link.subjects.card(channel))
+            await streams.store(link, link.subjects.card(channel), REMOVED)
         return Nothing()

@@ -53,7 +53,7 @@ class Histories:
         if child := self._child(reader, pattern):
             return child.id
         if is_transcript(pattern):
-            fix = "a transcript is for the operator, the agent's parent, and those whose allowSubscribe names it"
+            fix = "a transcript is for the operator, the agent's parent, and those whose allowSubscribe has it or tr-*"
         else:
             fix = f"allowSubscribe permits {', '.join(reader.rights.read) or 'no channel'}"
         raise CotalError(f"{reader.name} may not read #{pattern}: {fix}.", "permission-denied")

@@ -9,6 +9,7 @@ from cotal.mesh import streams
 from cotal.mesh.accounts import Accounts
 from cotal.mesh.admin import Streams
 from cotal.mesh.client import Client
+from cotal.mesh.tasks import log
 from cotal.wire.channels import reduced
 from cotal.wire.directory import Entry
 from cotal.wire.durations import now_ms
@@ -121,12 +122,45 @@ class Principals:
             self.push(entry),
             *(self._admin.make_queue(q, *new[q]) for q in new if (fresh and entry.key) or new[q] != old.get(q)),
         )
-        await self.record(entry)
-        for subject in self._listings(before) - self._listings(entry):
+        for subject in self._listings(before) - self._listings(entry):  # while nobody else can take its name
             await self._admin.purge_subject(Stream.DIRECTORY, subject)
+        await self.record(entry)
         if entry.retired:
             await self._admin.purge_subject(Stream.PRESENCE, self._subjects.presence(entry.id))
         self._set_aside(entry)
+
+    async def keep_listings_right(self) -> None:
+        """Repairs the listings now, and whenever the broker comes back.
+
+        After a crash, the broker brings back an earlier version of a record that was purged.
+        """
+        link, reconnected = self._client.link, asyncio.Event()
+        with link.telling(reconnected.set):
+            while True:
+                await link.up.wait()
+                reconnected.clear()
+                try:
+                    await self._repair_listings()
+                except CotalError as error:
+                    log.warning("The directory's listings were not checked: %s", error)
+                await reconnected.wait()
+
+    async def _repair_listings(self) -> None:
+        link = self._client.link
+        listed = {
+            record.subject: msgspec.json.decode(record.data, type=Entry).id
+            for subject in (self._subjects.by_name("*"), self._subjects.by_role("*", ANY))
+            async for page in streams.pages(link, Stream.DIRECTORY, subject)
+            for record in page
+        }
+        for subject, principal in listed.items():
+            if subject not in self._listings(self.by_id.get(principal)):
+                await self._admin.purge_subject(Stream.DIRECTORY, subject)
+        # This also lists again whoever took a name just as its stale listing was purged.
+        for entry in list(self.by_name.values()):
+            if any(listed.get(subject) != entry.id for subject in self._listings(entry)):
+                async with self.lock(entry.id):
+                    await self.record(self.by_id[entry.id])
 
     async def push(self, entry: Entry) -> None:
         await self._accounts.push(self._authority.account_jwt(entry))

@@ -1,24 +1,35 @@
 """Rolls history by age and size. The registry does this itself so that it can tell each reader what it missed."""
 
 import asyncio
+from collections.abc import Callable, Sequence
 
+from cotal.mesh import streams
 from cotal.mesh.admin import Streams
+from cotal.mesh.link import Link
 from cotal.mesh.outbox import Outbox
+from cotal.mesh.streams import Record
 from cotal.registry.index import INDEXED, Index
 from cotal.registry.principals import Principals
 from cotal.wire import limits
 from cotal.wire.channels import covers
+from cotal.wire.commands import Nothing
 from cotal.wire.directory import Entry, Subscription
 from cotal.wire.durations import now_ms
-from cotal.wire.registry import Clear, Cleared
-from cotal.wire.subjects import Stream
+from cotal.wire.errors import CotalError
+from cotal.wire.registry import Clear, Cleared, EndedRun
+from cotal.wire.runs import is_run
+from cotal.wire.subjects import Stream, reader_of
 from cotal.wire.text import plural
 
 _DAY_MS = 86_400_000
+_HISTORY_OF = {Stream.DM: Stream.ARCHIVE, Stream.ROLE: Stream.ARCHIVE, Stream.MENTION: Stream.CHAT}
 
 
 class Retention:
-    def __init__(self, principals: Principals, admin: Streams, index: Index, outbox: Outbox) -> None:
+    def __init__(self, link: Link, principals: Principals, admin: Streams, index: Index, outbox: Outbox) -> None:
+        self.on_old_mail: list[Callable[[Stream, Sequence[Record]], None]] = []  # unread, and older than the history
+        self._old_mail_is_known = False
+        self._link = link
         self._principals = principals
         self._admin = admin
         self._index = index
@@ -43,6 +54,7 @@ class Retention:
                 cut = max(cut, state.first_seq + state.messages // 10 + 1)
             if cut > oldest[0]:
                 await self._cut(stream, cut, "rolled off")
+        await self._look_at_old_mail()
 
     async def clear(self, _: str, request: Clear) -> Cleared:
         """Unread DMs are not history, and stay."""
@@ -53,7 +65,48 @@ class Retention:
                 count += await self._cut(stream, self._index.cursor(stream) + 1, "were cleared by the operator")
         if request.dms:  # receipts can hold an agent's closing words
             await self._admin.purge_subject(Stream.RECEIPT, ">")
+        await self._look_at_old_mail()
         return Cleared(messages=count)
+
+    async def delete_journal(self, caller: str, ended: EndedRun) -> Nothing:
+        if not (self._principals.get(caller).hosts_runs and is_run(ended.run)):
+            raise CotalError("Only a run's own manager deletes it: use `cotal run delete`.", "permission-denied")
+        await self._admin.purge_subject(Stream.RUN, self._link.subjects.run(ended.run, ">"))
+        return Nothing()
+
+    async def _look_at_old_mail(self) -> None:
+        """Goes through the unread mail that is older than the history, once after a start and after each cut.
+
+        It is deleted if its reader has left for good, and otherwise passed to `on_old_mail`.
+        """
+        async with self._cutting:
+            if not self._old_mail_is_known:
+                for queue, history in _HISTORY_OF.items():
+                    await self._look_at_queue(queue, await self._start_of(history))
+                self._old_mail_is_known = True
+
+    async def _start_of(self, history: Stream) -> int:
+        """Gives the time from which a history is complete, or 0 if it has never lost anything."""
+        now = now_ms()
+        await self._index.catch_up(history)
+        if (await self._admin.state(history)).first_seq <= 1:
+            return 0
+        first = self._index.db.execute("SELECT ms FROM messages WHERE stream = ? ORDER BY seq LIMIT 1", (history,))
+        return min([now, *(ms for (ms,) in first)])
+
+    async def _look_at_queue(self, queue: Stream, until: int) -> None:
+        async for page in streams.pages(self._link, queue):
+            old = [record for record in page if record.ms <= until]
+            unwanted = {record.subject: record.seq for record in old if self._has_left(reader_of(record.subject))}
+            for subject, last in unwanted.items():
+                await self._admin.purge_subject(queue, subject, before=last + 1)
+            for callback in self.on_old_mail:
+                callback(queue, [record for record in old if record.subject not in unwanted])
+            if len(old) < len(page):
+                break
+
+    def _has_left(self, reader: str) -> bool:
+        return reader in self._principals.by_id and self._principals.by_id[reader].retired
 
     async def _cut(self, stream: Stream, before: int, how: str) -> int:
         async with self._cutting:
@@ -71,6 +124,7 @@ class Retention:
                     )
                     text = f"You fell behind, and these {how} before you read them: {listed}."
                     await self._outbox.dm(entry, text, wake=False)
+            self._old_mail_is_known = False
             if before > 1:  # a purge up to sequence 1 or less would take everything
                 await self._admin.purge_before(stream, before)
             return await self._index.forget_before(stream, before)

@@ -63,10 +63,10 @@ class Registry:
         lifetime = None if mesh.open else mesh.credential_seconds
         self.principals = principals = Principals(client, admin, accounts, authority, lifetime)
         self._watch = Watch(client, principals)
-        self._cards = ChannelCards(client, admin)
+        self._cards = ChannelCards(client)
         self.histories = Histories(principals, self._cards, index)
         self.outbox = Outbox(client, _OWN_ENTRY)
-        self._retention = Retention(principals, admin, index, self.outbox)
+        self.retention = Retention(client.link, principals, admin, index, self.outbox)
         self._membership = Membership(principals, admin, self.histories)
         self._enrolments = Enrolments(client, principals, self._membership, self._watch, authority, open_mesh=mesh.open)
         self._machines = Machines(principals, self._enrolments, authority)
@@ -97,12 +97,14 @@ class Registry:
             registry.HISTORY: self.histories.read,
             registry.CHANNELS: self.histories.channels,
             registry.SET_CARDS: self._cards.change,
-            registry.CLEAR_HISTORY: self._retention.clear,
+            registry.CLEAR_HISTORY: self.retention.clear,
+            registry.DELETE_JOURNAL: self.retention.delete_journal,
             **self.services.handlers,
         }
         link = self.client.link
         async with self.tasks, self._accounts.disconnects(self._on_departure), relay(link), serve(link, handlers):
             self.tasks.start(self._keep_history())
+            self.tasks.start(self.principals.keep_listings_right())
             self.tasks.start(self._renewal.run())
             self.services.start(self.tasks)
             yield
@@ -116,7 +118,7 @@ class Registry:
         while True:
             try:
                 async with stirrings(self.client.link, _INDEX_FEEDS) as written:
-                    await self._retention.roll()
+                    await self.retention.roll()
                     await written.wait()
             except (CotalError, sqlite3.OperationalError) as error:  # such as a full disk
                 log.warning("History is behind: %s", error)

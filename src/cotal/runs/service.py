@@ -20,7 +20,7 @@ from cotal.runs.aside import Aside
 from cotal.runs.driver import Driver
 from cotal.runs.records import Head, Recorded, default_timeout, load
 from cotal.runs.run import Run
-from cotal.wire import limits, runs
+from cotal.wire import limits, registry, runs
 from cotal.wire.authority import is_operator
 from cotal.wire.commands import Command, Nothing
 from cotal.wire.directory import Entry
@@ -54,6 +54,7 @@ class Runs:
             runs.STATUS: self._status,
             runs.RESUME: self._resume,
             runs.CANCEL: self._cancel,
+            runs.DELETE: self._delete,
             runs.ANSWER: self._answer,
             runs.YIELD: self._yield,
         }
@@ -143,6 +144,17 @@ class Runs:
         if driver := self._drivers.get(run_id):
             await driver.run.until(lambda: driver.run.over)
         return self._row(run_id)
+
+    async def _delete(self, caller: Entry, request: runs.Delete) -> runs.Deleted:
+        """Deletes the journal of one run that has ended, or of all of them."""
+        named = [request.run_id] if request.run_id else list(self._heads)
+        ended = [run for run in named if self._head(run).ended_at and run not in self._drivers]
+        if request.run_id and not ended:
+            raise CotalError(f"{request.run_id} has not ended: cancel it first.", "failed-precondition")
+        for run in ended:
+            await self._client.call(registry.DELETE_JOURNAL, registry.EndedRun(run=run))
+            self._heads.pop(run, None)
+        return runs.Deleted(runs=len(ended))
 
     async def _answer(self, caller: Entry, answer: runs.StepAnswer) -> Nothing:
         await (await self._running(answer.run_id)).effects.turns.take_answer(caller, answer)

@@ -9,20 +9,23 @@ from msgspec import Struct
 from cotal.features.pause import contract as pause
 from cotal.features.receipts import contract as receipts
 from cotal.features.search import contract as search
+from cotal.mesh import sending
 from cotal.mesh.managers import Managers
-from cotal.mesh.outbox import Outbox
 from cotal.views import rows
 from cotal.views.rows import Post
 from cotal.views.watcher import Watcher
 from cotal.wire import control, limits, manager, registry, runs
+from cotal.wire.answers import NOTHING
 from cotal.wire.commands import Nothing
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
+from cotal.wire.messages import Draft, Kind, Sent
 from cotal.wire.names import MANAGER_ID, at_names, name_key
 from cotal.wire.text import for_terminal, plural
 
 _PAGE = 100
 _STEPS = 300
+_KINDS: dict[str, Kind] = {"#": "channel", "@": "anycast"}
 
 
 class Screen(Struct, frozen=True):
@@ -35,14 +38,13 @@ class Desk:
     """Each action gives a sentence on what it did, or raises CotalError. The broker refuses an observer's."""
 
     READS = ("conversation", "search", "run", "screen", "personas")
-    ACTIONS = ("send", "mark_read", "answer", "cancel", "start", "stop", "wake", "pause")
+    ACTIONS = ("send", "reply", "mark_read", "answer", "cancel", "start", "stop", "wake", "pause")
 
     def __init__(self, watcher: Watcher) -> None:
         self.model = watcher.model
         self._watcher = watcher
         self._client = watcher.client
         self._managers = Managers(watcher.client)
-        self._outbox = Outbox(watcher.client, watcher.me)
 
     async def conversation(self, place: str) -> list[Post]:
         """The newest posts of a channel, a transcript or a thread. A thread's receipts go into the model."""
@@ -74,20 +76,25 @@ class Desk:
     async def personas(self) -> list[str]:
         return [row.name for row in (await self._managers.call(manager.PERSONAS, Nothing(), MANAGER_ID)).personas]
 
-    async def send(self, to: str, text: str) -> str:
-        """To a #channel, where @name wakes that reader; to a @role; or to a name, as the answer to its unread mail."""
-        if (to := to.strip()).startswith("#"):
-            named = set(map(name_key, at_names(text)))
-            mentions = [who.name for who in self.model.team if name_key(who.name) in named]
-            return (await self._outbox.post(to[1:], text, mentions)).line
-        if to.startswith("@"):
-            return (await self._outbox.anycast(to[1:], text)).line
-        reader = await self._client.directory.addressee(to)
-        unread = self.model.needs.get(f"mail {reader.name}")
-        sent = await self._outbox.dm(reader, text, reply_to=unread.mail[-1] if unread else None)
-        if unread:
-            with contextlib.suppress(CotalError):  # it was sent all the same, and the mail stays listed
-                await self.mark_read(unread.mail)
+    async def send(self, to: str, text: str, on_screen: tuple[str, ...] = ()) -> str:
+        """Sends to a name, a @role, or a #channel, where @name wakes that reader.
+
+        `on_screen` are the ids of the messages that the writer could see as they began to write.
+        """
+        to, named = to.strip(), set(map(name_key, at_names(text)))
+        mentions = tuple(who.name for who in self.model.team if name_key(who.name) in named)
+        draft = Draft(_KINDS.get(to[:1], "dm"), to, text, mentions=mentions)
+        sent = await sending.send(self._client, draft, on_screen)
+        return await self._having_read((sent.reply_to,), sent) if sent.reply_to else sent.line
+
+    async def reply(self, to: str, text: str, mail: tuple[str, ...]) -> str:
+        """Answers the last of the messages that the writer was shown, and marks those as read."""
+        draft = Draft("dm", to, text, reply_to=mail[-1] if mail else NOTHING)
+        return await self._having_read(mail, await sending.send(self._client, draft))
+
+    async def _having_read(self, mail: tuple[str, ...], sent: Sent) -> str:
+        with contextlib.suppress(CotalError):  # it was sent all the same, and the mail stays listed
+            await self.mark_read(mail)
         return sent.line
 
     async def mark_read(self, mail: tuple[str, ...]) -> str:
@@ -107,7 +114,7 @@ class Desk:
     async def start(self, persona: str, task: str = "") -> str:
         spawned = await self._managers.call(manager.SPAWN, manager.Spawn(persona=persona.strip()), MANAGER_ID)
         if task.strip():
-            await self._outbox.dm(await self._client.directory.addressee(spawned.agent.id), task, wants_reply=True)
+            await sending.send(self._client, Draft("dm", spawned.agent.id, task, wants_reply=True))
         return spawned.summary
 
     async def stop(self, agent: str) -> str:

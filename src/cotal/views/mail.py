@@ -79,13 +79,15 @@ class MailWatch:
             self.stir()  # `run` may be waiting with no deadline
 
     async def _read_own(self, ids: dict[str, str]) -> None:
-        unread: dict[str, list[Receipt]] = {}
+        """Lists each question on its own, and the rest of a sender's unread mail together."""
+        unread: dict[tuple[str, str], list[Receipt]] = {}
         for receipt in await self.look_up(ReceiptQuery(to=self._me.id, limit=_NEWEST)):
             if receipt.state == "stored":
-                unread.setdefault(receipt.sender, []).append(receipt)
+                unread.setdefault((receipt.sender, receipt.id if receipt.awaited else ""), []).append(receipt)
         posts = {(post.sender, post.id): post for post in self._model.posts}
-        threads = {name: rows.thread_key(ids[name], self._me.id) for name in unread if name in ids}
+        threads = {name: rows.thread_key(ids[name], self._me.id) for name, _ in unread if name in ids}
         needs = [
-            rows.need_of_mail(mail, posts.get((name, mail[-1].id)), threads.get(name)) for name, mail in unread.items()
+            rows.need_of_mail(mail, posts.get((name, mail[-1].id)), threads.get(name))
+            for (name, _), mail in unread.items()
         ]
         self._model.needs.replace(needs, "mail ")

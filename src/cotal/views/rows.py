@@ -202,7 +202,7 @@ def need_of_mail(unread: list[Receipt], newest: Post | None, thread: str | None)
     """`unread` is one sender's, oldest first. The newest one's post may have left the model."""
     more = f" (and {len(unread) - 1:,} earlier)" if len(unread) > 1 else ""
     return Need(
-        key=f"mail {unread[0].sender}",
+        key=f"mail {unread[0].sender}" + (f" {unread[0].id}" if unread[0].awaited else ""),
         kind="mail",
         who=unread[0].sender,
         what=line(newest.text if newest else unread[-1].gist) + more,

@@ -7,12 +7,13 @@ from cotal.wire.errors import CotalError
 from cotal.wire.names import is_token, name_key, quote
 
 TRANSCRIPT_PREFIX = "tr-"
+ALL_TRANSCRIPTS = "tr-*"
 
 
 def check_pattern(pattern: str) -> str:
     *leading, last = pattern.split(".")
     valid = all(part == "*" or is_token(part) for part in leading) and (last in ("*", ">") or is_token(last))
-    if not valid or len(pattern) > limits.CHANNEL_CHARS:
+    if not (valid or pattern == ALL_TRANSCRIPTS) or len(pattern) > limits.CHANNEL_CHARS:
         raise CotalError(
             f"{quote(pattern)} is not a valid channel: use letters, digits, _ or - in segments joined by dots, "
             f"at most {limits.CHANNEL_CHARS} characters in all."
@@ -41,10 +42,10 @@ def is_transcript(channel: str) -> bool:
 def covers(wide: str, narrow: str) -> bool:
     """Whether every channel that `narrow` matches is matched by `wide`. A channel is a pattern that matches itself.
 
-    No wildcard covers a transcript, because tool results hold secrets.
+    Only `tr-*` covers a transcript, and no other wildcard, because tool results hold secrets.
     """
     if is_transcript(narrow):
-        return wide == narrow
+        return wide in (narrow, ALL_TRANSCRIPTS)
     outer, inner = wide.split("."), narrow.split(".")
     for theirs, ours in zip(outer, inner, strict=False):
         if theirs == ">":

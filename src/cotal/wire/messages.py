@@ -75,8 +75,37 @@ class Posted(Struct, frozen=True):
     message: Message
 
 
+class Draft(Struct, frozen=True, omit_defaults=True, rename="camel"):
+    """What a writer wants sent. Every tool, command, view and program makes one, and `Outbox.send` sends it."""
+
+    kind: Kind
+    to: str  # a peer's name or id, a role, or a channel; "" for the writer's default channel
+    text: str
+    reply_to: str | None = None
+    mentions: tuple[str, ...] = ()
+    wake: bool = True
+    wants_reply: bool = False
+    expires_at: int | None = None
+    # The option by which the writer names the message that a DM answers. With one, a DM that could answer several is
+    # refused. Without one, it answers none.
+    choose_with: str | None = None
+    # The rest are filled in unless a program gives them.
+    id: str | None = None
+    context_id: str | None = None
+    hops: int | None = None
+    parts: tuple[Part, ...] | None = None
+
+
+class Sent(Struct, frozen=True):
+    """Stored is not delivered: `line` says what is known, in the words that tools and the CLI both use."""
+
+    id: str
+    seq: int
+    line: str
+    reply_to: str | None = None
+
+
 def new_id() -> str:
-    """Random, because the broker drops a message whose id it has just seen from anyone."""
     return os.urandom(8).hex()
 
 

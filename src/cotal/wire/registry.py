@@ -113,6 +113,10 @@ class Cards(Contract, frozen=True):
             check_channel(channel)
 
 
+class EndedRun(Contract, frozen=True):
+    run: str
+
+
 class Clear(Contract, frozen=True):
     dms: bool = False
 
@@ -129,4 +133,5 @@ LEAVE = Command("registry", "leave", Channel, Entry, "peer")
 HISTORY = Command("registry", "history", HistoryQuery, History, "anyone", "read", timeout=60)
 CHANNELS = Command("registry", "channels", Nothing, Channels, "anyone", "read")
 SET_CARDS = Command("registry", "set-cards", Cards, Nothing, "admin")
+DELETE_JOURNAL = Command("registry", "delete-journal", EndedRun, Nothing, "control", timeout=60)
 CLEAR_HISTORY = Command("registry", "clear-history", Clear, Cleared, "admin", timeout=600)

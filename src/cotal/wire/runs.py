@@ -96,6 +96,14 @@ class Runs(Contract, frozen=True):
     runs: tuple[RunRow, ...] = ()  # the unfinished ones and the newest others, oldest first
 
 
+class Delete(Contract, frozen=True):
+    run_id: str | None = None  # None for every run that has ended
+
+
+class Deleted(Contract, frozen=True):
+    runs: int
+
+
 class OneRun(Contract, frozen=True):
     run_id: str
 
@@ -140,6 +148,7 @@ START = Command("manager", "run-start", Start, Started, "run", timeout=120)
 LIST = Command("manager", "run-ps", Nothing, Runs, "run", "read")
 STATUS = Command("manager", "run-status", Inspect, RunStatus, "run", "read", timeout=WATCH_SECONDS + 15)
 RESUME = Command("manager", "run-resume", Resume, RunRow, "run", timeout=120)
+DELETE = Command("manager", "run-delete", Delete, Deleted, "admin", timeout=600)
 CANCEL = Command("manager", "run-cancel", OneRun, RunRow, "run", timeout=120)
 # An asked agent needs no capability to answer.
 ANSWER = Command("manager", "run-answer", StepAnswer, Nothing, "peer", timeout=60, targeted=True)

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from cotal.wire.channels import ALL_TRANSCRIPTS
+
 # An account without JetStream answers $JS.API itself, racing the real reply, so clients reach the API under this name.
 JS = "$COTAL.JS"
 ANY = "*.*"  # any id
@@ -61,6 +63,10 @@ class Subjects:
         """Where the broker repeats what the stream has stored, for views."""
         return f"{self.root}.feed.{stream.lower()}.>"
 
+    def copies_of(self, subject: str) -> str:
+        """Gives the subject on the feed that repeats what is stored under this one."""
+        return f"{self.root}.feed{subject.removeprefix(self.root)}"
+
     def chat(self, sender: str, channel: str) -> str:
         return f"{self.root}.chat.{sender}.{channel}"
 
@@ -77,7 +83,7 @@ class Subjects:
         return f"{self.root}.receipt.{reader}"
 
     def transcript(self, writer: str, channel: str) -> str:
-        return f"{self.root}.tr.{writer}.{channel}"
+        return f"{self.root}.tr.{writer}.{'>' if channel == ALL_TRANSCRIPTS else channel}"
 
     def presence(self, principal: str) -> str:
         return f"{self.root}.presence.{principal}"
@@ -127,6 +133,12 @@ class Subjects:
 def last_id(subject: str) -> str:
     """The writer of a subject that ends in an id: presence, a receipt, a call or an answer."""
     return ".".join(subject.rsplit(".", 2)[1:])
+
+
+def reader_of(subject: str) -> str:
+    """Gives the id that a DM or a mention is queued for, or a request's @role."""
+    _, _, queue, first, second, *_ = subject.split(".")
+    return f"@{first}" if queue == Stream.ROLE.lower() else f"{first}.{second}"
 
 
 def route(subject: str) -> Route | None:

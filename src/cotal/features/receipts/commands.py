@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from cotal.cli.output import add_json, message_json, note, progress, say, say_json, say_table
+from cotal.cli.output import add_json, check_stdout_is_open, message_json, note, progress, say, say_json, say_table
 from cotal.cli.talk import message_text
 from cotal.cli.target import add_target, login_for
 from cotal.features.receipts import contract
@@ -32,6 +32,7 @@ async def ask(args: Namespace) -> None:
     cotal ask ann "Which port does the test server use?"
     git diff | cotal ask @reviewer - --timeout 10m
     """
+    check_stdout_is_open()
     seconds, text, question = patience(args.timeout), message_text(args.text), new_id()
     async with connect(login_for(args)) as client:
         to = args.to if args.to.startswith("@") else await client.directory.addressee(args.to)

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from cotal.wire.answers import OpenMessage
 from cotal.wire.commands import Command, Contract, Nothing
 from cotal.wire.durations import time_since
 from cotal.wire.messages import Message
@@ -42,6 +43,7 @@ class Receipt(Contract, frozen=True):
     sent: int  # epoch milliseconds
     since: int  # when it reached this state
     gist: str
+    awaited: bool = False  # a request whose sender still waits for the answer
     reader: str | None = None  # the holder who took a role request
     cause: str | None = None  # why it is not further along
     closing_words: str | None = None  # only for the reader's parent and the operator
@@ -82,6 +84,10 @@ class StuckMail(Contract, frozen=True):
     again: int | None = None  # milliseconds until it is worth asking again; None when nothing is unread
 
 
+class Questions(Contract, frozen=True):
+    questions: tuple[OpenMessage, ...] = ()  # oldest first
+
+
 class Awaited(Contract, frozen=True):
     id: str  # of the caller's own request
     seconds: float = 0
@@ -102,6 +108,7 @@ class Loop(Contract, frozen=True):
 
 RECEIPTS = Command("registry", "receipts", ReceiptQuery, Receipts, "peer", "read", timeout=60)
 STUCK = Command("registry", "stuck", StuckQuery, StuckMail, "peer", "read", timeout=60)
+OPEN_QUESTIONS = Command("registry", "open-questions", Nothing, Questions, "peer", "read", timeout=3)
 AWAIT_REPLY = Command("registry", "await-reply", Awaited, Reply, "peer", "read")
 COLLECT_REPLY = Command("registry", "collect-reply", Awaited, Nothing, "peer")  # takes it out of the caller's mailbox
 MARK_READ = Command("registry", "mark-read", Read, Nothing, "admin")  # for mail that a person read in a view

@@ -185,6 +185,7 @@ class ReceiptDesk:
             sent=item.ms,
             since=fate.since,
             gist=item.gist,
+            awaited=bool(item.watched) and fate.state in ("stored", "shown"),
             reader=self.name(fate.reader) if to_role and fate.reader else None,
             cause=fate.cause,
             closing_words=self.closing_words(fate, caller),

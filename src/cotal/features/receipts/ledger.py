@@ -17,10 +17,10 @@ from cotal.registry.principals import Principals
 from cotal.wire import limits
 from cotal.wire.authority import is_from_cotal
 from cotal.wire.durations import now_ms
-from cotal.wire.messages import Message
+from cotal.wire.messages import Message, admit
 from cotal.wire.names import REGISTRY_ID, name_key
 from cotal.wire.runs import without_framing
-from cotal.wire.subjects import Stream, last_id
+from cotal.wire.subjects import Stream, last_id, reader_of
 from cotal.wire.text import one_line
 
 _SCHEMA = """
@@ -53,6 +53,12 @@ _REOPEN = "UPDATE mail SET watched = 1 WHERE id = ? AND sender = ? AND channel I
 _BEGAN = (
     "INSERT INTO sessions VALUES (?, ?, ?) "
     "ON CONFLICT DO UPDATE SET session = excluded.session, ms = excluded.ms WHERE session != excluded.session"
+)
+# Mail that is older than the history has negative rows, so that it comes before all the rest.
+_OLD_MAIL = (
+    "INSERT INTO mail SELECT (SELECT coalesce(max(row), -(1 << 62)) + 1 FROM mail WHERE row < 0), "
+    "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, 1, 0 "
+    "WHERE NOT EXISTS (SELECT 1 FROM mail WHERE id = ?3 AND sender = ?4 AND target = ?5)"
 )
 _COLUMNS = "row, seq, id, sender, target, channel, ms, expires, reaches, gist, watched"
 _DAY_MS = 86_400_000
@@ -91,6 +97,14 @@ class Noted(NamedTuple):
     seq: int | None
 
 
+def _rows(stream: Stream, record: Record, message: Message, targets: dict[str, bool]) -> list[tuple[object, ...]]:
+    """Gives the columns from `stream` to `gist`, once for each reader."""
+    expires = message.expires_at and max(1, min(message.expires_at, _LATEST))
+    where, what = (stream, record.seq, message.id, message.sender.id), (message.channel, record.ms, expires)
+    gist = one_line(without_framing(message), 60)
+    return [(*where, target, *what, message.wake, reaches, gist) for target, reaches in targets.items()]
+
+
 class Ledger:
     def __init__(self, db: sqlite3.Connection, principals: Principals) -> None:
         self.db = db
@@ -120,15 +134,18 @@ class Ledger:
                 about = (message.reply_to, message.to or "", sender, state, self._role(sender))
                 marks.append((*about, record.ms, None, None, message.to and record.seq))
             if message.id and not is_from_cotal(message) and (message.mentions or not message.channel):
-                expires = message.expires_at and max(1, min(message.expires_at, _LATEST))
-                where, what = (stream, record.seq, message.id, sender), (message.channel, record.ms, expires)
-                gist, watched = one_line(without_framing(message), 60), message.wants_reply and not message.channel
-                mail += [
-                    (*where, target, *what, message.wake, reaches, gist, watched)
-                    for target, reaches in self._targets(message).items()
-                ]
+                watched = message.wants_reply and not message.channel
+                mail += [(*row, watched) for row in _rows(stream, record, message, self._targets(message))]
         self.db.executemany("INSERT INTO mail VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, ?)", mail)
         self._note(marks)
+
+    def add_old_mail(self, queue: Stream, page: Sequence[Record]) -> None:
+        """Keeps track of unread mail whose copy has left the history, until the next cut."""
+        with self.db:
+            for record in page:
+                message = admit(record.subject, record.data)
+                if message and message.id and message.sender.id != REGISTRY_ID:
+                    self.db.executemany(_OLD_MAIL, _rows(queue, record, message, {reader_of(record.subject): True}))
 
     def add_marks(self, page: Sequence[Record]) -> None:
         for record in page:
@@ -158,6 +175,7 @@ class Ledger:
         gone = "FROM mail WHERE stream = ? AND seq < ?"
         self.db.execute(f"DELETE FROM marks WHERE (id, sender) IN (SELECT id, sender {gone})", (stream, seq))
         self.db.execute(f"DELETE {gone}", (stream, seq))
+        self.db.execute("DELETE FROM mail WHERE row < 0")  # what is still unread is added again
         self.db.execute("DELETE FROM marks WHERE ms < ?", (now_ms() - (limits.HISTORY_DAYS + 2) * _DAY_MS,))
 
     def items(self, where: str, values: Sequence[object] = ()) -> list[Item]:

@@ -5,7 +5,7 @@ import time
 
 import msgspec
 
-from cotal.features.receipts.contract import Awaited, Mark, Marks, Read, Reply
+from cotal.features.receipts.contract import Awaited, Mark, Marks, Questions, Read, Reply
 from cotal.features.receipts.delivery import ReceiptDesk
 from cotal.features.receipts.ledger import Ledger
 from cotal.mesh import streams
@@ -14,12 +14,16 @@ from cotal.mesh.client import Client
 from cotal.mesh.feed import subject_stirrings
 from cotal.mesh.tasks import wait_for
 from cotal.registry.history import Histories
+from cotal.wire import limits
+from cotal.wire.answers import OpenMessage
 from cotal.wire.commands import Nothing
+from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Message, admit
 from cotal.wire.subjects import ANY, Stream
 
 _LONGEST_WAIT_SECONDS = 10
+_QUESTIONS = 100
 
 
 class Replies:
@@ -29,6 +33,17 @@ class Replies:
         self._histories = histories
         self._desk = desk
         self._ledger = ledger
+
+    async def open_questions(self, caller: str, _: Nothing) -> Questions:
+        """Lists the requests that the caller has not answered, from as far back as an ask can wait."""
+        await self._desk.current()
+        recent = "watched AND target = ? AND ms > ? ORDER BY row DESC LIMIT ?"
+        questions = []
+        for item in reversed(self._ledger.items(recent, (caller, now_ms() - limits.ASK_SECONDS * 1000, _QUESTIONS))):
+            if (state := self._desk.fate(item).state) in ("stored", "shown"):
+                asked = self._histories.posted(Stream.ARCHIVE, item.seq)[0].message
+                questions.append(OpenMessage.of(asked, shown=state == "shown"))
+        return Questions(questions=tuple(questions))
 
     async def _reply(self, caller: str, request: str) -> Message | None:
         await self._desk.current()

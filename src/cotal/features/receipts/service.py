@@ -18,6 +18,7 @@ class ReceiptsService(Service):
         self.ledger = ledger = Ledger(index.db, principals)
         index.derived.append(ledger)
         index.takers[Stream.RECEIPT] = ledger.add_marks
+        registry.retention.on_old_mail.append(ledger.add_old_mail)
         self.desk = desk = ReceiptDesk(client, principals, index, ledger)
         self._follow_up = FollowUp(client, principals, histories, desk, ledger, registry.outbox)
         replies = Replies(client, registry.admin, histories, desk, ledger)
@@ -25,6 +26,7 @@ class ReceiptsService(Service):
             SET_POLICY: desk.set_policy,
             contract.RECEIPTS: desk.receipts,
             contract.STUCK: desk.stuck,
+            contract.OPEN_QUESTIONS: replies.open_questions,
             contract.AWAIT_REPLY: replies.await_reply,
             contract.COLLECT_REPLY: replies.collect_reply,
             contract.MARK_READ: replies.mark_read,

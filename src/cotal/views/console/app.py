@@ -191,8 +191,8 @@ class Console(App[None]):
         text = "\n\n".join(post.text for post in posts if post.id in need.mail) or need.what
         form = Form(f"From {need.who}", ["Reply", "Mark as read"], [Field("Reply")], text)
         if filled := await self.push_screen_wait(form):
-            replies = filled.button == "Reply"
-            await self._do(self._desk.send(need.who, *filled.values) if replies else self._desk.mark_read(need.mail))
+            desk, replies = self._desk, filled.button == "Reply"
+            await self._do(desk.reply(need.who, filled.values[0], need.mail) if replies else desk.mark_read(need.mail))
 
     @work
     async def _answer(self, need: Need) -> None:

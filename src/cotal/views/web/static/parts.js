@@ -99,7 +99,7 @@ export function Asking({ label, kind, ...form }) {
     ${open && html`<${Dialog} ...${form} kind=${kind} onClose=${() => setOpen(false)} />`}`
 }
 
-function Dialog({ title, name, args, submit, kind, onClose, children }) {
+export function Dialog({ title, name, args, submit, kind, onClose, children }) {
   const dialog = useRef()
   const [{ busy, error }, setState] = useState({})
   useLayoutEffect(() => dialog.current.showModal(), [])

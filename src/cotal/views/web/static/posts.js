@@ -1,7 +1,7 @@
 // Messages: the live feed, one conversation, and writing to it.
 
 import { Markdown } from "./markdown.js"
-import { act, Asking, Avatar, Empty, Heading, href, html, pure, submitOnEnter, Time } from "./parts.js"
+import { act, Asking, Avatar, Dialog, Empty, Heading, href, html, pure, submitOnEnter, Time } from "./parts.js"
 import { listen, mesh, rows, tables, useCall, useTables } from "./store.js"
 import { useLayoutEffect, useRef, useState } from "./vendor/libraries.js"
 
@@ -28,6 +28,8 @@ const Post = pure(({ post, receipt, addressed }) => html`
       ${receipt && html`<${Receipt} receipt=${receipt} />`}
     </header>
     <${Markdown} text=${post.text} />
+    ${!addressed && receipt?.awaited && post.to === mesh().me && html`
+      <div class="buttons"><${Reply} need=${{ who: post.sender, place: post.place, what: post.text, mail: [post.id] }} /></div>`}
     ${post.cut > 0 && html`<p class="cut">… ${post.cut.toLocaleString()} more characters: see <code>cotal history</code></p>`}
   </article>`)
 
@@ -80,19 +82,24 @@ export function Feed() {
     </section>`
 }
 
-function Composer({ to }) {
+function Composer({ to, posts }) {
+  const onScreen = useRef(null) // as the writing began: a question that arrives later is not answered by it
+  const onInput = ({ target }) => (onScreen.current = target.value ? (onScreen.current ?? posts.slice(-DRAWN).map((post) => post.id)) : null)
   const [busy, setBusy] = useState(false)
   const onSubmit = async (event) => {
     event.preventDefault()
     const form = event.target
     if (busy) return
     setBusy(true)
-    if (await act("send", { to, text: form.elements.text.value })) form.reset()
+    if (await act("send", { to, text: form.elements.text.value, on_screen: onScreen.current ?? [] })) {
+      form.reset()
+      onScreen.current = null
+    }
     setBusy(false)
   }
   return html`
     <form class="composer" onSubmit=${onSubmit}>
-      <textarea name="text" rows="1" required readonly=${busy} aria-label="Message to ${to}" placeholder="Message ${to}" onKeyDown=${submitOnEnter} />
+      <textarea name="text" rows="1" required readonly=${busy} aria-label="Message to ${to}" placeholder="Message ${to}" onInput=${onInput} onKeyDown=${submitOnEnter} />
       <button class="primary" disabled=${busy}>Send</button>
     </form>`
 }
@@ -118,7 +125,7 @@ export function Conversation({ id }) {
         <${Log} posts=${posts} label="Messages">
           ${(past || error) && html`<${Empty} title=${error ? "The messages could not be read" : "No messages yet"}>${error}<//>`}
         <//>
-        ${mesh().acts && to && html`<${Composer} to=${to} />`}
+        ${mesh().acts && to && html`<${Composer} to=${to} posts=${posts} />`}
       </section>
     </div>`
 }
@@ -140,13 +147,22 @@ function Unread({ need }) {
     </div>`
 }
 
-export const Reply = ({ need }) => html`<${Write} to=${need.who} label="Reply"><${Unread} need=${need} /><//>`
+/** The form keeps the mail that it was opened on, so that what arrives meanwhile is neither answered nor marked. */
+export function Reply({ need }) {
+  const [chosen, setChosen] = useState(null)
+  return html`
+    <button type="button" onClick=${() => setChosen(need)}>Reply</button>
+    ${chosen && html`
+      <${Dialog} title="Reply to ${chosen.who}" name="reply" args=${{ to: chosen.who, mail: chosen.mail }} submit="Send" onClose=${() => setChosen(null)}>
+        <${Unread} need=${chosen} />
+        <label>Text <textarea name="text" rows="4" required autofocus onKeyDown=${submitOnEnter} /></label>
+      <//>`}`
+}
 
-export const Write = ({ to, label = "Message", children }) => html`
+export const Write = ({ to, label = "Message" }) => html`
   <${Asking} label=${label} title=${to ? `Message ${to}` : "Send a message"} name="send" args=${{ to }} submit="Send">
     ${!to && html`
       <label>To <input name="to" list="addressees" required autocomplete="off" placeholder="A name, #channel or @role" /></label>
       <${Addressees} />`}
-    ${children}
-    <label>Text <textarea name="text" rows="4" required autofocus=${!!children} onKeyDown=${submitOnEnter} /></label>
+    <label>Text <textarea name="text" rows="4" required onKeyDown=${submitOnEnter} /></label>
   <//>`
