@@ -5,7 +5,7 @@ async with cotal.join("reviewer") as me:
         await message.reply(f"Looking at {message.text}")
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Agent", "CotalError", "Endpoint", "Incoming", "Sender", "Sent", "join"]
 
 TYPE_CHECKING = False  # importing `typing` here would slow every command's start

@@ -1,4 +1,4 @@
-"""A nats-py client that always says when it is gone, and says so at once."""
+"""A nats-py client that says at once when it is gone. No other module uses nats-py's private parts."""
 
 import asyncio
 
@@ -13,6 +13,15 @@ class Connection(Client):
     def __init__(self) -> None:
         super().__init__()
         self.lost = asyncio.Event()
+
+    def close_socket(self) -> None:
+        """Closes the socket that nats-py leaves open after a failed handshake."""
+        if self._transport:
+            self._transport.close()  # type: ignore[no-untyped-call]
+
+    def shrink_reads(self) -> None:
+        """Reads 64 KiB at a time. At asyncio's 256, malloc maps and unmaps a buffer for every message."""
+        self._transport._bare_io_writer.transport.max_size = 1 << 16  # type: ignore[union-attr]
 
     async def _close(self, status: int, do_cbs: bool = True) -> None:
         self.lost.set()

@@ -96,8 +96,7 @@ class Link:
             except (OSError, nats.errors.Error) as error:
                 issues.append(self._explain(server, error))
                 self.issue = min(issues, key=lambda issue: issue.code == "unavailable")
-                if self._client._transport:  # nats-py leaves the socket of a failed handshake open
-                    self._client._transport.close()  # type: ignore[no-untyped-call]
+                self._client.close_socket()
             else:
                 self.issue = None
                 self.up.set()
@@ -131,8 +130,7 @@ class Link:
             **secure,
             **shared | self._options,
         )
-        # asyncio reads 256 KiB at a time, and malloc maps and unmaps a buffer of that size for every message.
-        client._transport._bare_io_writer.transport.max_size = 1 << 16  # type: ignore[union-attr]
+        client.shrink_reads()
         while absent := [key for key, subscription in self._listeners.items() if subscription is None]:
             self._listeners[absent[0]] = await client.subscribe(*absent[0])
 
