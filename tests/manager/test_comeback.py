@@ -41,6 +41,7 @@ async def test_after_down_each_agent_comes_back_as_it_was_with_its_mail_and_its_
     assert team.cotal("resume", "--all").count("with its conversation") == 2
     assert "can be resumed" not in team.cotal("up")
     assert {row["health"] for row in team.json("roster")} == {"paused"}
+    assert team.cotal("ps").count(" paused") == 3 and all(row["paused"] for row in team.json("ps"))
     team.cotal("unpause", "--all")
 
     spec = (await launch_of(lead))["spec"]

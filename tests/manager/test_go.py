@@ -1,6 +1,7 @@
 """Teams in windows: `cotal go` inside a multiplexer, and `--runtime`."""
 
 import json
+import signal
 import sys
 
 import psutil
@@ -71,3 +72,22 @@ async def test_go_inside_a_fake_cmux_gives_the_manager_and_each_agent_a_tab(own_
     assert " console --space " in made("send")[0] and made("close-surface") == ["surface:7"]
     team.cotal("down")
     await eventually(lambda: len(made("close-workspace")) == 3)
+
+
+async def test_beside_a_fake_cmux_supervisor_every_teammate_of_a_foreground_agent_gets_a_tab(own_team):
+    team = own_team
+    team.home.write(team.home.root / "bin/cmux", FAKE_CMUX).chmod(0o755)
+    inside = {"CMUX_WORKSPACE_ID": "here", "CALLS": str(team.home.root / "calls")}
+    supervisor = team.home.terminal("cotal", "supervise", "--runtime", "cmux", **inside)
+    await supervisor.shows("The manager manager-cmux")
+    await team.home.terminal("cotal", "spawn", "default", **inside).shows("default has joined")
+    worker = team.persona("worker")
+    for _ in range(5):
+        assert "Started" in await use_tool("default", "cotal_spawn", name=worker)
+    assert [agent["runtime"] for agent in team.json("ps")] == ["cmux"] * 5
+
+    supervisor.process.send_signal(signal.SIGINT)
+    await supervisor.exited()
+    assert "Started" in await use_tool("default", "cotal_spawn", name=team.persona("late"))
+    assert [agent["runtime"] for agent in team.json("ps")] == ["pty"]
+    team.home.close_terminals()

@@ -5,7 +5,9 @@ import shutil
 import pytest
 
 from cotal.workspace import worktrees
+from tests.manager.screens import is_live
 from tests.rig.git import Repository
+from tests.rig.space import eventually
 from tests.rig.standin import ask, standin_space, use_tool
 
 
@@ -173,3 +175,33 @@ async def test_a_failed_launch_keeps_a_tree_in_which_the_set_ups_files_were_edit
         (tree.path / edited).write_text("precious")
     worktrees.take_back(tree)
     assert tree.exists == bool(edited)
+
+
+# Notes its pid, and waits for as long as the file `hold` is there.
+SLOW_SETUP = 'cd "$COTAL_PROJECT"; echo $$ >> setups; while test -e hold; do sleep 0.05; done'
+
+
+async def start_into_a_slow_set_up(space, name):
+    """Returns the terminal of a `cotal start`, and the pid of the set-up command that it waits for."""
+    set_up_with(space, SLOW_SETUP)
+    space.cotal("trust", "--yes")
+    space.home.write("hold", "")
+    setups = space.home.write("setups", "")
+    terminal = space.home.terminal("cotal", "start", name, "--worktree")
+    return terminal, int(await eventually(setups.read_text))
+
+
+async def test_a_daemon_that_dies_in_a_set_up_ends_it_and_the_waiting_command(project):
+    space, git = project
+    name = space.persona("worker")
+    terminal, setup = await start_into_a_slow_set_up(space, name)
+    space.kill("daemon")
+    space.up()
+    await eventually(lambda: not is_live(setup))
+    await terminal.shows("went silent")
+    assert await terminal.exited() == 1
+
+    (space.home.project / "hold").unlink()
+    assert f"Started {name} " in space.cotal("start", name, "--worktree")
+    assert len((space.home.project / "setups").read_text().split()) == 2
+    assert git.tree(name).is_dir()

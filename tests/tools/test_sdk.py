@@ -18,7 +18,7 @@ def space():
 async def test_the_official_sdk_drives_every_tool(space, mode):
     room, role, helper = map(space.unique, ("room", "role", "helper"))
     name = space.persona(
-        "sdk", role=role, model="opus", allowSubscribe=[room], allowPublish=[room], capabilities=["run"]
+        "sdk", role=role, model="opus", allowSubscribe=[room], allowPublish=[room], capabilities=["spawn", "run"]
     )
     server = StdioServerParameters(command=COTAL, args=["mcp", name], env=space.home.env, cwd=space.home.project)
     script = [

@@ -17,6 +17,7 @@ from cotal.wire.authority import is_manager
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
+from cotal.wire.manager import WINDOWS
 from cotal.wire.names import check_token, name_key
 from cotal.wire.registry import Applicant
 from cotal.wire.rights import Rights
@@ -50,7 +51,8 @@ async def supervise(args: Namespace) -> None:
     root = find_root(Path(args.root or ".").expanduser().resolve(strict=True))
     if not (args.root or (root / PROJECT_FOLDER).is_dir()):
         root = project_root(args.space)
-    name, login = await _as_manager(login, name, args)
+    windows = args.runtime != DEFAULT and root == project_root(args.space)
+    name, login = await _as_manager(login, name, (WINDOWS,) if windows else (), args)
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
     async with run_manager(login, root, args.runtime) as service:
         done, received = asyncio.Event(), set[int]()
@@ -67,7 +69,7 @@ async def supervise(args: Namespace) -> None:
             await service.team.stop_all()
 
 
-async def _as_manager(login: Login, name: str, args: Namespace) -> tuple[str, Login]:
+async def _as_manager(login: Login, name: str, tags: tuple[str, ...], args: Namespace) -> tuple[str, Login]:
     """A manager's credential serves as it is. With any other, a manager is enrolled."""
     async with connect(login) as client:
         if not is_manager(me := await client.directory.me()):
@@ -75,7 +77,9 @@ async def _as_manager(login: Login, name: str, args: Namespace) -> tuple[str, Lo
             if await supervising(client, name):
                 raise CotalError(f"The manager {name} is already running: give this one another --name.", "conflict")
             _, login = await client.enrol(
-                Applicant(name=name, kind="endpoint", rights=Rights("manager"), exact_name=True, replace=True)
+                Applicant(
+                    name=name, kind="endpoint", tags=tags, rights=Rights("manager"), exact_name=True, replace=True
+                )
             )
     return name, login
 

@@ -69,7 +69,7 @@ def _row(agent: manager.Agent, tree: manager.Tree | None, *, wide: bool) -> dict
         "RUNTIME": agent.runtime,
         "PID": agent.pid,
         "STATE": f"up {time_since(agent.started_at)}" if agent.state == "running" else agent.state,
-        "STATUS": agent.status,
+        "STATUS": "paused" if agent.paused else agent.status,
         "TOKENS": agent.tokens and f"{agent.tokens:,}",
         "BRANCH": tree and tree.branch,
         "WORKTREE": tree and f"{_shortest(tree.path)} ({tree.state})",

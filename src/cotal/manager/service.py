@@ -86,6 +86,8 @@ class Manager:
         member = self.team.find(request.name)
         if member.agent.id == caller.id:
             return await self._quit(caller, manager.Quit(graceful=request.graceful))
+        if member.record.parent != caller.id:
+            _check_can_spawn(caller, "Stopping another's agent")
         async with self.team.alone_with(member.agent.id) as member:
             await self.team.despawn(member, graceful=request.graceful)
         return replace(member.agent, state="stopped", pid=None)
@@ -105,10 +107,12 @@ class Manager:
 
     async def _row(self, member: Managed) -> manager.Agent:
         presence = await member.presence()
-        agent = replace(member.agent, tokens=member.tokens(presence))
+        agent = member.agent
         if presence is None or agent.state != "running":
             return agent
-        return replace(agent, status=presence.status_at(now_ms()), pid=presence.host_pid or agent.pid)
+        entry = await self.client.directory.by_id(agent.id)
+        paused = bool(entry and entry.paused_at)
+        return replace(agent, status=presence.status_at(now_ms()), paused=paused, pid=presence.host_pid or agent.pid)
 
     async def _screen(self, caller: Entry, target: manager.Target) -> manager.Screen:
         return manager.Screen(text=await self.team.find(target.name).screen())
@@ -125,6 +129,7 @@ class Manager:
         return Nothing()
 
     async def _define(self, caller: Entry, definition: manager.Definition) -> manager.PersonaRow:
+        _check_can_spawn(caller, "Saving a persona")
         return await asyncio.to_thread(personas.define, self.team.root, caller, definition)
 
     async def _personas(self, caller: Entry, _: Nothing) -> manager.Personas:
@@ -132,6 +137,14 @@ class Manager:
 
     async def _show_persona(self, caller: Entry, target: manager.Target) -> manager.PersonaFile:
         return manager.PersonaFile(text=await asyncio.to_thread(personas.show, self.team.root, caller, target.name))
+
+
+def _check_can_spawn(caller: Entry, act: str) -> None:
+    """Refuses a workflow whose starter has only `run`. The broker lets it through, so that it can start agents."""
+    if not caller.rights.can("spawn"):
+        raise CotalError(
+            f"{act} needs the spawn capability, which the operator grants in the agent file.", "permission-denied"
+        )
 
 
 @contextlib.asynccontextmanager

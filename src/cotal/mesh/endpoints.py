@@ -15,7 +15,7 @@ from nats.aio.msg import Msg
 
 from cotal import __version__
 from cotal.mesh.link import Link
-from cotal.mesh.tasks import Tasks, log
+from cotal.mesh.tasks import Tasks, first_of, log
 from cotal.wire import limits
 from cotal.wire.commands import PROTOCOL, Answer, Command, Failure, Request
 from cotal.wire.errors import CotalError
@@ -31,6 +31,11 @@ Handler = Callable[[str, A], Awaitable[R]]  # gets the caller's id, which the br
 Handlers = dict[Command[Any, Any], Handler[Any, Any]]
 
 _LARGEST = 2 * limits.MESSAGE_BYTES - 4096
+# While a slow command runs, its server keeps sending an empty answer under the call's id and this suffix.
+_PULSE = "+"
+_SLOW_SECONDS = 60  # the timeout from which a command counts as slow
+_PULSE_SECONDS = 1
+_SILENCE_SECONDS = 10
 _ABSENT = {
     "registry": "The mesh's daemon is not running, and this needs it: run `cotal up`.",
     "manager": "No manager is reachable: run `cotal up` or `cotal supervise`.",
@@ -86,10 +91,21 @@ class Caller:
             raise CotalError(f"The arguments of {what} are larger than 2 MiB: send less.", "resource-exhausted")
         await link.ready()
         answered: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
+        silence: asyncio.TimerHandle | None = None
 
         def deliver(answer: Answer) -> None:
             if not answered.done():
                 answered.set_result(answer)
+
+        def pulsed(_: Answer) -> None:
+            nonlocal silence
+            if silence:
+                silence.cancel()
+            gone = (
+                f"The {command.endpoint} went silent during {command.name}: run `cotal up`, and check whether it ran."
+            )
+            answer = Answer(request.id, error=Failure("unavailable", gone))
+            silence = asyncio.get_running_loop().call_later(_SILENCE_SECONDS, deliver, answer)
 
         def undelivered(status: Msg | None) -> None:
             if status is None:
@@ -101,7 +117,7 @@ class Caller:
 
         subject = link.subjects.call(command.access, command.endpoint, instance, command.name, link.id)
         subject = _towards(link, REGISTRY_ID if command.endpoint == "registry" else instance, subject)
-        self._waiting[request.id] = deliver
+        self._waiting |= {request.id: deliver, request.id + _PULSE: pulsed}
         try:
             with link.replies(undelivered) as inbox:
                 await link.publish(subject, msgspec.json.encode(request), inbox)
@@ -112,7 +128,9 @@ class Caller:
                 f"{what} did not answer in time: check whether it ran.", "deadline-exceeded", "unknown"
             ) from None
         finally:
-            del self._waiting[request.id]
+            del self._waiting[request.id], self._waiting[request.id + _PULSE]
+            if silence:
+                silence.cancel()
         if failure := answer.error:
             raise CotalError(failure.message, failure.code, failure.outcome, failure.details)
         try:
@@ -147,14 +165,23 @@ async def _run(command: Command[A, R], handler: Handler[A, R], caller: str, requ
         )
 
 
+async def _pulse(link: Link, subject: str, request: Request) -> Answer:
+    """Tells the caller that its call is being worked on, until this is cancelled."""
+    while True:
+        with contextlib.suppress(CotalError):  # the link is down, and may come back
+            await link.publish(subject, msgspec.json.encode(Answer(request.id + _PULSE)))
+        await asyncio.sleep(_PULSE_SECONDS)
+
+
 @contextlib.asynccontextmanager
 async def serve(link: Link, handlers: Handlers, *, anycast: bool = True) -> AsyncIterator[None]:
     """Answers calls, concurrently, to this link's id as the instance and, with `anycast`, to any instance."""
 
     def listener(command: Command[Any, Any]) -> Callable[[Msg], Awaitable[None]]:
         async def answer(caller: str, request: Request) -> None:
-            reply = await _run(command, handlers[command], caller, request)
             subject = _towards(link, caller, link.subjects.answer(caller, link.id))
+            work = _run(command, handlers[command], caller, request)
+            reply = await (first_of(work, _pulse(link, subject, request)) if command.timeout >= _SLOW_SECONDS else work)
             try:
                 await link.publish(subject, msgspec.json.encode(reply))
             except Exception:  # one call's trouble must not end the server

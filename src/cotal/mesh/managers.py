@@ -35,10 +35,13 @@ class Managers:
             raise CotalError(f"Could not use the manager {instance}. {error}", "unavailable") from None
 
     async def call_nearest(self, command: Command[A, R], args: A, me: Entry, pin: str | None = None) -> R:
-        """The manager named by `pin` and no other; else the caller's own, whose personas it knows; else any."""
+        """The manager named by `pin` and no other; else the caller's own, whose personas it knows; else
+        one on its machine that opens windows; else any."""
         if pin is not None:
             return await self.call(command, args, await self._pinned(pin))
         nearest = [me.held_by] if me.held_by and me.kind != "person" else []
+        if not nearest:
+            nearest += [entry.id for entry in await self.with_windows(me)]
         if me.owner != LOCAL:  # "any" means the first owner's managers
             nearest += [entry.id for entry in await self.instances() if entry.owner == me.owner]
         for instance in nearest:
@@ -53,6 +56,11 @@ class Managers:
 
     async def instances(self) -> list[Entry]:
         return [entry for entry in await self._client.directory.entries() if entry.rights.profile == "manager"]
+
+    async def with_windows(self, me: Entry) -> list[Entry]:
+        """Lists the managers on `me`'s machine that show agents in windows, newest first. Some may have ended."""
+        here = [e for e in await self.instances() if (e.owner, e.machine) == (me.owner, me.machine) and e.key]
+        return sorted((e for e in here if manager.WINDOWS in e.tags), key=lambda entry: -entry.enrolled_at)
 
     async def listings(self) -> dict[Entry, manager.Listing]:
         """Of every manager that is running."""

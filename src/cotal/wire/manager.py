@@ -15,6 +15,7 @@ from cotal.wire.terminal import Output, Size
 # starting: launched, and not yet on the mesh. stopped: by `cotal down`, a crash or a reboot; its mail is kept.
 State = Literal["starting", "running", "stopping", "stopped"]
 
+WINDOWS = "windows"  # the directory tag of a manager that shows the project's agents in tmux or cmux
 BUSY = "busy"  # the details of a refusal to restart an agent that is in a turn
 
 
@@ -83,6 +84,7 @@ class Agent(Contract, frozen=True, kw_only=True):
     variant: str | None
     key: str | None  # the spawn request's
     status: Status  # on the mesh; only `ps` looks it up
+    paused: bool = False  # likewise
     worktree: str | None = None  # its name
     branch: str | None = None
     tokens: int | None = None  # in all its launches, where its host reports them

@@ -5,12 +5,15 @@ import contextlib
 import os
 import signal
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from cotal.wire.text import one_line
 
 _LAST_BYTES = 600
+# Runs the command $1 on the input file $2. Its process group is killed if our pipe closes without a line, as it does
+# when this process dies, so that no retry runs beside it.
+_TIED_TO_US = """exec 3<&0 <"$2"; ( (read _ <&3 || kill -s KILL 0) & ); exec /bin/sh -c "$1" 3<&-"""
 
 
 async def run_configured(
@@ -18,15 +21,15 @@ async def run_configured(
 ) -> str | None:
     """Gives what went wrong, in words that follow the command's name, or None."""
     # Files, since a pipe would make us wait for a command that reads nothing, or for a server that it leaves running.
-    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as output:
+    with tempfile.NamedTemporaryFile() as given, tempfile.TemporaryFile() as output, _lifeline() as lifeline:
         given.write(stdin)
-        given.seek(0)
+        given.flush()
         try:
-            process = await asyncio.create_subprocess_shell(
-                command,
+            process = await asyncio.create_subprocess_exec(
+                *("/bin/sh", "-c", _TIED_TO_US, "sh", command, given.name),
                 cwd=cwd,
                 env={**os.environ, **(env or {})},
-                stdin=given,
+                stdin=lifeline,
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
@@ -48,3 +51,15 @@ async def run_configured(
         output.seek(max(output.seek(0, os.SEEK_END) - _LAST_BYTES, 0))
         said = one_line(output.read().decode(errors="replace"), _LAST_BYTES)
     return f"{problem} ({said})" if said else problem
+
+
+@contextlib.contextmanager
+def _lifeline() -> Iterator[int]:
+    """Opens a pipe that gets a line at the end of the block, and yields the end to read from."""
+    reading, writing = os.pipe()
+    try:
+        yield reading
+    finally:
+        os.write(writing, b"\n")
+        os.close(writing)
+        os.close(reading)

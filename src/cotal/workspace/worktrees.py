@@ -130,12 +130,15 @@ async def provide(wish: Wish, agent: str, cwd: str, *, lasting: bool) -> tuple[W
         ready = Path(await asyncio.to_thread(_git, tree.path, "rev-parse", "--absolute-git-dir"), "cotal-ready")
         if wish.setup and not ready.exists():
             env = {"COTAL_PROJECT": tree.root, "COTAL_WORKTREE": str(tree.path), "COTAL_BRANCH": tree.branch}
-            if problem := await run_configured(wish.setup, tree.path, limits.SETUP_SECONDS, env=env):
+            try:
+                if problem := await run_configured(wish.setup, tree.path, limits.SETUP_SECONDS, env=env):
+                    raise CotalError(
+                        f"The worktree.setup command {problem}: correct it in config.json.", "failed-precondition"
+                    )
+            except BaseException:  # it failed, or its agent was stopped
                 if undo:
                     await asyncio.to_thread(undo)
-                raise CotalError(
-                    f"The worktree.setup command {problem}: correct it in config.json.", "failed-precondition"
-                )
+                raise
         ready.touch()
     inside.mkdir(parents=True, exist_ok=True)
     if undo and not wish.name:  # one that has a name may be shared
