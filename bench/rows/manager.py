@@ -8,10 +8,10 @@ import psutil
 
 from bench.row import Row, now, timed
 from cotal.mesh.client import connect
+from cotal.system.locks import running_pid
 from cotal.wire import manager
 from cotal.wire.limits import MIB
 from cotal.wire.names import MANAGER_ID
-from cotal.workspace.locks import holder
 from tests.rig import claude, standin
 from tests.rig.home import Home
 from tests.rig.model import Model
@@ -43,7 +43,7 @@ async def bare_claude_ms(home):
 
 
 def resident_mb(space):
-    pids = (space.pids["daemon"], holder(space.state / "managers" / MANAGER_ID / "holder.pid"))
+    pids = (space.pids["daemon"], running_pid(space.state / "managers" / MANAGER_ID / "holder.pid"))
     return sum(psutil.Process(pid).memory_info().rss for pid in pids) / MIB
 
 

@@ -11,10 +11,10 @@ import pytest
 
 import cotal
 from cotal.mesh.client import connect
+from cotal.system.locks import running_pid
 from cotal.wire import manager
 from cotal.wire.errors import CotalError
 from cotal.wire.names import MANAGER_ID
-from cotal.workspace.locks import holder
 from tests.manager.screens import is_live, processes
 from tests.rig.space import COTAL, eventually
 from tests.rig.standin import ask, use_tool
@@ -25,7 +25,7 @@ def pids(team):
 
 
 def holder_pid(team):
-    return holder(team.state / "managers/local.manager/holder.pid")
+    return running_pid(team.state / "managers/local.manager/holder.pid")
 
 
 def launch_folders(team):
@@ -104,7 +104,7 @@ async def test_killing_the_daemon_at_any_point_of_a_start_never_needs_a_wipe(own
             with subprocess.Popen(
                 [COTAL, "up"], env=team.home.env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
             ) as up:
-                team.pids["daemon"] = await eventually(lambda: holder(team.state / "daemon.pid"))
+                team.pids["daemon"] = await eventually(lambda: running_pid(team.state / "daemon.pid"))
                 if attempt % 2:  # in an agent's start-up, and otherwise in the daemon's own
                     await asyncio.to_thread(up.wait)
                 starting = asyncio.create_task(keep_starting(client))

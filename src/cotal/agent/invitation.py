@@ -5,13 +5,13 @@ import contextlib
 from pathlib import Path
 
 from cotal.mesh.client import connect
+from cotal.system.locks import locked
 from cotal.wire import machines
 from cotal.wire.errors import CotalError
 from cotal.wire.keys import Credential, Key
 from cotal.wire.links import JoinLink
 from cotal.wire.login import Login
 from cotal.workspace.files import make_private_folder, write_text
-from cotal.workspace.locks import locked
 from cotal.workspace.meshes import Mesh, load_mesh
 from cotal.workspace.project import cotal_home, find_root
 

@@ -1,7 +1,6 @@
 """Tab completion. Each shell's stub asks `cotal __complete`, which reads local files and never the mesh."""
 
 import os
-import shlex
 from argparse import Action, ArgumentParser, Namespace, _SubParsersAction
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,6 +9,7 @@ from cotal.agent.identity import project_root
 from cotal.cli import all_commands
 from cotal.cli.dispatch import parser_for
 from cotal.cli.output import note, say
+from cotal.system.quoting import shell_quote
 from cotal.wire.channels import is_concrete
 from cotal.wire.errors import CotalError
 from cotal.workspace.files import write_text
@@ -91,7 +91,7 @@ def _install(shell: str) -> Path:
         line = f"if (Test-Path -LiteralPath {quoted}) {{ . {quoted} }}"
     else:
         startup = Path((shell == "zsh" and os.environ.get("ZDOTDIR")) or Path.home(), f".{shell}rc")
-        line = f"if [ -f {shlex.quote(str(stub))} ]; then . {shlex.quote(str(stub))}; fi"
+        line = f"if [ -f {shell_quote(str(stub))} ]; then . {shell_quote(str(stub))}; fi"
     startup.parent.mkdir(parents=True, exist_ok=True)
     with startup.open("ab+") as file:
         file.seek(0)

@@ -1,7 +1,6 @@
 """A first look at Cotal that needs no model, no key and no coding agent."""
 
 import asyncio
-import signal
 import sys
 from argparse import ArgumentParser, Namespace
 from importlib.resources import files
@@ -11,6 +10,7 @@ from cotal.cli.console import in_terminal, print_events, show_console
 from cotal.cli.output import note
 from cotal.demo.stage import CARDS, temporary_mesh
 from cotal.mesh.tasks import first_of
+from cotal.system import signals
 from cotal.views.desk import Desk
 from cotal.views.watcher import Watcher, watch
 from cotal.wire import registry, runs
@@ -39,15 +39,13 @@ def demo(args: Namespace) -> int:
     args.plain = args.plain or not (args.web or in_terminal())
     if args.plain and not (args.yes or sys.stdin.isatty()):
         raise CotalError("The demo stops for an approval, and there is no terminal to ask in: add --yes.")
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))  # so that it cleans up as for Ctrl-C
+    signals.terminate_as_interrupt()  # so that it cleans up as for Ctrl-C
     note("Starting a temporary mesh. Its agents are scripts, and no model is involved.")
     with temporary_mesh(_UNATTENDED_BEAT_SECONDS if args.plain and args.yes else _BEAT_SECONDS) as mesh:
         try:
             return asyncio.run(_play(mesh, args))
         finally:
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-                signal.signal(number, signal.SIG_IGN)
+            signals.ignore_stops()
 
 
 async def _play(mesh: Mesh, args: Namespace) -> int:

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import signal
 from argparse import Namespace
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from cotal.hosts.host import Launch
 from cotal.manager.attended import Attended
 from cotal.mesh.client import connect
 from cotal.mesh.tasks import Tasks
+from cotal.system import signals
 from cotal.wire.errors import CotalError
 from cotal.workspace.children import shell_status
 from cotal.workspace.meshes import Mesh, load_mesh, managers_folder
@@ -53,11 +53,9 @@ async def run_here(mesh: Mesh, planned: spawning.Plan, args: Namespace) -> int:
 
 async def _attend(launch: Launch, cwd: str, told_to_end: set[int]) -> int:
     """Runs the host to its end. The terminal sends it Ctrl-C itself; a signal for us is noted and passed on."""
-    loop, signals = asyncio.get_running_loop(), asyncio.Queue[int]()
-    for number in (signal.SIGINT, signal.SIGQUIT):
-        loop.add_signal_handler(number, lambda: None)
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        loop.add_signal_handler(number, signals.put_nowait, number)
+    received = asyncio.Queue[int]()
+    signals.on_interrupt(lambda _: None)
+    signals.on_terminate(received.put_nowait)
     try:
         host = await asyncio.create_subprocess_exec(*launch.argv, env=launch.env, cwd=cwd)
     except OSError as error:
@@ -65,7 +63,7 @@ async def _attend(launch: Launch, cwd: str, told_to_end: set[int]) -> int:
 
     async def pass_on() -> None:
         while host.returncode is None:
-            told_to_end.add(number := await signals.get())
+            told_to_end.add(number := await received.get())
             with contextlib.suppress(ProcessLookupError):
                 host.send_signal(number)
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import shlex
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
@@ -14,6 +13,7 @@ import msgspec
 from cotal.cli.output import add_json, note, say, say_json, say_table
 from cotal.cli.target import add_target, login_for, only_reading
 from cotal.mesh.client import Client, connect
+from cotal.system.quoting import shell_join
 from cotal.wire import runs
 from cotal.wire.commands import Nothing
 from cotal.wire.durations import now_ms, time_since
@@ -118,7 +118,7 @@ async def _delete(client: Client, args: Namespace) -> int:
 
 
 def _command(args: Namespace, *words: str) -> str:
-    return shlex.join(["cotal", "run", *words, *(["--space", args.space] if args.space else [])])
+    return shell_join(["cotal", "run", *words, *(["--space", args.space] if args.space else [])])
 
 
 async def _find(client: Client, start: str) -> str:

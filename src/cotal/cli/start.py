@@ -1,6 +1,5 @@
 """Handing a launch to a manager."""
 
-import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -12,10 +11,11 @@ from cotal.cli.target import add_space, check_is_operator, login_for
 from cotal.manager.orders import spawn_request
 from cotal.mesh.client import Client, connect
 from cotal.mesh.managers import Managers
+from cotal.system.locks import running_pid
+from cotal.system.quoting import shell_join
 from cotal.wire import manager
 from cotal.wire.errors import CotalError
 from cotal.wire.names import check_name
-from cotal.workspace.locks import holder
 from cotal.workspace.meshes import load_mesh, managers_folder
 from cotal.workspace.personas import load_persona, persona_path
 
@@ -68,7 +68,7 @@ def _check_persona(root: Path, reference: str) -> None:
     except CotalError as error:
         if error.code != "not-found" or path.stem != reference:
             raise
-        plain = shlex.join(["cotal", "start", "default", "--name", reference])
+        plain = shell_join(["cotal", "start", "default", "--name", reference])
         raise CotalError(f"{error} For an agent without one, run `{plain}`.", error.code) from None
 
 
@@ -83,7 +83,7 @@ def manager_here(space: str) -> str:
     mesh = load_mesh(space)
     if mesh and not mesh.invitation:
         return mesh.manager
-    if running := [file.parent.name for file in managers_folder(space).glob("*/manager.pid") if holder(file)]:
+    if running := [file.parent.name for file in managers_folder(space).glob("*/manager.pid") if running_pid(file)]:
         return min(running)
     raise CotalError("No manager runs on this machine: start one with `cotal supervise`, or pass --on.", "unavailable")
 

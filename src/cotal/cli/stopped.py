@@ -4,12 +4,12 @@ They come from the managers' records, since a node of a cluster may be up before
 """
 
 import contextlib
-import shlex
 
 from cotal.cli.output import note, say
 from cotal.hosts.spawning import Order
 from cotal.manager.records import AgentRecord, Records
 from cotal.mesh.client import connect
+from cotal.system.quoting import shell_quote
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import DESPAWN, Despawn
 from cotal.wire.names import name_key
@@ -53,7 +53,7 @@ def refuse_to_replace(space: str, order: Order) -> None:
         name = order.persona.name
         raise CotalError(
             f"{name} is stopped, and still has its conversation: "
-            f"go on with `cotal resume {shlex.quote(name)}`, or add --fresh to start anew.",
+            f"go on with `cotal resume {shell_quote(name)}`, or add --fresh to start anew.",
             "conflict",
         )
 

@@ -10,6 +10,7 @@ from cotal.cli.output import add_json, check_stdout_is_open, message_json, note,
 from cotal.cli.target import add_target, in_agent_shell, login_for
 from cotal.mesh import sending
 from cotal.mesh.client import connect
+from cotal.system.locks import pid_file, running_pid
 from cotal.wire.directory import Member
 from cotal.wire.durations import ms_from_now, now_ms
 from cotal.wire.errors import CotalError
@@ -18,7 +19,6 @@ from cotal.wire.login import Login
 from cotal.wire.messages import Draft, Kind
 from cotal.wire.roster import remarks
 from cotal.workspace.files import make_private_folder, read_stream
-from cotal.workspace.locks import holder, pid_file
 from cotal.workspace.project import cotal_home
 
 _KINDS: dict[str, Kind] = {"dm": "dm", "msg": "channel", "ask": "anycast"}
@@ -129,7 +129,7 @@ def inbox_arguments(parser: ArgumentParser) -> None:
 async def _only_reader(login: Login, *, stays: bool) -> AsyncIterator[None]:
     """A mailbox has one reader at a time, so a second one would end the one that follows it."""
     file = cotal_home() / "following" / f"{login.space}.{login.id}.pid"
-    if pid := holder(file):
+    if pid := running_pid(file):
         raise CotalError(
             f"`cotal inbox --follow` (pid {pid}) is printing this mail as it comes: read it there, or end that first.",
             "conflict",

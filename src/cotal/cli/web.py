@@ -1,7 +1,6 @@
 """Watching the team from a browser."""
 
 import asyncio
-import signal
 import sys
 import tempfile
 import threading
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from cotal.cli.output import note, say
 from cotal.cli.target import add_target, login_for
+from cotal.system import signals
 from cotal.views.desk import Desk
 from cotal.views.watcher import Watcher, watch
 from cotal.views.web.server import Dashboard, listen
@@ -37,8 +37,7 @@ async def show_dashboard(watcher: Watcher, port: int | None, *, opens: bool) -> 
             say(f"A browser has entered. For another: {dashboard.door.new_link()}")
 
     done = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(number, done.set)
+    signals.on_stop(lambda _: done.set())
     with listen(port) as listener, tempfile.TemporaryDirectory(prefix="cotal-web-") as private:
         dashboard = Dashboard(Desk(watcher), listener, offer_another)
         say(dashboard.door.new_link())

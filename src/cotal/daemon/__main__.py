@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-import signal
 import sys
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
@@ -22,6 +21,7 @@ from cotal.mesh.lease import Lease
 from cotal.mesh.link import Link
 from cotal.mesh.tasks import Tasks, log
 from cotal.registry.service import ENROLLER_ENTRY, OPERATOR_ENTRY, Registry, run_registry, system_link, trusted_login
+from cotal.system import signals
 from cotal.wire import limits
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
@@ -55,8 +55,7 @@ class Daemon:
             await (self._in_a_cluster() if self._mesh.nodes else self._alone())
 
     async def _until_stopped(self) -> None:
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
+        signals.on_stop(lambda _: self._stop.set())
         log.info("cotal daemon %s", READY)
         await self._stop.wait()
 

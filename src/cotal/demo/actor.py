@@ -3,12 +3,12 @@
 import asyncio
 import os
 import re
-import sys
 from collections.abc import Awaitable, Callable
 
 from cotal.agent.api import Agent, Incoming, join
 from cotal.demo.host import PACE
 from cotal.mesh.tasks import wait_for
+from cotal.system import console
 from cotal.wire.names import OPERATOR_ID
 from cotal.wire.runs import is_turn
 
@@ -66,10 +66,9 @@ class Actor:
         """Blocks as a host does at a permission prompt, which the operator can answer by attaching."""
         print(f"\nAllow this?  {what}\nPress Enter. Being a script, I go on by myself in a moment.", flush=True)
         await self._me.status("waiting", what)
-        loop, typed = asyncio.get_running_loop(), asyncio.Event()
-        loop.add_reader(sys.stdin, typed.set)
-        await wait_for(typed, 15 * self._beat)
-        loop.remove_reader(sys.stdin)
+        typed = asyncio.Event()
+        with console.reading_stdin(lambda _: typed.set()):
+            await wait_for(typed, 15 * self._beat)
 
     async def _plan(self) -> None:
         await self._work("Read: TASK.md", 1)

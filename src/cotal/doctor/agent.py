@@ -1,13 +1,13 @@
 """Why one agent is not answering: follows a message's way to its model, and stops where it is cut."""
 
 import contextlib
-import shlex
 from collections.abc import AsyncIterator, Sequence
 
 from cotal.doctor.findings import Finding, fail, ok, warn
 from cotal.features.receipts import contract as receipts
 from cotal.mesh.client import Client
 from cotal.mesh.managers import Managers
+from cotal.system.quoting import shell_quote
 from cotal.wire import control, manager
 from cotal.wire.authority import is_operator
 from cotal.wire.commands import Nothing
@@ -44,7 +44,7 @@ async def diagnose(client: Client, name: str) -> AsyncIterator[Finding]:
 
 
 async def _absence(client: Client, row: Member) -> Finding:
-    entry, name = row.entry, shlex.quote(row.entry.name)
+    entry, name = row.entry, shell_quote(row.entry.name)
     agents: Sequence[manager.Agent] = ()
     if not entry.key:  # its manager has let go of a stopped one
         with contextlib.suppress(CotalError):
@@ -60,7 +60,7 @@ async def _absence(client: Client, row: Member) -> Finding:
     seen = f"has been offline for {time_since(row.presence.ts)}" if row.presence else "has never joined"
     if any(agent.id == entry.id and agent.state == "stopped" for agent in agents):
         return fail("process", f"It {seen}, and its mail is kept: bring it back with `cotal resume {name}`.")
-    persona = shlex.quote(entry.persona or entry.name)
+    persona = shell_quote(entry.persona or entry.name)
     start = f"cotal start {persona}" + ("" if persona == name else f" --name {name}")
     return fail("process", f"It {seen}, and its mail is kept: start it with `{start}`, or as you did before.")
 
@@ -81,7 +81,7 @@ async def _connector(client: Client, entry: Entry, presence: Presence) -> Findin
 
 
 def _host(row: Member, presence: Presence) -> Finding:
-    (state, since, cause), name = health(row), shlex.quote(row.entry.name)
+    (state, since, cause), name = health(row), shell_quote(row.entry.name)
     lasted = time_since(since or now_ms())
     screen = f"`cotal attach {name}`" if row.entry.held_by else "its terminal"
     match state:

@@ -9,6 +9,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
+from cotal.system.files import open_descriptor
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import new_id
@@ -53,7 +54,7 @@ def file_report(file: Path, report: Report, **attribution: str | None) -> str:
     line = msgspec.json.encode({"id": identifier, "receivedAt": received, **attribution, **msgspec.to_builtins(report)})
     try:
         make_private_folder(file.parent)
-        with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "wb") as log:
+        with os.fdopen(open_descriptor(file, os.O_WRONLY | os.O_APPEND, private=True), "wb") as log:
             log.write(line + b"\n")
             log.flush()
             os.fsync(log.fileno())

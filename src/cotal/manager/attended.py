@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from cotal.hosts.spawning import Admitted, Plan
 from cotal.manager.records import AgentRecord, Records, new_record
 from cotal.mesh.client import Client
+from cotal.system.locks import pid_file, running_pid
 from cotal.workspace.files import make_private_folder
-from cotal.workspace.locks import holder, pid_file
 
 
 class Attended:
@@ -35,7 +35,7 @@ class Attended:
     async def hand_over(self, client: Client, records: Records) -> None:
         """Those that are gone, and whose name no later launch has taken."""
         for record in self._records.load():
-            if holder(self._pid_file(record)) is None:
+            if running_pid(self._pid_file(record)) is None:
                 entry = await client.directory.by_id(record.id)
                 if entry and not entry.retired and entry.enrolled_at == record.enrolled_at:
                     records.save(record)

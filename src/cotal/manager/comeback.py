@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import shlex
 from pathlib import Path
 
 import msgspec
@@ -20,6 +19,7 @@ from cotal.manager.terminals.window import window_command
 from cotal.mesh.client import Client
 from cotal.mesh.outbox import Outbox
 from cotal.mesh.tasks import log
+from cotal.system.quoting import shell_quote
 from cotal.wire.directory import Entry
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
@@ -114,10 +114,10 @@ class Comebacks:
 
 def _plan_resume(record: AgentRecord, *, fresh: bool) -> spawning.Plan:
     """Plans the agent's next launch, in the same folder and its last conversation. This blocks."""
-    name, tree, order = shlex.quote(record.name), record.worktree, _saved_order(record)
+    name, tree, order = shell_quote(record.name), record.worktree, _saved_order(record)
     if tree and not tree.exists:
         raise CotalError(
-            f"The worktree of {name} is gone: put it back with `git worktree add -f {shlex.quote(str(tree.path))} "
+            f"The worktree of {name} is gone: put it back with `git worktree add -f {shell_quote(str(tree.path))} "
             f"{tree.branch}`, or give the agent up with `cotal stop {name}`.",
             "not-found",
         )
@@ -142,9 +142,9 @@ def _saved_order(record: AgentRecord) -> spawning.Order:
     with contextlib.suppress(msgspec.ValidationError):
         if record.launch:
             return record.launch.order(record.cwd, record.host)
-    reopen = f" with --resume {shlex.quote(record.conversation)}" if record.conversation else ""
+    reopen = f" with --resume {shell_quote(record.conversation)}" if record.conversation else ""
     raise CotalError(
         f"The launch settings of {record.name} were lost with a damaged record: "
-        f"run `cotal stop {shlex.quote(record.name)}`, and start it again{reopen}.",
+        f"run `cotal stop {shell_quote(record.name)}`, and start it again{reopen}.",
         "failed-precondition",
     )

@@ -5,7 +5,6 @@ Each step is written down before it is taken and can be repeated, so a manager m
 
 import asyncio
 import contextlib
-import shlex
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -18,6 +17,7 @@ from cotal.mesh.client import Client
 from cotal.mesh.feed import subject_stirrings
 from cotal.mesh.outbox import Outbox
 from cotal.mesh.tasks import Tasks, log, wait_for
+from cotal.system.quoting import shell_quote
 from cotal.wire import registry
 from cotal.wire.authority import is_owner
 from cotal.wire.errors import CotalError
@@ -210,7 +210,7 @@ class Managed:
                 parent = await directory.addressee(OPERATOR_ID)
             # Once an agent has joined, its screen may show other peers' private mail.
             owner = is_owner(parent)
-            advice = f" `cotal resume {shlex.quote(self.record.name)}` brings it back." if owner else ""
+            advice = f" `cotal resume {shell_quote(self.record.name)}` brings it back." if owner else ""
             report = await self.exit_report(advice=advice, with_output=owner)
             await Outbox(self._client, await directory.me()).dm(parent, report)
         except CotalError as error:

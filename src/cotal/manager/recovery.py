@@ -3,11 +3,9 @@
 A missing or unreadable record never ends an agent: one is rebuilt from the directory and the running process.
 """
 
-import contextlib
 import os
 from pathlib import Path
 
-import psutil
 from msgspec.structs import replace
 
 from cotal.hosts import catalog
@@ -15,6 +13,7 @@ from cotal.manager.records import AgentRecord, Records
 from cotal.manager.terminals.client import Terminals
 from cotal.mesh.client import Client
 from cotal.mesh.tasks import log
+from cotal.system import process_tree
 from cotal.wire import registry
 from cotal.wire.directory import Entry
 
@@ -35,7 +34,7 @@ async def recover_records(
         if (await terminals[terminal].snapshot()).exit is not None:
             await terminals[terminal].forget()
             continue
-        env, cwd = _inspect(pids[terminal])
+        env, cwd = process_tree.environment_of(pids[terminal]), str(process_tree.working_folder(pids[terminal]) or "")
         if entry := unrecorded.pop(env.get("COTAL_ID", ""), None):
             log.warning("Rebuilding the record of %s, which is still running", entry.name)
             folder = str(Path(env["COTAL_CREDS"]).parent)
@@ -52,14 +51,6 @@ async def recover_records(
         else:
             await client.call(registry.RELEASE, registry.Release(id=entry.id))
     return found
-
-
-def _inspect(pid: int) -> tuple[dict[str, str], str]:
-    """Returns a process's environment and working folder, if the system shows them."""
-    with contextlib.suppress(psutil.Error, OSError, SystemError):
-        process = psutil.Process(pid)
-        return process.environ(), process.cwd()
-    return {}, ""
 
 
 async def _rebuild(client: Client, entry: Entry, terminal: str, cwd: str, folder: str) -> AgentRecord:

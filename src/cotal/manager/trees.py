@@ -1,13 +1,11 @@
 """What a manager says about its agents' worktrees, and the one way that it deletes one."""
 
 import asyncio
-import contextlib
 from pathlib import Path
-
-import psutil
 
 from cotal.manager.team import Team
 from cotal.mesh.client import Client
+from cotal.system.process_tree import working_folder
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import Tree, Trees
 from cotal.wire.presence import Presence
@@ -29,11 +27,9 @@ async def listing(team: Team) -> Trees:
 
 def _works_in(presence: Presence, tree: Worktree) -> bool:
     """It was given the tree, or its host was started from a shell that stood there."""
-    with contextlib.suppress(
-        psutil.Error, ValueError, OverflowError
-    ):  # the pid is the agent's word, or another machine's
-        if presence.host_pid and Path(psutil.Process(presence.host_pid).cwd()).is_relative_to(tree.path.resolve()):
-            return True
+    folder = presence.host_pid and working_folder(presence.host_pid)  # the agent's word, or another machine's pid
+    if folder and folder.is_relative_to(tree.path.resolve()):
+        return True
     return presence.card.meta.get("branch") == tree.branch
 
 

@@ -44,20 +44,25 @@ def raw_keys(*, raw_output: bool) -> Iterator[None]:
 @contextmanager
 def reading_stdin(callback: Callable[[bytes], object]) -> Iterator[None]:
     """Calls back with what arrives on standard input, and once with no bytes when that ends."""
-    loop = asyncio.get_running_loop()
+    loop, ended = asyncio.get_running_loop(), False
 
     def read() -> None:
+        nonlocal ended
         try:
             data = os.read(_STDIN, _READ_BYTES)
         except BlockingIOError:
             return
         except OSError:  # Linux reports the end of a terminal as EIO
             data = b""
-        if not data:
+        if ended := not data:
             loop.remove_reader(_STDIN)
         callback(data)
 
-    loop.add_reader(_STDIN, read)
+    try:
+        loop.add_reader(_STDIN, read)
+    except PermissionError:  # a file or /dev/null, which cannot be watched and never blocks
+        while not ended:
+            read()
     try:
         yield
     finally:

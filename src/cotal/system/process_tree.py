@@ -91,6 +91,11 @@ def working_folder(pid: int) -> Path | None:
     return _inspect(lambda: Path(psutil.Process(pid).cwd()))
 
 
+def environment_of(pid: int) -> dict[str, str]:
+    """Returns a process's variables, or none if the system does not show them."""
+    return _inspect(lambda: psutil.Process(pid).environ()) or {}
+
+
 def _inspect(read: Callable[..., T], *arguments: object) -> T | None:
     """Reads a fact about a process, which may have just ended or be another user's.
 

@@ -24,6 +24,18 @@ def on_stop(callback: Callback) -> None:
     _handle(callback, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 
 
+def terminate_as_interrupt() -> None:
+    """Makes a request to stop act as Ctrl-C does, with or without an event loop."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
+
+
+def ignore_stops() -> None:
+    """Lets this process finish its cleaning up, whatever is pressed or sent."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+
+
 def _handle(callback: Callback, *numbers: int) -> None:
     for number in numbers:
         asyncio.get_running_loop().add_signal_handler(number, callback, number)

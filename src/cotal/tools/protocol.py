@@ -1,13 +1,13 @@
 """MCP as far as it needs no mesh: framing, the handshakes and the tool list. It imports neither asyncio nor nats."""
 
-import os
-import select
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from cotal import __version__
+from cotal.system.stdio import read_stdin
+from cotal.system.stdio import write_stdout as write_stdout
 from cotal.tools.catalog import INSTRUCTIONS
 from cotal.tools.definition import Tool
 from cotal.wire import limits
@@ -158,19 +158,13 @@ class ToolListing:
         raise ProtocolError(request.id, NO_SUCH_METHOD, f"There is no method {request.method[:80]!r}.")
 
 
-def write_stdout(data: bytes) -> None:
-    while data:
-        select.select([], [1], [])
-        data = data[os.write(1, data) :]
-
-
 def greet(listing: ToolListing) -> bytes:
     """Answers stdin until the tools are listed or the client pauses, so that a host need not wait for our imports.
 
     Returns what it read and did not answer.
     """
     unread = b""
-    while not listing.listed and select.select([0], [], [], 0.05)[0] and (data := os.read(0, 65536)):
+    while not listing.listed and (data := read_stdin(0.05)):
         unread += data
         while b"\n" in unread:
             line, _, rest = unread.partition(b"\n")

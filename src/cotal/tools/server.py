@@ -2,14 +2,13 @@
 
 import asyncio
 import contextlib
-import os
-import signal
 from collections.abc import Callable
 
 from cotal.agent.peer import Peer
 from cotal.agent.session import PAUSED, Session
 from cotal.inbox.paging import Page
 from cotal.mesh.tasks import log
+from cotal.system import console, signals
 from cotal.tools import protocol
 from cotal.tools.definition import Tool
 from cotal.tools.protocol import Frame, Params, ProtocolError, ToolListing
@@ -148,26 +147,9 @@ class Server:
 
 async def serve_stdio(server: Server, unread: bytes = b"") -> None:
     """Serves until stdin closes or a signal asks us to end. `unread` is what `protocol.greet` left."""
-    loop, ended = asyncio.get_running_loop(), asyncio.Event()
-
-    def readable() -> None:
-        try:
-            if data := os.read(0, 1 << 16):
-                return server.feed(data)
-        except BlockingIOError:
-            return None
-        except OSError as error:
-            log.debug("The host has gone: %r", error)
-        loop.remove_reader(0)
-        return ended.set()
-
-    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
-        loop.add_signal_handler(number, ended.set)
+    ended = asyncio.Event()
+    signals.on_stop(lambda _: ended.set())
     server.feed(unread)
-    try:
-        loop.add_reader(0, readable)
-    except PermissionError:  # a file or /dev/null, which cannot be watched and never blocks
-        while not ended.is_set():
-            readable()
-    await ended.wait()
+    with console.reading_stdin(lambda data: server.feed(data) if data else ended.set()):
+        await ended.wait()
     await server.finish(2)

@@ -1,40 +1,6 @@
-"""Pid files that cannot go stale: a process is running for exactly as long as it holds its file's lock."""
+"""Pid files and locks, for the modules that do not yet take them from `cotal.system.locks`."""
 
-import contextlib
-import fcntl
-import os
-from collections.abc import Iterator
-from pathlib import Path
+from cotal.system.locks import locked, pid_file
+from cotal.system.locks import running_pid as holder
 
-
-@contextlib.contextmanager
-def locked(path: Path) -> Iterator[int]:
-    """Waits for the file's lock and gives its descriptor. A child that inherits the descriptor keeps the lock."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield descriptor
-    finally:
-        os.close(descriptor)
-
-
-@contextlib.contextmanager
-def pid_file(path: Path) -> Iterator[None]:
-    """Makes this process the file's holder for the length of the block, once the last one has gone."""
-    with locked(path) as descriptor:
-        os.ftruncate(descriptor, 0)
-        os.write(descriptor, str(os.getpid()).encode())
-        yield
-
-
-def holder(path: Path) -> int | None:
-    """The pid in a pid file, if its lock is held."""
-    try:
-        with path.open() as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return int(file.read() or 0) or None
-    except FileNotFoundError:
-        pass
-    return None
+__all__ = ["holder", "locked", "pid_file"]

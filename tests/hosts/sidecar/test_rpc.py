@@ -6,10 +6,10 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from cotal.hosts.sidecar import stdio
 from cotal.hosts.sidecar.listener import listening
 from cotal.hosts.sidecar.processes import LINE_BYTES, Processes
 from cotal.hosts.sidecar.rpc import Rpc
+from cotal.system import stdio_bridge
 from cotal.wire.errors import CotalError
 
 
@@ -41,7 +41,7 @@ async def test_a_conversation_through_the_stdio_relay(folder):
         await rpc.serve()
 
     async with Processes(folder / "log") as processes, listening(folder / "s", serve):
-        relay = await processes.piped([sys.executable, "-I", "-S", stdio.__file__, str(folder / "s")])
+        relay = await processes.piped([sys.executable, "-I", "-S", stdio_bridge.__file__, str(folder / "s")])
         rpc = Rpc.over_lines("the sidecar", relay.stdout, relay.stdin)
         serving = asyncio.create_task(rpc.serve())
 

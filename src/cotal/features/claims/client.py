@@ -8,6 +8,7 @@ from pathlib import Path
 from cotal.agent.peer import Peer
 from cotal.features.claims import contract
 from cotal.features.claims.contract import ClaimPath, ClaimRequest, FileClaim, claim_line
+from cotal.system.files import machine_name
 from cotal.wire import limits
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
@@ -29,7 +30,7 @@ def place(path: str, cwd: str | None = None) -> ClaimPath:
     if not path or not path.isprintable() or len(path) > limits.PATH_CHARS:
         raise CotalError(f"{quote(path)} is not a path.")
     real = os.path.realpath(os.path.join(cwd or "", os.path.expanduser(path)))  # noqa: PTH111, PTH118
-    return ClaimPath(tree=f"{os.uname().nodename}:{_worktree(real)}", path=real)
+    return ClaimPath(tree=f"{machine_name()}:{_worktree(real)}", path=real)
 
 
 def project_folder() -> Path:

@@ -1,7 +1,6 @@
 """Makes sure that whoever waits for an answer hears something: the answer, or once, why none is coming."""
 
 import asyncio
-import shlex
 import sqlite3
 import time
 
@@ -14,6 +13,7 @@ from cotal.mesh.outbox import Outbox
 from cotal.mesh.tasks import log, wait_for
 from cotal.registry.history import Histories
 from cotal.registry.principals import Principals
+from cotal.system.quoting import shell_quote
 from cotal.wire.commands import Nothing
 from cotal.wire.directory import Entry
 from cotal.wire.durations import now_ms
@@ -132,6 +132,6 @@ class FollowUp:
                 self._principals.get(OPERATOR_ID),
                 f"{name} and {peers} have woken each other {loop.turns} times with no other work and no word from you. "
                 f"Further wakes of {name} are held, and its mail is kept. "
-                f"To let them go on: cotal wake {shlex.quote(name)}",
+                f"To let them go on: cotal wake {shell_quote(name)}",
             )
         return Nothing()

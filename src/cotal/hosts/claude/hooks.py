@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from cotal.hosts.claude.routes import Route
+from cotal.system.processes import failing_command
 
 TOOL = "hook"  # served but never listed, so the model does not know of it
 CONTEXT_UNITS = 9_500  # past 10,000 UTF-16 units the model is given a file path instead, and the hook is not told
@@ -75,7 +76,8 @@ def settings(route: Route, meeting: Path) -> dict[str, object]:
         "timeout": START_SECONDS,
     }
     # Exit status 2 from an asyncRewake hook starts a turn.
-    rewake = {"type": "command", "command": "/bin/sh", "args": ["-c", f"echo '{NUDGE}' >&2; exit 2"]}
+    command, *arguments = failing_command(NUDGE, 2)
+    rewake = {"type": "command", "command": command, "args": arguments}
     return {
         "SessionStart": [{"hooks": [start]}],
         "FileChanged": [{"matcher": WAKE_FILE, "hooks": [rewake | {"asyncRewake": True}]}],

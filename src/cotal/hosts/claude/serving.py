@@ -23,6 +23,7 @@ from cotal.hosts.claude.transcript import Transcript
 from cotal.hosts.claude.waking import Waker
 from cotal.inbox.paging import Page
 from cotal.mesh.tasks import log, wait_for
+from cotal.system import sockets
 from cotal.tools import protocol
 from cotal.tools.catalog import INSTRUCTIONS
 from cotal.tools.connector import notify_channel
@@ -90,7 +91,7 @@ class ClaudeServer(Server):
         loop = asyncio.get_running_loop()
         while True:
             connection, _ = await loop.sock_accept(listener)
-            reader, writer = await asyncio.open_unix_connection(sock=connection)
+            reader, writer = await asyncio.open_connection(sock=connection)
             try:
                 with contextlib.closing(writer):
                     writer.write((await self._greet(msgspec.json.decode(await reader.read(), type=Hook))).encode())
@@ -119,11 +120,7 @@ class ClaudeServer(Server):
 def _meeting_place(folder: Path) -> Iterator[socket.socket]:
     make_private_folder(folder)
     try:
-        with socket.socket(socket.AF_UNIX) as listener:
-            with contextlib.chdir(folder):  # the full path may be too long for a socket's address
-                Path(SOCKET).unlink(missing_ok=True)
-                listener.bind(SOCKET)
-            listener.listen()
+        with sockets.listen(folder / SOCKET) as listener:
             listener.setblocking(False)
             yield listener
     finally:

@@ -2,7 +2,7 @@
 
 Claude Code sends its first prompt without waiting for MCP servers, but it does wait for this hook, and the connector
 answers only once the tools are listed. The two share a parent, and meet in a folder named for its process id.
-This runs with `python -IS`, so it has the standard library only.
+This runs with `python -IS`, so it has only the standard library and `cotal.system`.
 """
 
 import os
@@ -24,17 +24,19 @@ def relay(folder: str) -> None:
     import socket
     from pathlib import Path
 
+    sys.path.append(str(Path(__file__).parents[3]))
+    from cotal.system.sockets import connect
+
     deadline = time.monotonic() + PATIENCE
     while time.monotonic() < deadline:
         if (refusal := Path(folder, REFUSAL)).exists():
             sys.exit(refusal.read_text(encoding="utf-8"))
-        with socket.socket(socket.AF_UNIX) as connection:
-            try:
-                os.chdir(folder)  # its full path may be too long for a socket's address
-                connection.connect(SOCKET)
-            except (FileNotFoundError, ConnectionRefusedError):
-                time.sleep(0.01)
-                continue
+        try:
+            connection = connect(Path(folder, SOCKET))
+        except (FileNotFoundError, ConnectionRefusedError):
+            time.sleep(0.01)
+            continue
+        with connection:
             connection.sendall(sys.stdin.buffer.read())
             connection.shutdown(socket.SHUT_WR)
             sys.stdout.buffer.write(connection.makefile("rb").read())

@@ -1,6 +1,5 @@
 """Starts a turn in an idle Claude Code, with no key pressed and no peer text."""
 
-import asyncio
 import logging
 import re
 from collections.abc import Mapping
@@ -10,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from cotal.hosts.claude.hooks import NUDGE
+from cotal.system import sockets
 
 log = logging.getLogger("cotal")
 
@@ -57,7 +57,7 @@ class Waker:
             return False
         lines = [{"type": "auth", "token": self._token}, {"type": "user", "message": {"role": "user", "content": text}}]
         try:
-            _, writer = await asyncio.open_unix_connection(self._socket)
+            _, writer = await sockets.open_streams(Path(self._socket))
             with closing(writer):
                 writer.write(msgspec.json.Encoder().encode_lines(lines))
                 await writer.drain()

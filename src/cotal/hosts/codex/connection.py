@@ -5,10 +5,11 @@ import contextlib
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from websockets.asyncio.client import ClientConnection, unix_connect
+from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed
 
 from cotal.hosts.sidecar.rpc import Rpc
+from cotal.system import sockets
 
 
 async def dial(path: Path) -> ClientConnection:
@@ -16,8 +17,15 @@ async def dial(path: Path) -> ClientConnection:
     while True:
         with contextlib.suppress(FileNotFoundError, ConnectionRefusedError):
             # No pings: they would time out while the person has the job suspended.
-            return await unix_connect(
-                str(path), compression=None, max_size=None, ping_interval=None, open_timeout=None, close_timeout=0.2
+            return await connect(
+                "ws://localhost/",
+                sock=sockets.connect(path),
+                proxy=None,
+                compression=None,
+                max_size=None,
+                ping_interval=None,
+                open_timeout=None,
+                close_timeout=0.2,
             )
         await asyncio.sleep(0.02)
 

@@ -1,5 +1,7 @@
 """Runs Codex as an app server that we talk to, and its terminal UI as a second client of that server."""
 
+from pathlib import Path
+
 from cotal.hosts.claude.hooks import deny
 from cotal.hosts.codex.connection import dial, rpc_over
 from cotal.hosts.codex.conversation import Conversation
@@ -32,10 +34,10 @@ async def drive(sidecar: Sidecar) -> int:
         def delivered(self, call: Call, page: Page) -> None:
             conversation.courier.returned(page)
 
-    codex, path = sidecar.program.path, sidecar.folder / "codex"
+    codex, path = sidecar.program.path, sidecar.socket_address("codex")
     settings = overrides(sidecar.spec, await sidecar.mcp(Tools))
     server = await sidecar.processes.server([codex, "app-server", "--listen", f"unix://{path}", *settings])
-    async with await sidecar.until(dial(path), server) as socket:
+    async with await sidecar.until(dial(Path(path)), server) as socket:
         conversation.listen(rpc_over(socket))
         # Approvals are asked of every client. They are the person's to answer, so we stay silent.
         sidecar.tasks.start(conversation.rpc.serve(refuse_unknown=False))

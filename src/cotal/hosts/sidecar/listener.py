@@ -1,19 +1,19 @@
-"""A unix socket whose connections end with it."""
+"""A local socket whose connections end with it."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
 
-from cotal.hosts.sidecar.processes import LINE_BYTES
 from cotal.mesh.tasks import Tasks
+from cotal.system import sockets
 
 Serve = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
 
 
 @asynccontextmanager
 async def listening(path: Path, serve: Serve) -> AsyncIterator[None]:
-    """Run `serve` for each connection. Only this user can connect."""
+    """Runs `serve` for each connection. Only this user can connect."""
 
     async def attend(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer):
@@ -23,6 +23,5 @@ async def listening(path: Path, serve: Serve) -> AsyncIterator[None]:
         tasks.start(attend(reader, writer))
 
     async with Tasks() as tasks:
-        with closing(await asyncio.start_unix_server(accept, path, limit=LINE_BYTES)):
-            path.chmod(0o600)
+        with closing(await sockets.serve(sockets.listen(path), accept)):
             yield

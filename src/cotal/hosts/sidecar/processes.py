@@ -9,15 +9,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from cotal.system.logs import rotate_in_place
+from cotal.system.processes import guard_command, start_options
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 
 LINE_BYTES = 64 << 20  # one line of a host's protocol can hold a whole model request
 _LOG_CHECK_SECONDS = 5
-
-# No handler runs on SIGKILL, but the kernel closes our end of a pipe. A shell waits for that in 100 kB of memory,
-# collecting the pids that we write, and only then becomes the Python program that ends them.
-_GUARD = 'while read -r pid; do set -- "$@" "$pid"; done; exec "$@"'
 
 
 class Processes:
@@ -30,7 +27,7 @@ class Processes:
 
     async def __aenter__(self) -> Self:
         reaper = (sys.executable, "-EP", str(Path(__file__).with_name("reaper.py")))
-        self._guard = await self._apart(("/bin/sh", "-c", _GUARD, "cotal-guard", *reaper), stdin=PIPE)
+        self._guard = await self._start_detached(guard_command(reaper), stdin=PIPE)
         self._rotate_log()
         return self
 
@@ -45,28 +42,31 @@ class Processes:
             await child.wait()
 
     async def terminal(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> Process:
-        """Start the program that the person sees. It shares our terminal and job, so Ctrl-Z and resizing work."""
+        """Starts the program that the person sees. It shares our terminal and job, so Ctrl-Z and resizing work."""
         self.has_terminal = True
         return self._own(await _start(argv, env))
 
     async def server(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> Process:
-        """Start a program out of reach of the terminal's keys, with its output in the log."""
-        return self._own(await self._apart(argv, env))
+        """Starts a program out of reach of the terminal's keys, with its output in the log."""
+        return self._own(await self._start_detached(argv, env))
 
     async def piped(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> Process:
-        """Like `server`, for a program that talks on its stdin and stdout."""
-        return self._own(await self._apart(argv, env, stdin=PIPE, stdout=PIPE, limit=LINE_BYTES))
+        """Starts a server that talks on its stdin and stdout."""
+        return self._own(await self._start_detached(argv, env, stdin=PIPE, stdout=PIPE, limit=LINE_BYTES))
 
-    async def _apart(self, argv: Sequence[str], env: Mapping[str, str] | None = None, **streams: int) -> Process:
+    async def _start_detached(
+        self, argv: Sequence[str], env: Mapping[str, str] | None = None, **streams: int
+    ) -> Process:
         with self.log.open("ab") as log:
             defaults = {"stdin": DEVNULL, "stdout": log, "stderr": log}
-            return await _start(argv, env, start_new_session=True, **defaults | streams)
+            return await _start(argv, env, **start_options(detached=True), **defaults | streams)
 
     def _rotate_log(self) -> None:
         rotate_in_place(self.log, limits.LOG_BYTES)
         self._rotation = asyncio.get_running_loop().call_later(_LOG_CHECK_SECONDS, self._rotate_log)
 
     def _own(self, child: Process) -> Process:
+        """Tells the guard about a child, which it ends when we do."""
         assert self._guard.stdin
         self._guard.stdin.write(b"%d\n" % child.pid)
         self._children.append(child)
@@ -74,7 +74,7 @@ class Processes:
 
 
 async def _start(argv: Sequence[str], env: Mapping[str, str] | None, **options: Any) -> Process:
-    """`env` adds to the sidecar's own environment, which the launcher has already narrowed."""
+    """Starts a program. `env` adds to the sidecar's own environment, which the launcher has already narrowed."""
     try:
         return await asyncio.create_subprocess_exec(*argv, env={**os.environ, **(env or {})}, **options)
     except OSError as error:

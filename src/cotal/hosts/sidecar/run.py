@@ -15,14 +15,13 @@ from cotal.agent.identity import resolve
 from cotal.agent.peer import Peer
 from cotal.agent.session import Session, Wake, Waker
 from cotal.hosts.condensing import Condenser, describe
-from cotal.hosts.sidecar import stdio
 from cotal.hosts.sidecar.launch import Order
 from cotal.hosts.sidecar.listener import Serve, listening
 from cotal.hosts.sidecar.processes import Processes
 from cotal.hosts.sidecar.rpc import Rpc
 from cotal.hosts.sidecar.tools import ToolServer
 from cotal.mesh.tasks import first_of
-from cotal.system import console, signals
+from cotal.system import console, signals, sockets, stdio_bridge
 from cotal.system.logs import log_to
 from cotal.tools.catalog import INSTRUCTIONS, tools_for
 from cotal.tools.presence import orientation_summary
@@ -64,7 +63,7 @@ class Sidecar:
         async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
             await server(self.session, listing, writer.write).serve(reader)
 
-        return [sys.executable, "-I", "-S", stdio.__file__, await self._listen("mcp", serve)]
+        return [sys.executable, "-I", "-S", stdio_bridge.__file__, await self._listen("mcp", serve)]
 
     async def relay(self, setup: Callable[[Rpc], object], server: Callable[..., ToolServer] = ToolServer) -> str:
         """Gives the path of a socket for code inside the host: JSON-RPC, one message a line.
@@ -85,7 +84,11 @@ class Sidecar:
 
     async def _listen(self, name: str, serve: Serve) -> str:
         await self._cleanup.enter_async_context(listening(self.folder / name, serve))
-        return str(self.folder / name)
+        return self.socket_address(name)
+
+    def socket_address(self, name: str) -> str:
+        """Returns the path by which a host can reach, or make, the socket of that name in the launch folder."""
+        return self._cleanup.enter_context(sockets.address(self.folder / name))
 
     # Waking
 

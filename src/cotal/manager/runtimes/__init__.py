@@ -31,18 +31,18 @@ class Runtime:
         self.env = env
 
     async def check(self) -> None:
-        """Raise CotalError if no window could be opened."""
+        """Raises CotalError if no window could be opened."""
 
     async def open(self, title: str, command: Sequence[str]) -> None:
-        """Run `command` in a new window that closes when it ends. `title` may come from a peer."""
+        """Runs `command` in a new window that closes when it ends. `title` may come from a peer."""
 
     @contextlib.asynccontextmanager
     async def beside(self, command: Sequence[str]) -> AsyncIterator[None]:
-        """Show `command` in a pane next to this process's own, for the length of the block."""
+        """Shows `command` in a pane next to this process's own, for the length of the block."""
         yield
 
     async def call(self, *argv: str) -> str:
-        """Run the multiplexer's own command and return what it printed."""
+        """Runs the multiplexer's own command and returns what it printed."""
         try:
             done = await asyncio.to_thread(
                 subprocess.run,
@@ -80,7 +80,7 @@ def find_runtime(name: str) -> type[Runtime]:
 
 
 def surrounding_runtime(env: Mapping[str, str]) -> str:
-    """The runtime that a process with this environment runs inside. tmux, which sorts last, may run inside cmux."""
+    """Names the runtime that a process with this environment is in. tmux, which sorts last, may run inside cmux."""
     for name in reversed(runtime_names()):
         if any(env.get(variable) for variable in find_runtime(name).variables[:1]):
             return name

@@ -4,10 +4,10 @@ Written from cmux's CLI reference and tested against a recording fake, never aga
 """
 
 import contextlib
-import shlex
 from collections.abc import AsyncIterator, Sequence
 
 from cotal.manager.runtimes import Runtime
+from cotal.system.quoting import shell_join
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
 
@@ -21,7 +21,7 @@ class Cmux(Runtime):
 
     async def open(self, title: str, command: Sequence[str]) -> None:
         # cmux types this line into the new tab's shell, so the title stays out of it.
-        line = f'{shlex.join(command)}; cmux close-workspace --workspace "$CMUX_WORKSPACE_ID"'
+        line = f'{shell_join(command)}; cmux close-workspace --workspace "$CMUX_WORKSPACE_ID"'
         answer = await self.call("cmux", "new-workspace", "--command", line)
         match answer.split():
             case ["OK", workspace]:
@@ -36,7 +36,7 @@ class Cmux(Runtime):
         if surface is None:
             raise CotalError(f"cmux answered {quote(answer)} instead of naming the new pane.", "internal")
         try:
-            await self.call("cmux", "send", "--surface", surface, f"exec {shlex.join(command)}")
+            await self.call("cmux", "send", "--surface", surface, f"exec {shell_join(command)}")
             await self.call("cmux", "send-key", "--surface", surface, "enter")
             yield
         finally:

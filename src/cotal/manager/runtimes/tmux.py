@@ -6,11 +6,11 @@ from collections.abc import AsyncIterator, Sequence
 from cotal.manager.runtimes import Runtime
 from cotal.wire.errors import CotalError
 
-_WIDE = 140  # columns, from which two panes fit side by side
+_WIDE_COLUMNS = 140  # from this width, two panes fit side by side
 
 
-def _literal(words: Sequence[str]) -> list[str]:
-    """tmux takes an argument's final ; for the end of a command."""
+def _escape(words: Sequence[str]) -> list[str]:
+    """Escapes an argument's final ;, which tmux would take for the end of a command."""
     return [word[:-1] + r"\;" if word.endswith(";") else word for word in words]
 
 
@@ -21,7 +21,7 @@ class Tmux(Runtime):
         await self.call("tmux", "-V")
 
     async def open(self, title: str, command: Sequence[str]) -> None:
-        words = _literal((title.replace("#", "##"), *command))  # tmux expands #(…) in a name by running it
+        words = _escape((title.replace("#", "##"), *command))  # tmux expands #(…) in a name by running it
         window = ("-d", "-P", "-F", "#{window_id}", "-n", words[0], "--", *words[1:])
         session = f"cotal-{self.space}"
         if self.env.get("TMUX"):
@@ -36,9 +36,9 @@ class Tmux(Runtime):
     @contextlib.asynccontextmanager
     async def beside(self, command: Sequence[str]) -> AsyncIterator[None]:
         here = ("-t", self.env["TMUX_PANE"]) if self.env.get("TMUX_PANE") else ()
-        wide = int(await self.call("tmux", "display-message", "-p", *here, "#{pane_width}")) >= _WIDE
+        wide = int(await self.call("tmux", "display-message", "-p", *here, "#{pane_width}")) >= _WIDE_COLUMNS
         where = ("-d", "-h" if wide else "-v", "-P", "-F", "#{pane_id}", *here)
-        pane = await self.call("tmux", "split-window", *where, "--", *_literal(command))
+        pane = await self.call("tmux", "split-window", *where, "--", *_escape(command))
         try:
             yield
         finally:

@@ -1,19 +1,16 @@
 """Talking to the holder, and starting it when there is none."""
 
 import asyncio
-import os
-import socket
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Self, TypeVar
 
 import msgspec
 
 from cotal.manager.terminals import protocol
 from cotal.manager.terminals.protocol import Snapshot
+from cotal.system import processes, sockets
 from cotal.wire.errors import CotalError
 from cotal.wire.terminal import Output, Size
 from cotal.workspace.children import python_module
@@ -21,7 +18,6 @@ from cotal.workspace.children import python_module
 T = TypeVar("T")
 
 _SOCKET = "holder.sock"
-_SOCKET_PATH_BYTES = 103
 
 
 @dataclass(frozen=True)
@@ -32,29 +28,29 @@ class HeldTerminal:
     id: str
 
     async def read(self, offset: int | None) -> Output:
-        """The output after `offset`, waiting a while for some. Without an offset, a repaint."""
-        return await _ask(self.folder, protocol.Read(self.id, offset), Output)
+        """Returns the output after `offset`, waiting a while for some. Without an offset, it returns a repaint."""
+        return await _request(self.folder, protocol.Read(self.id, offset), Output)
 
     async def write(self, data: bytes) -> None:
-        await _ask(self.folder, protocol.Write(self.id, data), type(None))
+        await _request(self.folder, protocol.Write(self.id, data), type(None))
 
     async def resize(self, size: Size) -> None:
-        await _ask(self.folder, protocol.Resize(self.id, size), type(None))
+        await _request(self.folder, protocol.Resize(self.id, size), type(None))
 
     async def snapshot(self) -> Snapshot:
-        return await _ask(self.folder, protocol.Snap(self.id), Snapshot)
+        return await _request(self.folder, protocol.Snap(self.id), Snapshot)
 
     async def wait(self) -> Snapshot:
-        """Return when the program and every process that it started have ended."""
-        return await _ask(self.folder, protocol.Wait(self.id), Snapshot)
+        """Returns when the program and every process that it started have ended."""
+        return await _request(self.folder, protocol.Wait(self.id), Snapshot)
 
     async def stop(self, graceful: bool) -> None:
-        """Begin to end the program; `wait` says when it is over."""
-        await _ask(self.folder, protocol.Stop(self.id, graceful), type(None))
+        """Begins to end the program; `wait` says when it is over."""
+        await _request(self.folder, protocol.Stop(self.id, graceful), type(None))
 
     async def forget(self) -> None:
-        """Kill the program if it still runs, and drop its scrollback."""
-        await _ask(self.folder, protocol.Forget(self.id), type(None))
+        """Kills the program if it still runs, and drops its scrollback."""
+        await _request(self.folder, protocol.Forget(self.id), type(None))
 
 
 class Terminals:
@@ -63,33 +59,35 @@ class Terminals:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._starting = asyncio.Lock()
-        self._kept: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
+        self._connection: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._let_go()
+        self._disconnect()
 
     def __getitem__(self, terminal: str) -> HeldTerminal:
         return HeldTerminal(self._folder, terminal)
 
     async def pids(self) -> dict[str, int]:
-        """The program's pid for each terminal, ended ones included. Empty when there is no holder."""
+        """Returns the pid of each terminal's program, ended ones included, and none if there is no holder."""
         async with self._starting:
-            return await self._keep() or {}
+            return await self._reconnect() or {}
 
     async def prepare(self) -> None:
+        """Starts the holder unless it is running."""
         async with self._starting:
-            if (self._kept is None or self._kept[0].at_eof()) and await self._keep() is None:
+            if (self._connection is None or self._connection[0].at_eof()) and await self._reconnect() is None:
                 await self._start_holder()
 
     async def start(self, terminal: str, argv: tuple[str, ...], env: dict[str, str], cwd: Path | str) -> int:
-        """Run a program in a new terminal and return its pid. The same `terminal` again starts nothing."""
+        """Runs a program in a new terminal and returns its pid. The same `terminal` again starts nothing."""
         await self.prepare()
-        return await _ask(self._folder, protocol.Start(terminal, argv, env, str(cwd)), int)
+        return await _request(self._folder, protocol.Start(terminal, argv, env, str(cwd)), int)
 
-    async def _keep(self) -> dict[str, int] | None:
+    async def _reconnect(self) -> dict[str, int] | None:
+        """Opens the connection that keeps the holder alive, and returns its pids, or None if there is no holder."""
         try:
             connection = await _connect(self._folder)
         except CotalError:
@@ -99,38 +97,33 @@ class Terminals:
         except CotalError:  # it was on its way out
             connection[1].close()
             return None
-        self._let_go()
-        self._kept = connection
+        self._disconnect()
+        self._connection = connection
         return pids
 
     async def _start_holder(self) -> None:
-        (self._folder / _SOCKET).unlink(missing_ok=True)
-        with socket.socket(socket.AF_UNIX) as listener, (self._folder / "holder.log").open("ab") as log:
-            with _address(self._folder) as address:
-                listener.bind(address)
-            (self._folder / _SOCKET).chmod(0o600)
-            listener.listen()
+        with sockets.listen(self._folder / _SOCKET) as listener, (self._folder / "holder.log").open("ab") as log:
             # Connected before it starts, so that it leaves again even if we are killed this instant.
-            self._let_go()
-            self._kept = await _connect(self._folder)
+            self._disconnect()
+            self._connection = await _connect(self._folder)
             starter = await asyncio.create_subprocess_exec(
                 *python_module("cotal.manager.terminals.holder"),
                 stdin=listener.fileno(),
                 stdout=log,
                 stderr=log,
                 cwd=self._folder,
-                start_new_session=True,
+                **processes.start_options(detached=True),
             )
         if await starter.wait():
             raise CotalError(f"The terminal holder did not start; see {log.name}.", "internal")
 
-    def _let_go(self) -> None:
-        if self._kept:
-            self._kept[1].close()
-            self._kept = None
+    def _disconnect(self) -> None:
+        if self._connection:
+            self._connection[1].close()
+            self._connection = None
 
 
-async def _ask(folder: Path, request: protocol.Request, result: type[T]) -> T:
+async def _request(folder: Path, request: protocol.Request, result: type[T]) -> T:
     reader, writer = await _connect(folder)
     with closing(writer):
         return await _exchange(reader, writer, request, result)
@@ -138,8 +131,7 @@ async def _ask(folder: Path, request: protocol.Request, result: type[T]) -> T:
 
 async def _connect(folder: Path) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
     try:
-        with _address(folder) as address:
-            return await asyncio.open_unix_connection(address, limit=protocol.LINE_BYTES)
+        return await sockets.open_streams(folder / _SOCKET)
     except (FileNotFoundError, ConnectionError) as error:
         raise _holder_gone() from error
 
@@ -161,14 +153,3 @@ async def _exchange(
 
 def _holder_gone() -> CotalError:
     return CotalError("The terminal holder is gone, and its agents with it; see cotal ps.", "not-found")
-
-
-@contextmanager
-def _address(folder: Path) -> Iterator[str]:
-    """A path to the socket that is short enough to bind or connect to, however deep the folder lies."""
-    if len(os.fsencode(folder / _SOCKET)) <= _SOCKET_PATH_BYTES:
-        yield str(folder / _SOCKET)
-        return
-    with TemporaryDirectory(dir="/tmp") as short:
-        Path(short, "to").symlink_to(folder.absolute())
-        yield f"{short}/to/{_SOCKET}"

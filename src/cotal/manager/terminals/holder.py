@@ -4,9 +4,6 @@ It leaves when no program is running and no client is connected, or on SIGTERM, 
 """
 
 import asyncio
-import os
-import resource
-import signal
 import socket
 from contextlib import closing, suppress
 from pathlib import Path
@@ -16,16 +13,16 @@ import msgspec
 from cotal.manager.terminals import protocol
 from cotal.manager.terminals.terminal import Terminal
 from cotal.mesh.tasks import log
-from cotal.system import signals
+from cotal.system import processes, signals, sockets
+from cotal.system.locks import pid_file
 from cotal.system.logs import log_to
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
-from cotal.workspace.locks import pid_file
-
-_DESCRIPTORS = 1024  # macOS starts a process with 256, and each terminal takes four
 
 
 class Holder:
+    """Answers requests about the terminals that it owns."""
+
     def __init__(self, tasks: asyncio.TaskGroup) -> None:
         self._tasks = tasks
         self._terminals: dict[str, Terminal] = {}
@@ -35,12 +32,10 @@ class Holder:
 
     async def serve(self, listener: socket.socket) -> None:
         signals.on_stop(lambda _: self._close())
-        with closing(
-            await asyncio.start_unix_server(self._talk, sock=listener, limit=protocol.LINE_BYTES, backlog=1024)
-        ):
+        with closing(await sockets.serve(listener, self._serve_client)):
             await self._idle.wait()
 
-    async def _talk(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def _serve_client(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._clients += 1
         try:
             with closing(writer), suppress(ConnectionError, asyncio.IncompleteReadError):  # the client was killed
@@ -118,14 +113,7 @@ async def _main() -> None:
 
 
 if __name__ == "__main__":
-    # Forking leaves the manager no child to wait for, and puts the holder outside the manager's process tree.
-    if os.fork() == 0:
-        # A shell's background job ignores these, and every agent would inherit that.
-        for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
-            signal.signal(number, signal.SIG_DFL)
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if 0 < soft < _DESCRIPTORS:
-            resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 < hard < _DESCRIPTORS else _DESCRIPTORS, hard))
-        with pid_file(Path("holder.pid")):
-            log_to(Path("holder.log"), limits.LOG_BYTES, limits.LOGS_KEPT)
-            asyncio.run(_main())
+    processes.become_service()  # the manager then has no child to wait for, and can be killed with its whole tree
+    with pid_file(Path("holder.pid")):
+        log_to(Path("holder.log"), limits.LOG_BYTES, limits.LOGS_KEPT)
+        asyncio.run(_main())

@@ -1,14 +1,15 @@
-"""The holder's socket: one request and one reply per connection, each a line of JSON."""
+"""The holder's socket: one request and one reply per connection, each a line of JSON.
+
+A holder outlives an upgrade. So the names of these classes and fields, which are on the wire, must stay as they are.
+"""
 
 from typing import Generic, TypeVar
 
 from msgspec import Struct
 
 from cotal.wire.errors import Code
-from cotal.wire.limits import MIB
 from cotal.wire.terminal import Size
 
-LINE_BYTES = 16 * MIB  # above any command line and environment that the system accepts
 READ_SECONDS = 2  # a read then answers with no output; short, since its silence is how a viewer notices a dead manager
 
 T = TypeVar("T")

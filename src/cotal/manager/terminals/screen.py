@@ -17,12 +17,12 @@ _DRAWING = re.compile(rb"\x1b(?:\[(?:\d{0,4}[@A-GLMPXd]|[0-2]?[JK]|\d{0,4}(?:;\d
 
 
 def rows_of(screen: "pyte.Screen") -> list[str]:
-    """pyte's own `display` raises once half of a wide character has been overwritten."""
+    """Returns the text of each row. pyte's own `display` raises once half of a wide character has been overwritten."""
     return ["".join(screen.buffer[y][x].data for x in range(screen.columns)) for y in range(screen.lines)]
 
 
 def screen_text(snapshot: Snapshot) -> str:
-    """The last lines on the screen that hold anything."""
+    """Returns the last lines on the screen that hold anything."""
     import pyte
 
     screen = pyte.Screen(snapshot.size.columns, snapshot.size.rows)

@@ -14,6 +14,7 @@ from cotal.workspace.children import python_module
 
 
 def window_command(terminal: HeldTerminal) -> tuple[str, ...]:
+    """Returns the command that a runtime runs in a window to show this terminal."""
     return python_module("cotal.manager.terminals.window", str(terminal.folder), terminal.id)
 
 

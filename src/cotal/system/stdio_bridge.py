@@ -1,4 +1,4 @@
-"""`python -I -S stdio.py SOCKET` joins stdin and stdout to the sidecar's socket: to a host, a stdio MCP server."""
+"""`python -I -S stdio_bridge.py SOCKET` joins stdin and stdout to a socket, as a host's stdio MCP server."""
 
 import _socket  # `socket` would double the start-up time
 import _thread

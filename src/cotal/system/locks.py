@@ -1,0 +1,47 @@
+"""Pid files that cannot go stale: a process is running for exactly as long as it holds its file's lock."""
+
+import contextlib
+import fcntl
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from cotal.system.files import open_descriptor
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[int]:
+    """Waits for the file's lock and gives its descriptor. A child that inherits the descriptor keeps the lock."""
+    descriptor = open_descriptor(path, os.O_RDWR, private=True)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def unlock(descriptor: int) -> None:
+    """Frees a lock even though a child has inherited it."""
+    fcntl.flock(descriptor, fcntl.LOCK_UN)
+
+
+@contextlib.contextmanager
+def pid_file(path: Path) -> Iterator[None]:
+    """Makes this process the file's owner for the length of the block, once the last one has gone."""
+    with locked(path) as descriptor:
+        os.ftruncate(descriptor, 0)
+        os.write(descriptor, str(os.getpid()).encode())
+        yield
+
+
+def running_pid(path: Path) -> int | None:
+    """Returns the pid in a pid file, if its lock is held."""
+    try:
+        with path.open() as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return int(file.read() or 0) or None
+    except FileNotFoundError:
+        pass
+    return None

@@ -1,0 +1,60 @@
+"""Starting and stopping single processes. `process_tree` ends a program with all that it started."""
+
+import os
+import resource
+import signal
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+_DESCRIPTORS = 1024  # macOS starts a process with 256
+
+
+def start_options(*, detached: bool = False, lock: int | None = None) -> dict[str, Any]:
+    """Returns keyword arguments for `subprocess` or asyncio.
+
+    A `detached` child is out of reach of our terminal and its keys, and `kill_group` can end it. With `lock`, a
+    descriptor from `locks.locked`, the child holds that lock too, even if we are killed.
+    """
+    return {"start_new_session": detached, "pass_fds": [] if lock is None else [lock]}
+
+
+def ask_to_stop(pid: int) -> None:
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGTERM)
+        os.kill(pid, signal.SIGCONT)  # a stopped process handles no signal
+
+
+def kill(pid: int) -> None:
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGKILL)
+
+
+def kill_group(pid: int) -> None:
+    """Kills a detached child, with those of its children that have not detached themselves."""
+    with suppress(ProcessLookupError, PermissionError):  # macOS, for a group of zombies
+        os.killpg(pid, signal.SIGKILL)
+
+
+def become_service() -> None:
+    """Carries on outside the parent's process tree, while the parent sees this process exit with status 0."""
+    if os.fork():
+        os._exit(0)
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        signal.signal(number, signal.SIG_DFL)  # a shell's background job ignores these, and children would inherit that
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 < soft < _DESCRIPTORS:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 < hard < _DESCRIPTORS else _DESCRIPTORS, hard))
+
+
+def guard_command(cleanup: Sequence[str]) -> tuple[str, ...]:
+    """Returns a command that reads lines until its input closes, and then runs `cleanup` with them as arguments.
+
+    No handler runs when a process is killed, but its end of a pipe closes. A shell waits for that in 100 kB of memory.
+    """
+    return ("/bin/sh", "-c", 'while read -r pid; do set -- "$@" "$pid"; done; exec "$@"', "cotal-guard", *cleanup)
+
+
+def failing_command(message: str, status: int) -> tuple[str, ...]:
+    """Returns the quickest command that prints a line to standard error and exits with `status`."""
+    return ("/bin/sh", "-c", f'echo "$0" >&2; exit {status}', message)
