@@ -71,6 +71,11 @@ class Authority:
         # a revocation could tie, and hand the credential back to the others.
         return _jwt(self._operator, public, name, nats, iat=time.time_ns() // 1000, **_expiry(expires_at))
 
+    def has_signed(self, account_jwt: bytes) -> bool:
+        """Says whether this is an account's JWT exactly as this authority made it."""
+        signed, _, signature = account_jwt.rpartition(b".")
+        return self._operator.sign(signed) == signature  # Ed25519 gives the same signature every time
+
     def account_of(self, entry: Entry) -> str:
         return self._key("account", f"of {entry.account or entry.id}").public
 

@@ -91,7 +91,18 @@ def overview() -> str:
     return "\n".join([*lines, "", "New here? Try `cotal demo`, then `cotal go`. `cotal docs first-steps` has more."])
 
 
+def _fill_closed_streams() -> None:
+    """Opens the null device on any of descriptors 0 to 2 that the caller closed.
+
+    Otherwise a lock or a socket would get that number, and a child would take it for its input or output.
+    """
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+
+
 def main() -> None:
+    _fill_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):  # peers' text and JSON are UTF-8, whatever the locale says
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     name, *arguments = sys.argv[1:] or ["--help"]
@@ -109,7 +120,8 @@ def main() -> None:
 
     try:
         status = dispatch(all_commands(), name, arguments)
-        sys.stdout.flush()
+        if sys.stdout:
+            sys.stdout.flush()
     except KeyboardInterrupt:
         status = 130
     except BrokenPipeError:

@@ -9,6 +9,7 @@ from typing import NoReturn
 
 from cotal.wire.errors import CotalError
 from cotal.wire.names import did_you_mean, quote
+from cotal.wire.text import check_utf8
 
 _HELP_WIDTH = 80  # fixed, because argparse asks the terminal on every run, at the cost of importing shutil
 
@@ -39,10 +40,21 @@ def parser_for(name: str, module: str, summary: str) -> Parser:
     return parser
 
 
+def _check_argument(argument: str) -> None:
+    """Refuses an argument that is not UTF-8. A file or folder that exists may have any name."""
+    path = argument.partition("=")[2] if argument.startswith("--") else argument
+    folder, name = os.path.split(path)
+    if not os.access(path, os.F_OK):
+        text = name if os.access(folder, os.F_OK) else argument
+        check_utf8(text, "set your terminal to UTF-8, or convert it with iconv")
+
+
 def dispatch(commands: dict[str, tuple[str, str]], name: str, arguments: list[str]) -> int:
     if name not in commands:
         hint = did_you_mean(name, [known for known, (_, summary) in commands.items() if summary])
         raise CotalError(f"There is no command {quote(name)}.{hint or ' See `cotal --help`.'}")
+    for argument in arguments:
+        _check_argument(argument)
     args = parser_for(name, *commands[name]).parse(arguments)
     # A connector redeems an invitation by itself, after it has listed its tools.
     if (
@@ -53,9 +65,13 @@ def dispatch(commands: dict[str, tuple[str, str]], name: str, arguments: list[st
         from cotal.cli.joining import accept
 
         accept(link, args)
-    outcome = args.run(args)
-    if isinstance(outcome, Coroutine):
-        import asyncio
+    try:
+        outcome = args.run(args)
+        if isinstance(outcome, Coroutine):
+            import asyncio
 
-        outcome = asyncio.run(outcome)
+            outcome = asyncio.run(outcome)
+    except UnicodeEncodeError as error:  # a folder's name or a variable was about to be stored or sent
+        check_utf8(error.object, "rename that file or folder, or correct the variable that holds it")
+        raise
     return outcome or 0

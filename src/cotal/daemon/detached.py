@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import subprocess
 import time
@@ -13,6 +14,29 @@ from cotal.workspace.locks import holder, locked
 
 _START_SECONDS = 120  # a large store takes a while to open
 _STOP_SECONDS = 30
+_PATH_VARIABLES = ("COTAL_HOME", "HOME", "TMPDIR", "XDG_CONFIG_HOME", "SSL_CERT_FILE", "SSL_CERT_DIR", "PYTHONPATH")
+_PROGRAM_VARIABLES = re.compile(r"COTAL_(NATS_SERVER|\w+_BIN)")
+_CALLER_VARIABLES = re.compile(  # they say who and where the caller is, which may be an agent or another mesh's guest
+    r"COTAL_(CREDS|LINK|SERVERS|TOKEN|TLS|TLS_PIN|SPACE|ID|NAME|ROLE|AGENT_FILE|TRANSCRIPT|LAUNCHED|TERMINAL)|(OLD)?PWD"
+)
+
+
+def _environment() -> dict[str, str]:
+    """Returns the caller's variables without its identity, and with paths that mean the same in any folder."""
+    environ = {name: value for name, value in os.environ.items() if not _CALLER_VARIABLES.fullmatch(name)}
+    for name, value in environ.items():
+        if (value and name in _PATH_VARIABLES) or (os.sep in value and _PROGRAM_VARIABLES.fullmatch(name)):
+            paths = value.split(os.pathsep) if name in ("PYTHONPATH", "SSL_CERT_DIR") else [value]
+            environ[name] = os.pathsep.join(str(Path(path).expanduser().absolute()) for path in paths)
+    return environ
+
+
+def _reset_signals() -> None:
+    """Stops ignoring what the caller ignores, as under nohup. Every agent would inherit that too."""
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    for number in signal.valid_signals():
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def launch(folder: Path, name: str, argv: Sequence[str], ready: str) -> str | None:
@@ -24,7 +48,15 @@ def launch(folder: Path, name: str, argv: Sequence[str], ready: str) -> str | No
         reader.seek(0, os.SEEK_END)
         os.ftruncate(lock, 0)
         process = subprocess.Popen(
-            argv, stdin=subprocess.DEVNULL, stdout=output, stderr=output, pass_fds=[lock], start_new_session=True
+            argv,
+            cwd=folder,  # the caller's may be deleted, or be on a disk that they want to unmount
+            env=_environment(),
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            pass_fds=[lock],
+            start_new_session=True,
+            preexec_fn=_reset_signals,
         )
         os.write(lock, str(process.pid).encode())
         said = ""

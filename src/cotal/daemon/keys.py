@@ -1,6 +1,8 @@
 """The secrets in a mesh's store: the one that all signing keys derive from, and a generated TLS certificate."""
 
 import os
+import re
+import ssl
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -32,7 +34,7 @@ class Keys(Struct, frozen=True):
     @classmethod
     def of(cls, mesh: Mesh) -> Self:
         certificate = _certificate_file(mesh)
-        return cls(read_text(_secret_file(mesh)), read_text(certificate) if certificate.exists() else None)
+        return cls(_read_secret(mesh), _read_certificate(mesh) if certificate.exists() else None)
 
     def install(self, mesh: Mesh) -> None:
         write_text(_secret_file(mesh), self.secret, private=True)
@@ -40,13 +42,46 @@ class Keys(Struct, frozen=True):
             write_text(_certificate_file(mesh), self.certificate, private=True)
 
 
-def authority_of(mesh: Mesh) -> Authority:
+def _read_secret(mesh: Mesh) -> str:
+    """Reads the secret, and refuses any but the one that the store was made with.
+
+    Under another, the broker would open new accounts and the mesh would seem empty.
+    """
     file = _secret_file(mesh)
-    if not file.exists():
-        if (mesh.store / "jetstream").exists():
-            raise CotalError(f"{file} is missing, and the stored mail cannot be opened without it: restore it.")
-        write_text(file, os.urandom(32).hex(), private=True)
-    return Authority(bytes.fromhex(read_text(file)), mesh.space)
+    found = re.search(rb"[0-9a-f]{64}", file.read_bytes()) if file.exists() else None
+    if found and _opens_store(mesh, secret := found[0].decode()):
+        return secret
+    raise CotalError(
+        f"{file} is {'damaged' if file.exists() else 'missing'}, and the stored mail cannot be opened without it: "
+        f"put back a copy of it, or move {mesh.folder} away and restore a backup or start afresh.",
+        "failed-precondition",
+    )
+
+
+def _opens_store(mesh: Mesh, secret: str) -> bool:
+    """The broker names the folder of an account's streams after that account's key."""
+    authority = Authority(bytes.fromhex(secret), mesh.space)
+    stored = {folder.name for folder in mesh.store.glob("jetstream/A*")}
+    return not stored or bool(stored & {authority.space_account.public, authority.system_account.public})
+
+
+def authority_of(mesh: Mesh) -> Authority:
+    """Derives the mesh's signing keys. A new store gets its secret here."""
+    if not (_secret_file(mesh).exists() or (mesh.store / "jetstream").exists() or mesh.nodes):
+        write_text(_secret_file(mesh), os.urandom(32).hex(), private=True)
+    return Authority(bytes.fromhex(_read_secret(mesh)), mesh.space)
+
+
+def _read_certificate(mesh: Mesh) -> str:
+    file = _certificate_file(mesh)
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(file, password="")
+    except OSError:
+        fix = "copy it from another node" if mesh.nodes else "put back a copy, or delete it and invite them again"
+        raise CotalError(
+            f"{file} is damaged or missing, and other machines know the mesh by it: {fix}.", "failed-precondition"
+        ) from None
+    return read_text(file)
 
 
 def certified(mesh: Mesh) -> tuple[Mesh, tuple[str, str] | None]:
@@ -55,6 +90,6 @@ def certified(mesh: Mesh) -> tuple[Mesh, tuple[str, str] | None]:
         return replace(mesh, pin=None), mesh.certificate
     from cotal.broker import certificates
 
-    if not (file := _certificate_file(mesh)).exists():
+    if not ((file := _certificate_file(mesh)).exists() or mesh.nodes):
         write_text(file, certificates.generate([mesh.host]), private=True)
-    return replace(mesh, pin=fingerprint(certificates.der_of(read_text(file)))), (str(file), str(file))
+    return replace(mesh, pin=fingerprint(certificates.der_of(_read_certificate(mesh)))), (str(file), str(file))

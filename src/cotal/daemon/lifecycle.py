@@ -10,15 +10,16 @@ from msgspec.structs import replace
 
 from cotal.broker.binary import find_broker
 from cotal.broker.config import Listener, broker_config
-from cotal.daemon import detached
+from cotal.daemon import detached, integrity
 from cotal.daemon.keys import Keys, authority_of, certified
 from cotal.wire.addresses import DEFAULT_PORT, EVERYWHERE, LOOPBACK, is_loopback, url_for
 from cotal.wire.errors import CotalError
 from cotal.wire.names import check_space
+from cotal.wire.text import check_utf8
 from cotal.workspace.children import python_module
 from cotal.workspace.files import write_text
 from cotal.workspace.locks import locked
-from cotal.workspace.meshes import Mesh, load_mesh, managers_folder
+from cotal.workspace.meshes import Mesh, load_mesh, managers_folder, read_credential
 
 READY = "ready"
 VERSION_FILE = "daemon.version"
@@ -90,6 +91,9 @@ def _up(mesh: Mesh, wanted: Mesh, port: int | None) -> tuple[Mesh, bool]:
         )
     if mesh.running:
         _check_same(mesh, wanted, port)
+        if not _has_credentials(mesh):
+            authority_of(mesh)  # raises if the next daemon could not start
+            _stop(mesh, "daemon")
         if mesh.pid("daemon"):
             return mesh, False
     else:
@@ -100,10 +104,18 @@ def _up(mesh: Mesh, wanted: Mesh, port: int | None) -> tuple[Mesh, bool]:
     return mesh, True
 
 
+def _has_credentials(mesh: Mesh) -> bool:
+    """Says whether the mesh's own credentials can be read. The daemon writes them whenever it starts."""
+    try:
+        return all(read_credential(mesh.creds(who)) for who in ("operator", "enroller"))
+    except CotalError:
+        return False
+
+
 def daemon_version(mesh: Mesh) -> str | None:
     """None if it is not running."""
     file = mesh.folder / VERSION_FILE
-    return file.read_text() if mesh.pid("daemon") and file.exists() else None
+    return file.read_text(errors="replace") if mesh.pid("daemon") and file.exists() else None
 
 
 def renew_daemon(mesh: Mesh) -> None:
@@ -122,6 +134,7 @@ def down(mesh: Mesh) -> bool:
             _stop(mesh, "broker"),
         ]
         (mesh.folder / "broker.pid").unlink(missing_ok=True)  # a crash leaves it, which is how `revive` can tell
+        integrity.record_checksums(load_mesh(mesh.space) or mesh)
     return any(stopped)
 
 
@@ -146,6 +159,8 @@ def _check_same(running: Mesh, wanted: Mesh, port: int | None) -> None:
 
 
 def _check_can_serve(mesh: Mesh) -> None:
+    check_utf8(mesh.root, "rename that folder")
+    check_utf8(str(mesh.folder), "set COTAL_HOME to another folder")
     if _free_port(mesh.host, 0) is None:
         raise CotalError(f"{mesh.host} is not an address of this machine: give another with --host.")
     address = str(socket.getaddrinfo(mesh.host, 0, type=socket.SOCK_STREAM)[0][4][0])
@@ -173,7 +188,11 @@ def _free_port(host: str, port: int) -> int | None:
 def _start_broker(before: Mesh, wanted: Mesh, asked: int | None) -> Mesh:
     """On the port of last time if it can, so that running agents find it again. Other machines know no other."""
     program, config, log = find_broker(), wanted.store / "broker.conf", wanted.folder / "broker.log"
-    authority, (mesh, certificate) = authority_of(wanted), certified(wanted)
+    authority = authority_of(wanted)
+    integrity.verify_checksums(wanted)
+    mesh, certificate = certified(wanted)
+    if integrity.remove_damaged_accounts(mesh, authority) or not _has_credentials(mesh):
+        _stop(mesh, "daemon")  # a new one is ready only once it has made them again
     fsync = not (wanted.folder / _LOADING_FILE).exists()
     asked = asked or (before.port if certificate and before.url.startswith("tls:") else None)
     for candidate in (asked,) if asked else (before.port or DEFAULT_PORT, 0, 0):
@@ -194,6 +213,7 @@ def _start_broker(before: Mesh, wanted: Mesh, asked: int | None) -> Mesh:
         if started != before:
             _stop(mesh, "daemon")
         started.save()
+        integrity.forget_checksums(mesh)
         said = detached.launch(mesh.folder, "broker", [program, "-c", str(config)], "Listening for client connections")
         if said is None:
             return started

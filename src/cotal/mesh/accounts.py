@@ -26,6 +26,10 @@ class _UsageReport(Struct):
     data: _Usage
 
 
+class _Stored(Struct):
+    data: list[str] | None = None
+
+
 class _Disconnect(Struct):
     client: _Client
 
@@ -51,6 +55,13 @@ class Accounts:
         """Not in a cluster, where a node that was away would hand its older copy back to the others."""
         if self._nodes == 1:
             await self._claims("DELETE", jwt)
+
+    async def missing(self, accounts: set[str]) -> set[str]:
+        """Returns those of these accounts that the broker does not have."""
+        if self._open:
+            return set()
+        reply = await persist(lambda: self._link.request("$SYS.REQ.CLAIMS.LIST"))
+        return accounts.difference(msgspec.json.decode(reply.data, type=_Stored).data or ())
 
     async def connected(self) -> set[str]:
         """The accounts that have a connection, on the nodes that answer."""

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable
 
+from cotal.wire.errors import CotalError
+
 # Tags that a host or Cotal gives meaning to. Other markup stays as written, so that code arrives intact.
 _FRAMING = re.compile(r"<(?=[^\w<]*(?:channel|system|cotal|run-context|task-notification))", re.IGNORECASE)
 # Surrogates are how Python holds the bytes of a file name that are not UTF-8. No encoder takes them.
@@ -28,6 +30,13 @@ def one_line(text: str, most: int = 200, escape: Callable[[str], str] = for_mode
 def attribute(text: str, most: int = 256) -> str:
     """Text to stand between the double quotes of a tag's attribute."""
     return one_line(text, most).replace('"', "&quot;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def check_utf8(text: str, fix: str) -> str:
+    """Returns the text, or raises if it has bytes that are not UTF-8, as an argument or a path may."""
+    if found := re.search(r"\S{0,60}[\ud800-\udfff]\S{0,60}", text):
+        raise CotalError(f'"{for_terminal(found[0])}" is not UTF-8 text: {fix}.')
+    return text
 
 
 def plural(count: int, noun: str) -> str:
