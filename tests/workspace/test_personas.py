@@ -28,7 +28,7 @@ allowSubscribe:
   - general
   - team.>
 version: 1.10
-tools: [dropped]
+others: [dropped]
 ---
 You build.
 

@@ -96,7 +96,7 @@ def order_from(args: Namespace, root: Path, *, any_host: bool = False) -> spawni
         resume=None if args.resume is None else Resume(args.resume),
         permission_mode=args.permission_mode,
         mirror=not args.no_events,
-        worktree=config.worktree(None, args.base, ask_operator) if args.worktree else None,
+        worktree=config.worktree(None, args.base, ask_operator) if args.worktree or persona.isolation else None,
     ).under(settings)
 
 

@@ -16,6 +16,7 @@ from cotal.cli.target import add_space, check_is_operator, login_for
 from cotal.wire.errors import CotalError
 from cotal.wire.names import name_key
 from cotal.wire.text import one_line
+from cotal.workspace import subagents
 from cotal.workspace.files import read_stream, read_text, write_text
 from cotal.workspace.meshes import find_mesh
 from cotal.workspace.personas import (
@@ -81,7 +82,11 @@ def _root(args: Namespace) -> Path:
     if args.space:
         return Path(find_mesh(args.space).root)
     here = find_root(Path.cwd())
-    return here if args.action not in ("list", "show") or persona_folder(here).is_dir() else project_root(None)
+    return (
+        here
+        if args.action not in ("list", "show") or persona_folder(here).is_dir() or (here / subagents.FOLDER).is_dir()
+        else project_root(None)
+    )
 
 
 async def _in_use(args: Namespace) -> set[str]:
@@ -160,7 +165,7 @@ def _edit(root: Path, args: Namespace) -> None:
         if status := subprocess.run(f"{editor} {shlex.quote(str(draft))}", shell=True, check=False).returncode:
             raise CotalError(f"The editor ({editor}) exited with {status}: check $VISUAL and $EDITOR.")
         after = read_text(draft)
-        parse_persona(after, str(draft))
+        parse_persona(after, str(draft), foreign=subagents.in_subagent_folder(file))
         if after != before and read_text(file) != before:
             raise CotalError("Something else changed the persona meanwhile: merge the two.", "conflict")
     except CotalError as error:
@@ -177,6 +182,8 @@ def _remove(root: Path, args: Namespace) -> None:
     if "/" in args.persona:
         raise CotalError("`rm` deletes only from the catalog: give a persona's name, not a path.")
     file = existing_persona(persona_path(root, args.persona.removesuffix(".md")))
+    if subagents.in_subagent_folder(file):
+        raise CotalError(f"{file} is a subagent of Claude Code: delete it yourself if you want it gone there too.")
     if not args.force:
         raise CotalError(f"This would delete {file}: add --force.")
     file.unlink()

@@ -12,7 +12,7 @@ from cotal.wire.rights import Rights
 from cotal.wire.text import plural
 from cotal.workspace.config import load_config, project_config
 from cotal.workspace.manifest import MANIFEST_FILE, load_manifest
-from cotal.workspace.personas import list_personas, load_persona, persona_path
+from cotal.workspace.personas import has_frontmatter, list_personas, load_persona, persona_path
 from cotal.workspace.project import find_root
 from cotal.workspace.trust import Privilege, options_of, revoke, rights_of
 
@@ -55,8 +55,15 @@ def trust(args: Namespace) -> int:
             raise CotalError("--revoke covers the whole project: leave out the files.")
         say(f"Forgot {plural(revoke(root), 'approval')} for {root}.")
         return 0
-    files = [_file(root, name) for name in args.files] or _project_files(root)
-    pending = [found for file in files for found in _privileges(root, file) if not found.approved]
+    pending, broken = [], False
+    for file in [_file(root, name) for name in args.files] or _project_files(root):
+        try:
+            pending += [found for found in _privileges(root, file) if not found.approved]
+        except CotalError as error:
+            if args.files:
+                raise
+            broken = True  # the other files can still be approved
+            note(f"cotal: {error}")
     asks = bool(pending) and not (args.yes or args.check) and sys.stdin.isatty() and sys.stderr.isatty()
     if asks and not ask_operator(pending):
         raise CotalError("Nothing was approved: answer y, or pass --yes.", "cancelled")
@@ -70,7 +77,7 @@ def trust(args: Namespace) -> int:
         note(f"{'Not approved' if args.check else 'Approved'}: {plural(len(pending), 'setting')}.")
     else:
         note("Nothing here is waiting for approval.")
-    return 1 if args.check and pending else 0
+    return 1 if broken or (args.check and pending) else 0
 
 
 def _file(root: Path, name: str) -> Path:
@@ -78,9 +85,8 @@ def _file(root: Path, name: str) -> Path:
 
 
 def _project_files(root: Path) -> list[Path]:
-    return [
-        file for file in (project_config(root), *list_personas(root).values(), root / MANIFEST_FILE) if file.exists()
-    ]
+    personas = filter(has_frontmatter, list_personas(root).values())  # any other file asks for nothing
+    return [file for file in (project_config(root), *personas, root / MANIFEST_FILE) if file.exists()]
 
 
 def _privileges(root: Path, file: Path) -> Iterator[Privilege]:

@@ -24,6 +24,7 @@ _CANNOT: dict[Feature, str] = {
     "options": "takes no launch options; leave out --opt and the persona's `launchOptions:`",
     "fork": "cannot fork an existing session; leave out --resume",
     "continue": "cannot reopen an earlier session; start it afresh",
+    "subagent": "cannot hold an agent to the persona's {keys}; use --agent claude, or take that out of the persona",
     "mcp_servers": "cannot be given shared MCP servers; pass --share-tools none",
     "permission_mode": "has no permission modes; leave the mode out",
 }
@@ -71,7 +72,8 @@ def preflight(spec: LaunchSpec, environ: Mapping[str, str]) -> Program:
     host = load(spec.host)
     for feature in spec.features():
         if feature not in host.supports:
-            raise CotalError(f"{host.title} {_CANNOT[feature]}.", "unimplemented")
+            keys = " and ".join(f"`{key}:`" for key in spec.subagent)
+            raise CotalError(f"{host.title} {_CANNOT[feature].format(keys=keys)}.", "unimplemented")
     for key in spec.options:
         if not _OPTION.fullmatch(key):
             raise CotalError(f"{quote(key)} is not a launch option: start with a letter and leave out the dashes.")

@@ -12,7 +12,9 @@ from msgspec import Struct
 
 from cotal.wire.permissions import Level
 
-Feature = Literal["model", "variant", "prompt", "options", "fork", "continue", "mcp_servers", "permission_mode"]
+Feature = Literal[
+    "model", "variant", "prompt", "options", "fork", "continue", "subagent", "mcp_servers", "permission_mode"
+]
 
 
 class Resume(Struct, frozen=True):
@@ -34,6 +36,8 @@ class LaunchSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     resume: Resume | None = None
     mcp_servers: dict[str, dict[str, Any]] = {}  # in .mcp.json form, with ${VAR} left as references
     permission_mode: str | None = None
+    subagent: dict[str, Any] = {}  # the keys of a Claude Code subagent that bind the agent, such as `tools`
+    denied_folders: tuple[str, ...] = ()  # where Cotal's keys are: the host's own rules should keep its tools out
     own_servers: bool = False  # the user's own MCP servers are not to be withheld
     pass_env: tuple[str, ...] = ()  # further variables that the operator lets through, by name or pattern
     env: dict[str, str] = {}  # the persona's own variables, with ${VAR} left as references
@@ -47,10 +51,17 @@ class LaunchSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
             "options": self.options,
             "fork": self.resume and self.resume.fork,
             "continue": self.resume and not self.resume.fork,
+            "subagent": self.subagent,
             "mcp_servers": self.mcp_servers,
             "permission_mode": self.permission_mode,
         }
         return [feature for feature, value in asked.items() if value]
+
+    @property
+    def denied_words(self) -> list[str]:
+        """The ends of the denied folders' paths, which a command holds whether it begins with /, ~ or a variable."""
+        folders = map(Path, self.denied_folders)
+        return [f"{home}/{folder.name}" for folder in folders for home in (folder.parent.name, "COTAL_HOME")]
 
     def write(self, name: str, content: str | bytes) -> str:
         """Puts a file in the launch folder, which keeps its content off the command line, and returns its path."""

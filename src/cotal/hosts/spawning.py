@@ -21,12 +21,13 @@ from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
 from cotal.wire.names import name_key
-from cotal.wire.permissions import LEVELS, Level
+from cotal.wire.permissions import LEVELS, Level, for_child
 from cotal.wire.presence import Presence
 from cotal.wire.text import one_line
 from cotal.workspace import worktrees
 from cotal.workspace.config import Inheritable, Settings
 from cotal.workspace.personas import Persona
+from cotal.workspace.project import cotal_home
 from cotal.workspace.variables import login_variables
 
 _SSH_AGENT = "SSH_AUTH_SOCK"
@@ -98,7 +99,9 @@ def plan(order: Order, environ: Mapping[str, str], tree: worktrees.Worktree | No
         prompt=order.prompt,
         options=persona.launch_options,
         resume=order.resume,
-        mcp_servers=order.mcp_servers,
+        subagent=persona.subagent,
+        denied_folders=_denied_folders(),
+        mcp_servers=order.mcp_servers | persona.mcp_servers,
         permission_mode=mode,
         own_servers="mcp" in order.inherit,
         pass_env=(*order.pass_env, *(_INHERITED[word] for word in order.inherit if word in _INHERITED)),
@@ -110,9 +113,16 @@ def plan(order: Order, environ: Mapping[str, str], tree: worktrees.Worktree | No
     return Plan(order, spec, program, level, tree and replace(tree, as_made=None))
 
 
+def _denied_folders() -> tuple[str, ...]:
+    """Lists the folders with the meshes' keys and the operator's approvals, by each path that leads to them."""
+    homes = dict.fromkeys((cotal_home(), cotal_home().resolve()))
+    return tuple(str(home / name) for home in homes for name in ("meshes", "trust"))
+
+
 def _permissions(host: Host, order: Order) -> tuple[Level | None, str | None]:
     """The level, and the host's word for it. A mode of the host's that matches no level counts as `ask`."""
-    asked = order.permission_mode or order.permissions
+    most = order.persona.permissions
+    asked = order.permission_mode or (for_child(order.permissions, most) if most else order.permissions)
     if (level := next((level for level in LEVELS if level == asked), None)) is None:
         return next((level for level, mode in host.modes.items() if mode == asked), "ask") if asked else None, asked
     if level not in host.modes:
@@ -135,6 +145,9 @@ def withheld(planned: Plan, environ: Mapping[str, str]) -> str | None:
     sentences = [f"Withheld: {' and '.join(parts)}. `inherit` in config.json passes them on."] if parts else []
     if variables := _variables_left_behind(spec, environ):
         sentences.append(f"Variables left behind: {variables}. `spawn.env` in config.json passes them on.")
+    wanted = planned.order.persona.permissions
+    if wanted and wanted != planned.permissions and not planned.order.permission_mode:
+        sentences.append(f"A file can only lower permissions: `--permission-mode {wanted}` gives it `{wanted}`.")
     return " ".join(sentences) or None
 
 
@@ -202,7 +215,7 @@ def _prepare(planned: Plan, admitted: Admitted, login: Login, environ: Mapping[s
         spec = replace(spec, persona=f"{spec.persona}\n\n{notice}".lstrip())
     meta = persona.meta | {"host": spec.host} | ({"branch": admitted.worktree.branch} if admitted.worktree else {})
     # As JSON, because the connector starts too often to load a YAML parser.
-    card = replace(persona, name=entry.name, text="", launch_options={}, env={}, meta=meta)
+    card = replace(persona, name=entry.name, text="", launch_options={}, env={}, subagent={}, meta=meta)
     variables = {
         **login_variables(login, Path(folder, "agent.creds")),
         "COTAL_AGENT_FILE": spec.write("agent.json", msgspec.json.encode(card)),

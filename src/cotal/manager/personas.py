@@ -10,23 +10,25 @@ from cotal.hosts import catalog as hosts
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import Definition, PersonaRow
-from cotal.wire.names import is_token, quote
+from cotal.wire.names import check_token, is_token, quote
 from cotal.wire.text import one_line
 from cotal.workspace.personas import (
     Persona,
     catalog_path,
+    find_persona,
     list_personas,
     load_persona,
     parse_persona,
     render_persona,
     save_persona,
 )
+from cotal.workspace.subagents import PRIVILEGED_KEYS
 
 
 def define(root: Path, caller: Entry, definition: Definition) -> PersonaRow:
     path = catalog_path(root, definition.name)
     earlier = _owned(path, caller)
-    if earlier is None and (path.exists() or path.is_symlink()):
+    if earlier is None and (find_persona(root, definition.name).exists() or path.is_symlink()):
         raise CotalError(f"The persona {definition.name} is someone else's: choose another name.", "permission-denied")
     persona = build(caller, definition)
     owner = earlier.owner if earlier and earlier.owner else caller.id
@@ -66,7 +68,7 @@ def _listed(path: Path, version: object) -> tuple[str | None, PersonaRow]:
 
 
 def show(root: Path, caller: Entry, name: str) -> str:
-    if persona := _owned(catalog_path(root, name), caller):
+    if persona := _owned(find_persona(root, check_token(name, "persona name")), caller):
         return render_persona(persona)
     raise CotalError(f"No persona of yours is named {quote(name)}: list them by leaving out the name.", "not-found")
 
@@ -75,6 +77,7 @@ def _check(persona: Persona, caller: Entry) -> None:
     if not persona.text:
         raise CotalError("The prompt has no text: say what this agent does.")
     privileged = {"capabilities": persona.capabilities, "launchOptions": persona.launch_options, "env": persona.env}
+    privileged |= {key: persona.subagent.get(key, {}) for key in PRIVILEGED_KEYS}
     for key, value in privileged.items():
         if value and not (key == "capabilities" and caller.kind == "run"):  # a workflow may pass on its own
             raise CotalError(

@@ -13,11 +13,11 @@ from cotal.manager.orders import read_order
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import Spawn
-from cotal.wire.names import did_you_mean, quote
+from cotal.wire.names import check_token, did_you_mean, quote
 from cotal.wire.permissions import for_child
 from cotal.workspace import trust, worktrees
 from cotal.workspace.config import Config, Settings, load_config
-from cotal.workspace.personas import Persona, catalog_path, list_personas, load_persona
+from cotal.workspace.personas import Persona, find_persona, list_personas, load_persona
 
 
 def vet(root: Path, caller: Entry, request: Spawn) -> tuple[spawning.Plan, int]:
@@ -47,7 +47,7 @@ def vet(root: Path, caller: Entry, request: Spawn) -> tuple[spawning.Plan, int]:
 
 def _from_catalog(config: Config, caller: Entry, request: Spawn) -> tuple[spawning.Order, Settings]:
     root = config.root
-    file = catalog_path(root, request.persona)
+    file = find_persona(root, check_token(request.persona, "persona name"))
     if request.definition:
         saved = personas.build(caller, request.definition)
     elif file.is_file():
@@ -74,12 +74,14 @@ def _from_catalog(config: Config, caller: Entry, request: Spawn) -> tuple[spawni
         cwd=os.path.abspath(root / (request.cwd or ".")),  # noqa: PTH100 - `resolve` raises on a NUL
         default_host=request.default_agent,
         mirror=request.events is not False,
-        worktree=_worktree(config, request),
+        worktree=_worktree(config, request, isolated=bool(persona.isolation)),
     ).under(settings)
     return order, settings
 
 
-def _worktree(config: Config, request: Spawn) -> worktrees.Wish | None:
+def _worktree(config: Config, request: Spawn, *, isolated: bool) -> worktrees.Wish | None:
+    if isolated and not request.worktree:
+        return config.worktree(None, request.base)
     if request.base is not None and not request.worktree:
         raise CotalError("`base` is where a worktree starts from: add `worktree`, or leave it out.")
     if not request.worktree or (request.worktree_optional and not worktrees.is_repository(config.root)):

@@ -9,22 +9,22 @@ from cotal.wire import limits
 from cotal.wire.errors import CotalError
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, errors: str = "strict") -> str:
     """A file that a person wrote, without its byte order mark and with plain newlines."""
     try:
         with path.open("rb") as file:
-            return read_stream(file, str(path))
+            return read_stream(file, str(path), errors)
     except FileNotFoundError:
         raise CotalError(f"{path} does not exist: check the path.", "not-found") from None
     except OSError as error:
         raise CotalError(f"Cannot read {path}: {error.strerror}.") from None
 
 
-def read_stream(stream: BinaryIO, label: str) -> str:
+def read_stream(stream: BinaryIO, label: str, errors: str = "strict") -> str:
     data = stream.read(limits.FILE_BYTES + 1)
     check_size(len(data), label)
     try:
-        return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
+        return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors).read()
     except UnicodeDecodeError:
         raise CotalError(f"{label} is not UTF-8 text: save it as UTF-8.") from None
 

@@ -12,6 +12,7 @@ from cotal.wire.cards import ChannelCard
 from cotal.wire.channels import check_channel
 from cotal.wire.errors import CotalError
 from cotal.wire.names import check_name, check_space, check_token, did_you_mean, name_key, quote
+from cotal.wire.permissions import LEVELS, Level
 from cotal.wire.registry import Cards
 from cotal.wire.rights import Capability
 from cotal.workspace.documents import at
@@ -20,7 +21,7 @@ from cotal.workspace.personas import Persona, load_persona, split_list
 from cotal.workspace.trust import Privilege, options_of
 
 MANIFEST_FILE = "cotal.yaml"
-Permissions = Literal["reject", "include"]
+PersonaRights = Literal["reject", "include"]
 
 
 class Broker(Struct, frozen=True):
@@ -66,8 +67,9 @@ class _Agent(Struct, frozen=True, rename="camel"):
     prompt: str | None = None
     launch_options: dict[str, Any] = {}
     env: dict[str, str | int] = {}
+    permissions: Level | None = None
     capabilities: tuple[Capability, ...] = ()
-    persona_permissions: Permissions | None = None
+    persona_permissions: PersonaRights | None = None
     events: bool | None = None
     cwd: str | None = None
     continuity: Literal["none", "exact"] = "none"
@@ -112,7 +114,8 @@ class _File(Struct, frozen=True, rename="camel", kw_only=True):
     broker: Broker = Broker()
     runtime: str | None = None
     agent: str | None = None
-    persona_permissions: Permissions = "reject"
+    persona_permissions: PersonaRights = "reject"
+    permissions: Level | None = None
     defaults: _Defaults | None = None
     agents: dict[str, str | _Agent] = {}
 
@@ -237,6 +240,8 @@ def _resolve(name: str, entry: _Agent, file: _File, access: _Access, folder: Pat
             )
         return (*granted, *(pattern for pattern in patterns if pattern not in file.channels))
 
+    levels = (own.permissions, entry.permissions or file.permissions)
+    worktree = entry.worktree or bool(own.isolation)
     readable = channels(access.read, kept.rights.read)
     persona = own.overridden(
         name=name,
@@ -248,6 +253,7 @@ def _resolve(name: str, entry: _Agent, file: _File, access: _Access, folder: Pat
         text=entry.instructions and entry.instructions.strip(),
         launch_options=entry.launch_options,
         env=entry.env,
+        permissions=min(filter(None, levels), key=LEVELS.index, default=None),
         subscribe=channels(access.joined, kept.subscribe),
         allow_subscribe=readable,
         allow_publish=channels(access.post, kept.allow_publish),
@@ -264,6 +270,6 @@ def _resolve(name: str, entry: _Agent, file: _File, access: _Access, folder: Pat
         events=entry.events,
         cwd=entry.cwd,
         continuity=entry.continuity,
-        worktree=name_key(name) if entry.worktree is True else entry.worktree or None,
+        worktree=name_key(name) if worktree is True else worktree or None,
         base=entry.base,
     )

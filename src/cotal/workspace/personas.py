@@ -1,5 +1,6 @@
 """Agent files: who an agent is, what it may do and how it is started."""
 
+import contextlib
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,8 +13,10 @@ from cotal.wire import limits
 from cotal.wire.channels import allows, check_channel, check_pattern
 from cotal.wire.errors import CotalError
 from cotal.wire.names import check_name, check_role, check_token, check_user_endpoint, did_you_mean, quote
+from cotal.wire.permissions import Level
 from cotal.wire.rights import Capability, EndpointGrant, Rights
-from cotal.workspace.documents import Document, at, load_json
+from cotal.workspace import subagents
+from cotal.workspace.documents import Document, FieldError, at, build, load_json
 from cotal.workspace.files import check_size, read_text, write_text
 from cotal.workspace.project import PROJECT_FOLDER
 
@@ -37,6 +40,9 @@ class Persona(Struct, frozen=True, omit_defaults=True, rename="camel"):
     variant: str | None = None
     launch_options: dict[str, Any] = {}
     env: dict[str, str | int] = {}
+    permissions: Level | None = None  # the most that it may be given
+    isolation: Literal["worktree"] | None = None
+    subagent: dict[str, Any] = {}  # the keys that only Claude Code can enforce, such as `tools`
     capabilities: tuple[Capability, ...] = ()
     endpoints: tuple[EndpointGrant, ...] = ()
     serves: tuple[str, ...] = ()
@@ -75,6 +81,10 @@ class Persona(Struct, frozen=True, omit_defaults=True, rename="camel"):
             endpoints=self.endpoints,
             serves=self.serves,
         )
+
+    @property
+    def mcp_servers(self) -> dict[str, Any]:
+        return {name: server for item in self.subagent.get("mcpServers", ()) for name, server in item.items()}
 
     def overridden(self, **changes: Any) -> Self:
         """Returns this persona with each change that is not None, checked again. Its two maps merge by key."""
@@ -135,10 +145,14 @@ DEFAULT_PERSONA = Persona(
     "and start teammates only for work that can go on beside yours.",
 )
 
-_KEYS = frozenset(Persona.__struct_encode_fields__) - {"meta", "text"}
-_BY_SPELLING = {key.lower(): key for key in _KEYS} | {"channels": "subscribe", "publish": "allowPublish"}
+_KEYS = frozenset(Persona.__struct_encode_fields__) - {"meta", "text", "subagent", "isolation"}
+_COTAL_KEYS = _KEYS - {"name", "description", "model"}  # those that a subagent file does not share
+_BY_SPELLING = {key.lower(): key for key in (*_KEYS, "disallowedTools", "permissionMode")}
+_BY_SPELLING |= {"channels": "subscribe", "publish": "allowPublish"}
 _OPENING = re.compile(r"\s*^---[ \t]*$", re.MULTILINE)
-_CLOSING = re.compile(r"^---[ \t]*$", re.MULTILINE)
+_CLOSING = re.compile(r"^---+[ \t]*$", re.MULTILINE)
+# Notes that people and hosts keep beside agent files, such as README.md and CLAUDE.local.md
+_NOTES = re.compile(r"(README|CLAUDE|AGENTS|GEMINI)(\..*)?", re.IGNORECASE)
 
 
 def bare_persona(name: str) -> Persona:
@@ -147,14 +161,18 @@ def bare_persona(name: str) -> Persona:
 
 
 def parse_persona(
-    text: str, label: str, *, name: str | None = None, overrides: Mapping[str, object] | None = None
+    text: str,
+    label: str,
+    *,
+    name: str | None = None,
+    overrides: Mapping[str, object] | None = None,
+    foreign: bool = False,
 ) -> Persona:
-    """Read an agent file's text; `label` stands for it in errors. Given a `name`, it needs no frontmatter or name.
+    """Reads an agent file's text, which errors call `label`. Given a `name`, it needs no frontmatter or name.
 
-    `overrides` replace keys of the frontmatter before anything is checked.
+    `overrides` replace keys of the frontmatter before anything is checked. A `foreign` file was written for
+    Claude Code, so a key that only looks like one of ours is ignored.
     """
-    from cotal.workspace.yaml_text import parse_yaml
-
     check_size(len(text.encode(errors="replace")), label)
     text = text.removeprefix("\ufeff").replace("\r\n", "\n")
     opening = _OPENING.match(text)
@@ -165,42 +183,72 @@ def parse_persona(
     closing = _CLOSING.search(text, opening.end())
     if not closing:
         raise CotalError(f"{label}:1: The frontmatter is never closed: end it with a --- line.")
-    if closing.start() - opening.end() > limits.FRONTMATTER_CHARS:  # YAML is slow to read, and peers can supply it
+    lines_above = "\n" * opening[0].count("\n")  # so that errors give the file's own line numbers
+    document = _parse_frontmatter(lines_above + text[opening.end() : closing.start()], label)
+    with document.located():
+        fields = _read_fields(document.data, foreign=foreign)
+    fields |= {"name": fields.get("name", name), "text": text[closing.end() :].strip(), **(overrides or {})}
+    return msgspec.structs.replace(document, data=_without_lookalikes(fields) if foreign else fields).to(Persona)
+
+
+def _parse_frontmatter(text: str, label: str) -> Document:
+    from cotal.workspace.yaml_text import parse_yaml
+
+    if len(text) > limits.FRONTMATTER_CHARS:  # YAML is slow to read, and peers can supply it
         raise CotalError(
             f"{label}:1: The frontmatter is longer than the limit of {limits.FRONTMATTER_CHARS:,} characters: "
             "move text to the body.",
             "resource-exhausted",
         )
-    lines_above = "\n" * opening[0].count("\n")  # so that errors give the file's own line numbers
-    document = parse_yaml(lines_above + text[opening.end() : closing.start()], label, typed_keys=_KEYS)
-    with document.located():
-        fields = _fields(document.data)
-    fields |= {"name": fields.get("name", name), "text": text[closing.end() :].strip(), **(overrides or {})}
-    return msgspec.structs.replace(document, data=fields).to(Persona)
+    try:
+        return parse_yaml(text, label, typed_keys=_KEYS)
+    except CotalError:
+        if not subagents.is_subagent(text):
+            raise
+    return parse_yaml(subagents.repair_yaml(text, _COTAL_KEYS), label, typed_keys=_KEYS)
 
 
-def _fields(frontmatter: object) -> dict[str, Any]:
+def _read_fields(frontmatter: object, *, foreign: bool) -> dict[str, Any]:
+    """Sorts the frontmatter into a persona's fields. Our keys win over Claude Code's, as `variant` over `effort`."""
     if not isinstance(frontmatter, dict):
         raise CotalError("The frontmatter must be lines of the form key: value.")
-    fields: dict[str, Any] = {"meta": {}}
+    fields: dict[str, Any] = {"meta": {}, "subagent": {}}
+    is_subagent = "description" in frontmatter
     for key, value in frontmatter.items():
         with at(key):
-            if key.lower() == "env" and isinstance(value, str):  # a note such as `env: staging`
+            if (translated := subagents.read_key(key, value)) is not None:
+                fields = translated | fields | {"subagent": fields["subagent"] | translated.get("subagent", {})}
+            elif key == "name" and is_subagent and isinstance(value, str):
+                fields[key] = subagents.persona_name(value)
+            elif key == "model" and (value.lower() in ("inherit", "") if isinstance(value, str) else is_subagent):
+                continue  # the host's own choice
+            elif key.lower() == "env" and isinstance(value, str):  # a note such as `env: staging`
                 fields["meta"][key] = value
             elif key in _KEYS:
                 fields[key] = "" if value is None and key in ("model", "variant") else value
-            elif key in ("cwd", "worktree"):
+            elif key in ("cwd", "worktree") and not foreign:
                 raise CotalError(f"This belongs to one launch, not to a persona: pass --{key} when you start it.")
-            elif meant := _BY_SPELLING.get(re.sub(r"[-_\s]", "", key.lower())):
+            elif (meant := _BY_SPELLING.get(re.sub(r"[-_\s]", "", key.lower()), key)) != key and not foreign:
                 raise CotalError(f"Write this key as {meant}.")
             elif isinstance(value, str):
                 fields["meta"][key] = value
     return fields
 
 
+def _without_lookalikes(fields: dict[str, Any]) -> dict[str, Any]:
+    """Drops each key of ours that holds something else, such as `capabilities: [testing]`."""
+    try:
+        build(fields, Persona)
+    except CotalError as error:
+        if isinstance(error, FieldError) and (key := error.keys[0]) in _COTAL_KEYS - {"permissions"}:
+            return _without_lookalikes({other: value for other, value in fields.items() if other != key})
+    return fields
+
+
 def existing_persona(path: Path) -> Path:
     if not path.is_file():
-        known = [file.stem for file in path.parent.glob("*.md")]
+        in_catalog = path.parent.parent.name == PROJECT_FOLDER
+        known = list(list_personas(path.parents[2])) if in_catalog else [file.stem for file in path.parent.glob("*.md")]
         advice = did_you_mean(path.stem, known) or " Make one with `cotal personas new`."
         raise CotalError(f"There is no persona {quote(path.stem)} at {path}.{advice}", "not-found")
     return path
@@ -210,7 +258,8 @@ def load_persona(path: Path) -> Persona:
     existing_persona(path)
     if path.suffix == ".json":  # the copy that a launcher leaves for its connector
         return load_json(path).to(Persona)
-    return parse_persona(read_text(path), str(path))
+    foreign = subagents.in_subagent_folder(path)
+    return parse_persona(read_text(path, errors="replace" if foreign else "strict"), str(path), foreign=foreign)
 
 
 def persona_folder(root: Path) -> Path:
@@ -222,24 +271,38 @@ def catalog_path(root: Path, name: str) -> Path:
     return persona_folder(root) / f"{check_token(name, 'persona name')}.md"
 
 
+def find_persona(root: Path, name: str) -> Path:
+    """Returns the catalog's file of that name, or else Claude Code's subagent. The path may not exist."""
+    path = persona_folder(root) / f"{check_name(name)}.md"
+    return path if path.exists() else subagents.find_subagents(root).get(name, path)
+
+
 def persona_path(root: Path, name_or_path: str) -> Path:
-    """The file that the operator means: a path if it has a / or ends in .md, else a name in the catalog."""
+    """Returns the file that the operator means: a path if it has a / or ends in .md, and otherwise a persona's name."""
     if "/" in name_or_path or name_or_path.endswith(".md"):
         return Path(name_or_path).expanduser().absolute()
-    return persona_folder(root) / f"{check_name(name_or_path)}.md"
+    return find_persona(root, name_or_path)
 
 
 def list_personas(root: Path) -> dict[str, Path]:
-    """The catalog's files by persona name, unread."""
-    return {file.stem: file for file in sorted(persona_folder(root).glob("[!.]*.md")) if file.is_file()}
+    """Lists the files of the catalog and of Claude Code's subagents, by persona name. A file may be broken."""
+    files = [file for file in persona_folder(root).glob("[!.]*.md") if file.is_file()]
+    own = {file.stem: file for file in files if not _NOTES.fullmatch(file.stem) or has_frontmatter(file)}
+    return dict(sorted((subagents.find_subagents(root) | own).items()))
+
+
+def has_frontmatter(file: Path) -> bool:
+    with contextlib.suppress(CotalError):
+        return bool(_OPENING.match(read_text(file, errors="replace")))
+    return False
 
 
 def render_persona(persona: Persona) -> str:
     from cotal.workspace.yaml_text import dump_yaml
 
     fields = msgspec.to_builtins(persona)
-    text, meta = fields.pop("text", ""), fields.pop("meta", {})
-    return f"---\n{dump_yaml(fields | meta)}---\n{text}\n"
+    text, meta, subagent = fields.pop("text", ""), fields.pop("meta", {}), fields.pop("subagent", {})
+    return f"---\n{dump_yaml(fields | subagent | meta)}---\n{text}\n"
 
 
 def save_persona(path: Path, persona: Persona, *, replace: bool = True) -> None:

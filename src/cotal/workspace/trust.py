@@ -13,6 +13,7 @@ from cotal.wire.names import digest, quote
 from cotal.workspace.files import read_text, write_text
 from cotal.workspace.personas import Persona
 from cotal.workspace.project import cotal_home
+from cotal.workspace.subagents import PRIVILEGED_KEYS
 
 
 class Privilege(Struct, frozen=True):
@@ -54,9 +55,10 @@ def rights_of(root: Path, file: Path, persona: Persona) -> Privilege:
 
 
 def options_of(root: Path, file: Path, persona: Persona, prefix: str = "") -> list[Privilege]:
-    """Lists a persona's launch options and variables. Options are approved together with the host they are for."""
+    """Lists a persona's settings that can run code. Options are approved together with the host they are for."""
     options = {"agent": persona.agent, "launchOptions": persona.launch_options}
     asked = {"launchOptions": persona.launch_options and options, "env": persona.env}
+    asked |= {key: persona.subagent.get(key, {}) for key in PRIVILEGED_KEYS}
     return [Privilege(root, file, prefix + key, value) for key, value in asked.items() if value]
 
 

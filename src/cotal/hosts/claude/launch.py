@@ -11,6 +11,7 @@ from cotal.hosts.claude import hooks
 from cotal.hosts.claude.folders import config_folder
 from cotal.hosts.claude.routes import LAUNCHED, PLUGIN_ID, Route
 from cotal.hosts.claude.start_hook import LAUNCHED_MARK
+from cotal.hosts.claude.subagent import preloaded_skills, subagent_flags
 from cotal.hosts.host import Dialog, Host, Launch, LaunchSpec, Program, flags_from, listed
 from cotal.hosts.inquiry import printed
 from cotal.wire.errors import CotalError
@@ -19,6 +20,7 @@ from cotal.workspace.children import python_module
 
 EFFORTS = ("low", "medium", "high", "xhigh", "max", "ultracode")
 
+_ARGUMENT_BYTES = 100_000  # Linux refuses an argument of 128 KiB
 _SESSION_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _RESERVED = {
     "use --model": ("model",),
@@ -58,7 +60,7 @@ class Claude(Host):
     install = "npm install -g @anthropic-ai/claude-code"
     oldest = (2, 1, 197)
     supports = frozenset(
-        ("model", "variant", "prompt", "options", "fork", "continue", "mcp_servers", "permission_mode")
+        ("model", "variant", "prompt", "options", "fork", "continue", "subagent", "mcp_servers", "permission_mode")
     )
     inherits = (
         *("ANTHROPIC_*", "CLAUDE_*", "DISABLE_*", "ENABLE_TOOL_SEARCH", "MCP_*TIMEOUT", "MAX_*_TOKENS", "BASH_*_MS"),
@@ -123,8 +125,11 @@ class Claude(Host):
         servers = {"mcpServers": {**spec.mcp_servers, LAUNCHED.server: mcp_server(LAUNCHED, Path(spec.folder))}}
         settings = {
             "hooks": hooks.settings(LAUNCHED, Path(spec.folder)),
-            "permissions": {"allow": [f"mcp__{LAUNCHED.server}"]},
+            "permissions": {"allow": [f"mcp__{LAUNCHED.server}"], "deny": _deny_rules(spec)},
             "enabledPlugins": {PLUGIN_ID: False},  # its hooks would fire beside these
+            # The left arrow would move the session to a supervisor that has the environment, and so the identity, of
+            # the first agent that used it.
+            "disableAgentView": True,
         }
         flags = {
             **spec.options,
@@ -132,19 +137,32 @@ class Claude(Host):
             "mcp-config": spec.write("mcp.json", msgspec.json.encode(servers)),
             "settings": spec.write("settings.json", msgspec.json.encode(settings)),
         }
-        persona = spec.persona and spec.write("persona.md", spec.persona)
+        text = "\n\n".join([spec.persona, *preloaded_skills(spec, environ)])
         chosen = {
-            "append-system-prompt-file": persona,
+            "append-system-prompt-file": text and spec.write("persona.md", text),
             "model": spec.model,
             "effort": spec.variant,
             "permission-mode": spec.permission_mode,
         }
-        flags |= {key: value for key, value in chosen.items() if value}
+        flags |= {key: value for key, value in chosen.items() if value} | subagent_flags(spec, program)
         if spec.resume:
             flags |= {"resume": spec.resume.session, "fork-session": spec.resume.fork}
             # A version that has this flag otherwise keeps the old system prompt, and ignores the persona.
             if "--system-prompt-snapshot" in printed(self, program.path, "--help", environ):
                 flags["system-prompt-snapshot"] = "off"
-        # The space keeps a prompt such as "update" from being taken for a subcommand, which `--` does not prevent.
-        prompt = ("--", spec.prompt if " " in spec.prompt else f"{spec.prompt} ") if spec.prompt else ()
-        return Launch((program.path, *flags_from(flags), *prompt), {LAUNCHED_MARK: "1"})
+        return Launch(_with_prompt(spec, program.path, *flags_from(flags)), {LAUNCHED_MARK: "1"})
+
+
+def _deny_rules(spec: LaunchSpec) -> list[str]:
+    patterns = [re.sub(r"[][*?\\]", r"\\\g<0>", folder) for folder in spec.denied_folders]
+    return [f"{tool}(/{pattern}/**)" for pattern in patterns for tool in ("Read", "Edit")]
+
+
+def _with_prompt(spec: LaunchSpec, *argv: str) -> tuple[str, ...]:
+    """Adds the first prompt to a command. Claude Code reads a long one from its input, and then opens the terminal."""
+    if not spec.prompt:
+        return argv
+    if len(spec.prompt.encode()) > _ARGUMENT_BYTES:
+        return "/bin/sh", "-c", 'exec "$@" < "$0"', spec.write("prompt.txt", spec.prompt), *argv
+    # The space keeps a prompt such as "update" from being taken for a subcommand, which `--` does not prevent.
+    return *argv, "--", spec.prompt if " " in spec.prompt else f"{spec.prompt} "
