@@ -69,7 +69,7 @@ async def _start_runs(space: Space, count: int) -> None:
 
         async def start_some():
             for number in numbers:
-                await client.call(runs.START, runs.Start(source=_STEPS + (WAITING if number % 10 == 0 else "")))
+                await client.call(runs.START, runs.StartRun(source=_STEPS + (WAITING if number % 10 == 0 else "")))
 
         await asyncio.gather(*(start_some() for _ in range(4)))
 

@@ -43,7 +43,7 @@ async def start_and_resume_ms(space, client, model, count):
     space.up()
     async with connect(space.login()) as client:
         began = now()
-        requests = (manager.Comeback(name=agent.id, wait=120) for agent in agents)
+        requests = (manager.ResumeRequest(name=agent.id, wait=120) for agent in agents)
         back = await asyncio.gather(*(client.call(manager.RESUME, request) for request in requests))
         resumed = (now() - began) * 1000
         assert all(one.reopened and one.agent.state == "running" for one in back)

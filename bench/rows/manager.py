@@ -23,7 +23,7 @@ TEAM = 20
 async def start(client, persona, count=1):
     """Milliseconds from the request until all have joined, and the agents."""
     began = now()
-    request = manager.Spawn(persona=persona, wait=120)
+    request = manager.SpawnRequest(persona=persona, wait=120)
     agents = [s.agent for s in await asyncio.gather(*(client.call(manager.SPAWN, request) for _ in range(count)))]
     assert {agent.state for agent in agents} == {"running"}
     return (now() - began) * 1000, agents
@@ -100,7 +100,7 @@ async def measure(small):
                 yield Row("The same, for each agent with a full scrollback", "MB", each, "limit", 2, at_most=1)
                 await stop(client, full)
 
-                loud = manager.Spawn(persona=space.persona("loud", f"flood {1 << 40}"), wait=2)
+                loud = manager.SpawnRequest(persona=space.persona("loud", f"flood {1 << 40}"), wait=2)
                 await client.call(manager.SPAWN, loud)
                 beside = await echo_ms(client, agents[0], rounds * 10)
                 yield Row("A typed line's echo while another agent floods", "ms", beside, "quiet", quiet, at_most=1.5)

@@ -144,7 +144,7 @@ async def test_a_manager_that_is_asked_for_far_too_many_agents_at_once_starts_it
     """Under a smaller limit than the default, since each is a process. tests/manager has the limit on depth."""
     confined.home.write(".cotal/config.json", '{"spawn": {"maxAgents": 3}}')
     async with connect(confined.login()) as operator:
-        request = manager.Spawn(persona=confined.persona("many"), wait=120)
+        request = manager.SpawnRequest(persona=confined.persona("many"), wait=120)
         asked = (operator.call(manager.SPAWN, request, timeout=150) for _ in range(300))
         outcomes = await asyncio.gather(*asked, return_exceptions=True)
     assert sum("limit of 3 agents" in str(outcome) for outcome in outcomes) == 297

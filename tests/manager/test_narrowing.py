@@ -48,7 +48,7 @@ async def test_a_parent_reads_only_the_transcript_of_the_launch_that_it_made(tea
     team.cotal("stop", name)
     async with cotal.join(lead_persona(team)) as lead:
         client, _, mailbox = await lead.peer.ready()
-        await client.call(manager.SPAWN, manager.Spawn(persona=name, wait=120))
+        await client.call(manager.SPAWN, manager.SpawnRequest(persona=name, wait=120))
         await mirror("for the lead")
         history = await client.call(registry.HISTORY, registry.HistoryQuery(channel=f"tr-{name}"))
         assert [post.message.text for post in history.posts] == ["for the lead"]
@@ -63,7 +63,7 @@ async def test_a_parent_reads_only_the_transcript_of_the_launch_that_it_made(tea
         assert not lead.peer.inbox.held
 
         team.cotal("stop", name)
-        await client.call(manager.SPAWN, manager.Spawn(persona=name, wait=120))
+        await client.call(manager.SPAWN, manager.SpawnRequest(persona=name, wait=120))
         await mirror("for the lead again")
         assert (await lead.receive()).text == "for the lead again"
 

@@ -92,7 +92,7 @@ async def test_the_broker_and_the_manager_gate_what_a_hidden_tool_would_do(team)
     creds, leads = [json.loads(await ask(who, "launch"))["env"]["COTAL_CREDS"] for who in (name, other)]
     async with connect(team.login(creds)) as worker, connect(team.login(leads)) as lead:
         for client, command, args in [
-            (worker, manager.SPAWN, manager.Spawn(persona=name)),
+            (worker, manager.SPAWN, manager.SpawnRequest(persona=name)),
             (worker, manager.DESPAWN, manager.Despawn(name=other)),
             (worker, manager.DEFINE, manager.Definition(name="x", prompt="x")),
             (lead, manager.INPUT, manager.TypeKeys(name=name, data=b"\r")),
@@ -107,7 +107,8 @@ async def test_the_broker_and_the_manager_gate_what_a_hidden_tool_would_do(team)
                 await link.request(link.subjects.relayed(subject), b"{}")
         with pytest.raises(CotalError, match="Only the operator"):
             await lead.call(
-                manager.SPAWN, manager.Spawn(persona=name, operator=manager.OperatorChoices(order={}, version=""))
+                manager.SPAWN,
+                manager.SpawnRequest(persona=name, operator=manager.OperatorChoices(order={}, version="")),
             )
     assert "needs the spawn capability" in team.refused("stop", other, COTAL_CREDS=creds)
     assert "only the operator" in team.refused("start", name, COTAL_CREDS=leads)
@@ -149,7 +150,7 @@ async def test_an_edit_to_a_persona_or_the_config_gains_nothing_until_it_is_appr
 async def test_a_peer_hears_that_its_teammate_crashed_but_not_what_was_on_its_screen(team):
     name = team.persona("crasher")
     async with cotal.join(lead_persona(team)) as me:
-        await (await me.peer.ready()).client.call(manager.SPAWN, manager.Spawn(persona=name, wait=120))
+        await (await me.peer.ready()).client.call(manager.SPAWN, manager.SpawnRequest(persona=name, wait=120))
         await ask(name, "print another peer's secret")
         team.cotal("send", "dm", name, "exit 4")
         assert (await me.receive()).text == f"{name} exited with status 4."
@@ -165,7 +166,9 @@ async def test_on_an_open_mesh_any_peer_may_spawn():
 
 
 async def test_a_repeated_key_gives_the_same_agent(team):
-    request = manager.Spawn(persona="step", key="run/0", definition=manager.Definition(name="step", prompt="Do it."))
+    request = manager.SpawnRequest(
+        persona="step", key="run/0", definition=manager.Definition(name="step", prompt="Do it.")
+    )
     async with cotal.join(lead_persona(team)) as me:
         client = (await me.peer.ready()).client
         first, second = await asyncio.gather(*(client.call(manager.SPAWN, request) for _ in range(2)))
@@ -184,7 +187,7 @@ async def test_agents_that_each_spawn_two_more_meet_the_depth_and_count_limits(t
 
     async def spawn(client):
         try:
-            spawned = await client.call(manager.SPAWN, manager.Spawn(persona=name, wait=120))
+            spawned = await client.call(manager.SPAWN, manager.SpawnRequest(persona=name, wait=120))
         except CotalError as error:
             return refusals.append(str(error))
         return await divide(spawned.agent.name)

@@ -34,7 +34,7 @@ def launch_folders(team):
 
 async def start(team, persona, count):
     async with connect(team.login()) as client:
-        request = manager.Spawn(persona=persona, wait=120)
+        request = manager.SpawnRequest(persona=persona, wait=120)
         return [s.agent for s in await asyncio.gather(*(client.call(manager.SPAWN, request) for _ in range(count)))]
 
 
@@ -94,7 +94,7 @@ async def test_killing_the_daemon_at_any_point_of_a_start_never_needs_a_wipe(own
     async def keep_starting(client):
         while True:
             with contextlib.suppress(CotalError):
-                spawned = await client.call(manager.SPAWN, manager.Spawn(persona=name))
+                spawned = await client.call(manager.SPAWN, manager.SpawnRequest(persona=name))
                 await client.call(manager.DESPAWN, manager.Despawn(name=spawned.agent.id))
             await asyncio.sleep(0.02)
 

@@ -17,7 +17,7 @@ class Operator:
         self.space, self.client = space, client
 
     async def start(self, source):
-        return (await self.client.call(runs.START, runs.Start(source=source))).run_id
+        return (await self.client.call(runs.START, runs.StartRun(source=source))).run_id
 
     async def until(self, run, holds):
         async with asyncio.timeout(2 * PATIENCE):

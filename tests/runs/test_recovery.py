@@ -98,7 +98,7 @@ async def test_a_driver_that_another_has_written_past_is_fenced_out(operator):
         await operator.answer(run, "/checkpoint:a#0")
     status = await operator.ended(run, "released")
     assert [(step.step, step.status) for step in status.steps] == [("/checkpoint:a#0", "pending")]
-    assert (await operator.client.call(runs.RESUME, runs.Resume(run))).epoch == 2
+    assert (await operator.client.call(runs.RESUME, runs.ResumeRun(run))).epoch == 2
     await operator.answer(run, "/checkpoint:a#0")
     await operator.reached(run, "/checkpoint:b#0")
 

@@ -23,7 +23,7 @@ async def start_gate(mesh, question, schema='"boolean"'):
     """A run that logs the answer to its one checkpoint."""
     source = f'log((await checkpoint("gate", "{question}", {{ schema: {schema} }})).value)'
     async with connect(mesh.login()) as client:
-        return (await client.call(runs.START, runs.Start(source=source, file="gate.js"))).run_id
+        return (await client.call(runs.START, runs.StartRun(source=source, file="gate.js"))).run_id
 
 
 async def answer_given(mesh, run):

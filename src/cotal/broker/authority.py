@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from cotal.broker import grants
 from cotal.wire.directory import Entry
 from cotal.wire.durations import now_ms
-from cotal.wire.keys import Credential, Holder, Key, KeyKind, base64url
+from cotal.wire.keys import Credential, CredentialHolder, Key, KeyKind, base64url
 from cotal.wire.names import REGISTRY_ID
 from cotal.wire.subjects import JS, Subjects
 
@@ -55,7 +55,7 @@ class Authority:
         return _jwt(root, root.public, "cotal", {"type": "operator", **claims})
 
     def built_in_accounts(self) -> dict[str, str]:
-        """The JWTs of the system account and of the space's, which holds the streams, by public key."""
+        """Gives the JWTs of the system account and of the space's, which holds the streams, by public key."""
         system, space = self.system_account.public, self.space_account.public
         limits = _ACCOUNT_LIMITS | _JETSTREAM_LIMITS
         mappings = {f"{JS}.>": [{"subject": f"{grants.API}.>", "weight": 100}]}  # the registry runs the same client
@@ -80,7 +80,7 @@ class Authority:
         return self._key("account", f"of {entry.account or entry.id}").public
 
     def _signer(self, entry: Entry) -> Key:
-        """One signing key per user key: when an account stops listing it, the broker drops that user at once."""
+        """Derives a signing key for one user key. When the account stops listing it, the broker drops that user."""
         return self._key("account", f"signing {entry.id} {entry.key}")
 
     def account_jwt(self, entry: Entry) -> str:
@@ -100,10 +100,10 @@ class Authority:
         return _jwt(self._operator, self._operator.public, "delete", {"accounts": [self.account_of(entry)]})
 
     def user_jwt(self, entry: Entry) -> str:
-        """It lists no permissions, so a change of rights needs no new credential."""
+        """Signs a principal's JWT. It lists no permissions, so a change of rights needs no new credential."""
         assert entry.key is not None
         claims = {"type": "user", "issuer_account": self.account_of(entry), **_USER_LIMITS}
-        holder = Holder(entry.id, self._space, entry.rights.profile, entry.rights.capabilities)
+        holder = CredentialHolder(entry.id, self._space, entry.rights.profile, entry.rights.capabilities)
         return _jwt(
             self._signer(entry),
             entry.key,
@@ -114,7 +114,7 @@ class Authority:
         )
 
     def own_key(self, principal: str) -> Key:
-        """The user key of one of the mesh's own principals. It stays the same, so a restart cuts nobody off."""
+        """Derives the key of one of the mesh's own principals. It never changes, so a restart cuts nobody off."""
         return self._key("user", principal)
 
     def own_credential(self, fixture: Entry) -> Credential:
@@ -122,7 +122,7 @@ class Authority:
         return Credential(self.user_jwt(replace(fixture, key=key.public)), key)
 
     def trusted_credential(self, account: Key) -> Credential:
-        """A login for the registry itself, in the system account or the space's."""
+        """Makes a credential for the registry itself, in the system account or the space's."""
         key = Key("user")
-        holder = Holder(REGISTRY_ID, self._space, "admin")
+        holder = CredentialHolder(REGISTRY_ID, self._space, "admin")
         return Credential(_jwt(account, key.public, REGISTRY_ID, {"type": "user", **_USER_LIMITS}, cotal=holder), key)

@@ -21,7 +21,7 @@ def _name(host: str) -> x509.GeneralName:
 
 
 def generate(hosts: Iterable[str]) -> str:
-    """A self-signed certificate and its key, as PEM. It never expires: every pin would have to change with it."""
+    """Makes a self-signed certificate and its key, as PEM. It never expires, or every pin would have to change."""
     key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=cotal")
     dates = datetime(2000, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, tzinfo=UTC)
     certificate = (

@@ -16,7 +16,7 @@ SYSTEM_USER = "system"
 ROUTE_OFFSET = 2000  # nodes talk to each other this far above their port for clients
 
 
-class Listener(Struct, frozen=True, kw_only=True):
+class BrokerAddress(Struct, frozen=True, kw_only=True):
     name: str
     host: str
     port: int
@@ -26,7 +26,7 @@ class Listener(Struct, frozen=True, kw_only=True):
     nodes: tuple[str, ...]  # the URLs of a cluster
 
 
-def broker_config(authority: Authority, store: Path, log: Path, listener: Listener, *, fsync: bool) -> str:
+def broker_config(authority: Authority, store: Path, log: Path, listener: BrokerAddress, *, fsync: bool) -> str:
     config: dict[str, object] = {
         "server_name": listener.name,
         "listen": host_port(listener.host, listener.port),
@@ -49,7 +49,7 @@ def broker_config(authority: Authority, store: Path, log: Path, listener: Listen
     return json.dumps(config, indent=2, ensure_ascii=False)
 
 
-def _cluster(listener: Listener, tls: dict[str, object]) -> dict[str, object]:
+def _cluster(listener: BrokerAddress, tls: dict[str, object]) -> dict[str, object]:
     """Configures a cluster, whose nodes know each other by the one certificate that they share."""
     routes = [host_port(host, port + ROUTE_OFFSET) for host, port in map(split_url, listener.nodes)]
     own = host_port(listener.host, listener.port + ROUTE_OFFSET)

@@ -5,19 +5,27 @@ Permissions inside one account would not do: the broker sends its answers to any
 
 from collections.abc import Iterator
 
+from cotal.wire.authority import (
+    belongs_to_guest,
+    hosts_runs,
+    is_enroller,
+    is_invitation,
+    is_manager,
+    is_observer,
+    is_operator,
+)
 from cotal.wire.channels import is_transcript, reduced, transcript_channel
 from cotal.wire.directory import Entry
-from cotal.wire.names import LOCAL
 from cotal.wire.subjects import ANY, ANY_INSTANCE, JS, Queue, Stream, Subjects
 
 API = "$JS.API"
 _WRITABLE = (Stream.CHAT, Stream.DM, Stream.ROLE, Stream.MENTION, Stream.RECEIPT, Stream.TRANSCRIPT, Stream.PRESENCE)
 _PUBLIC = (Stream.DIRECTORY, Stream.PRESENCE)
 
-Claim = dict[str, str]
+Grant = dict[str, str]
 
 
-def exports(subjects: Subjects) -> list[Claim]:
+def exports(subjects: Subjects) -> list[Grant]:
     calls, answers = f"{subjects.root}.ep.>", f"{subjects.root}.reply.>"
     one_reply = [
         *map(subjects.all, (*_WRITABLE, Stream.RUN)),
@@ -40,7 +48,7 @@ def exports(subjects: Subjects) -> list[Claim]:
     ]
 
 
-def imports(subjects: Subjects, space_account: str, entry: Entry) -> list[Claim]:
+def imports(subjects: Subjects, space_account: str, entry: Entry) -> list[Grant]:
     return [
         *(
             {"subject": local.replace(JS, API), "local_subject": local, "account": space_account, "type": "service"}
@@ -56,19 +64,19 @@ def imports(subjects: Subjects, space_account: str, entry: Entry) -> list[Claim]
 def _may_send(subjects: Subjects, entry: Entry) -> Iterator[str]:
     me, rights = entry.id, entry.rights
     for access in rights.access:
-        if access == "control" and entry.owner != LOCAL:  # it would reach every owner's agents
+        if access == "control" and belongs_to_guest(entry):  # it would reach every owner's agents
             continue
         yield from _both_ways(subjects, subjects.call(access, "*", "*", "*", me))
     for grant in rights.endpoints:
         for command in (*grant.commands, "describe"):
             yield subjects.relayed(subjects.call("granted", grant.endpoint, grant.instance_id or "*", command, me))
-    if rights.profile in ("enroller", "invited"):
+    if is_enroller(entry) or is_invitation(entry):
         return
     yield f"{JS}.STREAM.INFO.{Stream.DIRECTORY}"  # for the time
     yield f"{JS}.STREAM.MSG.GET.{Stream.DIRECTORY}"
     for stream in _PUBLIC:
         yield from (f"{JS}.DIRECT.GET.{stream}", f"{JS}.DIRECT.GET.{stream}.>")
-    if rights.profile == "observer":
+    if is_observer(entry):
         return
     yield from (subjects.dm(ANY, me), subjects.role("*", me), *_both_ways(subjects, subjects.answer(ANY, me)))
     yield from (subjects.presence(me), subjects.receipt(me), subjects.transcript(me, transcript_channel(entry.name)))
@@ -78,7 +86,7 @@ def _may_send(subjects: Subjects, entry: Entry) -> Iterator[str]:
         yield from (*_reading(queue), f"{JS}.CONSUMER.RESET.{queue.stream}.{queue.name}")
     if entry.role_queue:
         yield from _reading(entry.role_queue)
-    if entry.hosts_runs:
+    if hosts_runs(entry):
         yield from (subjects.all(Stream.RUN), f"{JS}.DIRECT.GET.{Stream.RUN}", f"{JS}.DIRECT.GET.{Stream.CHAT}")
 
 
@@ -97,14 +105,14 @@ def _may_hear(subjects: Subjects, entry: Entry) -> Iterator[str]:
     yield subjects.answer(me, ANY)
     if entry.has_mailbox:
         yield from (subjects.call("*", "agent", me, "*", ANY), subjects.changes_to(ANY))
-    instances = (me, ANY_INSTANCE) if entry.owner == LOCAL else (me,)  # a guest's manager takes nobody else's calls
-    for endpoint in (*rights.serves, *(["manager"] if rights.profile == "manager" else [])):
+    instances = (me,) if belongs_to_guest(entry) else (me, ANY_INSTANCE)  # a guest's manager takes nobody else's calls
+    for endpoint in (*rights.serves, *(["manager"] if is_manager(entry) else [])):
         yield from (subjects.call("*", endpoint, instance, "*", ANY) for instance in instances)
-    if entry.hosts_runs:
+    if hosts_runs(entry):
         yield subjects.feed(Stream.CHAT)
-    if rights.profile == "admin":
+    if is_operator(entry):
         yield f"{subjects.root}.feed.>"
-    elif rights.profile in ("observer", "manager"):
+    elif is_observer(entry) or is_manager(entry):
         yield from map(subjects.feed, _PUBLIC)
         for pattern in rights.read:
             yield subjects.copies_of((subjects.transcript if is_transcript(pattern) else subjects.chat)(ANY, pattern))

@@ -52,7 +52,7 @@ async def _play(mesh: Mesh, args: Namespace) -> int:
     async with watch(mesh.login("operator")) as watcher:
         await watcher.client.call(registry.SET_CARDS, CARDS)
         source = files("cotal.demo").joinpath(_PROGRAM).read_text("utf-8")
-        run = (await watcher.client.call(runs.START, runs.Start(source=source, file=_PROGRAM))).run_id
+        run = (await watcher.client.call(runs.START, runs.StartRun(source=source, file=_PROGRAM))).run_id
         if args.plain:
             return int(
                 await first_of(print_events(watcher), _see_through(watcher, run, ask=not args.yes)) != "completed"

@@ -12,6 +12,7 @@ from cotal.mesh.feed import subject_stirrings
 from cotal.mesh.managers import Managers
 from cotal.mesh.tasks import wait_for
 from cotal.wire import manager
+from cotal.wire.authority import is_operator
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import State
 from cotal.wire.presence import HEARTBEAT_SECONDS
@@ -44,7 +45,7 @@ async def resume(args: Namespace) -> int:
 
         async def resume_one(name: str) -> int:
             agent, instance = await managers.locate(name)
-            request = manager.Comeback(name=agent, fresh=args.fresh, wait=args.wait)
+            request = manager.ResumeRequest(name=agent, fresh=args.fresh, wait=args.wait)
             return _report("Resumed", client, await managers.call(manager.RESUME, request, instance))
 
         if not (names := names or tuple(agent.name for agent in await _agents(client, "stopped"))):
@@ -66,7 +67,7 @@ async def restart(args: Namespace) -> int:
     names, login = names_from(args, "restart"), login_for(args)
     async with connect(login) as client:
         mesh = load_mesh(login.space)
-        if mesh and mesh.url in login.servers and (await client.directory.me()).rights.profile == "admin":
+        if mesh and mesh.url in login.servers and is_operator(await client.directory.me()):
             renew_daemon(mesh)
         if not (names := names or tuple(agent.name for agent in await _agents(client, "running"))):
             note("No managed agent is running.")
@@ -77,7 +78,7 @@ async def restart(args: Namespace) -> int:
 async def _restart(client: Client, name: str, args: Namespace) -> int:
     managers, told = Managers(client), False
     agent, instance = await managers.locate(name)
-    request = manager.Comeback(name=agent, fresh=args.fresh, wait=args.wait)
+    request = manager.ResumeRequest(name=agent, fresh=args.fresh, wait=args.wait)
     async with subject_stirrings(client.link, [client.link.subjects.presence(agent)]) as stirred:
         while True:
             stirred.clear()

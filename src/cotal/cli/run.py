@@ -100,7 +100,7 @@ async def run(args: Namespace) -> int:
 
 async def _start(client: Client, args: Namespace) -> str:
     source, host = read_text(Path(args.target)), os.environ.get("COTAL_DEFAULT_AGENT") or None
-    request = runs.Start(source=source, file=one_line(args.target), timeout=args.timeout, default_agent=host)
+    request = runs.StartRun(source=source, file=one_line(args.target), timeout=args.timeout, default_agent=host)
     started = await client.call(runs.START, request)
     for warning in started.warnings:
         note(warning)
@@ -141,7 +141,7 @@ async def _change(client: Client, action: str, run_id: str, args: Namespace) -> 
         )
         return say_json({"runId": run_id, "stepKey": step}) if args.json else say(f"Answered {step}.")
     if action == "resume":
-        row = await client.call(runs.RESUME, runs.Resume(run_id=run_id, timeout=args.timeout))
+        row = await client.call(runs.RESUME, runs.ResumeRun(run_id=run_id, timeout=args.timeout))
     else:
         row = await client.call(runs.CANCEL, runs.OneRun(run_id=run_id))
     return say_json(row) if args.json else say(f"{run_id} is {row.state}.")

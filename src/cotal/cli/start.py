@@ -72,7 +72,7 @@ def _check_persona(root: Path, reference: str) -> None:
         raise CotalError(f"{error} For an agent without one, run `{plain}`.", error.code) from None
 
 
-async def send(client: Client, request: manager.Spawn, pin: str | None = None) -> manager.Spawned:
+async def send(client: Client, request: manager.SpawnRequest, pin: str | None = None) -> manager.Spawned:
     """The order names this machine's folders, so without a pin it goes to this machine's manager."""
     return await Managers(client).call_nearest(
         manager.spawning(request), request, await client.directory.me(), pin or manager_here(client.link.login.space)

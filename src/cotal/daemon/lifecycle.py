@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from cotal.broker.binary import find_broker
-from cotal.broker.config import Listener, broker_config
+from cotal.broker.config import BrokerAddress, broker_config
 from cotal.daemon import detached, integrity
 from cotal.daemon.keys import Keys, authority_of, certified
 from cotal.wire.addresses import DEFAULT_PORT, EVERYWHERE, LOOPBACK, is_loopback, url_for
@@ -198,7 +198,7 @@ def _start_broker(before: Mesh, wanted: Mesh, asked: int | None) -> Mesh:
     for candidate in (asked,) if asked else (before.port or DEFAULT_PORT, 0, 0):
         if (port := _free_port(mesh.host, candidate)) is None:
             continue
-        listener = Listener(
+        listener = BrokerAddress(
             name=mesh.node_name,
             host=mesh.host,
             port=port,

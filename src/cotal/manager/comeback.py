@@ -23,7 +23,7 @@ from cotal.system.quoting import shell_quote
 from cotal.wire.directory import Entry
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
-from cotal.wire.manager import BUSY, Comeback, Spawned
+from cotal.wire.manager import BUSY, ResumeRequest, Spawned
 from cotal.workspace.config import load_config
 
 
@@ -32,7 +32,7 @@ class Comebacks:
         self._client = client
         self._team = team
 
-    async def resume(self, caller: Entry, request: Comeback) -> Spawned:
+    async def resume(self, caller: Entry, request: ResumeRequest) -> Spawned:
         async with self._team.alone_with(request.name) as member:
             if member.live:
                 return Spawned(agent=member.agent, repeated=True)
@@ -40,7 +40,7 @@ class Comebacks:
             member = await self._relaunch(member, request)
         return await self._outcome(member, request)
 
-    async def restart(self, caller: Entry, request: Comeback) -> Spawned:
+    async def restart(self, caller: Entry, request: ResumeRequest) -> Spawned:
         async with self._team.alone_with(request.name) as member:
             if (state := member.agent.state) != "running":
                 fix = "use `cotal resume`" if state == "stopped" else "try again once it runs"
@@ -54,14 +54,14 @@ class Comebacks:
             member = await self._relaunch(member, request)
         return await self._outcome(member, request)
 
-    async def _plan(self, member: Managed, request: Comeback) -> spawning.Plan:
+    async def _plan(self, member: Managed, request: ResumeRequest) -> spawning.Plan:
         record = member.record
         if record.in_run:
             raise CotalError(f"{record.name} belongs to a workflow, which starts it itself: see `cotal run ps`.")
         await member.presence()
         return await asyncio.to_thread(_plan_resume, member.record, fresh=request.fresh)
 
-    async def _relaunch(self, old: Managed, request: Comeback) -> Managed:
+    async def _relaunch(self, old: Managed, request: ResumeRequest) -> Managed:
         plan = await self._plan(old, request)
         before = old.record
         entry = await self._client.directory.by_id(before.id)
@@ -103,7 +103,7 @@ class Comebacks:
                 return
         log.warning("%s is back without a window in %s", record.name, record.runtime)
 
-    async def _outcome(self, member: Managed, request: Comeback) -> Spawned:
+    async def _outcome(self, member: Managed, request: ResumeRequest) -> Spawned:
         reopened = bool(member.record.launch and member.record.launch.session)
         try:
             return replace(await outcome(member, request.wait), reopened=reopened)

@@ -20,7 +20,7 @@ def spawn_request(
     wait: float = limits.JOIN_SECONDS,
     key: str | None = None,
     window: bool = True,
-) -> manager.Spawn:
+) -> manager.SpawnRequest:
     variables = find_runtime(runtime).variables if runtime else ()
     choices = manager.OperatorChoices(
         order=msgspec.to_builtins(order),
@@ -31,7 +31,7 @@ def spawn_request(
         session={name: os.environ[name] for name in variables if name in os.environ},
     )
     persona = order.file or order.persona.name
-    return manager.Spawn(persona=persona, operator=choices, worktree=bool(order.worktree), wait=wait, key=key)
+    return manager.SpawnRequest(persona=persona, operator=choices, worktree=bool(order.worktree), wait=wait, key=key)
 
 
 def order_key(order: Order) -> str:

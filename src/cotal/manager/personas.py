@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from cotal.hosts import catalog as hosts
+from cotal.wire.authority import is_owner
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import Definition, PersonaRow
@@ -102,7 +103,7 @@ def _owned(path: Path, caller: Entry) -> Persona | None:
 
 
 def _may_read(caller: Entry, owner: str | None) -> bool:
-    return owner == caller.id or caller.rights.is_owner
+    return owner == caller.id or is_owner(caller)
 
 
 def _row(name: str, persona: Persona) -> PersonaRow:

@@ -101,9 +101,9 @@ class Manager:
         self.tasks.start(leave())
         return replace(member.agent, state="stopping")
 
-    async def _ps(self, caller: Entry, _: Nothing) -> manager.Listing:
+    async def _ps(self, caller: Entry, _: Nothing) -> manager.AgentList:
         agents = await asyncio.gather(*map(self._row, self.team.members.values()))
-        return manager.Listing(agents=tuple(agents), version=__version__)
+        return manager.AgentList(agents=tuple(agents), version=__version__)
 
     async def _row(self, member: Managed) -> manager.Agent:
         presence = await member.presence()
@@ -114,8 +114,8 @@ class Manager:
         paused = bool(entry and entry.paused_at)
         return replace(agent, status=presence.status_at(now_ms()), paused=paused, pid=presence.host_pid or agent.pid)
 
-    async def _screen(self, caller: Entry, target: manager.Target) -> manager.Screen:
-        return manager.Screen(text=await self.team.find(target.name).screen())
+    async def _screen(self, caller: Entry, target: manager.Target) -> manager.ScreenText:
+        return manager.ScreenText(text=await self.team.find(target.name).screen())
 
     async def _read(self, caller: Entry, request: manager.ReadTerminal) -> Output:
         return await self.team.find(request.name).terminal.read(request.offset)

@@ -28,7 +28,7 @@ from cotal.mesh.streams import Record as Stored
 from cotal.mesh.tasks import Tasks, log, wait_for
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
-from cotal.wire.manager import Spawn, Spawned
+from cotal.wire.manager import Spawned, SpawnRequest
 from cotal.wire.names import digest, name_key, quote
 from cotal.wire.subjects import last_id
 from cotal.wire.text import plural
@@ -83,7 +83,7 @@ class Team:
             if member.live and member.record.id == last_id(stored.subject) and (presence := presence_of(stored)):
                 member.heard(presence)
 
-    async def spawn(self, caller: Entry, request: Spawn) -> Spawned:
+    async def spawn(self, caller: Entry, request: SpawnRequest) -> Spawned:
         async with self._keys.setdefault((caller.id, request.key or os.urandom(8).hex()), asyncio.Lock()):
             earlier = next((m for m in self.members.values() if _repeats(m, caller, request)), None)
             member = earlier or await self._launch(caller, request)
@@ -100,7 +100,7 @@ class Team:
     async def stop_all(self) -> None:
         await asyncio.gather(*(self.despawn(member, graceful=True, keep=True) for member in self.members.values()))
 
-    async def _launch(self, caller: Entry, request: Spawn) -> Managed:
+    async def _launch(self, caller: Entry, request: SpawnRequest) -> Managed:
         runtime_name, session = self._place(caller, request)
         runtime = find_runtime(runtime_name)(self._client.link.login.space, {**os.environ, **session})
         plan, most_agents = await asyncio.to_thread(vet, self.root, caller, request)
@@ -134,7 +134,7 @@ class Team:
         finally:
             self._launching -= 1
 
-    def _place(self, caller: Entry, request: Spawn) -> tuple[str, dict[str, str]]:
+    def _place(self, caller: Entry, request: SpawnRequest) -> tuple[str, dict[str, str]]:
         """The runtime and its session: the operator's choice, else beside the parent's window, else the default."""
         if request.operator and request.operator.runtime:
             variables = find_runtime(request.operator.runtime).variables
@@ -177,7 +177,7 @@ class Team:
         self.members.pop(member.record.terminal, None)
 
 
-def _repeats(member: Managed, caller: Entry, request: Spawn) -> bool:
+def _repeats(member: Managed, caller: Entry, request: SpawnRequest) -> bool:
     """Under a key, or because the same request is still stuck starting: a second copy would only stick too."""
     if member.record.parent != caller.id or not member.live:
         return False
@@ -186,7 +186,7 @@ def _repeats(member: Managed, caller: Entry, request: Spawn) -> bool:
     return member.overdue and member.record.state == "starting" and member.record.request_digest == _digest(request)
 
 
-def _digest(request: Spawn) -> str:
+def _digest(request: SpawnRequest) -> str:
     return digest(repr(replace(request, wait=1)), 32)
 
 

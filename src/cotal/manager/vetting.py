@@ -10,9 +10,10 @@ from cotal.hosts import catalog as hosts
 from cotal.hosts import spawning
 from cotal.manager import personas
 from cotal.manager.orders import read_order
+from cotal.wire.authority import is_owner, permissions_bound
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
-from cotal.wire.manager import Spawn
+from cotal.wire.manager import SpawnRequest
 from cotal.wire.names import check_token, did_you_mean, quote
 from cotal.wire.permissions import for_child
 from cotal.workspace import trust, worktrees
@@ -20,12 +21,12 @@ from cotal.workspace.config import Config, Settings, load_config
 from cotal.workspace.personas import Persona, find_persona, list_personas, load_persona
 
 
-def vet(root: Path, caller: Entry, request: Spawn) -> tuple[spawning.Plan, int]:
+def vet(root: Path, caller: Entry, request: SpawnRequest) -> tuple[spawning.Plan, int]:
     """The launch, and how many agents this manager may have. This blocks."""
     config = load_config(root)
     if request.operator is None:
         order, settings = _from_catalog(config, caller, request)
-    elif caller.rights.is_owner:
+    elif is_owner(caller):
         order = read_order(request.operator)
         settings = config.settings(order.persona.agent or hosts.DEFAULT, "none")
     else:
@@ -45,7 +46,7 @@ def vet(root: Path, caller: Entry, request: Spawn) -> tuple[spawning.Plan, int]:
     return spawning.plan(order, os.environ), settings.max_agents
 
 
-def _from_catalog(config: Config, caller: Entry, request: Spawn) -> tuple[spawning.Order, Settings]:
+def _from_catalog(config: Config, caller: Entry, request: SpawnRequest) -> tuple[spawning.Order, Settings]:
     root = config.root
     file = find_persona(root, check_token(request.persona, "persona name"))
     if request.definition:
@@ -67,7 +68,7 @@ def _from_catalog(config: Config, caller: Entry, request: Spawn) -> tuple[spawni
     settings = config.settings(host.name, also=trust.options_of(root, file, saved.overridden(agent=request.agent)))
     _check_options(persona, request, settings, caller)
     settings.check_model(persona)
-    settings = replace(settings, permissions=for_child(settings.permissions, caller.permissions_bound))
+    settings = replace(settings, permissions=for_child(settings.permissions, permissions_bound(caller)))
     order = spawning.Order(
         persona=persona,
         file=request.persona,
@@ -79,7 +80,7 @@ def _from_catalog(config: Config, caller: Entry, request: Spawn) -> tuple[spawni
     return order, settings
 
 
-def _worktree(config: Config, request: Spawn, *, isolated: bool) -> worktrees.Wish | None:
+def _worktree(config: Config, request: SpawnRequest, *, isolated: bool) -> worktrees.Wish | None:
     if isolated and not request.worktree:
         return config.worktree(None, request.base)
     if request.base is not None and not request.worktree:
@@ -100,16 +101,16 @@ def _check_rights(root: Path, file: Path, persona: Persona, caller: Entry, *, na
         )
 
 
-def _check_options(persona: Persona, request: Spawn, settings: Settings, caller: Entry) -> None:
+def _check_options(persona: Persona, request: SpawnRequest, settings: Settings, caller: Entry) -> None:
     if refused := [quote(key, 40) for key in request.launch_options if key not in settings.allow_options]:
         raise CotalError(
             f"A peer may not pass the launch option {', '.join(refused[:10])}: "
             "leave it out, or have the operator list it in spawn.allowOptions in config.json.",
             "permission-denied",
         )
-    if persona.launch_options and caller.permissions_bound not in (None, "full"):
+    if persona.launch_options and permissions_bound(caller) not in (None, "full"):
         raise CotalError(
-            f"{caller.name} is held to the permissions `{caller.permissions_bound}`, which launch options could lift: "
+            f"{caller.name} is held to the permissions `{permissions_bound(caller)}`, which launch options could lift: "
             "start an agent without any, or ask the operator to start this one.",
             "permission-denied",
         )

@@ -17,7 +17,7 @@ from cotal import __version__
 from cotal.mesh.link import Link
 from cotal.mesh.tasks import Tasks, first_of, log
 from cotal.wire import limits
-from cotal.wire.commands import PROTOCOL, Answer, Command, Failure, Request
+from cotal.wire.commands import PROTOCOL, Answer, CallFailure, Command, Request
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import new_id
 from cotal.wire.names import REGISTRY_ID
@@ -104,15 +104,15 @@ class Caller:
             gone = (
                 f"The {command.endpoint} went silent during {command.name}: run `cotal up`, and check whether it ran."
             )
-            answer = Answer(request.id, error=Failure("unavailable", gone))
+            answer = Answer(request.id, error=CallFailure("unavailable", gone))
             silence = asyncio.get_running_loop().call_later(_SILENCE_SECONDS, deliver, answer)
 
         def undelivered(status: Msg | None) -> None:
             if status is None:
-                failure = Failure("unavailable", f"The link dropped during {what}: check whether it ran.")
+                failure = CallFailure("unavailable", f"The link dropped during {what}: check whether it ran.")
             else:
                 absent = f"{command.endpoint} is not running, or this credential may not call {command.name}."
-                failure = Failure("unavailable", _ABSENT.get(command.endpoint, absent), "not-executed")
+                failure = CallFailure("unavailable", _ABSENT.get(command.endpoint, absent), "not-executed")
             deliver(Answer(request.id, error=failure))
 
         subject = link.subjects.call(command.access, command.endpoint, instance, command.name, link.id)
@@ -157,11 +157,11 @@ async def _run(command: Command[A, R], handler: Handler[A, R], caller: str, requ
             raise CotalError("The reply is too large: ask for a smaller page.", "resource-exhausted", "executed")
         return Answer(request.id, Raw(result))
     except CotalError as error:
-        return Answer(request.id, error=Failure(error.code, str(error), error.outcome, error.details))
+        return Answer(request.id, error=CallFailure(error.code, str(error), error.outcome, error.details))
     except Exception:
         log.exception("%s %s failed", command.endpoint, command.name)
         return Answer(
-            request.id, error=Failure("internal", f"{command.name} failed: see the log of {command.endpoint}.")
+            request.id, error=CallFailure("internal", f"{command.name} failed: see the log of {command.endpoint}.")
         )
 
 
@@ -186,7 +186,7 @@ async def serve(link: Link, handlers: Handlers, *, anycast: bool = True) -> Asyn
                 await link.publish(subject, msgspec.json.encode(reply))
             except Exception:  # one call's trouble must not end the server
                 log.exception("The answer to %s %s could not be sent", command.endpoint, command.name)
-                failure = Failure(
+                failure = CallFailure(
                     "internal", f"{command.name} gave no answer: see the log of {command.endpoint}.", "unknown"
                 )
                 await link.publish(subject, msgspec.json.encode(Answer(request.id, error=failure)))

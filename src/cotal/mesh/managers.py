@@ -7,11 +7,12 @@ from cotal.mesh.client import Client
 from cotal.mesh.endpoints import check_may_call
 from cotal.mesh.tasks import log
 from cotal.wire import manager
+from cotal.wire.authority import belongs_to_guest, is_manager
 from cotal.wire.commands import Command, Nothing
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import Agent
-from cotal.wire.names import LOCAL, did_you_mean, name_key, owner_of, quote
+from cotal.wire.names import did_you_mean, name_key, owner_of, quote
 from cotal.wire.subjects import ANY_INSTANCE
 
 A = TypeVar("A")
@@ -42,7 +43,7 @@ class Managers:
         nearest = [me.held_by] if me.held_by and me.kind != "person" else []
         if not nearest:
             nearest += [entry.id for entry in await self.with_windows(me)]
-        if me.owner != LOCAL:  # "any" means the first owner's managers
+        if belongs_to_guest(me):  # "any" means the first owner's managers
             nearest += [entry.id for entry in await self.instances() if entry.owner == me.owner]
         for instance in nearest:
             try:
@@ -50,22 +51,22 @@ class Managers:
             except CotalError as error:
                 if not _nobody_listens(error):
                     raise
-        if me.owner != LOCAL:
+        if belongs_to_guest(me):
             raise CotalError("None of your managers is running: start one with `cotal supervise`.", "unavailable")
         return await self.call(command, args)
 
     async def instances(self) -> list[Entry]:
-        return [entry for entry in await self._client.directory.entries() if entry.rights.profile == "manager"]
+        return [entry for entry in await self._client.directory.entries() if is_manager(entry)]
 
     async def with_windows(self, me: Entry) -> list[Entry]:
         """Lists the managers on `me`'s machine that show agents in windows, newest first. Some may have ended."""
         here = [e for e in await self.instances() if (e.owner, e.machine) == (me.owner, me.machine) and e.key]
         return sorted((e for e in here if manager.WINDOWS in e.tags), key=lambda entry: -entry.enrolled_at)
 
-    async def listings(self) -> dict[Entry, manager.Listing]:
+    async def listings(self) -> dict[Entry, manager.AgentList]:
         """Of every manager that is running."""
 
-        async def ask(instance: Entry) -> manager.Listing | None:
+        async def ask(instance: Entry) -> manager.AgentList | None:
             try:
                 return await self._client.call(manager.PS, Nothing(), instance=instance.id)
             except CotalError as error:
@@ -107,7 +108,7 @@ class Managers:
 
     async def _pinned(self, pin: str) -> str:
         entry = await self._client.directory.by_name(pin)
-        if entry is None or entry.rights.profile != "manager":
+        if entry is None or not is_manager(entry):
             known = ", ".join(instance.id for instance in await self.instances()) or "none"
             raise CotalError(f"There is no manager {quote(pin)}; this space has {known}.", "not-found")
         return entry.id

@@ -7,6 +7,7 @@ from typing import Any
 from cotal.mesh import streams
 from cotal.mesh.client import Client
 from cotal.wire import answers, limits, registry
+from cotal.wire.authority import is_observer
 from cotal.wire.channels import allows, check_channel, is_transcript, transcript_channel
 from cotal.wire.commands import Nothing
 from cotal.wire.directory import Entry, Member
@@ -44,7 +45,7 @@ class Outbox:
         self.on_stored = on_stored
 
     def _message(self, text: str, fields: dict[str, Any], **address: Any) -> Message:
-        if self.me.rights.profile == "observer":
+        if is_observer(self.me):
             raise CotalError("An observer's credential can only read: use an agent's.", "permission-denied")
         if not text.strip():
             raise CotalError("The message is empty: give some text.")

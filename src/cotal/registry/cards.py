@@ -11,7 +11,7 @@ from cotal.wire.registry import Cards
 
 
 class ChannelCards:
-    """The directory stream is the only store; this keeps a copy in memory."""
+    """A copy in memory of the directory stream's cards."""
 
     def __init__(self, client: Client) -> None:
         self._client = client

@@ -12,7 +12,7 @@ from cotal.wire.channels import allows, check_pattern, covers, is_transcript, re
 from cotal.wire.directory import Entry, Subscription
 from cotal.wire.errors import CotalError
 from cotal.wire.names import REGISTRY_ID
-from cotal.wire.registry import Channel, Joined
+from cotal.wire.registry import Channel, JoinedChannel
 from cotal.wire.subjects import Stream
 
 
@@ -47,7 +47,7 @@ class Membership:
                     kept = tuple(moved if s is followed else s for s in reader.subscriptions)
                     await self._principals.save(reader, replace(reader, subscriptions=kept))
 
-    async def join(self, caller: str, request: Channel) -> Joined:
+    async def join(self, caller: str, request: Channel) -> JoinedChannel:
         pattern = check_pattern(request.channel)
         async with self._principals.lock(caller):
             before = self._principals.get(caller)
@@ -55,7 +55,7 @@ class Membership:
                 raise CotalError("This credential has no mailbox, so it cannot join a channel.", "permission-denied")
             known = next((s for s in before.subscriptions if s.pattern == pattern), None)
             if not (known and known.owes_backfill) and allows(before.channels, pattern):
-                return Joined(entry=before, already=True)
+                return JoinedChannel(entry=before, already=True)
             if known is None and len(before.subscriptions) >= limits.CHANNEL_PATTERNS:
                 raise CotalError(f"The limit is {limits.CHANNEL_PATTERNS} channels: leave one.", "resource-exhausted")
             subscription = known or await self._subscription(before, pattern)
@@ -66,7 +66,7 @@ class Membership:
             entry = replace(before, subscriptions=(*others[:position], settled, *others[position:]))
             await (self._principals.record(entry) if known else self._principals.save(before, entry))
         unseen = [post for post in history or () if not allows((s.pattern for s in others), post.message.channel or "")]
-        return Joined(entry=entry, already=known is not None, history=tuple(unseen))
+        return JoinedChannel(entry=entry, already=known is not None, history=tuple(unseen))
 
     async def leave(self, caller: str, request: Channel) -> Entry:
         pattern = check_pattern(request.channel)

@@ -20,7 +20,7 @@ from cotal.wire.subjects import ANY, Queue, Stream
 
 
 class Principals:
-    """The directory stream is the only store; this keeps a copy in memory. Change an entry under its `lock`."""
+    """A copy in memory of the directory stream's entries. Change an entry under its `lock`."""
 
     def __init__(
         self, client: Client, admin: Streams, accounts: Accounts, authority: Authority, lifetime: int | None
@@ -49,7 +49,7 @@ class Principals:
             self._spare.setdefault((entry.owner, entry.role), []).append(entry.account or entry.id)
 
     def spare_account(self, owner: str, role: str | None) -> str | None:
-        """The broker keeps a deleted account in memory until it restarts, so passing agents take turns in one.
+        """Gives a retired agent's account for reuse, as the broker keeps deleted ones in memory until it restarts.
 
         The role must match, because a pull on its shared queue can outlive the holder that made it.
         """
@@ -63,7 +63,7 @@ class Principals:
         return self._locks[hash(principal) % len(self._locks)]
 
     def note(self, entry: Entry) -> None:
-        """In memory only, which is enough to take a name."""
+        """Stores an entry in memory only, which is enough to take its name."""
         key = name_key(entry.name)
         self.by_id[entry.id] = entry
         if not entry.retired:
@@ -78,7 +78,7 @@ class Principals:
         return entry
 
     def named(self, name: str) -> Entry:
-        """By name, or else by id."""
+        """Finds a principal by name, or else by id."""
         if entry := self.by_name.get(name_key(name)) or self.by_id.get(name):
             return entry
         hint = did_you_mean(name, [entry.name for entry in self.by_name.values()])
@@ -88,7 +88,7 @@ class Principals:
         return self.by_id[principal].sender if principal in self.by_id else Sender(principal, principal)
 
     def _listings(self, entry: Entry | None) -> set[str]:
-        """The subjects, besides its id's, under which an entry is found."""
+        """Gives the subjects, besides its id's, under which an entry is found."""
         if entry is None or entry.retired:
             return set()
         by_role = [self._subjects.by_role(entry.role, entry.id)] if entry.role else []
@@ -168,7 +168,7 @@ class Principals:
             await self._accounts.delete(self._authority.deletion_jwt(entry))
 
     async def record(self, entry: Entry) -> None:
-        """For a change that needs nothing of the broker but to be written down."""
+        """Writes an entry to the directory, for a change that affects neither its account nor its queues."""
         self.note(entry)
         data = msgspec.json.encode(entry)
         subjects = (self._subjects.by_id(entry.id), *self._listings(entry))

@@ -177,7 +177,7 @@ class Agents:
     async def _ask_manager(self, entry: Entry, request: requests.Spawn, key: str) -> manager.Spawned:
         run = self._run
         definition = msgspec.convert(msgspec.to_builtins(request.inline), manager.Definition | None)
-        order = manager.Spawn(
+        order = manager.SpawnRequest(
             persona=request.persona,
             definition=definition,
             role=request.role,

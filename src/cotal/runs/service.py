@@ -72,7 +72,7 @@ class Runs:
         for run in list(self._orphans):
             await self._driver(run)
 
-    async def _start(self, caller: Entry, request: runs.Start) -> runs.Started:
+    async def _start(self, caller: Entry, request: runs.StartRun) -> runs.Started:
         timeout, file = default_timeout(request.timeout), one_line(request.file or "program.cotal.js")
         checked = await self._checked(request.source, file)
         if len(self._drivers) + len(self._orphans) >= limits.RUNS_PER_MANAGER:
@@ -91,12 +91,12 @@ class Runs:
         await self._drive(journal, Recorded(head, request.source, {}), checked)
         return runs.Started(run_id=run, warnings=tuple(map(str, checked.problems)))
 
-    async def _list(self, caller: Entry, _: Nothing) -> runs.Runs:
+    async def _list(self, caller: Entry, _: Nothing) -> runs.RunList:
         waiting = {row.run_id: row for row in await in_batches(self._orphan_row, list(self._orphans))}
         heads = sorted(self._heads.values(), key=lambda head: head.pins.started_at)
         left_out = {head.pins.run for head in [head for head in heads if head.ended_at][:-_LISTED_ENDED_RUNS]}
         listed = (head.pins.run for head in heads if head.pins.run not in left_out)
-        return runs.Runs(runs=tuple(waiting[run] if run in self._orphans else self._row(run) for run in listed))
+        return runs.RunList(runs=tuple(waiting[run] if run in self._orphans else self._row(run) for run in listed))
 
     async def _orphan_row(self, run: str) -> runs.RunRow:
         """From its journal, which is far quicker than waiting until it has been taken back."""
@@ -121,7 +121,7 @@ class Runs:
         state = "released" if head.state == "running" else head.state
         return report.run_status(head, state, journal.revision, recorded.entries, head.log, request.limit, trusted)
 
-    async def _resume(self, caller: Entry, request: runs.Resume) -> runs.RunRow:
+    async def _resume(self, caller: Entry, request: runs.ResumeRun) -> runs.RunRow:
         run = request.run_id
         await self._driver(run)
         async with self._taking.setdefault(run, asyncio.Lock()):

@@ -61,7 +61,7 @@ async def run(call: "Call", args: RunArguments) -> str:
     match args.verb:
         case "start":
             host = os.environ.get("COTAL_DEFAULT_AGENT") or None
-            request = runs.Start(source=args.source or "", file=args.file, timeout=args.timeout, default_agent=host)
+            request = runs.StartRun(source=args.source or "", file=args.file, timeout=args.timeout, default_agent=host)
             started = await ask(runs.START, request)
             line = f"Started {started.run_id}. Mail tells you when it ends; verb status shows its open questions."
             return for_model("\n".join([line, *started.warnings]))
@@ -73,7 +73,7 @@ async def run(call: "Call", args: RunArguments) -> str:
         case "status":
             return status_text(await ask(runs.STATUS, runs.Inspect(run_id=run_id)), now_ms())
         case "resume":
-            return run_line(await ask(runs.RESUME, runs.Resume(run_id=run_id, timeout=args.timeout)), now_ms())
+            return run_line(await ask(runs.RESUME, runs.ResumeRun(run_id=run_id, timeout=args.timeout)), now_ms())
         case "answer":
             step = args.step_key or ""
             await ask(

@@ -47,11 +47,11 @@ class SpawnArguments(Arguments, frozen=True):
     needs="spawn",
 )
 async def spawn(call: "Call", args: SpawnArguments) -> str:
-    from cotal.wire.manager import Spawn, spawning
+    from cotal.wire.manager import SpawnRequest, spawning
 
     chosen = {key: value for key, value in asdict(args).items() if key not in ("name", "prompt", "instance")}
     chosen["launch_options"] = args.launch_options or {}
-    request = Spawn(persona=args.name, default_agent=os.environ.get("COTAL_DEFAULT_AGENT") or None, **chosen)
+    request = SpawnRequest(persona=args.name, default_agent=os.environ.get("COTAL_DEFAULT_AGENT") or None, **chosen)
     spawned = await _ask(call, spawning(request), request, args.instance)
     lines = [for_model(line) for line in (spawned.summary, spawned.agent.withheld) if line]
     if spawned.agent.state != "running":

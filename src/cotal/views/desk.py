@@ -112,7 +112,7 @@ class Desk:
         return f"The run is {(await self._client.call(runs.CANCEL, runs.OneRun(run_id=run))).state}."
 
     async def start(self, persona: str, task: str = "") -> str:
-        spawned = await self._managers.call(manager.SPAWN, manager.Spawn(persona=persona.strip()), MANAGER_ID)
+        spawned = await self._managers.call(manager.SPAWN, manager.SpawnRequest(persona=persona.strip()), MANAGER_ID)
         if task.strip():
             await sending.send(self._client, Draft("dm", spawned.agent.id, task, wants_reply=True))
         return spawned.summary

@@ -40,7 +40,7 @@ def is_transcript(channel: str) -> bool:
 
 
 def covers(wide: str, narrow: str) -> bool:
-    """Whether every channel that `narrow` matches is matched by `wide`. A channel is a pattern that matches itself.
+    """Tells whether `wide` matches every channel that `narrow` matches. A channel is a pattern for itself.
 
     Only `tr-*` covers a transcript, and no other wildcard, because tool results hold secrets.
     """
@@ -60,7 +60,7 @@ def allows(patterns: Iterable[str], wanted: str) -> bool:
 
 
 def reduced(patterns: Iterable[str]) -> tuple[str, ...]:
-    """The patterns without those that another one covers. The broker refuses a list that keeps them."""
+    """Drops each pattern that another one covers. The broker refuses a list that keeps them."""
     unique = dict.fromkeys(patterns)
     wild = [pattern for pattern in unique if not is_concrete(pattern)]
     return tuple(p for p in unique if not any(other != p and covers(other, p) for other in wild))

@@ -40,7 +40,7 @@ class Request(Struct, frozen=True):
     protocol: int = PROTOCOL
 
 
-class Failure(Struct, frozen=True, omit_defaults=True):
+class CallFailure(Struct, frozen=True, omit_defaults=True):
     code: Code
     message: str
     outcome: Outcome = "unknown"
@@ -50,4 +50,4 @@ class Failure(Struct, frozen=True, omit_defaults=True):
 class Answer(Struct, frozen=True, omit_defaults=True):
     id: str
     result: Raw = Raw(b"null")
-    error: Failure | None = None
+    error: CallFailure | None = None

@@ -76,7 +76,7 @@ class Entry(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only=Tru
         return "full" if self.rights.is_owner else self.permissions
 
     def hears(self, channel: str) -> bool:
-        """Whether a mention there reaches it. The operator hears one anywhere, without joining."""
+        """Tells whether a mention in this channel reaches it. The operator hears one anywhere, without joining."""
         return self.rights.profile == "admin" or allows(self.channels, channel)
 
     def channel_queue(self, pattern: str) -> Queue:

@@ -56,7 +56,7 @@ class Key:
         return base64url(self._signer.sign(data).signature)
 
 
-class Holder(Struct, frozen=True):
+class CredentialHolder(Struct, frozen=True):
     """Our own claim in a user JWT. It lets a connector list its tools before it has connected."""
 
     id: str
@@ -71,7 +71,7 @@ class Holder(Struct, frozen=True):
 
 
 class _Claims(Struct):
-    cotal: Holder
+    cotal: CredentialHolder
     iss: str = ""
     exp: int | None = None
 

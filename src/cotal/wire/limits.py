@@ -1,5 +1,7 @@
 """Every limit that a user can run into. docs/limits.md states them."""
 
+from collections.abc import Iterable
+
 MIB = 1 << 20
 
 MESSAGE_BYTES = MIB
@@ -56,3 +58,13 @@ ENDPOINT_SECONDS = 3_600  # the longest wait for a reply
 FEEDBACK_SUMMARY_CHARS = 300
 FEEDBACK_BYTES = 64 * 1024
 ENDPOINT_REPLY_CHARS = 200_000
+
+
+def is_too_deep(values: Iterable[object]) -> bool:
+    """Tells whether any value nests so deeply that it would overflow the stack of whoever encodes it again."""
+    for _ in range(FILE_DEPTH + 1):
+        nests = [nest.values() if isinstance(nest, dict) else nest for nest in values if isinstance(nest, dict | list)]
+        if not nests:
+            return False
+        values = [item for nest in nests for item in nest]
+    return True

@@ -10,7 +10,7 @@ from cotal.wire.addresses import host_port, split_url, url_for
 from cotal.wire.authority import is_invitation
 from cotal.wire.channels import check_pattern
 from cotal.wire.errors import CotalError
-from cotal.wire.keys import Credential, Holder, Key, base64url
+from cotal.wire.keys import Credential, CredentialHolder, Key, base64url
 from cotal.wire.login import Login
 from cotal.wire.names import LOCAL, check_space
 
@@ -48,7 +48,9 @@ class JoinLink(Struct, frozen=True, kw_only=True):
 
     def anonymous_enroller(self) -> Login:
         """Makes a login that only an open mesh accepts, since its broker checks no credential."""
-        claims = base64url(msgspec.json.encode({"cotal": Holder(f"{LOCAL}.enroller", self.space, "enroller")})).decode()
+        claims = base64url(
+            msgspec.json.encode({"cotal": CredentialHolder(f"{LOCAL}.enroller", self.space, "enroller")})
+        ).decode()
         credential = Credential(f"e30.{claims}.", Key("user"))
         return Login(servers=self.servers, credential=credential, token=self.token, tls=self.tls, pin=self.pin)
 

@@ -45,7 +45,7 @@ class OperatorChoices(Contract, frozen=True, kw_only=True):
     window: bool = True  # False when the operator attaches instead; its teammates still get windows
 
 
-class Spawn(Contract, frozen=True, kw_only=True):
+class SpawnRequest(Contract, frozen=True, kw_only=True):
     persona: str
     role: str | None = None
     agent: str | None = None
@@ -128,7 +128,7 @@ class Despawn(Contract, frozen=True):
     graceful: bool = True
 
 
-class Comeback(Contract, frozen=True, kw_only=True):
+class ResumeRequest(Contract, frozen=True, kw_only=True):
     name: str  # or id
     fresh: bool = False  # begin a new conversation
     wait: Annotated[float, Meta(ge=1, le=limits.LONGEST_JOIN_SECONDS)] = limits.JOIN_SECONDS
@@ -138,7 +138,7 @@ class Quit(Contract, frozen=True):
     graceful: bool = True
 
 
-class Listing(Contract, frozen=True):
+class AgentList(Contract, frozen=True):
     agents: tuple[Agent, ...] = ()
     version: str | None = None  # the manager's
 
@@ -154,7 +154,7 @@ class Trees(Contract, frozen=True):
     trees: tuple[Tree, ...] = ()
 
 
-class Screen(Contract, frozen=True):
+class ScreenText(Contract, frozen=True):
     text: str
 
 
@@ -191,17 +191,17 @@ class PersonaFile(Contract, frozen=True):
     text: str
 
 
-SPAWN = Command("manager", "spawn", Spawn, Spawned, "spawn", timeout=limits.LONGEST_JOIN_SECONDS + 60)
+SPAWN = Command("manager", "spawn", SpawnRequest, Spawned, "spawn", timeout=limits.LONGEST_JOIN_SECONDS + 60)
 DESPAWN = Command("manager", "despawn", Despawn, Agent, "spawn", timeout=60)
-RESUME = Command("manager", "resume", Comeback, Spawned, "owner", timeout=SPAWN.timeout)
-RESTART = Command("manager", "restart", Comeback, Spawned, "owner", timeout=SPAWN.timeout + 60)
+RESUME = Command("manager", "resume", ResumeRequest, Spawned, "owner", timeout=SPAWN.timeout)
+RESTART = Command("manager", "restart", ResumeRequest, Spawned, "owner", timeout=SPAWN.timeout + 60)
 QUIT = Command("manager", "quit", Quit, Agent, "peer", targeted=True)
-PS = Command("manager", "ps", Nothing, Listing, "anyone", "read")
+PS = Command("manager", "ps", Nothing, AgentList, "anyone", "read")
 WORKTREES = Command("manager", "worktrees", Nothing, Trees, "anyone", "read", timeout=60)  # those that agents have
 CLEAN = Command("manager", "clean-worktree", Target, Tree, "owner", timeout=120)
 
 # Keys typed into a terminal carry the user's authority, and a screen shows private mail.
-SCREEN = Command("manager", "screen", Target, Screen, "owner", "read")
+SCREEN = Command("manager", "screen", Target, ScreenText, "owner", "read")
 READ = Command("manager", "read", ReadTerminal, Output, "owner", "read", timeout=5)
 INPUT = Command("manager", "input", TypeKeys, Nothing, "owner")
 RESIZE = Command("manager", "resize", ResizeTerminal, Nothing, "owner")
@@ -211,6 +211,6 @@ PERSONAS = Command("manager", "personas", Nothing, Personas, "spawn", "read")
 SHOW_PERSONA = Command("manager", "show-persona", Target, PersonaFile, "spawn", "read")
 
 
-def spawning(request: Spawn) -> Command[Spawn, Spawned]:
-    """SPAWN, with time for a worktree's set-up where there may be one."""
+def spawning(request: SpawnRequest) -> Command[SpawnRequest, Spawned]:
+    """Gives SPAWN, with time for a worktree's set-up where there may be one."""
     return replace(SPAWN, timeout=SPAWN.timeout + limits.SETUP_SECONDS) if request.worktree else SPAWN

@@ -9,8 +9,7 @@ from msgspec import Struct, field
 from cotal.wire import limits
 from cotal.wire.channels import check_channel, is_transcript
 from cotal.wire.errors import CotalError
-from cotal.wire.nesting import is_too_deep
-from cotal.wire.subjects import Route, Stream, route
+from cotal.wire.subjects import MessageRoute, Stream, route
 
 Kind = Literal["dm", "anycast", "channel"]
 
@@ -126,7 +125,7 @@ _decode = msgspec.json.Decoder(Message).decode
 
 
 def admit(subject: str, data: bytes) -> Message | None:
-    """The message with its address taken from the subject; None for garbage and forgeries.
+    """Decodes a stored message, taking its address from the subject. Returns None for garbage and forgeries.
 
     The sender's name and role are still only its own claim: replace them from the directory.
     """
@@ -140,7 +139,7 @@ def admit(subject: str, data: bytes) -> Message | None:
         return None
     if len(data) > limits.MESSAGE_BYTES or not _well_addressed(where):
         return None
-    if is_too_deep([value for part in message.parts for value in (part.text, part.data)]):
+    if limits.is_too_deep([value for part in message.parts for value in (part.text, part.data)]):
         return None
     return msgspec.structs.replace(
         message,
@@ -150,7 +149,7 @@ def admit(subject: str, data: bytes) -> Message | None:
     )
 
 
-def _well_addressed(where: Route) -> bool:
+def _well_addressed(where: MessageRoute) -> bool:
     if where.stream in (Stream.DM, Stream.ROLE):
         return len(where.target) <= limits.NAME_CHARS
     try:

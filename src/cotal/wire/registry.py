@@ -60,7 +60,7 @@ class Channel(Contract, frozen=True):
     channel: str
 
 
-class Joined(Contract, frozen=True):
+class JoinedChannel(Contract, frozen=True):
     entry: Entry
     already: bool = False
     history: tuple[Posted, ...] = ()
@@ -128,7 +128,7 @@ class Cleared(Contract, frozen=True):
 ENROL = Command("registry", "enrol", Enrolment, Enrolled, "launcher")
 RELEASE = Command("registry", "release", Release, Nothing, "launcher")
 SET_CHANNEL_RIGHTS = Command("registry", "set-channel-rights", ChannelRights, Nothing, "control")
-JOIN = Command("registry", "join", Channel, Joined, "peer")
+JOIN = Command("registry", "join", Channel, JoinedChannel, "peer")
 LEAVE = Command("registry", "leave", Channel, Entry, "peer")
 HISTORY = Command("registry", "history", HistoryQuery, History, "anyone", "read", timeout=60)
 CHANNELS = Command("registry", "channels", Nothing, Channels, "anyone", "read")

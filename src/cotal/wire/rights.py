@@ -43,7 +43,7 @@ class Rights(Struct, frozen=True, omit_defaults=True, rename="camel"):
         return self.profile in ("admin", "guest")
 
     def can(self, capability: Capability) -> bool:
-        """`run` includes `spawn`, because a workflow starts agents."""
+        """Tells whether these rights hold a capability. `run` includes `spawn`, because a workflow starts agents."""
         return self.profile == "admin" or capability in self.capabilities or "run" in self.capabilities
 
     @property
@@ -60,7 +60,7 @@ class Rights(Struct, frozen=True, omit_defaults=True, rename="camel"):
         )
 
     def beyond(self, bound: "Rights") -> list[str]:
-        """Each of these rights that `bound` lacks, in words. Rights only narrow, so a child's list must be empty."""
+        """Lists in words the rights that `bound` lacks. Rights only narrow, so a child's list must be empty."""
         if bound.profile == "admin":
             return []
         profiles = ("agent", "manager") if bound.profile == "guest" else ("agent",)

@@ -19,7 +19,7 @@ WATCH_SECONDS = 20
 
 
 def is_run(name: str) -> bool:
-    """A run's principal has the run's id as its name, and the registry gives such a name to nobody else."""
+    """Tells whether a name is a run's id. The registry gives such a name only to that run's principal."""
     return re.fullmatch("run-[0-9a-f]{32}", name) is not None
 
 
@@ -28,7 +28,7 @@ def is_turn(message: Message) -> bool:
 
 
 def without_framing(message: Message) -> str:
-    """A message's text as a person wants it: all of a turn but its step's name is meant for a model."""
+    """Gives a message's text for a person. Of a run's turn that is only the step's name."""
     step = is_turn(message) and re.search(r'/turn:([\w-]+)#\d+">', message.text)
     return f"Your turn: {step[1]}" if step else message.text
 
@@ -80,7 +80,7 @@ class StepRow(Contract, frozen=True):
     answer: Any = None  # for a checkpoint or ask
 
 
-class Start(Contract, frozen=True):
+class StartRun(Contract, frozen=True):
     source: str
     file: str | None = None
     timeout: str | None = None
@@ -92,7 +92,7 @@ class Started(Contract, frozen=True):
     warnings: tuple[str, ...] = ()
 
 
-class Runs(Contract, frozen=True):
+class RunList(Contract, frozen=True):
     runs: tuple[RunRow, ...] = ()  # the unfinished ones and the newest others, oldest first
 
 
@@ -127,7 +127,7 @@ class RunStatus(Contract, frozen=True):
     log: tuple[str, ...]
 
 
-class Resume(OneRun, frozen=True):
+class ResumeRun(OneRun, frozen=True):
     timeout: str | None = None
 
 
@@ -144,10 +144,10 @@ class Yield(OneRun, frozen=True, kw_only=True):
     note: Annotated[str, Meta(max_length=4_000)] | None = None
 
 
-START = Command("manager", "run-start", Start, Started, "run", timeout=120)
-LIST = Command("manager", "run-ps", Nothing, Runs, "run", "read")
+START = Command("manager", "run-start", StartRun, Started, "run", timeout=120)
+LIST = Command("manager", "run-ps", Nothing, RunList, "run", "read")
 STATUS = Command("manager", "run-status", Inspect, RunStatus, "run", "read", timeout=WATCH_SECONDS + 15)
-RESUME = Command("manager", "run-resume", Resume, RunRow, "run", timeout=120)
+RESUME = Command("manager", "run-resume", ResumeRun, RunRow, "run", timeout=120)
 DELETE = Command("manager", "run-delete", Delete, Deleted, "admin", timeout=600)
 CANCEL = Command("manager", "run-cancel", OneRun, RunRow, "run", timeout=120)
 # An asked agent needs no capability to answer.

@@ -28,7 +28,7 @@ class Stream(StrEnum):
     ARCHIVE = "ARCHIVE"  # DMs and role requests, kept after their queues let go of them
 
 
-class Route(Struct, frozen=True):
+class MessageRoute(Struct, frozen=True):
     """What a subject says about a message. `target` is a channel, a role, or a DM's recipient."""
 
     stream: Stream
@@ -44,7 +44,7 @@ class Queue(Struct, frozen=True):
 
 
 def id_token(principal: str) -> str:
-    """An id as one subject token."""
+    """Turns an id into one subject token."""
     return principal.replace(".", "-")
 
 
@@ -60,7 +60,7 @@ class Subjects:
         return f"{self.root}.{stream.lower()}.>"
 
     def feed(self, stream: Stream) -> str:
-        """Where the broker repeats what the stream has stored, for views."""
+        """Gives the subjects on which the broker repeats what the stream has stored, for views."""
         return f"{self.root}.feed.{stream.lower()}.>"
 
     def copies_of(self, subject: str) -> str:
@@ -89,7 +89,7 @@ class Subjects:
         return f"{self.root}.presence.{principal}"
 
     def tenure(self, principal: str) -> str:
-        """No account exports or imports it, so only holders of that principal's credential meet here."""
+        """Gives the subject on which holders of one credential meet. No account exports or imports it."""
         return f"{self.root}.tenure.{principal}"
 
     def by_id(self, principal: str) -> str:
@@ -123,7 +123,7 @@ class Subjects:
         return f"{self.root}.reply.{caller}.{server}"
 
     def relayed(self, subject: str) -> str:
-        """Where to publish a call or an answer that must reach another agent's account."""
+        """Gives the subject for a call or an answer that must reach another agent's account."""
         return f"{self.root}.via{subject.removeprefix(self.root)}"
 
     def unrelayed(self, subject: str) -> str:
@@ -131,7 +131,7 @@ class Subjects:
 
 
 def last_id(subject: str) -> str:
-    """The writer of a subject that ends in an id: presence, a receipt, a call or an answer."""
+    """Gives the writer of a subject that ends in an id: presence, a receipt, a call or an answer."""
     return ".".join(subject.rsplit(".", 2)[1:])
 
 
@@ -141,15 +141,15 @@ def reader_of(subject: str) -> str:
     return f"@{first}" if queue == Stream.ROLE.lower() else f"{first}.{second}"
 
 
-def route(subject: str) -> Route | None:
+def route(subject: str) -> MessageRoute | None:
     """Reads a message's subject, or its copy on the feed. None if it is not a message's."""
     match subject.split(".")[2:]:
         case ["feed", *rest]:
             return route(".".join(["cotal", "_", *rest]))
         case ["inst", to_owner, to_actor, owner, actor]:
-            return Route(Stream.DM, f"{owner}.{actor}", f"{to_owner}.{to_actor}")
+            return MessageRoute(Stream.DM, f"{owner}.{actor}", f"{to_owner}.{to_actor}")
         case ["svc", role, owner, actor]:
-            return Route(Stream.ROLE, f"{owner}.{actor}", role)
+            return MessageRoute(Stream.ROLE, f"{owner}.{actor}", role)
         case ["chat" | "tr" as kind, owner, actor, *channel] | ["mention" as kind, _, _, owner, actor, *channel]:
-            return Route(Stream(kind.upper()), f"{owner}.{actor}", ".".join(channel))
+            return MessageRoute(Stream(kind.upper()), f"{owner}.{actor}", ".".join(channel))
     return None

@@ -12,23 +12,23 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u
 
 
 def for_model(text: str) -> str:
-    """Text that cannot open or close the tags around it."""
+    """Escapes text so that it cannot open or close the tags around it."""
     return _FRAMING.sub("&lt;", _CONTROL.sub("\ufffd", text.replace("\r\n", "\n")))
 
 
 def for_terminal(text: str) -> str:
-    """Text without control sequences. Newlines and tabs stay."""
+    """Replaces control characters. Newlines and tabs stay."""
     return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
 def one_line(text: str, most: int = 200, escape: Callable[[str], str] = for_model) -> str:
-    """Text as one short line, safe for a model and for a terminal."""
+    """Makes text one short line, safe for a model and for a terminal."""
     line = escape(" ".join(text[: most * 4].split()))
     return line if len(line) <= most else line[: most - 1] + "…"
 
 
 def attribute(text: str, most: int = 256) -> str:
-    """Text to stand between the double quotes of a tag's attribute."""
+    """Escapes text to stand between the double quotes of a tag's attribute."""
     return one_line(text, most).replace('"', "&quot;").replace("<", "&lt;").replace(">", "&gt;")
 
 

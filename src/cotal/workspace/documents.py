@@ -14,7 +14,6 @@ from msgspec import inspect as types
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.names import did_you_mean, quote
-from cotal.wire.nesting import is_too_deep
 from cotal.workspace.files import read_text
 
 T = TypeVar("T")
@@ -95,7 +94,7 @@ def parse_json(text: str, label: str) -> Document:
         raise too_deep(label) from None
     except ValueError:
         raise CotalError(f"{label} has a number or a \\u escape that is out of range: correct it.") from None
-    if is_too_deep([data]):
+    if limits.is_too_deep([data]):
         raise too_deep(label)
     return Document(label, data)
 

@@ -50,7 +50,7 @@ class Receipt(Contract, frozen=True):
 
 
 class ReceiptQuery(Contract, frozen=True):
-    """The newest `limit`. An agent gets only the mail that it sent."""
+    """Asks for the newest `limit` receipts. An agent gets only the mail that it sent."""
 
     id: str | None = None
     to: str | None = None  # a name, or @role
@@ -63,7 +63,7 @@ class Receipts(Contract, frozen=True):
 
 
 class Stuck(Contract, frozen=True):
-    """All the unread mail from one sender to one reader that has the same fate."""
+    """All the unread mail from one sender to one reader that has the same status."""
 
     sender: str
     to: str
@@ -116,7 +116,7 @@ REPORT_LOOP = Command("registry", "report-loop", Loop, Nothing, "peer")
 
 
 def standing(receipt: Receipt, now: int) -> str:
-    """Such as "stored, not shown for 2m (offline)"."""
+    """Says in words how far a message has got, such as "stored, not shown for 2m (offline)"."""
     elapsed = time_since(receipt.since, now)
     by = f" {'to' if receipt.state == 'shown' else 'by'} {one_line(receipt.reader)}" if receipt.reader else ""
     state = f"stored, not shown for {elapsed}" if receipt.state == "stored" else f"{receipt.state}{by} {elapsed} ago"
