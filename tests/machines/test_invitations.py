@@ -72,7 +72,7 @@ def test_a_guest_gets_no_signing_key_and_no_more_than_its_invitation(site):
     server, laptop, pat, _ = site
     secret = (server.state / "store/secret").read_text()
     for machine in (laptop, pat):
-        assert sorted(files(machine)) == ["demo", "machine.creds", "mesh.json", "store"]
+        assert sorted(files(machine)) == ["demo", "lock", "machine.creds", "mesh.json", "store"]
         assert all(secret not in file.read_text() for file in machine.home.path.glob(".cotal/meshes/**/*.*"))
     assert "posting to board" in pat.refused("mint", "wide", "--allow-publish", "board")
     assert "the role reviewer" in pat.refused("mint", "thief", "--role", "reviewer")

@@ -66,7 +66,7 @@ async def _everything(args: Namespace) -> AsyncIterator[Finding]:
     if args.live and hosts and not (args.yes or confirm(f"{cost}. Go ahead?")):
         raise CotalError(f"{cost}: answer y, or add --yes.", "cancelled")
     yield machine.broker_program()
-    for finding in machine.project_files(root):
+    for finding in (*machine.lost_projects(root), *machine.project_files(root)):
         yield finding
     checked = await asyncio.gather(*(asyncio.to_thread(machine.host, name, root, os.environ) for name in hosts))
     for finding in checked or machine.no_host(os.environ):

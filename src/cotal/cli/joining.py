@@ -3,13 +3,12 @@
 import asyncio
 import os
 from argparse import Namespace
-from pathlib import Path
 
 from cotal.agent.invitation import redeem
 from cotal.cli.output import note
+from cotal.daemon.moves import set_up_project
 from cotal.wire.errors import CotalError
 from cotal.workspace.meshes import load_mesh
-from cotal.workspace.personas import seed_default_persona
 from cotal.workspace.variables import link_from
 
 
@@ -22,7 +21,7 @@ def accept(text: str, args: Namespace) -> None:
         raise CotalError(f"The link is for the space {link.space}, not {args.space}: leave out --space.")
     before = load_mesh(link.space)
     if (mesh := asyncio.run(redeem(link, invitation))) != before:
-        seed_default_persona(Path(mesh.root))
+        set_up_project(mesh.space)
         note(f"This machine has joined the mesh {mesh.space}: `cotal spawn` now starts agents on it.")
     os.environ.pop("COTAL_LINK", None)
     args.space, args.join_link = mesh.space, None

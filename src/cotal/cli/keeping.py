@@ -11,7 +11,7 @@ from cotal.cli.serving import add_serving_options, served
 from cotal.cli.target import add_space, check_is_operator
 from cotal.daemon import backup as backups
 from cotal.daemon import cluster as clusters
-from cotal.daemon import lifecycle
+from cotal.daemon import lifecycle, moves
 from cotal.wire.errors import CotalError
 from cotal.wire.names import check_space
 from cotal.wire.text import plural
@@ -66,6 +66,7 @@ async def restore(args: Namespace) -> None:
         wanted = served(replace(contents.mesh, root=str(find_root(Path.cwd())), nodes=()), args)
         await backups.restore(args.file, contents, wanted, args.port)
         mesh, _ = lifecycle.up(wanted, args.port)
+    moves.set_up_project(mesh.space)
     say(f"The mesh {mesh.space} is restored, with {plural(contents.messages, 'message')}, and up at {mesh.url}.")
 
 

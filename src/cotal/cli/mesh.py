@@ -13,7 +13,7 @@ from cotal.cli.serving import add_serving_options, served
 from cotal.cli.stopped import mention_stopped
 from cotal.cli.target import add_space, check_is_operator
 from cotal.cli.versions import renew_daemon
-from cotal.daemon import cluster, lifecycle
+from cotal.daemon import cluster, lifecycle, moves
 from cotal.mesh.client import connect
 from cotal.mesh.tasks import wait_for
 from cotal.wire import registry
@@ -22,8 +22,7 @@ from cotal.wire.errors import CotalError
 from cotal.wire.policy import SET_POLICY
 from cotal.workspace.config import load_config
 from cotal.workspace.documents import load_json
-from cotal.workspace.meshes import Mesh, find_mesh, known_meshes, load_mesh, mesh_to_start
-from cotal.workspace.personas import seed_default_persona
+from cotal.workspace.meshes import Mesh, find_mesh, known_meshes, load_mesh, lost_project, mesh_to_start
 from cotal.workspace.project import PROJECT_FOLDER, find_root
 
 _REGISTRY_SECONDS = 90
@@ -51,6 +50,17 @@ def up_arguments(parser: ArgumentParser) -> None:
     how.add_argument("--detach", action="store_true", help="return once the mesh is ready (the default)")
 
 
+def follow_move(mesh: Mesh) -> Mesh:
+    """Brings the mesh's team, worktrees and approvals along, if its project is no longer where its record says."""
+    if (stored := load_mesh(mesh.space)) and stored.root != mesh.root:
+        from cotal.cli.trust import carry_approvals
+
+        moves.relocate(stored, Path(mesh.root))
+        carry_approvals(Path(stored.root), Path(mesh.root))
+        note(f"The mesh {mesh.space} has followed its project from {stored.root} to {mesh.root}.")
+    return mesh
+
+
 async def bring_up(mesh: Mesh, args: Namespace) -> Mesh:
     """Starts the mesh if need be, and applies its project's channel cards."""
     known, root = load_mesh(mesh.space), Path(mesh.root)
@@ -60,10 +70,10 @@ async def bring_up(mesh: Mesh, args: Namespace) -> Mesh:
     wanted = served(replace(mesh, open=args.open), args)
     with progress(f"Starting the mesh {mesh.space}"):
         mesh, started = lifecycle.up(wanted, args.port)
+    moves.set_up_project(mesh.space)
     if mesh.invitation:
         say(f"The mesh {mesh.space} runs on another machine, at {mesh.url}.")
         return mesh
-    seed_default_persona(root)
     if absent := cluster.absent_nodes(mesh):
         say(f"This node of {mesh.space} is up at {mesh.url}, and does not reach {' or '.join(absent)}.")
         note("A cluster needs all three nodes for its first start, and any two after that.")
@@ -79,6 +89,8 @@ async def bring_up(mesh: Mesh, args: Namespace) -> Mesh:
     say(f"The mesh {mesh.space} is {'up' if started else 'already up'} at {mesh.url} ({mode}).")
     if started:
         _mention_others(mesh)
+    if not known:
+        _mention_unmarked()
     if known and known.open != mesh.open:
         note(f"Its mail from when it ran {'open' if known.open else 'with auth'} is kept apart, for when it next does.")
     return mesh
@@ -89,6 +101,13 @@ def _mention_others(mesh: Mesh) -> None:
     for other in known_meshes():
         if other.root == mesh.root and other.space != mesh.space and other.running:
             note(f"This project's mesh {other.space} is up too: commands reach it with `--space {other.space}`.")
+
+
+def _mention_unmarked() -> None:
+    """Names the meshes that lost their project before they could mark it, since this may be that project."""
+    for mesh in known_meshes():
+        if not (mesh.marker or Path(mesh.root).is_dir()):
+            note(lost_project(mesh))
 
 
 async def _await_registry(mesh: Mesh) -> None:
@@ -123,7 +142,7 @@ async def up(args: Namespace) -> int:
 
         mesh, status = await bring_up_team(args)
     else:
-        mesh, status = await bring_up(mesh_to_start(args.space), args), 0
+        mesh, status = await bring_up(follow_move(mesh_to_start(args.space)), args), 0
     if mesh and not mesh.invitation:
         mention_stopped(mesh)
     if mesh and args.foreground and not mesh.invitation:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cotal.cli.foreground import run_here
 from cotal.cli.launch import add_agent_options, add_manager_options, order_from
-from cotal.cli.mesh import add_mesh_options, bring_up
+from cotal.cli.mesh import add_mesh_options, bring_up, follow_move
 from cotal.cli.start import start_detached
 from cotal.cli.target import add_space, check_is_operator
 from cotal.hosts import spawning
@@ -48,7 +48,7 @@ async def go(args: Namespace) -> int:
     example: cotal go
     """
     check_is_operator(args)
-    mesh = mesh_to_start(args.space)
+    mesh = follow_move(mesh_to_start(args.space))
     order = order_from(args, Path(mesh.root), any_host=True)
     planned = spawning.plan(order, os.environ)
     if order.default_host:  # so that its teammates run on a host that is installed, too

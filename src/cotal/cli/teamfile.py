@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from cotal.cli.mesh import bring_up
+from cotal.cli.mesh import bring_up, follow_move
 from cotal.cli.output import note, progress, say, say_table
 from cotal.cli.start import UNCERTAIN, report, send
 from cotal.cli.stopped import mention_replaced
@@ -38,7 +38,7 @@ async def bring_up_team(args: Namespace) -> tuple[Mesh | None, int]:
     team = load_manifest(args.file)
     if args.space not in (None, team.space):
         raise CotalError(f"{args.file} is for the space {team.space}: leave out --space, or change the file.")
-    mesh = _mesh_for(team)
+    mesh = _mesh_for(team, dry_run=args.dry_run)
     root = Path(mesh.root)
     with parse_yaml(read_text(args.file), str(args.file)).located():
         with at("runtime"):
@@ -63,11 +63,11 @@ async def bring_up_team(args: Namespace) -> tuple[Mesh | None, int]:
     return mesh, min(filter(None, statuses), default=0)
 
 
-def _mesh_for(team: Manifest) -> Mesh:
+def _mesh_for(team: Manifest, *, dry_run: bool) -> Mesh:
     """Returns the mesh of the file's project or of this one. Many files say `space: main`, so a name proves nothing."""
     here = find_root(Path.cwd())
     if own := project_mesh(find_root(team.file.parent), team.space) or project_mesh(here, team.space):
-        return own
+        return own if dry_run else follow_move(own)
     if (other := load_mesh(team.space)) and other.invitation:  # which belongs to no one project of this machine
         return replace(other, root=str(here))
     mesh = new_mesh(here, team.space)

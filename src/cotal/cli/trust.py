@@ -1,9 +1,12 @@
 """Approving what a project's files ask for."""
 
+import contextlib
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from cotal.cli.output import add_json, confirm, note, say, say_json
 from cotal.cli.target import check_is_operator
@@ -78,6 +81,19 @@ def trust(args: Namespace) -> int:
     else:
         note("Nothing here is waiting for approval.")
     return 1 if broken or (args.check and pending) else 0
+
+
+def carry_approvals(old: Path, new: Path) -> None:
+    """Approves in a moved project whatever was approved, with the same value, in its old place."""
+    for file in _project_files(new):
+        with contextlib.suppress(CotalError):  # a broken file is reported by whatever needs it
+            for privilege in _privileges(new, file):
+                inside = privilege.file.is_relative_to(new)
+                before = old / privilege.file.relative_to(new) if inside else privilege.file
+                if replace(privilege, root=old, file=before).approved:
+                    privilege.approve()
+    if not old.exists():  # or the next project in that folder would inherit them
+        revoke(old)
 
 
 def _file(root: Path, name: str) -> Path:

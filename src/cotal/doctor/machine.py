@@ -14,7 +14,7 @@ from cotal.wire.errors import CotalError
 from cotal.wire.text import plural
 from cotal.workspace.config import load_config
 from cotal.workspace.documents import load_json
-from cotal.workspace.meshes import Mesh, read_credential
+from cotal.workspace.meshes import Mesh, known_meshes, lost_project, read_credential
 from cotal.workspace.personas import list_personas, load_persona
 from cotal.workspace.project import PROJECT_FOLDER, cotal_home
 from cotal.workspace.trust import options_of
@@ -47,6 +47,16 @@ def keys(mesh: Mesh) -> Iterator[Finding]:
         yield warn(
             "disk", f"{free // limits.MIB} MiB are left for {mesh.folder}, and a full disk refuses mail: free some."
         )
+
+
+def lost_projects(root: Path) -> Iterator[Finding]:
+    """Finds the meshes whose project is not where they expect it."""
+    for mesh in known_meshes():
+        if mesh.has_moved_to(root):
+            fix = "`cotal down`, then `cotal up`" if mesh.running else "`cotal up`"
+            yield fail("project", f"It has moved from {mesh.root}: {fix} brings the mesh {mesh.space} along.")
+        elif not Path(mesh.root).is_dir():
+            yield warn("project", f"{lost_project(mesh)} Otherwise you can delete {mesh.folder}.")
 
 
 def project_files(root: Path) -> Iterator[Finding]:

@@ -18,7 +18,7 @@ from cotal.wire.login import Login
 from cotal.wire.names import MANAGER_ID, check_space
 from cotal.workspace.files import read_text, write_text
 from cotal.workspace.locks import holder
-from cotal.workspace.project import cotal_home, enclosing_project, find_root
+from cotal.workspace.project import PROJECT_FOLDER, cotal_home, enclosing_project, find_root
 
 if TYPE_CHECKING:
     from cotal.wire.links import JoinLink
@@ -34,6 +34,7 @@ class Mesh(Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     space: str
     root: str  # the project whose personas and config it uses
+    marker: str | None = None  # the name of the file by which it knows its project after a move
     alias: str | None = None  # the name in its project's team file, if another project's mesh had that already
     url: str = ""
     open: bool = False
@@ -75,6 +76,14 @@ class Mesh(Struct, frozen=True, kw_only=True):
     def store(self) -> Path:
         """Anyone can forge anything on an open mesh, so a secure one never opens that data."""
         return self.folder / ("open-store" if self.open else "store")
+
+    def is_marked_in(self, root: Path) -> bool:
+        return self.marker is not None and os.path.lexists(marker_folder(root) / self.marker)
+
+    def has_moved_to(self, root: Path) -> bool:
+        """Says whether `root` is its project under a new path, and no copy. The old path may be left as a link."""
+        old = Path(self.root)
+        return old != root and self.is_marked_in(root) and (not self.is_marked_in(old) or old.samefile(root))
 
     def pid(self, process: str) -> int | None:
         """The pid of the `broker` or the `daemon`, while it runs."""
@@ -129,6 +138,10 @@ def managers_folder(space: str) -> Path:
     return mesh_folder(space) / "managers"
 
 
+def marker_folder(root: Path) -> Path:
+    return root / PROJECT_FOLDER / "local"
+
+
 def read_credential(path: Path) -> Credential:
     return Credential.parse(read_text(path), str(path))
 
@@ -174,9 +187,14 @@ def named_mesh(space: str) -> Mesh:
 
 
 def project_mesh(root: Path, space: str | None = None) -> Mesh | None:
-    """Returns the project's own mesh, or the one that it calls `space`. Of several, a running one comes first."""
-    candidates = known_meshes() if space is None else _called(space)
+    """Returns the project's own mesh, or the one that it calls `space`. Of several, a running one comes first.
+
+    If the project has moved, the result has the new root, although its record still has the old one.
+    """
+    candidates = known_meshes() if space is None else list(_called(space))
     own = [mesh for mesh in candidates if Path(mesh.root) == root]
+    if not any(mesh.is_marked_in(root) for mesh in own):
+        own = [replace(mesh, root=str(root)) for mesh in candidates if mesh.has_moved_to(root)] or own
     return max(own, key=lambda mesh: (mesh.running, (mesh.folder / "mesh.json").stat().st_mtime), default=None)
 
 
@@ -186,6 +204,14 @@ def _called(space: str) -> Iterator[Mesh]:
     for name in (space, *(file.parent.name for file in numbered)):
         if (mesh := load_mesh(name)) and space in (mesh.space, mesh.alias):
             yield mesh
+
+
+def lost_project(mesh: Mesh) -> str:
+    """Tells the person how to reunite a mesh with a project that is no longer in its folder."""
+    return (
+        f"The mesh {mesh.space} was for {mesh.root}, which is gone: "
+        f"if that project has moved, run `cotal up --space {mesh.space}` in it."
+    )
 
 
 def new_mesh(root: Path, space: str | None = None) -> Mesh:

@@ -202,6 +202,12 @@ def _make(tree: Worktree, base: str | None) -> Callable[[], None] | None:
     return undo
 
 
+def repair(root: Path) -> None:
+    """Links a moved project and its worktrees again, since git knows them by absolute paths."""
+    if trees := [str(link.parent) for link in root.glob(f"{PROJECT_FOLDER}/worktrees/*/.git")]:
+        _git(root, "worktree", "repair", *trees, may_fail=True)  # it repairs the rest if one is beyond that
+
+
 def look(tree: Worktree) -> tuple[str | None, bool] | None:
     """The branch that it is on now, and whether it has uncommitted changes. None if it is gone."""
     with contextlib.suppress(CotalError):  # git has forgotten it
