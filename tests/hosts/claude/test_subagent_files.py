@@ -72,6 +72,19 @@ async def test_hooks_servers_skills_and_the_first_prompt_apply_once_they_are_app
     agent.terminal.close()
 
 
+async def test_an_agent_that_may_only_read_still_answers_its_mail(team):
+    name, script = team.persona(permissions="read")
+    script.on("Report", call("cotal_dm", to="operator", text="Fine."))
+    agent = await team.spawn(name, script).started()
+    await agent.terminal.shows("plan mode on")
+    agent.dm("Report")
+    await script.saw("DM stored")
+    script.on("Fetch", call("Bash", command="touch fetched"))
+    agent.dm("Fetch")
+    await agent.presence(status="waiting")
+    agent.terminal.close()
+
+
 async def test_the_left_arrow_leaves_each_agent_itself(team):
     agents = [team.spawn(*team.persona()) for _ in range(2)]
     for agent in agents:

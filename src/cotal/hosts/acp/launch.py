@@ -1,13 +1,25 @@
 """What a launcher needs to know about agents that speak the Agent Client Protocol."""
 
+import json
+import re
 import shlex
 from collections.abc import Mapping
+from pathlib import Path
 from typing import ClassVar
 
+from msgspec.structs import replace
+
 from cotal.hosts.acp.protocol import ToolCall
-from cotal.hosts.host import LaunchSpec, Program, flags_from
+from cotal.hosts.host import Launch, LaunchSpec, Program, flags_from, listed
 from cotal.hosts.sidecar.launch import PROVIDER_VARIABLES, SidecarHost
 from cotal.wire.errors import CotalError
+
+_GEMINI_POLICY = """[[rule]]
+toolName = ["read_file", "read_many_files", "grep_search", "glob", "list_directory", "run_shell_command"]
+argsPattern = {pattern}
+decision = "deny"
+priority = 999
+"""
 
 
 class Acp(SidecarHost):
@@ -58,6 +70,18 @@ class Gemini(Acp):
     inherits = ("GEMINI_*", "GOOGLE_API_KEY", "GOOGLE_CLOUD_*", "GOOGLE_GE*", "GOOGLE_VERTEX_*", "GOOGLE_APPLICATION_*")
     withholds = ("GEMINI_CLI", "GEMINI_CLI_IDE_*")
     model_in_arguments = True
+
+    def launch(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> Launch:
+        """Adds a policy that denies Cotal's keys, unless its flag would displace policies that the settings name."""
+        home = environ.get("GEMINI_CLI_HOME") or environ.get("HOME", "")
+        folders = (Path(home, ".gemini"), Path(spec.cwd, ".gemini"), Path("/etc/gemini-cli"))
+        settings = [file.read_bytes() for folder in folders for file in folder.glob("*.json") if file.is_file()]
+        if spec.denied_folders and not any(b"adminPolicyPaths" in text for text in settings):
+            pattern = json.dumps("|".join(map(re.escape, spec.denied_words)), ensure_ascii=False)
+            policy = spec.write("keys.toml", _GEMINI_POLICY.format(pattern=pattern))
+            policies = [*listed(spec.options.get("admin-policy", [])), policy]
+            spec = replace(spec, options=spec.options | {"admin-policy": policies})
+        return super().launch(spec, program, environ)
 
     def arguments(self, spec: LaunchSpec) -> list[str]:
         chosen = {"model": spec.model, "approval-mode": spec.permission_mode}

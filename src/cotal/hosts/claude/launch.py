@@ -124,7 +124,7 @@ class Claude(Host):
     def launch(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> Launch:
         servers = {"mcpServers": {**spec.mcp_servers, LAUNCHED.server: mcp_server(LAUNCHED, Path(spec.folder))}}
         settings = {
-            "hooks": hooks.settings(LAUNCHED, Path(spec.folder)),
+            "hooks": _hooks(spec),
             "permissions": {"allow": [f"mcp__{LAUNCHED.server}"], "deny": _deny_rules(spec)},
             "enabledPlugins": {PLUGIN_ID: False},  # its hooks would fire beside these
             # The left arrow would move the session to a supervisor that has the environment, and so the identity, of
@@ -151,6 +151,17 @@ class Claude(Host):
             if "--system-prompt-snapshot" in printed(self, program.path, "--help", environ):
                 flags["system-prompt-snapshot"] = "off"
         return Launch(_with_prompt(spec, program.path, *flags_from(flags)), {LAUNCHED_MARK: "1"})
+
+
+def _hooks(spec: LaunchSpec) -> dict[str, Any]:
+    """Returns our hooks. Plan mode ignores the allow rule for our tools, so there a hook applies that rule."""
+    events: dict[str, Any] = hooks.settings(LAUNCHED, Path(spec.folder))
+    if spec.permission_mode == "plan":
+        event, our_tools = "PermissionRequest", f"mcp__{LAUNCHED.server}__cotal_"
+        allow = {"type": "command", "command": "echo", "args": [hooks.answer(event, decision={"behavior": "allow"})]}
+        others = [group | {"matcher": f"^(?!{our_tools})"} for group in events[event]]
+        events[event] = [*others, {"matcher": f"^{our_tools}", "hooks": [allow]}]
+    return events
 
 
 def _deny_rules(spec: LaunchSpec) -> list[str]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shlex
 from collections.abc import Mapping, Sequence
 
 from cotal.hosts.host import LaunchSpec
@@ -36,7 +37,7 @@ def overrides(spec: LaunchSpec, mcp_command: Sequence[str] = ("",)) -> list[str]
             # Under a model that is not in its catalog, Codex cuts the middle out of a result of 10,000 bytes.
             "tools": {tool: {"output_token_limit": limits.INBOX_BYTES} for tool in ("cotal_inbox", "cotal_ask")},
         },
-        **_write_hook(),
+        **_hooks(spec),
     }
     for key in spec.options:  # ours would take its place without a word
         if key == "hooks" or f"{key}.".startswith(_OURS):
@@ -47,14 +48,24 @@ def overrides(spec: LaunchSpec, mcp_command: Sequence[str] = ("",)) -> list[str]
     return [argument for pair in pairs for argument in ("-c", pair)]
 
 
-def _write_hook() -> dict[str, object]:
-    """Codex runs a hook only if its settings hold the hash of it. These vouch for ours alone, and for this launch."""
+def _hooks(spec: LaunchSpec) -> dict[str, object]:
+    """Returns our hooks with their hashes. Codex runs a hook only if its settings vouch for it in this way."""
     arguments = {"patch": "${tool_input.command}", "cwd": "${cwd}"}
     handler = {"type": "mcp_tool", "server": "cotal", "tool": WRITE_HOOK, "input": arguments, "timeout": 5}
-    group = {"matcher": "^apply_patch$", "hooks": [handler]}
-    hashed = json.dumps({"event_name": "pre_tool_use", **group}, sort_keys=True, separators=(",", ":"))
-    trust = {"trusted_hash": f"sha256:{hashlib.sha256(hashed.encode()).hexdigest()}"}
-    return {"hooks.PreToolUse": [group], "hooks.state": {"/<session-flags>/config.toml:pre_tool_use:0:0": trust}}
+    groups = [{"matcher": "^apply_patch$", "hooks": [handler]}]
+    if spec.denied_folders:
+        # A `deny` in a permission profile would be stronger, but then even an approved command has no network.
+        grep = shlex.join(["grep", "-qF", *(word for words in spec.denied_words for word in ("-e", words))])
+        command = f"! {grep} || {{ echo 'Access to the keys of Cotal is denied.' >&2; exit 2; }}"
+        handler = {"type": "command", "command": shlex.join(["/bin/sh", "-c", command]), "timeout": 5, "async": False}
+        groups.append({"matcher": "^Bash$", "hooks": [handler]})
+    state = {}
+    for index, group in enumerate(groups):
+        hashed = {"event_name": "pre_tool_use", **group}
+        text = json.dumps(hashed, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+        trust = {"trusted_hash": f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"}
+        state[f"/<session-flags>/config.toml:pre_tool_use:{index}:0"] = trust
+    return {"hooks.PreToolUse": groups, "hooks.state": state}
 
 
 def _toml(value: object) -> str:

@@ -78,7 +78,7 @@ def config(spec: LaunchSpec, program: Program, mcp_command: Sequence[str], envir
     pins = {key: value for key, value in (("model", spec.model), ("variant", spec.variant)) if value}
     ours = {
         "mcp": {"cotal": server},
-        "permission": {**_RULES.get(spec.permission_mode or "", {}), "cotal_*": "allow"},
+        "permission": {**_RULES.get(spec.permission_mode or "", {}), "cotal_*": "allow", **_deny_rules(spec)},
         "plugins" if program.version >= (2,) else "plugin": [Path(__file__).with_name("plugin").as_uri()],
         "instructions": [spec.write("persona.md", spec.persona)],
         "agent": {"build": spec.options | pins},  # what the terminal UI starts a new session with
@@ -86,6 +86,12 @@ def config(spec: LaunchSpec, program: Program, mcp_command: Sequence[str], envir
         **({"default_agent": "build"} if spec.options else {}),
     }
     return msgspec.json.encode(_merged(_theirs(environ), ours)).decode()
+
+
+def _deny_rules(spec: LaunchSpec) -> dict[str, object]:
+    """Denies the folders under keys of our own. Under the plain key, a map would replace the user's `ask` or `deny`."""
+    denied = {f"*{words}/*": "deny" for words in spec.denied_words}
+    return dict.fromkeys(("external_directory*", "read*", "bash*", "shell*"), denied) if denied else {}
 
 
 def _theirs(environ: Mapping[str, str]) -> dict[str, Any]:
