@@ -1,7 +1,6 @@
 """Starting and stopping a mesh."""
 
 import asyncio
-import signal
 import time
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -16,6 +15,7 @@ from cotal.cli.versions import renew_daemon
 from cotal.daemon import cluster, lifecycle, moves
 from cotal.mesh.client import connect
 from cotal.mesh.tasks import wait_for
+from cotal.system import signals
 from cotal.wire import registry
 from cotal.wire.commands import Nothing
 from cotal.wire.errors import CotalError
@@ -147,8 +147,7 @@ async def up(args: Namespace) -> int:
         mention_stopped(mesh)
     if mesh and args.foreground and not mesh.invitation:
         stop = asyncio.Event()
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        signals.on_stop(lambda _: stop.set())
         note("Press Ctrl-C to stop it.")
         while not await wait_for(stop, 1):
             if not (mesh.pid("broker") and mesh.pid("daemon")) and not await asyncio.to_thread(lifecycle.revive, mesh):

@@ -1,7 +1,6 @@
 """The persona catalog, read and written directly, with no mesh."""
 
 import os
-import shlex
 import subprocess
 import sys
 import tempfile
@@ -13,6 +12,7 @@ import msgspec
 from cotal.agent.identity import project_root
 from cotal.cli.output import add_json, note, say, say_json, say_table
 from cotal.cli.target import add_space, check_is_operator, login_for
+from cotal.system.quoting import shell_quote
 from cotal.wire.errors import CotalError
 from cotal.wire.names import name_key
 from cotal.wire.text import one_line
@@ -162,7 +162,7 @@ def _edit(root: Path, args: Namespace) -> None:
     write_text(draft, before)
     try:
         # Through the shell, as git does: the variable may hold arguments.
-        if status := subprocess.run(f"{editor} {shlex.quote(str(draft))}", shell=True, check=False).returncode:
+        if status := subprocess.run(f"{editor} {shell_quote(str(draft))}", shell=True, check=False).returncode:
             raise CotalError(f"The editor ({editor}) exited with {status}: check $VISUAL and $EDITOR.")
         after = read_text(draft)
         parse_persona(after, str(draft), foreign=subagents.in_subagent_folder(file))

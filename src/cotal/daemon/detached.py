@@ -1,16 +1,15 @@
 """A process that outlives the command that starts it, and is known by its pid file."""
 
-import contextlib
 import os
 import re
-import signal
 import subprocess
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from cotal.system import processes
+from cotal.system.locks import locked, running_pid
 from cotal.wire import limits
-from cotal.workspace.locks import holder, locked
 
 _START_SECONDS = 120  # a large store takes a while to open
 _STOP_SECONDS = 30
@@ -31,14 +30,6 @@ def _environment() -> dict[str, str]:
     return environ
 
 
-def _reset_signals() -> None:
-    """Stops ignoring what the caller ignores, as under nohup. Every agent would inherit that too."""
-    signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    for number in signal.valid_signals():
-        if signal.getsignal(number) is signal.SIG_IGN:
-            signal.signal(number, signal.SIG_DFL)
-
-
 def launch(folder: Path, name: str, argv: Sequence[str], ready: str) -> str | None:
     """Starts it, and waits until it logs `ready`. If it does not, gives its last words."""
     log = folder / f"{name}.log"
@@ -54,9 +45,7 @@ def launch(folder: Path, name: str, argv: Sequence[str], ready: str) -> str | No
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
-            pass_fds=[lock],
-            start_new_session=True,
-            preexec_fn=_reset_signals,
+            **processes.start_options(detached=True, clean=True, lock=lock),
         )
         os.write(lock, str(process.pid).encode())
         said = ""
@@ -83,12 +72,10 @@ def _within(seconds: float, done: Callable[[], bool]) -> bool:
 
 
 def end(pid_file: Path) -> bool:
-    if (pid := holder(pid_file)) is None:
+    if (pid := running_pid(pid_file)) is None:
         return False
-    for number in (signal.SIGTERM, signal.SIGKILL):
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, number)
-            os.kill(pid, signal.SIGCONT)
-        if _within(_STOP_SECONDS, lambda: holder(pid_file) is None):
+    for stop in (processes.ask_to_stop, processes.kill):
+        stop(pid)
+        if _within(_STOP_SECONDS, lambda: running_pid(pid_file) is None):
             break
     return True

@@ -1,7 +1,6 @@
 """Starts and stops a mesh's two processes. Neither is the other's child, so either can be restarted alone."""
 
 import contextlib
-import os
 import socket
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,13 +11,14 @@ from cotal.broker.binary import find_broker
 from cotal.broker.config import BrokerAddress, broker_config
 from cotal.daemon import detached, integrity
 from cotal.daemon.keys import Keys, authority_of, certified
+from cotal.system.files import flush_disks
+from cotal.system.locks import locked
 from cotal.wire.addresses import DEFAULT_PORT, EVERYWHERE, LOOPBACK, is_loopback, url_for
 from cotal.wire.errors import CotalError
 from cotal.wire.names import check_space
 from cotal.wire.text import check_utf8
 from cotal.workspace.children import python_module
 from cotal.workspace.files import write_text
-from cotal.workspace.locks import locked
 from cotal.workspace.meshes import Mesh, load_mesh, managers_folder, read_credential
 
 READY = "ready"
@@ -61,7 +61,7 @@ def loading(mesh: Mesh, port: int | None) -> Iterator[Mesh]:
         yield started
     finally:
         down(mesh)
-    os.sync()
+    flush_disks()
     marker.unlink()
 
 

@@ -1,6 +1,5 @@
 """Checks that need no running mesh: keys, the project's files and the installed hosts."""
 
-import shlex
 import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -9,6 +8,8 @@ from cotal.broker.binary import find_broker
 from cotal.doctor.findings import Finding, fail, ok, warn
 from cotal.hosts import catalog
 from cotal.hosts.host import LaunchSpec
+from cotal.system.files import is_private
+from cotal.system.quoting import shell_quote
 from cotal.wire import limits, registry
 from cotal.wire.errors import CotalError
 from cotal.wire.text import plural
@@ -40,8 +41,8 @@ def keys(mesh: Mesh) -> Iterator[Finding]:
         except (CotalError, OSError):
             found.append(fail("keys", f"{file} is missing or damaged: `cotal down` and `cotal up` write it again."))
     for path in (cotal_home(), secret, *credentials):
-        if path.exists() and path.stat().st_mode & 0o077:
-            found.append(fail("keys", f"Other users can reach {path}: run `chmod go= {shlex.quote(str(path))}`."))
+        if path.exists() and not is_private(path):
+            found.append(fail("keys", f"Other users can reach {path}: run `chmod go= {shell_quote(str(path))}`."))
     yield from found or [ok("keys", f"private, in {mesh.store}")]
     if (free := shutil.disk_usage(mesh.folder).free) < _LOW_DISK_BYTES:
         yield warn(

@@ -21,7 +21,7 @@ _GIVE_UP_SECONDS = 10.0
 # Shared services that listen on a port, where nothing but the command line tells them from a project's own server.
 _KNOWN_SERVICES = re.compile(
     r"\S*java .*(GradleDaemon|KotlinCompileDaemon|mvnd\.|bloop\.|[Nn]ailgun)|(bazel|blaze)\(|buck2d|pantsd"
-    r"|(\S*/)?(sccache$|adb .*fork-server|SCREEN |nats-server .*broker\.conf)|\S+ -P -m cotal\.daemon"
+    r"|(\S*/)?(sccache$|adb .*fork-server|SCREEN )"
 )
 
 

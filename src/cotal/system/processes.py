@@ -10,13 +10,18 @@ from typing import Any
 _DESCRIPTORS = 1024  # macOS starts a process with 256
 
 
-def start_options(*, detached: bool = False, lock: int | None = None) -> dict[str, Any]:
+def start_options(*, detached: bool = False, clean: bool = False, lock: int | None = None) -> dict[str, Any]:
     """Returns keyword arguments for `subprocess` or asyncio.
 
-    A `detached` child is out of reach of our terminal and its keys, and `kill_group` can end it. With `lock`, a
-    descriptor from `locks.locked`, the child holds that lock too, even if we are killed.
+    A `detached` child is out of reach of our terminal and its keys, and `kill_group` can end it. A `clean` one does not
+    ignore the signals that we do; ask for that only in a process without threads. With `lock`, a descriptor from
+    `locks.locked`, the child holds that lock too, even if we are killed.
     """
-    return {"start_new_session": detached, "pass_fds": [] if lock is None else [lock]}
+    return {
+        "start_new_session": detached,
+        "preexec_fn": _reset_signals if clean else None,
+        "pass_fds": [] if lock is None else [lock],
+    }
 
 
 def ask_to_stop(pid: int) -> None:
@@ -36,12 +41,20 @@ def kill_group(pid: int) -> None:
         os.killpg(pid, signal.SIGKILL)
 
 
+def _reset_signals() -> None:
+    """Undoes what `nohup` or a shell's background job has blocked or ignored, which children would inherit."""
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    for number in signal.valid_signals():
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
+
+
 def become_service() -> None:
     """Carries on outside the parent's process tree, while the parent sees this process exit with status 0."""
     if os.fork():
         os._exit(0)
-    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
-        signal.signal(number, signal.SIG_DFL)  # a shell's background job ignores these, and children would inherit that
+    _reset_signals()
+    signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # as Python had it: a client that has gone must not end us
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 < soft < _DESCRIPTORS:
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 < hard < _DESCRIPTORS else _DESCRIPTORS, hard))

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import BinaryIO
 
+from cotal.system.files import open_descriptor
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 
@@ -52,7 +53,7 @@ def write_text(path: Path, text: str, *, private: bool = False, replace: bool = 
             make_private_folder(path.parent)
         else:
             path.parent.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666)
+        descriptor = open_descriptor(draft, os.O_WRONLY | os.O_EXCL, private=private)
         try:
             with os.fdopen(descriptor, "w", encoding="utf-8") as file:
                 file.write(text)

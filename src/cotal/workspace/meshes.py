@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from cotal.system.locks import running_pid
 from cotal.wire import limits
 from cotal.wire.addresses import LOOPBACK
 from cotal.wire.errors import CotalError
@@ -17,7 +18,6 @@ from cotal.wire.keys import Credential
 from cotal.wire.login import Login
 from cotal.wire.names import MANAGER_ID, check_space
 from cotal.workspace.files import read_text, write_text
-from cotal.workspace.locks import holder
 from cotal.workspace.project import PROJECT_FOLDER, cotal_home, enclosing_project, find_root
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ class Mesh(Struct, frozen=True, kw_only=True):
 
     def pid(self, process: str) -> int | None:
         """The pid of the `broker` or the `daemon`, while it runs."""
-        return holder(self.folder / f"{process}.pid")
+        return running_pid(self.folder / f"{process}.pid")
 
     @property
     def running(self) -> bool:

@@ -3,11 +3,11 @@
 import asyncio
 import contextlib
 import os
-import signal
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from cotal.system import processes
 from cotal.wire.text import one_line
 
 _LAST_BYTES = 600
@@ -32,7 +32,7 @@ async def run_configured(
                 stdin=lifeline,
                 stdout=output,
                 stderr=output,
-                start_new_session=True,
+                **processes.start_options(detached=True),
             )
         except (OSError, ValueError) as error:
             return f"could not be started ({error})"
@@ -45,8 +45,7 @@ async def run_configured(
             problem = f"was killed after {seconds:g} seconds"
         finally:
             if process.returncode != 0:
-                with contextlib.suppress(ProcessLookupError, PermissionError):  # macOS, for a group of zombies
-                    os.killpg(process.pid, signal.SIGKILL)
+                processes.kill_group(process.pid)
                 await process.wait()
         output.seek(max(output.seek(0, os.SEEK_END) - _LAST_BYTES, 0))
         said = one_line(output.read().decode(errors="replace"), _LAST_BYTES)

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from cotal.system.quoting import shell_quote
 from cotal.wire.errors import CotalError
 from cotal.wire.names import digest, quote
 from cotal.workspace.files import read_text, write_text
@@ -80,9 +81,7 @@ def require(privileges: Iterable[Privilege], ask: Ask | None = None) -> None:
 
 
 def _argument(privilege: Privilege) -> str:
-    from shlex import quote as for_shell
-
-    return for_shell(str(privilege.file))
+    return shell_quote(str(privilege.file))
 
 
 def revoke(root: Path) -> int:

@@ -5,7 +5,6 @@ All but `provide` block.
 
 import asyncio
 import contextlib
-import fcntl
 import itertools
 import os
 import subprocess
@@ -17,12 +16,13 @@ from weakref import WeakValueDictionary
 from msgspec import Struct
 from msgspec.structs import replace
 
+from cotal.system import processes
+from cotal.system.locks import locked, unlock
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.names import check_token, digest, quote
 from cotal.wire.text import one_line
 from cotal.workspace.files import write_text
-from cotal.workspace.locks import locked
 from cotal.workspace.project import PROJECT_FOLDER
 from cotal.workspace.shell import run_configured
 
@@ -64,7 +64,7 @@ def _git(cwd: Path | str, *arguments: str, may_fail: bool = False, lock: int | N
             capture_output=True,
             text=True,
             errors="surrogateescape",
-            pass_fds=[] if lock is None else [lock],
+            **processes.start_options(lock=lock),
         )
     except FileNotFoundError:
         raise CotalError("A worktree needs git, which is not installed: install it.", "failed-precondition") from None
@@ -82,7 +82,7 @@ def _changing(tree: Worktree) -> Iterator[Callable[..., str]]:
         try:
             yield partial(_git, tree.root, lock=lock)
         finally:
-            fcntl.flock(lock, fcntl.LOCK_UN)  # or a daemon that one of git's hooks started would keep it
+            unlock(lock)  # or a daemon that one of git's hooks started would keep it
 
 
 def _commit(cwd: Path | str, ref: str) -> str:
