@@ -11,7 +11,7 @@
 Every command and every connector imports this module, so keep it light.
 """
 
-from importlib import import_module
+import sys
 from types import ModuleType
 
 FEATURES = [
@@ -25,11 +25,13 @@ FEATURES = [
 
 def packages() -> list[ModuleType]:
     """Imports each feature's package, and none of its parts."""
-    return [import_module(f"{__name__}.{feature}") for feature in FEATURES]
+    __import__(__name__, fromlist=FEATURES)  # importlib would add to the time of `cotal --help`
+    return [sys.modules[f"{__name__}.{feature}"] for feature in FEATURES]
 
 
 def parts(part: str) -> list[ModuleType]:
     """Imports one part, such as "tools", of each feature that has it."""
+    from importlib import import_module
     from importlib.util import find_spec
 
     names = [f"{__name__}.{feature}.{part}" for feature in FEATURES]

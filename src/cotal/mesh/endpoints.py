@@ -17,7 +17,7 @@ from cotal import __version__
 from cotal.mesh.link import Link
 from cotal.mesh.tasks import Tasks, first_of, log
 from cotal.wire import limits
-from cotal.wire.commands import PROTOCOL, Answer, CallFailure, Command, Request
+from cotal.wire.commands import PROTOCOL, Answer, CallFailure, Command, Nothing, Request
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import new_id
 from cotal.wire.names import REGISTRY_ID
@@ -152,7 +152,8 @@ async def _run(command: Command[A, R], handler: Handler[A, R], caller: str, requ
             args = msgspec.json.decode(request.args, type=command.args)
         except msgspec.ValidationError as error:
             raise CotalError(f"Bad arguments for {command.name}: {error}.") from None
-        result = msgspec.json.encode(await handler(caller, args))
+        reply = await handler(caller, args)
+        result = msgspec.json.encode(Nothing() if command.reply is Nothing else reply)
         if len(result) > _LARGEST:
             raise CotalError("The reply is too large: ask for a smaller page.", "resource-exhausted", "executed")
         return Answer(request.id, Raw(result))

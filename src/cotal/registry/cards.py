@@ -6,7 +6,6 @@ from cotal.mesh import streams
 from cotal.mesh.client import Client
 from cotal.mesh.directory import REMOVED
 from cotal.wire.cards import ChannelCard
-from cotal.wire.commands import Nothing
 from cotal.wire.registry import Cards
 
 
@@ -25,7 +24,7 @@ class ChannelCards:
     def of(self, channel: str) -> ChannelCard:
         return self._defaults.merged(self.registered.get(channel, ChannelCard()))
 
-    async def change(self, _: str, request: Cards) -> Nothing:
+    async def change(self, _: str, request: Cards) -> None:
         link = self._client.link
         if request.defaults:
             self._defaults = self._defaults.merged(request.defaults)
@@ -36,4 +35,3 @@ class ChannelCards:
         for channel in request.remove:
             self.registered.pop(channel, None)
             await streams.store(link, link.subjects.card(channel), REMOVED)
-        return Nothing()

@@ -23,7 +23,6 @@ from cotal.wire.authority import (
     permissions_bound,
 )
 from cotal.wire.channels import check_channel, check_pattern, reduced
-from cotal.wire.commands import Nothing
 from cotal.wire.directory import Entry
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
@@ -204,16 +203,15 @@ class Enrolments:
             raise CotalError(f"{entry.name} is not this credential's to start or stop.", "permission-denied")
         return entry
 
-    async def release(self, caller_id: str, request: Release) -> Nothing:
+    async def release(self, caller_id: str, request: Release) -> None:
         """Revokes a principal's credential. Releasing twice is harmless."""
         known = self._principals.by_id.get(request.id)
         if known is None or known.retired or (request.key and known.key not in (request.key, None)):
-            return Nothing()
+            return
         entry = self._launched_by(self._principals.get(caller_id), request.id)
         await self.end(entry.id, retire=not (entry.lasting or request.resumable), hold=request.resumable)
-        return Nothing()
 
-    async def set_channel_rights(self, caller_id: str, request: ChannelRights) -> Nothing:
+    async def set_channel_rights(self, caller_id: str, request: ChannelRights) -> None:
         def changed(patterns: tuple[str, ...], given: bool | None) -> tuple[str, ...]:
             others = tuple(pattern for pattern in patterns if pattern != channel)
             return patterns if given is None else (*others, channel) if given else others
@@ -228,7 +226,6 @@ class Enrolments:
             rights = replace(before.rights, read=read, post=post)
             kept = tuple(s for s in before.subscriptions if s.writer or rights.may_read(s.pattern))
             await self._principals.save(before, replace(before, rights=rights, subscriptions=kept))
-        return Nothing()
 
     async def end(self, principal: str, *, retire: bool, hold: bool = False) -> None:
         async with self._principals.lock(principal):

@@ -156,13 +156,11 @@ class Runs:
             self._heads.pop(run, None)
         return runs.Deleted(runs=len(ended))
 
-    async def _answer(self, caller: Entry, answer: runs.StepAnswer) -> Nothing:
+    async def _answer(self, caller: Entry, answer: runs.StepAnswer) -> None:
         await (await self._running(answer.run_id)).effects.turns.take_answer(caller, answer)
-        return Nothing()
 
-    async def _yield(self, caller: Entry, word: runs.Yield) -> Nothing:
+    async def _yield(self, caller: Entry, word: runs.Yield) -> None:
         await (await self._running(word.run_id)).effects.turns.take_yield(caller, word)
-        return Nothing()
 
     def _head(self, run: str) -> Head:
         if run not in self._heads:

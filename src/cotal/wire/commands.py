@@ -31,7 +31,7 @@ class Contract(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only=
 
 
 class Nothing(Contract, frozen=True):
-    pass
+    """No arguments, or no reply. The handler of a command with no reply returns None."""
 
 
 class Request(Struct, frozen=True):

@@ -70,11 +70,6 @@ class Entry(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only=Tru
         """A daemon's own manager. It keeps the journals, and reads channels for runs within each run's rights."""
         return self.rights.profile == "manager" and self.parent is None
 
-    @property
-    def permissions_bound(self) -> Level | None:
-        """The most that an agent which it starts may have."""
-        return "full" if self.rights.is_owner else self.permissions
-
     def hears(self, channel: str) -> bool:
         """Tells whether a mention in this channel reaches it. The operator hears one anywhere, without joining."""
         return self.rights.profile == "admin" or allows(self.channels, channel)

@@ -37,11 +37,6 @@ class Rights(Struct, frozen=True, omit_defaults=True, rename="camel"):
     serves: tuple[str, ...] = ()  # endpoints it may answer for
     roles: tuple[str, ...] = ()  # for a guest, the roles that its agents may take
 
-    @property
-    def is_owner(self) -> bool:
-        """Whether this is the person whom an owner's agents and managers answer to."""
-        return self.profile in ("admin", "guest")
-
     def can(self, capability: Capability) -> bool:
         """Tells whether these rights hold a capability. `run` includes `spawn`, because a workflow starts agents."""
         return self.profile == "admin" or capability in self.capabilities or "run" in self.capabilities
