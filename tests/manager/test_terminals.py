@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 
 from cotal.manager.terminals.client import Terminals
 from cotal.manager.terminals.protocol import Snapshot
-from cotal.manager.terminals.screen import screen_text
-from cotal.manager.terminals.scrollback import CLEAR, Scrollback
+from cotal.manager.terminals.screen import CLEAR, Scrollback, screen_text
 from cotal.manager.terminals.window import window_command
 from cotal.wire import limits
 from cotal.wire.errors import CotalError

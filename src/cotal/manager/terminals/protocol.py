@@ -65,6 +65,7 @@ class Snapshot(Struct, frozen=True):
     data: bytes
     size: Size
     exit: int | None
+    typed_before_exit: bool = True  # an older holder does not say
 
 
 class Done(Struct, Generic[T], frozen=True, tag=True):

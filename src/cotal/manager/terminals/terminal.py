@@ -5,7 +5,7 @@ from contextlib import suppress
 from time import monotonic
 
 from cotal.manager.terminals.protocol import READ_SECONDS, Snapshot, Start
-from cotal.manager.terminals.scrollback import Scrollback, answer_queries
+from cotal.manager.terminals.screen import Scrollback, answer_queries
 from cotal.mesh.tasks import log, wait_for
 from cotal.system.process_tree import MARK, end_tree, find_tree
 from cotal.system.pseudo_terminal import PseudoTerminal
@@ -15,6 +15,7 @@ from cotal.wire.terminal import Output, Size
 
 _WATCHED_SECONDS = 1.0  # the gap between two reads of one viewer
 _INPUT_SECONDS = 3.0
+_QUIT_SECONDS = 15.0  # the longest that a host takes from the person's last key to its exit
 
 
 class Terminal:
@@ -32,6 +33,8 @@ class Terminal:
         self._typing = asyncio.Lock()
         self._readers = 0
         self._last_read = -_WATCHED_SECONDS
+        self._last_write = -_QUIT_SECONDS
+        self._typed_before_exit = False
         self._size = size = Size()
         env = {"TERM": "xterm-256color", **start.env, MARK: self.id}
         try:
@@ -69,7 +72,7 @@ class Terminal:
         return self.snapshot()
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(self._scrollback.since(None), self._size, self.exit)
+        return Snapshot(self._scrollback.since(None), self._size, self.exit, self._typed_before_exit)
 
     async def read(self, offset: int | None) -> Output:
         self._readers += 1
@@ -83,6 +86,7 @@ class Terminal:
 
     async def write(self, data: bytes) -> None:
         async with self._typing:
+            self._last_write = monotonic()
             deadline = monotonic() + _INPUT_SECONDS
             while data:
                 if self.exit is not None:
@@ -119,6 +123,7 @@ class Terminal:
         await asyncio.to_thread(end_tree, self.pid, self.id, known, graceful=self._graceful)
 
     def _on_exit(self) -> None:
+        self._typed_before_exit = monotonic() - self._last_write < _QUIT_SECONDS
         self._exited.set()
         self._ending.set()
 
