@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import sys
 
 import pytest
 from msgspec.structs import replace
@@ -144,3 +145,14 @@ async def test_a_broker_that_is_not_there_is_named_or_passed_over(space):
                 await Link(replace(space.login(), servers=(dead,))).__aenter__()
             async with Link(replace(space.login(), servers=(dead, space.url))) as link:
                 await link.flush()
+
+
+async def test_joining_puts_no_import_hook_into_the_program(space):
+    program = f"""if True:
+        import asyncio, sys, cotal
+        async def main():
+            async with cotal.join({space.unique("guest")!r}):
+                assert sys.meta_path == before
+        before = list(sys.meta_path)
+        asyncio.run(main())"""
+    assert await (await asyncio.create_subprocess_exec(sys.executable, "-c", program)).wait() == 0

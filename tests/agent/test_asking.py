@@ -37,7 +37,7 @@ async def test_an_ask_returns_the_answer_once_and_other_mail_stays_unread(space)
 async def test_past_its_deadline_an_ask_says_where_it_stands_and_the_answer_comes_as_mail(space):
     async with puppet(space, "ann") as ann, puppet(space, "bob") as bob:
         bob.session.blocked("Bash: rm -r build")
-        await bob.peer.beacon.publish(bob.peer.joined.client.link)
+        await bob.peer.publish_presence()
         result = await ann.call("cotal_ask", to=bob.name, text="Ready?", timeout="50ms")
         assert re.search(r"stored, not shown for \w+ \(blocked on approval or input: Bash: rm -r build\)", result)
         bob.session.turn_ended()

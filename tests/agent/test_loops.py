@@ -38,7 +38,7 @@ async def by_post(me, other, text):
 
 
 def held(pair):
-    return next((one for one in pair if one.peer.beacon.presence.held_since), None)
+    return next((one for one in pair if one.peer.state.presence().held_since), None)
 
 
 async def test_two_agents_that_answer_everything_are_held_and_the_operator_can_release_them(impatient):

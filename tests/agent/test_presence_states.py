@@ -28,7 +28,7 @@ async def test_heartbeats_without_progress_show_as_stalled_until_there_is_progre
         bob.session.turn_started()
 
         async def beat():
-            await bob.peer.beacon.publish(bob.peer.joined.client.link)
+            await bob.peer.publish_presence()
             return "stalled: no progress for" in await line_with(ann, bob.name, "working")
 
         await eventually(beat)

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from cotal.agent import peer as peer_module
 from cotal.agent.identity import resolve
-from cotal.agent.peer import Peer
 from cotal.agent.session import Session
 from cotal.inbox import wakes
 from cotal.mesh.directory import member
@@ -38,8 +37,10 @@ async def host(name, on_wake=lambda session: None):
         woken.append(time.monotonic())
         on_wake(session)
 
-    async with Peer(resolve(os.environ, name)) as peer, Session(peer, wake) as session:
-        await peer.ready()
+    async with Session(resolve(os.environ, name), "woken") as session:
+        session.wake_with(wake)
+        session.ready()
+        await session.peer.ready()
         yield session, woken
 
 
@@ -67,7 +68,7 @@ async def test_wakes_that_are_never_confirmed_merge_slow_down_and_end_in_a_visib
         await eventually(lambda: len(woken) == len(RETRIES) + 1)
         page = session.offer(9_000)
         session.confirm(page)
-        assert len(page.whole) == 4 and session.fault is None
+        assert len(page.whole) == 4 and session.peer.state.fault is None
 
 
 async def test_a_host_that_ignores_wakes_at_first_is_woken_without_a_second_message(space, monkeypatch):
@@ -106,10 +107,10 @@ async def test_mail_outlasts_a_turn_longer_than_every_retry(space, monkeypatch):
         await session.peer.dm(name, "patient")
         await eventually(lambda: session.peer.unread)
         monkeypatch.setattr(peer_module, "STALLED_SECONDS", 2 * sum(RETRIES))
-        await eventually(lambda: session.peer.state == "stalled")
+        await eventually(lambda: session.peer.connection_state == "stalled")
         assert not woken
         session.confirm(page := session.offer(9_000, mid_turn=True))
-        assert "patient" in page.text and session.peer.state == "ready"
+        assert "patient" in page.text and session.peer.connection_state == "ready"
 
 
 def test_a_peer_that_misses_two_heartbeats_stays_listed_with_its_age():

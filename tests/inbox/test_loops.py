@@ -1,14 +1,14 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cotal.inbox.loops import Chain, is_work
+from cotal.inbox.loops import LoopCounter, is_work
 from cotal.wire.messages import Message, Sender
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.sampled_from(["", "before", "after"])), max_size=30))
 def test_hops_count_the_turns_since_work_whoever_takes_them(turns):
     """Each turn hears the last message and sends one, with work before it, after it or not at all."""
-    chains, worked, hops = [Chain() for _ in range(4)], set(), 0
+    chains, worked, hops = [LoopCounter() for _ in range(4)], set(), 0
     for who, work in turns:
         chain = chains[who]
         chain.heard(Message(sender=Sender("local.peer"), parts=(), hops=hops))

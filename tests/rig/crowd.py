@@ -5,11 +5,12 @@ import contextlib
 import itertools
 import time
 
-from cotal.agent.beacon import Beacon
+from cotal.agent.presence import PresencePublisher
 from cotal.mesh.client import connect
 from cotal.mesh.outbox import Outbox
 from cotal.mesh.tasks import Tasks
-from cotal.wire.presence import Card
+from cotal.wire.durations import now_ms
+from cotal.wire.presence import Card, Presence
 from cotal.wire.registry import Applicant
 from cotal.wire.rights import Rights
 
@@ -19,8 +20,19 @@ _ROLES = ("builder", "reviewer", "tester", None, None)
 
 
 class Extra:
-    def __init__(self, client, entry, beacon):
-        self.entry, self.beacon, self.outbox = entry, beacon, Outbox(client, entry)
+    def __init__(self, client, entry, meta):
+        self.entry, self.outbox = entry, Outbox(client, entry)
+        self.status, self.activity, self.since = "idle", None, now_ms()
+        card = Card(entry.id, entry.name, "agent", meta=meta)
+        self.publisher = PresencePublisher(
+            lambda: Presence(
+                card=card, ts=now_ms(), status=self.status, activity=self.activity, status_since=self.since
+            )
+        )
+
+    def report(self, status, activity=None):
+        self.status, self.activity, self.since = status, activity, now_ms()
+        self.publisher.publish_soon()
 
 
 @contextlib.asynccontextmanager
@@ -34,10 +46,9 @@ async def crowd(login, size):
                 Applicant(name=f"w{number}", role=role, rights=rights, subscribe=channels)
             )
             client = await links.enter_async_context(connect(own))
-            beacon = Beacon(Card(entry.id, entry.name, "agent", meta={"host": host, "model": model}), dict)
-            beacon.touch()
-            tasks.start(beacon.run(client.link))
-            extras.append(Extra(client, entry, beacon))
+            extras.append(extra := Extra(client, entry, {"host": host, "model": model}))
+            extra.report("idle")
+            tasks.start(extra.publisher.run(client.link))
         yield extras
 
 
@@ -54,7 +65,5 @@ async def chatter(extras, per_second):
             else:
                 tasks.start(speaker.outbox.dm(extras[(count * 7 + TEAMS) % len(extras)].entry, text, wake=False))
             if count % 10 == 1:
-                busy = speaker.beacon.presence.status == "idle"
-                speaker.beacon.set(
-                    status="working" if busy else "idle", activity=f"Edit: src/part_{count}.py" if busy else None
-                )
+                busy = speaker.status == "idle"
+                speaker.report("working" if busy else "idle", f"Edit: src/part_{count}.py" if busy else None)

@@ -6,7 +6,6 @@ import itertools
 import json
 
 from cotal.agent.identity import Identity
-from cotal.agent.peer import Peer
 from cotal.agent.session import Session
 from cotal.features.receipts import contract as receipts
 from cotal.mesh.client import connect
@@ -74,7 +73,7 @@ class Puppet:
         """Waits for a wake that has mail behind it, starts a turn, and gives what the model is shown."""
         while True:
             await asyncio.wait_for(self.wakes.get(), PATIENCE)
-            if self.peer.inbox.waking(busy=False):
+            if self.session.has_mail():
                 break
         self.session.turn_started()
         page = self.session.offer(9_500)
@@ -101,10 +100,9 @@ async def puppet(space, stem, *, channels=(), name=None, **applicant):
             Applicant(name=name or space.unique(stem), rights=rights, subscribe=tuple(channels), **applicant)
         )
     wakes = asyncio.Queue()
-    async with (
-        Peer(Identity(persona=Persona(name=entry.name), login=login)) as peer,
-        Session(peer, wakes.put) as session,
-    ):
-        await peer.ready()
+    async with Session(Identity(persona=Persona(name=entry.name), login=login), "woken") as session:
+        session.wake_with(wakes.put)
+        session.ready()
+        await session.peer.ready()
         session.started()
         yield Puppet(session, wakes, entry)

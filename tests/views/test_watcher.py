@@ -12,6 +12,8 @@ from cotal.views.watcher import watch
 from cotal.wire import presence
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
+from cotal.wire.policy import Policy
+from tests.rig.puppet import puppet
 from tests.rig.space import COTAL, PATIENCE, eventually
 from tests.views.scenes import AWKWARD, answer_given, need, start_gate, talker
 
@@ -119,9 +121,9 @@ async def test_a_peer_that_falls_silent_goes_offline_with_no_event(mesh, monkeyp
 
 
 async def test_a_held_loop_and_a_failed_turn_need_the_operator(mesh, desk):
-    async with talker(mesh, "ann") as ann, talker(mesh, "bob") as bob:
-        ann.peer.beacon.set(fault="turn failed: rate limited")
-        bob.peer.beacon.set(held_since=now_ms())
+    async with talker(mesh, "ann") as ann, puppet(mesh, "bob") as bob:
+        ann.peer.state.turn_failed("rate limited")
+        await ann.dm(bob.name, "Thanks again", hops=Policy().loop_limit)
         assert "rate limited" in (await eventually(lambda: need(desk.model, "failed", ann.name))).what
         held = await eventually(lambda: need(desk.model, "held", bob.name))
         assert "Released" in await desk.wake(held.agent)

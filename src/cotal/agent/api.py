@@ -1,6 +1,5 @@
 """The Python API: a program as a peer."""
 
-import asyncio
 import contextlib
 import os
 from collections.abc import AsyncIterator, Iterable
@@ -12,10 +11,9 @@ from msgspec.structs import replace
 from cotal.agent import asking
 from cotal.agent.identity import resolve
 from cotal.agent.peer import Peer
-from cotal.inbox.loops import Chain
+from cotal.inbox.loops import LoopCounter
 from cotal.inbox.mail import Mail
 from cotal.mesh.outbox import Sent
-from cotal.wire import limits
 from cotal.wire.directory import Member
 from cotal.wire.errors import CotalError
 from cotal.wire.presence import Status
@@ -38,12 +36,12 @@ class Incoming:
         self.reply_to = message.reply_to
         self.mentioned = mail.arrival == "mention"
         self.history = mail.arrival == "history"
-        chain = Chain()
-        chain.heard(message)
-        self._hops = chain.hops
+        counter = LoopCounter()
+        counter.heard(message)
+        self._hops = counter.hops
 
     async def reply(self, text: str) -> Sent:
-        """On the channel that it came by, or else as a DM to its sender. A notice from the mesh takes none."""
+        """Answers on the channel that it came by, or else by a DM to its sender. A notice from the mesh takes none."""
         peer, hops = self._peer, self._hops
         if self.channel:
             return await peer.post(self.channel, text, reply_to=self.id or None, hops=hops)
@@ -63,23 +61,17 @@ class Agent:
 
     def __init__(self, peer: Peer) -> None:
         self.peer = peer
+        self._state = peer.state
         self._handling: Mail | None = None
-        self._listening = False
-        self._stirred = asyncio.Event()
-        peer.on_change.append(self._stirred.set)
-        peer.beacon.set(wakeable=True)
-        peer.loops.counts = False  # a program bounds its own rounds, so only `reply` carries a loop on
-        peer.brake.on_change.append(self._stirred.set)
-        peer.free = lambda: self._listening and not peer.brake.applied
 
     @property
     def name(self) -> str:
-        """It has a number added if the name asked for was taken."""
-        return self.peer.beacon.presence.card.name
+        """The name that it joined under, which has a number added if the one asked for was taken."""
+        return self._state.card.name
 
     @property
     def id(self) -> str:
-        return self.peer.beacon.presence.card.id
+        return self._state.card.id
 
     async def receive(self) -> Incoming:
         """Waits for the next message, directed mail first. None comes while the operator has it paused.
@@ -88,17 +80,16 @@ class Agent:
         If the program fails before that, the message comes again.
         """
         self.finish()
-        self._listening = True
+        self._state.listening = True
         try:
             while True:
-                self._stirred.clear()
                 (await self.peer.ready()).mailbox.reconsider()
-                if not self.peer.brake.applied and (mail := self.peer.inbox.take()):
+                if not self._state.paused and (mail := self.peer.inbox.take()):
                     self._handling = mail
                     return Incoming(self.peer, mail)
-                await self._stirred.wait()
+                await self.peer.next_change()
         finally:
-            self._listening = False
+            self._state.listening = False
 
     async def messages(self) -> AsyncIterator[Incoming]:
         while True:
@@ -108,8 +99,7 @@ class Agent:
         """Marks the message last received as read, now."""
         if mail := self._handling:
             self._handling = None
-            self.peer.shown(self.peer.inbox.clear([mail]), mail)
-            self.peer.threads.answered(mail.message.sender.id, mail.message.id)  # a program answers with `reply`
+            self._state.read(mail)
 
     async def dm(self, to: str, text: str, *, reply_to: str | None = None, **fields: Any) -> Sent:
         return await self.peer.dm(to, text, reply_to, **fields)
@@ -119,7 +109,7 @@ class Agent:
         outcome = await asking.ask(self.peer, to, text, timeout)
         if outcome.mail is None:
             raise CotalError(outcome.standing, "deadline-exceeded", "executed")
-        self.peer.shown(self.peer.inbox.clear([outcome.mail]))
+        self._state.read(outcome.mail)
         if not outcome.answered:
             raise CotalError(outcome.mail.message.text, "unavailable", "executed")
         return Incoming(self.peer, outcome.mail)
@@ -146,8 +136,8 @@ class Agent:
     async def status(self, status: Status, activity: str | None = None) -> None:
         if status not in ("idle", "working", "waiting"):
             raise CotalError(f"{status!r} is not a status: use idle, working or waiting.")
-        self.peer.beacon.set(status=status, activity=activity and one_line(activity, limits.ACTIVITY_CHARS))
-        await self.peer.beacon.publish((await self.peer.ready()).client.link)
+        self._state.declare(status, activity or "")
+        await self.peer.publish_presence()
 
 
 @contextlib.asynccontextmanager

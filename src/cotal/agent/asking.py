@@ -68,7 +68,7 @@ async def ask(peer: Peer, to: str, text: str, seconds: float, *, yields: bool = 
                 with contextlib.suppress(CotalError):  # the next round looks again
                     await mailbox.take_waiting_request(question)
                     if not crossing:
-                        await mailbox.give_back()
+                        peer.state.return_role_requests()
         if answer:
             return Outcome(answer)
         if crossing:

@@ -37,11 +37,12 @@ class Attachment(ABC):
     def __init__(self, identity: Identity) -> None:
         self.identity = identity
         self.tasks = Tasks()
-        self.on_change: list[Callable[[], None]] = []  # called when the inbox or the connection has changed
+        self.on_change: list[Callable[[], None]] = []  # called at once when the peer has changed
         self.issue: CotalError | None = None
         self.stopped = asyncio.Event()
         self.joined: Joined | None = None
         self._linked = False
+        self._change = asyncio.Event()
         self._attempt = asyncio.Event()  # set whenever an attempt to join has ended, either way
         self._retry = asyncio.Event()
 
@@ -113,13 +114,19 @@ class Attachment(ABC):
     def changed(self) -> None:
         for callback in self.on_change:
             callback()
+        self._change.set()  # this wakes all who wait now, although it is cleared again
+        self._change.clear()
+
+    async def next_change(self, timeout: float | None = None) -> None:
+        """Waits for the next change. So as to miss none, await nothing between looking at the state and this."""
+        await (self._change.wait() if timeout is None else wait_for(self._change, timeout))
 
     @property
     def current_issue(self) -> CotalError | None:
         return self.issue or (self.joined.client.link.issue if self.joined else None)
 
     async def ready(self) -> Joined:
-        """The joined peer. If it has not joined, tries once more now and raises the cause."""
+        """Returns the joined peer. If it has not joined, tries once more now and raises the cause."""
         if (self.joined is None or not self._attempt.is_set()) and not self.stopped.is_set():
             if self._attempt.is_set():
                 self._attempt.clear()

@@ -1,18 +1,16 @@
 """Carries mail from an agent's queues on the broker into its inbox, and acknowledgements back."""
 
 import asyncio
-import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from cotal.agent.receipts import Marker
 from cotal.inbox.attention import Arrival
-from cotal.inbox.inbox import Inbox
 from cotal.inbox.mail import Mail
+from cotal.inbox.state import PeerState
 from cotal.mesh.client import Client
 from cotal.mesh.queues import Delivery, Reader, RoleReader
-from cotal.mesh.tasks import Tasks, wait_for
+from cotal.mesh.tasks import Tasks
 from cotal.wire import registry
 from cotal.wire.channels import is_concrete
 from cotal.wire.directory import Entry
@@ -25,33 +23,20 @@ _RECALL_PAGE = 100
 
 
 class Mailbox:
-    def __init__(
-        self,
-        client: Client,
-        tasks: Tasks,
-        inbox: Inbox,
-        me: Entry,
-        free: Callable[[], bool],
-        changed: Callable[[], None],
-        marker: Marker,
-    ) -> None:
+    def __init__(self, client: Client, tasks: Tasks, state: PeerState, me: Entry) -> None:
         self.rejected = 0  # garbage and forgeries
         self._client = client
         self._tasks = tasks
-        self._inbox = inbox
+        self._state = state
+        self._inbox = state.inbox
         self._me = me
-        self._changed = changed
-        self._marker = marker
-        self._perishable = asyncio.Event()
-        tasks.start(self._keep_expiring())
         self._asking = 0
         self._questions: set[str] = set()  # our own, which may be waiting in our role's queue
         self._readers: dict[Queue, tuple[Reader, asyncio.Task[None]]] = {}
         self._deliveries: dict[Mail, list[Delivery]] = {}
         self._role: RoleReader | None = None
-        self._free = free
         if me.role_queue:
-            self._role = RoleReader(client.link, me.role_queue, self._take, lambda: self._asking > 0 or free())
+            self._role = RoleReader(client.link, me.role_queue, self._take, lambda: self._asking > 0 or state.is_free())
             self._readers[me.role_queue] = (self._role, tasks.start(self._role.run()))
         self.follow(me)
 
@@ -68,7 +53,7 @@ class Mailbox:
 
     @property
     def backlog(self) -> int:
-        """Messages of ours that are still on the broker, as of the last look."""
+        """How many messages of ours are still on the broker, as of the last look."""
         return sum(reader.backlog for reader, _ in self._readers.values() if reader is not self._role)
 
     @property
@@ -96,39 +81,20 @@ class Mailbox:
             return await reader.settle(delivery, b"-NAK")
         if (arrival := self._arrival(message, reader.queue.stream)) is None:
             if reader.queue.stream is Stream.MENTION:
-                self._marker.mark(Mail(message, "mention"), "undeliverable", f"has left #{message.channel}")
+                self._state.mark(Mail(message, "mention"), "undeliverable", f"has left #{message.channel}")
             return await reader.settle(delivery)
         arrived = Mail(await self._client.directory.attributed(message), arrival, delivery.seq, now_ms())
-        if message.expires_at is not None:
-            if message.expires_at <= arrived.received:
-                self._marker.mark(arrived, "expired")
-                return await reader.settle(delivery)
-            self._perishable.set()
-        if (mail := self._inbox.add(arrived)) is None:
-            if self._inbox.treatment(arrived).route == "drop":
-                self._marker.mark(arrived, "undeliverable", f"has muted #{arrived.channel}")
+        if (mail := self._state.arrived(arrived)) is None:
             return await reader.settle(delivery)
         self._deliveries.setdefault(mail, []).append(delivery)
         if reader.full and reader.queue.stream in (Stream.DM, Stream.MENTION):
             mail.message = replace(mail.message, wake=True)  # or news that wakes nobody would hide what is behind it
         elif reader.full:
             await self._make_room(reader)
-        return self._changed()
-
-    async def _keep_expiring(self) -> None:
-        """Mail that is on a page already is left to the host, and looked at again soon."""
-        while True:
-            self._perishable.clear()
-            if expired := self._inbox.discard(lambda mail: (mail.message.expires_at or math.inf) <= now_ms()):
-                for mail in expired:
-                    self._marker.mark(mail, "expired")
-                await self.acknowledge(expired)
-                self._changed()
-            ends = [at for mail in self._inbox.held.values() if (at := mail.message.expires_at)]
-            await wait_for(self._perishable, min(max(min(ends) - now_ms(), 50), 60_000) / 1000 if ends else None)
+        return None
 
     async def _make_room(self, reader: Reader) -> None:
-        """A pattern's channels share one queue, so a quiet one must not fill the window and hold up the rest."""
+        """Leaves quiet chatter on its channel. A pattern's channels share one queue, and it would hold up the rest."""
         if any(not is_concrete(p) and self._me.channel_queue(p) == reader.queue for p in self._me.channels):
             quiet = self._inbox.discard(
                 lambda mail: (
@@ -147,8 +113,7 @@ class Mailbox:
                 await delivery.reader.settle(delivery, verdict)
 
     def add_history(self, posts: Iterable[Posted]) -> int:
-        added = [self._inbox.add(Mail(post.message, "history", post.seq, now_ms())) for post in posts]
-        self._changed()
+        added = [self._state.arrived(Mail(post.message, "history", post.seq, now_ms())) for post in posts]
         return sum(mail is not None for mail in added)
 
     def rewind(self) -> None:
@@ -156,14 +121,9 @@ class Mailbox:
             reader.rewind()
 
     def reconsider(self) -> None:
-        """Call when the agent may have become free for a role request."""
+        """Looks for a role request, if the agent has become free for one."""
         if self._role:
             self._role.reconsider()
-
-    async def give_back(self) -> None:
-        """Lets another holder of our role have the request that we hold and have not shown."""
-        unshown = self._inbox.discard(lambda mail: mail.message.kind == "anycast" and not mail.offset)
-        await self.acknowledge(unshown, b"-NAK")
 
     async def catch_up(self, *, asking: bool = False) -> None:
         """Brings in what is stored for us now. An agent that is `asking` for mail is free for a role request."""
@@ -175,7 +135,7 @@ class Mailbox:
                 self._asking -= asking
 
     async def take_waiting_request(self, question: str) -> None:
-        """For an agent that waits for an answer to `question`: takes a role request that no free holder has."""
+        """Takes a role request that no free holder has, for an agent that waits for an answer to `question`."""
         if self._role and self._client.link.up.is_set():
             self._asking += 1
             self._questions.add(question)

@@ -3,114 +3,51 @@
 import asyncio
 import contextlib
 import time
-from collections import deque
 
 import msgspec
 
 from cotal.features.receipts import contract as receipts
-from cotal.features.receipts.contract import CLOSING_CHARS, Mark, Marks, stuck_line
-from cotal.inbox.mail import Mail
-from cotal.inbox.recent import remember
+from cotal.features.receipts.contract import Mark, Marks, stuck_line
 from cotal.mesh import streams
 from cotal.mesh.client import Client
 from cotal.mesh.link import Link
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Message, new_id
-from cotal.wire.names import REGISTRY_ID
 from cotal.wire.policy import Policy
 
 _BATCH_SECONDS = 0.2
 _BATCH = 200  # with closing words on each, still well within a message
-_REMEMBERED = 256
 _WARNINGS = 5
 
 
-class Marker:
+class ReceiptWriter:
     """Collects marks, and writes them in batches, so that reading a message waits for no disk."""
 
-    def __init__(self) -> None:
-        self._session: str | None = None
+    def __init__(self, *, takes_over: bool) -> None:
+        """With `takes_over`, it first says that this reader knows nothing of the requests that an earlier one read."""
+        self._session = new_id() if takes_over else None
         self._marks: list[Mark] = []
-        self._written = asyncio.Event()
-        self._owed: dict[str, Message] = {}  # requests and mentions that were shown and not answered
-        self._worked = False  # in this turn
-        self._replied_early: deque[Message] = deque(maxlen=_REMEMBERED)  # requests, before any work in this turn
-        self._reopened: set[str] = set()
-        self.awaited: dict[str, None] = {}  # the requests that this turn sent, until something comes back
+        self._pending = asyncio.Event()
+        if takes_over:
+            self._pending.set()
 
-    def begin(self) -> None:
-        """Says that this reader has taken over from any earlier one."""
-        self._session = new_id()
-        self._written.set()
-
-    def mark(self, mail: Mail, state: receipts.State, cause: str | None = None) -> None:
-        message = mail.message
-        self.awaited.pop(message.reply_to or "", None)
-        if state == "stored" or mail.arrival not in ("directed", "mention") or message.sender.id == REGISTRY_ID:
-            return
-        self._add(Mark(id=message.id, sender=message.sender.id, state=state, cause=cause))
-        if state == "shown" and (message.wants_reply or message.channel):
-            remember(self._owed, message.id, message, _REMEMBERED)
-
-    def sent(self, ours: Message) -> None:
-        """The registry sees a `replyTo` for itself. Mentions and reopened requests take any word to their source."""
-        if ours.wants_reply:
-            remember(self.awaited, ours.id, None, _REMEMBERED)
-        named = ours.reply_to if ours.reply_to in self._owed else None
-        for theirs in list(self._owed.values()):
-            to_source = theirs.sender.id == ours.to
-            if theirs.id in self._reopened:
-                if not (to_source and ours.wake and named in (None, theirs.id)):
-                    continue
-                self._add(Mark(id=theirs.id, sender=theirs.sender.id, state="concluded"))
-            elif theirs.id == ours.reply_to:
-                if not (theirs.channel or self._worked):
-                    self._replied_early.append(theirs)
-            elif theirs.channel and (theirs.channel == ours.channel or to_source):
-                self._add(Mark(id=theirs.id, sender=theirs.sender.id, state="answered"))
-            else:
-                continue
-            del self._owed[theirs.id]
-
-    def worked(self) -> None:
-        """A reply that came before the turn's first work, such as "on it", leaves its request open."""
-        self._worked = True
-        while self._replied_early:
-            request = self._replied_early.popleft()
-            self._owed[request.id] = request
-            self._reopened.add(request.id)
-            self._add(Mark(id=request.id, sender=request.sender.id, state="reopened"))
-
-    def turn_over(self, cause: str, closing_words: str = "") -> None:
-        self._worked = False
-        self._replied_early.clear()
-        self._reopened.clear()
-        self.awaited.clear()
-        words = closing_words.strip()[-CLOSING_CHARS:].encode(errors="replace").decode() or None
-        for request in [message for message in self._owed.values() if not message.channel]:
-            del self._owed[request.id]
-            self._add(
-                Mark(id=request.id, sender=request.sender.id, state="unanswered", cause=cause, closing_words=words)
-            )
-
-    def _add(self, mark: Mark) -> None:
+    def add(self, mark: Mark) -> None:
         self._marks.append(mark)
-        self._written.set()
+        self._pending.set()
 
     async def flush(self, link: Link) -> None:
-        """A mark that is written twice does no harm."""
+        """Writes all marks. One that is written twice does no harm."""
         while (batch := self._marks[:_BATCH]) or self._session:
             record = Marks(marks=tuple(batch), session=self._session)
             await streams.store(link, link.subjects.receipt(link.id), msgspec.json.encode(record))
             del self._marks[: len(batch)]
-            if self._session == record.session:
-                self._session = None
-        self._written.clear()
+            self._session = None
+        self._pending.clear()
 
     async def run(self, link: Link) -> None:
         while True:
-            await self._written.wait()
+            await self._pending.wait()
             await asyncio.sleep(_BATCH_SECONDS)
             await link.up.wait()
             with contextlib.suppress(CotalError):  # the marks are kept for the next round
@@ -136,7 +73,7 @@ class StuckWatch:
         self._due = min(self._due or due, due)
 
     async def warnings(self, client: Client) -> list[str]:
-        """Each trouble is told once, and again if its cause changes."""
+        """Returns a line for each new trouble. One is told once, and again if its cause changes."""
         if self._due is None or time.monotonic() < self._due or not client.link.up.is_set():
             return []
         self._due = None

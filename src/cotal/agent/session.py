@@ -1,313 +1,253 @@
-"""What a host adapter drives. The adapter reports events and shows pages; presence and wakes follow from them."""
+"""All that a host adapter sees of Cotal: it reports the host's events here, and says how to reach the host.
+
+Presence, receipts, wakes and the clearing of mail all follow from these events, in `inbox/state.py`.
+"""
 
 import asyncio
-import random
-import time
-from collections.abc import Awaitable, Callable, Iterable
-from typing import NamedTuple, Self
+import contextlib
+from collections.abc import Awaitable, Callable, Hashable, Iterable
+from typing import Any, Self
 
-from cotal.agent.mirror import Mirror
+from cotal.agent.identity import Identity
 from cotal.agent.peer import Peer
+from cotal.agent.transcript import ToolLines, TranscriptWriter, describe_call
 from cotal.features.claims.client import WriteGuard
-from cotal.inbox.loops import is_work
-from cotal.inbox.mail import Mail
-from cotal.inbox.notices import carry_on, is_carry_on
 from cotal.inbox.paging import Page
-from cotal.inbox.wakes import WakePolicy, is_outage
-from cotal.mesh.tasks import Tasks, log, wait_for
+from cotal.inbox.state import Dialog, ReaderKind, Wake
+from cotal.mesh.tasks import Tasks, log
 from cotal.wire import limits
-from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
-from cotal.wire.health import TURN_FAILED
-from cotal.wire.presence import Status
 from cotal.wire.text import one_line
+from cotal.workspace.pinning import pin_code
 
-WAKE_NOT_CONFIRMED = "wake not confirmed"
 PAUSED = "The operator has paused this agent, so end the turn now. It is woken when they run `cotal unpause`."
-_BRAKE = "paused"
-_VISIBLE_AFTER_ATTEMPTS = 4
-
-
-class Wake(NamedTuple):
-    text: str  # numbered, because hosts drop repeats; it holds nothing that a peer wrote
-    mail: Mail  # the first of the mail that it is for
-
-
-Waker = Callable[[Wake], Awaitable[None]]
+_NOT_READY = "the host is not ready"
+# All that a connector may import once it runs.
+_OWN_PACKAGES = ("agent", "features", "feedback", "inbox", "manual", "mesh", "tools", "wire", "workspace")
 
 
 class Session:
-    """Use it in `async with`, inside its peer's block.
+    """One agent's connector. It is on the mesh for the length of its `async with` block."""
 
-    `wake` asks the host to start a turn; an OSError or CotalError from it counts as a lost wake. With `steers` it is
-    also called at once for each new directed message in the middle of a turn, for hosts that have no hook there.
-    """
-
-    def __init__(self, peer: Peer, wake: Waker | None = None, *, steers: bool = False, mirrors: bool = False) -> None:
-        self.peer = peer
+    def __init__(self, identity: Identity, reader: ReaderKind, *, mirrors: bool = False) -> None:
+        """Mail wakes nobody until `wake_with` or `send_with` has been called, and `ready` too."""
+        self.peer = Peer(identity, reader)
         self.tasks = Tasks()
-        self.busy = False
-        self.holds: set[str] = set()  # reasons not to wake
-        self._wake = wake
-        self._steers = steers
-        self._mirror = Mirror(peer, self.tasks) if mirrors else None
-        self._policy = WakePolicy()
-        self._wakes = self._woke_at = 0
-        self._reports_turns = False
-        self._failure: str | None = None
-        self._activity: str | None = None
-        self._tool: str | None = None
-        self._stirred = asyncio.Event()
-        peer.on_change.append(self._stirred.set)
-        peer.free = self._is_free
-        peer.loops.on_release.append(self._try_afresh)
-        peer.brake.on_change.append(self._follow_brake)
-        peer.beacon.set(wakeable=wake is not None)
-        peer.marker.begin()
-        self._writes = WriteGuard(peer)
-        self._summoned = False  # the next turn will be one that we asked for
-        self._halted = False  # this turn is ending because of a pause
+        self._state = self.peer.state
+        self._transcript = TranscriptWriter(self.peer) if mirrors else None
+        self._tool_lines = ToolLines(payloads=identity.persona.event_payloads)
+        self._writes = WriteGuard(self.peer)
+        self._step_had_tools = False
+        self._exit = contextlib.AsyncExitStack()
+        self.not_ready()
 
     async def __aenter__(self) -> Self:
-        await self.tasks.__aenter__()
-        self._follow_brake()
-        if self._wake:
-            self.tasks.start(self._keep_waking(self._wake))
+        pin_code(*_OWN_PACKAGES)
+        await self._exit.enter_async_context(self.peer)
+        await self._exit.enter_async_context(self.tasks)
         return self
 
-    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        await self.tasks.__aexit__(kind, error, traceback)
+    async def __aexit__(self, *exception: Any) -> None:
+        await self._exit.__aexit__(*exception)
 
-    # Events from the host
+    # Reaching the host. An OSError or CotalError from either callback only loses that attempt.
 
-    def started(self, *, model: str | None = None, conversation: str | None = None, fresh: bool = True) -> None:
-        """A conversation began, or was cleared. After a compaction it is not `fresh`, and the task goes on."""
-        if model and not self.peer.identity.persona.model:
-            self.peer.set_meta(model=one_line(model))
-        if conversation:
-            self.peer.beacon.set(conversation=conversation)
-        if fresh:
-            self.peer.reset_attention()
-            self.peer.drop(is_carry_on)
-            self.peer.beacon.set(blank=True, unfinished=False)
-            self._activity = self._failure = None
-            self._policy.succeeded()
-            self._enter("idle")
+    def wake_with(self, wake: Callable[[Wake], Awaitable[object]]) -> None:
+        """Has `wake` called whenever mail should start a turn. The adapter then takes the mail with `offer`."""
+
+        async def keep_waking() -> None:
+            while True:
+                if (due := self._state.next_wake()) is None:
+                    await self.peer.next_change(self._state.wake_timeout())
+                    continue
+                try:
+                    await wake(due)
+                except (OSError, CotalError) as error:
+                    log.info("A wake was lost, and is tried again: %s", error)
+
+        self.tasks.start(keep_waking())
+
+    def send_with(self, send: Callable[[str, str], Awaitable[object]]) -> None:
+        """Has `send(key, text)` called with each page of mail. It must start a turn, or join the running one."""
+
+        async def keep_sending() -> None:
+            while True:
+                if (due := self._state.next_page(self.peer.backlog)) is None:
+                    await self.peer.next_change(self._state.wake_timeout())
+                    continue
+                key, page = due
+                try:
+                    await send(key, page.text)
+                except (OSError, CotalError) as error:
+                    log.info("The host did not take a page of mail: %s", error)
+                    self._state.advance_pages("refused", [key])
+
+        self.tasks.start(keep_sending())
+
+    def ready(self) -> None:
+        self.lift(_NOT_READY)
+
+    def not_ready(self) -> None:
+        self.hold(_NOT_READY)
+
+    def hold(self, reason: str) -> None:
+        """Keeps wakes and role requests from the host until each reason has been lifted."""
+        self._state.hold(reason)
+
+    def lift(self, reason: str) -> None:
+        self._state.lift(reason)
+
+    # Conversations and turns
+
+    def describe(self, *, host: str = "", model: str | None = None, conversation: str = "", pid: int = 0) -> None:
+        """Reports facts about the host for its presence. What is left out stays as it is."""
+        self._state.describe_host(host, model, conversation, pid)
+
+    def started(self, *, model: str | None = None, conversation: str = "") -> None:
+        """Reports that a conversation began, or was cleared."""
+        self.describe(model=model, conversation=conversation)
+        self._state.conversation_started()
 
     def turn_started(self) -> None:
-        if not self.busy:
-            if not self._summoned:  # so a person began it
-                self.peer.loops.chain.break_off()
-            self._summoned = self._halted = False
-        self._tool = None
-        self.peer.beacon.set(blank=False, unfinished=True)
-        self._enter("working")
+        self._state.turn_started()
 
-    def tool_started(self, what: str) -> None:
-        """`what` is one line, such as "Bash: git push". A later `blocked` names it."""
-        self._tool = what
-        if is_work(what):
-            self.peer.marker.worked()
-            self.peer.loops.chain.break_off()
-        self.progressed()
+    def said(self, text: str) -> None:
+        """Reports the model's words. The last of a turn go to whoever it leaves unanswered."""
+        self._state.turn.closing_words = text
+        self.mirror(text)
+
+    def used(self, tokens: int) -> None:
+        """Adds to the count of tokens that the agent has used."""
+        self._state.used(tokens)
+
+    def turn_ended(self, closing_words: str | None = None) -> None:
+        """Reports a turn's normal end. Give `closing_words` if they were not reported with `said`."""
+        self._state.turn_ended(closing_words)
+
+    def turn_failed(self, reason: str) -> None:
+        self._state.turn_failed(reason)
+
+    def interrupted(self) -> None:
+        """Reports that the person stopped the turn, or that the adapter did for a pause."""
+        self._state.interrupted()
+
+    # Tools and dialogs
+
+    def tool_started(self, tool: str, arguments: object = None, key: str = "") -> None:
+        """Reports a tool call. With a `key`, which `tool_ended` repeats, it also goes into the transcript."""
+        self._step_had_tools = True
+        self._state.tool_started(_dialog(tool, describe_call(tool, arguments)))
+        if key:
+            self.mirror(self._tool_lines.call(key, tool, arguments))
+
+    def tool_ended(self, key: str, output: str, *, failed: bool = False) -> None:
+        self.mirror(self._tool_lines.result(key, output, failed=failed))
+
+    def progressed(self) -> None:
+        """Reports any sign that the turn is going on. It closes a dialog."""
+        self._state.advance("progress")
+
+    def blocked(self, what: str = "", details: str = "") -> None:
+        """Reports that the host waits for a person: about `what`, or else about the tool that started last.
+
+        Every peer can read `what`. So arguments, and all else that the host or its model wrote, go in `details`.
+        """
+        self._state.blocked(_dialog(what, details) if what else None)
+
+    def unblocked(self) -> None:
+        """Reports that the dialog has closed. It may have been up with no turn going on."""
+        self.progressed() if self.in_turn else self.turn_ended("")
 
     async def before_write(self, paths: Iterable[str], cwd: str | None = None, *, stops: bool = True) -> str | None:
-        """Call before a tool writes files. Gives the text to stop the write with, or None. It never raises.
+        """Checks file claims before a tool writes. Returns the text to stop the write with, or None. It never raises.
 
         A host that cannot hold the write back passes `stops=False`, and gets a warning for its model.
         """
         return await self._writes.check(paths, cwd, stops=stops)
 
-    def progressed(self) -> None:
-        """Any sign that the turn is going on, such as a finished tool call or an answered dialog."""
-        if self.busy and self.peer.beacon.presence.status != "waiting":
-            self.peer.beacon.note(active_at=now_ms())
-        else:
-            self._enter("working")
-
-    def blocked(self, what: str | None = None) -> None:
-        """The host waits for a person. Without `what`, it is about the tool that started last."""
-        self._enter("waiting", what or self._tool)
-
-    def unblocked(self, *, in_turn: bool) -> None:
-        """The dialog has closed. It may have been up with no turn going on, as a background subagent's can."""
-        if in_turn:
-            self.progressed()
-        else:
-            self.turn_ended()
-
-    def turn_ended(self, closing_words: str = "") -> None:
-        self._failure = self._tool = None
-        if not self._halted:
-            self.peer.turns.end("done")
-            hope = "; it waits on a request of its own, and may answer later" if self.peer.marker.awaited else ""
-            self._turn_over(f"ended its turn without answering{hope}", closing_words)
-            self.peer.beacon.set(unfinished=False)
-        self._enter("idle")
-
-    def turn_failed(self, reason: str) -> None:
-        self._failure, self._tool = f"{TURN_FAILED}: {one_line(reason, 120)}", None
-        if self._wake and is_outage(reason):
-            self._failure += " (it will be retried)"
-            self._carry_on("a rate limit or a network fault")
-            self._policy.met_outage(time.monotonic(), random.random())
-        else:
-            self.peer.turns.end("blocked", self._failure)
-            self._policy.failed(time.monotonic())
-        self._turn_over(self._failure)
-        self.peer.beacon.note(fault_since=now_ms())  # also when it fails again in the same words
-        self._enter("idle")
-
-    def interrupted(self) -> None:
-        """The person stopped the turn, or the adapter did as `halts` told it to."""
-        self._tool = None
-        if not self._halted:
-            self._turn_over("its turn was interrupted")
-            self._policy.failed(time.monotonic())
-            self.peer.beacon.set(unfinished=False)
-        self._enter("idle")
-
-    def _turn_over(self, cause: str, closing_words: str = "") -> None:
-        self.peer.marker.turn_over(cause, closing_words)
-        self.peer.loops.turn_ended()
-
-    def _enter(self, status: Status, activity: str | None = None) -> None:
-        self._reports_turns = True
-        self.busy = status != "idle"
-        shown = one_line(activity, limits.ACTIVITY_CHARS) if activity else self._activity
-        self.peer.beacon.note(active_at=now_ms())
-        self.peer.beacon.set(status=status, activity=shown)
-        self._reconsider()
-
-    def declare(self, status: Status | None, activity: str | None) -> None:
-        """What the agent says of itself. It stands until the host's next event."""
-        if activity is not None:
-            self._activity = one_line(activity, limits.ACTIVITY_CHARS) or None
-            self.peer.beacon.set(activity=self._activity)
-        if status:
-            self.busy = self.busy if self._reports_turns else status == "working"
-            self.peer.beacon.set(status=status)
-        self._reconsider()
-
     def mirror(self, entry: str) -> None:
         """Adds to the agent's transcript, if it has one. Leave out mail and what the cotal tools carry."""
-        if self._mirror and entry.strip():
-            self._mirror.add(entry)
+        if self._transcript and entry.strip():
+            self._transcript.add(entry)
 
-    # The brake. At each tool boundary an adapter calls whichever of these two its host allows.
+    # A pause. At each tool boundary an adapter calls whichever of these three its host allows.
 
     def halts(self) -> bool:
-        """Whether to end the turn here. If so, the model is told to carry on once the pause is over."""
-        if self.peer.brake.applied:
-            self._halted = True
-            self._carry_on("a pause, which is now over")
-        return self.peer.brake.applied
+        """Returns whether to end the turn here. If so, the model is told to carry on once the pause is over."""
+        return self._state.halts()
 
     async def wait_out_pause(self) -> None:
-        """For a host that waits for our answer as long as it takes. The model never learns of the pause."""
-        if self.peer.brake.applied:
-            self.peer.beacon.set(status="idle")
-            await self.peer.brake.released.wait()
-            self.peer.beacon.set(status="working" if self.busy else "idle", active_at=now_ms())
+        """Waits for a pause to end, where the host waits for our answer. The model never learns of the pause."""
+        if self._state.paused:
+            self._state.advance("pause")
+            while self._state.paused:
+                await self.peer.next_change()
+            self._state.advance("resume")
 
-    def _follow_brake(self) -> None:
-        if self.peer.brake.applied:
-            self.hold(_BRAKE)
-        else:
-            self.lift(_BRAKE)
+    def step_ended(self, interrupt: Callable[[], Awaitable[None]]) -> None:
+        """Interrupts a paused agent's turn once the tools of one model response have finished."""
 
-    def _carry_on(self, cause: str) -> None:
-        self.peer.drop(is_carry_on)
-        self.peer.inbox.add(carry_on(self.peer.beacon.presence.card.id, cause, now_ms()))
-        self.peer.changed()
+        async def halt() -> None:
+            while self._state.turn.busy and self._state.paused:  # a host may miss one that falls between two steps
+                await interrupt()
+                await asyncio.sleep(1)
 
-    # Mail for the host to show
+        goes_on, self._step_had_tools = self._step_had_tools, False
+        if goes_on and self.halts():
+            self.tasks.start(halt())
+
+    # Proof that the model has its mail. `inbox/pages.py` has the stages, and a turn's end gives up what is unproved.
 
     def offer(self, size: int, *, mid_turn: bool = False) -> Page | None:
-        """Leases a page of at most `size` bytes. Every page must be confirmed or released."""
-        if self.peer.brake.applied:
-            return None
-        joined = self.peer.joined
-        page = self.peer.inbox.inject(
-            size, beyond=joined.mailbox.backlog if joined and not mid_turn else 0, mid_turn=mid_turn
-        )
-        if page:
-            self.peer.inbox.lease(page)
-        return page
+        """Leases a page of at most `size` bytes. Pass it to `returned`, or else `confirm` or `release` it."""
+        return self._state.offer(size, mid_turn=mid_turn, backlog=self.peer.backlog)
+
+    def returned(self, page: Page, key: Hashable = None) -> None:
+        """Reports that the result of a tool or a hook carries this page."""
+        self._state.returned(page, page if key is None else key)
+
+    def entered(self, key: Hashable) -> None:
+        """Reports that the page with this key is in the conversation, so the next request holds it."""
+        self._state.advance_pages("entered", [key])
+
+    def results_entered(self) -> None:
+        """Reports that the tools of one model response have all finished, so the next request holds their results."""
+        self._state.advance_pages("results_entered")
+
+    def answered(self) -> None:
+        """Reports that the model has begun to answer the latest request. This clears the mail that had entered."""
+        self._state.advance_pages("answered")
+
+    def lost(self, key: Hashable = None) -> None:
+        """Reports that the host has dropped the page with this key, or all of them. Their mail is offered again."""
+        self._state.advance_pages("lost", None if key is None else [key])
 
     def confirm(self, page: Page) -> None:
-        """The host has proved that the agent's own model got the page."""
-        inbox = self.peer.inbox
-        head = next(iter(inbox.automatic()), None)
-        self._policy.succeeded()
-        self._failure = None
-        self.peer.shown(inbox.confirm(page), head)
-        self._reconsider()
+        """Clears a page at once, where the host will give no better proof."""
+        self._state.confirm(page)
 
     def release(self, page: Page) -> None:
-        """The page did not reach the model, or may not have. Its mail will be offered again."""
-        self.peer.inbox.release(page)
-        self._reconsider()
+        """Gives back a page that the host was never given."""
+        self._state.release(page)
 
-    # Wakes
-
-    def hold(self, reason: str) -> None:
-        """Nothing wakes the host, and it takes no role request, until each reason has been lifted."""
-        self.holds.add(reason)
-        self._reconsider()
-
-    def lift(self, reason: str) -> None:
-        self.holds.discard(reason)
-        self._reconsider()
+    # Questions
 
     @property
-    def fault(self) -> str | None:
-        unconfirmed = self._policy.attempts >= _VISIBLE_AFTER_ATTEMPTS and not self.busy
-        return self._failure or (WAKE_NOT_CONFIRMED if unconfirmed else None)
+    def in_turn(self) -> bool:
+        return self._state.turn.running
 
-    def _is_free(self) -> bool:
-        """An agent that cannot be woken takes a role request only when it asks for mail."""
-        return self._wake is not None and not self.busy and not self.holds and self.fault is None
+    @property
+    def paused(self) -> bool:
+        return self._state.paused
 
-    def _try_afresh(self) -> None:
-        if self._failure and not self.busy:
-            self._carry_on("a failure")
-        self._policy.succeeded()
-        self._reconsider()
+    @property
+    def conversation(self) -> str | None:
+        return self._state.host.conversation
 
-    def _reconsider(self) -> None:
-        self.peer.beacon.set(fault=self.fault)
-        self._stirred.set()
-        if joined := self.peer.joined:
-            joined.mailbox.reconsider()
-            if self.holds or self.fault:
-                self.tasks.start(joined.mailbox.give_back())
+    def has_mail(self, *, mid_turn: bool = False) -> bool:
+        """Returns whether unread mail would wake the model."""
+        return bool(self._state.inbox.waking(busy=mid_turn))
 
-    async def _keep_waking(self, wake: Waker) -> None:
-        """Wakes follow from unread mail and not from its arrival, so one that is lost is simply tried again."""
-        policy = self._policy
-        while True:
-            self._stirred.clear()
-            self.peer.loops.check(busy=self.busy)
-            asleep = self.holds or (self.busy and not self._steers)
-            waking = [] if asleep else self.peer.inbox.waking(busy=self.busy)
-            fresh = [mail for mail in waking if not mail.nudged]
-            wait = policy.due() - time.monotonic()
-            if self.busy or (self._steers and not self._reports_turns and fresh and fresh[-1].arrival != "chatter"):
-                waking, wait = fresh, 0
-            elif policy.exhausted and not any(mail.received > self._woke_at for mail in waking):
-                waking = []
-            if not waking or wait > 0:
-                await wait_for(self._stirred, wait if waking else None)
-                continue
-            for mail in waking:
-                mail.nudged = True
-            if not self.busy:
-                policy.woke(time.monotonic())
-            self._wakes, self._woke_at = self._wakes + 1, now_ms()
-            self._summoned = True
-            try:
-                await wake(Wake(f"cotal: new mail (wake {self._wakes})", waking[0]))
-            except (OSError, CotalError) as error:
-                log.info("A wake was lost, and is tried again: %s", error)
-            self._reconsider()
+
+def _dialog(what: str, details: str) -> Dialog:
+    return Dialog(one_line(what, limits.ACTIVITY_CHARS), one_line(details or what, limits.ACTIVITY_CHARS))

@@ -1,6 +1,5 @@
 """A person's side of a conversation: who is there, sending, and reading the answers."""
 
-import asyncio
 import contextlib
 import sys
 from argparse import ArgumentParser, Namespace
@@ -156,20 +155,18 @@ async def inbox(args: Namespace) -> None:
         _only_reader(login, stays=args.follow),
         Peer(Identity.of(login), visible=False) as peer,
     ):
-        changed = asyncio.Event()
-        peer.on_change.append(changed.set)
         while True:
             await (await peer.ready()).mailbox.catch_up(asking=True)
-            changed.clear()
             before = count
             while mail := peer.inbox.take():
                 if listed:
                     print("," if count else "[", end="")
                 say_json(message_json(mail.message)) if args.json else say_message(mail.message, with_id=True)
                 count += 1
-                peer.shown([] if args.peek else peer.inbox.clear([mail]))
-            if args.follow:
-                await changed.wait()
+                if not args.peek:
+                    peer.state.read(mail)
+            if args.follow and count == before:
+                await peer.next_change()
             elif args.peek or count == before:
                 break
         if left := peer.unread - count if args.peek else 0:

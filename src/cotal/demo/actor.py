@@ -45,7 +45,7 @@ class Actor:
             self._me.finish()
             if is_turn(incoming.message) and (step := re.search(r"/turn:([\w-]+)", incoming.text)):
                 await self._steps[step[1]]()
-                self._me.peer.turns.end("done")
+                self._me.peer.state.end_workflow_turns("done")
             elif incoming.kind == "anycast" and incoming.sender.id != OPERATOR_ID:
                 await self._review(incoming)
             else:

@@ -1,1 +1,1 @@
-"""What reaches a model, and when: attention, ordering, paging and wakes. No I/O and no clock."""
+"""A peer as a state machine (`state.py`): what reaches its model, and when. There is no I/O here."""

@@ -31,7 +31,7 @@ _COLUMN = {"mention": 0, "chatter": 1, "history": 2}
 
 
 def treatment(arrival: Arrival, attention: Attention, channel_mode: ChannelMode) -> Treatment:
-    """A channel's own mode has the last word for that channel."""
+    """Looks up how to treat an arrival. A channel's own mode has the last word for that channel."""
     if arrival == "directed":
         return DIRECTED
     return _TABLE[attention if channel_mode == "normal" else channel_mode][_COLUMN[arrival]]

@@ -20,13 +20,22 @@ _HEADING = "Cotal mail. Each tag quotes the sender that it names, who sees only 
 class Inbox:
     """Mail leaves in two steps: a page leases it, and `confirm` clears it once the model is known to have it."""
 
-    def __init__(self) -> None:
-        self.attention: Attention = "open"
-        self.channel_modes: dict[str, ChannelMode] = {}
+    def __init__(self, attention: Attention = "open", channel_modes: dict[str, ChannelMode] | None = None) -> None:
+        self._defaults = (attention, channel_modes or {})
+        self.attention, self.channel_modes = self._defaults
         self.recall: dict[str, int] = {}  # per channel, the sequence after which chatter was left on it
         self.loop_limit = 0  # mail with this many hops wakes nobody; 0 for no limit
         self.held: dict[tuple[str, str], Mail] = {}
         self._cleared: dict[tuple[str, str], None] = {}
+
+    def reset_attention(self) -> None:
+        self.attention, self.channel_modes = self._defaults
+
+    def set_channel_mode(self, channel: str, mode: ChannelMode) -> None:
+        if self.channel_modes.get(channel) == "muted":
+            self.recall.pop(channel, None)  # or recall would bring back what came meanwhile
+        others = {name: kept for name, kept in self.channel_modes.items() if name != channel}
+        self.channel_modes = others if mode == "normal" else others | {channel: mode}
 
     def treatment(self, mail: Mail) -> Treatment:
         route, wake = treatment(mail.arrival, self.attention, self.channel_modes.get(mail.channel, "normal"))
@@ -37,7 +46,7 @@ class Inbox:
         return Treatment(route, wake if mail.message.wake and not 0 < self.loop_limit <= mail.message.hops else "never")
 
     def looping(self) -> list[Mail]:
-        """The mail that would wake the model, but for loop control."""
+        """Returns the mail that would wake the model, but for loop control."""
         return [
             mail
             for mail in self.held.values()
@@ -47,7 +56,7 @@ class Inbox:
         ]
 
     def add(self, mail: Mail) -> Mail | None:
-        """The held mail that this arrival is, or repeats. None if it will never be shown, and can be acknowledged."""
+        """Keeps an arrival. Returns the mail that it is, or repeats, or None if it will never be shown."""
         if mail.key in self._cleared:
             return None
         if mail.key in self.held:
@@ -72,21 +81,21 @@ class Inbox:
         return sorted(found, key=lambda mail: (_ORDER[mail.arrival], mail.seq if mail.arrival == "chatter" else 0))
 
     def automatic(self) -> list[Mail]:
-        """What the connector must bring to the model unasked, leased or not."""
+        """Returns what the connector must bring to the model unasked, leased or not."""
         return [mail for mail in self.held.values() if self.treatment(mail).route == "inject"]
 
     def waking(self, *, busy: bool) -> list[Mail]:
-        """The unread mail that should wake the model now."""
+        """Returns the unread mail that should wake the model now."""
         wakes = ("always",) if busy else ("always", "idle")
         return [m for m in self.held.values() if not m.leased and not m.announced and self.treatment(m).wake in wakes]
 
     def pull(self, size: int, *, beyond: int = 0, only_held_back: bool = False) -> Page | None:
-        """What cotal_inbox shows. Chatter that was held when focus began counts as held back."""
+        """Makes the page that cotal_inbox shows. Chatter that was waiting when focus began counts as held back."""
         waiting = self._waiting("pull", "recall", *(() if only_held_back else ("inject",)))
         return paginate(waiting, size, heading="", more="Call cotal_inbox again.", beyond=beyond) if waiting else None
 
     def inject(self, size: int, *, beyond: int = 0, mid_turn: bool = False) -> Page | None:
-        """What to show unasked. In the middle of a turn that is only mail which would have woken the model."""
+        """Makes the page to show unasked. In the middle of a turn it has only mail which would have woken the model."""
         if not self.held:
             return None
         urgent = self.waking(busy=True)
@@ -107,7 +116,7 @@ class Inbox:
             mail.leased = mail.nudged = False
 
     def confirm(self, page: Page) -> list[Mail]:
-        """Returns the mail that has now been shown in full."""
+        """Notes that the model has a page. Returns the mail that has now been shown in full."""
         self.release(page)
         for mail in page.announced:
             mail.announced = True

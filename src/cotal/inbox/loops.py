@@ -4,26 +4,48 @@ Each message carries the count as `hops`. A turn sends one more than the highest
 conversation through any number of agents and channels. Work, or a word from a person, starts it again from zero.
 """
 
+from collections.abc import Iterable
+
+from cotal.inbox.mail import Mail
 from cotal.wire.messages import Message
 from cotal.wire.names import is_operator
 from cotal.wire.runs import is_run
 
 _MOST = 1 << 30
+_COLD_SECONDS = 600  # what a peer says this long after it last read mail is no answer to it
 # What a host calls in order to reach our tools, or to do nothing.
 _TALK = ("cotal", "toolsearch", "tool_search")
 
 
 def is_work(tool: str) -> bool:
-    """`tool` is a host's line about a call, which starts with the tool's name."""
+    """Returns whether a call is more than talk. `tool` is a host's line about it, which starts with the tool's name."""
     name = tool.partition(":")[0].partition(" ")[0].lower()
     return not any(word in name for word in _TALK)
 
 
-class Chain:
+class LoopCounter:
     def __init__(self) -> None:
         self._hops = 0
         self._broken = False
         self._passed_on = False  # a message has carried the break, so it ends with this turn
+        self._read_at = float("-inf")
+        self._counted_early: set[Mail] = set()
+
+    def read(self, mail: Mail, now: float) -> None:
+        """Counts mail that the model has read. `now` is in seconds."""
+        if mail in self._counted_early:
+            self._counted_early.remove(mail)
+        elif mail.arrival != "history" and not mail.recalled:
+            self._read_at = now
+            self.heard(mail.message)
+
+    def next_hops(self, leased: Iterable[Mail], now: float) -> int:
+        """Returns the count for the next message. Leased mail counts, as a host may vouch for it only afterwards."""
+        for mail in leased:
+            if mail not in self._counted_early:
+                self.read(mail, now)
+                self._counted_early.add(mail)
+        return self.hops if now - self._read_at < _COLD_SECONDS else 0
 
     def heard(self, message: Message) -> None:
         if is_operator(message.sender.id) or is_run(message.sender.name):  # a program bounds its own rounds
@@ -31,17 +53,17 @@ class Chain:
         self._hops = max(self._hops, message.hops + 1)
 
     def break_off(self) -> None:
-        """Something happened besides talk."""
+        """Starts the count again, because something happened besides talk."""
         self._broken, self._passed_on = True, False
 
     @property
     def hops(self) -> int:
-        """For the next message."""
         return 0 if self._broken else min(self._hops, _MOST)
 
     def spoke(self) -> None:
         self._passed_on = True
 
     def turn_ended(self) -> None:
+        self._counted_early.clear()
         self._hops = 0
         self._broken = self._broken and not self._passed_on

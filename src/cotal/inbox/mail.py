@@ -1,5 +1,6 @@
 """One message in an inbox, and how a model reads it."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 
@@ -21,17 +22,21 @@ class Mail(Struct, eq=False):
     offset: int = 0  # how much of an oversized text has been shown
     leased: bool = False  # on a page that is neither confirmed nor released
     announced: bool = False  # the model knows that this is waiting to be pulled
-    nudged: bool = False
-    passed_over: bool = False
+    nudged: bool = False  # the host has been woken for it
+    passed_over: bool = False  # it is oversized, and smaller mail has gone ahead of it
 
     @property
     def key(self) -> tuple[str, str]:
-        """A message without an id is told apart by where it is stored."""
+        """What tells one message from another. One without an id is told apart by where it is stored."""
         return self.message.sender.id, self.message.id or f"{self.message.kind} {self.seq}"
 
     @property
     def channel(self) -> str:
         return self.message.channel or ""
+
+    @property
+    def expires_at(self) -> float:
+        return math.inf if self.message.expires_at is None else self.message.expires_at
 
     @property
     def attributes(self) -> dict[str, str]:
@@ -64,7 +69,7 @@ class Mail(Struct, eq=False):
 
 
 def summary(mails: Iterable[Mail]) -> str:
-    """Such as "2 DMs from ann, 40 posts in #general"."""
+    """Counts mail by kind and source, such as "2 DMs from ann, 40 posts in #general"."""
     groups = Counter(_group(mail) for mail in mails)
     listed = [f"{plural(count, noun)} {where}" for (noun, where), count in groups.items()]
     rest = sum(list(groups.values())[4:])

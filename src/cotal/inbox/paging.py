@@ -25,7 +25,7 @@ class Page(Struct, frozen=True, eq=False):
 
 
 def width(text: str) -> int:
-    """Hosts cut a text by its characters, tokens, bytes or lines, and do not say so. Bytes bound the first three."""
+    """Measures a text. Hosts silently cut by characters, tokens, bytes or lines, and bytes bound the first three."""
     return max(len(text) if text.isascii() else len(text.encode()), _LINE_WIDTH * text.count("\n"))
 
 
@@ -35,7 +35,7 @@ def _cut(text: str, room: int) -> str:
 
 
 def paginate(waiting: Sequence[Mail], size: int, *, heading: str, more: str, beyond: int) -> Page:
-    """`waiting` is in the order to show it; `beyond` counts what is still on the broker; `more` says how to go on.
+    """Makes a page of `waiting`, in its order. `beyond` counts what is still on the broker; `more` says how to go on.
 
     An oversized message comes in parts once no smaller one waits, except that chatter gets ahead of a DM only once.
     """

@@ -7,7 +7,7 @@ V = TypeVar("V")
 
 
 def remember(table: dict[K, V], key: K, value: V, most: int) -> None:
-    """Past `most` keys, forgets the one that was added first."""
+    """Adds a key, and past `most` of them forgets the one that was added first."""
     table[key] = value
     if len(table) > most:
         del table[next(iter(table))]

@@ -18,7 +18,7 @@ _OUTAGE = re.compile(
 
 
 def is_outage(failure: str) -> bool:
-    """Whether a turn failed on something that passes by itself."""
+    """Returns whether a turn failed on something that passes by itself."""
     return _OUTAGE.search(failure) is not None
 
 
@@ -32,7 +32,7 @@ class WakePolicy:
         self._not_before = float("-inf")
 
     def due(self) -> float:
-        """When the next attempt, or giving up, is due."""
+        """Returns when the next attempt, or giving up, is due."""
         return self._last + RETRY_SECONDS[self.attempts - 1] if self.attempts else self._not_before
 
     @property
@@ -44,12 +44,12 @@ class WakePolicy:
         self._last = now
 
     def failed(self, now: float) -> None:
-        """A turn died. The wait starts from here, and is never skipped."""
+        """Notes that a turn died. The wait starts from here, and is never skipped."""
         self.attempts = max(self.attempts, 1)
         self._last = now
 
     def met_outage(self, now: float, chance: float) -> None:
-        """`chance`, from 0 to 1, spreads out the agents that met it together."""
+        """Puts off the next attempt. `chance`, from 0 to 1, spreads out the agents that met the outage together."""
         wait = OUTAGE_SECONDS[min(self._outages, len(OUTAGE_SECONDS) - 1)]
         self.attempts, self._outages, self._not_before = 0, self._outages + 1, now + wait * (0.5 + chance)
 

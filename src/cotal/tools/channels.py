@@ -74,10 +74,9 @@ class ModeArguments(ChannelArguments, frozen=True):
 
 @tool("Set how one channel reaches you, overriding your attention, until this session ends.")
 async def channel_mode(call: "Call", args: ModeArguments) -> str:
-    client, _, mailbox = await call.peer.ready()
+    mailbox = (await call.peer.ready()).mailbox
     await mailbox.catch_up()  # what was sent before the change is treated by the old rules
     await call.peer.set_channel_mode(args.name, args.mode)
-    await call.peer.beacon.publish(client.link)
     meaning = {
         "normal": "it follows your attention",
         "quiet": "its chatter waits for cotal_inbox, and mentions still wake you",

@@ -7,7 +7,7 @@ from cotal.tools import protocol
 from cotal.tools.catalog import tools_for
 
 if TYPE_CHECKING:
-    from cotal.agent.session import Wake
+    from cotal.inbox.state import Wake
 
 
 def run(identity: Identity, *, channel: bool) -> None:
@@ -28,16 +28,11 @@ async def notify_channel(wake: "Wake") -> None:
 
 
 async def _serve(identity: Identity, listing: protocol.ToolListing, unread: bytes, *, channel: bool) -> None:
-    from cotal.agent.peer import Peer
     from cotal.agent.session import Session
-    from cotal.inbox.paging import Page
-    from cotal.tools.server import Call, Server, serve_stdio
+    from cotal.tools.server import Server, serve_stdio
 
-    class Turnless(Server):
-        def delivered(self, call: Call, page: Page) -> None:
-            """Counts each read as a new turn for loop control, or its count could only ever rise."""
-            call.peer.loops.chain.turn_ended()
-            super().delivered(call, page)
-
-    async with Peer(identity) as peer, Session(peer, notify_channel if channel else None, steers=True) as session:
-        await serve_stdio(Turnless(session, listing, protocol.write_stdout), unread)
+    async with Session(identity, "steered" if channel else "polling") as session:
+        if channel:
+            session.wake_with(notify_channel)
+        session.ready()
+        await serve_stdio(Server(session, listing, protocol.write_stdout), unread)

@@ -47,8 +47,8 @@ async def _read(call: "Call", *, peek: bool, only_held_back: bool) -> str:
     page = peer.inbox.pull(limits.INBOX_BYTES - _NOTES_ROOM, beyond=mailbox.backlog, only_held_back=only_held_back)
     if page and not peek:
         call.show(page)
-    elif not peer.free():
-        await mailbox.give_back()
+    elif not peer.state.is_free():
+        peer.state.return_role_requests()
     return "\n".join([page.text if page else "No new messages.", *dict.fromkeys(notes)])
 
 

@@ -27,7 +27,7 @@ def _listed(items: "list[str] | tuple[str, ...]", most: int = 40) -> str:
 
 
 def _own_status(peer: "Peer") -> str:
-    presence = peer.beacon.presence
+    presence = peer.state.presence()
     activity = f" ({presence.activity})" if presence.activity else ""
     return f"Status: {presence.status}{activity}. Attention: {peer.inbox.attention}."
 
@@ -40,10 +40,10 @@ async def orientation_summary(peer: "Peer") -> list[str]:
     me = outbox.me
     others = [row for row in await client.directory.roster() if row.status != "offline" and row.entry.id != me.id]
     present = [f"{row.entry.name} ({', '.join(filter(None, (row.entry.role, row.status)))})" for row in others]
-    owed = [f'{m.sender.name}: "{m.gist}" (id {one_line(m.id)})' for m in peer.threads.open()]
+    owed = [f'{m.sender.name}: "{m.gist}" (id {one_line(m.id)})' for m in peer.state.answers.unanswered()]
     return [
         f"You are {me.name}{f' (role {me.role})' if me.role else ''} in the Cotal space {client.link.login.space}.",
-        _HOW_TO_WAIT[peer.beacon.presence.wakeable],
+        _HOW_TO_WAIT[peer.state.presence().wakeable],
         *([] if belongs_to_guest(me) else [f"A DM to {OPERATOR} reaches your user."]),
         f"Present: {one_line(_listed(present, _CARD_PEERS), 4000)}.",
         *([f"Not yet answered: {one_line(_listed(owed[::-1], 5), 1000)}."] if owed else []),
@@ -105,13 +105,13 @@ class StatusArguments(Arguments, frozen=True):
 @tool("Set your status, activity or attention, or report them. DMs and mentions wake you in every mode.", core=True)
 async def status(call: "Call", args: StatusArguments) -> str:
     peer = call.peer
-    client, _, mailbox = await peer.ready()
+    mailbox = (await peer.ready()).mailbox
     if args.attention:
         await mailbox.catch_up()  # what was sent before the change is treated by the old rules
-        peer.set_attention(args.attention)
-    call.session.declare(args.status, args.activity)
+        peer.state.set_attention(args.attention)
+    peer.state.declare(args.status, args.activity)
     if args != StatusArguments():
-        await peer.beacon.publish(client.link)
+        await peer.publish_presence()
     return _own_status(peer)
 
 
@@ -130,18 +130,18 @@ async def connection_status(call: "Call", args: Arguments) -> str:
     import msgspec
 
     peer = call.peer
-    automatic, stuck, issue = peer.inbox.automatic(), peer.stuck_seconds(), peer.current_issue
+    automatic, stuck, issue = peer.inbox.automatic(), peer.state.stuck_seconds(), peer.current_issue
     facts = {
-        "state": peer.state,
+        "state": peer.connection_state,
         "bound": peer.joined is not None,
-        "transportConnected": peer.state in ("ready", "stalled", "connecting"),
+        "transportConnected": peer.connection_state in ("ready", "stalled", "connecting"),
         "bufferedCount": len(peer.inbox.held),
-        "lastDrainedAt": _timestamp(peer.drained_at),
+        "lastDrainedAt": _timestamp(peer.state.drained_at),
         "automaticCount": len(automatic),
         "oldestAutomaticAt": _timestamp(min((mail.received for mail in automatic), default=None)),
         "secondsWithoutProgress": None if stuck is None else round(stuck),
         "rejectedMessages": peer.joined.mailbox.rejected if peer.joined else None,
-        "lastConnectionIssue" if peer.state == "stopped" else "connectionIssue": issue and str(issue),
+        "lastConnectionIssue" if peer.connection_state == "stopped" else "connectionIssue": issue and str(issue),
     }
     return msgspec.json.encode({name: fact for name, fact in facts.items() if fact is not None}).decode()
 
@@ -149,7 +149,7 @@ async def connection_status(call: "Call", args: Arguments) -> str:
 @tool("Rebuild your link to the mesh if it seems stuck. It also heals by itself.")
 async def reconnect(call: "Call", args: Arguments) -> str:
     peer = call.peer
-    if peer.state == "stopped":
+    if peer.connection_state == "stopped":
         return "This session is shutting down, so it was not reconnected."
     if peer.joined and not await peer.joined.client.link.reconnect():
         raise CotalError(f"Reconnect failed, still retrying automatically. {peer.current_issue}", "unavailable")

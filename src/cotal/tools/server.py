@@ -94,10 +94,9 @@ class Server:
 
     async def _with_warnings(self, text: str) -> str:
         """Adds warnings about the agent's stuck mail to a result that is prose and has room."""
-        peer = self.session.peer
-        if peer.joined is None or len(text) > limits.INBOX_BYTES - _WARNINGS_ROOM or text.startswith("{"):
+        if len(text) > limits.INBOX_BYTES - _WARNINGS_ROOM or text.startswith("{"):
             return text
-        return "\n".join([text, *await peer.stuck_watch.warnings(peer.joined.client)])
+        return "\n".join([text, *await self.session.peer.stuck_mail_warnings()])
 
     def _keep_alive(self, call: Call, waited: int = 0) -> None:
         """Reports progress, because hosts give up on a silent call and a question may wait for a day."""

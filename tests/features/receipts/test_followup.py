@@ -4,7 +4,6 @@ import asyncio
 
 import pytest
 
-from cotal.agent.peer import Peer
 from cotal.agent.session import Session
 from tests.rig.puppet import puppet
 from tests.rig.space import eventually
@@ -72,9 +71,9 @@ async def test_a_lead_hears_of_a_worker_that_came_back_without_the_request_it_ha
         await lead.call("cotal_dm", to=worker.name, text="Fix it", mode="task")
         await worker.turn()
         await lead.receipts_reach("shown")
-        worker.peer.beacon.publish = worker.peer.beacon.run = lambda _: asyncio.sleep(0)  # killed: it says no goodbye
-        async with Peer(worker.peer.identity) as again, Session(again, worker.wakes.put) as session:
-            await again.ready()
+        worker.peer._presence.publish = lambda *_, **__: asyncio.sleep(0)  # killed: it says no goodbye
+        async with Session(worker.peer.identity, "woken") as session:
+            await session.peer.ready()
             session.started()
             assert '"Fix it": was restarted before it answered' in await lead.turn()
 

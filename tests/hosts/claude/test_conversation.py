@@ -8,11 +8,14 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
+from cotal.agent.identity import Identity
+from cotal.agent.session import Session
 from cotal.hosts.claude.conversation import Conversation
 from cotal.hosts.claude.hooks import NUDGE, Hook
 from cotal.hosts.claude.routes import LAUNCHED
 from cotal.hosts.claude.waking import Waker, is_nudge
 from cotal.inbox.paging import Page
+from cotal.workspace.personas import Persona
 
 in_turn = precondition(lambda self: self.turn)
 
@@ -25,7 +28,9 @@ class Host(RuleBasedStateMachine):
         self.numbers = itertools.count()
         self.turn = None
         self.leased, self.context, self.seen = set(), set(), set()
-        session = Mock(offer=self.lease, confirm=self.confirm, release=self.leased.remove, halts=lambda: None)
+        self.session = session = Session(Identity(persona=Persona(name="ann")), "woken")
+        session.offer, session.has_mail = self.lease, lambda: True
+        session.peer.state.confirm, session.peer.state.release = self.confirm, self.leased.remove
         self.conversation = Conversation(session, LAUNCHED, Waker({}, Mock(Path)))
 
     def lease(self, *_, **__):
@@ -40,7 +45,7 @@ class Host(RuleBasedStateMachine):
         request = next(self.numbers)
         output = self.conversation.handle(Hook(event, self.turn, **fields), request)
         if late:
-            self.conversation.cancelled(request)
+            self.session.lost(request)
         return set() if late else {page for page in self.leased if page.text in output}
 
     @precondition(lambda self: not self.turn)

@@ -6,9 +6,9 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from cotal.hosts.sidecar.listener import listening
 from cotal.hosts.sidecar.processes import LINE_BYTES, Processes
 from cotal.hosts.sidecar.rpc import Rpc
+from cotal.hosts.sidecar.tools import listening
 from cotal.system import stdio_bridge
 from cotal.wire.errors import CotalError
 

@@ -69,12 +69,12 @@ async def use_tool(me, line):
 
 async def main():
     async with cotal.join() as me:
-        me.peer.beacon.set(conversation=SPEC.get("resume", {}).get("session") or f"session-{os.getpid()}")
-        me.peer.beacon.set(host_pid=os.getpid())
+        conversation = SPEC.get("resume", {}).get("session") or f"session-{os.getpid()}"
+        me.peer.state.describe_host("", None, conversation, os.getpid())
         print(f"{me.name} has joined", flush=True)
         async for message in me.messages():
             if message.text.startswith("spend "):
-                me.peer.beacon.set(tokens=int(message.text.split()[1]))
+                me.peer.state.used(int(message.text.split()[1]))
             if message.text.startswith(("work", "rest", "spend ")):
                 await me.status("working" if message.text == "work" else "idle")
             if message.text.startswith("cotal_"):

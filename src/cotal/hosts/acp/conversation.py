@@ -9,7 +9,6 @@ from collections import deque
 
 import msgspec
 
-from cotal.agent.session import Wake
 from cotal.hosts.acp import protocol
 from cotal.hosts.acp.approvals import Approvals
 from cotal.hosts.acp.console import BOLD, DIM, Console
@@ -18,6 +17,7 @@ from cotal.hosts.acp.protocol import Permission, ToolCall
 from cotal.hosts.sidecar.rpc import Rpc
 from cotal.hosts.sidecar.run import Sidecar
 from cotal.inbox.paging import Page, width
+from cotal.inbox.state import Wake
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 
@@ -33,7 +33,6 @@ class Conversation:
         self.id = ""
         self.console = Console(self.typed, self.interrupt)
         self.left = asyncio.Event()
-        self.in_results: list[Page] = []
         self._sidecar = sidecar
         self._session = sidecar.session
         self._host = host
@@ -41,12 +40,12 @@ class Conversation:
         self._prompts: deque[str] = deque()
         self._running = False
         self._briefed = False
-        self._in_prompt: Page | None = None
         self._answered = False  # the model has said something since the last page
         self._calls: dict[str, str] = {}
         self._unfinished: set[str] = set()  # of those calls
         self._words = ""  # since the last tool call
         self._unshown = ""
+        self._session.wake_with(self._wake)
 
     def listen(self, rpc: Rpc) -> None:
         self.rpc = rpc
@@ -78,7 +77,7 @@ class Conversation:
 
     # Turns
 
-    async def wake(self, _: Wake) -> None:
+    async def _wake(self, _: Wake) -> None:
         self.go_on(woken=True)
 
     def go_on(self, *, woken: bool = False) -> None:
@@ -88,8 +87,12 @@ class Conversation:
         if text.startswith("/"):  # the agent's own command, which no model reads
             blocks = [text]
         else:
-            self._in_prompt = self.offer(mid_turn=False)
-            if not (blocks := list(filter(None, (text, self._in_prompt.text if self._in_prompt else "")))):
+            blocks = [text] if text else []
+            if page := self.offer(mid_turn=False):
+                self._session.returned(page)
+                self._session.results_entered()
+                blocks.append(page.text)
+            if not blocks:
                 return
             if not self._briefed:  # the protocol has no system prompt
                 blocks.insert(0, f"{_BRIEFING}{self._sidecar.system_prompt}\n\n")
@@ -98,7 +101,7 @@ class Conversation:
         self._sidecar.tasks.start(self._turn(blocks, briefs=not text.startswith("/")))
 
     def offer(self, *, mid_turn: bool, beside: str = "") -> Page | None:
-        """The page and the result that it goes `beside` must fit together, or the agent would cut the page."""
+        """Leases a page that fits together with the result that it goes `beside`, or the agent would cut it."""
         room = limits.INBOX_BYTES - width(beside)
         if room >= _SMALLEST_PAGE and (page := self._session.offer(room, mid_turn=mid_turn)):
             self.console.show(page.text, DIM)
@@ -106,14 +109,8 @@ class Conversation:
         return None
 
     def returned(self, page: Page) -> None:
-        self.in_results.append(page)
+        self._session.returned(page)
         self._answered = False
-
-    def prompt_read(self) -> None:
-        """A tool call proves it. Text alone does not, as some agents report their own errors that way."""
-        page, self._in_prompt = self._in_prompt, None
-        if page:
-            self._session.confirm(page)
 
     async def _turn(self, blocks: list[str], *, briefs: bool) -> None:
         prompt = [{"type": "text", "text": text} for text in blocks]
@@ -121,20 +118,20 @@ class Conversation:
             answer = await self.rpc.call("session/prompt", {"sessionId": self.id, "prompt": prompt}, protocol.Answered)
         except (CotalError, msgspec.DecodeError) as error:
             answer = protocol.Answered(stop_reason=str(error))
-        words = self._flush()
+        self._flush()
         if answer.usage:
-            self._sidecar.used(answer.usage.input_tokens + answer.usage.output_tokens)
+            self._session.used(answer.usage.input_tokens + answer.usage.output_tokens)
         # Gemini CLI also says end_turn when the model's answer was empty or blocked.
-        proved = answer.stop_reason == "end_turn" and self._answered
-        self._briefed |= proved and briefs
-        for page in filter(None, (self._in_prompt, *self.in_results)):
-            self._session.confirm(page) if proved else self._session.release(page)
-        self._running, self._in_prompt, self.in_results = False, None, []
+        if answer.stop_reason == "end_turn" and self._answered:
+            self._briefed |= briefs
+            self._session.results_entered()
+            self._session.answered()
+        self._running = False
         self._calls.clear()
         self._unfinished.clear()
         self._approvals.cancel()
         if answer.stop_reason == "end_turn":
-            self._session.turn_ended(words)
+            self._session.turn_ended()
         elif answer.stop_reason == "cancelled":
             self.console.show("Interrupted.", DIM)
             self._session.interrupted()
@@ -161,35 +158,34 @@ class Conversation:
         if newline:
             self.console.show(lines)
 
-    def _flush(self) -> str:
+    def _flush(self) -> None:
         if self._unshown:
             self.console.show(self._unshown)
-        words, self._words, self._unshown = self._words, "", ""
-        self._session.mirror(words)
-        return words
+        self._session.said(self._words)
+        self._words = self._unshown = ""
 
     def _tool(self, call: ToolCall) -> None:
         key = call.tool_call_id
         if key not in self._calls:
-            self.prompt_read()
+            self._session.answered()  # text alone proves nothing, as some agents report their own errors that way
             self._flush()
             self._calls[key] = call.title or "tool"
             self._unfinished.add(key)
             self.console.show(f"⚒ {self._calls[key]}", DIM)
-            self._sidecar.tool_started(key, *self._host.named(call))
+            self._session.tool_started(*self._host.named(call), key)
         if call.kind in _WRITES and call.locations and call.status not in ("completed", "failed"):
             self._sidecar.tasks.start(self._claim([location.path for location in call.locations]))
         if call.status in ("completed", "failed"):
             result = "\n".join(detail.content.text for detail in call.content or ())
-            self._sidecar.tool_ended(key, result, failed=call.status == "failed")
+            self._session.tool_ended(key, result, failed=call.status == "failed")
             if call.status == "failed":
                 self.console.show(f"✗ {result or self._calls[key]}", DIM)
             self._unfinished.discard(key)
             if not self._unfinished:
-                self._sidecar.step_ended(self._cancel)
+                self._session.step_ended(self._cancel)
 
     async def _claim(self, paths: list[str]) -> None:
-        """The protocol has no way to stop a write with a reason, so it is the person who is told."""
+        """Tells the person of a claimed file, since the protocol has no way to stop a write with a reason."""
         if held := await self._session.before_write(paths, self._sidecar.spec.cwd, stops=False):
             self.console.show(held, BOLD)
 

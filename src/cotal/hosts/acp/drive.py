@@ -29,7 +29,7 @@ async def drive(sidecar: Sidecar) -> int:
 
     class Tools(ToolServer):
         async def run(self, tool: Tool, call: Call) -> str:
-            conversation.prompt_read()
+            self.session.answered()  # a tool call proves that the prompt was read
             result = await super().run(tool, call)
             if tool is messaging.inbox_ or not (page := conversation.offer(mid_turn=True, beside=result)):
                 return result
@@ -44,7 +44,7 @@ async def drive(sidecar: Sidecar) -> int:
     env = {"OPENCODE_SERVER_PASSWORD": secrets.token_urlsafe(24)}
     agent = await sidecar.processes.piped([sidecar.program.path, *host.arguments(spec)], env)
     assert agent.stdout and agent.stdin
-    sidecar.session.peer.beacon.set(host_pid=agent.pid)
+    sidecar.session.describe(pid=agent.pid)
     conversation.listen(Rpc.over_lines(host.title, agent.stdout, agent.stdin))
     sidecar.tasks.start(conversation.rpc.serve())
     conversation.id = await sidecar.until(_open(conversation, host, spec, mcp_command), agent)
@@ -53,7 +53,7 @@ async def drive(sidecar: Sidecar) -> int:
         conversation.console.show(f"{host.title} is ready. Enter sends a prompt, Esc interrupts, /exit leaves.", DIM)
         if spec.prompt:
             conversation.prompt(spec.prompt)
-        sidecar.ready(conversation.wake)
+        sidecar.session.ready()
         await sidecar.until(conversation.left.wait(), agent)
     return 0
 

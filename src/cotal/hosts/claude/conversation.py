@@ -1,4 +1,4 @@
-"""Follows Claude Code's turns through its hooks, hands it mail, and decides when the model is known to have that mail.
+"""Follows Claude Code's turns through its hooks, hands it mail, and says when the model is known to have that mail.
 
 A page counts as read once the main agent's model has answered a request that held it. The sign is a later tool or
 Stop hook of the same turn. Having handed the page over proves nothing: the hook may have timed out, the request may
@@ -11,11 +11,11 @@ from collections import deque
 import msgspec
 
 from cotal.agent.session import PAUSED, Session
+from cotal.agent.transcript import describe_call
 from cotal.hosts.claude import hooks
 from cotal.hosts.claude.hooks import Hook
 from cotal.hosts.claude.routes import Route
 from cotal.hosts.claude.waking import Waker, is_nudge
-from cotal.hosts.condensing import describe
 from cotal.inbox.paging import Page
 
 RequestId = int | str | None
@@ -37,14 +37,12 @@ class Conversation:
         self._waker = waker
         self._latest_turn: str | None = None  # even once ended, since another Stop hook can make it go on
         self._queued = False  # a prompt was typed during this turn, and still waits
-        self._in_results: dict[RequestId, Page] = {}  # in tool results, which wait for the rest of their batch
-        self._in_request: dict[RequestId, Page] = {}  # bound for the model's next request
 
     def handle(self, hook: Hook, request: RequestId) -> str:
-        """The hook's output. It never waits, so hooks take effect in the order that they were sent."""
+        """Returns the hook's output. It never waits, so hooks take effect in the order that they were sent."""
         event = hook.hook_event_name
         if event == "PermissionRequest":
-            self.block(describe(hook.tool_name, msgspec.json.decode(hook.tool_input or "{}")))
+            self.block(hook.tool_name, describe_call(hook.tool_name, msgspec.json.decode(hook.tool_input or "{}")))
         elif event == "Notification":
             self._notified(hook)
         elif hook.agent_id:
@@ -74,8 +72,8 @@ class Conversation:
                 self._begin(hook.prompt_id)
             self._queued = True
             return ""
-        self.withdraw()
-        if nudge and not self._session.peer.inbox.waking(busy=False):
+        self._session.lost()
+        if nudge and not self._session.has_mail():
             if self.turn:
                 self._end()
                 self._session.turn_ended()
@@ -86,15 +84,14 @@ class Conversation:
     def _went_on(self, hook: Hook, request: RequestId) -> str:
         session, event = self._session, hook.hook_event_name
         if hook.prompt_id != self.turn:
-            self.withdraw()
+            self._session.lost()
             self._begin(hook.prompt_id)
         self.blocked = False
         if event == "StopFailure":
             self._end()
             session.turn_failed(": ".join(filter(None, (hook.error, hook.last_assistant_message))))
             return ""
-        while self._in_request:
-            session.confirm(self._in_request.popitem()[1])
+        session.answered()
         if event in _BOUNDARIES and session.halts():
             self._end()
             session.interrupted()
@@ -102,7 +99,8 @@ class Conversation:
         if event == "PreToolUse":
             session.tool_started(hook.tool_name)
         elif event == "PostToolBatch":
-            self._in_request, self._in_results, self._queued = self._in_results, self._in_request, False
+            self._queued = False
+            session.results_entered()
             session.progressed()
             return self._offer(hook, request, mid_turn=True)
         elif event == "Stop":
@@ -115,13 +113,14 @@ class Conversation:
 
     def _notified(self, hook: Hook) -> None:
         if hook.notification_type in _DIALOGS or (hook.notification_type == "permission_prompt" and not self.blocked):
-            self.block(hook.message)
+            self.block("a dialog", hook.message)
         elif hook.notification_type == "idle_prompt" and not self.blocked:
             self.came_to_rest()
 
     def _offer(self, hook: Hook, request: RequestId, *, mid_turn: bool = False) -> str:
         if page := self._session.offer(hooks.CONTEXT_UNITS, mid_turn=mid_turn):
-            self._in_request[request] = page
+            self._session.returned(page, request)
+            self._session.entered(request)
             return hooks.answer(hook.hook_event_name, additionalContext=page.text)
         return ""
 
@@ -132,42 +131,33 @@ class Conversation:
 
     def _end(self) -> None:
         self.turn, self.blocked, self._queued = None, False, False
-        self.withdraw()
-
-    def withdraw(self) -> None:
-        """Gives up on every page that is not yet proved, so that its mail is shown again."""
-        for pages in (self._in_request, self._in_results):
-            while pages:
-                self._session.release(pages.popitem()[1])
 
     def started(self, hook: Hook) -> None:
-        """A compaction may come in the middle of a turn, and replaces unread context with a summary."""
-        fresh = hook.source != "compact"
-        self._end() if fresh else self.withdraw()
-        self._session.started(model=hook.model, conversation=hook.session_id, fresh=fresh)
+        """Follows a SessionStart. A compaction may come in mid-turn, and replaces unread context with a summary."""
+        self._session.describe(model=hook.model, conversation=hook.session_id)
+        if hook.source == "compact":
+            self._session.lost()
+        else:
+            self._end()
+            self._session.started()
 
     def returned(self, request: RequestId, page: Page) -> None:
-        """A tool's result carried this page. Where hooks are switched off, there will be no better proof."""
+        """Follows a page in a tool's result. Where hooks are switched off, there will be no better proof."""
         if self.turn:
-            self._in_results[request] = page
+            self._session.returned(page, request)
         else:
             self._session.confirm(page)
 
-    def cancelled(self, request: RequestId) -> None:
-        """Claude Code cancels a call that timed out, and ignores the answer."""
-        if page := self._in_request.pop(request, None) or self._in_results.pop(request, None):
-            self._session.release(page)
-
-    def block(self, what: str) -> None:
+    def block(self, what: str, details: str = "") -> None:
         self.blocked = True
-        self._session.blocked(what)
+        self._session.blocked(what, details)
 
     def unblock(self) -> None:
         self.blocked = False
-        self._session.unblocked(in_turn=bool(self.turn))
+        self._session.unblocked()
 
     def came_to_rest(self) -> None:
-        """Claude Code is idle although no hook said so, as after Esc."""
+        """Notes that Claude Code is idle although no hook said so, as after Esc."""
         if self.turn:
             self._end()
             self._session.interrupted()

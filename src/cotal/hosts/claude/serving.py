@@ -11,8 +11,7 @@ from pathlib import Path
 import msgspec
 
 from cotal.agent.identity import Identity
-from cotal.agent.peer import Peer
-from cotal.agent.session import Session, Wake
+from cotal.agent.session import Session
 from cotal.hosts.claude import hooks, status
 from cotal.hosts.claude.conversation import Conversation, RequestId
 from cotal.hosts.claude.folders import config_folder
@@ -22,6 +21,7 @@ from cotal.hosts.claude.start_hook import SOCKET
 from cotal.hosts.claude.transcript import Transcript
 from cotal.hosts.claude.waking import Waker
 from cotal.inbox.paging import Page
+from cotal.inbox.state import Wake
 from cotal.mesh.tasks import log, wait_for
 from cotal.system import sockets
 from cotal.tools import protocol
@@ -33,7 +33,6 @@ from cotal.wire.errors import CotalError
 from cotal.workspace.files import make_private_folder
 
 _TOOL_USE_ID = "claudecode/toolUseId"  # on every call that a model makes, and on no hook's
-_STARTING = "starting"
 _ADOPT_SECONDS = 0.3  # from our tool list to Claude Code having it in place
 _START_SECONDS = 5
 
@@ -57,7 +56,7 @@ class ClaudeServer(Server):
             output = self.conversation.handle(hook, frame.id)
         except msgspec.DecodeError as error:
             return self.answer(frame, f"Cotal could not read this hook: {error}.", failed=True)
-        if hook.about_to_write and not self.session.peer.brake.applied:
+        if hook.about_to_write and not self.session.paused:
             self.session.tasks.start(self._guard_write(frame, hook))
         else:
             self.answer(frame, output)
@@ -70,7 +69,8 @@ class ClaudeServer(Server):
             self.answer(request, hooks.deny(warning) if warning else "")
 
     def cancelled(self, request: RequestId) -> None:
-        self.conversation.cancelled(request)
+        if request is not None:  # Claude Code cancels a call that timed out, and ignores the answer
+            self.session.lost(request)
         super().cancelled(request)
 
     def by_subagent(self, call: Call) -> bool:
@@ -85,7 +85,7 @@ class ClaudeServer(Server):
         await asyncio.sleep(_ADOPT_SECONDS)
         self._adopted.set()
         await wait_for(self._greeted, _START_SECONDS)
-        self.session.lift(_STARTING)
+        self.session.ready()
 
     async def answer_start_hooks(self, listener: socket.socket) -> None:
         loop = asyncio.get_running_loop()
@@ -150,11 +150,10 @@ async def serve(
             if channel:
                 await notify_channel(reason)
 
-        async with Peer(identity) as peer, Session(peer, wake, mirrors=mirrors) as session:
-            peer.set_meta(host="claude")
-            peer.beacon.set(host_pid=os.getppid())
-            session.hold(_STARTING)
+        async with Session(identity, "woken", mirrors=mirrors) as session:
+            session.describe(host="claude", pid=os.getppid())
             server = ClaudeServer(session, listing, route, waker)
+            session.wake_with(wake)
             session.tasks.start(server.start())
             session.tasks.start(server.answer_start_hooks(listener))
             session.tasks.start(status.watch(status_file, server.conversation, session, waker, server.hooked))

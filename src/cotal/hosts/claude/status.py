@@ -29,34 +29,34 @@ def _read(file: Path) -> Status | None:
 
 
 def open_dialog(file: Path) -> str | None:
-    """What an idle session is showing that keeps a nudge waiting, such as the /model picker."""
+    """Returns what an idle session is showing that keeps a nudge waiting, such as the /model picker."""
     status = _read(file)
     return status.waiting_for if status and status.status == "waiting" else None
 
 
-async def watch(file: Path, conversation: Conversation, session: Session, waker: Waker, stirred: asyncio.Event) -> None:
-    """It looks only while a turn or a dialog is open. Set `stirred` after each hook."""
+async def watch(file: Path, conversation: Conversation, session: Session, waker: Waker, hooked: asyncio.Event) -> None:
+    """Follows the status file, but only while a turn or a dialog is open. Set `hooked` after each hook."""
     before: Status | None = None
     doubted = 0.0
     while True:
         while not (conversation.turn or conversation.blocked):
-            stirred.clear()
-            await stirred.wait()
-        stirred.clear()
+            hooked.clear()
+            await hooked.wait()
+        hooked.clear()
         await asyncio.sleep(_LOOK_SECONDS)
         now, silent = _read(file), time.time() - conversation.heard_at
-        settled, before = now == before and not stirred.is_set(), now
+        settled, before = now == before and not hooked.is_set(), now
         if now and settled and (now.status_updated_at >= conversation.heard_at * 1000 or silent > _LAG_SECONDS):
             _follow(now, conversation)
         # A background subagent keeps the status busy even after Esc. A nudge finds out, and is harmless mid-turn.
         unsure = conversation.turn and (now is None or conversation.has_subagents) and not conversation.blocked
-        if unsure and silent > _DOUBT_SECONDS and doubted != conversation.heard_at and _has_mail(session):
+        if unsure and silent > _DOUBT_SECONDS and doubted != conversation.heard_at and _has_urgent_mail(session):
             doubted = conversation.heard_at
             await waker.wake()
 
 
-def _has_mail(session: Session) -> bool:
-    return not session.holds and bool(session.peer.inbox.waking(busy=True))
+def _has_urgent_mail(session: Session) -> bool:
+    return not session.paused and session.has_mail(mid_turn=True)
 
 
 def _follow(status: Status, conversation: Conversation) -> None:

@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from cotal.agent.session import Session
-from cotal.hosts.condensing import Condenser
+from cotal.agent.transcript import ToolLines
 
 _FLUSH_SECONDS = 0.3  # Claude Code writes a line up to 150 ms after the hook that follows it
 
@@ -58,7 +58,7 @@ class Transcript:
     """Without `payloads` it gives tools' names only."""
 
     def __init__(self, *, payloads: bool) -> None:
-        self._condenser = Condenser(payloads=payloads)
+        self._tool_lines = ToolLines(payloads=payloads)
         self.tokens = 0
         self._counted = ("", 0)  # the latest reply, whose every block is a line that repeats its usage
         # By time and not by offset: a fork's copied history reaches the file after the session has started.
@@ -83,14 +83,15 @@ class Transcript:
             self._grown.clear()
             for pause in (_FLUSH_SECONDS, 5 * _FLUSH_SECONDS):  # the second look is for a slow machine
                 await asyncio.sleep(pause)
+                counted = self.tokens
                 for entry in await asyncio.to_thread(self.read):
                     session.mirror(entry)
-                session.peer.beacon.set(tokens=self.tokens or None)
+                session.used(self.tokens - counted)
                 if self._grown.is_set():
                     break
 
     def read(self) -> list[str]:
-        """The entries that are new since the last call."""
+        """Returns the entries that are new since the last call."""
         file, entries = self._file, list[str]()
         if not Path(file).is_file():
             return []
@@ -117,8 +118,8 @@ class Transcript:
             if line.type == "assistant" and block.type == "text":
                 yield block.text
             elif line.type == "assistant" and block.type == "tool_use":
-                yield self._condenser.call(block.id, block.name, block.input)
+                yield self._tool_lines.call(block.id, block.name, block.input)
             elif block.type == "tool_result":
                 output = block.content if isinstance(block.content, str) else " ".join(b.text for b in block.content)
-                if entry := self._condenser.result(block.tool_use_id, output, failed=block.is_error):
+                if entry := self._tool_lines.result(block.tool_use_id, output, failed=block.is_error):
                     yield entry

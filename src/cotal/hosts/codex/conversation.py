@@ -8,7 +8,6 @@ from typing import TypeVar
 from cotal import __version__
 from cotal.hosts.codex import protocol
 from cotal.hosts.codex.protocol import Event, ItemEvent, Opened, Record, StatusChanged, Thread, TurnEvent, UsageEvent
-from cotal.hosts.sidecar.courier import Courier
 from cotal.hosts.sidecar.rpc import Rpc
 from cotal.hosts.sidecar.run import Sidecar
 from cotal.mesh.tasks import log
@@ -27,7 +26,6 @@ class Conversation:
     rpc: Rpc
 
     def __init__(self, sidecar: Sidecar) -> None:
-        self.courier = Courier(sidecar.session, self._show)
         self.thread = ""
         self._sidecar = sidecar
         self._session = sidecar.session
@@ -36,8 +34,8 @@ class Conversation:
         self._helpers: set[str] = set()  # subagents, and threads that write titles and the like
         self._switching = asyncio.Lock()
         self._turn: str | None = None
-        self._closing_words = ""
         self._tokens = 0
+        self._session.send_with(self._show)
 
     def listen(self, rpc: Rpc) -> None:
         self.rpc = rpc
@@ -78,7 +76,7 @@ class Conversation:
             await rpc.call("thread/name/set", {"threadId": thread.id, "name": name}, Record)
 
     def _noticed(self, thread: str) -> None:
-        """Codex does not say which thread its terminal shows, so we follow the last one that was opened or used."""
+        """Follows the last thread that was opened or used, since Codex does not say which its terminal shows."""
         if thread != self.thread and thread not in self._helpers:
             self._sidecar.tasks.start(self._switch(thread))
 
@@ -105,9 +103,9 @@ class Conversation:
 
     def _follow(self, thread: Thread) -> None:
         self.thread, self._turn, self._tokens = thread.id, None, 0
-        self.courier.started(model=thread.model, conversation=thread.id)
+        self._session.started(model=thread.model, conversation=thread.id)
         if thread.status.type == "active":
-            self.courier.turn_started()
+            self._session.turn_started()
 
     async def _instruct(self, thread: str, text: str) -> None:
         self._instructed.add(thread)
@@ -121,12 +119,12 @@ class Conversation:
         await self.rpc.call("turn/start", {"threadId": self.thread, "input": [{"type": "text", "text": text}]}, Record)
 
     async def _show(self, key: str, text: str) -> None:
-        """On a busy thread this joins the running turn."""
+        """Starts a turn with this text, or joins the running one."""
         params = {"threadId": self.thread, "input": protocol.literal(text), "clientUserMessageId": key}
         await self.rpc.call("turn/start", params, Record)
 
     async def interrupt(self) -> None:
-        """A busy server puts off its exit until the turn has ended."""
+        """Stops the turn, if there is one. A busy server puts off its exit until then."""
         if self._turn:
             with contextlib.suppress(CotalError, TimeoutError):
                 async with asyncio.timeout(1):
@@ -140,57 +138,54 @@ class Conversation:
             if status.type == "active" or (status.type == "idle" and event.thread_id not in self._instructed):
                 self._noticed(event.thread_id)
         elif status.active_flags:
-            self._session.blocked("a question for its user" if "waitingOnUserInput" in status.active_flags else None)
-        elif status.type == "active" and self._session.busy:
+            self._session.blocked("a question for its user" if "waitingOnUserInput" in status.active_flags else "")
+        elif status.type == "active" and self._session.in_turn:
             self._session.progressed()
 
     def _turn_started(self, event: TurnEvent) -> None:
-        self._turn, self._closing_words = event.turn.id, ""
-        self.courier.turn_started()
+        self._turn = event.turn.id
+        self._session.turn_started()
 
     def _turn_ended(self, event: TurnEvent) -> None:
         self._turn = None
         if event.turn.status == "completed":
-            self.courier.turn_ended(self._closing_words)
+            self._session.turn_ended()
         elif event.turn.status == "interrupted":
-            self.courier.interrupted()
+            self._session.interrupted()
         else:
-            self.courier.turn_failed(event.turn.error.message if event.turn.error else event.turn.status)
+            self._session.turn_failed(event.turn.error.message if event.turn.error else event.turn.status)
 
     def _item_started(self, event: ItemEvent) -> None:
         item = event.item
         if item.call or item.type in ("agentMessage", "reasoning"):
-            self.courier.answered()
+            self._session.answered()
         if item.call:
-            self._sidecar.tool_started(item.id, *item.call)
+            self._session.tool_started(*item.call, item.id)
 
     def _item_completed(self, event: ItemEvent) -> None:
         item = event.item
         if item.type == "userMessage":
-            self.courier.entered(item.client_id)
+            self._session.entered(item.client_id)
         elif item.type == "agentMessage":
-            self._closing_words = item.text
-            self._session.mirror(item.text)
+            self._session.said(item.text)
         elif item.type == "contextCompaction":
             self._sidecar.tasks.start(self._compacted())
         elif item.call:
             failed = item.status in ("failed", "declined")
-            self._sidecar.tool_ended(item.id, item.aggregated_output or item.status, failed=failed)
+            self._session.tool_ended(item.id, item.aggregated_output or item.status, failed=failed)
 
     def _response_ended(self, event: UsageEvent) -> None:
-        """It comes after the response's tools have finished, and again, unchanged, after a failed request."""
+        """Reads the usage, which comes after a response's tools and again, unchanged, after a failed request."""
         usage = event.token_usage
-        if self._session.busy and usage.total.total_tokens != self._tokens:
-            self._sidecar.used(usage.last.total_tokens - usage.last.cached_input_tokens)
-            self.courier.results_entered()
-            self._sidecar.step_ended(self.interrupt)
+        if self._session.in_turn and usage.total.total_tokens != self._tokens:
+            self._session.used(usage.last.total_tokens - usage.last.cached_input_tokens)
+            self._session.results_entered()
+            self._session.step_ended(self.interrupt)
         self._tokens = usage.total.total_tokens
 
     async def _compacted(self) -> None:
         persona = "" if self.thread == self._first else self._sidecar.spec.persona
-        await self._tell(f"{persona}\n\n{await self._sidecar.card()}".strip())
-
-    async def _tell(self, text: str) -> None:
+        text = f"{persona}\n\n{await self._sidecar.card()}".strip()
         try:
             await self._instruct(self.thread, text)
         except CotalError as error:

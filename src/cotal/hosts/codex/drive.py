@@ -9,7 +9,6 @@ from cotal.hosts.codex.settings import WRITE_HOOK, overrides
 from cotal.hosts.patches import patched_files
 from cotal.hosts.sidecar.run import Sidecar, main
 from cotal.hosts.sidecar.tools import ToolServer
-from cotal.inbox.paging import Page
 from cotal.tools.protocol import Frame
 from cotal.tools.server import Call
 
@@ -31,9 +30,6 @@ async def drive(sidecar: Sidecar) -> int:
         def by_subagent(self, call: Call) -> bool:
             return call.params.meta.get("threadId") != conversation.thread
 
-        def delivered(self, call: Call, page: Page) -> None:
-            conversation.courier.returned(page)
-
     codex, path = sidecar.program.path, sidecar.socket_address("codex")
     settings = overrides(sidecar.spec, await sidecar.mcp(Tools))
     server = await sidecar.processes.server([codex, "app-server", "--listen", f"unix://{path}", *settings])
@@ -46,10 +42,10 @@ async def drive(sidecar: Sidecar) -> int:
         try:
             if sidecar.spec.prompt:
                 await conversation.prompt(sidecar.spec.prompt)
-            sidecar.ready(conversation.courier.wake)
+            sidecar.session.ready()
             return await sidecar.attend(screen, server)
         finally:
-            sidecar.not_ready()
+            sidecar.session.not_ready()
             await conversation.interrupt()
 
 

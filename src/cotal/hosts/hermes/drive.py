@@ -11,13 +11,13 @@ from typing import Any
 
 from msgspec import Struct
 
-from cotal.agent.session import Wake
-from cotal.hosts.condensing import describe
+from cotal.agent.transcript import describe_call
 from cotal.hosts.patches import patched_files
 from cotal.hosts.sidecar.rpc import Rpc
 from cotal.hosts.sidecar.run import Sidecar, main
 from cotal.hosts.sidecar.tools import ToolServer
 from cotal.inbox.paging import Page
+from cotal.inbox.state import Wake
 from cotal.tools.protocol import notification
 from cotal.tools.server import Call
 from cotal.wire.errors import CotalError
@@ -78,10 +78,8 @@ class Plugin:
         self._sidecar = sidecar
         self._session = sidecar.session
         self._keys = itertools.count()
-        self._pages: dict[int, Page] = {}
         self._typed_at = float("-inf")  # when we last typed a prompt whose turn has not begun
-        self._running = False
-        self._words = ""
+        self._session.wake_with(self._wake)
 
     def tool_server(self, *arguments: Any) -> ToolServer:
         plugin = self
@@ -103,7 +101,7 @@ class Plugin:
         rpc.on("tool/started", _ToolCall, self._tool_started)
         rpc.on("tool/finished", _ToolResult, self._tool_finished)
         rpc.on("approval/asked", _Approval, self._asked)
-        rpc.on("approval/answered", _Nothing, self._unblocked)
+        rpc.on("approval/answered", _Nothing, lambda _: self._session.unblocked())
         rpc.on("turn/ended", _Outcome, self._turn_ended)
 
     def _type(self, text: str) -> None:
@@ -115,22 +113,18 @@ class Plugin:
 
     async def _wake(self, wake: Wake) -> None:
         # Each line that we type is a turn, so one that still waits in the queue is not typed again.
-        if not self._running and time.monotonic() > self._typed_at + _TURN_START_SECONDS:
+        if not self._session.in_turn and time.monotonic() > self._typed_at + _TURN_START_SECONDS:
             self._prompt(wake.text)
 
     def watch(self, page: Page) -> str:
-        key = next(self._keys)
-        self._pages[key] = page
+        """Has the plugin say when the model has answered a request that held this page."""
+        self._session.returned(page, key := next(self._keys))
         self._write(notification("watch", {"key": key, "text": page.text}))
         return page.text
 
     def _offer(self, *, mid_turn: bool) -> str | None:
         page = self._session.offer(PAGE_UNITS, mid_turn=mid_turn)
         return self.watch(page) if page else None
-
-    def _withdraw(self) -> None:
-        while self._pages:
-            self._session.release(self._pages.popitem()[1])
 
     def begin(self, conversation: _Conversation) -> None:
         spec = self._sidecar.spec
@@ -145,7 +139,7 @@ class Plugin:
         self._reset(conversation)
         if spec.prompt:
             self._prompt(spec.prompt)
-        self._sidecar.ready(self._wake)
+        self._session.ready()
 
     def _reset(self, conversation: _Conversation) -> None:
         self._session.started(model=conversation.model, conversation=conversation.session)
@@ -153,47 +147,41 @@ class Plugin:
             self._type(f"/reasoning {variant}")  # lasts for one conversation, and is not saved
 
     def _turn_started(self, conversation: _Conversation) -> str | None:
-        self._withdraw()
-        self._running, self._typed_at, self._words = True, float("-inf"), ""
+        self._session.lost()
+        self._typed_at = float("-inf")
         # A compaction, /branch and /resume all change the id, and fire no hook.
-        self._session.started(model=conversation.model, conversation=conversation.session, fresh=False)
+        self._session.describe(model=conversation.model, conversation=conversation.session)
         self._session.turn_started()
         return self._offer(mid_turn=False)
 
     def _answered(self, answer: _Answer) -> None:
         for key in answer.carried:
-            if page := self._pages.pop(key, None):
-                self._session.confirm(page)
-        self._words = answer.text
-        self._session.mirror(answer.text)
-        self._sidecar.used(answer.usage.total_tokens)
+            self._session.entered(key)
+        self._session.answered()
+        self._session.said(answer.text)
+        self._session.used(answer.usage.total_tokens)
 
     async def _tool_started(self, call: _ToolCall) -> str | None:
         """Gives the reason to stop the call, if there is one."""
         await self._session.wait_out_pause()
         if call.own:
-            self._sidecar.tool_started(call.key, call.name, call.arguments)
+            self._session.tool_started(call.name, call.arguments, call.key)
         if call.name not in ("write_file", "patch"):
             return None
         paths = [call.arguments.get("path"), *patched_files(str(call.arguments.get("patch")))]
         return await self._session.before_write([str(path) for path in paths if path], self._sidecar.spec.cwd)
 
     def _tool_finished(self, result: _ToolResult) -> str | None:
-        self._sidecar.tool_ended(result.key, result.result, failed=result.failed)
+        self._session.tool_ended(result.key, result.result, failed=result.failed)
         self._session.progressed()
         return self._offer(mid_turn=True)
 
     def _asked(self, approval: _Approval) -> None:
-        self._session.blocked(describe("terminal", {"command": approval.command}))
-
-    def _unblocked(self, _: _Nothing) -> None:
-        self._session.unblocked(in_turn=self._running)
+        self._session.blocked("terminal", describe_call("terminal", {"command": approval.command}))
 
     def _turn_ended(self, outcome: _Outcome) -> None:
-        self._running = False
-        self._withdraw()
         if outcome.completed and not outcome.interrupted and not outcome.error:
-            self._session.turn_ended(self._words)
+            self._session.turn_ended()
         elif outcome.interrupted:
             self._session.interrupted()
         else:

@@ -1,11 +1,10 @@
-"""Follows the session that the person is in, and tells the courier and the mesh what happens there."""
+"""Follows the session that the person is in, and reports what happens there."""
 
 from collections.abc import AsyncIterator
 
 import msgspec
 
 from cotal.hosts.opencode.api import Api, Info
-from cotal.hosts.sidecar.courier import Courier
 from cotal.hosts.sidecar.run import Sidecar
 from cotal.mesh.tasks import log
 from cotal.wire.errors import CotalError
@@ -16,23 +15,21 @@ class Conversation:
 
     def __init__(self, sidecar: Sidecar) -> None:
         self.id = ""
-        self.courier = Courier(sidecar.session, self._send)
         self.calls: dict[str, str] = {}  # the tools that are running, by call
         self._sidecar = sidecar
         self._session = sidecar.session
-        self._running = False
         self._queued: str | None = None
-        self._questions: dict[str, str] = {}
-        self._words = ""
+        self._questions: dict[str, tuple[str, str]] = {}
         self._card_due = False
+        self._session.send_with(self._send)
 
     async def open(self, api: Api) -> None:
         self.api = api
         self._enter(await api.open(self._sidecar.spec))
 
     def _enter(self, info: Info) -> None:
-        self.id, self._running = info.id, False
-        self.courier.started(model=str(info.model) if info.model else None, conversation=info.id)
+        self.id = info.id
+        self._session.started(model=str(info.model) if info.model else None, conversation=info.id)
 
     async def read(self, events: AsyncIterator[bytes]) -> None:
         async for event in events:
@@ -50,46 +47,44 @@ class Conversation:
     # What the API reports
 
     async def follows(self, session: str, *, starting: bool = False) -> bool:
-        """No event says which session the terminal shows, so we move to another when the person prompts it."""
+        """Returns whether this is our session. No event says which the terminal shows, so a prompt moves us."""
         if starting and session != self.id and (info := await self.api.session(session)).parent_id is None:
             self._withdraw()
             self._enter(info)
         return session == self.id
 
     def busy(self) -> None:
-        if not self._running:
-            self._running, self._words = True, ""
-            self.courier.turn_started()
+        if not self._session.in_turn:
+            self._session.turn_started()
 
     def entered(self, key: str) -> None:
         if key == self._queued:
             self._queued = None
-        self.courier.entered(key)
+        self._session.entered(key)
 
     def answering(self, model: str) -> None:
-        self._session.started(model=model, fresh=False)
-        self.courier.answered()
+        self._session.describe(model=model)
+        self._session.answered()
 
     def said(self, text: str) -> None:
-        self._words = text
-        self._session.mirror(text)
+        self._session.said(text)
 
     def tool_started(self, call: str, name: str, arguments: dict[str, object], *, own: bool) -> None:
         if call in self.calls:  # OpenCode 1 repeats it with each piece of output
             return
         self.calls[call] = name
         if own and not self._questions:
-            self._sidecar.tool_started(call, name, arguments)
+            self._session.tool_started(name, arguments, call)
 
     def tool_finished(self, call: str, result: str, *, failed: bool) -> None:
         self.calls.pop(call, None)
-        self._sidecar.tool_ended(call, result, failed=failed)
+        self._session.tool_ended(call, result, failed=failed)
 
     def step_ended(self, tokens: int, *, own: bool) -> None:
-        self._sidecar.used(tokens)
+        self._session.used(tokens)
         if own:
-            self.courier.results_entered()
-            self._sidecar.step_ended(self._interrupt)
+            self._session.results_entered()
+            self._session.step_ended(self._interrupt)
 
     async def _interrupt(self) -> None:
         try:
@@ -97,31 +92,30 @@ class Conversation:
         except CotalError as error:
             log.warning("The turn was not stopped: %s", error)
 
-    def asked(self, question: str, what: str) -> None:
-        self._questions[question] = what
-        self._session.blocked(what)
+    def asked(self, question: str, what: str, details: str = "") -> None:
+        self._questions[question] = (what, details)
+        self._session.blocked(what, details)
 
     def replied(self, question: str) -> None:
         if self._questions.pop(question, None) is None:
             return
         if self._questions:
-            self._session.blocked(next(iter(self._questions.values())))
+            self._session.blocked(*next(iter(self._questions.values())))
         else:
-            self._session.unblocked(in_turn=self._running)
+            self._session.unblocked()
 
     def compacted(self) -> None:
         self._card_due = True  # it goes with the next mail, since a prompt of its own would cost a turn
 
     def ended(self, *, error: str | None = None, interrupted: bool = False) -> None:
-        if not self._running and error is None:
+        if not self._session.in_turn and error is None:
             return None
-        self._running = False
         self._questions.clear()
         self.calls.clear()
         if error is None and not interrupted:
-            return self.courier.turn_ended(self._words)
+            return self._session.turn_ended()
         self._withdraw()
-        return self.courier.interrupted() if error is None else self.courier.turn_failed(error)
+        return self._session.interrupted() if error is None else self._session.turn_failed(error)
 
     def _withdraw(self) -> None:
         async def withdraw(session: str, key: str) -> None:

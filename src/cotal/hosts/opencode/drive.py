@@ -15,7 +15,6 @@ from cotal.hosts.opencode.v2 import V2
 from cotal.hosts.patches import patched_files
 from cotal.hosts.sidecar.run import Sidecar, main
 from cotal.hosts.sidecar.tools import ToolServer
-from cotal.inbox.paging import Page
 from cotal.mesh.tasks import log
 from cotal.tools.server import Call
 
@@ -37,9 +36,6 @@ async def drive(sidecar: Sidecar) -> int:
             """OpenCode 1 does not say who calls, so there it is enough that a subagent is running."""
             caller = call.params.meta.get("ai.opencode/sessionID", conversation.id)
             return caller != conversation.id or "task" in conversation.calls.values()
-
-        def delivered(self, call: Call, page: Page) -> None:
-            conversation.courier.returned(page)
 
     async def guard_write(call: _ToolCall) -> str | None:
         paths = [call.path, *patched_files(call.patch)] if call.tool in _WRITERS else []
@@ -66,15 +62,15 @@ async def drive(sidecar: Sidecar) -> int:
             screen = await sidecar.processes.terminal([program.path, *api.attach(conversation.id)], env)
             if spec.prompt:
                 await api.post(conversation.id, spec.prompt)
-            sidecar.ready(conversation.courier.wake)
+            sidecar.session.ready()
             return await sidecar.attend(screen, server)
         finally:
-            sidecar.not_ready()
+            sidecar.session.not_ready()
             reading.cancel()
 
 
 async def _read_output(output: asyncio.StreamReader, port: asyncio.Future[int]) -> None:
-    """To its end, or the server would stall on a full pipe."""
+    """Reads the server's output to its end, or the server would stall on a full pipe."""
     async for line in output:
         if not port.done() and (match := _LISTENING.search(line)):
             port.set_result(int(match[1]))

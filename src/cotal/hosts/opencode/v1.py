@@ -165,7 +165,7 @@ class V1(Api):
         own = await listener.follows(about.session_id, starting=prompted)
         match outer.type:
             case "permission.asked":
-                listener.asked(about.id, f"{about.permission}: {', '.join(about.patterns)}")
+                listener.asked(about.id, about.permission, f"{about.permission}: {', '.join(about.patterns)}")
             case "question.asked":
                 listener.asked(about.id, "a question")
             case "permission.replied" | "question.replied" | "question.rejected":

@@ -131,9 +131,9 @@ class V2(Api):
             self._own(outer.type, data, listener)
         match outer.type:
             case "permission.asked":
-                listener.asked(data.id, f"{data.action}: {', '.join(data.resources)}")
+                listener.asked(data.id, data.action, f"{data.action}: {', '.join(data.resources)}")
             case "form.created":
-                listener.asked(data.form.id, data.form.title)
+                listener.asked(data.form.id, "a question", data.form.title)
             case "permission.replied" | "form.replied" | "form.cancelled":
                 listener.replied(data.request_id or data.id)
             case "session.tool.input.started":

@@ -6,7 +6,6 @@ from typing import Any
 from msgspec import Struct
 
 from cotal.hosts.host import LaunchSpec, flags_from
-from cotal.hosts.sidecar.courier import Courier
 from cotal.hosts.sidecar.rpc import Rpc
 from cotal.hosts.sidecar.run import Sidecar, main
 from cotal.wire.errors import CotalError
@@ -61,84 +60,79 @@ class Extension:
     """Our end of the extension, which connects again for each conversation that the person opens."""
 
     def __init__(self, sidecar: Sidecar) -> None:
-        self.courier = Courier(sidecar.session, self._show)
         self._sidecar = sidecar
         self._session = sidecar.session
         self._rpc: Rpc | None = None
         self._kickoff = sidecar.spec.prompt
         self._reply = _Message("assistant")
-        self._running = False
+        self._session.send_with(self._show)
 
     def connected(self, rpc: Rpc) -> None:
-        sidecar = self._sidecar
+        sidecar, session = self._sidecar, self._session
         rpc.on("system", _Event, lambda _: sidecar.system_prompt)
         rpc.on("session_start", _Started, lambda started: self._started(rpc, started))
-        rpc.on("session_shutdown", _Event, lambda _: sidecar.not_ready())
+        rpc.on("session_shutdown", _Event, lambda _: session.not_ready())
         rpc.on("agent_start", _Event, self._turn_started)
         rpc.on("message_end", _Message, self._message)
         rpc.on("tool_call", _ToolCall, self._tool_call)
-        rpc.on("turn_end", _Event, lambda _: self.courier.results_entered())  # pi's turn is one model response
+        rpc.on("turn_end", _Event, lambda _: session.results_entered())  # pi's turn is one model response
         rpc.on("agent_settled", _Event, self._turn_ended)
-        rpc.on("ui_prompt_start", _Event, lambda event: self._session.blocked(event.title))
-        rpc.on("ui_prompt_end", _Event, self._unblocked)
-        rpc.on("session_before_compact", _Event, lambda _: self._session.hold(_COMPACTING))
+        rpc.on("ui_prompt_start", _Event, lambda event: session.blocked("a dialog", event.title or ""))
+        rpc.on("ui_prompt_end", _Event, lambda _: session.unblocked())
+        rpc.on("session_before_compact", _Event, lambda _: session.hold(_COMPACTING))
         rpc.on("session_compact", _Event, lambda _: sidecar.tasks.start(self._compacted()))
-        rpc.on("session_compact_failed", _Event, lambda _: self._session.lift(_COMPACTING))
+        rpc.on("session_compact_failed", _Event, lambda _: session.lift(_COMPACTING))
 
     async def _show(self, key: str, text: str, *, wakes: bool = True) -> None:
         assert self._rpc
         await self._rpc.notify("show", {"key": key, "text": text, "wakes": wakes})
 
     async def _started(self, rpc: Rpc, started: _Started) -> None:
-        self._rpc, self._running = rpc, False
-        if started.id != self._session.peer.beacon.presence.conversation:  # /reload keeps the conversation
-            self.courier.started(model=started.model, conversation=started.id)
+        self._rpc = rpc
+        if started.id != self._session.conversation:  # /reload keeps the conversation
+            self._session.started(model=started.model, conversation=started.id)
         if started.model is None:
             self._session.blocked("pi has no model: type /login in its terminal")
         kickoff, self._kickoff = self._kickoff, None
         if kickoff and started.model:
             await rpc.notify("prompt", {"text": kickoff})  # wakes wait for its turn, or pi would refuse it as busy
         else:
-            self._sidecar.ready(self.courier.wake)
+            self._session.ready()
 
     def _turn_started(self, _: _Event) -> None:
-        self._sidecar.ready(self.courier.wake)
-        if not self._running:  # a retry starts pi's loop again within one turn
-            self._running, self._reply = True, _Message("assistant")
-            self.courier.turn_started()
+        self._session.ready()
+        if not self._session.in_turn:  # a retry starts pi's loop again within one turn
+            self._reply = _Message("assistant")
+            self._session.turn_started()
 
     def _message(self, message: _Message) -> None:
         if message.custom_type == "cotal":
-            self.courier.entered(message.details["key"])
+            self._session.entered(message.details["key"])
         elif message.role == "toolResult":
-            self._sidecar.tool_ended(message.tool_call_id, message.text, failed=message.is_error)
+            self._session.tool_ended(message.tool_call_id, message.text, failed=message.is_error)
             self._session.progressed()
         elif message.role == "assistant":
             self._reply = message
-            self._sidecar.used(message.usage.total_tokens - message.usage.cache_read)
-            self._session.mirror(message.text)
+            self._session.used(message.usage.total_tokens - message.usage.cache_read)
+            self._session.said(message.text)
             if message.stop_reason not in ("error", "aborted"):
-                self.courier.answered()
+                self._session.answered()
 
     async def _tool_call(self, call: _ToolCall) -> str | None:
         """Gives the reason to stop the call, if there is one."""
         await self._session.wait_out_pause()
-        self._sidecar.tool_started(call.tool_call_id, call.tool_name, call.input)
+        self._session.tool_started(call.tool_name, call.input, call.tool_call_id)
         if call.tool_name in _WRITERS and isinstance(path := call.input.get("path"), str):
             return await self._session.before_write([path], call.cwd)
         return None
 
     def _turn_ended(self, event: _Event) -> None:
-        self._running = False
         if event.aborted or self._reply.stop_reason == "aborted":
-            self.courier.interrupted()
+            self._session.interrupted()
         elif self._reply.stop_reason == "error":
-            self.courier.turn_failed(self._reply.error_message)
+            self._session.turn_failed(self._reply.error_message)
         else:
-            self.courier.turn_ended(self._reply.text)
-
-    def _unblocked(self, _: _Event) -> None:
-        self._session.unblocked(in_turn=self._running)
+            self._session.turn_ended()
 
     async def _compacted(self) -> None:
         try:
@@ -156,7 +150,7 @@ def arguments(spec: LaunchSpec) -> list[str]:
 
 async def drive(sidecar: Sidecar) -> int:
     extension = Extension(sidecar)
-    socket = await sidecar.relay(extension.connected, extension.courier.tool_server())
+    socket = await sidecar.relay(extension.connected)
     argv = [sidecar.program.path, "--extension", str(Path(__file__).with_name("relay.mjs")), *arguments(sidecar.spec)]
     return await sidecar.attend(await sidecar.processes.terminal(argv, {"COTAL_RELAY": socket}))
 

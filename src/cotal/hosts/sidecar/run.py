@@ -12,14 +12,11 @@ from typing import Any, NoReturn, TypeVar
 import msgspec
 
 from cotal.agent.identity import resolve
-from cotal.agent.peer import Peer
-from cotal.agent.session import Session, Wake, Waker
-from cotal.hosts.condensing import Condenser, describe
+from cotal.agent.session import Session
 from cotal.hosts.sidecar.launch import Order
-from cotal.hosts.sidecar.listener import Serve, listening
 from cotal.hosts.sidecar.processes import Processes
 from cotal.hosts.sidecar.rpc import Rpc
-from cotal.hosts.sidecar.tools import ToolServer
+from cotal.hosts.sidecar.tools import Serve, ToolServer, listening
 from cotal.mesh.tasks import first_of
 from cotal.system import console, signals, sockets, stdio_bridge
 from cotal.system.logs import log_to
@@ -34,25 +31,21 @@ from cotal.workspace.variables import flag
 
 T = TypeVar("T")
 
-_NOT_READY = "the host is not ready"
-
 
 class Sidecar:
     """What `drive` works with. All that it starts through here ends when it returns, or is cancelled by a signal."""
 
-    def __init__(self, order: Order, peer: Peer, processes: Processes, cleanup: contextlib.AsyncExitStack) -> None:
+    def __init__(
+        self, order: Order, session: Session, processes: Processes, cleanup: contextlib.AsyncExitStack
+    ) -> None:
         self.spec = order.spec
         self.program = order.program
         self.folder = Path(order.spec.folder)
         self.processes = processes
-        self.session = Session(peer, self._wake, steers=True, mirrors=flag(os.environ, "COTAL_TRANSCRIPT"))
-        self.session.hold(_NOT_READY)
-        self.tasks = self.session.tasks
-        self._waker: Waker | None = None
+        self.session = session
+        self.tasks = session.tasks
         self._cleanup = cleanup
-        self._step_had_tools = False
-        self._tools = tools_for(peer.identity.expected_rights(), automatic=True)
-        self._condenser = Condenser(payloads=peer.identity.persona.event_payloads)
+        self._tools = tools_for(session.peer.identity.expected_rights(), automatic=True)
 
     # The host's ways in
 
@@ -90,65 +83,24 @@ class Sidecar:
         """Returns the path by which a host can reach, or make, the socket of that name in the launch folder."""
         return self._cleanup.enter_context(sockets.address(self.folder / name))
 
-    # Waking
-
-    def ready(self, wake: Waker) -> None:
-        """The host can take a wake from now on. It is also called mid-turn, when `session.busy` is true."""
-        self._waker = wake
-        self.session.lift(_NOT_READY)
-
-    def not_ready(self) -> None:
-        self.session.hold(_NOT_READY)
-
-    async def _wake(self, wake: Wake) -> None:
-        assert self._waker
-        await self._waker(wake)
-
     # Text for the model
 
     @property
     def system_prompt(self) -> str:
-        """For a host that shows its model no MCP instructions."""
+        """The persona and the mesh's rules, for a host that shows its model no MCP instructions."""
         return f"{self.spec.persona}\n\n{INSTRUCTIONS}".strip()
 
     async def card(self) -> str:
-        """What the agent must know again after a compaction."""
+        """Returns what the agent must know again after a compaction."""
         try:
             return "\n".join(await orientation_summary(self.session.peer))
         except CotalError as error:
             return f"You are not on the Cotal mesh just now. {error}"
 
-    # What the agent does, for its presence and its transcript
-
-    def tool_started(self, key: str, tool: str, arguments: object) -> None:
-        self._step_had_tools = True
-        self.session.tool_started(describe(tool, arguments))
-        self.session.mirror(self._condenser.call(key, tool, arguments))
-
-    def tool_ended(self, key: str, output: str, *, failed: bool = False) -> None:
-        self.session.mirror(self._condenser.result(key, output, failed=failed))
-
-    def step_ended(self, interrupt: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        """The tools of one model response have finished. Where a host does not wait for us, a pause takes hold here."""
-        goes_on, self._step_had_tools = self._step_had_tools, False
-        if goes_on and self.session.halts():
-            self.tasks.start(self._halt(interrupt))
-
-    async def _halt(self, interrupt: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        """A host may miss an interrupt that falls between two of its steps."""
-        while self.session.busy and self.session.peer.brake.applied:
-            await interrupt()
-            await asyncio.sleep(1)
-
-    def used(self, tokens: int) -> None:
-        """Adds to the count of tokens that the agent has used."""
-        beacon = self.session.peer.beacon
-        beacon.set(tokens=(beacon.presence.tokens or 0) + tokens)
-
     # The host's processes
 
     async def until(self, work: Awaitable[T], server: Process) -> T:
-        """The result of `work`, unless the server exits first: then a CotalError quotes its last words."""
+        """Returns the result of `work`, unless the server exits first: then a CotalError quotes its last words."""
         return await first_of(self._fail_on_exit(server), work)
 
     async def _fail_on_exit(self, server: Process) -> NoReturn:
@@ -159,7 +111,7 @@ class Sidecar:
 
     async def attend(self, host: Process, server: Process | None = None) -> int:
         """Reports `host` as the agent's process, and gives its exit status once it has ended."""
-        self.session.peer.beacon.set(host_pid=host.pid)
+        self.session.describe(pid=host.pid)
         status = await (self.until(host.wait(), server) if server else host.wait())
         return shell_status(status)
 
@@ -180,9 +132,9 @@ def main(drive: Drive) -> None:
 
 async def _run(order: Order, drive: Drive) -> int:
     log = Path(order.spec.folder, "host.log")
-    async with Processes(log) as processes, Peer(resolve(os.environ)) as peer, contextlib.AsyncExitStack() as cleanup:
-        sidecar = Sidecar(order, peer, processes, cleanup)
-        await cleanup.enter_async_context(sidecar.session)
+    session = Session(resolve(os.environ), "steered", mirrors=flag(os.environ, "COTAL_TRANSCRIPT"))
+    async with Processes(log) as processes, session, contextlib.AsyncExitStack() as cleanup:
+        sidecar = Sidecar(order, session, processes, cleanup)
         driving, status = asyncio.create_task(drive(sidecar)), 1
 
         def stop(number: int) -> None:

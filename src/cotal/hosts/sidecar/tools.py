@@ -1,13 +1,23 @@
-"""The agent's tools on one connection to the sidecar."""
+"""The agent's tools on one connection to the sidecar, and the socket that they are served on."""
 
 import asyncio
 import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+from pathlib import Path
 
-from cotal.tools.server import Server
+from cotal.inbox.paging import Page
+from cotal.mesh.tasks import Tasks
+from cotal.system import sockets
+from cotal.tools.server import Call, Server
+
+Serve = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
 
 
 class ToolServer(Server):
     """A host may connect several times, for instance once for each conversation."""
+
+    def delivered(self, call: Call, page: Page) -> None:
+        self.session.returned(page)
 
     async def serve(self, reader: asyncio.StreamReader) -> None:
         with contextlib.closing(self), contextlib.suppress(ConnectionError):
@@ -15,6 +25,22 @@ class ToolServer(Server):
                 self.feed(data)
 
     def close(self) -> None:
-        """Nobody would read the results of the calls in progress, so they must not clear mail."""
+        """Cancels the calls in progress. Nobody would read their results, so they must not clear mail."""
         for request in list(self._running):
             self.cancelled(request)
+
+
+@contextlib.asynccontextmanager
+async def listening(path: Path, serve: Serve) -> AsyncIterator[None]:
+    """Runs `serve` for each connection. Only this user can connect."""
+
+    async def attend(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.closing(writer):
+            await serve(reader, writer)
+
+    def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        tasks.start(attend(reader, writer))
+
+    async with Tasks() as tasks:
+        with contextlib.closing(await sockets.serve(sockets.listen(path), accept)):
+            yield

@@ -1,0 +1,540 @@
+"""One peer as a state machine with no I/O: events go in as method calls, and actions come out.
+
+Every event ends by calling `changed`. The driver (`agent/`) then pulls what is to be done:
+
+    next_actions()             acknowledge mail, write a receipt, report a loop, yield a workflow's turn
+    next_wake(), next_page()   wake the host, or hand it a page of mail
+    presence()                 what the roster should show
+
+Wakes and presence follow from the state and not from the events, so one that is lost is simply made again. The tables
+of transitions are in `turn.py`, `pages.py` and `answers.py`. Nothing here may know of NATS, asyncio or any one host.
+"""
+
+import math
+from collections.abc import Callable, Hashable
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cotal import __version__
+from cotal.features.receipts.contract import Loop, Mark
+from cotal.inbox.answers import AnswerTracker
+from cotal.inbox.inbox import Inbox
+from cotal.inbox.loops import LoopCounter, is_work
+from cotal.inbox.mail import Mail
+from cotal.inbox.notices import carry_on, is_carry_on
+from cotal.inbox.pages import PageEvent, PageTracker
+from cotal.inbox.paging import Page
+from cotal.inbox.turn import Turn, TurnEvent
+from cotal.inbox.wakes import WakePolicy, is_outage
+from cotal.wire import limits
+from cotal.wire.control import Woken
+from cotal.wire.health import TURN_FAILED
+from cotal.wire.messages import Message, new_id
+from cotal.wire.names import REGISTRY_ID
+from cotal.wire.policy import Policy
+from cotal.wire.presence import Attention, Card, ChannelMode, Presence, Status
+from cotal.wire.runs import TurnStatus, Yield, is_run, is_turn
+from cotal.wire.text import one_line
+
+WAKE_NOT_CONFIRMED = "wake not confirmed"
+QUEUED_SECONDS = 20  # an idle host that has not taken a page in by then never will
+_VISIBLE_AFTER_ATTEMPTS = 4
+
+# Who reads the mail.   program: it calls `receive`, and has no turns.   polling: a model that cannot be woken.
+# woken: a model that can be woken when idle.   steered: one that can also be reached in the middle of a turn.
+ReaderKind = Literal["program", "polling", "woken", "steered"]
+
+
+class Acknowledge(NamedTuple):
+    mails: list[Mail]
+    requeue: bool = False  # another holder of the role may have them
+
+
+Action = Acknowledge | Mark | Loop | Yield
+
+
+class Wake(NamedTuple):
+    text: str  # numbered, because hosts drop repeats; it holds nothing that a peer wrote
+    mail: Mail  # the first of the mail that it is for
+
+
+class Dialog(NamedTuple):
+    """What a host waits for a person about."""
+
+    what: str  # for everyone, such as "Bash"
+    details: str  # for the operator, such as "Bash: git push"
+
+
+class Clock(NamedTuple):
+    now: Callable[[], int]  # epoch milliseconds
+    steady: Callable[[], float]  # seconds
+    chance: Callable[[], float]  # from 0 to 1, to spread out retries
+
+
+class HostFacts(Struct):
+    """What presence says of the host. See `Presence` for each field."""
+
+    pid: int | None = None
+    conversation: str | None = None
+    blank: bool = False
+    unfinished: bool = False
+    tokens: int | None = None
+
+
+class PeerState:
+    def __init__(self, card: Card, inbox: Inbox, reader: ReaderKind, changed: Callable[[], None], clock: Clock) -> None:
+        self.card = card
+        self.inbox = inbox
+        self.answers = AnswerTracker()
+        self.turn = Turn()
+        self.host = HostFacts()
+        self.policy = Policy()
+        self.reader = reader
+        self.listening = False  # a program is waiting for its next message
+        self.paused = False
+        self.dialog: Dialog | None = None
+        self.workflow_turns: dict[str, Message] = {}  # shown and not yet yielded, oldest first
+        self.drained_at: int | None = None
+        self._changed = changed
+        self._clock = clock
+        self._actions: list[Action] = []
+        self._pages = PageTracker()
+        self._wakes = WakePolicy()
+        self._loops = LoopCounter()
+        self._holds: set[str] = set()
+        self._unacknowledged_turns: dict[str, Mail] = {}
+        self._pinned_model = "model" in card.meta
+        self._activity: str | None = None
+        self._failure: str | None = None
+        self._tool: Dialog | None = None  # the one that started last
+        self._page_due: Literal["all", "urgent"] | None = None
+        self._queued_until = self._next_expiry = math.inf
+        self._wake_count = self._woke_at = 0
+        self._head_moved_at = 0  # when the oldest automatic delivery last left the inbox
+        self._status: tuple[Status, int] = ("idle", clock.now())  # and since when
+        self._fault: tuple[str | None, int | None] = (None, None)
+        self._active_at: int | None = None
+        self._looping_since: int | None = None
+
+    # Events from the mesh
+
+    def joined(self, card: Card, policy: Policy) -> None:
+        self.card, self.policy = replace(card, meta=self.card.meta), policy
+        self.inbox.loop_limit = policy.loop_limit
+
+    def arrived(self, mail: Mail) -> Mail | None:
+        """Takes in a message. Returns the mail that it is, or repeats, or None if it can be acknowledged at once."""
+        if mail.expires_at <= mail.received:
+            self.mark(mail, "expired")
+            return None
+        self._next_expiry = min(self._next_expiry, mail.expires_at)
+        if kept := self.inbox.add(mail):
+            self._changed()
+        elif self.inbox.treatment(mail).route == "drop":
+            self.mark(mail, "undeliverable", f"has muted #{mail.channel}")
+        return kept
+
+    def sent(self, message: Message) -> None:
+        """Notes a message of our own, once it is stored."""
+        self._loops.spoke()
+        self._emit(*self.answers.sent(message))
+
+    def set_paused(self, paused: bool) -> None:
+        self.paused = paused
+        self._host_changed()
+
+    def woken_by_operator(self, backlog: int) -> Woken:
+        """Lets mail that loop control had stopped wake the host, and has a turn that failed go on."""
+        looping, continued = self.inbox.looping(), self._failure is not None
+        for mail in looping:
+            mail.message = replace(mail.message, hops=0)
+        self._loops.break_off()
+        if continued and not self.turn.busy:
+            self._carry_on("a failure")
+        self._wakes.succeeded()
+        self._host_changed()
+        return Woken(released=len(looping), unread=len(self.inbox.held) + backlog, continued=continued)
+
+    # Mail leaving the inbox
+
+    def read(self, mail: Mail) -> None:
+        """Clears a message that a program has dealt with."""
+        self._shown(self.inbox.clear([mail]), mail)
+
+    def _shown(self, mails: list[Mail], head: Mail | None) -> None:
+        """Records and acknowledges mail that the inbox has cleared. `head` is the automatic one that was oldest."""
+        for mail in mails:
+            if mail.arrival in ("directed", "mention"):
+                self.answers.shown(mail.message, links=self.reader != "program")
+            if is_turn(mail.message):  # it stays on the broker until its run knows how it ended
+                self.workflow_turns[mail.message.id] = mail.message
+                self._unacknowledged_turns[mail.message.id] = mail
+            if self.reader != "program":  # a program bounds its own rounds
+                self._loops.read(mail, self._clock.steady())
+            self.mark(mail, "shown")
+        if mails:
+            self.drained_at = self._clock.now()
+            self._head_moved_at = self.drained_at if head in mails else self._head_moved_at
+        self._acknowledge([mail for mail in mails if not is_turn(mail.message)])
+
+    def drop(self, unwanted: Callable[[Mail], bool]) -> None:
+        """Acknowledges mail that will not be shown after all."""
+        dropped = self.inbox.discard(unwanted)
+        for mail in dropped:
+            self.mark(mail, "undeliverable", f"has muted or left #{mail.channel}" if mail.channel else "withdrawn")
+        self._acknowledge(dropped)
+
+    def return_role_requests(self) -> None:
+        """Lets another holder of our role have the requests that we have not shown."""
+        if unshown := self.inbox.discard(lambda mail: mail.message.kind == "anycast" and not mail.offset):
+            self._emit(Acknowledge(unshown, requeue=True))
+
+    def mark(self, mail: Mail, state: Literal["shown", "expired", "undeliverable"], cause: str | None = None) -> None:
+        """Writes a receipt, if the mail is of a kind that has one."""
+        message = mail.message
+        self.answers.awaited.pop(message.reply_to or "", None)
+        if mail.arrival in ("directed", "mention") and message.sender.id != REGISTRY_ID:
+            self._emit(Mark(id=message.id, sender=message.sender.id, state=state, cause=cause))
+
+    def end_workflow_turns(self, status: TurnStatus, note: str | None = None) -> None:
+        """Yields each turn of a workflow that the model was shown."""
+        turns, self.workflow_turns = self.workflow_turns, {}
+        self._emit(*(Yield(run_id=turn.sender.name, turn=id, status=status, note=note) for id, turn in turns.items()))
+
+    def workflow_turn_settled(self, turn: str) -> None:
+        """Acknowledges a turn that its run needs no more word on."""
+        if mail := self._unacknowledged_turns.pop(turn, None):
+            self._acknowledge([mail])
+
+    def withdrawn(self, message_id: str) -> None:
+        """Takes back a run's turn or question."""
+        self.drop(lambda mail: mail.message.id == message_id and is_run(mail.message.sender.name))
+        self.workflow_turn_settled(message_id)
+
+    # What the agent says of itself
+
+    def set_attention(self, attention: Attention) -> None:
+        self.inbox.attention = attention
+        self.drop(lambda mail: self.inbox.treatment(mail).route == "drop")
+
+    def set_channel_mode(self, channel: str, mode: ChannelMode) -> None:
+        self.inbox.set_channel_mode(channel, mode)
+        self.set_attention(self.inbox.attention)
+
+    def declare(self, status: Status | None, activity: str | None) -> None:
+        """Sets the status until the host's next event, and the activity until it is set again. None keeps either."""
+        if activity is not None:
+            self._activity = one_line(activity, limits.ACTIVITY_CHARS) or None
+        self.turn.declared = status or self.turn.declared
+        self._host_changed()
+
+    # Events from the host. `agent/session.py` says when an adapter reports each.
+
+    def describe_host(self, name: str, model: str | None, conversation: str, pid: int) -> None:
+        meta = {"host": name, "model": None if self._pinned_model else model}
+        self.card = replace(self.card, meta=self.card.meta | {key: one_line(v) for key, v in meta.items() if v})
+        self.host.conversation = conversation or self.host.conversation
+        self.host.pid = pid or self.host.pid
+        self._changed()
+
+    def used(self, tokens: int) -> None:
+        self.host.tokens = (self.host.tokens or 0) + tokens or None
+        self._changed()
+
+    def conversation_started(self) -> None:
+        self.advance_pages("lost")
+        self.inbox.reset_attention()
+        self.drop(lambda mail: is_carry_on(mail) or self.inbox.treatment(mail).route == "drop")
+        self.host.blank, self.host.unfinished = True, False
+        self._activity = self._failure = None
+        self._wakes.succeeded()
+        self.advance("end")
+
+    def turn_started(self) -> None:
+        turn = self.turn
+        if not turn.running:
+            if not turn.requested:  # so a person began it
+                self._loops.break_off()
+            turn.requested, turn.halted, turn.closing_words = False, False, ""
+        if not self._pages.at("entered"):  # a turn that the person began also gets mail that was too quiet to wake for
+            self._page_due = "all"
+        self._tool, self.host.blank, self.host.unfinished = None, False, True
+        self.advance("start")
+
+    def tool_started(self, tool: Dialog) -> None:
+        self._tool = tool
+        if is_work(tool.details):
+            self._loops.break_off()
+            self._emit(*self.answers.worked())
+        self.advance("progress")
+
+    def blocked(self, dialog: Dialog | None) -> None:
+        self.dialog = dialog or self._tool
+        self.advance("block")
+
+    def halts(self) -> bool:
+        """Returns whether a pause ends the turn here. If so, the model is told to carry on once the pause is over."""
+        if self.paused:
+            self.turn.halted = True
+            self._carry_on("a pause, which is now over")
+        return self.paused
+
+    def turn_ended(self, closing_words: str | None = None) -> None:
+        self.advance_pages("turn_ended")
+        self._queued_until = self._clock.steady() + QUEUED_SECONDS  # what is queued is about to start the next turn
+        self._failure = None
+        if not self.turn.halted:
+            self.end_workflow_turns("done")
+            hope = "; it waits on a request of its own, and may answer later" if self.answers.awaited else ""
+            words = self.turn.closing_words if closing_words is None else closing_words
+            self._close_turn(f"ended its turn without answering{hope}", words)
+            self.host.unfinished = False
+        self.advance("end")
+
+    def turn_failed(self, reason: str) -> None:
+        self.advance_pages("lost")
+        self._failure = f"{TURN_FAILED}: {one_line(reason, 120)}"
+        if self._wakes_host and is_outage(reason):
+            self._failure += " (it will be retried)"
+            self._carry_on("a rate limit or a network fault")
+            self._wakes.met_outage(self._clock.steady(), self._clock.chance())
+        else:
+            self.end_workflow_turns("blocked", self._failure)
+            self._wakes.failed(self._clock.steady())
+        self._close_turn(self._failure)
+        self._fault = (self._failure, self._clock.now())  # also when it fails again in the same words
+        self.advance("end")
+
+    def interrupted(self) -> None:
+        self.advance_pages("lost")
+        if not self.turn.halted:
+            self._close_turn("its turn was interrupted")
+            self._wakes.failed(self._clock.steady())
+            self.host.unfinished = False
+        self.advance("end")
+
+    def hold(self, reason: str) -> None:
+        self._holds.add(reason)
+        self._host_changed()
+
+    def lift(self, reason: str) -> None:
+        self._holds.discard(reason)
+        self._host_changed()
+
+    def advance(self, event: TurnEvent) -> None:
+        """Moves the turn to its next phase."""
+        self._active_at = self._clock.now()
+        if event == "end":
+            self._tool = self._page_due = None
+        if self.turn.advance(event):
+            self.dialog = self.dialog if self.turn.status == "waiting" else None
+            self._host_changed()
+
+    def _close_turn(self, cause: str, closing_words: str = "") -> None:
+        self._emit(*self.answers.turn_over(cause, closing_words))
+        self._loops.turn_ended()
+
+    def _carry_on(self, cause: str) -> None:
+        self.inbox.discard(is_carry_on)
+        self.inbox.add(carry_on(self.card.id, cause, self._clock.now()))
+        self._changed()
+
+    def _host_changed(self) -> None:
+        if self.turn.status != self._status[0]:
+            self._status = (self.turn.status, self._clock.now())
+        if (fault := self.fault) != self._fault[0]:
+            self._fault = (fault, self._clock.now() if fault else None)
+        if fault or self.on_hold:
+            self.return_role_requests()
+        self._changed()
+
+    def _acknowledge(self, mails: list[Mail]) -> None:
+        self._actions += [Acknowledge(mails)] if mails else []
+        self._changed()
+
+    def _emit(self, *actions: Action) -> None:
+        if actions:
+            self._actions += actions
+            self._changed()
+
+    # Pages
+
+    def offer(self, size: int, *, mid_turn: bool = False, backlog: int = 0) -> Page | None:
+        """Leases a page of at most `size` bytes. `backlog` counts the mail that is still on the broker."""
+        page = None if self.paused else self.inbox.inject(size, beyond=0 if mid_turn else backlog, mid_turn=mid_turn)
+        if page:
+            self.inbox.lease(page)
+        return page
+
+    def returned(self, page: Page, key: Hashable) -> None:
+        self._pages.add(key, page, "returned")
+
+    def advance_pages(self, event: PageEvent, keys: list[Hashable] | None = None) -> None:
+        """Moves the pages with these keys, or all, to their next stage."""
+        for page, outcome in self._pages.advance(event, keys):
+            if outcome == "read":
+                self._page_due = self._page_due or "urgent"
+                self.confirm(page)
+            else:
+                self.release(page)
+
+    def confirm(self, page: Page) -> None:
+        """Clears the mail of a page that the model is known to have."""
+        if self.turn.phase == "unreported":  # for loop control each read is then a turn, or the count could only rise
+            self._loops.turn_ended()
+        head = next(iter(self.inbox.automatic()), None)
+        self._wakes.succeeded()
+        self._failure = None
+        self._shown(self.inbox.confirm(page), head)
+        self._host_changed()
+
+    def release(self, page: Page) -> None:
+        """Lets the mail of a page that may not have reached the model be offered again."""
+        self.inbox.release(page)
+        self._host_changed()
+
+    # What the driver pulls
+
+    def next_actions(self) -> list[Action]:
+        """Returns what is to be done now. Call it again after a change, or after `actions_timeout()`."""
+        if self._clock.now() >= self._next_expiry:
+            self._expire()
+        if self._wakes_host:
+            self._notice_loop()
+        actions, self._actions = self._actions, []
+        return actions
+
+    def actions_timeout(self) -> float | None:
+        """Returns the seconds until mail expires. It is at most a minute, since the clock may be set forward."""
+        return None if self._next_expiry == math.inf else min((self._next_expiry - self._clock.now()) / 1000, 60)
+
+    def _expire(self) -> None:
+        now = self._clock.now()
+        expired = self.inbox.discard(lambda mail: mail.expires_at <= now)
+        for mail in expired:
+            self.mark(mail, "expired")
+        ends = (mail.expires_at for mail in self.inbox.held.values())
+        self._next_expiry = max(min(ends, default=math.inf), now + 50)  # mail on a page is left to the host for now
+        self._acknowledge(expired)
+
+    def _notice_loop(self) -> None:
+        looping = [mail for mail in self.inbox.looping() if not mail.leased]
+        if not looping:
+            self._looping_since = None
+        elif not self.turn.busy and self._looping_since is None:  # a host in a turn is not waiting for a wake
+            self._looping_since = self._clock.now()
+            senders = tuple(dict.fromkeys(mail.message.sender.id for mail in looping))
+            self._actions.append(Loop(peers=senders, turns=self.inbox.loop_limit))
+
+    def _waking(self) -> tuple[list[Mail], float]:
+        """Returns the mail to wake the host for, and the seconds to wait first."""
+        busy, steered = self.turn.busy, self.reader == "steered"
+        if self.on_hold or (busy and not steered):
+            return [], 0
+        waking = self.inbox.waking(busy=busy)
+        fresh = [mail for mail in waking if not mail.nudged]
+        if busy or (steered and self.turn.phase == "unreported" and fresh and fresh[-1].arrival != "chatter"):
+            return fresh, 0
+        if self._wakes.exhausted and not any(mail.received > self._woke_at for mail in waking):
+            return [], 0
+        return waking, self._wakes.due() - self._clock.steady()
+
+    def next_wake(self) -> Wake | None:
+        """Returns the wake that is due now. Call it again after a change, or after `wake_timeout()`."""
+        waking, wait = self._waking()
+        if not waking or wait > 0:
+            return None
+        for mail in waking:
+            mail.nudged = True
+        if not self.turn.busy:
+            self._wakes.woke(self._clock.steady())
+        self._wake_count, self._woke_at, self.turn.requested = self._wake_count + 1, self._clock.now(), True
+        self._host_changed()
+        return Wake(f"cotal: new mail (wake {self._wake_count})", waking[0])
+
+    def next_page(self, backlog: int = 0) -> tuple[str, Page] | None:
+        """Takes the place of `next_wake` for a host that is handed its mail as input. Returns a key and a page.
+
+        One page is queued at a time, as a host may take in only one for each request.
+        """
+        if not self.turn.busy:  # else a refused page waits for the turn's end: released, it would be sent again at once
+            overdue = self._pages.at("queued") if self._clock.steady() >= self._queued_until else []
+            self.advance_pages("lost", self._pages.at("refused") + overdue)
+        due, self._page_due = self._page_due, None
+        if self.next_wake():
+            due = (due or "urgent") if self.turn.busy else "all"
+        if not due or self.on_hold or self._pages.at("queued", "refused"):
+            return None
+        if not (page := self.offer(limits.INBOX_BYTES, mid_turn=due == "urgent", backlog=backlog)):
+            return None
+        self._pages.add(key := new_id(), page, "queued")
+        self._queued_until = self._clock.steady() + QUEUED_SECONDS
+        return key, page
+
+    def wake_timeout(self) -> float | None:
+        """Returns the seconds until a wake is due or a queued page is given up, if either is ahead."""
+        waking, wait = self._waking()
+        waits = [wait] if waking else []
+        if self._pages.at("queued") and not self.turn.busy:
+            waits.append(self._queued_until - self._clock.steady())
+        return min(waits, default=None)
+
+    def presence(self, backlog: int = 0) -> Presence:
+        inbox, host = self.inbox, self.host
+        return Presence(
+            card=self.card,
+            status=self._status[0],
+            status_since=self._status[1],
+            ts=self._clock.now(),
+            activity=self.dialog.details if self.dialog else self._activity,
+            attention=inbox.attention,
+            channel_modes=dict(list(inbox.channel_modes.items())[:64]),
+            active_at=self._active_at,
+            fault=self._fault[0],
+            fault_since=self._fault[1],
+            held_since=self._looping_since,
+            wakeable=self.reader != "polling",
+            stalls_after=self.policy.stalled_ms,
+            unread=len(inbox.held) + backlog,
+            unread_since=next((mail.received for mail in inbox.held.values()), None),
+            host_pid=host.pid,
+            conversation=host.conversation,
+            blank=host.blank,
+            unfinished=host.unfinished,
+            tokens=host.tokens,
+            version=__version__,
+        )
+
+    # Questions
+
+    @property
+    def _wakes_host(self) -> bool:
+        return self.reader in ("woken", "steered")
+
+    @property
+    def on_hold(self) -> bool:
+        return self.paused or bool(self._holds)
+
+    @property
+    def fault(self) -> str | None:
+        """Why mail is not reaching the model."""
+        unconfirmed = self._wakes.attempts >= _VISIBLE_AFTER_ATTEMPTS and not self.turn.busy
+        return self._failure or (WAKE_NOT_CONFIRMED if unconfirmed else None)
+
+    def is_free(self) -> bool:
+        """Returns whether to take a role request now. A model that cannot be woken takes one only by asking."""
+        waits = self.listening or (self._wakes_host and not self.turn.busy and self.fault is None)
+        return waits and not self.on_hold
+
+    def hops(self) -> int:
+        """Returns the loop count for the next message of our own."""
+        if self.reader == "program":
+            return 0
+        return self._loops.next_hops([mail for mail in self.inbox.held.values() if mail.leased], self._clock.steady())
+
+    def stuck_seconds(self) -> float | None:
+        """Returns how long the oldest automatic delivery has been first in line, or None if there is none."""
+        oldest = min((mail.received for mail in self.inbox.automatic()), default=None)
+        return None if oldest is None else (self._clock.now() - max(oldest, self._head_moved_at)) / 1000
