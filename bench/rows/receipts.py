@@ -58,7 +58,8 @@ def fill(space, count):
     """Straight into the stopped daemon's index, by its own code: a million fsyncs would take a quarter of an hour."""
     space.kill("daemon")
     index, subjects = Index(None, None, next(space.state.glob("*store/index.sqlite"))), Subjects(space.name)
-    index.derived.append(WordIndex(index.db))
+    index.derived.append(WordIndex())
+    index._open()  # on this thread
     lines, stamp = texts(1), datetime.now(UTC).isoformat()
 
     def record(seq):

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from cotal.broker.binary import find_broker
+from tests.rig import standin
 from tests.rig.home import Home
 from tests.rig.space import COTAL, PATIENCE, Space
 
@@ -46,6 +47,18 @@ def test_a_folder_whose_name_is_not_utf8_can_hold_files_but_no_mesh(space):
     assert "not UTF-8 text: set COTAL_HOME" in space.refused("up", COTAL_HOME=str(folder / "state"))
     assert space.json("meshes", "--all") == meshes
     assert sorted(file.name for file in folder.iterdir()) == ["backup.zip", "log.cotal.js"]
+
+
+def test_an_agent_starts_from_a_shell_with_variables_that_are_not_utf8():
+    with Home() as home:
+        standin.configure(home)
+        home.env |= {"OLDPWD": f"/{LATIN}", "GREETING": LATIN, "PATH": f"{home.env['PATH']}:/{LATIN}"}
+        with Space(home) as space:
+            space.cotal("start", "default", "--name", "ann")
+            (agent,) = space.json("ps")
+            assert psutil.Process(agent["pid"]).environ()["PATH"].endswith(f":/{LATIN}")
+            (folder := home.project / LATIN).mkdir()
+            assert "is not UTF-8 text" in space.refused("start", "default", "--cwd", folder)
 
 
 def test_a_mesh_keeps_nothing_of_the_shell_that_started_it():

@@ -1,9 +1,13 @@
 """Damaged state files: what can be derived is made again, and the rest is refused by name with nothing changed."""
 
+import contextlib
+import shutil
+import sqlite3
+
 import pytest
 
 from tests.rig.home import Home
-from tests.rig.space import Space
+from tests.rig.space import Space, eventually
 
 
 def contents(folder):
@@ -32,6 +36,7 @@ def used(own_space):
     own_space.bob = own_space.mint("bob")
     own_space.cotal("send", "dm", "bob", "unread")
     own_space.cotal("send", "msg", "general", "posted")
+    own_space.cotal("search", "posted")  # so that the index holds both
     return own_space
 
 
@@ -76,3 +81,64 @@ def test_credentials_are_written_again_while_the_mesh_runs(used):
         (used.state / name).write_bytes(b"\xff")
     used.up()
     assert_whole(used)
+
+
+@pytest.mark.parametrize("damage", [b"", b"\xff" * 9], ids=["emptied", "garbled"])
+def test_all_that_can_be_derived_is_made_again(used, damage):
+    used.cotal("down")
+    derived = ("*.jwt", "meta.inf", "meta.sum", "o.dat", "index.db", "index.sqlite", "broker.conf", "checksums.json")
+    for pattern in (*derived, "store/*.creds", "*.pid", "*.log", "*.version"):
+        files = list(used.state.rglob(pattern))
+        assert files, pattern
+        for file in files:
+            file.write_bytes(damage)
+    for _ in range(2):
+        used.up()
+        assert_whole(used)
+        used.cotal("down")
+
+
+async def test_accounts_and_queues_come_back_after_a_crash_and_a_revoked_credential_does_not(used):
+    eve = used.mint("eve")
+    used.cotal("revoke", "eve")
+    used.kill("broker")
+    for file in used.state.rglob("*.jwt"):
+        file.write_bytes(b"")
+    used.up()
+    assert_whole(used)
+    assert "refused this credential" in used.refused("inbox", "--creds", eve)
+
+    daemon = used.pids["daemon"]
+    used.kill("broker")
+    for file in used.state.rglob("meta.sum"):
+        file.write_bytes(b"")
+    used.up()
+    await eventually(lambda: "unread" in used.run("inbox", "--peek", "--creds", used.bob).stdout)
+    assert used.pids["daemon"] == daemon
+
+
+def test_a_zeroed_page_of_the_index_is_rebuilt_when_a_query_meets_it(used):
+    used.cotal("down")
+    whole = (file := used.state / "store/index.sqlite").read_bytes()
+    for table in ("messages", "mail", "words_CHAT_data"):
+        file.write_bytes(whole)
+        with contextlib.closing(sqlite3.connect(file)) as db:
+            (page,) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = ?", (table,)).fetchone()
+        file.write_bytes(whole[: (page - 1) * 4096] + bytes(4096) + whole[page * 4096 :])
+        used.up()
+        assert_whole(used)
+        assert used.json("status")["pids"] == used.pids
+        used.cotal("down")
+        with contextlib.closing(sqlite3.connect(file)) as db:
+            assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+def test_an_index_that_is_ahead_of_its_stream_hides_no_new_post(used):
+    used.cotal("history")
+    used.cotal("down")
+    shutil.rmtree(next(used.state.glob("store/jetstream/*/streams/CHAT")))
+    (used.state / "store/checksums.json").unlink()
+    used.up()
+    used.cotal("send", "msg", "general", "afterwards")
+    assert "afterwards" in (history := used.cotal("history"))
+    assert "posted" not in history

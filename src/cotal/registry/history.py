@@ -1,6 +1,7 @@
 """Serves the past: history within a reader's ACL and each channel's replay policy, and the list of channels."""
 
 import functools
+import sqlite3
 from collections.abc import Callable
 
 import msgspec
@@ -62,10 +63,9 @@ class Histories:
         """Those that the caller may read or post to."""
         reader, unindexed = self._principals.get(caller), 0
         try:
-            await self._index.current(Stream.CHAT, Stream.TRANSCRIPT, within=_A_MOMENT)
+            counts = await self._index.read([Stream.CHAT, Stream.TRANSCRIPT], self._counts, within=_A_MOMENT)
         except Behind as behind:
-            unindexed = behind.left
-        counts = dict(self._index.db.execute("SELECT name, messages FROM channels WHERE messages > 0"))
+            counts, unindexed = await self._index.run(self._counts), behind.left
         return Channels(
             channels=tuple(
                 ChannelRow(
@@ -81,6 +81,9 @@ class Histories:
             ),
             unindexed=unindexed,
         )
+
+    def _counts(self) -> dict[str, int]:
+        return dict(self._index.db.execute("SELECT name, messages FROM channels WHERE messages > 0"))
 
     def channel_scopes(self, reader: Entry, pattern: str) -> list[Scope]:
         """A pattern gives whatever part of it the reader may read. Replay policy binds agents, and not the operator."""
@@ -110,16 +113,15 @@ class Histories:
 
     async def backfill(self, caller: str, pattern: str, until: int) -> tuple[Posted, ...] | None:
         """None while the index is far behind, which must not hold up a join."""
+        stream, query = _stream_of(pattern), HistoryQuery(channel=pattern, before=until + 1)
         try:
-            await self._index.current(_stream_of(pattern), within=_A_MOMENT)
+            return (await self._index.read([stream], self._page, caller, stream, query, within=_A_MOMENT)).posts
         except Behind:
             return None
-        return self._page(caller, _stream_of(pattern), HistoryQuery(channel=pattern, before=until + 1)).posts
 
     async def read(self, caller: str, query: HistoryQuery) -> History:
         stream = Stream.ARCHIVE if query.dms else _stream_of(query.channel)
-        await self._index.current(stream)
-        return self._page(caller, stream, query)
+        return await self._index.read([stream], self._page, caller, stream, query)
 
     def _page(self, caller: str, stream: Stream, query: HistoryQuery) -> History:
         reader = self._principals.get(caller)
@@ -170,9 +172,10 @@ class Histories:
     def posted(self, stream: Stream, seq: int) -> tuple[Posted, int]:
         """An indexed message under its sender's true name, and its size."""
         row = self._index.db.execute("SELECT subject, data FROM messages WHERE stream = ? AND seq = ?", (stream, seq))
-        subject, data = row.fetchone()
-        message = admit(subject, data)
-        assert message, "only admitted messages are indexed"
-        return Posted(seq, msgspec.structs.replace(message, sender=self._principals.sender(message.sender.id))), len(
-            data
-        )
+        if (found := row.fetchone()) is None:
+            raise CotalError("That message has just rolled off the history.", "not-found")
+        subject, data = found
+        if (message := admit(subject, data)) is None:
+            raise sqlite3.DatabaseError("a message in it cannot be read")  # only admitted ones are indexed
+        sender = self._principals.sender(message.sender.id)
+        return Posted(seq, msgspec.structs.replace(message, sender=sender)), len(data)

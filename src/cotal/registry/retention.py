@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 
 from cotal.mesh import streams
-from cotal.mesh.admin import Streams
+from cotal.mesh.admin import Streams, StreamState
 from cotal.mesh.link import Link
 from cotal.mesh.outbox import Outbox
 from cotal.mesh.streams import Record
@@ -28,7 +28,7 @@ _HISTORY_OF = {Stream.DM: Stream.ARCHIVE, Stream.ROLE: Stream.ARCHIVE, Stream.ME
 class Retention:
     def __init__(self, link: Link, principals: Principals, admin: Streams, index: Index, outbox: Outbox) -> None:
         self.on_old_mail: list[Callable[[Stream, Sequence[Record]], None]] = []  # unread, and older than the history
-        self._old_mail_is_known = False
+        self._old_mail_known_to: int | None = None  # the generation of the index that has been told of it
         self._link = link
         self._principals = principals
         self._admin = admin
@@ -40,21 +40,23 @@ class Retention:
         """Cuts a day or a tenth at a time, so that it is seldom needed."""
         for stream in INDEXED:
             await self._index.catch_up(stream)
-            db, state = self._index.db, await self._admin.state(stream)
-            oldest = db.execute(
-                "SELECT seq, ms FROM messages WHERE stream = ? ORDER BY seq LIMIT 1", (stream,)
-            ).fetchone()
-            if oldest is None:
-                continue
-            cut, horizon = state.first_seq, now_ms() - limits.HISTORY_DAYS * _DAY_MS
-            if oldest[1] < horizon - _DAY_MS:
-                newest_old = db.execute("SELECT max(seq) FROM messages WHERE stream = ? AND ms < ?", (stream, horizon))
-                cut = max(cut, newest_old.fetchone()[0] + 1)
-            if state.bytes > limits.HISTORY_BYTES:
-                cut = max(cut, state.first_seq + state.messages // 10 + 1)
-            if cut > oldest[0]:
+            state = await self._admin.state(stream)
+            if cut := await self._index.run(self._where_to_cut, stream, state):
                 await self._cut(stream, cut, "rolled off")
         await self._look_at_old_mail()
+
+    def _where_to_cut(self, stream: Stream, state: StreamState) -> int | None:
+        """Returns the first sequence to keep, or None if nothing has to go."""
+        if (oldest := self._index.oldest(stream)) is None:
+            return None
+        oldest_seq, oldest_ms = oldest
+        cut, horizon = state.first_seq, now_ms() - limits.HISTORY_DAYS * _DAY_MS
+        if oldest_ms < horizon - _DAY_MS:
+            newest_old = "SELECT max(seq) FROM messages WHERE stream = ? AND ms < ?"
+            cut = max(cut, self._index.db.execute(newest_old, (stream, horizon)).fetchone()[0] + 1)
+        if state.bytes > limits.HISTORY_BYTES:
+            cut = max(cut, state.first_seq + state.messages // 10 + 1)
+        return cut if cut > oldest_seq else None
 
     async def clear(self, _: str, request: Clear) -> Cleared:
         """Unread DMs are not history, and stay."""
@@ -62,7 +64,8 @@ class Retention:
         for stream in reversed(INDEXED):  # the archive first, since the notices about channels go into it
             if request.dms or stream is not Stream.ARCHIVE:
                 await self._index.catch_up(stream)
-                count += await self._cut(stream, self._index.cursor(stream) + 1, "were cleared by the operator")
+                last = await self._index.run(self._index.cursor, stream)
+                count += await self._cut(stream, last + 1, "were cleared by the operator")
         if request.dms:  # receipts can hold an agent's closing words
             await self._admin.purge_subject(Stream.RECEIPT, ">")
         await self._look_at_old_mail()
@@ -80,10 +83,10 @@ class Retention:
         It is deleted if its reader has left for good, and otherwise passed to `on_old_mail`.
         """
         async with self._cutting:
-            if not self._old_mail_is_known:
+            if self._old_mail_known_to != (generation := self._index.generation):
                 for queue, history in _HISTORY_OF.items():
                     await self._look_at_queue(queue, await self._start_of(history))
-                self._old_mail_is_known = True
+                self._old_mail_known_to = generation
 
     async def _start_of(self, history: Stream) -> int:
         """Gives the time from which a history is complete, or 0 if it has never lost anything."""
@@ -91,8 +94,8 @@ class Retention:
         await self._index.catch_up(history)
         if (await self._admin.state(history)).first_seq <= 1:
             return 0
-        first = self._index.db.execute("SELECT ms FROM messages WHERE stream = ? ORDER BY seq LIMIT 1", (history,))
-        return min([now, *(ms for (ms,) in first)])
+        oldest = await self._index.run(self._index.oldest, history)
+        return min(now, oldest[1]) if oldest else now
 
     async def _look_at_queue(self, queue: Stream, until: int) -> None:
         async for page in streams.pages(self._link, queue):
@@ -101,7 +104,7 @@ class Retention:
             for subject, last in unwanted.items():
                 await self._admin.purge_subject(queue, subject, before=last + 1)
             for callback in self.on_old_mail:
-                callback(queue, [record for record in old if record.subject not in unwanted])
+                await self._index.run(callback, queue, [record for record in old if record.subject not in unwanted])
             if len(old) < len(page):
                 break
 
@@ -116,7 +119,9 @@ class Retention:
                     channel: count
                     for subscription in entry.subscriptions
                     if (floor := floors.get(entry.channel_queue(subscription.pattern).name)) is not None
-                    for channel, count in self._unread(stream, entry, subscription, floor, before)
+                    for channel, count in await self._index.run(
+                        self._unread, stream, entry, subscription, floor, before
+                    )
                 }
                 if missed:
                     listed = ", ".join(
@@ -124,7 +129,7 @@ class Retention:
                     )
                     text = f"You fell behind, and these {how} before you read them: {listed}."
                     await self._outbox.dm(entry, text, wake=False)
-            self._old_mail_is_known = False
+            self._old_mail_known_to = None
             if before > 1:  # a purge up to sequence 1 or less would take everything
                 await self._admin.purge_before(stream, before)
             return await self._index.forget_before(stream, before)

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import sqlite3
 from collections.abc import AsyncIterator
 
 from msgspec.structs import replace
@@ -19,7 +18,7 @@ from cotal.mesh.link import Link
 from cotal.mesh.outbox import Outbox
 from cotal.mesh.relay import relay
 from cotal.mesh.services import Services
-from cotal.mesh.tasks import Tasks, log
+from cotal.mesh.tasks import Tasks, first_of, log
 from cotal.registry.cards import ChannelCards
 from cotal.registry.enrolment import Enrolments
 from cotal.registry.history import Histories
@@ -28,6 +27,7 @@ from cotal.registry.machines import Machines
 from cotal.registry.membership import Membership
 from cotal.registry.principals import Principals
 from cotal.registry.renewal import Renewal
+from cotal.registry.repair import Repair
 from cotal.registry.retention import Retention
 from cotal.registry.watch import Watch
 from cotal.wire import machines, registry
@@ -71,6 +71,7 @@ class Registry:
         self._enrolments = Enrolments(client, principals, self._membership, self._watch, authority, open_mesh=mesh.open)
         self._machines = Machines(principals, self._enrolments, authority)
         self._renewal = Renewal(principals, self._enrolments, accounts, authority)
+        self._repair = Repair(principals, admin, accounts, authority, index, mesh.store)
         self.services = Services()
         self.services.create("service", self)
 
@@ -79,11 +80,14 @@ class Registry:
         await self.admin.lay_out()
         await self.principals.load()
         await self._cards.load()
-        if self.principals.by_id.get(REGISTRY_ID) != _OWN_ENTRY:  # another version's grants, or a restored backup
-            for entry in list(self.principals.by_name.values()):
-                if entry.key:
-                    await self.principals.save(None, entry)
+        outdated = (
+            self.principals.by_id.get(REGISTRY_ID) != _OWN_ENTRY
+        )  # another version's grants, or a restored backup
+        await self._repair.restore(everything=outdated)
+        if outdated:
             await self.principals.record(_OWN_ENTRY)
+        await self.index.open()
+        await self.index.check_against_streams()
         await self.services.load()
         handlers: Handlers = {
             registry.ENROL: self._enrolments.enrol,
@@ -105,6 +109,7 @@ class Registry:
         async with self.tasks, self._accounts.disconnects(self._on_departure), relay(link), serve(link, handlers):
             self.tasks.start(self._keep_history())
             self.tasks.start(self.principals.keep_listings_right())
+            self.tasks.start(self._repair.after_each_reconnect(link))
             self.tasks.start(self._renewal.run())
             self.services.start(self.tasks)
             yield
@@ -118,9 +123,12 @@ class Registry:
         while True:
             try:
                 async with stirrings(self.client.link, _INDEX_FEEDS) as written:
+                    if self.index.emptied.is_set():
+                        self.index.emptied.clear()
+                        await self.index.catch_up(*self.index.takers)
                     await self.retention.roll()
-                    await written.wait()
-            except (CotalError, sqlite3.OperationalError) as error:  # such as a full disk
+                    await first_of(written.wait(), self.index.emptied.wait())
+            except CotalError as error:  # such as a full disk
                 log.warning("History is behind: %s", error)
             await asyncio.sleep(_INDEX_EVERY_SECONDS)
 
@@ -149,8 +157,10 @@ async def run_registry(mesh: Mesh, authority: Authority) -> AsyncIterator[Regist
     async with connect(trusted_login(mesh, authority)) as client, system_link(mesh, authority) as system:
         admin = Streams(client.link, len(mesh.servers))
         index = Index(client.link, admin, mesh.store / "index.sqlite")
-        with contextlib.closing(index.db):
-            accounts = Accounts(system, open_mesh=mesh.open, nodes=len(mesh.servers))
-            service = Registry(client, admin, accounts, authority, index, mesh)
+        accounts = Accounts(system, open_mesh=mesh.open, nodes=len(mesh.servers))
+        service = Registry(client, admin, accounts, authority, index, mesh)
+        try:
             async with service.serving():
                 yield service
+        finally:
+            await index.close()

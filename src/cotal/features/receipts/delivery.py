@@ -1,9 +1,10 @@
 """Tells a sender, or the operator, what became of directed mail and why it has got no further."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
 
 from cotal.features.receipts.contract import Receipt, ReceiptQuery, Receipts, State, Stuck, StuckMail, StuckQuery
-from cotal.features.receipts.ledger import Item, Ledger
+from cotal.features.receipts.ledger import Item, Ledger, Pile
 from cotal.mesh import streams
 from cotal.mesh.client import Client
 from cotal.mesh.directory import member
@@ -19,6 +20,8 @@ from cotal.wire.health import Health, health
 from cotal.wire.names import check_role, quote
 from cotal.wire.policy import Policy
 from cotal.wire.subjects import Stream
+
+T = TypeVar("T")
 
 GONE = "its reader has left the mesh for good"
 # Marks first: whatever a reader sent before it wrote one is then indexed too.
@@ -98,14 +101,18 @@ class ReceiptDesk:
     async def catch_up(self) -> None:
         await self._index.catch_up(*_READ)
 
-    async def current(self) -> None:
-        """For a caller who is waiting."""
-        await self._index.current(*_READ)
+    async def read(self, work: Callable[[], T]) -> T:
+        """Runs `work` on an index that holds all mail and marks so far, for a caller who is waiting."""
+        return await self._index.read(_READ, work)
 
     def name(self, target: str) -> str:
         return target if target.startswith("@") else self._principals.sender(target).name
 
-    def fate(self, item: Item) -> Fate:
+    def fates(self, where: str, values: Sequence[object] = ()) -> list[tuple[Item, Fate]]:
+        """Finds mail, and what became of it. It runs on the index's thread."""
+        return [(item, self._fate(item)) for item in self._ledger.items(where, values)]
+
+    def _fate(self, item: Item) -> Fate:
         marks = self._ledger.marks(item)
         reopened = "reopened" in marks
         if answered := marks.get("concluded" if reopened else "answered"):
@@ -152,21 +159,21 @@ class ReceiptDesk:
     async def receipts(self, caller_id: str, query: ReceiptQuery) -> Receipts:
         caller = self._principals.get(caller_id)
         filters = self._filters(caller, query.sender, query.to) | ({"id = ?": query.id} if query.id else {})
-        await self.current()
         where = f"{' AND '.join(filters) or 1} ORDER BY row DESC LIMIT ?"
-        items = self._ledger.items(where, [*filters.values(), max(1, min(query.limit, limits.HISTORY_PAGE))])
-        if query.id and not items:  # the same words whether or not it is someone else's
+        values = [*filters.values(), max(1, min(query.limit, limits.HISTORY_PAGE))]
+        found = await self.read(lambda: self.fates(where, values))
+        if query.id and not found:  # the same words whether or not it is someone else's
             raise CotalError(
                 f"There is no receipt for {quote(query.id)}: give the id of a DM, role request or mention "
                 f"{'in this space' if is_operator(caller) else 'that you sent'}.",
                 "not-found",
             )
         checkup = Checkup(self._client, self._principals)
-        items.sort(key=lambda item: (item.ms, item.row))
-        return Receipts(receipts=tuple([await self._receipt(caller, item, checkup) for item in items]))
+        found.sort(key=lambda pair: (pair[0].ms, pair[0].row))
+        return Receipts(receipts=tuple([await self._receipt(caller, item, fate, checkup) for item, fate in found]))
 
-    async def _receipt(self, caller: Entry, item: Item, checkup: Checkup) -> Receipt:
-        fate, to_role = self.fate(item), item.target.startswith("@")
+    async def _receipt(self, caller: Entry, item: Item, fate: Fate, checkup: Checkup) -> Receipt:
+        to_role = item.target.startswith("@")
         if fate.state == "stored":
             overdue = now_ms() - item.ms >= self.policy.stuck_ms
             if overdue and await self._was_taken(item):
@@ -191,15 +198,17 @@ class ReceiptDesk:
             closing_words=self.closing_words(fate, caller),
         )
 
+    def _unread(self, where: str, values: Sequence[object], now: int) -> list[tuple[Pile, Fate]]:
+        self._ledger.settle("unread", ("shown", "answered"), where, values)
+        return [(pile, self._fate(pile.oldest)) for pile in self._ledger.unread(where, values, now)]
+
     async def stuck(self, caller_id: str, query: StuckQuery) -> StuckMail:
         filters = self._filters(self._principals.get(caller_id), None, query.to)
         where, values = " AND ".join(filters) or "1", list(filters.values())
-        await self.current()
-        self._ledger.settle("unread", ("shown", "answered"), where, values)
+        piles = await self.read(lambda: self._unread(where, values, now_ms()))
         now, patience, checkup = now_ms(), self.policy.stuck_ms, Checkup(self._client, self._principals)
         found, again = list[Stuck](), list[int]()
-        for item, count, newest, wakes, expires in self._ledger.unread(where, values, now):
-            fate = self.fate(item)
+        for (item, count, newest, wakes, expires), fate in piles:
             cause = fate.cause
             if fate.state == "stored":
                 wait = item.ms + patience - now

@@ -1,7 +1,6 @@
 """Makes sure that whoever waits for an answer hears something: the answer, or once, why none is coming."""
 
 import asyncio
-import sqlite3
 import time
 
 from cotal.features.receipts.contract import Loop
@@ -12,6 +11,7 @@ from cotal.mesh.feed import stirrings
 from cotal.mesh.outbox import Outbox
 from cotal.mesh.tasks import log, wait_for
 from cotal.registry.history import Histories
+from cotal.registry.index import Index
 from cotal.registry.principals import Principals
 from cotal.system.quoting import shell_quote
 from cotal.wire.commands import Nothing
@@ -33,6 +33,7 @@ class FollowUp:
         self,
         client: Client,
         principals: Principals,
+        index: Index,
         histories: Histories,
         desk: ReceiptDesk,
         ledger: Ledger,
@@ -40,6 +41,7 @@ class FollowUp:
     ) -> None:
         self._client = client
         self._principals = principals
+        self._index = index
         self._histories = histories
         self._desk = desk
         self._ledger = ledger
@@ -58,7 +60,7 @@ class FollowUp:
                     cost = time.monotonic() - started
                     if (was_watching or not watching) and not self._suspected:
                         await wait_for(stirred, min(self._desk.policy.stuck_ms / 4000, 2) if watching else None)
-            except (CotalError, sqlite3.OperationalError) as error:
+            except CotalError as error:
                 cost = 0
                 log.warning("Open requests were not looked at: %s", error)
             await asyncio.sleep(max(_EVERY_SECONDS, min(4 * cost, 5)))  # a pile of them must not take a whole core
@@ -66,11 +68,10 @@ class FollowUp:
     async def _sweep(self) -> bool:
         """Tells the senders of requests that will get no answer. Returns whether any request is still open."""
         await self._desk.catch_up()
-        self._ledger.settle_requests()
-        checkup, items = Checkup(self._client, self._principals), self._ledger.items("watched")
+        await self._index.run(self._ledger.settle_requests)
+        checkup, requests = Checkup(self._client, self._principals), await self._index.run(self._desk.fates, "watched")
         suspected, self._suspected = self._suspected, set()
-        for number, item in enumerate(items, 1):
-            fate = self._desk.fate(item)
+        for number, (item, fate) in enumerate(requests, 1):
             if cause := await self._trouble(item, fate, checkup):
                 # Unless the reader itself said so, wait one round: it may have answered since we read.
                 if item.row in suspected or (fate.state == "shown" and fate.cause):
@@ -78,7 +79,7 @@ class FollowUp:
                 self._suspected.add(item.row)
             if number % _SWEPT == 0:
                 await asyncio.sleep(0)
-        return bool(items)
+        return bool(requests)
 
     async def _trouble(self, item: Item, fate: Fate, checkup: Checkup) -> str | None:
         if fate.state == "answered":
@@ -111,10 +112,10 @@ class FollowUp:
                 text += f"\nThe closing words of {who}:\n" + "\n".join(f"> {line}" for line in words.splitlines())
             # The notice is its own record: the archive's copy marks the request as told, even in a rebuilt index.
             notice = digest(f"{item.sender} {item.id} told", 16)
-            hops = self._histories.posted(Stream.ARCHIVE, item.seq)[0].message.hops + 1  # asking again can be a loop
+            request, _ = await self._index.run(self._histories.posted, Stream.ARCHIVE, item.seq)
+            hops = request.message.hops + 1  # asking again can be a loop
             await self._notify(requester, text, id=notice, reply_to=item.id, context_id=item.id, hops=hops)
-        with self._ledger.db as db:
-            db.execute("UPDATE mail SET watched = 0 WHERE row = ?", (item.row,))
+        await self._index.run(self._ledger.stop_watching, item)
 
     async def _notify(self, reader: Entry, text: str, **fields: str | int) -> None:
         try:

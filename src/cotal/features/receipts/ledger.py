@@ -106,9 +106,13 @@ def _rows(stream: Stream, record: Record, message: Message, targets: dict[str, b
 
 
 class Ledger:
-    def __init__(self, db: sqlite3.Connection, principals: Principals) -> None:
-        self.db = db
+    """Its methods run on the index's thread."""
+
+    def __init__(self, principals: Principals) -> None:
         self._principals = principals
+
+    def create(self, db: sqlite3.Connection) -> None:
+        self.db = db
         db.executescript(_SCHEMA)
 
     def _role(self, reader: str) -> str | None:
@@ -141,11 +145,10 @@ class Ledger:
 
     def add_old_mail(self, queue: Stream, page: Sequence[Record]) -> None:
         """Keeps track of unread mail whose copy has left the history, until the next cut."""
-        with self.db:
-            for record in page:
-                message = admit(record.subject, record.data)
-                if message and message.id and message.sender.id != REGISTRY_ID:
-                    self.db.executemany(_OLD_MAIL, _rows(queue, record, message, {reader_of(record.subject): True}))
+        for record in page:
+            message = admit(record.subject, record.data)
+            if message and message.id and message.sender.id != REGISTRY_ID:
+                self.db.executemany(_OLD_MAIL, _rows(queue, record, message, {reader_of(record.subject): True}))
 
     def add_marks(self, page: Sequence[Record]) -> None:
         for record in page:
@@ -197,11 +200,14 @@ class Ledger:
     def settle(self, flag: str, states: Sequence[str], where: str = "1", values: Sequence[object] = ()) -> None:
         """Clears `unread` or `watched` on the mail that has a mark in one of these states."""
         marked = f"SELECT 1 FROM marks WHERE {_ON_THIS_MAIL} AND state IN ({', '.join('?' * len(states))})"
-        with self.db:
-            self.db.execute(
-                f"UPDATE mail INDEXED BY mail_{flag} SET {flag} = 0 WHERE {flag} AND {where} AND EXISTS ({marked})",
-                (*values, *states),
-            )
+        self.db.execute(
+            f"UPDATE mail INDEXED BY mail_{flag} SET {flag} = 0 WHERE {flag} AND {where} AND EXISTS ({marked})",
+            (*values, *states),
+        )
+
+    def stop_watching(self, item: Item) -> None:
+        this = "id = ? AND sender = ? AND target = ?"  # its row may be another's in a rebuilt index
+        self.db.execute(f"UPDATE mail SET watched = 0 WHERE {this}", (item.id, item.sender, item.target))
 
     def settle_requests(self) -> None:
         """Stops watching those whose sender has had an answer, or has been told that none is coming."""

@@ -7,7 +7,7 @@ import msgspec
 
 from cotal.features.receipts.contract import Awaited, Mark, Marks, Questions, Read, Reply
 from cotal.features.receipts.delivery import ReceiptDesk
-from cotal.features.receipts.ledger import Ledger
+from cotal.features.receipts.ledger import Item, Ledger
 from cotal.mesh import streams
 from cotal.mesh.admin import Streams
 from cotal.mesh.client import Client
@@ -36,17 +36,21 @@ class Replies:
 
     async def open_questions(self, caller: str, _: Nothing) -> Questions:
         """Lists the requests that the caller has not answered, from as far back as an ask can wait."""
-        await self._desk.current()
+        return Questions(questions=await self._desk.read(lambda: self._find_questions(caller)))
+
+    def _find_questions(self, caller: str) -> tuple[OpenMessage, ...]:
         recent = "watched AND target = ? AND ms > ? ORDER BY row DESC LIMIT ?"
-        questions = []
-        for item in reversed(self._ledger.items(recent, (caller, now_ms() - limits.ASK_SECONDS * 1000, _QUESTIONS))):
-            if (state := self._desk.fate(item).state) in ("stored", "shown"):
-                asked = self._histories.posted(Stream.ARCHIVE, item.seq)[0].message
-                questions.append(OpenMessage.of(asked, shown=state == "shown"))
-        return Questions(questions=tuple(questions))
+        found = self._desk.fates(recent, (caller, now_ms() - limits.ASK_SECONDS * 1000, _QUESTIONS))
+        return tuple(
+            OpenMessage.of(self._histories.posted(Stream.ARCHIVE, item.seq)[0].message, shown=fate.state == "shown")
+            for item, fate in reversed(found)
+            if fate.state in ("stored", "shown")
+        )
 
     async def _reply(self, caller: str, request: str) -> Message | None:
-        await self._desk.current()
+        return await self._desk.read(lambda: self._find_reply(caller, request))
+
+    def _find_reply(self, caller: str, request: str) -> Message | None:
         for item in self._ledger.items("id = ? AND sender = ?", (request, caller)):
             marks = self._ledger.marks(item)
             if (noted := marks.get("answered") or marks.get("told")) and noted.seq:
@@ -68,11 +72,12 @@ class Replies:
         return Nothing()
 
     async def mark_read(self, caller: str, read: Read) -> Nothing:
-        await self._desk.current()
+        def find() -> list[Item]:
+            return [item for id in read.ids for item in self._ledger.items("id = ? AND target = ?", (id, caller))]
+
         piles: dict[tuple[str, str | None], set[str]] = {}
-        for wanted in read.ids:
-            for item in self._ledger.items("id = ? AND target = ?", (wanted, caller)):
-                piles.setdefault((item.sender, item.channel), set()).add(item.id)
+        for item in await self._desk.read(find):
+            piles.setdefault((item.sender, item.channel), set()).add(item.id)
         for (sender, channel), ids in piles.items():
             await self._take_out(caller, sender, channel, ids)
         return Nothing()

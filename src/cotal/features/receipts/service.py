@@ -15,12 +15,12 @@ class ReceiptsService(Service):
     def __init__(self, registry: Registry) -> None:
         client, principals, index, histories = registry.client, registry.principals, registry.index, registry.histories
         self._directory = client.directory
-        self.ledger = ledger = Ledger(index.db, principals)
+        self.ledger = ledger = Ledger(principals)
         index.derived.append(ledger)
         index.takers[Stream.RECEIPT] = ledger.add_marks
         registry.retention.on_old_mail.append(ledger.add_old_mail)
         self.desk = desk = ReceiptDesk(client, principals, index, ledger)
-        self._follow_up = FollowUp(client, principals, histories, desk, ledger, registry.outbox)
+        self._follow_up = FollowUp(client, principals, index, histories, desk, ledger, registry.outbox)
         replies = Replies(client, registry.admin, histories, desk, ledger)
         self.handlers = {
             SET_POLICY: desk.set_policy,

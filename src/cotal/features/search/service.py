@@ -13,6 +13,7 @@ from cotal.registry.history import Scope
 from cotal.registry.index import INDEXED
 from cotal.registry.service import Registry
 from cotal.wire import limits
+from cotal.wire.directory import Entry
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Message
@@ -42,7 +43,7 @@ def _key(kind: str, value: str) -> str:
 class WordIndex:
     """The full-text tables. A row's id is its message's sequence in the stream."""
 
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def create(self, db: sqlite3.Connection) -> None:
         self._db = db
         for stream in INDEXED:
             self._create(stream)
@@ -115,7 +116,7 @@ class SearchService(Service):
         self._principals = registry.principals
         self._histories = registry.histories
         self._index = registry.index
-        self._words = WordIndex(self._index.db)
+        self._words = WordIndex()
         self._index.derived.append(self._words)
 
     async def search(self, caller: str, query: Query) -> Hits:
@@ -124,7 +125,9 @@ class SearchService(Service):
             raise CotalError("A search covers a channel or DMs: leave one out.")
         if query.sender:
             expression += f" AND keys : {_key('s', self._principals.named(query.sender).id)}"
-        await self._index.current(*INDEXED)
+        return await self._index.read(INDEXED, self._find, reader, query, expression)
+
+    def _find(self, reader: Entry, query: Query, expression: str) -> Hits:
         scopes = [] if query.dms else self._histories.channel_scopes(reader, query.channel or ">")
         scopes += [] if query.channel else self._histories.mail_scopes(reader)
         groups: dict[tuple[Stream, int], list[str]] = defaultdict(list)

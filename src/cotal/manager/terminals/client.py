@@ -1,6 +1,7 @@
 """Talking to the holder, and starting it when there is none."""
 
 import asyncio
+import json
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -139,7 +140,8 @@ async def _connect(folder: Path) -> tuple[asyncio.StreamReader, asyncio.StreamWr
 async def _exchange(
     reader: asyncio.StreamReader, writer: asyncio.StreamWriter, request: protocol.Request, result: type[T]
 ) -> T:
-    writer.write(msgspec.json.encode(request) + b"\n")
+    # The standard library can carry a variable or a path that is not UTF-8, which msgspec refuses.
+    writer.write(json.dumps(msgspec.to_builtins(request)).encode() + b"\n")
     try:
         line = await reader.readuntil()
     except (ConnectionError, asyncio.IncompleteReadError) as error:

@@ -4,6 +4,7 @@ It leaves when no program is running and no client is connected, or on SIGTERM, 
 """
 
 import asyncio
+import json
 import socket
 from contextlib import closing, suppress
 from pathlib import Path
@@ -52,7 +53,7 @@ class Holder:
     async def _answer(self, line: bytes, writer: asyncio.StreamWriter) -> None:
         reply: protocol.Done[object] | protocol.Refused
         try:
-            reply = protocol.Done(await self._handle(msgspec.json.decode(line, type=protocol.Request)))
+            reply = protocol.Done(await self._handle(msgspec.convert(json.loads(line), protocol.Request)))
         except CotalError as error:
             reply = protocol.Refused(str(error), error.code)
         except Exception as error:

@@ -1,0 +1,74 @@
+"""Rolling history deletes what is too old or too much, and nothing else. The registry runs in this process."""
+
+import asyncio
+import contextlib
+
+import cotal
+from cotal.daemon.keys import authority_of
+from cotal.mesh import streams
+from cotal.registry import retention
+from cotal.registry.service import run_registry
+from cotal.wire import limits
+from cotal.wire.subjects import Stream
+from cotal.workspace.meshes import load_mesh
+
+DAY_MS = 86_400_000
+
+
+@contextlib.asynccontextmanager
+async def registry_of(space):
+    space.kill("daemon")
+    mesh = load_mesh(space.name)
+    async with run_registry(mesh, authority_of(mesh)) as service:
+        yield service
+
+
+async def stored_posts(service):
+    return [record async for page in streams.pages(service.client.link, Stream.CHAT) for record in page]
+
+
+async def test_only_old_posts_roll_off_and_only_who_missed_them_is_told(own_space, monkeypatch):
+    space = own_space
+    absent, prompt = (space.mint(name, "--subscribe", "general") for name in ("absent", "prompt"))
+    space.cotal("send", "dm", "absent", "an unread DM")
+    for text in ("ancient one", "ancient two"):
+        space.cotal("send", "msg", "general", text)
+    space.cotal("inbox", "--creds", prompt)
+    space.cotal("send", "msg", "general", "recent")
+    async with registry_of(space) as service:
+        first, _, recent = await stored_posts(service)
+        month = limits.HISTORY_DAYS * DAY_MS
+        monkeypatch.setattr(retention, "now_ms", lambda: first.ms + month + DAY_MS)
+        await service.retention.roll()
+        assert len(await stored_posts(service)) == 3  # it waits until it can cut a whole day
+
+        monkeypatch.setattr(retention, "_DAY_MS", 1)
+        monkeypatch.setattr(retention, "now_ms", lambda: recent.ms + limits.HISTORY_DAYS)
+        await service.retention.roll()
+        assert [post.seq for post in await stored_posts(service)] == [recent.seq]
+    space.up()
+    assert "recent" in (history := space.cotal("history")) and "ancient" not in history
+    assert "ancient" not in space.cotal("search", "ancient")
+    mail = space.cotal("inbox", "--creds", absent)
+    assert mail.count("rolled off before you read them: 2 posts in #general") == 1
+    assert "an unread DM" in mail and "recent" in mail
+    assert "rolled off" not in space.cotal("inbox", "--creds", prompt)
+
+
+async def test_a_history_that_is_too_large_loses_its_oldest_posts_until_it_fits(own_space, monkeypatch):
+    async with registry_of(own_space) as service:
+        async with cotal.join("writer") as writer:
+            for number in range(30):
+                await writer.send(f"post {number:02}", "general")
+        size = (await service.admin.state(Stream.CHAT)).bytes
+        monkeypatch.setattr(limits, "HISTORY_BYTES", size)
+        await service.retention.roll()
+        assert len(await stored_posts(service)) == 30
+
+        monkeypatch.setattr(limits, "HISTORY_BYTES", size - 1)
+        await asyncio.gather(service.retention.roll(), service.retention.roll())
+        await service.retention.roll()
+        assert [post.seq for post in await stored_posts(service)] == list(range(5, 31))
+    own_space.up()
+    history = own_space.cotal("history", "--limit", "50")
+    assert [number for number in range(30) if f"post {number:02}" in history] == list(range(4, 30))
