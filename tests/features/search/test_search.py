@@ -78,4 +78,4 @@ async def test_search_covers_exactly_what_the_caller_may_read_and_history_clear_
         space.cotal("history", "clear", "--dms", "--force")
         await ann.call("cotal_send", channel="open", text="zebra afterwards")
         assert all_that_is_found() == {"afterwards"}
-        assert space.json("receipts") == []
+        assert {row["state"] for row in space.json("receipts")} == {"stored"}  # only unread mail keeps its receipt
