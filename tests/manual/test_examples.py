@@ -16,7 +16,7 @@ from cotal.hosts.host import Host
 from cotal.lang.checker import check
 from cotal.lang.simulator import read_script
 from cotal.wire.registry import Cards
-from cotal.workspace.config import Layer
+from cotal.workspace.config import ConfigFile
 from cotal.workspace.documents import load_json
 from cotal.workspace.manifest import load_manifest
 from cotal.workspace.personas import load_persona, parse_persona
@@ -50,7 +50,7 @@ def load_server(file):
 
 
 def load_config(file):
-    load_json(file).to(Layer)
+    load_json(file).to(ConfigFile)
 
 
 # By language, or by page and language. None is for an example that another test holds, or that is only output.

@@ -68,6 +68,14 @@ def test_the_users_and_the_projects_subagents_are_in_the_catalog(home, shell, sa
     assert shell.json("personas", "show", "code-reviewer")["text"] == "Ours" and file.exists()
 
 
+async def test_a_program_that_joins_under_a_subagents_name_keeps_its_channels(space, monkeypatch):
+    space.home.enter(monkeypatch)
+    name = space.unique("helper")
+    space.home.write(space.home.path / f".claude/agents/{name}.md", REVIEWER.replace("code-reviewer", name))
+    async with space.mcp(name) as peer:
+        assert "seq" in await peer.call("cotal_send", channel=space.unique("room"), text="Hello")
+
+
 def test_a_stray_or_broken_file_does_not_keep_the_others_from_being_approved(home, shell):
     home.write(".cotal/agents/CLAUDE.local.md", "Notes for Claude Code.")
     home.write(".cotal/agents/README.md", "# Our agents")

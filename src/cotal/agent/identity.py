@@ -118,7 +118,7 @@ def resolve(environ: Mapping[str, str], reference: str | None = None, space: str
     default = environ.get("COTAL_DEFAULT_PERSONA") or DEFAULT_PERSONA.name
     chosen = reference or environ.get("COTAL_AGENT_FILE")
     named = environ.get("COTAL_NAME")
-    path = persona_path(root, chosen or named or default)
+    path = persona_path(root, chosen or named or default, with_subagents=False)  # only a launch can enforce one
     if path.is_file() or (chosen and chosen != path.stem):
         base = load_persona(path)
     elif chosen or named:

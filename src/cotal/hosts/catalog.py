@@ -1,4 +1,4 @@
-"""Which hosts there are, which one to use, and whether it can run a given launch."""
+"""Finds the hosts, chooses one, and checks and builds a launch on it."""
 
 import re
 import shutil
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cotal.hosts import environment
 from cotal.hosts.host import Feature, Host, Launch, LaunchSpec, Program
-from cotal.hosts.inquiry import version_of
+from cotal.hosts.version_probe import probe_version
 from cotal.wire.errors import CotalError
 from cotal.wire.names import did_you_mean, quote
 
@@ -17,7 +17,7 @@ DEFAULT = "claude"
 PREFERRED = (DEFAULT, "codex", "opencode", "pi", "hermes")
 
 _OPTION = re.compile(r"[A-Za-z][A-Za-z0-9_.-]*")
-_CANNOT: dict[Feature, str] = {
+_UNSUPPORTED: dict[Feature, str] = {
     "model": "cannot be given a model; leave out --model and the persona's `model:`",
     "variant": "has no model variants; leave out --variant and the persona's `variant:`",
     "prompt": "cannot be given a first prompt; leave out --prompt and send it a DM instead",
@@ -36,6 +36,7 @@ def _registered() -> dict[str, EntryPoint]:
 
 
 def names() -> list[str]:
+    """Lists the registered hosts, the preferred ones first."""
     return [name for name in dict.fromkeys([*PREFERRED, *sorted(_registered())]) if name in _registered()]
 
 
@@ -49,22 +50,22 @@ def load(name: str) -> Host:
     raise CotalError(f"There is no host {quote(name)}; {choices}.{did_you_mean(name, names())}", "not-found")
 
 
-def choose(*wishes: str | None) -> Host:
-    """The first host named, in this order: --agent, the persona's, the caller's default, the manager's default."""
-    return load(next(filter(None, wishes), DEFAULT))
+def choose(*candidates: str | None) -> Host:
+    """Loads the first host named. The order is --agent, the persona's, the caller's default and the manager's."""
+    return load(next(filter(None, candidates), DEFAULT))
 
 
 def is_installed(host: Host, environ: Mapping[str, str]) -> bool:
-    """Whether it is on PATH, or a variable says where it should be."""
-    return bool(environ.get(_pin(host)) or _locate(host, environ))
+    """Says whether the host is on PATH, or a variable says where it should be."""
+    return bool(environ.get(_program_variable(host)) or _locate(host, environ))
 
 
 def first_installed(environ: Mapping[str, str]) -> Host:
     for host in map(load, names()):
         if _locate(host, environ):
             return host
-    ways = "; ".join(f"{host.title} with `{host.install}`" for host in map(load, names()))
-    raise CotalError(f"No coding agent is installed here, so install one: {ways}.", "failed-precondition")
+    commands = "; ".join(f"{host.title} with `{host.install}`" for host in map(load, names()))
+    raise CotalError(f"No coding agent is installed here, so install one: {commands}.", "failed-precondition")
 
 
 def preflight(spec: LaunchSpec, environ: Mapping[str, str]) -> Program:
@@ -73,7 +74,7 @@ def preflight(spec: LaunchSpec, environ: Mapping[str, str]) -> Program:
     for feature in spec.features():
         if feature not in host.supports:
             keys = " and ".join(f"`{key}:`" for key in spec.subagent)
-            raise CotalError(f"{host.title} {_CANNOT[feature].format(keys=keys)}.", "unimplemented")
+            raise CotalError(f"{host.title} {_UNSUPPORTED[feature].format(keys=keys)}.", "unimplemented")
     for key in spec.options:
         if not _OPTION.fullmatch(key):
             raise CotalError(f"{quote(key)} is not a launch option: start with a letter and leave out the dashes.")
@@ -86,7 +87,7 @@ def preflight(spec: LaunchSpec, environ: Mapping[str, str]) -> Program:
 
 
 def build(spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> Launch:
-    """The command line and its whole environment. The host may write into `spec.folder`."""
+    """Returns the command line and its whole environment. The host may write into `spec.folder`."""
     host = load(spec.host)
     allowed = environment.inherited(host, spec, environ) | spec.variables
     launch = host.launch(spec, program, allowed)
@@ -94,15 +95,18 @@ def build(spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> Lau
 
 
 def find(host: Host, environ: Mapping[str, str]) -> Program:
+    """Finds the host's program, and refuses one that is missing or too old."""
     path = _locate(host, environ)
     if path is None:
-        if pinned := environ.get(_pin(host)):
-            raise CotalError(f"{_pin(host)} is {quote(pinned, 300)}, which is not a program; correct or unset it.")
+        if configured := environ.get(_program_variable(host)):
+            raise CotalError(
+                f"{_program_variable(host)} is {quote(configured, 300)}, which is not a program; correct or unset it."
+            )
         raise CotalError(
             f"{host.title} is not installed (no `{host.command}` on PATH); install it with `{host.install}`.",
             "failed-precondition",
         )
-    version = version_of(host, path, environ) if host.oldest else ()
+    version = probe_version(host, path, environ) if host.oldest else ()
     if version < host.oldest:
         found, oldest = (".".join(map(str, numbers)) for numbers in (version, host.oldest))
         raise CotalError(
@@ -112,10 +116,10 @@ def find(host: Host, environ: Mapping[str, str]) -> Program:
     return Program(path, version)
 
 
-def _pin(host: Host) -> str:
+def _program_variable(host: Host) -> str:
     return f"COTAL_{host.name.upper().replace('-', '_')}_BIN"
 
 
 def _locate(host: Host, environ: Mapping[str, str]) -> str | None:
-    path = shutil.which(environ.get(_pin(host)) or host.command, path=environ.get("PATH", ""))
+    path = shutil.which(environ.get(_program_variable(host)) or host.command, path=environ.get("PATH", ""))
     return path and str(Path(path).absolute())

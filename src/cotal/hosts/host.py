@@ -4,12 +4,14 @@ An adapter subclasses `Host` and names the class in the entry point group `cotal
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
 
+from cotal.wire.errors import CotalError
+from cotal.wire.names import quote
 from cotal.wire.permissions import Level
 
 Feature = Literal[
@@ -18,13 +20,15 @@ Feature = Literal[
 
 
 class Resume(Struct, frozen=True):
-    """A fork copies the session and leaves it untouched; otherwise the session itself goes on."""
+    """An earlier session to start from. A fork copies it and leaves it untouched; otherwise it goes on itself."""
 
     session: str
     fork: bool = True
 
 
 class LaunchSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Everything that one launch asks of its host."""
+
     host: str
     cwd: str
     folder: str = ""  # mode 0700, short enough for sockets, deleted when the agent ends; not yet made at preflight
@@ -44,7 +48,8 @@ class LaunchSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     variables: dict[str, str] = {}  # the connector's COTAL_* variables
 
     def features(self) -> list[Feature]:
-        asked: dict[Feature, object] = {
+        """Lists what the host must support for this launch."""
+        requested: dict[Feature, object] = {
             "model": self.model,
             "variant": self.variant,
             "prompt": self.prompt,
@@ -55,11 +60,11 @@ class LaunchSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
             "mcp_servers": self.mcp_servers,
             "permission_mode": self.permission_mode,
         }
-        return [feature for feature, value in asked.items() if value]
+        return [feature for feature, value in requested.items() if value]
 
     @property
     def denied_words(self) -> list[str]:
-        """The ends of the denied folders' paths, which a command holds whether it begins with /, ~ or a variable."""
+        """Lists the end of each denied path, which a command holds whether the path begins with /, ~ or a variable."""
         folders = map(Path, self.denied_folders)
         return [f"{home}/{folder.name}" for folder in folders for home in (folder.parent.name, "COTAL_HOME")]
 
@@ -94,6 +99,8 @@ class Dialog(Struct, frozen=True):
 
 
 class Host(ABC):
+    """How to find, check and start one kind of coding agent."""
+
     name: str  # as in --agent
     title: str
     command: str  # looked for on PATH, unless COTAL_<NAME>_BIN is set
@@ -107,11 +114,11 @@ class Host(ABC):
     modes: ClassVar[Mapping[Level, str | None]] = {"full": None}
 
     def withheld_servers(self, cwd: str, environ: Mapping[str, str]) -> dict[str, Any]:
-        """The user's own MCP servers that a launch leaves out, unless its spec has `own_servers`."""
+        """Returns the user's own MCP servers, which a launch leaves out unless its spec has `own_servers`."""
         return {}
 
     def inherited(self, environ: Mapping[str, str]) -> tuple[str, ...]:
-        """Override this where the variables needed depend on the user's settings."""
+        """Lists the variables that the host needs. Override it where they depend on its settings."""
         return self.inherits
 
     def check(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> None:  # noqa: B027
@@ -119,24 +126,35 @@ class Host(ABC):
 
     @abstractmethod
     def launch(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> Launch:
-        """The command line, and the variables to add to `environ`, which is already allow-listed."""
+        """Returns the command line, and the variables to add to `environ`, which is already allow-listed."""
 
     def asking(self, screen: str) -> str | None:
-        """A sentence about the start-up dialog on this screen, if there is a known one."""
+        """Describes the start-up dialog on this screen in a sentence, if it is a known one."""
         words = "".join(screen.split())  # a narrow terminal wraps lines anywhere
         dialog = next((dialog for dialog in self.dialogs if "".join(dialog.text.split()) in words), None)
         return f"{self.title} is asking {dialog.asks}." if dialog else None
 
 
-def listed(value: object) -> list[object]:
-    """An option's values: it may be given one, or a list."""
+def settings_folder(environ: Mapping[str, str], variable: str, in_home: str) -> Path:
+    """Returns the folder that `variable` names, or else its usual place in the user's home."""
+    return Path(environ.get(variable) or Path(environ.get("HOME") or Path.home(), in_home))
+
+
+def check_choice(host: Host, what: str, value: str | None, choices: Collection[str]) -> None:
+    """Refuses a value that is not among the host's. Most hosts would only warn, and run with their default."""
+    if value is not None and value not in choices:
+        raise CotalError(f"{host.title} has no {what} {quote(value)}; use one of {', '.join(choices)}.")
+
+
+def as_list(value: object) -> list[object]:
+    """Returns an option's values, whether it was given one or a list."""
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def flags_from(options: Mapping[str, object], *, joined: bool = True) -> Iterator[str]:
-    """Launch options as flags. Where the host allows it, a value is `joined` to its flag and cannot pose as one."""
+    """Turns launch options into flags. A value that is `joined` to its flag cannot pose as another flag."""
     for key, value in options.items():
-        for item in listed(value):
+        for item in as_list(value):
             if item is True or item in ("true", ""):
                 yield f"--{key}"
             elif item is not False and item != "false":

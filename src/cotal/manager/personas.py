@@ -11,7 +11,7 @@ from cotal.wire.authority import is_owner
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import Definition, PersonaRow
-from cotal.wire.names import check_token, is_token, quote
+from cotal.wire.names import is_token, quote
 from cotal.wire.text import one_line
 from cotal.workspace.personas import (
     Persona,
@@ -69,7 +69,7 @@ def _listed(path: Path, version: object) -> tuple[str | None, PersonaRow]:
 
 
 def show(root: Path, caller: Entry, name: str) -> str:
-    if persona := _owned(find_persona(root, check_token(name, "persona name")), caller):
+    if persona := _owned(find_persona(root, name), caller):
         return render_persona(persona)
     raise CotalError(f"No persona of yours is named {quote(name)}: list them by leaving out the name.", "not-found")
 

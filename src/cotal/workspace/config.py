@@ -1,8 +1,8 @@
-"""config.json: the user's own, with the project's laid over it. It is read afresh for each launch."""
+"""Reads config.json: the user's own, with the project's laid over it. It is read afresh for each launch."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -18,11 +18,12 @@ from cotal.workspace.project import PROJECT_FOLDER, user_config_home
 from cotal.workspace.trust import Ask, Privilege, require
 from cotal.workspace.worktrees import Wish
 
+T = TypeVar("T")
 Inheritable = Literal["mcp", "ssh", "env"]  # the user's own MCP servers, their SSH agent, and all their variables
 McpServers = dict[str, dict[str, Any]]
 
 
-class _Server(Struct, frozen=True):
+class _McpServer(Struct, frozen=True):
     """The keys of an .mcp.json entry that are checked here. A host may know others, so those are passed on."""
 
     type: str | None = None
@@ -37,7 +38,7 @@ class _Server(Struct, frozen=True):
             raise CotalError("An MCP server needs either a command or a url: give one of them.")
 
 
-class Connector(Struct, frozen=True, rename="camel"):
+class ConnectorSection(Struct, frozen=True, rename="camel"):
     mcp_servers: McpServers = {}
 
     def __post_init__(self) -> None:
@@ -45,10 +46,10 @@ class Connector(Struct, frozen=True, rename="camel"):
             with at("mcpServers", name):
                 if check_token(name, "server name") in ("cotal", "none"):
                     raise CotalError("This name is reserved: call the server something else.")
-                build({key: server[key] for key in _Server.__struct_fields__ if key in server}, _Server)
+                build({key: server[key] for key in _McpServer.__struct_fields__ if key in server}, _McpServer)
 
 
-class Spawn(Struct, frozen=True, rename="camel"):
+class SpawnSection(Struct, frozen=True, rename="camel"):
     env: tuple[str, ...] | None = None
     allow_options: tuple[str, ...] | None = None
     max_agents: int | None = None
@@ -77,18 +78,18 @@ class ModelPolicy(Struct, frozen=True, omit_defaults=True):
                     raise CotalError("List at least one, and none that is blank.")
 
 
-class Worktrees(Struct, frozen=True):
+class WorktreeSection(Struct, frozen=True):
     setup: str | None = None  # a shell command
 
 
-class Layer(Struct, frozen=True, rename="camel"):
+class ConfigFile(Struct, frozen=True, rename="camel"):
     """One config.json."""
 
-    connectors: dict[str, Connector] = {}
-    spawn: Spawn = Spawn()
+    connectors: dict[str, ConnectorSection] = {}
+    spawn: SpawnSection = SpawnSection()
     model_policy: dict[str, ModelPolicy] = {}
     mail: Policy | None = None
-    worktree: Worktrees = Worktrees()
+    worktree: WorktreeSection = WorktreeSection()
     notify: str | None = None  # a shell command
     inherit: tuple[Inheritable, ...] | None = None
     permissions: Level | None = None
@@ -103,7 +104,7 @@ class Layer(Struct, frozen=True, rename="camel"):
                 check_role(role)
 
     def servers(self, host: str) -> McpServers:
-        return self.connectors.get(host, Connector()).mcp_servers
+        return self.connectors.get(host, ConnectorSection()).mcp_servers
 
 
 class Settings(Struct, frozen=True):
@@ -119,7 +120,7 @@ class Settings(Struct, frozen=True):
     permissions: Level | None
 
     def check_model(self, persona: Persona) -> None:
-        """Hold a launch to its role's policy. `persona` has every override applied."""
+        """Refuses a launch that breaks its role's policy. `persona` has every override applied."""
         if (policy := self.model_policy.get(persona.role or "")) is None:
             return
         for what, value, allowed in (
@@ -141,9 +142,11 @@ class Settings(Struct, frozen=True):
 
 
 class Config(Struct, frozen=True):
+    """The user's and the project's config.json. Each method refuses what the project's asks for unapproved."""
+
     root: Path
-    user: Layer
-    project: Layer
+    user: ConfigFile
+    project: ConfigFile
 
     @property
     def policy(self) -> Policy:
@@ -152,21 +155,21 @@ class Config(Struct, frozen=True):
     def settings(
         self, host: str, share_tools: str | None = None, *, also: Iterable[Privilege] = (), ask: Ask | None = None
     ) -> Settings:
-        """The settings for a launch on `host`, provided that the project's part in them, and `also`, are approved.
+        """Returns the settings for a launch on `host`. The project's part in them, and `also`, must be approved.
 
         `share_tools` is the flag's text: server names with commas, or `none`. Without it, all are shared.
         """
-        servers = _select(self.user.servers(host) | self.project.servers(host), share_tools, host)
+        servers = _shared_servers(self.user.servers(host) | self.project.servers(host), share_tools, host)
         require([*self._server_privileges(host, servers), *self._spawn_privileges(), *also], ask)
         user, project = self.user.spawn, self.project.spawn
         return Settings(
             mcp_servers=servers,
-            pass_env=(user.env or ()) if project.env is None else project.env,
-            allow_options=(user.allow_options or ()) if project.allow_options is None else project.allow_options,
+            pass_env=_overlay(project.env, user.env) or (),
+            allow_options=_overlay(project.allow_options, user.allow_options) or (),
             max_agents=self.most_agents(),
             max_depth=project.max_depth or user.max_depth or limits.SPAWN_DEPTH,
             model_policy=self.user.model_policy | self.project.model_policy,
-            inherit=(self.user.inherit or ()) if self.project.inherit is None else self.project.inherit,
+            inherit=_overlay(self.project.inherit, self.user.inherit) or (),
             permissions=self.project.permissions or self.user.permissions,
         )
 
@@ -175,13 +178,13 @@ class Config(Struct, frozen=True):
         return self.project.spawn.max_agents or self.user.spawn.max_agents or limits.AGENTS_PER_MANAGER
 
     def privileges(self) -> list[Privilege]:
-        """All that the project's file asks for beyond the user's own."""
+        """Lists all that the project's file asks for beyond the user's own."""
         hosts = self.project.connectors
         servers = [found for host in hosts for found in self._server_privileges(host, self.project.servers(host))]
         return [*servers, *self._spawn_privileges(), *self._setup_privileges(), *self._notify_privileges()]
 
     def notify(self) -> str | None:
-        """An edit that is not approved must not silence the user's own command."""
+        """Returns the command that notifies the operator. An unapproved edit cannot silence the user's own."""
         try:
             require(self._notify_privileges())
         except CotalError:
@@ -194,12 +197,10 @@ class Config(Struct, frozen=True):
         return [self._privilege("notify", self.project.notify)] if self.project.notify else []
 
     def worktree(self, name: str | None, base: str | None, ask: Ask | None = None) -> Wish:
-        """Provided that the project's set-up command, if it has one, is approved."""
+        """Describes a worktree to make. The project's set-up command, if it has one, must be approved."""
         require(self._setup_privileges(), ask)
-        setup = self.project.worktree.setup
-        return Wish(
-            root=str(self.root), name=name, base=base, setup=self.user.worktree.setup if setup is None else setup
-        )
+        setup = _overlay(self.project.worktree.setup, self.user.worktree.setup)
+        return Wish(root=str(self.root), name=name, base=base, setup=setup)
 
     def _setup_privileges(self) -> list[Privilege]:
         return [self._privilege("worktree.setup", setup)] if (setup := self.project.worktree.setup) else []
@@ -212,34 +213,40 @@ class Config(Struct, frozen=True):
         ]
 
     def _spawn_privileges(self) -> list[Privilege]:
-        """A project may be stricter than the user without asking."""
+        """Lists the settings in which the project is looser than the user. It may be stricter without asking."""
         user, project = self.user.spawn, self.project.spawn
-        wider: dict[str, object] = {}
+        looser: dict[str, object] = {}
         for key, names, own in (
             ("spawn.env", project.env, user.env),
             ("spawn.allowOptions", project.allow_options, user.allow_options),
             ("inherit", self.project.inherit, self.user.inherit),
         ):
             if set(names or ()) - set(own or ()):
-                wider[key] = names
-        for key, number, most in (
+                looser[key] = names
+        for key, number, limit in (
             ("spawn.maxAgents", project.max_agents, user.max_agents or limits.AGENTS_PER_MANAGER),
             ("spawn.maxDepth", project.max_depth, user.max_depth or limits.SPAWN_DEPTH),
         ):
-            if number and number > most:
-                wider[key] = number
+            if number and number > limit:
+                looser[key] = number
         if (level := self.project.permissions) and LEVELS.index(level) > LEVELS.index(self.user.permissions or "read"):
-            wider["permissions"] = level
+            looser["permissions"] = level
         for role, policy in self.project.model_policy.items():
             if self.user.model_policy.get(role, policy) != policy:
-                wider[f"modelPolicy.{role}"] = policy
-        return [self._privilege(key, value) for key, value in wider.items()]
+                looser[f"modelPolicy.{role}"] = policy
+        return [self._privilege(key, value) for key, value in looser.items()]
 
     def _privilege(self, key: str, value: object) -> Privilege:
         return Privilege(self.root, project_config(self.root), key, value)
 
 
-def _select(declared: McpServers, share_tools: str | None, host: str) -> McpServers:
+def _overlay(project: T | None, user: T | None) -> T | None:
+    """Returns the project's value if it has one, even an empty one, and otherwise the user's."""
+    return user if project is None else project
+
+
+def _shared_servers(declared: McpServers, share_tools: str | None, host: str) -> McpServers:
+    """Picks the servers that --share-tools names."""
     if share_tools is None:
         return declared
     names = [] if share_tools.strip() == "none" else split_list(share_tools)
@@ -256,7 +263,7 @@ def project_config(root: Path) -> Path:
 
 def load_config(root: Path) -> Config:
     user, project = (
-        load_json(file).to(Layer) if file.exists() else Layer()
+        load_json(file).to(ConfigFile) if file.exists() else ConfigFile()
         for file in (user_config_home() / "cotal" / "config.json", project_config(root))
     )
     return Config(root, user, project)

@@ -1,4 +1,4 @@
-"""From parsed YAML or JSON to typed records, with errors that say where in the file the mistake is."""
+"""Turns parsed YAML or JSON into typed records, with errors that say where in the file the mistake is."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -32,7 +32,7 @@ class FieldError(CotalError):
 
 @contextmanager
 def at(*keys: str | int) -> Iterator[None]:
-    """Blame the value under `keys` for any CotalError raised inside."""
+    """Blames the value under `keys` for any CotalError raised inside."""
     try:
         yield
     except CotalError as error:
@@ -40,18 +40,20 @@ def at(*keys: str | int) -> Iterator[None]:
 
 
 class Document(Struct, frozen=True):
+    """Parsed data, with the name of its file and a way to find the line of each value."""
+
     label: str
     data: Any
     line_of: Callable[[Keys], int] | None = None
 
     def to(self, kind: type[T]) -> T:
-        """The document as a `kind`. Unknown keys are errors, and a key with no value counts as left out."""
+        """Converts the document to a `kind`. Unknown keys are errors, and a key with no value counts as left out."""
         with self.located():
             return build(self.data, kind)
 
     @contextmanager
     def located(self) -> Iterator[None]:
-        """Put the file, and the line where it is known, in front of any CotalError raised inside."""
+        """Puts the file, and the line where it is known, in front of any CotalError raised inside."""
         try:
             yield
         except CotalError as error:
@@ -60,12 +62,12 @@ class Document(Struct, frozen=True):
 
 
 def build(data: object, kind: type[T]) -> T:
-    """Parsed data as a `kind`, or a FieldError that names the keys leading to the mistake."""
+    """Converts parsed data to a `kind`, or raises a FieldError that names the keys leading to the mistake."""
     record: T = _build(data, types.type_info(kind))
     return record
 
 
-def too_deep(label: str) -> CotalError:
+def too_deep_error(label: str) -> CotalError:
     return CotalError(f"{label} is nested more than {limits.FILE_DEPTH} deep: flatten it.", "resource-exhausted")
 
 
@@ -74,7 +76,9 @@ def load_json(path: Path) -> Document:
 
 
 def parse_json(text: str, label: str) -> Document:
-    def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Parses JSON that a person wrote. An empty text counts as an empty object."""
+
+    def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found: dict[str, Any] = {}
         for key, value in pairs:
             if key in found:
@@ -83,7 +87,7 @@ def parse_json(text: str, label: str) -> Document:
         return found
 
     try:
-        data = json.loads(text, object_pairs_hook=mapping) if text.strip() else {}
+        data = json.loads(text, object_pairs_hook=unique_keys) if text.strip() else {}
         json.dumps(data, ensure_ascii=False, allow_nan=False).encode()  # what cannot go on the wire stops here
     except json.JSONDecodeError as error:
         raise CotalError(
@@ -91,11 +95,11 @@ def parse_json(text: str, label: str) -> Document:
             "look for a missing quote, a comment or a trailing comma."
         ) from None
     except RecursionError:
-        raise too_deep(label) from None
+        raise too_deep_error(label) from None
     except ValueError:
         raise CotalError(f"{label} has a number or a \\u escape that is out of range: correct it.") from None
     if limits.is_too_deep([data]):
-        raise too_deep(label)
+        raise too_deep_error(label)
     return Document(label, data)
 
 
@@ -118,8 +122,8 @@ def _build(value: Any, kind: types.Type) -> Any:
             value, kind
         ):
             return value
-    found = _FOUND.get(type(value)) or (quote(value) if isinstance(value, str) else json.dumps(value)[:40])
-    raise CotalError(f"Expected {_wanted(kind)}, but found {found}.")
+    found = _FOUND_WORDS.get(type(value)) or (quote(value) if isinstance(value, str) else json.dumps(value)[:40])
+    raise CotalError(f"Expected {_describe_type(kind)}, but found {found}.")
 
 
 def _build_at(key: str | int, value: Any, kind: types.Type) -> Any:
@@ -141,7 +145,7 @@ def _build_struct(value: dict[str, Any], kind: types.StructType) -> msgspec.Stru
     return kind.cls(**{fields[key].name: _build_at(key, item, fields[key].type) for key, item in given.items()})
 
 
-_FOUND: dict[type, str] = {dict: "a mapping", list: "a list", NoneType: "nothing"}
+_FOUND_WORDS: dict[type, str] = {dict: "a mapping", list: "a list", NoneType: "nothing"}
 _SHAPES: dict[type[types.Type], tuple[str, tuple[type, ...]]] = {
     types.StrType: ("text (in quotes if it looks like anything else)", (str,)),
     types.IntType: ("a whole number", (int,)),
@@ -159,7 +163,7 @@ def _fits(value: object, kind: types.Type) -> bool:
     return type(value) in _SHAPES[type(kind)][1]
 
 
-def _wanted(kind: types.Type) -> str:
+def _describe_type(kind: types.Type) -> str:
     if isinstance(kind, types.UnionType):
-        return " or ".join(filter(None, map(_wanted, kind.types)))
+        return " or ".join(filter(None, map(_describe_type, kind.types)))
     return " or ".join(map(str, kind.values)) if isinstance(kind, types.LiteralType) else _SHAPES[type(kind)][0]

@@ -1,4 +1,4 @@
-"""cotal.yaml: a whole team in one file, resolved into a persona for each agent and a card for each channel."""
+"""Reads cotal.yaml, a whole team in one file, into a persona for each agent and a card for each channel."""
 
 from pathlib import Path
 from typing import Any, Literal
@@ -25,6 +25,8 @@ PersonaRights = Literal["reject", "include"]
 
 
 class Broker(Struct, frozen=True):
+    """Where and how the mesh listens."""
+
     servers: str | None = None
     host: str | None = None  # the address to listen on
     auth: bool | Literal["static"] = True
@@ -56,7 +58,7 @@ def _port_of(server: str) -> int:
     raise CotalError("Write each server as nats://HOST:PORT, without credentials.")
 
 
-class _Agent(Struct, frozen=True, rename="camel"):
+class _AgentEntry(Struct, frozen=True, rename="camel"):
     persona: str | None = None
     agent: str | None = None
     model: str | None = None
@@ -90,7 +92,7 @@ class _Agent(Struct, frozen=True, rename="camel"):
                     raise CotalError("Name a branch, a tag or a commit.")
 
 
-class _Channel(ChannelCard, frozen=True):
+class _ChannelEntry(ChannelCard, frozen=True):
     subscribe: tuple[str, ...] = ()
     allow_subscribe: tuple[str, ...] | None = None
     allow_publish: tuple[str, ...] = ()
@@ -106,18 +108,18 @@ class _Defaults(Struct, frozen=True, rename="camel"):
     delivery_class: Literal["live", "durable"] | None = None
 
 
-class _File(Struct, frozen=True, rename="camel", kw_only=True):
+class _TeamFile(Struct, frozen=True, rename="camel", kw_only=True):
     api_version: Literal["cotal/v1"]
     kind: Literal["Mesh"]
     space: str
-    channels: dict[str, _Channel]
+    channels: dict[str, _ChannelEntry]
     broker: Broker = Broker()
     runtime: str | None = None
     agent: str | None = None
     persona_permissions: PersonaRights = "reject"
     permissions: Level | None = None
     defaults: _Defaults | None = None
-    agents: dict[str, str | _Agent] = {}
+    agents: dict[str, str | _AgentEntry] = {}
 
 
 class Teammate(Struct, frozen=True, kw_only=True):
@@ -134,6 +136,8 @@ class Teammate(Struct, frozen=True, kw_only=True):
 
 
 class Manifest(Struct, frozen=True, kw_only=True):
+    """A team file that has been checked and resolved."""
+
     file: Path
     space: str
     broker: Broker
@@ -142,7 +146,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     agents: tuple[Teammate, ...]
 
     def privileges(self, root: Path) -> list[Privilege]:
-        """Lists what needs an approval of its own: launch options, variables and an exposed broker."""
+        """Lists what needs an approval of its own: the settings that can run code, and an exposed broker."""
         found = [
             privilege
             for agent in self.agents
@@ -157,7 +161,7 @@ def load_manifest(path: Path) -> Manifest:
     from cotal.workspace.yaml_text import parse_yaml
 
     document = parse_yaml(read_text(path), str(path))
-    file = document.to(_File)
+    file = document.to(_TeamFile)
     with document.located():
         with at("space"):
             check_space(file.space)
@@ -167,12 +171,12 @@ def load_manifest(path: Path) -> Manifest:
                     check_token(value, f"{key} name")
         with at("defaults"):
             defaults = ChannelCard(**asdict(file.defaults)) if file.defaults else None
-        access = _invert(file)
+        access = _access_by_agent(file)
         agents = []
         for name, entry in file.agents.items():
             with at("agents", name):
-                entry = _Agent(persona=entry) if isinstance(entry, str) else entry
-                agents.append(_resolve(name, entry, file, access[name], path.absolute().parent))
+                entry = _AgentEntry(persona=entry) if isinstance(entry, str) else entry
+                agents.append(_resolve_agent(name, entry, file, access[name], path.absolute().parent))
     cards = {name: ChannelCard().merged(channel) for name, channel in file.channels.items()}
     return Manifest(
         file=path.absolute(),
@@ -184,20 +188,20 @@ def load_manifest(path: Path) -> Manifest:
     )
 
 
-class _Access(Struct, frozen=True):
+class _ChannelAccess(Struct, frozen=True):
     joined: list[str] = []
     read: list[str] = []
     post: list[str] = []
 
 
-def _invert(file: _File) -> dict[str, _Access]:
-    """From each channel's lists of agents to each agent's lists of channels."""
+def _access_by_agent(file: _TeamFile) -> dict[str, _ChannelAccess]:
+    """Turns each channel's lists of agents into each agent's lists of channels."""
     taken: dict[str, str] = {}
     for name in file.agents:
         with at("agents", name):
             if taken.setdefault(name_key(check_name(name)), name) != name:
                 raise CotalError(f"Names ignore case, so this is the same as {taken[name_key(name)]}: rename one.")
-    access = {name: _Access() for name in file.agents}
+    access = {name: _ChannelAccess() for name in file.agents}
     for name, channel in file.channels.items():
         with at("channels", name):
             check_channel(name)
@@ -211,9 +215,9 @@ def _invert(file: _File) -> dict[str, _Access]:
                         advice = did_you_mean(agent, list(access)) or " Declare it under agents."
                         with at(key, index):
                             raise CotalError(f"The team has no agent {quote(agent)}.{advice}")
-            if shut_out := sorted({*channel.subscribe} - {*channel.readers}):
+            if excluded := sorted({*channel.subscribe} - {*channel.readers}):
                 with at("allowSubscribe"):
-                    raise CotalError(f"{shut_out[0]} subscribes to this channel: list it here too.")
+                    raise CotalError(f"{excluded[0]} subscribes to this channel: list it here too.")
         for agent in {*channel.subscribe}:
             access[agent].joined.append(name)
         for agent in {*channel.readers}:
@@ -223,27 +227,29 @@ def _invert(file: _File) -> dict[str, _Access]:
     return access
 
 
-def _resolve(name: str, entry: _Agent, file: _File, access: _Access, folder: Path) -> Teammate:
+def _resolve_agent(name: str, entry: _AgentEntry, file: _TeamFile, access: _ChannelAccess, folder: Path) -> Teammate:
+    """Lays an agent's entry, and the channels that the team gives it, over its persona file."""
     if not (host := entry.agent or file.agent):
         raise CotalError("This agent has no host: add a key such as agent: claude, here or at the top of the file.")
     source = folder / Path(entry.persona).expanduser() if entry.persona else None
     with at("persona"):
-        own = load_persona(source) if source else Persona(name=name)
+        base = load_persona(source) if source else Persona(name=name)
     included = (entry.persona_permissions or file.persona_permissions) == "include"
-    kept = own if included else Persona(name=name)
+    file_rights = base if included else Persona(name=name)
 
     def channels(granted: list[str], patterns: tuple[str, ...]) -> tuple[str, ...]:
-        if wide := next((pattern for pattern in patterns if {*pattern} & {*"*>"}), None):
+        """Adds the persona file's channels to those granted, except any that the team file declares."""
+        if wildcard := next((pattern for pattern in patterns if {*pattern} & {*"*>"}), None):
             raise CotalError(
-                f"Its persona file grants {wide}, which could reach the team's channels: "
+                f"Its persona file grants {wildcard}, which could reach the team's channels: "
                 "name each channel there, or set personaPermissions: reject."
             )
         return (*granted, *(pattern for pattern in patterns if pattern not in file.channels))
 
-    levels = (own.permissions, entry.permissions or file.permissions)
-    worktree = entry.worktree or bool(own.isolation)
-    readable = channels(access.read, kept.rights.read)
-    persona = own.overridden(
+    levels = (base.permissions, entry.permissions or file.permissions)
+    worktree = entry.worktree or bool(base.isolation)
+    readable = channels(access.read, file_rights.rights.read)
+    persona = base.overridden(
         name=name,
         agent=host,
         model=entry.model,
@@ -254,14 +260,14 @@ def _resolve(name: str, entry: _Agent, file: _File, access: _Access, folder: Pat
         launch_options=entry.launch_options,
         env=entry.env,
         permissions=min(filter(None, levels), key=LEVELS.index, default=None),
-        subscribe=channels(access.joined, kept.subscribe),
+        subscribe=channels(access.joined, file_rights.subscribe),
         allow_subscribe=readable,
-        allow_publish=channels(access.post, kept.allow_publish),
-        quiet=tuple(channel for channel in own.quiet if channel in readable),
-        muted=tuple(channel for channel in own.muted if channel in readable),
-        capabilities=entry.capabilities or kept.capabilities,
-        endpoints=kept.endpoints,
-        serves=kept.serves,
+        allow_publish=channels(access.post, file_rights.allow_publish),
+        quiet=tuple(channel for channel in base.quiet if channel in readable),
+        muted=tuple(channel for channel in base.muted if channel in readable),
+        capabilities=entry.capabilities or file_rights.capabilities,
+        endpoints=file_rights.endpoints,
+        serves=file_rights.serves,
     )
     return Teammate(
         persona=persona,

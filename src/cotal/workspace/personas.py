@@ -1,4 +1,4 @@
-"""Agent files: who an agent is, what it may do and how it is started."""
+"""Reads, finds and writes agent files, which say who an agent is, what it may do and how it is started."""
 
 import contextlib
 import re
@@ -54,10 +54,12 @@ class Persona(Struct, frozen=True, omit_defaults=True, rename="camel"):
     def __post_init__(self) -> None:
         with at("name"):
             check_name(self.name)
-        for key, value in (("role", self.role), ("agent", self.agent)):
-            if value is not None:
-                with at(key):
-                    check_role(value) if key == "role" else check_token(value, "host name")
+        if self.role is not None:
+            with at("role"):
+                check_role(self.role)
+        if self.agent is not None:
+            with at("agent"):
+                check_token(self.agent, "host name")
         for key, value in (("model", self.model), ("variant", self.variant)):
             if value is not None and not (value.strip() and value.isprintable()):
                 with at(key):
@@ -147,7 +149,7 @@ DEFAULT_PERSONA = Persona(
 
 _KEYS = frozenset(Persona.__struct_encode_fields__) - {"meta", "text", "subagent", "isolation"}
 _COTAL_KEYS = _KEYS - {"name", "description", "model"}  # those that a subagent file does not share
-_BY_SPELLING = {key.lower(): key for key in (*_KEYS, "disallowedTools", "permissionMode")}
+_BY_SPELLING = {key.lower(): key for key in (*_KEYS, "tools", "disallowedTools", "permissionMode")}
 _BY_SPELLING |= {"channels": "subscribe", "publish": "allowPublish"}
 _OPENING = re.compile(r"\s*^---[ \t]*$", re.MULTILINE)
 _CLOSING = re.compile(r"^---+[ \t]*$", re.MULTILINE)
@@ -156,7 +158,7 @@ _NOTES = re.compile(r"(README|CLAUDE|AGENTS|GEMINI)(\..*)?", re.IGNORECASE)
 
 
 def bare_persona(name: str) -> Persona:
-    """For a name that has no file: the default persona's channels, and no capabilities."""
+    """Makes the persona for a name that has no file: the default persona's channels, and no capabilities."""
     return Persona(name=name, allow_subscribe=(">",), allow_publish=(">",))
 
 
@@ -246,6 +248,7 @@ def _without_lookalikes(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def existing_persona(path: Path) -> Path:
+    """Returns the path, or refuses one that is no file and suggests the closest names."""
     if not path.is_file():
         in_catalog = path.parent.parent.name == PROJECT_FOLDER
         known = list(list_personas(path.parents[2])) if in_catalog else [file.stem for file in path.parent.glob("*.md")]
@@ -267,21 +270,26 @@ def persona_folder(root: Path) -> Path:
 
 
 def catalog_path(root: Path, name: str) -> Path:
-    """The file of the persona `name`. It cannot leave the catalog, so it is the one to use for a peer's request."""
+    """Returns where the persona `name` is written. No name can lead out of the catalog."""
     return persona_folder(root) / f"{check_token(name, 'persona name')}.md"
 
 
 def find_persona(root: Path, name: str) -> Path:
-    """Returns the catalog's file of that name, or else Claude Code's subagent. The path may not exist."""
-    path = persona_folder(root) / f"{check_name(name)}.md"
-    return path if path.exists() else subagents.find_subagents(root).get(name, path)
+    """Returns the file of the persona that a peer names, which may not exist. It takes no path."""
+    return persona_path(root, check_token(name, "persona name"))
 
 
-def persona_path(root: Path, name_or_path: str) -> Path:
+def persona_path(root: Path, name_or_path: str, *, with_subagents: bool = True) -> Path:
     """Returns the file that the operator means: a path if it has a / or ends in .md, and otherwise a persona's name."""
     if "/" in name_or_path or name_or_path.endswith(".md"):
         return Path(name_or_path).expanduser().absolute()
-    return find_persona(root, name_or_path)
+    path = persona_folder(root) / f"{check_name(name_or_path)}.md"
+    return subagents.find_subagents(root).get(name_or_path, path) if with_subagents and not path.exists() else path
+
+
+def persona_label(path: Path, persona: Persona) -> str:
+    """Returns the name that the catalog lists this file under."""
+    return subagents.catalog_name(persona.name) if subagents.in_subagent_folder(path) else path.stem
 
 
 def list_personas(root: Path) -> dict[str, Path]:
@@ -298,6 +306,7 @@ def has_frontmatter(file: Path) -> bool:
 
 
 def render_persona(persona: Persona) -> str:
+    """Returns the text of an agent file that reads back as this persona."""
     from cotal.workspace.yaml_text import dump_yaml
 
     fields = msgspec.to_builtins(persona)
@@ -312,7 +321,7 @@ def save_persona(path: Path, persona: Persona, *, replace: bool = True) -> None:
 
 
 def seed_default_persona(root: Path) -> Path:
-    """Write the `default` persona unless the project has one, and give its path.
+    """Writes the `default` persona unless the project has one, and returns its path.
 
     A project folder that begins here is kept out of git, or agents would commit the personas that they define.
     """
@@ -325,7 +334,7 @@ def seed_default_persona(root: Path) -> Path:
 
 
 def persona_from_env(environ: Mapping[str, str], base: Persona | None = None) -> Persona | None:
-    """The persona that COTAL_* variables describe, over `base` or else COTAL_AGENT_FILE; None if nothing names one."""
+    """Applies the COTAL_* variables to `base`, or else to COTAL_AGENT_FILE. Returns None if nothing names one."""
     if base is None and (file := environ.get("COTAL_AGENT_FILE")):
         base = load_persona(Path(file).expanduser())
     if base is None and not environ.get("COTAL_NAME"):
@@ -342,5 +351,5 @@ def persona_from_env(environ: Mapping[str, str], base: Persona | None = None) ->
 
 
 def split_list(text: str) -> list[str]:
-    """The items of a comma list, as variables and flags give them."""
+    """Splits a comma list, as variables and flags give it."""
     return [item.strip() for item in text.split(",") if item.strip()]

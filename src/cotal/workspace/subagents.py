@@ -9,6 +9,7 @@ from typing import Any
 
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
+from cotal.wire.names import name_key
 from cotal.wire.permissions import Level
 
 FOLDER = Path(".claude", "agents")
@@ -38,7 +39,7 @@ def find_subagents(root: Path) -> dict[str, Path]:
             with contextlib.suppress(OSError), file.open(encoding="utf-8-sig", errors="replace") as stream:
                 match = _FRONTMATTER.match(stream.read(limits.FRONTMATTER_CHARS))
                 if match and is_subagent(match[1]) and (names := _NAME.findall(match[1])):
-                    found[re.sub(r"[^A-Za-z0-9_-]+", "-", persona_name(names[-1])).strip("-") or file.stem] = file
+                    found[catalog_name(persona_name(names[-1]))] = file
     return found
 
 
@@ -58,6 +59,11 @@ def is_subagent(frontmatter: str) -> bool:
 def persona_name(name: str) -> str:
     """Turns a subagent's name, which may be nearly anything, into one that a peer can have."""
     return re.sub(r"[/\\]", "-", name).lstrip("#@ ")[: limits.NAME_CHARS].strip()
+
+
+def catalog_name(name: str) -> str:
+    """Turns a peer's name into a persona's, which is one token."""
+    return re.sub(r"[^A-Za-z0-9_-]+", "-", name).strip("-") or name_key(name)
 
 
 def repair_yaml(frontmatter: str, strict_keys: frozenset[str]) -> str:

@@ -1,4 +1,4 @@
-"""What the operator has approved. Agents can edit a project's files, so approvals are hashes under $COTAL_HOME."""
+"""Records what the operator has approved. Agents can edit a project, so approvals are hashes under $COTAL_HOME."""
 
 import json
 from collections.abc import Callable, Iterable, Sequence
@@ -27,31 +27,31 @@ class Privilege(Struct, frozen=True):
 
     @property
     def text(self) -> str:
-        """The whole value, with nothing in it that a terminal would act on or hide."""
+        """Spells out the whole value, with nothing in it that a terminal would act on or hide."""
         return json.dumps(msgspec.to_builtins(self.value), sort_keys=True)
 
     @property
     def approved(self) -> bool:
-        return self._record.exists() and read_text(self._record) == digest(self.text, 64)
+        return self._approval_file.exists() and read_text(self._approval_file) == digest(self.text, 64)
 
     def approve(self) -> None:
         if not self.approved:
-            write_text(self._record, digest(self.text, 64), private=True)
+            write_text(self._approval_file, digest(self.text, 64), private=True)
 
     @property
-    def _record(self) -> Path:
-        return _folder(self.root) / digest(json.dumps([str(self.file.resolve()), self.key]), 32)
+    def _approval_file(self) -> Path:
+        return _approvals_folder(self.root) / digest(json.dumps([str(self.file.resolve()), self.key]), 32)
 
 
 Ask = Callable[[Sequence[Privilege]], bool]
 
 
-def _folder(root: Path) -> Path:
+def _approvals_folder(root: Path) -> Path:
     return cotal_home() / "trust" / digest(json.dumps(str(root.resolve())), 32)
 
 
 def rights_of(root: Path, file: Path, persona: Persona) -> Privilege:
-    """A persona's channels, capabilities and endpoints, which the operator approves by launching it."""
+    """Returns a persona's channels, capabilities and endpoints, which the operator approves by launching it."""
     return Privilege(root, file, "rights", persona.rights)
 
 
@@ -64,7 +64,7 @@ def options_of(root: Path, file: Path, persona: Persona, prefix: str = "") -> li
 
 
 def require(privileges: Iterable[Privilege], ask: Ask | None = None) -> None:
-    """Refuse unless each is approved already, or `ask`, which puts the question to the operator, gets a yes."""
+    """Refuses unless each is approved already, or `ask`, which puts the question to the operator, gets a yes."""
     missing = [privilege for privilege in privileges if not privilege.approved]
     if not missing:
         return
@@ -73,20 +73,16 @@ def require(privileges: Iterable[Privilege], ask: Ask | None = None) -> None:
         more = f" (and {len(missing) - 1} more)" if len(missing) > 1 else ""
         raise CotalError(
             f"{quote(first.key)} in {first.file}{more} is new or changed and is not approved: "
-            f"the operator can review it with `cotal trust {_argument(first)}` in {first.root}.",
+            f"the operator can review it with `cotal trust {shell_quote(str(first.file))}` in {first.root}.",
             "permission-denied",
         )
     for privilege in missing:
         privilege.approve()
 
 
-def _argument(privilege: Privilege) -> str:
-    return shell_quote(str(privilege.file))
-
-
 def revoke(root: Path) -> int:
-    """Forget all of a project's approvals, and say how many there were."""
-    records = list(_folder(root).glob("*"))
+    """Forgets all of a project's approvals, and returns how many there were."""
+    records = list(_approvals_folder(root).glob("*"))
     for record in records:
         record.unlink(missing_ok=True)
     return len(records)

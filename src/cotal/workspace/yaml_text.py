@@ -12,7 +12,7 @@ from ruamel.yaml.representer import SafeRepresenter
 
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
-from cotal.workspace.documents import Document, Keys, too_deep
+from cotal.workspace.documents import Document, Keys, too_deep_error
 from cotal.workspace.files import check_size
 
 _TAG = "tag:yaml.org,2002:"
@@ -36,7 +36,7 @@ def parse_yaml(text: str, label: str, *, typed_keys: frozenset[str] | None = Non
         data = yaml.constructor.construct_document(root)
         json.dumps(data, ensure_ascii=False, allow_nan=False).encode()  # what cannot go on the wire stops here
     except MaxDepthExceededError:
-        raise too_deep(label) from None
+        raise too_deep_error(label) from None
     except MarkedYAMLError as error:
         mark = error.context_mark if "end" in str(error.problem) and error.context_mark else error.problem_mark
         raise CotalError(
@@ -84,7 +84,7 @@ class _Survey:
             self._known[id(node)] = self._visit(node, above)
         size, depth = self._known[id(node)]
         if above + depth > limits.FILE_DEPTH:
-            raise too_deep(self._label)
+            raise too_deep_error(self._label)
         check_size(size, f"{self._label}, with its aliases written out,")
         return size, depth
 
@@ -96,7 +96,7 @@ class _Survey:
         if isinstance(node, ScalarNode):
             return len(node.value) + 1, 0
         if above >= limits.FILE_DEPTH:  # also ends an alias that contains itself
-            raise too_deep(self._label)
+            raise too_deep_error(self._label)
         children = node.value
         if isinstance(node, MappingNode):
             self._check_keys(node)

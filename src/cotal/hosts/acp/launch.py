@@ -1,4 +1,4 @@
-"""What a launcher needs to know about agents that speak the Agent Client Protocol."""
+"""Describes agents that speak the Agent Client Protocol to a launcher."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from typing import ClassVar
 from msgspec.structs import replace
 
 from cotal.hosts.acp.protocol import ToolCall
-from cotal.hosts.host import Launch, LaunchSpec, Program, flags_from, listed
+from cotal.hosts.host import Launch, LaunchSpec, Program, as_list, flags_from
 from cotal.hosts.sidecar.launch import PROVIDER_VARIABLES, SidecarHost
 from cotal.wire.errors import CotalError
 
@@ -38,7 +38,7 @@ class Acp(SidecarHost):
         self.arguments(spec)
 
     def arguments(self, spec: LaunchSpec) -> list[str]:
-        """What makes the program speak ACP on its stdin and stdout."""
+        """Returns the arguments that make the program speak ACP on its stdin and stdout."""
         words = spec.options.get("args", "")
         if spec.options.keys() - {"args"} or not isinstance(words, str):
             raise CotalError("An ACP agent takes one launch option: `args`, the words after its command, as text.")
@@ -48,7 +48,7 @@ class Acp(SidecarHost):
             raise CotalError(f"The launch option `args` cannot be split into words ({error}); correct it.") from error
 
     def named(self, call: ToolCall) -> tuple[str, object]:
-        """A call's tool and arguments. The protocol gives only a kind and a title, which may quote the arguments."""
+        """Returns a call's tool and arguments. The protocol has only a kind and a title, which may quote them."""
         title = call.title or ""
         if call.kind in (None, "other"):  # such as an MCP tool, whose title starts with its name
             name = next(iter(title.split()), "tool").rstrip(":")
@@ -56,7 +56,7 @@ class Acp(SidecarHost):
         return call.kind, {"command" if call.kind == "execute" else "description": title}
 
     def owns(self, meta: Mapping[str, object]) -> bool:
-        """Whether a call that needs approval is to one of our tools. Its title may be the model's words: no proof."""
+        """Says whether a call is to one of our tools. Its title is no proof, since the model may have written it."""
         return False
 
 
@@ -79,7 +79,7 @@ class Gemini(Acp):
         if spec.denied_folders and not any(b"adminPolicyPaths" in text for text in settings):
             pattern = json.dumps("|".join(map(re.escape, spec.denied_words)), ensure_ascii=False)
             policy = spec.write("keys.toml", _GEMINI_POLICY.format(pattern=pattern))
-            policies = [*listed(spec.options.get("admin-policy", [])), policy]
+            policies = [*as_list(spec.options.get("admin-policy", [])), policy]
             spec = replace(spec, options=spec.options | {"admin-policy": policies})
         return super().launch(spec, program, environ)
 

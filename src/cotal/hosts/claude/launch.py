@@ -1,4 +1,4 @@
-"""The command line that starts Claude Code as a peer, with no change to the user's own settings."""
+"""Starts Claude Code as a peer, with no change to the user's own settings."""
 
 import re
 from collections.abc import Mapping
@@ -12,8 +12,8 @@ from cotal.hosts.claude.folders import config_folder
 from cotal.hosts.claude.routes import LAUNCHED, PLUGIN_ID, Route
 from cotal.hosts.claude.start_hook import LAUNCHED_MARK
 from cotal.hosts.claude.subagent import preloaded_skills, subagent_flags
-from cotal.hosts.host import Dialog, Host, Launch, LaunchSpec, Program, flags_from, listed
-from cotal.hosts.inquiry import printed
+from cotal.hosts.host import Dialog, Host, Launch, LaunchSpec, Program, as_list, check_choice, flags_from
+from cotal.hosts.version_probe import probe_output
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
 from cotal.workspace.children import python_module
@@ -22,7 +22,7 @@ EFFORTS = ("low", "medium", "high", "xhigh", "max", "ultracode")
 
 _ARGUMENT_BYTES = 100_000  # Linux refuses an argument of 128 KiB
 _SESSION_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_RESERVED = {
+_RESERVED_OPTIONS = {  # by the advice to give
     "use --model": ("model",),
     "use --resume": ("resume", "continue", "fork-session", "from-pr", "teleport"),
     "put the text in the persona": ("append-system-prompt", "append-system-prompt-file"),
@@ -30,26 +30,29 @@ _RESERVED = {
     "it would cut the agent off from its mail": ("settings", "bare", "safe-mode", "print", "bg", "background", "cloud"),
 }
 # Cloud credentials open far more than a model, so they pass only where Claude Code is set to use that cloud.
-_CLOUDS = {
+_CLOUD_VARIABLES = {
     "CLAUDE_CODE_USE_BEDROCK": ("AWS_*",),
     "CLAUDE_CODE_USE_VERTEX": ("GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_CLOUD_*", "GCLOUD_PROJECT", "CLOUDSDK_*"),
     "CLAUDE_CODE_USE_FOUNDRY": ("AZURE_*",),
 }
 
 
-class _Declared(msgspec.Struct, frozen=True, rename="camel"):
+class _McpFile(msgspec.Struct, frozen=True, rename="camel"):
+    """The MCP servers that .mcp.json or .claude.json declares."""
+
     mcp_servers: dict[str, Any] = {}
-    projects: "dict[str, _Declared]" = {}
+    projects: "dict[str, _McpFile]" = {}
 
 
-def _declared(file: Path) -> _Declared:
+def _read_mcp_file(file: Path) -> _McpFile:
     try:
-        return msgspec.json.decode(file.read_text("utf-8-sig"), type=_Declared)
+        return msgspec.json.decode(file.read_text("utf-8-sig"), type=_McpFile)
     except (OSError, ValueError):  # Claude Code would get no server from it either
-        return _Declared()
+        return _McpFile()
 
 
 def mcp_server(route: Route, meeting: Path) -> dict[str, object]:
+    """Returns the entry that makes Claude Code run our connector."""
     command, *rest = python_module("cotal.hosts.claude.connector", route.server, str(meeting), for_agent=True)
     return {"command": command, "args": rest}
 
@@ -84,30 +87,31 @@ class Claude(Host):
     modes: ClassVar = {"read": "plan", "ask": "default", "edit": "acceptEdits", "full": "bypassPermissions"}
 
     def withheld_servers(self, cwd: str, environ: Mapping[str, str]) -> dict[str, Any]:
-        state = _declared(Path(environ.get("CLAUDE_CONFIG_DIR") or environ.get("HOME", ""), ".claude.json"))
+        state = _read_mcp_file(Path(environ.get("CLAUDE_CONFIG_DIR") or environ.get("HOME", ""), ".claude.json"))
         folders = [*reversed(Path(cwd).parents), Path(cwd)]
         scopes = [
             state,
-            *(_declared(at / ".mcp.json") for at in folders),
-            *(state.projects.get(str(at)) for at in folders),
+            *(_read_mcp_file(folder / ".mcp.json") for folder in folders),
+            *(state.projects.get(str(folder)) for folder in folders),
         ]
         return {name: server for scope in scopes if scope for name, server in scope.mcp_servers.items()}
 
     def inherited(self, environ: Mapping[str, str]) -> tuple[str, ...]:
         file = config_folder(environ) / "settings.json"
         settings = file.read_bytes() if file.is_file() else b""
-        clouds = [names for switch, names in _CLOUDS.items() if environ.get(switch) or switch.encode() in settings]
+        clouds = [
+            names for switch, names in _CLOUD_VARIABLES.items() if environ.get(switch) or switch.encode() in settings
+        ]
         return sum(clouds, self.inherits)
 
     def check(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> None:
         for key, value in spec.options.items():
-            for advice, keys in _RESERVED.items():
+            for advice, keys in _RESERVED_OPTIONS.items():
                 if key in keys:
                     raise CotalError(f"{quote(key)} cannot be a launch option for Claude Code: {advice}.")
-            if not all(isinstance(item, str | int | float) for item in listed(value)):
+            if not all(isinstance(item, str | int | float) for item in as_list(value)):
                 raise CotalError(f"The launch option {quote(key)} must be text, a number, true, false or a list.")
-        if spec.variant not in (None, *EFFORTS):  # it would only warn, and run at its default
-            raise CotalError(f"Claude Code has no effort {quote(spec.variant)}; use one of {', '.join(EFFORTS)}.")
+        check_choice(self, "effort", spec.variant, EFFORTS)
         if LAUNCHED.server in spec.mcp_servers:
             raise CotalError("The MCP server name `cotal` is taken by the mesh; rename that server in config.json.")
         if spec.resume:
@@ -148,7 +152,7 @@ class Claude(Host):
         if spec.resume:
             flags |= {"resume": spec.resume.session, "fork-session": spec.resume.fork}
             # A version that has this flag otherwise keeps the old system prompt, and ignores the persona.
-            if "--system-prompt-snapshot" in printed(self, program.path, "--help", environ):
+            if "--system-prompt-snapshot" in probe_output(self, program.path, "--help", environ):
                 flags["system-prompt-snapshot"] = "off"
         return Launch(_with_prompt(spec, program.path, *flags_from(flags)), {LAUNCHED_MARK: "1"})
 
@@ -165,6 +169,7 @@ def _hooks(spec: LaunchSpec) -> dict[str, Any]:
 
 
 def _deny_rules(spec: LaunchSpec) -> list[str]:
+    """Lists the permission rules that keep Claude Code's tools out of the denied folders."""
     patterns = [re.sub(r"[][*?\\]", r"\\\g<0>", folder) for folder in spec.denied_folders]
     return [f"{tool}(/{pattern}/**)" for pattern in patterns for tool in ("Read", "Edit")]
 

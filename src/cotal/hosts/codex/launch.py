@@ -1,14 +1,13 @@
-"""What a launcher needs to know about Codex."""
+"""Describes Codex to a launcher."""
 
 import tomllib
 from collections.abc import Mapping
-from pathlib import Path
 from typing import ClassVar
 
 import msgspec
 
 from cotal.hosts.codex.settings import overrides
-from cotal.hosts.host import Dialog, LaunchSpec, Program
+from cotal.hosts.host import Dialog, LaunchSpec, Program, settings_folder
 from cotal.hosts.sidecar.launch import SidecarHost
 from cotal.wire.errors import CotalError
 
@@ -26,7 +25,7 @@ class _Service(msgspec.Struct, frozen=True):
         return [name for name in names if name and isinstance(name, str)]
 
 
-class _Config(msgspec.Struct, frozen=True):
+class _ConfigToml(msgspec.Struct, frozen=True):
     model_provider: str = ""
     model_providers: dict[str, _Service] = {}
     mcp_servers: dict[str, _Service] = {}
@@ -46,11 +45,11 @@ class Codex(SidecarHost):
     modes: ClassVar = {"read": "read-only", "ask": "read-only", "edit": "workspace-write", "full": "danger-full-access"}
 
     def inherited(self, environ: Mapping[str, str]) -> tuple[str, ...]:
-        file = Path(environ.get("CODEX_HOME") or Path(environ.get("HOME", ""), ".codex"), "config.toml")
+        file = settings_folder(environ, "CODEX_HOME", ".codex") / "config.toml"
         if not file.exists():
             return self.inherits
         try:
-            config = msgspec.convert(tomllib.loads(file.read_text("utf-8-sig")), _Config)
+            config = msgspec.convert(tomllib.loads(file.read_text("utf-8-sig")), _ConfigToml)
         except (OSError, ValueError) as error:
             raise CotalError(f"Codex's settings in {file} cannot be read ({error}); correct that file.") from error
         services = (*config.model_providers.values(), *config.mcp_servers.values())
@@ -58,4 +57,4 @@ class Codex(SidecarHost):
         return (*self.inherits, *cloud, *(name for service in services for name in service.variables()))
 
     def check(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> None:
-        overrides(spec)
+        overrides(spec)  # raises for what Codex cannot be told

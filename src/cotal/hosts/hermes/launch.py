@@ -1,4 +1,4 @@
-"""What a launcher needs to know about Hermes, and how our plugin gets in without a change to the user's home.
+"""Starts Hermes with our plugin, and with no change to the user's home.
 
 A home of our own would need a copy of the user's login, whose tokens change as they are used. So Hermes keeps its
 home, and is pointed at a folder of bundled plugins that holds links to its own ones and to ours.
@@ -11,11 +11,10 @@ from pathlib import Path
 
 import msgspec
 
-from cotal.hosts.host import Dialog, Launch, LaunchSpec, Program
-from cotal.hosts.inquiry import printed
+from cotal.hosts.host import Dialog, Launch, LaunchSpec, Program, check_choice, settings_folder
 from cotal.hosts.sidecar.launch import PROVIDER_VARIABLES, SidecarHost
+from cotal.hosts.version_probe import probe_output
 from cotal.wire.errors import CotalError
-from cotal.wire.names import quote
 
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra")
 PLUGINS = "HERMES_BUNDLED_PLUGINS"
@@ -39,32 +38,31 @@ class Hermes(SidecarHost):
     dialogs = (Dialog("Run setup now?", "to be set up with a model provider"),)
 
     def inherited(self, environ: Mapping[str, str]) -> tuple[str, ...]:
-        home = Path(environ.get("HERMES_HOME") or Path(environ.get("HOME", ""), ".hermes"))
+        home = settings_folder(environ, "HERMES_HOME", ".hermes")
         files = [*home.glob("config.yaml"), *home.glob("profiles/*/config.yaml")]
         text = "\n".join(file.read_text("latin-1") for file in files)
         return (*self.inherits, *_REFERENCE.findall(text), *(["AWS_*"] if _BEDROCK.search(text) else []))
 
     def check(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> None:
-        if spec.variant not in (None, *EFFORTS):
-            efforts = ", ".join(EFFORTS)
-            raise CotalError(f"Hermes has no reasoning effort {quote(spec.variant)}; use one of {efforts}.")
+        check_choice(self, "reasoning effort", spec.variant, EFFORTS)
         if environ.get("HERMES_SAFE_MODE"):
             raise CotalError("HERMES_SAFE_MODE keeps Hermes from loading Cotal's plugin; unset it.")
-        self._own_plugins(program, environ)
+        self._bundled_plugins(program, environ)
 
     def launch(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> Launch:
         folder = Path(spec.folder, "plugins")
         folder.mkdir(exist_ok=True)
-        theirs = {entry.name: entry.resolve() for entry in self._own_plugins(program, environ).iterdir()}
-        for name, target in (theirs | {"cotal": Path(__file__).with_name("plugin")}).items():
+        bundled = {entry.name: entry.resolve() for entry in self._bundled_plugins(program, environ).iterdir()}
+        for name, target in (bundled | {"cotal": Path(__file__).with_name("plugin")}).items():
             with suppress(FileExistsError):
                 (folder / name).symlink_to(target)
         return msgspec.structs.replace(super().launch(spec, program, environ), env={PLUGINS: str(folder)})
 
-    def _own_plugins(self, program: Program, environ: Mapping[str, str]) -> Path:
+    def _bundled_plugins(self, program: Program, environ: Mapping[str, str]) -> Path:
+        """Finds the folder of the plugins that come with Hermes."""
         if PLUGINS in environ:
             return Path(environ[PLUGINS])
-        said = printed(self, program.path, "--version", environ)
-        if not (match := re.search(r"^Install directory: (.+)$", said, re.MULTILINE)):
+        output = probe_output(self, program.path, "--version", environ)
+        if not (match := re.search(r"^Install directory: (.+)$", output, re.MULTILINE)):
             raise CotalError(f"Hermes does not say where it is installed; set {PLUGINS} to its `plugins` folder.")
         return Path(match[1], "plugins")

@@ -1,4 +1,4 @@
-"""What a launcher needs to know about OpenCode, and the config that it lays over the user's own."""
+"""Describes OpenCode to a launcher, and builds the config that a launch lays over the user's own."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import msgspec
 
-from cotal.hosts.host import LaunchSpec, Program
+from cotal.hosts.host import LaunchSpec, Program, check_choice, settings_folder
 from cotal.hosts.sidecar.launch import PROVIDER_VARIABLES, SidecarHost
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
@@ -21,7 +21,7 @@ _BEDROCK = re.compile(r'"amazon-bedrock(/|"\s*:)')  # as a model's provider or a
 _MODEL = re.compile(r"[^\s{}#/]+/[^\s{}#]+")
 _VARIANT = re.compile(r"[^\s{}#]+")
 _SESSION = re.compile(r"ses\w+", re.ASCII)
-_RULES = {
+_PERMISSIONS = {
     "read": {"edit": "deny", "bash": "ask"},
     "ask": {"edit": "ask", "bash": "ask"},
     "edit": {"edit": "allow", "bash": "ask"},
@@ -42,9 +42,12 @@ class OpenCode(SidecarHost):
     withholds = ("OPENCODE_SERVER_*", "OPENCODE_PID", "OPENCODE_SESSION*")
 
     def inherited(self, environ: Mapping[str, str]) -> tuple[str, ...]:
-        usual = Path(environ.get("XDG_CONFIG_HOME") or Path(environ.get("HOME", ""), ".config"), "opencode")
+        usual = settings_folder(environ, "XDG_CONFIG_HOME", ".config") / "opencode"
         folders = [usual, *map(Path, filter(None, [environ.get("OPENCODE_CONFIG_DIR")]))]
-        files = [Path(environ.get("OPENCODE_CONFIG", "")), *(file for at in folders for file in at.glob("*.json*"))]
+        files = [
+            Path(environ.get("OPENCODE_CONFIG", "")),
+            *(file for folder in folders for file in folder.glob("*.json*")),
+        ]
         texts = [environ.get(CONFIG, ""), *(file.read_text("latin-1") for file in files if file.is_file())]
         text = "\n".join(texts)
         return (*self.inherits, *_REFERENCE.findall(text), *(["AWS_*"] if _BEDROCK.search(text) else []))
@@ -63,29 +66,28 @@ class OpenCode(SidecarHost):
             raise CotalError(f"{quote(spec.variant)} is not a variant; name one such as high, max or low.")
         if spec.resume and not _SESSION.fullmatch(spec.resume.session):
             raise CotalError(f"{quote(spec.resume.session)} is not an OpenCode session; see `opencode session list`.")
-        if spec.permission_mode not in (None, *_RULES):
-            raise CotalError(f"OpenCode has no permission modes of its own; use one of {', '.join(_RULES)}.")
-        if pinned := spec.options.keys() & {"model", "variant"}:
-            raise CotalError(f"`{min(pinned)}` cannot be a launch option; pass --{min(pinned)} instead.")
-        _theirs(environ)
+        check_choice(self, "permission mode", spec.permission_mode, _PERMISSIONS)
+        if reserved := spec.options.keys() & {"model", "variant"}:
+            raise CotalError(f"`{min(reserved)}` cannot be a launch option; pass --{min(reserved)} instead.")
+        _user_config(environ)
 
 
 def config(spec: LaunchSpec, program: Program, mcp_command: Sequence[str], environ: Mapping[str, str]) -> str:
-    """Both versions read this form. OpenCode merges it over the user's files."""
+    """Returns the launch's config, in a form that both versions read and merge over the user's files."""
     server = {"type": "local", "command": tuple(mcp_command), "enabled": True, "timeout": _TOOL_MILLISECONDS}
     if program.version >= (2,):
         server["codemode"] = False  # or the model reaches the tools only by writing code
-    pins = {key: value for key, value in (("model", spec.model), ("variant", spec.variant)) if value}
+    chosen = {key: value for key, value in (("model", spec.model), ("variant", spec.variant)) if value}
     ours = {
         "mcp": {"cotal": server},
-        "permission": {**_RULES.get(spec.permission_mode or "", {}), "cotal_*": "allow", **_deny_rules(spec)},
+        "permission": {**_PERMISSIONS.get(spec.permission_mode or "", {}), "cotal_*": "allow", **_deny_rules(spec)},
         "plugins" if program.version >= (2,) else "plugin": [Path(__file__).with_name("plugin").as_uri()],
         "instructions": [spec.write("persona.md", spec.persona)],
-        "agent": {"build": spec.options | pins},  # what the terminal UI starts a new session with
+        "agent": {"build": spec.options | chosen},  # what the terminal UI starts a new session with
         **({"model": spec.model} if spec.model else {}),
         **({"default_agent": "build"} if spec.options else {}),
     }
-    return msgspec.json.encode(_merged(_theirs(environ), ours)).decode()
+    return msgspec.json.encode(_merged(_user_config(environ), ours)).decode()
 
 
 def _deny_rules(spec: LaunchSpec) -> dict[str, object]:
@@ -94,15 +96,17 @@ def _deny_rules(spec: LaunchSpec) -> dict[str, object]:
     return dict.fromkeys(("external_directory*", "read*", "bash*", "shell*"), denied) if denied else {}
 
 
-def _theirs(environ: Mapping[str, str]) -> dict[str, Any]:
+def _user_config(environ: Mapping[str, str]) -> dict[str, Any]:
+    """Reads the config that the user has put in the variable that ours goes in."""
     try:
-        theirs = msgspec.json.decode(environ.get(CONFIG) or "{}", type=dict[str, Any])
+        settings = msgspec.json.decode(environ.get(CONFIG) or "{}", type=dict[str, Any])
     except msgspec.DecodeError as error:
         raise CotalError(f"Cotal adds to {CONFIG}, so it must be a plain JSON object ({error}).") from error
-    return theirs | ({"permission": {"*": rule}} if isinstance(rule := theirs.get("permission"), str) else {})
+    return settings | ({"permission": {"*": rule}} if isinstance(rule := settings.get("permission"), str) else {})
 
 
-def _merged(under: Any, over: Any) -> Any:
-    if isinstance(under, dict) and isinstance(over, dict):
-        return under | {key: _merged(under.get(key), value) for key, value in over.items()}
-    return under + over if isinstance(under, list) and isinstance(over, list) else over
+def _merged(base: Any, overlay: Any) -> Any:
+    """Merges maps by key and joins lists. For any other value, `overlay` wins."""
+    if isinstance(base, dict) and isinstance(overlay, dict):
+        return base | {key: _merged(base.get(key), value) for key, value in overlay.items()}
+    return base + overlay if isinstance(base, list) and isinstance(overlay, list) else overlay

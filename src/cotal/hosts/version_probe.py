@@ -1,4 +1,4 @@
-"""Asking an installed host about itself. An answer can take a second, so each is kept until the file changes."""
+"""Asks an installed host for its version or its help, and keeps each answer until the program changes."""
 
 import re
 import subprocess
@@ -10,17 +10,17 @@ from cotal.hosts.host import Host
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
 
-_PATIENCE_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 _VERSION = r"(\d+)\.(\d+)\.(\d+)"
-_answers: dict[tuple[Path, int, str], str] = {}
-_asking: dict[str, threading.Lock] = {}  # a whole team may start at once
+_outputs: dict[tuple[Path, int, str], str] = {}
+_locks: dict[str, threading.Lock] = {}  # a whole team may start at once
 
 
-def printed(host: Host, path: str, flag: str, environ: Mapping[str, str], expecting: str = r"\S") -> str:
-    """What the program prints for a flag such as --version, which must hold the pattern `expecting`. This blocks."""
+def probe_output(host: Host, path: str, flag: str, environ: Mapping[str, str], expecting: str = r"\S") -> str:
+    """Returns what the program prints for a flag such as --version, which must match `expecting`. This blocks."""
     key = (Path(path).resolve(), Path(path).stat().st_ctime_ns, flag)
-    with _asking.setdefault(path, threading.Lock()):
-        if key not in _answers:
+    with _locks.setdefault(path, threading.Lock()):
+        if key not in _outputs:
             succeeded, output = _run(path, flag, environ)
             if not (succeeded and re.search(expecting, output)):
                 raise CotalError(
@@ -28,15 +28,16 @@ def printed(host: Host, path: str, flag: str, environ: Mapping[str, str], expect
                     f"reinstall {host.title} with `{host.install}`.",
                     "failed-precondition",
                 )
-            _answers[key] = output
-    return _answers[key]
+            _outputs[key] = output
+    return _outputs[key]
 
 
-def version_of(host: Host, path: str, environ: Mapping[str, str]) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(_VERSION, printed(host, path, "--version", environ, _VERSION))[0]))
+def probe_version(host: Host, path: str, environ: Mapping[str, str]) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(_VERSION, probe_output(host, path, "--version", environ, _VERSION))[0]))
 
 
 def _run(path: str, flag: str, environ: Mapping[str, str]) -> tuple[bool, str]:
+    """Runs the program, and returns whether it succeeded and what it printed."""
     try:
         done = subprocess.run(
             [path, flag],
@@ -45,7 +46,7 @@ def _run(path: str, flag: str, environ: Mapping[str, str]) -> tuple[bool, str]:
             capture_output=True,
             text=True,
             errors="replace",
-            timeout=_PATIENCE_SECONDS,
+            timeout=_TIMEOUT_SECONDS,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         return False, str(error)
