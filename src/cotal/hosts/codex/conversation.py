@@ -65,6 +65,7 @@ class Conversation:
             method = "thread/fork" if spec.resume.fork else "thread/resume"
             config = {"model_reasoning_effort": spec.variant} if spec.variant else None
             params |= {"threadId": spec.resume.session, "excludeTurns": True, "model": spec.model, "config": config}
+            params["cwd"] = spec.cwd  # or it would go on in the folder that it had, which may have moved
         async with self._switching:
             thread = (await rpc.call(method, params, Opened)).thread
             self._first = thread.id

@@ -78,6 +78,8 @@ class V2(Api):
             info = await self._call("POST", "/session", {}, Info)
         elif spec.resume.fork:
             info = await self._call("POST", f"/session/{spec.resume.session}/fork", {}, Info)
+            # A copy stays in its original's folder, which may have moved.
+            await self.http.send("POST", f"/api/session/{info.id}/move", {"directory": spec.cwd})
         else:
             info = await self.session(spec.resume.session)
         await self._connected()
