@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import ClassVar
@@ -12,6 +11,7 @@ from msgspec.structs import replace
 from cotal.hosts.acp.protocol import ToolCall
 from cotal.hosts.host import Launch, LaunchSpec, Program, as_list, flags_from
 from cotal.hosts.sidecar.launch import PROVIDER_VARIABLES, SidecarHost
+from cotal.system.quoting import shell_split
 from cotal.wire.errors import CotalError
 
 _GEMINI_POLICY = """[[rule]]
@@ -43,7 +43,7 @@ class Acp(SidecarHost):
         if spec.options.keys() - {"args"} or not isinstance(words, str):
             raise CotalError("An ACP agent takes one launch option: `args`, the words after its command, as text.")
         try:
-            return shlex.split(words)
+            return shell_split(words)
         except ValueError as error:
             raise CotalError(f"The launch option `args` cannot be split into words ({error}); correct it.") from error
 

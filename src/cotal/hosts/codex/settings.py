@@ -2,10 +2,10 @@
 
 import hashlib
 import json
-import shlex
 from collections.abc import Mapping, Sequence
 
 from cotal.hosts.host import LaunchSpec
+from cotal.system.quoting import shell_join
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
@@ -55,9 +55,9 @@ def _hooks(spec: LaunchSpec) -> dict[str, object]:
     groups = [{"matcher": "^apply_patch$", "hooks": [handler]}]
     if spec.denied_folders:
         # A `deny` in a permission profile would be stronger, but then even an approved command has no network.
-        grep = shlex.join(["grep", "-qF", *(word for words in spec.denied_words for word in ("-e", words))])
+        grep = shell_join(["grep", "-qF", *(word for words in spec.denied_words for word in ("-e", words))])
         command = f"! {grep} || {{ echo 'Access to the keys of Cotal is denied.' >&2; exit 2; }}"
-        handler = {"type": "command", "command": shlex.join(["/bin/sh", "-c", command]), "timeout": 5, "async": False}
+        handler = {"type": "command", "command": shell_join(["/bin/sh", "-c", command]), "timeout": 5, "async": False}
         groups.append({"matcher": "^Bash$", "hooks": [handler]})
     state = {}
     for index, group in enumerate(groups):
