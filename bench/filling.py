@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Iterable, Iterator
 from unittest import mock
 
 from cotal.daemon import lifecycle
-from cotal.daemon.keys import authority_of
+from cotal.daemon.keys import signing_keys_of
 from cotal.features.receipts import contract as receipts
 from cotal.features.search import contract as search
 from cotal.mesh.client import connect
@@ -52,7 +52,7 @@ async def without_fsync(space: Space) -> AsyncIterator[Link]:
     """Runs the mesh's broker alone with fsync off, and gives a link that may write as anyone. Nothing is timed then."""
     space.cotal("down")
     with at_home(space), lifecycle.loading(load_mesh(space.name), None) as mesh:
-        async with Link(trusted_login(mesh, authority_of(mesh))) as link:
+        async with Link(trusted_login(mesh, signing_keys_of(mesh))) as link:
             yield link
     space.up()
 
@@ -70,7 +70,10 @@ async def pour(link: Link, records: Iterable[tuple[str, bytes]]) -> None:
 async def indexed(space: Space) -> None:
     """Returns once the registry has indexed all that is stored."""
     async with connect(space.login()) as client:
-        for command, query in ((search.SEARCH, search.Query(text="w1")), (receipts.RECEIPTS, receipts.ReceiptQuery())):
+        for command, query in (
+            (search.SEARCH, search.SearchQuery(text="w1")),
+            (receipts.RECEIPTS, receipts.ReceiptQuery()),
+        ):
             while True:
                 try:
                     await client.call(command, query)

@@ -13,7 +13,7 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["cotal"]):
-    from cotal.broker.authority import Authority
+    from cotal.broker.signing import SigningKeys
     from cotal.tools import protocol
     from cotal.tools.catalog import TOOLS
     from cotal.wire import channels, messages, subjects
@@ -23,7 +23,7 @@ with atheris.instrument_imports(include=["cotal"]):
     from cotal.workspace.personas import parse_persona
 
 LISTING = protocol.ToolListing(list(TOOLS))
-AUTHORITY = Authority(b"fuzz", "demo")
+AUTHORITY = SigningKeys(b"fuzz", "demo")
 LOGIN = Login(
     servers=("tls://a:1", "tls://[::1]:2"),
     credential=AUTHORITY.trusted_credential(AUTHORITY.space_account),

@@ -8,8 +8,8 @@ import psutil
 import pytest
 from msgspec.structs import replace
 
-from cotal.broker.authority import Authority
 from cotal.broker.binary import find_broker
+from cotal.broker.signing import SigningKeys
 from cotal.mesh import streams
 from cotal.mesh.admin import Streams
 from cotal.mesh.link import Link
@@ -23,8 +23,8 @@ from tests.rig.space import Space
 
 
 def trusted(space) -> Link:
-    authority = Authority(bytes.fromhex((space.state / "store/secret").read_text()), space.name)
-    return Link(replace(space.login(), credential=authority.trusted_credential(authority.space_account)))
+    keys = SigningKeys(bytes.fromhex((space.state / "store/secret").read_text()), space.name)
+    return Link(replace(space.login(), credential=keys.trusted_credential(keys.space_account)))
 
 
 async def test_a_stream_takes_more_than_a_thousand_queues(space):

@@ -25,7 +25,7 @@ async def test_a_pause_is_seen_at_once_and_a_repeated_send_is_stored_once():
         mesh = SimpleNamespace(login=lambda: cluster.operator, unique=str)
         async with connect(cluster.operator) as client, puppet(mesh, "ann") as ann:
             for command in (pause.PAUSE, pause.UNPAUSE) * 200:
-                await client.call(command, pause.Whom(names=(ann.name,)))
+                await client.call(command, pause.PauseRequest(names=(ann.name,)))
                 assert ann.peer.state.paused is (command is pause.PAUSE)
 
             outbox = Outbox(client, me := await client.directory.me())

@@ -7,9 +7,9 @@ import threading
 
 import pytest
 
-from cotal.daemon.keys import authority_of
+from cotal.daemon.keys import signing_keys_of
 from cotal.features.receipts.followup import FollowUp
-from cotal.features.receipts.ledger import Ledger
+from cotal.features.receipts.ledger import MailLedger
 from cotal.registry import history, index
 from cotal.registry.retention import Retention
 from cotal.registry.service import run_registry
@@ -60,7 +60,7 @@ async def test_others_get_a_turn_while_a_long_history_is_forgotten_and_see_true_
 async def test_a_query_that_does_not_end_holds_up_nothing_but_the_index(own_space):
     own_space.kill("daemon")
     mesh, release = load_mesh(own_space.name), threading.Event()
-    async with run_registry(mesh, authority_of(mesh)) as service:
+    async with run_registry(mesh, signing_keys_of(mesh)) as service:
         query = asyncio.create_task(service.index.run(release.wait, PATIENCE))
         await asyncio.to_thread(own_space.mint, "ann")
         assert not query.done()
@@ -73,7 +73,7 @@ async def test_a_query_that_does_not_end_holds_up_nothing_but_the_index(own_spac
 @pytest.mark.parametrize("also", ["sender", "target", "sender target"])
 def test_mail_is_looked_up_by_its_id_and_not_among_all_of_one_peers(also):
     with contextlib.closing(sqlite3.connect(":memory:")) as db:
-        Ledger(None).create(db)
+        MailLedger(None).create(db)
         where = " AND ".join(f"{column} = 'x'" for column in ("id", *also.split()))
         assert "mail_by_id" in db.execute(f"EXPLAIN QUERY PLAN SELECT * FROM mail WHERE {where}").fetchone()[-1]
 
@@ -100,7 +100,7 @@ async def test_only_what_needs_the_index_is_held_up_by_a_rebuild_and_says_why(mo
             space.cotal("send", "msg", "news", text)
         monkeypatch.setenv("COTAL_HOME", str(home.path / ".cotal"))
         mesh = load_mesh(space.name)
-        async with run_registry(mesh, authority_of(mesh)), space.mcp(reader) as agent:
+        async with run_registry(mesh, signing_keys_of(mesh)), space.mcp(reader) as agent:
             assert "still being indexed" in await agent.call("cotal_join", channel="news")
             assert "3 more messages to index" in await agent.call("cotal_channels")
             assert "3 records to go" in await agent.refused("cotal_search", query="one")

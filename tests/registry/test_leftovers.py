@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 import cotal
-from cotal.daemon.keys import authority_of
+from cotal.daemon.keys import signing_keys_of
 from cotal.mesh.client import connect
 from cotal.mesh.streams import pages
 from cotal.registry.service import run_registry
@@ -95,7 +95,7 @@ async def test_mail_that_outlasts_history_keeps_its_receipt_unless_its_reader_ha
 
     space.kill("daemon")
     mesh = find_mesh(space.name)
-    async with run_registry(mesh, authority_of(mesh)) as service:
+    async with run_registry(mesh, signing_keys_of(mesh)) as service:
         with monkeypatch.context() as patch:
             patch.setattr(limits, "HISTORY_DAYS", -2)  # so all of it is old
             await service.retention.roll()

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 
 import cotal
-from cotal.daemon.keys import authority_of
+from cotal.daemon.keys import signing_keys_of
 from cotal.mesh import streams
 from cotal.registry import retention
 from cotal.registry.service import run_registry
@@ -19,7 +19,7 @@ DAY_MS = 86_400_000
 async def registry_of(space):
     space.kill("daemon")
     mesh = load_mesh(space.name)
-    async with run_registry(mesh, authority_of(mesh)) as service:
+    async with run_registry(mesh, signing_keys_of(mesh)) as service:
         yield service
 
 

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from cotal.daemon.keys import authority_of
+from cotal.daemon.keys import signing_keys_of
 from cotal.mesh.client import connect
 from cotal.mesh.journals import Journal
 from cotal.runs.records import load
@@ -22,9 +22,9 @@ from tests.runs.playing import mail
 
 
 async def managers_login(operator):
-    authority = authority_of(find_mesh(None))
-    jwt = authority.user_jwt(await operator.client.directory.by_id(MANAGER_ID))
-    return Login(servers=(operator.space.url,), credential=Credential(jwt, authority.own_key(MANAGER_ID)))
+    keys = signing_keys_of(find_mesh(None))
+    jwt = keys.user_jwt(await operator.client.directory.by_id(MANAGER_ID))
+    return Login(servers=(operator.space.url,), credential=Credential(jwt, keys.own_key(MANAGER_ID)))
 
 
 async def test_what_happens_while_the_daemon_is_dead_counts(operator):

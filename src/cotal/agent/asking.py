@@ -11,6 +11,7 @@ from cotal.agent.peer import Peer
 from cotal.inbox.mail import Mail
 from cotal.mesh.asking import put_question, where_it_stands
 from cotal.mesh.tasks import wait_for
+from cotal.wire.authority import is_from_cotal
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Message, new_id
 from cotal.wire.names import REGISTRY_ID
@@ -25,7 +26,7 @@ class Outcome(NamedTuple):
 
     @property
     def answered(self) -> bool:
-        return self.mail is not None and self.mail.message.sender.id != REGISTRY_ID
+        return self.mail is not None and not is_from_cotal(self.mail.message)
 
 
 async def ask(peer: Peer, to: str, text: str, seconds: float, *, yields: bool = False) -> Outcome:

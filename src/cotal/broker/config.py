@@ -5,8 +5,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from cotal.broker.authority import Authority
 from cotal.broker.grants import API
+from cotal.broker.signing import SigningKeys
 from cotal.wire import limits
 from cotal.wire.addresses import host_port, split_url
 from cotal.wire.login import OPEN_USER
@@ -26,7 +26,7 @@ class BrokerAddress(Struct, frozen=True, kw_only=True):
     nodes: tuple[str, ...]  # the URLs of a cluster
 
 
-def broker_config(authority: Authority, store: Path, log: Path, listener: BrokerAddress, *, fsync: bool) -> str:
+def broker_config(keys: SigningKeys, store: Path, log: Path, listener: BrokerAddress, *, fsync: bool) -> str:
     config: dict[str, object] = {
         "server_name": listener.name,
         "listen": host_port(listener.host, listener.port),
@@ -38,7 +38,7 @@ def broker_config(authority: Authority, store: Path, log: Path, listener: Broker
         "log_file": str(log),
         "logfile_size_limit": limits.LOG_BYTES,
         "logfile_max_num": limits.LOGS_KEPT + 1,
-        **(_open(authority, listener.token) if listener.open else _secure(authority, store)),
+        **(_open(keys, listener.token) if listener.open else _secure(keys, store)),
     }
     if listener.certificate:
         tls = {"cert_file": listener.certificate[0], "key_file": listener.certificate[1], "timeout": 10}
@@ -65,23 +65,23 @@ def _cluster(listener: BrokerAddress, tls: dict[str, object]) -> dict[str, objec
     }
 
 
-def _secure(authority: Authority, store: Path) -> dict[str, object]:
+def _secure(keys: SigningKeys, store: Path) -> dict[str, object]:
     # The interval is how soon a node that was away learns what was revoked meanwhile.
     resolver = {"dir": str(store / "accounts"), "allow_delete": True, "hard_delete": True, "interval": "5s"}
     return {
-        "operator": authority.operator_jwt(),
-        "system_account": authority.system_account.public,
+        "operator": keys.operator_jwt(),
+        "system_account": keys.system_account.public,
         "resolver": {"type": "full", **resolver},
-        "resolver_preload": authority.built_in_accounts(),
+        "resolver_preload": keys.built_in_accounts(),
     }
 
 
-def _open(authority: Authority, token: str | None) -> dict[str, object]:
+def _open(keys: SigningKeys, token: str | None) -> dict[str, object]:
     """Configures an open mesh: everyone shares one account, where a subject mapping stands in for the imports."""
     user = {"user": OPEN_USER, **({"password": token} if token else {})}
     return {
         "accounts": {
-            "SYS": {"users": [{"user": SYSTEM_USER, "password": authority.system_password}]},
+            "SYS": {"users": [{"user": SYSTEM_USER, "password": keys.system_password}]},
             "OPEN": {"jetstream": "enabled", "users": [user], "mappings": {f"{JS}.>": f"{API}.>"}},
         },
         "system_account": "SYS",

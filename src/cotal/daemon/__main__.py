@@ -10,8 +10,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from cotal import __version__
-from cotal.broker.authority import Authority
-from cotal.daemon.keys import authority_of
+from cotal.broker.signing import SigningKeys
+from cotal.daemon.keys import signing_keys_of
 from cotal.daemon.lifecycle import READY, VERSION_FILE
 from cotal.daemon.mend import mend_after_full_disk
 from cotal.daemon.notifier import notifying
@@ -39,18 +39,18 @@ def _manager_entry(mesh: Mesh) -> Entry:
 
 
 class Daemon:
-    def __init__(self, mesh: Mesh, authority: Authority) -> None:
+    def __init__(self, mesh: Mesh, keys: SigningKeys) -> None:
         self._mesh = mesh
-        self._authority = authority
-        self._login = mesh.login_with(authority.own_credential(_manager_entry(mesh)))
+        self._keys = keys
+        self._login = mesh.login_with(keys.own_credential(_manager_entry(mesh)))
         self._stop = asyncio.Event()
         self._manager: asyncio.Future[Manager] = asyncio.get_running_loop().create_future()
 
     async def run(self) -> None:
         write_text(self._mesh.folder / VERSION_FILE, __version__)
         for who, entry in (("operator", OPERATOR_ENTRY), ("enroller", ENROLLER_ENTRY)):
-            write_text(self._mesh.creds(who), self._authority.own_credential(entry).text, private=True)
-        async with system_link(self._mesh, self._authority) as system:
+            write_text(self._mesh.creds(who), self._keys.own_credential(entry).text, private=True)
+        async with system_link(self._mesh, self._keys) as system:
             system.tasks.start(mend_after_full_disk(self._mesh, system))
             await (self._in_a_cluster() if self._mesh.nodes else self._alone())
 
@@ -65,7 +65,7 @@ class Daemon:
             await registry.install(entry)
 
     async def _alone(self) -> None:
-        async with run_registry(self._mesh, self._authority) as registry:
+        async with run_registry(self._mesh, self._keys) as registry:
             await self._install(registry)
             async with (
                 run_manager(self._login, Path(self._mesh.root)) as manager,
@@ -96,7 +96,7 @@ class Daemon:
     async def _stand_by(self) -> None:
         while True:
             try:
-                async with Link(trusted_login(self._mesh, self._authority)) as link:
+                async with Link(trusted_login(self._mesh, self._keys)) as link:
                     await Streams(link, len(self._mesh.nodes)).lay_out()
                     await Lease(link, self._mesh.manager).hold(self._lead)
                 log.warning("This daemon has lost the lease, and stands by")
@@ -105,7 +105,7 @@ class Daemon:
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def _lead(self) -> None:
-        async with run_registry(self._mesh, self._authority) as registry:
+        async with run_registry(self._mesh, self._keys) as registry:
             await self._install(registry)
             async with serve_runs(await asyncio.shield(self._manager)), notifying(self._mesh):
                 log.info("This daemon serves the registry")
@@ -113,7 +113,7 @@ class Daemon:
 
 
 async def _run(mesh: Mesh) -> None:
-    await Daemon(mesh, authority_of(mesh)).run()
+    await Daemon(mesh, signing_keys_of(mesh)).run()
 
 
 def main() -> None:

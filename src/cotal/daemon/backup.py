@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from cotal.daemon import lifecycle
-from cotal.daemon.keys import Keys, authority_of
+from cotal.daemon.keys import Keys, signing_keys_of
 from cotal.mesh import snapshots
 from cotal.mesh.admin import Streams, stream_configs
 from cotal.mesh.link import Link
@@ -38,7 +38,7 @@ class Contents(Struct, frozen=True):
 async def back_up(mesh: Mesh, out: Path) -> Contents:
     """The file appears whole or not at all."""
     with tempfile.NamedTemporaryFile(dir=out.parent, prefix=f".{out.name}.") as draft:
-        async with Link(trusted_login(mesh, authority_of(mesh))) as link:
+        async with Link(trusted_login(mesh, signing_keys_of(mesh))) as link:
             # The directory goes first, so that it never points past the end of another stream.
             lasting = [stream for stream in stream_configs(link.subjects) if stream is not Stream.PRESENCE]
             order = sorted(lasting, key=lambda stream: stream is not Stream.DIRECTORY)
@@ -80,7 +80,7 @@ async def restore(file: Path, contents: Contents, mesh: Mesh, port: int | None) 
     lifecycle.create(mesh, contents.keys)
     try:
         with lifecycle.loading(mesh, port) as mesh, zipfile.ZipFile(file) as archive:
-            async with Link(trusted_login(mesh, authority_of(mesh))) as link:
+            async with Link(trusted_login(mesh, signing_keys_of(mesh))) as link:
                 for stream, snapshot in contents.streams.items():
                     with archive.open(stream) as member:
                         await snapshots.put_back(link, stream, snapshot, member)

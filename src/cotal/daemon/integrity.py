@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from cotal.broker.authority import Authority
+from cotal.broker.signing import SigningKeys
 from cotal.wire.errors import CotalError
 from cotal.wire.subjects import Stream
 from cotal.workspace.files import write_text
@@ -19,9 +19,9 @@ from cotal.workspace.meshes import Mesh
 _CHECKSUMS_FILE = "checksums.json"  # it exists only from `cotal down` until the next start
 
 
-def remove_damaged_accounts(mesh: Mesh, authority: Authority) -> bool:
+def remove_damaged_accounts(mesh: Mesh, keys: SigningKeys) -> bool:
     """Deletes spoiled accounts, for the registry to make again, and says whether there were any."""
-    damaged = [file for file in mesh.store.glob("accounts/*.jwt") if not authority.has_signed(file.read_bytes())]
+    damaged = [file for file in mesh.store.glob("accounts/*.jwt") if not keys.has_signed(file.read_bytes())]
     for file in damaged:
         file.unlink()
     return bool(damaged)

@@ -9,7 +9,7 @@ from typing import Annotated, Self
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from cotal.broker.authority import Authority
+from cotal.broker.signing import SigningKeys
 from cotal.mesh.tls import fingerprint
 from cotal.wire.addresses import is_loopback
 from cotal.wire.errors import CotalError
@@ -60,16 +60,16 @@ def _read_secret(mesh: Mesh) -> str:
 
 def _opens_store(mesh: Mesh, secret: str) -> bool:
     """The broker names the folder of an account's streams after that account's key."""
-    authority = Authority(bytes.fromhex(secret), mesh.space)
+    keys = SigningKeys(bytes.fromhex(secret), mesh.space)
     stored = {folder.name for folder in mesh.store.glob("jetstream/A*")}
-    return not stored or bool(stored & {authority.space_account.public, authority.system_account.public})
+    return not stored or bool(stored & {keys.space_account.public, keys.system_account.public})
 
 
-def authority_of(mesh: Mesh) -> Authority:
+def signing_keys_of(mesh: Mesh) -> SigningKeys:
     """Derives the mesh's signing keys. A new store gets its secret here."""
     if not (_secret_file(mesh).exists() or (mesh.store / "jetstream").exists() or mesh.nodes):
         write_text(_secret_file(mesh), os.urandom(32).hex(), private=True)
-    return Authority(bytes.fromhex(_read_secret(mesh)), mesh.space)
+    return SigningKeys(bytes.fromhex(_read_secret(mesh)), mesh.space)
 
 
 def _read_certificate(mesh: Mesh) -> str:

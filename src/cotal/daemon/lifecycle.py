@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from cotal.broker.binary import find_broker
 from cotal.broker.config import BrokerAddress, broker_config
 from cotal.daemon import detached, integrity
-from cotal.daemon.keys import Keys, authority_of, certified
+from cotal.daemon.keys import Keys, certified, signing_keys_of
 from cotal.system.files import flush_disks
 from cotal.system.locks import locked
 from cotal.wire.addresses import DEFAULT_PORT, EVERYWHERE, LOOPBACK, is_loopback, url_for
@@ -92,7 +92,7 @@ def _up(mesh: Mesh, wanted: Mesh, port: int | None) -> tuple[Mesh, bool]:
     if mesh.running:
         _check_same(mesh, wanted, port)
         if not _has_credentials(mesh):
-            authority_of(mesh)  # raises if the next daemon could not start
+            signing_keys_of(mesh)  # raises if the next daemon could not start
             _stop(mesh, "daemon")
         if mesh.pid("daemon"):
             return mesh, False
@@ -188,10 +188,10 @@ def _free_port(host: str, port: int) -> int | None:
 def _start_broker(before: Mesh, wanted: Mesh, asked: int | None) -> Mesh:
     """On the port of last time if it can, so that running agents find it again. Other machines know no other."""
     program, config, log = find_broker(), wanted.store / "broker.conf", wanted.folder / "broker.log"
-    authority = authority_of(wanted)
+    keys = signing_keys_of(wanted)
     integrity.verify_checksums(wanted)
     mesh, certificate = certified(wanted)
-    if integrity.remove_damaged_accounts(mesh, authority) or not _has_credentials(mesh):
+    if integrity.remove_damaged_accounts(mesh, keys) or not _has_credentials(mesh):
         _stop(mesh, "daemon")  # a new one is ready only once it has made them again
     fsync = not (wanted.folder / _LOADING_FILE).exists()
     asked = asked or (before.port if certificate and before.url.startswith("tls:") else None)
@@ -207,7 +207,7 @@ def _start_broker(before: Mesh, wanted: Mesh, asked: int | None) -> Mesh:
             token=mesh.token,
             nodes=mesh.nodes,
         )
-        write_text(config, broker_config(authority, mesh.store, log, listener, fsync=fsync), private=True)
+        write_text(config, broker_config(keys, mesh.store, log, listener, fsync=fsync), private=True)
         reached_at = LOOPBACK if mesh.host in EVERYWHERE else mesh.host
         started = replace(mesh, url=url_for(reached_at, port, tls=certificate is not None))
         if started != before:

@@ -7,8 +7,8 @@ conversation through any number of agents and channels. Work, or a word from a p
 from collections.abc import Iterable
 
 from cotal.inbox.mail import Mail
+from cotal.wire.authority import speaks_for_user
 from cotal.wire.messages import Message
-from cotal.wire.names import is_operator
 from cotal.wire.runs import is_run
 
 _MOST = 1 << 30
@@ -48,7 +48,7 @@ class LoopCounter:
         return self.hops if now - self._read_at < _COLD_SECONDS else 0
 
     def heard(self, message: Message) -> None:
-        if is_operator(message.sender.id) or is_run(message.sender.name):  # a program bounds its own rounds
+        if speaks_for_user(message.sender.id) or is_run(message.sender.name):  # a program bounds its own rounds
             self.break_off()
         self._hops = max(self._hops, message.hops + 1)
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from cotal.inbox.attention import Arrival
+from cotal.wire.authority import speaks_for_user
 from cotal.wire.messages import Message
-from cotal.wire.names import is_operator
 from cotal.wire.runs import is_run
 from cotal.wire.text import attribute, for_model, one_line, plural
 
@@ -44,7 +44,7 @@ class Mail(Struct, eq=False):
         attributes = {
             "from": message.sender.name,
             "role": message.sender.role,
-            "authority": "user" if is_operator(message.sender.id) else None,
+            "authority": "user" if speaks_for_user(message.sender.id) else None,
             "kind": message.kind,
             "channel": message.channel,
             "to": message.to_service and f"@{message.to_service}",

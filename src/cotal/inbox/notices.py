@@ -1,6 +1,7 @@
 """What a connector itself tells its model, to have a turn that was cut short go on. It is shown as any mail is."""
 
 from cotal.inbox.mail import Mail
+from cotal.wire.authority import is_from_cotal
 from cotal.wire.messages import Message, Part, Sender, new_id
 from cotal.wire.names import REGISTRY_ID
 
@@ -18,4 +19,4 @@ def carry_on(reader: str, cause: str, now: int) -> Mail:
 
 
 def is_carry_on(mail: Mail) -> bool:
-    return mail.message.sender.id == REGISTRY_ID and mail.message.id.startswith(_PREFIX)
+    return is_from_cotal(mail.message) and mail.message.id.startswith(_PREFIX)

@@ -41,7 +41,7 @@ async def await_reply(client: Client, question: str, seconds: float) -> Message 
     """The answer, or the registry's notice that none is coming, for a caller that does not hold its own mailbox."""
     deadline = time.monotonic() + seconds
     while True:
-        awaited = receipts.Awaited(id=question, seconds=min(max(deadline - time.monotonic(), 0), _SLICE_SECONDS))
+        awaited = receipts.AwaitedReply(id=question, seconds=min(max(deadline - time.monotonic(), 0), _SLICE_SECONDS))
         try:
             reply = (await client.call(receipts.AWAIT_REPLY, awaited)).message
         except CotalError as error:
@@ -54,4 +54,4 @@ async def await_reply(client: Client, question: str, seconds: float) -> Message 
 
 async def collect_reply(client: Client, question: str) -> None:
     """Marks what `await_reply` gave as read."""
-    await client.call(receipts.COLLECT_REPLY, receipts.Awaited(id=question))
+    await client.call(receipts.COLLECT_REPLY, receipts.AwaitedReply(id=question))

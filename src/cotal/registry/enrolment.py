@@ -7,11 +7,11 @@ import os
 
 from msgspec.structs import replace
 
-from cotal.broker.authority import Authority
+from cotal.broker.signing import SigningKeys
 from cotal.mesh.client import Client
 from cotal.registry.membership import Membership
 from cotal.registry.principals import Principals
-from cotal.registry.watch import Watch
+from cotal.registry.watch import ConnectionWatch
 from cotal.wire import limits
 from cotal.wire.authority import (
     belongs_to_guest,
@@ -58,8 +58,8 @@ class Enrolments:
         client: Client,
         principals: Principals,
         membership: Membership,
-        watch: Watch,
-        authority: Authority,
+        watch: ConnectionWatch,
+        keys: SigningKeys,
         *,
         open_mesh: bool,
     ) -> None:
@@ -67,7 +67,7 @@ class Enrolments:
         self._principals = principals
         self._membership = membership
         self._watch = watch
-        self._authority = authority
+        self._keys = keys
         self._open = open_mesh
         self.naming = asyncio.Lock()
 
@@ -124,7 +124,7 @@ class Enrolments:
                 self._principals.note(replace(entry, retired=True) if before is None else before)
                 raise
         await self._membership.hand_over_transcript(before, entry)
-        return Enrolled(entry=entry, jwt=self._authority.user_jwt(entry))
+        return Enrolled(entry=entry, jwt=self._keys.user_jwt(entry))
 
     def _check_quota(self, caller: Entry, name: str) -> None:
         taken = self._principals.by_name

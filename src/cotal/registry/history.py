@@ -7,15 +7,16 @@ from collections.abc import Callable
 import msgspec
 
 from cotal.registry.cards import ChannelCards
-from cotal.registry.index import Behind, Index
+from cotal.registry.index import Index, IndexBehindError
 from cotal.registry.principals import Principals
 from cotal.wire import limits
+from cotal.wire.authority import is_agent, is_operator
 from cotal.wire.channels import TRANSCRIPT_PREFIX, check_pattern, covers, is_concrete, is_transcript
 from cotal.wire.commands import Nothing
 from cotal.wire.directory import Entry
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
-from cotal.wire.messages import Posted, admit
+from cotal.wire.messages import Message, Posted, admit
 from cotal.wire.registry import ChannelRow, Channels, History, HistoryQuery
 from cotal.wire.subjects import Stream
 
@@ -35,7 +36,7 @@ def _stream_of(pattern: str) -> Stream:
     return Stream.TRANSCRIPT if is_transcript(pattern) else Stream.CHAT
 
 
-class Histories:
+class HistoryReader:
     def __init__(self, principals: Principals, cards: ChannelCards, index: Index) -> None:
         self._principals = principals
         self._cards = cards
@@ -60,11 +61,11 @@ class Histories:
         raise CotalError(f"{reader.name} may not read #{pattern}: {fix}.", "permission-denied")
 
     async def channels(self, caller: str, _: Nothing) -> Channels:
-        """Those that the caller may read or post to."""
+        """Lists the channels that the caller may read or post to."""
         reader, unindexed = self._principals.get(caller), 0
         try:
             counts = await self._index.read([Stream.CHAT, Stream.TRANSCRIPT], self._counts, within=_A_MOMENT)
-        except Behind as behind:
+        except IndexBehindError as behind:
             counts, unindexed = await self._index.run(self._counts), behind.left
         return Channels(
             channels=tuple(
@@ -86,14 +87,14 @@ class Histories:
         return dict(self._index.db.execute("SELECT name, messages FROM channels WHERE messages > 0"))
 
     def channel_scopes(self, reader: Entry, pattern: str) -> list[Scope]:
-        """A pattern gives whatever part of it the reader may read. Replay policy binds agents, and not the operator."""
+        """Gives the part of a pattern that the reader may read. Replay policy binds agents, and not the operator."""
         writer = self.check_may_read(reader, pattern) if is_concrete(check_pattern(pattern)) else None
         everyone = "SELECT name, stream FROM channels"
         rows = self._index.db.execute(
             *((f"{everyone} WHERE name = ?", (pattern,)) if is_concrete(pattern) else (everyone,))
         )
         launched = self._principals.by_id[writer].enrolled_at if writer else 0  # its earlier work was for others
-        bound = reader.rights.profile == "agent"
+        bound = is_agent(reader)
         return [
             Scope(Stream(stream), name, writer, max(launched, self._replay_from(name) if bound else 0))
             for name, stream in rows
@@ -107,16 +108,16 @@ class Histories:
         return now_ms() - int(card.replay_seconds * 1000) if card.replay_seconds is not None else 0
 
     def mail_scopes(self, reader: Entry) -> list[Scope]:
-        if reader.rights.profile == "admin":
+        if is_operator(reader):
             return [Scope(Stream.ARCHIVE)]
         return [Scope(Stream.ARCHIVE, target=reader.id), Scope(Stream.ARCHIVE, sender=reader.id)]
 
     async def backfill(self, caller: str, pattern: str, until: int) -> tuple[Posted, ...] | None:
-        """None while the index is far behind, which must not hold up a join."""
+        """Gives a channel's latest posts, or None while the index is far behind, which must not hold up a join."""
         stream, query = _stream_of(pattern), HistoryQuery(channel=pattern, before=until + 1)
         try:
             return (await self._index.read([stream], self._page, caller, stream, query, within=_A_MOMENT)).posts
-        except Behind:
+        except IndexBehindError:
             return None
 
     async def read(self, caller: str, query: HistoryQuery) -> History:
@@ -133,7 +134,7 @@ class Histories:
         )
         posts, size = list[Posted](), 0
         for seq in found[:limit]:
-            post, length = self.posted(stream, seq)
+            post, length = self._posted(stream, seq)
             if (size := size + length + 512) > limits.MESSAGE_BYTES and posts:
                 break
             posts.append(post)
@@ -169,8 +170,11 @@ class Histories:
             ms < scope.since for (ms,) in db.execute(following, (scope.stream, scope.target, after))
         )
 
-    def posted(self, stream: Stream, seq: int) -> tuple[Posted, int]:
-        """An indexed message under its sender's true name, and its size."""
+    def message(self, stream: Stream, seq: int) -> Message:
+        return self._posted(stream, seq)[0].message
+
+    def _posted(self, stream: Stream, seq: int) -> tuple[Posted, int]:
+        """Gives an indexed message under its sender's true name, and its size."""
         row = self._index.db.execute("SELECT subject, data FROM messages WHERE stream = ? AND seq = ?", (stream, seq))
         if (found := row.fetchone()) is None:
             raise CotalError("That message has just rolled off the history.", "not-found")

@@ -55,7 +55,7 @@ class Rebuilding(CotalError):
         super().__init__("The daemon is rebuilding its index of the history: try again shortly.", "unavailable")
 
 
-class Behind(CotalError):
+class IndexBehindError(CotalError):
     def __init__(self, left: int) -> None:
         super().__init__(
             f"The daemon is indexing the history, with {left:,} records to go: try again shortly.", "unavailable"
@@ -63,7 +63,7 @@ class Behind(CotalError):
         self.left = left
 
 
-class Derived(Protocol):
+class DerivedTables(Protocol):
     """Further tables, which gain rows in the same transaction as the messages, and lose them first."""
 
     def create(self, db: sqlite3.Connection) -> None:
@@ -80,7 +80,7 @@ class Index:
     db: sqlite3.Connection
 
     def __init__(self, link: Link, admin: Streams, path: Path) -> None:
-        self.derived: list[Derived] = []
+        self.derived: list[DerivedTables] = []
         self.takers: dict[Stream, Callable[[list[Record]], None]] = {}  # for streams that hold something else
         self.generation = 0  # it rises whenever the index starts again from nothing
         self.emptied = asyncio.Event()  # set at the same time, for whoever fills it
@@ -193,7 +193,7 @@ class Index:
         return next(rows, None)
 
     def first_since(self, stream: Stream, ms: int) -> int:
-        """The sequence from which the stream's messages were stored at this time or later."""
+        """Finds the sequence from which the stream's messages were stored at this time or later."""
 
         def is_since(seq: int) -> bool:
             following = "SELECT ms >= ? FROM messages WHERE stream = ? AND seq >= ? ORDER BY seq LIMIT 1"
@@ -208,7 +208,7 @@ class Index:
         states = await asyncio.gather(*map(self._admin.state, wanted))
         left = [min(state.messages, state.last_seq - cursor) for state, cursor in zip(states, cursors, strict=True)]
         if sum(left) > within:
-            raise Behind(sum(left))
+            raise IndexBehindError(sum(left))
         if any(left):
             await self.catch_up(*wanted)
 

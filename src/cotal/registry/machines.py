@@ -6,7 +6,7 @@ import re
 
 from msgspec.structs import replace
 
-from cotal.broker.authority import Authority
+from cotal.broker.signing import SigningKeys
 from cotal.registry.enrolment import Enrolments, check_applicant, check_key
 from cotal.registry.principals import Principals
 from cotal.wire import limits
@@ -23,10 +23,10 @@ _ANSWER_GRACE_MS = 10_000  # a used invitation stays connected for long enough t
 
 
 class Machines:
-    def __init__(self, principals: Principals, enrolments: Enrolments, authority: Authority) -> None:
+    def __init__(self, principals: Principals, enrolments: Enrolments, keys: SigningKeys) -> None:
         self._principals = principals
         self._enrolments = enrolments
-        self._authority = authority
+        self._keys = keys
 
     async def invite(self, caller_id: str, request: Invite) -> Enrolled:
         offer, mark = request.offer, os.urandom(6).hex()
@@ -49,7 +49,7 @@ class Machines:
             offer=offer,
         )
         await self._principals.save(None, entry)
-        return Enrolled(entry=entry, jwt=self._authority.user_jwt(entry))
+        return Enrolled(entry=entry, jwt=self._keys.user_jwt(entry))
 
     def _check_free(self, name: str) -> None:
         if name_key(name) in self._principals.by_name:
@@ -81,7 +81,7 @@ class Machines:
                 expires_at=self._principals.new_expiry(),
             )
             await self._principals.save(None, entry)
-        return Enrolled(entry=entry, jwt=self._authority.user_jwt(entry))
+        return Enrolled(entry=entry, jwt=self._keys.user_jwt(entry))
 
     async def revoke(self, caller_id: str, request: Revoke) -> Revoked:
         """Cuts off an agent, or a machine with all that was enrolled through it.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from cotal.mesh.admin import Streams
-from cotal.registry.history import Histories
+from cotal.registry.history import HistoryReader
 from cotal.registry.principals import Principals
 from cotal.wire import limits
 from cotal.wire.channels import allows, check_pattern, covers, is_transcript, reduced, transcript_channel
@@ -17,7 +17,7 @@ from cotal.wire.subjects import Stream
 
 
 class Membership:
-    def __init__(self, principals: Principals, admin: Streams, histories: Histories) -> None:
+    def __init__(self, principals: Principals, admin: Streams, histories: HistoryReader) -> None:
         self._principals = principals
         self._admin = admin
         self._histories = histories

@@ -4,7 +4,7 @@ import asyncio
 
 import msgspec
 
-from cotal.broker.authority import Authority
+from cotal.broker.signing import SigningKeys
 from cotal.mesh import streams
 from cotal.mesh.accounts import Accounts
 from cotal.mesh.admin import Streams
@@ -23,14 +23,14 @@ class Principals:
     """A copy in memory of the directory stream's entries. Change an entry under its `lock`."""
 
     def __init__(
-        self, client: Client, admin: Streams, accounts: Accounts, authority: Authority, lifetime: int | None
+        self, client: Client, admin: Streams, accounts: Accounts, keys: SigningKeys, lifetime: int | None
     ) -> None:
         self.lifetime = lifetime  # of an unused credential, in seconds. An open mesh has none
         self._client = client
         self._subjects = client.link.subjects
         self._admin = admin
         self._accounts = accounts
-        self._authority = authority
+        self._keys = keys
         self._locks = [asyncio.Lock() for _ in range(64)]
         self.by_id: dict[str, Entry] = {}
         self.by_name: dict[str, Entry] = {}
@@ -163,9 +163,9 @@ class Principals:
                     await self.record(self.by_id[entry.id])
 
     async def push(self, entry: Entry) -> None:
-        await self._accounts.push(self._authority.account_jwt(entry))
+        await self._accounts.push(self._keys.account_jwt(entry))
         if entry.retired:
-            await self._accounts.delete(self._authority.deletion_jwt(entry))
+            await self._accounts.delete(self._keys.deletion_jwt(entry))
 
     async def record(self, entry: Entry) -> None:
         """Writes an entry to the directory, for a change that affects neither its account nor its queues."""

@@ -8,7 +8,7 @@ import asyncio
 
 from msgspec.structs import replace
 
-from cotal.broker.authority import Authority
+from cotal.broker.signing import SigningKeys
 from cotal.mesh.accounts import Accounts
 from cotal.mesh.tasks import log
 from cotal.registry.enrolment import Enrolments
@@ -23,11 +23,11 @@ _DUE = 0.9  # of a lifetime left
 
 
 class Renewal:
-    def __init__(self, principals: Principals, enrolments: Enrolments, accounts: Accounts, authority: Authority):
+    def __init__(self, principals: Principals, enrolments: Enrolments, accounts: Accounts, keys: SigningKeys):
         self._principals = principals
         self._enrolments = enrolments
         self._accounts = accounts
-        self._authority = authority
+        self._keys = keys
 
     async def run(self) -> None:
         while (lifetime := self._principals.lifetime) is not None:
@@ -42,7 +42,7 @@ class Renewal:
         connected = await self._accounts.connected() if due else set()
         for entry in due:
             # A run connects only when it acts, and may wait for longer than a credential lasts.
-            if entry.kind == "run" or self._authority.account_of(entry) in connected:
+            if entry.kind == "run" or self._keys.account_of(entry) in connected:
                 await self._renew(entry.id)
         for principal in [entry.id for entry in self._principals.by_name.values() if entry.key]:
             if (entry := self._principals.by_id[principal]).expires_at and entry.expires_at < now_ms():
@@ -52,7 +52,7 @@ class Renewal:
     async def used(self, principal: str, account: str) -> None:
         """Renews the credential of a client that came and went between two sweeps."""
         entry = self._principals.by_id.get(principal)
-        if entry and self._is_due(entry) and self._authority.account_of(entry) == account:
+        if entry and self._is_due(entry) and self._keys.account_of(entry) == account:
             try:
                 await self._renew(principal)
             except CotalError as error:

@@ -3,7 +3,7 @@
 import asyncio
 from pathlib import Path
 
-from cotal.broker.authority import Authority
+from cotal.broker.signing import SigningKeys
 from cotal.mesh.accounts import Accounts
 from cotal.mesh.admin import Streams
 from cotal.mesh.link import Link
@@ -25,14 +25,14 @@ class Repair:
         principals: Principals,
         admin: Streams,
         accounts: Accounts,
-        authority: Authority,
+        keys: SigningKeys,
         index: Index,
         store: Path,
     ) -> None:
         self._principals = principals
         self._admin = admin
         self._accounts = accounts
-        self._authority = authority
+        self._keys = keys
         self._index = index
         self._store = store
 
@@ -41,7 +41,7 @@ class Repair:
         entries = list(self._principals.by_name.values())
         streams = {queue.stream for entry in entries for queue in _queues_of(entry)}
         present = {Queue(stream, queue.name) for stream in streams for queue in await self._admin.queues(stream)}
-        accounts = {entry.id: self._authority.account_of(entry) for entry in entries if entry.key}
+        accounts = {entry.id: self._keys.account_of(entry) for entry in entries if entry.key}
         missing = await self._accounts.missing(set(accounts.values()))
         for entry in entries:
             if (everything and entry.key) or accounts.get(entry.id) in missing or not _queues_of(entry) <= present:

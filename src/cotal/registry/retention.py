@@ -11,8 +11,8 @@ from cotal.mesh.streams import Record
 from cotal.registry.index import INDEXED, Index
 from cotal.registry.principals import Principals
 from cotal.wire import limits
+from cotal.wire.authority import hosts_runs
 from cotal.wire.channels import covers
-from cotal.wire.commands import Nothing
 from cotal.wire.directory import Entry, Subscription
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
@@ -37,7 +37,7 @@ class Retention:
         self._cutting = asyncio.Lock()
 
     async def roll(self) -> None:
-        """Cuts a day or a tenth at a time, so that it is seldom needed."""
+        """Deletes history that is too old or too large: a day or a tenth at a time, so that it is seldom needed."""
         for stream in INDEXED:
             await self._index.catch_up(stream)
             state = await self._admin.state(stream)
@@ -59,7 +59,7 @@ class Retention:
         return cut if cut > oldest_seq else None
 
     async def clear(self, _: str, request: Clear) -> Cleared:
-        """Unread DMs are not history, and stay."""
+        """Deletes the history. Unread DMs are not history, and stay."""
         count = 0
         for stream in reversed(INDEXED):  # the archive first, since the notices about channels go into it
             if request.dms or stream is not Stream.ARCHIVE:
@@ -71,11 +71,10 @@ class Retention:
         await self._look_at_old_mail()
         return Cleared(messages=count)
 
-    async def delete_journal(self, caller: str, ended: EndedRun) -> Nothing:
-        if not (self._principals.get(caller).hosts_runs and is_run(ended.run)):
+    async def delete_journal(self, caller: str, ended: EndedRun) -> None:
+        if not (hosts_runs(self._principals.get(caller)) and is_run(ended.run)):
             raise CotalError("Only a run's own manager deletes it: use `cotal run delete`.", "permission-denied")
         await self._admin.purge_subject(Stream.RUN, self._link.subjects.run(ended.run, ">"))
-        return Nothing()
 
     async def _look_at_old_mail(self) -> None:
         """Goes through the unread mail that is older than the history, once after a start and after each cut.

@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator
 from msgspec.structs import replace
 
 from cotal import __version__
-from cotal.broker.authority import Authority
 from cotal.broker.config import SYSTEM_USER
+from cotal.broker.signing import SigningKeys
 from cotal.mesh.accounts import Accounts
 from cotal.mesh.admin import Streams
 from cotal.mesh.client import Client, connect
@@ -21,7 +21,7 @@ from cotal.mesh.services import Services
 from cotal.mesh.tasks import Tasks, first_of, log
 from cotal.registry.cards import ChannelCards
 from cotal.registry.enrolment import Enrolments
-from cotal.registry.history import Histories
+from cotal.registry.history import HistoryReader
 from cotal.registry.index import Index
 from cotal.registry.machines import Machines
 from cotal.registry.membership import Membership
@@ -29,7 +29,7 @@ from cotal.registry.principals import Principals
 from cotal.registry.renewal import Renewal
 from cotal.registry.repair import Repair
 from cotal.registry.retention import Retention
-from cotal.registry.watch import Watch
+from cotal.registry.watch import ConnectionWatch
 from cotal.wire import machines, registry
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
@@ -51,27 +51,27 @@ class Registry:
     """Features' services take what they need from its public attributes."""
 
     def __init__(
-        self, client: Client, admin: Streams, accounts: Accounts, authority: Authority, index: Index, mesh: Mesh
+        self, client: Client, admin: Streams, accounts: Accounts, keys: SigningKeys, index: Index, mesh: Mesh
     ) -> None:
         self.client = client
         self._accounts = accounts
-        self._authority = authority
+        self._keys = keys
         self.admin = admin
         self.index = index
         self.mesh = mesh
         self.tasks = Tasks()
         lifetime = None if mesh.open else mesh.credential_seconds
-        self.principals = principals = Principals(client, admin, accounts, authority, lifetime)
-        self._watch = Watch(client, principals)
+        self.principals = principals = Principals(client, admin, accounts, keys, lifetime)
+        self._watch = ConnectionWatch(client, principals)
         self._cards = ChannelCards(client)
-        self.histories = Histories(principals, self._cards, index)
+        self.histories = HistoryReader(principals, self._cards, index)
         self.outbox = Outbox(client, _OWN_ENTRY)
         self.retention = Retention(client.link, principals, admin, index, self.outbox)
         self._membership = Membership(principals, admin, self.histories)
-        self._enrolments = Enrolments(client, principals, self._membership, self._watch, authority, open_mesh=mesh.open)
-        self._machines = Machines(principals, self._enrolments, authority)
-        self._renewal = Renewal(principals, self._enrolments, accounts, authority)
-        self._repair = Repair(principals, admin, accounts, authority, index, mesh.store)
+        self._enrolments = Enrolments(client, principals, self._membership, self._watch, keys, open_mesh=mesh.open)
+        self._machines = Machines(principals, self._enrolments, keys)
+        self._renewal = Renewal(principals, self._enrolments, accounts, keys)
+        self._repair = Repair(principals, admin, accounts, keys, index, mesh.store)
         self.services = Services()
         self.services.create("service", self)
 
@@ -133,8 +133,8 @@ class Registry:
             await asyncio.sleep(_INDEX_EVERY_SECONDS)
 
     async def install(self, fixture: Entry) -> None:
-        """One of the mesh's own principals, which have fixed ids and keys, no parent and no expiry."""
-        key = self._authority.own_key(fixture.id)
+        """Enrols one of the mesh's own principals, which have fixed ids and keys, no parent and no expiry."""
+        key = self._keys.own_key(fixture.id)
         before = self.principals.by_id.get(fixture.id)
         subscriptions = before.subscriptions if before else ()
         entry = replace(fixture, key=key.public, lasting=True, held_by=REGISTRY_ID, subscriptions=subscriptions)
@@ -142,23 +142,23 @@ class Registry:
             await self.principals.save(before, entry)
 
 
-def trusted_login(mesh: Mesh, authority: Authority) -> Login:
-    """In the space's own account, where the streams are."""
-    return mesh.login_with(authority.trusted_credential(authority.space_account))
+def trusted_login(mesh: Mesh, keys: SigningKeys) -> Login:
+    """Gives the registry's login to the space's own account, where the streams are."""
+    return mesh.login_with(keys.trusted_credential(keys.space_account))
 
 
-def system_link(mesh: Mesh, authority: Authority) -> Link:
-    password = {"user": SYSTEM_USER, "password": authority.system_password} if mesh.open else {}
-    return Link(mesh.login_with(authority.trusted_credential(authority.system_account)), **password)
+def system_link(mesh: Mesh, keys: SigningKeys) -> Link:
+    password = {"user": SYSTEM_USER, "password": keys.system_password} if mesh.open else {}
+    return Link(mesh.login_with(keys.trusted_credential(keys.system_account)), **password)
 
 
 @contextlib.asynccontextmanager
-async def run_registry(mesh: Mesh, authority: Authority) -> AsyncIterator[Registry]:
-    async with connect(trusted_login(mesh, authority)) as client, system_link(mesh, authority) as system:
+async def run_registry(mesh: Mesh, keys: SigningKeys) -> AsyncIterator[Registry]:
+    async with connect(trusted_login(mesh, keys)) as client, system_link(mesh, keys) as system:
         admin = Streams(client.link, len(mesh.servers))
         index = Index(client.link, admin, mesh.store / "index.sqlite")
         accounts = Accounts(system, open_mesh=mesh.open, nodes=len(mesh.servers))
-        service = Registry(client, admin, accounts, authority, index, mesh)
+        service = Registry(client, admin, accounts, keys, index, mesh)
         try:
             async with service.serving():
                 yield service

@@ -16,7 +16,7 @@ from cotal.wire.errors import CotalError
 from cotal.wire.subjects import Stream
 
 
-class Watch:
+class ConnectionWatch:
     def __init__(self, client: Client, principals: Principals) -> None:
         self._client = client
         self._principals = principals

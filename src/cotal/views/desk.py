@@ -61,7 +61,7 @@ class Desk:
         return [await self._watcher.post_of(posted.message, now_ms()) for posted in stored[-_PAGE:]]
 
     async def search(self, text: str) -> search.Hits:
-        return await self._client.call(search.SEARCH, search.Query(text=text, limit=limits.SEARCH_HITS))
+        return await self._client.call(search.SEARCH, search.SearchQuery(text=text, limit=limits.SEARCH_HITS))
 
     async def run(self, run: str) -> runs.RunStatus:
         return await self._client.call(runs.STATUS, runs.Inspect(run_id=run, limit=_STEPS))
@@ -98,7 +98,7 @@ class Desk:
         return sent.line
 
     async def mark_read(self, mail: tuple[str, ...]) -> str:
-        await self._client.call(receipts.MARK_READ, receipts.Read(ids=mail))
+        await self._client.call(receipts.MARK_READ, receipts.ReadMessages(ids=mail))
         return f"Marked {plural(len(mail), 'message')} as read."
 
     async def answer(self, run: str, step: str, text: str) -> str:
@@ -122,7 +122,7 @@ class Desk:
 
     async def pause(self, agent: str | None, paused: bool) -> str:
         """One agent, or with None all of them."""
-        whom = pause.Whom(names=(agent,)) if agent else pause.Whom(all=True)
+        whom = pause.PauseRequest(names=(agent,)) if agent else pause.PauseRequest(all=True)
         braked = await self._client.call(pause.PAUSE if paused else pause.UNPAUSE, whom)
         return rows.line(pause.summary(braked, paused=paused))
 

@@ -65,11 +65,6 @@ class Entry(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only=Tru
     def has_mailbox(self) -> bool:
         return self.rights.profile in ("agent", "admin", "guest") and self.kind not in ("service", "run")
 
-    @property
-    def hosts_runs(self) -> bool:
-        """A daemon's own manager. It keeps the journals, and reads channels for runs within each run's rights."""
-        return self.rights.profile == "manager" and self.parent is None
-
     def hears(self, channel: str) -> bool:
         """Tells whether a mention in this channel reaches it. The operator hears one anywhere, without joining."""
         return self.rights.profile == "admin" or allows(self.channels, channel)

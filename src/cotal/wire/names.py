@@ -29,11 +29,6 @@ def is_id(text: str) -> bool:
     return len(text) <= limits.NAME_CHARS and _ID.fullmatch(text) is not None
 
 
-def is_operator(principal: str) -> bool:
-    """On the first machine, or on one invited with --same-owner. No agent's id fits, for each has a `_`."""
-    return principal.startswith(OPERATOR_ID) and "_" not in principal
-
-
 def owner_of(principal: str) -> str:
     return principal.partition(".")[0]
 

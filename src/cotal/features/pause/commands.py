@@ -42,7 +42,7 @@ async def unpause(args: Namespace) -> None:
 
 
 async def _apply(args: Namespace, *, paused: bool) -> None:
-    request = contract.Whom(names=names_from(args, "pause" if paused else "unpause"), all=args.all)
+    request = contract.PauseRequest(names=names_from(args, "pause" if paused else "unpause"), all=args.all)
     async with connect(login_for(args)) as client:
         report = await client.call(contract.PAUSE if paused else contract.UNPAUSE, request)
     say_json(report.agents) if args.json else say(contract.summary(report, paused=paused))

@@ -3,7 +3,7 @@
 from cotal.wire.commands import Command, Contract
 
 
-class Whom(Contract, frozen=True):
+class PauseRequest(Contract, frozen=True):
     names: tuple[str, ...] = ()  # or ids
     all: bool = False
 
@@ -19,8 +19,8 @@ class PauseReport(Contract, frozen=True):
     agents: tuple[PauseOutcome, ...] = ()
 
 
-PAUSE = Command("registry", "pause", Whom, PauseReport, "admin")
-UNPAUSE = Command("registry", "unpause", Whom, PauseReport, "admin")
+PAUSE = Command("registry", "pause", PauseRequest, PauseReport, "admin")
+UNPAUSE = Command("registry", "unpause", PauseRequest, PauseReport, "admin")
 
 
 def summary(report: PauseReport, *, paused: bool) -> str:

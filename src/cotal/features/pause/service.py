@@ -4,7 +4,7 @@ import asyncio
 
 from msgspec.structs import replace
 
-from cotal.features.pause.contract import PAUSE, UNPAUSE, PauseOutcome, PauseReport, Whom
+from cotal.features.pause.contract import PAUSE, UNPAUSE, PauseOutcome, PauseReport, PauseRequest
 from cotal.mesh.services import Service
 from cotal.registry.service import Registry
 from cotal.wire import control
@@ -20,13 +20,13 @@ class PauseService(Service):
         self._client = registry.client
         self._principals = registry.principals
 
-    async def pause(self, caller: str, request: Whom) -> PauseReport:
+    async def pause(self, caller: str, request: PauseRequest) -> PauseReport:
         return await self._apply(request, paused=True)
 
-    async def unpause(self, caller: str, request: Whom) -> PauseReport:
+    async def unpause(self, caller: str, request: PauseRequest) -> PauseReport:
         return await self._apply(request, paused=False)
 
-    async def _apply(self, request: Whom, *, paused: bool) -> PauseReport:
+    async def _apply(self, request: PauseRequest, *, paused: bool) -> PauseReport:
         if bool(request.names) == request.all:
             raise CotalError("Name the agents, or ask for all of them: see the roster.")
         chosen = {entry.id: entry for entry in map(self._principals.named, request.names)}

@@ -88,7 +88,7 @@ class Questions(Contract, frozen=True):
     questions: tuple[OpenMessage, ...] = ()  # oldest first
 
 
-class Awaited(Contract, frozen=True):
+class AwaitedReply(Contract, frozen=True):
     id: str  # of the caller's own request
     seconds: float = 0
 
@@ -97,7 +97,7 @@ class Reply(Contract, frozen=True):
     message: Message | None = None  # the answer, or the registry's notice that none is coming
 
 
-class Read(Contract, frozen=True):
+class ReadMessages(Contract, frozen=True):
     ids: tuple[str, ...]  # of DMs and mentions in the caller's own mailbox
 
 
@@ -109,9 +109,11 @@ class Loop(Contract, frozen=True):
 RECEIPTS = Command("registry", "receipts", ReceiptQuery, Receipts, "peer", "read", timeout=60)
 STUCK = Command("registry", "stuck", StuckQuery, StuckMail, "peer", "read", timeout=60)
 OPEN_QUESTIONS = Command("registry", "open-questions", Nothing, Questions, "peer", "read", timeout=3)
-AWAIT_REPLY = Command("registry", "await-reply", Awaited, Reply, "peer", "read")
-COLLECT_REPLY = Command("registry", "collect-reply", Awaited, Nothing, "peer")  # takes it out of the caller's mailbox
-MARK_READ = Command("registry", "mark-read", Read, Nothing, "admin")  # for mail that a person read in a view
+AWAIT_REPLY = Command("registry", "await-reply", AwaitedReply, Reply, "peer", "read")
+COLLECT_REPLY = Command(
+    "registry", "collect-reply", AwaitedReply, Nothing, "peer"
+)  # takes it out of the caller's mailbox
+MARK_READ = Command("registry", "mark-read", ReadMessages, Nothing, "admin")  # for mail that a person read in a view
 REPORT_LOOP = Command("registry", "report-loop", Loop, Nothing, "peer")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 from cotal.features.receipts.contract import Receipt, ReceiptQuery, Receipts, State, Stuck, StuckMail, StuckQuery
-from cotal.features.receipts.ledger import Item, Ledger, Pile
+from cotal.features.receipts.ledger import DirectedMail, MailLedger, UnreadGroup
 from cotal.mesh import streams
 from cotal.mesh.client import Client
 from cotal.mesh.directory import member
@@ -12,7 +12,6 @@ from cotal.registry.index import Index
 from cotal.registry.principals import Principals
 from cotal.wire import limits
 from cotal.wire.authority import is_operator, may_read_closing_words
-from cotal.wire.commands import Nothing
 from cotal.wire.directory import Entry
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
@@ -29,7 +28,7 @@ _READ = (Stream.RECEIPT, Stream.ARCHIVE, Stream.CHAT)
 _NOT_READ = {"progressing": "in a turn, with no tool call since", "alive": "online, but has not read its mail"}
 
 
-class Fate(NamedTuple):
+class DeliveryStatus(NamedTuple):
     state: State
     since: int
     reader: str | None = None  # an id
@@ -38,7 +37,7 @@ class Fate(NamedTuple):
     reopened: bool = False  # it had a reply that was no answer
 
 
-class Checkup:
+class HealthCache:
     """Readers' health, each looked up once."""
 
     def __init__(self, client: Client, principals: Principals) -> None:
@@ -58,7 +57,7 @@ class Checkup:
         return health(member(entry, await self._directory.presence(principal)))
 
     async def _of_role(self, role: str) -> Health:
-        """As well as its best holder."""
+        """Gives the health of the role's healthiest holder."""
         holders = [entry for entry in self._principals.by_name.values() if entry.role == role]
         present = {}
         for holder in holders:
@@ -71,7 +70,7 @@ class Checkup:
         return Health("offline", None, "every holder is offline" if holders else "nobody has that role")
 
     async def nothing_wakes(self, target: str) -> bool:
-        """Whether all who could read it see mail only when they ask for it."""
+        """Tells whether all who could read it see mail only when they ask for it."""
         holders = (entry.id for entry in self._principals.by_name.values() if entry.role == target[1:])
         for reader in holders if target.startswith("@") else [target]:
             presence = await self._directory.presence(reader)
@@ -84,19 +83,18 @@ class Checkup:
         return found.cause or ("no holder has been free" if target.startswith("@") else _NOT_READ[found.state])
 
 
-class ReceiptDesk:
-    def __init__(self, client: Client, principals: Principals, index: Index, ledger: Ledger) -> None:
+class DeliveryReports:
+    def __init__(self, client: Client, principals: Principals, index: Index, ledger: MailLedger) -> None:
         self.policy = Policy()
         self._client = client
         self._principals = principals
         self._index = index
         self._ledger = ledger
 
-    async def set_policy(self, _: str, policy: Policy) -> Nothing:
+    async def set_policy(self, _: str, policy: Policy) -> None:
         if policy != self.policy:
             await self._client.directory.set_policy(policy)
             self.policy = policy
-        return Nothing()
 
     async def catch_up(self) -> None:
         await self._index.catch_up(*_READ)
@@ -108,37 +106,41 @@ class ReceiptDesk:
     def name(self, target: str) -> str:
         return target if target.startswith("@") else self._principals.sender(target).name
 
-    def fates(self, where: str, values: Sequence[object] = ()) -> list[tuple[Item, Fate]]:
+    def fates(self, where: str, values: Sequence[object] = ()) -> list[tuple[DirectedMail, DeliveryStatus]]:
         """Finds mail, and what became of it. It runs on the index's thread."""
         return [(item, self._fate(item)) for item in self._ledger.items(where, values)]
 
-    def _fate(self, item: Item) -> Fate:
+    def _fate(self, item: DirectedMail) -> DeliveryStatus:
         marks = self._ledger.marks(item)
         reopened = "reopened" in marks
         if answered := marks.get("concluded" if reopened else "answered"):
-            return Fate("answered", answered.ms, answered.reader)
+            return DeliveryStatus("answered", answered.ms, answered.reader)
         if shown := marks.get("shown"):
             over = marks.get("unanswered")
             if item.watched and not over and self._ledger.restarted_since(shown):
-                return Fate("shown", shown.ms, shown.reader, "was restarted before it answered", None, reopened)
-            return Fate("shown", shown.ms, shown.reader, over and over.cause, (over and over.words) or None, reopened)
+                return DeliveryStatus(
+                    "shown", shown.ms, shown.reader, "was restarted before it answered", None, reopened
+                )
+            return DeliveryStatus(
+                "shown", shown.ms, shown.reader, over and over.cause, (over and over.words) or None, reopened
+            )
         if dropped := marks.get("undeliverable"):
-            return Fate("undeliverable", dropped.ms, cause=dropped.cause)
+            return DeliveryStatus("undeliverable", dropped.ms, cause=dropped.cause)
         if not item.reaches:
-            return Fate("undeliverable", item.ms, cause=f"does not read #{item.channel}")
+            return DeliveryStatus("undeliverable", item.ms, cause=f"does not read #{item.channel}")
         if "expired" in marks or (item.expires and item.expires <= now_ms()):
-            return Fate("expired", item.expires or item.ms, cause="not read in time")
+            return DeliveryStatus("expired", item.expires or item.ms, cause="not read in time")
         reader = self._principals.by_id.get(item.target)
         if not item.target.startswith("@") and (reader is None or reader.retired):
-            return Fate("undeliverable", item.ms, cause=GONE)
-        return Fate("stored", item.ms)
+            return DeliveryStatus("undeliverable", item.ms, cause=GONE)
+        return DeliveryStatus("stored", item.ms)
 
-    def closing_words(self, fate: Fate, reader: Entry) -> str | None:
+    def closing_words(self, fate: DeliveryStatus, reader: Entry) -> str | None:
         """Gives the words that ended the turn which read a message, if `reader` may see them."""
         return fate.words if may_read_closing_words(reader, self._principals.by_id.get(fate.reader or "")) else None
 
-    async def _was_taken(self, item: Item) -> bool:
-        """A reader that is killed just after reading leaves no mark, but its queue has let go of the message."""
+    async def _was_taken(self, item: DirectedMail) -> bool:
+        """Tells whether a message has left its queue. A reader that is killed just after reading leaves no mark."""
         link, subjects = self._client.link, self._client.link.subjects
         if item.channel:
             stream, subject = Stream.MENTION, subjects.mention(item.target, item.sender, item.channel)
@@ -168,16 +170,16 @@ class ReceiptDesk:
                 f"{'in this space' if is_operator(caller) else 'that you sent'}.",
                 "not-found",
             )
-        checkup = Checkup(self._client, self._principals)
+        checkup = HealthCache(self._client, self._principals)
         found.sort(key=lambda pair: (pair[0].ms, pair[0].row))
         return Receipts(receipts=tuple([await self._receipt(caller, item, fate, checkup) for item, fate in found]))
 
-    async def _receipt(self, caller: Entry, item: Item, fate: Fate, checkup: Checkup) -> Receipt:
+    async def _receipt(self, caller: Entry, item: DirectedMail, fate: DeliveryStatus, checkup: HealthCache) -> Receipt:
         to_role = item.target.startswith("@")
         if fate.state == "stored":
             overdue = now_ms() - item.ms >= self.policy.stuck_ms
             if overdue and await self._was_taken(item):
-                fate = Fate("shown", item.ms)
+                fate = DeliveryStatus("shown", item.ms)
             else:
                 cause = await checkup.why_unread(item.target) if overdue else (await checkup.of(item.target)).cause
                 fate = fate._replace(cause=cause)
@@ -198,7 +200,7 @@ class ReceiptDesk:
             closing_words=self.closing_words(fate, caller),
         )
 
-    def _unread(self, where: str, values: Sequence[object], now: int) -> list[tuple[Pile, Fate]]:
+    def _unread(self, where: str, values: Sequence[object], now: int) -> list[tuple[UnreadGroup, DeliveryStatus]]:
         self._ledger.settle("unread", ("shown", "answered"), where, values)
         return [(pile, self._fate(pile.oldest)) for pile in self._ledger.unread(where, values, now)]
 
@@ -206,7 +208,7 @@ class ReceiptDesk:
         filters = self._filters(self._principals.get(caller_id), None, query.to)
         where, values = " AND ".join(filters) or "1", list(filters.values())
         piles = await self.read(lambda: self._unread(where, values, now_ms()))
-        now, patience, checkup = now_ms(), self.policy.stuck_ms, Checkup(self._client, self._principals)
+        now, patience, checkup = now_ms(), self.policy.stuck_ms, HealthCache(self._client, self._principals)
         found, again = list[Stuck](), list[int]()
         for (item, count, newest, wakes, expires), fate in piles:
             cause = fate.cause

@@ -4,17 +4,16 @@ import asyncio
 import time
 
 from cotal.features.receipts.contract import Loop
-from cotal.features.receipts.delivery import Checkup, Fate, ReceiptDesk
-from cotal.features.receipts.ledger import Item, Ledger
+from cotal.features.receipts.delivery import DeliveryReports, DeliveryStatus, HealthCache
+from cotal.features.receipts.ledger import DirectedMail, MailLedger
 from cotal.mesh.client import Client
 from cotal.mesh.feed import stirrings
 from cotal.mesh.outbox import Outbox
 from cotal.mesh.tasks import log, wait_for
-from cotal.registry.history import Histories
+from cotal.registry.history import HistoryReader
 from cotal.registry.index import Index
 from cotal.registry.principals import Principals
 from cotal.system.quoting import shell_quote
-from cotal.wire.commands import Nothing
 from cotal.wire.directory import Entry
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
@@ -34,9 +33,9 @@ class FollowUp:
         client: Client,
         principals: Principals,
         index: Index,
-        histories: Histories,
-        desk: ReceiptDesk,
-        ledger: Ledger,
+        histories: HistoryReader,
+        desk: DeliveryReports,
+        ledger: MailLedger,
         outbox: Outbox,
     ) -> None:
         self._client = client
@@ -69,7 +68,10 @@ class FollowUp:
         """Tells the senders of requests that will get no answer. Returns whether any request is still open."""
         await self._desk.catch_up()
         await self._index.run(self._ledger.settle_requests)
-        checkup, requests = Checkup(self._client, self._principals), await self._index.run(self._desk.fates, "watched")
+        checkup, requests = (
+            HealthCache(self._client, self._principals),
+            await self._index.run(self._desk.fates, "watched"),
+        )
         suspected, self._suspected = self._suspected, set()
         for number, (item, fate) in enumerate(requests, 1):
             if cause := await self._trouble(item, fate, checkup):
@@ -81,7 +83,7 @@ class FollowUp:
                 await asyncio.sleep(0)
         return bool(requests)
 
-    async def _trouble(self, item: Item, fate: Fate, checkup: Checkup) -> str | None:
+    async def _trouble(self, item: DirectedMail, fate: DeliveryStatus, checkup: HealthCache) -> str | None:
         if fate.state == "answered":
             return None
         if fate.cause:
@@ -101,7 +103,7 @@ class FollowUp:
         cause = f"exited, {found.cause}" if exited else found.cause
         return f"{cause}; {'it was read' if read else 'it is unread, and stays queued'}"
 
-    async def _tell(self, item: Item, fate: Fate, cause: str) -> None:
+    async def _tell(self, item: DirectedMail, fate: DeliveryStatus, cause: str) -> None:
         requester = self._principals.by_id.get(item.sender)
         if requester and requester.has_mailbox and not requester.retired:
             who = self._desk.name(fate.reader or item.target)
@@ -112,8 +114,8 @@ class FollowUp:
                 text += f"\nThe closing words of {who}:\n" + "\n".join(f"> {line}" for line in words.splitlines())
             # The notice is its own record: the archive's copy marks the request as told, even in a rebuilt index.
             notice = digest(f"{item.sender} {item.id} told", 16)
-            request, _ = await self._index.run(self._histories.posted, Stream.ARCHIVE, item.seq)
-            hops = request.message.hops + 1  # asking again can be a loop
+            request = await self._index.run(self._histories.message, Stream.ARCHIVE, item.seq)
+            hops = request.hops + 1  # asking again can be a loop
             await self._notify(requester, text, id=notice, reply_to=item.id, context_id=item.id, hops=hops)
         await self._index.run(self._ledger.stop_watching, item)
 
@@ -124,7 +126,7 @@ class FollowUp:
             if error.code != "resource-exhausted":  # a mailbox that is full of our notices has been told enough
                 raise
 
-    async def report_loop(self, caller: str, loop: Loop) -> Nothing:
+    async def report_loop(self, caller: str, loop: Loop) -> None:
         if time.monotonic() > self._loop_reported.get(caller, 0):
             self._loop_reported[caller] = time.monotonic() + _LOOP_NOTICE_SECONDS
             name = self._desk.name(caller)
@@ -135,4 +137,3 @@ class FollowUp:
                 f"Further wakes of {name} are held, and its mail is kept. "
                 f"To let them go on: cotal wake {shell_quote(name)}",
             )
-        return Nothing()

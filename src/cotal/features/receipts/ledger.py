@@ -65,7 +65,7 @@ _DAY_MS = 86_400_000
 _LATEST = (1 << 63) - 1
 
 
-class Item(NamedTuple):
+class DirectedMail(NamedTuple):
     """One message, for one of its readers."""
 
     row: int
@@ -81,15 +81,15 @@ class Item(NamedTuple):
     watched: bool  # a request whose sender is still waiting
 
 
-class Pile(NamedTuple):
-    oldest: Item
+class UnreadGroup(NamedTuple):
+    oldest: DirectedMail
     size: int
     newest_ms: int
     wakes: bool
     expires: int | None  # the first that will
 
 
-class Noted(NamedTuple):
+class StoredMark(NamedTuple):
     reader: str
     ms: int
     cause: str | None
@@ -105,7 +105,7 @@ def _rows(stream: Stream, record: Record, message: Message, targets: dict[str, b
     return [(*where, target, *what, message.wake, reaches, gist) for target, reaches in targets.items()]
 
 
-class Ledger:
+class MailLedger:
     """Its methods run on the index's thread."""
 
     def __init__(self, principals: Principals) -> None:
@@ -120,7 +120,7 @@ class Ledger:
         return role and f"@{role}"
 
     def _targets(self, message: Message) -> dict[str, bool]:
-        """Each reader that the message is directed at, and whether it can get there."""
+        """Gives each reader that the message is directed at, and whether it can get there."""
         if message.channel is None:
             return {message.to or f"@{message.to_service}": True}
         named = (self._principals.by_name.get(name_key(name)) for name in message.mentions[: limits.MENTIONS])
@@ -147,7 +147,7 @@ class Ledger:
         """Keeps track of unread mail whose copy has left the history, until the next cut."""
         for record in page:
             message = admit(record.subject, record.data)
-            if message and message.id and message.sender.id != REGISTRY_ID:
+            if message and message.id and not is_from_cotal(message):
                 self.db.executemany(_OLD_MAIL, _rows(queue, record, message, {reader_of(record.subject): True}))
 
     def add_marks(self, page: Sequence[Record]) -> None:
@@ -181,19 +181,19 @@ class Ledger:
         self.db.execute("DELETE FROM mail WHERE row < 0")  # what is still unread is added again
         self.db.execute("DELETE FROM marks WHERE ms < ?", (now_ms() - (limits.HISTORY_DAYS + 2) * _DAY_MS,))
 
-    def items(self, where: str, values: Sequence[object] = ()) -> list[Item]:
-        return [Item(*row) for row in self.db.execute(f"SELECT {_COLUMNS} FROM mail WHERE {where}", values)]
+    def items(self, where: str, values: Sequence[object] = ()) -> list[DirectedMail]:
+        return [DirectedMail(*row) for row in self.db.execute(f"SELECT {_COLUMNS} FROM mail WHERE {where}", values)]
 
-    def marks(self, item: Item) -> dict[str, Noted]:
-        """The first mark of each state."""
+    def marks(self, item: DirectedMail) -> dict[str, StoredMark]:
+        """Gives the first mark of each state."""
         rows = self.db.execute(
             "SELECT state, reader, marks.ms, cause, words, marks.seq "
             f"FROM mail CROSS JOIN marks ON {_ON_THIS_MAIL} WHERE row = ? ORDER BY marks.ms DESC",
             (item.row,),
         )
-        return {state: Noted(*noted) for state, *noted in rows}
+        return {state: StoredMark(*noted) for state, *noted in rows}
 
-    def restarted_since(self, noted: Noted) -> bool:
+    def restarted_since(self, noted: StoredMark) -> bool:
         found = self.db.execute("SELECT 1 FROM sessions WHERE reader = ? AND ms > ?", (noted.reader, noted.ms))
         return bool(found.fetchall())
 
@@ -205,7 +205,7 @@ class Ledger:
             (*values, *states),
         )
 
-    def stop_watching(self, item: Item) -> None:
+    def stop_watching(self, item: DirectedMail) -> None:
         this = "id = ? AND sender = ? AND target = ?"  # its row may be another's in a rebuilt index
         self.db.execute(f"UPDATE mail SET watched = 0 WHERE {this}", (item.id, item.sender, item.target))
 
@@ -215,8 +215,8 @@ class Ledger:
         reopened = f"EXISTS (SELECT 1 FROM marks WHERE {_ON_THIS_MAIL} AND state = 'reopened')"
         self.settle("watched", ("answered",), f"NOT {reopened}")
 
-    def unread(self, where: str, values: Sequence[object], now: int) -> list[Pile]:
-        """Unread mail in piles that share a sender, a reader and a fate."""
+    def unread(self, where: str, values: Sequence[object], now: int) -> list[UnreadGroup]:
+        """Gives unread mail in groups that share a sender, a reader and a status."""
         dropped = f"EXISTS (SELECT 1 FROM marks WHERE {_ON_THIS_MAIL} AND state = 'undeliverable')"
         piles = self.db.execute(
             "SELECT min(row), count(*), max(ms), wakes, min(expires) FROM mail INDEXED BY mail_unread "
@@ -224,4 +224,4 @@ class Ledger:
             f"GROUP BY sender, target, channel, wakes, reaches, coalesce(expires <= ?, 0), {dropped}",
             (*values, now),
         )
-        return [Pile(self.items("row = ?", (row,))[0], *rest) for row, *rest in piles.fetchall()]
+        return [UnreadGroup(self.items("row = ?", (row,))[0], *rest) for row, *rest in piles.fetchall()]

@@ -5,15 +5,15 @@ import time
 
 import msgspec
 
-from cotal.features.receipts.contract import Awaited, Mark, Marks, Questions, Read, Reply
-from cotal.features.receipts.delivery import ReceiptDesk
-from cotal.features.receipts.ledger import Item, Ledger
+from cotal.features.receipts.contract import AwaitedReply, Mark, Marks, Questions, ReadMessages, Reply
+from cotal.features.receipts.delivery import DeliveryReports
+from cotal.features.receipts.ledger import DirectedMail, MailLedger
 from cotal.mesh import streams
 from cotal.mesh.admin import Streams
 from cotal.mesh.client import Client
 from cotal.mesh.feed import subject_stirrings
 from cotal.mesh.tasks import wait_for
-from cotal.registry.history import Histories
+from cotal.registry.history import HistoryReader
 from cotal.wire import limits
 from cotal.wire.answers import OpenMessage
 from cotal.wire.commands import Nothing
@@ -27,7 +27,9 @@ _QUESTIONS = 100
 
 
 class Replies:
-    def __init__(self, client: Client, admin: Streams, histories: Histories, desk: ReceiptDesk, ledger: Ledger) -> None:
+    def __init__(
+        self, client: Client, admin: Streams, histories: HistoryReader, desk: DeliveryReports, ledger: MailLedger
+    ) -> None:
         self._client = client
         self._admin = admin
         self._histories = histories
@@ -42,7 +44,7 @@ class Replies:
         recent = "watched AND target = ? AND ms > ? ORDER BY row DESC LIMIT ?"
         found = self._desk.fates(recent, (caller, now_ms() - limits.ASK_SECONDS * 1000, _QUESTIONS))
         return tuple(
-            OpenMessage.of(self._histories.posted(Stream.ARCHIVE, item.seq)[0].message, shown=fate.state == "shown")
+            OpenMessage.of(self._histories.message(Stream.ARCHIVE, item.seq), shown=fate.state == "shown")
             for item, fate in reversed(found)
             if fate.state in ("stored", "shown")
         )
@@ -54,10 +56,10 @@ class Replies:
         for item in self._ledger.items("id = ? AND sender = ?", (request, caller)):
             marks = self._ledger.marks(item)
             if (noted := marks.get("answered") or marks.get("told")) and noted.seq:
-                return self._histories.posted(Stream.ARCHIVE, noted.seq)[0].message
+                return self._histories.message(Stream.ARCHIVE, noted.seq)
         return None
 
-    async def await_reply(self, caller: str, awaited: Awaited) -> Reply:
+    async def await_reply(self, caller: str, awaited: AwaitedReply) -> Reply:
         link, deadline = self._client.link, time.monotonic() + min(awaited.seconds, _LONGEST_WAIT_SECONDS)
         while True:
             async with subject_stirrings(link, [link.subjects.dm(caller, ANY)]) as stirred:
@@ -66,13 +68,12 @@ class Replies:
                     return Reply(message=reply)
                 await wait_for(stirred, left)
 
-    async def collect_reply(self, caller: str, awaited: Awaited) -> Nothing:
+    async def collect_reply(self, caller: str, awaited: AwaitedReply) -> None:
         if reply := await self._reply(caller, awaited.id):
             await self._take_out(caller, reply.sender.id, None, {reply.id})
-        return Nothing()
 
-    async def mark_read(self, caller: str, read: Read) -> Nothing:
-        def find() -> list[Item]:
+    async def mark_read(self, caller: str, read: ReadMessages) -> None:
+        def find() -> list[DirectedMail]:
             return [item for id in read.ids for item in self._ledger.items("id = ? AND target = ?", (id, caller))]
 
         piles: dict[tuple[str, str | None], set[str]] = {}
@@ -80,7 +81,6 @@ class Replies:
             piles.setdefault((item.sender, item.channel), set()).add(item.id)
         for (sender, channel), ids in piles.items():
             await self._take_out(caller, sender, channel, ids)
-        return Nothing()
 
     async def _take_out(self, reader: str, sender: str, channel: str | None, ids: set[str]) -> None:
         """Removes DMs, or mentions in a channel, from a mailbox, and marks them as shown."""

@@ -1,9 +1,9 @@
 """Assembles the registry's side of receipts."""
 
 from cotal.features.receipts import contract
-from cotal.features.receipts.delivery import ReceiptDesk
+from cotal.features.receipts.delivery import DeliveryReports
 from cotal.features.receipts.followup import FollowUp
-from cotal.features.receipts.ledger import Ledger
+from cotal.features.receipts.ledger import MailLedger
 from cotal.features.receipts.replies import Replies
 from cotal.mesh.services import Service
 from cotal.registry.service import Registry
@@ -15,11 +15,11 @@ class ReceiptsService(Service):
     def __init__(self, registry: Registry) -> None:
         client, principals, index, histories = registry.client, registry.principals, registry.index, registry.histories
         self._directory = client.directory
-        self.ledger = ledger = Ledger(principals)
+        self.ledger = ledger = MailLedger(principals)
         index.derived.append(ledger)
         index.takers[Stream.RECEIPT] = ledger.add_marks
         registry.retention.on_old_mail.append(ledger.add_old_mail)
-        self.desk = desk = ReceiptDesk(client, principals, index, ledger)
+        self.desk = desk = DeliveryReports(client, principals, index, ledger)
         self._follow_up = FollowUp(client, principals, index, histories, desk, ledger, registry.outbox)
         replies = Replies(client, registry.admin, histories, desk, ledger)
         self.handlers = {

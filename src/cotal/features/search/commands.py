@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 from cotal.cli.output import add_json, note, say, say_json
 from cotal.cli.target import add_target, login_for, only_reading
-from cotal.features.search.contract import SEARCH, Query
+from cotal.features.search.contract import SEARCH, SearchQuery
 from cotal.mesh.client import connect
 from cotal.wire import limits
 from cotal.wire.durations import ms_from_now
@@ -31,7 +31,7 @@ async def search(args: Namespace) -> None:
     """
     if not 0 < args.limit <= limits.SEARCH_HITS:
         raise CotalError(f"--limit takes a number from 1 to {limits.SEARCH_HITS}.")
-    query = Query(
+    query = SearchQuery(
         text=" ".join(args.query).encode(errors="replace").decode(),
         channel=args.channel and args.channel.removeprefix("#"),
         dms=args.dms,

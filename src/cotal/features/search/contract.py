@@ -14,7 +14,7 @@ _WORD = re.compile(r"[^\W_]+")
 _PREFIX_CHARS = 3  # a shorter prefix would read a good part of the whole index
 
 
-class Query(Contract, frozen=True):
+class SearchQuery(Contract, frozen=True):
     text: str
     channel: str | None = None  # a channel or pattern; without it, every channel and the caller's own DMs
     dms: bool = False  # only DMs and role requests
@@ -37,7 +37,7 @@ class Hits(Contract, frozen=True):
     more: bool = False
 
 
-SEARCH = Command("registry", "search", Query, Hits, "anyone", "read", timeout=60)
+SEARCH = Command("registry", "search", SearchQuery, Hits, "anyone", "read", timeout=60)
 
 
 def _term(text: str, *, prefix: bool) -> str:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from cotal.features.search.contract import SEARCH, Hit, Hits, Query, match_expression
+from cotal.features.search.contract import SEARCH, Hit, Hits, SearchQuery, match_expression
 from cotal.mesh.services import Service
 from cotal.mesh.streams import Record
 from cotal.registry.history import Scope
@@ -119,7 +119,7 @@ class SearchService(Service):
         self._words = WordIndex()
         self._index.derived.append(self._words)
 
-    async def search(self, caller: str, query: Query) -> Hits:
+    async def search(self, caller: str, query: SearchQuery) -> Hits:
         reader, expression = self._principals.get(caller), f"text : ({match_expression(query.text)})"
         if query.channel and query.dms:
             raise CotalError("A search covers a channel or DMs: leave one out.")
@@ -127,7 +127,7 @@ class SearchService(Service):
             expression += f" AND keys : {_key('s', self._principals.named(query.sender).id)}"
         return await self._index.read(INDEXED, self._find, reader, query, expression)
 
-    def _find(self, reader: Entry, query: Query, expression: str) -> Hits:
+    def _find(self, reader: Entry, query: SearchQuery, expression: str) -> Hits:
         scopes = [] if query.dms else self._histories.channel_scopes(reader, query.channel or ">")
         scopes += [] if query.channel else self._histories.mail_scopes(reader)
         groups: dict[tuple[Stream, int], list[str]] = defaultdict(list)
@@ -148,7 +148,7 @@ class SearchService(Service):
         )
 
     def _hit(self, match: _Match) -> Hit:
-        message = self._histories.posted(match.stream, match.seq)[0].message
+        message = self._histories.message(match.stream, match.seq)
         to = self._principals.sender(message.to).name if message.to else message.target
         return Hit(
             id=message.id,

@@ -20,9 +20,9 @@ class SearchArguments(Arguments, frozen=True):
 
 @tool("Search past posts that you may read, and your own DMs. Best match first.", read_only=True)
 async def search(call: "Call", args: SearchArguments) -> str:
-    from cotal.features.search.contract import SEARCH, Query
+    from cotal.features.search.contract import SEARCH, SearchQuery
 
-    query = Query(
+    query = SearchQuery(
         text=args.query,
         channel=args.channel and args.channel.removeprefix("#"),
         sender=args.sender,

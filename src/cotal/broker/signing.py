@@ -33,7 +33,7 @@ def _expiry(at: int | None) -> dict[str, int]:
     return {} if at is None else {"exp": at // 1000 + 1}
 
 
-class Authority:
+class SigningKeys:
     def __init__(self, secret: bytes, space: str) -> None:
         self._secret = secret
         self._space = space
@@ -72,7 +72,7 @@ class Authority:
         return _jwt(self._operator, public, name, nats, iat=time.time_ns() // 1000, **_expiry(expires_at))
 
     def has_signed(self, account_jwt: bytes) -> bool:
-        """Says whether this is an account's JWT exactly as this authority made it."""
+        """Says whether this is an account's JWT exactly as these keys signed it."""
         signed, _, signature = account_jwt.rpartition(b".")
         return self._operator.sign(signed) == signature  # Ed25519 gives the same signature every time
 
