@@ -2,14 +2,13 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-from cotal.tools.definition import Arguments, tool
+from cotal.tools.definition import Arguments, Call, tool
 from cotal.wire.channels import allows, check_channel, is_concrete, is_transcript
 from cotal.wire.presence import ChannelMode
 from cotal.wire.text import attribute, one_line, plural
 
 if TYPE_CHECKING:
     from cotal.mesh.directory import Directory
-    from cotal.tools.server import Call
 
 _LISTED = 200
 
@@ -37,12 +36,12 @@ async def _described(directory: "Directory", channel: str) -> str:
 
 
 @tool("A channel's purpose, usage notes and replay policy. Read it before your first post there.", read_only=True)
-async def channel_info(call: "Call", args: ChannelArguments) -> str:
-    return await _described((await call.peer.ready()).client.directory, args.name)
+async def channel_info(call: Call, args: ChannelArguments) -> str:
+    return await _described((await call.client()).directory, args.name)
 
 
 @tool("List channels with description, replay policy, and your own subscription and mode.", read_only=True)
-async def channels(call: "Call", args: Arguments) -> str:
+async def channels(call: Call, args: Arguments) -> str:
     from cotal.wire import registry
     from cotal.wire.commands import Nothing
 
@@ -73,7 +72,7 @@ class ModeArguments(ChannelArguments, frozen=True):
 
 
 @tool("Set how one channel reaches you, overriding your attention, until this session ends.")
-async def channel_mode(call: "Call", args: ModeArguments) -> str:
+async def channel_mode(call: Call, args: ModeArguments) -> str:
     mailbox = (await call.peer.ready()).mailbox
     await mailbox.catch_up()  # what was sent before the change is treated by the old rules
     await call.peer.set_channel_mode(args.name, args.mode)
@@ -86,7 +85,7 @@ async def channel_mode(call: "Call", args: ModeArguments) -> str:
 
 
 @tool("Subscribe to a channel that you may read. Recent posts arrive marked as history if it replays.")
-async def join(call: "Call", args: ChannelArguments) -> str:
+async def join(call: Call, args: ChannelArguments) -> str:
     already, history = await call.peer.join(args.name)
     lines = [f"You already read #{args.name}." if already else f"Joined #{args.name}."]
     if history:
@@ -94,12 +93,12 @@ async def join(call: "Call", args: ChannelArguments) -> str:
     if any(s.owes_backfill and s.pattern == args.name for s in (await call.peer.me()).subscriptions):
         lines.append("Its earlier posts are still being indexed: to get them, join again later.")
     if is_concrete(args.name):
-        lines.append(await _described((await call.peer.ready()).client.directory, args.name))
+        lines.append(await _described((await call.client()).directory, args.name))
     return "\n".join(lines)
 
 
 @tool("Stop receiving a channel. DMs and role requests still reach you.")
-async def leave(call: "Call", args: ChannelArguments) -> str:
+async def leave(call: Call, args: ChannelArguments) -> str:
     if not await call.peer.leave(args.name):
         return f"You were not reading #{args.name}."
     none_left = "" if (await call.peer.me()).channels else " You read no channel now, so cotal_send needs one named."

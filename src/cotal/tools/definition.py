@@ -13,7 +13,11 @@ from cotal.wire.names import quote
 from cotal.wire.rights import Capability
 
 if TYPE_CHECKING:
-    from cotal.tools.server import Call
+    import asyncio
+
+    from cotal.agent.session import Session
+    from cotal.inbox.paging import Page
+    from cotal.mesh.client import Client
 
 _JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", dict: "object"}
 _IN_WORDS = {"array": "an array of strings", "object": "an object", "integer": "a whole number"}
@@ -27,11 +31,41 @@ class Arguments(Struct, frozen=True, kw_only=True, rename="camel"):
 A = TypeVar("A", bound=Arguments)
 
 
+class Call:
+    """One run of a tool."""
+
+    def __init__(
+        self,
+        session: "Session",
+        tools: "list[Tool]",
+        request_id: int | str | None,
+        arguments: dict[str, Any],
+        meta: dict[str, Any],
+    ) -> None:
+        self.session = session
+        self.peer = session.peer
+        self.tools = tools
+        self.id = request_id
+        self.arguments = arguments
+        self.meta = meta
+        self.pages: list[Page] = []
+        self.timer: asyncio.TimerHandle | None = None
+
+    async def client(self) -> "Client":
+        """Gives the agent's connection to the mesh, once it has joined."""
+        return (await self.peer.ready()).client
+
+    def show(self, page: "Page") -> None:
+        """Says that the result carries this page of mail."""
+        self.peer.inbox.lease(page)
+        self.pages.append(page)
+
+
 class Tool(Struct, frozen=True):
     name: str
     description: str
     arguments: type[Arguments]
-    run: Callable[["Call", Any], Awaitable[str]]
+    run: Callable[[Call, Any], Awaitable[str]]
     core: bool = False  # always loaded into the model's context
     read_only: bool = False
     needs: Capability | None = None
@@ -88,10 +122,10 @@ def _schema(hint: Any) -> dict[str, Any]:
 
 def tool(
     description: str, *, core: bool = False, read_only: bool = False, needs: Capability | None = None
-) -> Callable[[Callable[["Call", A], Awaitable[str]]], Tool]:
+) -> Callable[[Callable[[Call, A], Awaitable[str]]], Tool]:
     """Makes `async def name(call, args: SomeArguments) -> str` the tool `cotal_name`. List it in `TOOLS`."""
 
-    def define(run: Callable[["Call", A], Awaitable[str]]) -> Tool:
+    def define(run: Callable[[Call, A], Awaitable[str]]) -> Tool:
         name = f"cotal_{run.__name__.rstrip('_')}"
         return Tool(name, description, run.__annotations__["args"], run, core, read_only, needs)
 

@@ -1,15 +1,12 @@
 """Reading and sending mail."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
-from cotal.tools.definition import Arguments, tool
+from cotal.tools.definition import Arguments, Call, tool
 from cotal.wire import limits
 from cotal.wire.durations import ms_from_now
 from cotal.wire.errors import CotalError
 from cotal.wire.text import plural
-
-if TYPE_CHECKING:
-    from cotal.tools.server import Call
 
 _NOTES_ROOM = 1_000
 
@@ -19,16 +16,16 @@ class InboxArguments(Arguments, frozen=True):
 
 
 @tool("Read waiting mail: DMs and role requests first, then channels. Clears only what it returns.", core=True)
-async def inbox(call: "Call", args: InboxArguments) -> str:
+async def inbox(call: Call, args: InboxArguments) -> str:
     return await _read(call, peek=args.peek, only_held_back=False)
 
 
 @tool("Read chatter held back by a quiet channel or by focus. Other mail reaches you by itself.", core=True)
-async def inbox_(call: "Call", args: Arguments) -> str:
+async def inbox_(call: Call, args: Arguments) -> str:
     return await _read(call, peek=False, only_held_back=True)
 
 
-async def _read(call: "Call", *, peek: bool, only_held_back: bool) -> str:
+async def _read(call: Call, *, peek: bool, only_held_back: bool) -> str:
     peer, notes = call.peer, []
     mailbox = (await peer.ready()).mailbox
     try:
@@ -59,7 +56,7 @@ class SendArguments(Arguments, frozen=True):
 
 
 @tool("Post to everyone on a channel.", core=True)
-async def send(call: "Call", args: SendArguments) -> str:
+async def send(call: Call, args: SendArguments) -> str:
     return (await call.peer.post(args.channel, args.text, args.mentions)).line
 
 
@@ -75,7 +72,7 @@ class DmArguments(Arguments, frozen=True):
 
 
 @tool("Message one peer privately, and return at once. It wakes them, or is kept until they are back.", core=True)
-async def dm(call: "Call", args: DmArguments) -> str:
+async def dm(call: Call, args: DmArguments) -> str:
     how = {"wants_reply": args.mode == "task", "wake": args.mode != "fyi", "expires_at": ms_from_now(args.expires)}
     sent = await call.peer.dm(args.to, args.text, args.reply_to, **how)
     return f"{sent.line}\nId: {sent.id}"
@@ -87,6 +84,6 @@ class AnycastArguments(Arguments, frozen=True):
 
 
 @tool("Queue a request for any one free holder of a role. The answer, or why none came, arrives as mail.", core=True)
-async def anycast(call: "Call", args: AnycastArguments) -> str:
+async def anycast(call: Call, args: AnycastArguments) -> str:
     sent = await (await call.peer.ready()).outbox.anycast(args.role, args.text)
     return f"{sent.line}\nId: {sent.id}"

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from cotal.tools.definition import Arguments, tool
+from cotal.tools.definition import Arguments, Call, tool
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.names import OPERATOR
@@ -11,7 +11,6 @@ from cotal.wire.text import attribute, one_line, plural
 
 if TYPE_CHECKING:
     from cotal.agent.peer import Peer
-    from cotal.tools.server import Call
 
 _CARD_PEERS = 20
 _ROSTER_PEERS = 200
@@ -51,7 +50,7 @@ async def orientation_summary(peer: "Peer") -> list[str]:
 
 
 @tool("Your identity, channels, rights, tools, peers and unread count.", core=True, read_only=True)
-async def orientation(call: "Call", args: Arguments) -> str:
+async def orientation(call: Call, args: Arguments) -> str:
     peer = call.peer
     _, outbox, mailbox = await peer.ready()
     me, model = outbox.me, peer.identity.persona.model
@@ -75,10 +74,10 @@ async def orientation(call: "Call", args: Arguments) -> str:
 
 
 @tool("List peers with role, status and activity.", core=True, read_only=True)
-async def roster(call: "Call", args: Arguments) -> str:
+async def roster(call: Call, args: Arguments) -> str:
     from cotal.wire.roster import roster_line
 
-    client = (await call.peer.ready()).client
+    client = await call.client()
     rows, now = await client.directory.roster(), now_ms()
     present = [row for row in rows if row.status != "offline"]
     absent = [one_line(row.entry.name) for row in rows if row.status == "offline"]
@@ -103,7 +102,7 @@ class StatusArguments(Arguments, frozen=True):
 
 
 @tool("Set your status, activity or attention, or report them. DMs and mentions wake you in every mode.", core=True)
-async def status(call: "Call", args: StatusArguments) -> str:
+async def status(call: Call, args: StatusArguments) -> str:
     peer = call.peer
     mailbox = (await peer.ready()).mailbox
     if args.attention:
@@ -126,7 +125,7 @@ def _timestamp(ms: int | None) -> str | None:
     "connecting, disconnected or stopped.",
     read_only=True,
 )
-async def connection_status(call: "Call", args: Arguments) -> str:
+async def connection_status(call: Call, args: Arguments) -> str:
     import msgspec
 
     peer = call.peer
@@ -147,7 +146,7 @@ async def connection_status(call: "Call", args: Arguments) -> str:
 
 
 @tool("Rebuild your link to the mesh if it seems stuck. It also heals by itself.")
-async def reconnect(call: "Call", args: Arguments) -> str:
+async def reconnect(call: Call, args: Arguments) -> str:
     peer = call.peer
     if peer.connection_state == "stopped":
         return "This session is shutting down, so it was not reconnected."

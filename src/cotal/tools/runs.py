@@ -1,16 +1,13 @@
 """Workflows: starting and answering runs, and yielding a turn of one."""
 
 import os
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import UNSET
 
-from cotal.tools.definition import Arguments, tool
+from cotal.tools.definition import Arguments, Call, tool
 from cotal.wire.errors import CotalError
 from cotal.wire.text import for_model
-
-if TYPE_CHECKING:
-    from cotal.tools.server import Call
 
 _LISTED_RUNS = 50
 _NEEDS = {"start": ("source",), "ps": (), "status": ("runId",), "resume": ("runId",), "answer": ("runId", "stepKey")}
@@ -24,7 +21,7 @@ class YieldArguments(Arguments, frozen=True):
 
 
 @tool("Report a workflow turn as blocked or handed off. Ending your turn reports done. It cannot answer an ask.")
-async def yield_(call: "Call", args: YieldArguments) -> str:
+async def yield_(call: Call, args: YieldArguments) -> str:
     told = await call.peer.turns.give(args.turn, args.status, args.to, args.note)
     return f"Turn yielded as {args.status}." + ("" if told else " The manager is away, and is told when it returns.")
 
@@ -46,7 +43,7 @@ class RunArguments(Arguments, frozen=True):
     "lang-card. Started is not completed. Answer only what is yours to decide; never invent an approval.",
     needs="run",
 )
-async def run(call: "Call", args: RunArguments) -> str:
+async def run(call: Call, args: RunArguments) -> str:
     from cotal.wire import runs
     from cotal.wire.commands import Nothing
     from cotal.wire.durations import now_ms
@@ -57,7 +54,7 @@ async def run(call: "Call", args: RunArguments) -> str:
         raise CotalError(f"cotal_run did not run: {args.verb} needs {' and '.join(missing)}.")
     if args.endpoint not in (None, "manager"):
         raise CotalError("cotal_run did not run: only the manager hosts runs, so leave out endpoint.")
-    ask, run_id = (await call.peer.ready()).client.call, args.run_id or ""
+    ask, run_id = (await call.client()).call, args.run_id or ""
     match args.verb:
         case "start":
             host = os.environ.get("COTAL_DEFAULT_AGENT") or None

@@ -4,37 +4,18 @@ import asyncio
 import contextlib
 from collections.abc import Callable
 
-from cotal.agent.peer import Peer
 from cotal.agent.session import PAUSED, Session
 from cotal.inbox.paging import Page
 from cotal.mesh.tasks import log
 from cotal.system import console, signals
 from cotal.tools import protocol
-from cotal.tools.definition import Tool
+from cotal.tools.definition import Call, Tool
 from cotal.tools.protocol import Frame, Params, ProtocolError, ToolListing
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 
 _WARNINGS_ROOM = 3_000
 _PROGRESS_SECONDS = 20
-
-
-class Call:
-    """One run of a tool."""
-
-    def __init__(self, session: Session, tools: list[Tool], request: Frame) -> None:
-        self.session = session
-        self.peer: Peer = session.peer
-        self.tools = tools
-        self.id = request.id
-        self.params = request.params or Params()
-        self.pages: list[Page] = []
-        self.timer: asyncio.TimerHandle | None = None
-
-    def show(self, page: Page) -> None:
-        """Says that the result carries this page of mail."""
-        self.peer.inbox.lease(page)
-        self.pages.append(page)
 
 
 class Server:
@@ -86,7 +67,7 @@ class Server:
     async def run(self, tool: Tool, call: Call) -> str:
         if tool.name == "cotal_inbox" and self.by_subagent(call):
             raise CotalError("This inbox belongs to the main agent, not to a subagent: go on without it.")
-        return await tool.run(call, tool.parse(call.params.arguments or {}))
+        return await tool.run(call, tool.parse(call.arguments))
 
     def delivered(self, call: Call, page: Page) -> None:
         """Clears a page once the result that holds it is written, for a host that gives no better proof."""
@@ -100,7 +81,7 @@ class Server:
 
     def _keep_alive(self, call: Call, waited: int = 0) -> None:
         """Reports progress, because hosts give up on a silent call and a question may wait for a day."""
-        if (token := call.params.meta.get("progressToken")) is None:
+        if (token := call.meta.get("progressToken")) is None:
             return
         if waited:
             with contextlib.suppress(BrokenPipeError):  # the host has gone
@@ -111,11 +92,12 @@ class Server:
         call.timer = asyncio.get_running_loop().call_later(pause, self._keep_alive, call, waited + pause)
 
     async def _call(self, request: Frame) -> None:
-        call = Call(self.session, self._tools, request)
+        params = request.params or Params()
+        call = Call(self.session, self._tools, request.id, params.arguments or {}, params.meta)
         self._keep_alive(call)
         try:
-            if (tool := self.listing.tools.get(call.params.name)) is None:
-                unknown = f"This agent has no tool {call.params.name[:80]!r}: cotal_orientation lists those it has."
+            if (tool := self.listing.tools.get(params.name)) is None:
+                unknown = f"This agent has no tool {params.name[:80]!r}: cotal_orientation lists those it has."
                 self.write(ProtocolError(request.id, protocol.INVALID_PARAMS, unknown).line)
                 return
             if self.session.halts():
@@ -129,8 +111,8 @@ class Server:
         except BrokenPipeError:
             pass  # the host has gone, and its mail stays unread
         except Exception as error:
-            log.exception("%s failed", call.params.name)
-            self.answer(request, f"{call.params.name} failed on a fault in Cotal: {error!r}.", failed=True)
+            log.exception("%s failed", params.name)
+            self.answer(request, f"{params.name} failed on a fault in Cotal: {error!r}.", failed=True)
         finally:
             self._running.pop(request.id, None)
             if call.timer:

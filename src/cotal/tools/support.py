@@ -1,15 +1,12 @@
 """Reading the docs, and giving feedback."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import msgspec
 
 from cotal.feedback.report import Kind, Origin, Report, Severity
-from cotal.tools.definition import Arguments, tool
+from cotal.tools.definition import Arguments, Call, tool
 from cotal.wire.text import for_model
-
-if TYPE_CHECKING:
-    from cotal.tools.server import Call
 
 
 class DocsArguments(Arguments, frozen=True):
@@ -19,7 +16,7 @@ class DocsArguments(Arguments, frozen=True):
 
 
 @tool("Read or search this version's Cotal docs; trust them over memory. No arguments: the index.", read_only=True)
-async def docs(call: "Call", args: DocsArguments) -> str:
+async def docs(call: Call, args: DocsArguments) -> str:
     import asyncio
 
     from cotal.manual import pages, search
@@ -48,7 +45,7 @@ class FeedbackArguments(Arguments, frozen=True):
 
 
 @tool("Report on Cotal itself. It may leave this machine: include no secrets.")
-async def feedback(call: "Call", args: FeedbackArguments) -> str:
+async def feedback(call: Call, args: FeedbackArguments) -> str:
     import asyncio
 
     from cotal.feedback.sending import submit

@@ -5,19 +5,18 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from msgspec.structs import asdict
 
-from cotal.tools.definition import Arguments, tool
+from cotal.tools.definition import Arguments, Call, tool
 from cotal.wire.errors import CotalError
 from cotal.wire.text import for_model, one_line
 
 if TYPE_CHECKING:
-    from cotal.tools.server import Call
     from cotal.wire.commands import Command
 
 A = TypeVar("A")
 R = TypeVar("R")
 
 
-async def _ask(call: "Call", command: "Command[A, R]", args: A, pin: str | None = None) -> R:
+async def _ask(call: Call, command: "Command[A, R]", args: A, pin: str | None = None) -> R:
     from cotal.mesh.managers import Managers
 
     joined = await call.peer.ready()
@@ -46,7 +45,7 @@ class SpawnArguments(Arguments, frozen=True):
     "Start a teammate: a real process that joins as a peer. Your user can watch the team with `cotal web`.",
     needs="spawn",
 )
-async def spawn(call: "Call", args: SpawnArguments) -> str:
+async def spawn(call: Call, args: SpawnArguments) -> str:
     from cotal.wire.manager import SpawnRequest, spawning
 
     chosen = {key: value for key, value in asdict(args).items() if key not in ("name", "prompt", "instance")}
@@ -65,7 +64,7 @@ async def spawn(call: "Call", args: SpawnArguments) -> str:
     return "\n".join(lines)
 
 
-async def _kick_off(call: "Call", agent: str, prompt: str, repeated: bool) -> str:
+async def _kick_off(call: Call, agent: str, prompt: str, repeated: bool) -> str:
     if repeated:
         return "The prompt was not sent again: if it is new, send it with cotal_dm."
     try:
@@ -81,7 +80,7 @@ class DespawnArguments(Arguments, frozen=True):
 
 
 @tool("Stop a teammate (needs the spawn capability) or yourself.")
-async def despawn(call: "Call", args: DespawnArguments) -> str:
+async def despawn(call: Call, args: DespawnArguments) -> str:
     from cotal.mesh.endpoints import check_may_call
     from cotal.mesh.managers import Managers
     from cotal.wire import manager
@@ -110,7 +109,7 @@ class PersonaArguments(Arguments, frozen=True):
 
 
 @tool("Save a persona for cotal_spawn, with no more channels than you have.", needs="spawn")
-async def persona(call: "Call", args: PersonaArguments) -> str:
+async def persona(call: Call, args: PersonaArguments) -> str:
     from cotal.wire.manager import DEFINE, Definition
 
     await _ask(call, DEFINE, Definition(**{key: value for key, value in asdict(args).items() if key != "announce"}))
@@ -128,7 +127,7 @@ class PersonasArguments(Arguments, frozen=True):
 
 
 @tool("List the personas that can be spawned.", read_only=True, needs="spawn")
-async def personas(call: "Call", args: PersonasArguments) -> str:
+async def personas(call: Call, args: PersonasArguments) -> str:
     from cotal.wire import manager
     from cotal.wire.commands import Nothing
 

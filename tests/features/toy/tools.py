@@ -1,9 +1,4 @@
-from typing import TYPE_CHECKING
-
-from cotal.tools.definition import Arguments, tool
-
-if TYPE_CHECKING:
-    from cotal.tools.server import Call
+from cotal.tools.definition import Arguments, Call, tool
 
 
 class GreetArguments(Arguments, frozen=True):
@@ -11,10 +6,10 @@ class GreetArguments(Arguments, frozen=True):
 
 
 @tool("Have the mesh say hello.", read_only=True)
-async def greet(call: "Call", args: GreetArguments) -> str:
+async def greet(call: Call, args: GreetArguments) -> str:
     from cotal.features.toy.contract import GREET, Person
 
-    client = (await call.peer.ready()).client
+    client = await call.client()
     return (await client.call(GREET, Person(name=args.name))).text
 
 

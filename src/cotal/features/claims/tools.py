@@ -1,14 +1,11 @@
 """Claiming files ahead of an edit."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from cotal.tools.definition import Arguments, tool
+from cotal.tools.definition import Arguments, Call, tool
 from cotal.wire.durations import now_ms, parse_duration
 from cotal.wire.errors import CotalError
 from cotal.wire.text import plural
-
-if TYPE_CHECKING:
-    from cotal.tools.server import Call
 
 _LISTED = 50
 
@@ -20,12 +17,12 @@ class ClaimArguments(Arguments, frozen=True):
 
 
 @tool("Claim files you plan to edit: a peer about to write one is warned. Your edits also claim by themselves.")
-async def claim(call: "Call", args: ClaimArguments) -> str:
+async def claim(call: Call, args: ClaimArguments) -> str:
     from cotal.features.claims.client import in_the_way, place, project_folder, project_place
     from cotal.features.claims.contract import LIST, RELEASE, TAKE, ClaimRequest, claim_line
 
     wanted = ClaimRequest(places=tuple(map(project_place, args.paths)), seconds=parse_duration(args.duration))
-    client = (await call.peer.ready()).client
+    client = await call.client()
     if args.release:
         return f"Released {plural(len((await client.call(RELEASE, wanted)).claims), 'claim')}."
     if not args.paths:

@@ -1,16 +1,13 @@
 """Describing and calling endpoints."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import msgspec
 
-from cotal.tools.definition import Arguments, tool
+from cotal.tools.definition import Arguments, Call, tool
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.text import for_model
-
-if TYPE_CHECKING:
-    from cotal.tools.server import Call
 
 
 class DescribeArguments(Arguments, frozen=True):
@@ -19,11 +16,11 @@ class DescribeArguments(Arguments, frozen=True):
 
 
 @tool("List the commands you may call on an endpoint, with input schemas. Use before cotal_invoke.", read_only=True)
-async def describe(call: "Call", args: DescribeArguments) -> str:
+async def describe(call: Call, args: DescribeArguments) -> str:
     from cotal.features.endpoints import client as invoking
 
     try:
-        surface = await invoking.describe((await call.peer.ready()).client, args.endpoint, refresh=args.refresh)
+        surface = await invoking.describe(await call.client(), args.endpoint, refresh=args.refresh)
     except CotalError as error:
         raise CotalError(for_model(str(error)), error.code) from None
     text = for_model(invoking.listing(surface))
@@ -41,7 +38,7 @@ class InvokeArguments(Arguments, frozen=True):
 
 
 @tool("Call an endpoint's command. On failure, outcome not-executed is safe to retry; unknown may have run, so check.")
-async def invoke(call: "Call", args: InvokeArguments) -> str:
+async def invoke(call: Call, args: InvokeArguments) -> str:
     from cotal.features.endpoints import client as invoking
 
     timeout = None if args.timeout_ms is None else args.timeout_ms / 1000

@@ -106,7 +106,7 @@ class DeliveryReports:
     def name(self, target: str) -> str:
         return target if target.startswith("@") else self._principals.sender(target).name
 
-    def fates(self, where: str, values: Sequence[object] = ()) -> list[tuple[DirectedMail, DeliveryStatus]]:
+    def statuses(self, where: str, values: Sequence[object] = ()) -> list[tuple[DirectedMail, DeliveryStatus]]:
         """Finds mail, and what became of it. It runs on the index's thread."""
         return [(item, self._fate(item)) for item in self._ledger.items(where, values)]
 
@@ -135,9 +135,9 @@ class DeliveryReports:
             return DeliveryStatus("undeliverable", item.ms, cause=GONE)
         return DeliveryStatus("stored", item.ms)
 
-    def closing_words(self, fate: DeliveryStatus, reader: Entry) -> str | None:
+    def closing_words(self, status: DeliveryStatus, reader: Entry) -> str | None:
         """Gives the words that ended the turn which read a message, if `reader` may see them."""
-        return fate.words if may_read_closing_words(reader, self._principals.by_id.get(fate.reader or "")) else None
+        return status.words if may_read_closing_words(reader, self._principals.by_id.get(status.reader or "")) else None
 
     async def _was_taken(self, item: DirectedMail) -> bool:
         """Tells whether a message has left its queue. A reader that is killed just after reading leaves no mark."""
@@ -163,41 +163,43 @@ class DeliveryReports:
         filters = self._filters(caller, query.sender, query.to) | ({"id = ?": query.id} if query.id else {})
         where = f"{' AND '.join(filters) or 1} ORDER BY row DESC LIMIT ?"
         values = [*filters.values(), max(1, min(query.limit, limits.HISTORY_PAGE))]
-        found = await self.read(lambda: self.fates(where, values))
+        found = await self.read(lambda: self.statuses(where, values))
         if query.id and not found:  # the same words whether or not it is someone else's
             raise CotalError(
                 f"There is no receipt for {quote(query.id)}: give the id of a DM, role request or mention "
                 f"{'in this space' if is_operator(caller) else 'that you sent'}.",
                 "not-found",
             )
-        checkup = HealthCache(self._client, self._principals)
+        healths = HealthCache(self._client, self._principals)
         found.sort(key=lambda pair: (pair[0].ms, pair[0].row))
-        return Receipts(receipts=tuple([await self._receipt(caller, item, fate, checkup) for item, fate in found]))
+        return Receipts(receipts=tuple([await self._receipt(caller, item, status, healths) for item, status in found]))
 
-    async def _receipt(self, caller: Entry, item: DirectedMail, fate: DeliveryStatus, checkup: HealthCache) -> Receipt:
+    async def _receipt(
+        self, caller: Entry, item: DirectedMail, status: DeliveryStatus, healths: HealthCache
+    ) -> Receipt:
         to_role = item.target.startswith("@")
-        if fate.state == "stored":
+        if status.state == "stored":
             overdue = now_ms() - item.ms >= self.policy.stuck_ms
             if overdue and await self._was_taken(item):
-                fate = DeliveryStatus("shown", item.ms)
+                status = DeliveryStatus("shown", item.ms)
             else:
-                cause = await checkup.why_unread(item.target) if overdue else (await checkup.of(item.target)).cause
-                fate = fate._replace(cause=cause)
-        elif fate.state == "shown" and not fate.cause and fate.reader and item.watched:
-            fate = fate._replace(cause=(await checkup.of(fate.reader)).cause)
+                cause = await healths.why_unread(item.target) if overdue else (await healths.of(item.target)).cause
+                status = status._replace(cause=cause)
+        elif status.state == "shown" and not status.cause and status.reader and item.watched:
+            status = status._replace(cause=(await healths.of(status.reader)).cause)
         return Receipt(
             id=item.id,
             sender=self.name(item.sender),
             to=self.name(item.target),
             kind="mention" if item.channel else "anycast" if to_role else "dm",
-            state=fate.state,
+            state=status.state,
             sent=item.ms,
-            since=fate.since,
+            since=status.since,
             gist=item.gist,
-            awaited=bool(item.watched) and fate.state in ("stored", "shown"),
-            reader=self.name(fate.reader) if to_role and fate.reader else None,
-            cause=fate.cause,
-            closing_words=self.closing_words(fate, caller),
+            awaited=bool(item.watched) and status.state in ("stored", "shown"),
+            reader=self.name(status.reader) if to_role and status.reader else None,
+            cause=status.cause,
+            closing_words=self.closing_words(status, caller),
         )
 
     def _unread(self, where: str, values: Sequence[object], now: int) -> list[tuple[UnreadGroup, DeliveryStatus]]:
@@ -207,24 +209,24 @@ class DeliveryReports:
     async def stuck(self, caller_id: str, query: StuckQuery) -> StuckMail:
         filters = self._filters(self._principals.get(caller_id), None, query.to)
         where, values = " AND ".join(filters) or "1", list(filters.values())
-        piles = await self.read(lambda: self._unread(where, values, now_ms()))
-        now, patience, checkup = now_ms(), self.policy.stuck_ms, HealthCache(self._client, self._principals)
+        groups = await self.read(lambda: self._unread(where, values, now_ms()))
+        now, stuck_ms, healths = now_ms(), self.policy.stuck_ms, HealthCache(self._client, self._principals)
         found, again = list[Stuck](), list[int]()
-        for (item, count, newest, wakes, expires), fate in piles:
-            cause = fate.cause
-            if fate.state == "stored":
-                wait = item.ms + patience - now
+        for (item, count, newest, wakes, expires), status in groups:
+            cause = status.cause
+            if status.state == "stored":
+                wait = item.ms + stuck_ms - now
                 again += [expires - now] if expires else []
                 if not wakes or (wait <= 0 and await self._was_taken(item)):
                     continue
-                again.append(wait if wait > 0 else patience // 4)
-                cause = None if wait > 0 else await checkup.why_unread(item.target)
+                again.append(wait if wait > 0 else stuck_ms // 4)
+                cause = None if wait > 0 else await healths.why_unread(item.target)
             elif query.lost_since is None or newest < query.lost_since:
                 continue
-            if cause and fate.state in ("stored", "expired", "undeliverable"):
+            if cause and status.state in ("stored", "expired", "undeliverable"):
                 sender, to = self.name(item.sender), self.name(item.target)
                 found.append(
-                    Stuck(sender=sender, to=to, state=fate.state, count=count, id=item.id, sent=item.ms, cause=cause)
+                    Stuck(sender=sender, to=to, state=status.state, count=count, id=item.id, sent=item.ms, cause=cause)
                 )
         found.sort(key=lambda stuck: stuck.sent)
         return StuckMail(stuck=tuple(found[-limits.HISTORY_PAGE :]), again=min(again, default=None))

@@ -34,7 +34,7 @@ class FollowUp:
         principals: Principals,
         index: Index,
         histories: HistoryReader,
-        desk: DeliveryReports,
+        reports: DeliveryReports,
         ledger: MailLedger,
         outbox: Outbox,
     ) -> None:
@@ -42,7 +42,7 @@ class FollowUp:
         self._principals = principals
         self._index = index
         self._histories = histories
-        self._desk = desk
+        self._reports = reports
         self._ledger = ledger
         self._outbox = outbox
         self._suspected: set[int] = set()
@@ -54,11 +54,11 @@ class FollowUp:
         while True:
             started = time.monotonic()
             try:
-                async with stirrings(self._client.link, (*_FEEDS, Stream.PRESENCE) if watching else _FEEDS) as stirred:
+                async with stirrings(self._client.link, (*_FEEDS, Stream.PRESENCE) if watching else _FEEDS) as changed:
                     was_watching, watching = watching, await self._sweep()
                     cost = time.monotonic() - started
                     if (was_watching or not watching) and not self._suspected:
-                        await wait_for(stirred, min(self._desk.policy.stuck_ms / 4000, 2) if watching else None)
+                        await wait_for(changed, min(self._reports.policy.stuck_ms / 4000, 2) if watching else None)
             except CotalError as error:
                 cost = 0
                 log.warning("Open requests were not looked at: %s", error)
@@ -66,51 +66,51 @@ class FollowUp:
 
     async def _sweep(self) -> bool:
         """Tells the senders of requests that will get no answer. Returns whether any request is still open."""
-        await self._desk.catch_up()
+        await self._reports.catch_up()
         await self._index.run(self._ledger.settle_requests)
-        checkup, requests = (
+        healths, requests = (
             HealthCache(self._client, self._principals),
-            await self._index.run(self._desk.fates, "watched"),
+            await self._index.run(self._reports.statuses, "watched"),
         )
         suspected, self._suspected = self._suspected, set()
-        for number, (item, fate) in enumerate(requests, 1):
-            if cause := await self._trouble(item, fate, checkup):
+        for number, (item, status) in enumerate(requests, 1):
+            if cause := await self._why_no_answer(item, status, healths):
                 # Unless the reader itself said so, wait one round: it may have answered since we read.
-                if item.row in suspected or (fate.state == "shown" and fate.cause):
-                    await self._tell(item, fate, cause)
+                if item.row in suspected or (status.state == "shown" and status.cause):
+                    await self._tell(item, status, cause)
                 self._suspected.add(item.row)
             if number % _SWEPT == 0:
                 await asyncio.sleep(0)
         return bool(requests)
 
-    async def _trouble(self, item: DirectedMail, fate: DeliveryStatus, checkup: HealthCache) -> str | None:
-        if fate.state == "answered":
+    async def _why_no_answer(self, item: DirectedMail, status: DeliveryStatus, healths: HealthCache) -> str | None:
+        if status.state == "answered":
             return None
-        if fate.cause:
-            return fate.cause if fate.state == "shown" else f"{fate.state}, {fate.cause}"
-        found = await checkup.of(fate.reader or item.target)
+        if status.cause:
+            return status.cause if status.state == "shown" else f"{status.state}, {status.cause}"
+        found = await healths.of(status.reader or item.target)
         if found.cause is None:
-            overdue = fate.state == "stored" and now_ms() - item.ms >= self._desk.policy.stuck_ms
-            if overdue and item.target != OPERATOR_ID and await checkup.nothing_wakes(item.target):
+            overdue = status.state == "stored" and now_ms() - item.ms >= self._reports.policy.stuck_ms
+            if overdue and item.target != OPERATOR_ID and await healths.nothing_wakes(item.target):
                 return "online, but cannot be woken; it is unread, and stays queued"
             return None
         # An exit or a failed turn since the request is the end of it. Anything else may yet pass.
-        began, read = max(found.since or 0, item.ms), fate.state == "shown"
+        began, read = max(found.since or 0, item.ms), status.state == "shown"
         exited = found.state == "offline" and (read or began > item.ms) and item.target != OPERATOR_ID
         failed = found.cause.startswith(TURN_FAILED) and began > item.ms
-        if not (exited or failed) and (now_ms() - began < self._desk.policy.stuck_ms or item.target == OPERATOR_ID):
+        if not (exited or failed) and (now_ms() - began < self._reports.policy.stuck_ms or item.target == OPERATOR_ID):
             return None
         cause = f"exited, {found.cause}" if exited else found.cause
         return f"{cause}; {'it was read' if read else 'it is unread, and stays queued'}"
 
-    async def _tell(self, item: DirectedMail, fate: DeliveryStatus, cause: str) -> None:
+    async def _tell(self, item: DirectedMail, status: DeliveryStatus, cause: str) -> None:
         requester = self._principals.by_id.get(item.sender)
         if requester and requester.has_mailbox and not requester.retired:
-            who = self._desk.name(fate.reader or item.target)
+            who = self._reports.name(status.reader or item.target)
             text = f'No answer from {who} to your request "{item.gist}": {cause}.'
-            if fate.reopened:
+            if status.reopened:
                 text += " Its earlier reply came before it began the work."
-            if words := self._desk.closing_words(fate, requester):
+            if words := self._reports.closing_words(status, requester):
                 text += f"\nThe closing words of {who}:\n" + "\n".join(f"> {line}" for line in words.splitlines())
             # The notice is its own record: the archive's copy marks the request as told, even in a rebuilt index.
             notice = digest(f"{item.sender} {item.id} told", 16)
@@ -129,7 +129,7 @@ class FollowUp:
     async def report_loop(self, caller: str, loop: Loop) -> None:
         if time.monotonic() > self._loop_reported.get(caller, 0):
             self._loop_reported[caller] = time.monotonic() + _LOOP_NOTICE_SECONDS
-            name = self._desk.name(caller)
+            name = self._reports.name(caller)
             peers = ", ".join(self._principals.by_id[p].name for p in loop.peers[:5] if p in self._principals.by_id)
             await self._notify(
                 self._principals.get(OPERATOR_ID),

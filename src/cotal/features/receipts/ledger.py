@@ -122,7 +122,7 @@ class MailLedger:
     def _targets(self, message: Message) -> dict[str, bool]:
         """Gives each reader that the message is directed at, and whether it can get there."""
         if message.channel is None:
-            return {message.to or f"@{message.to_service}": True}
+            return {message.target: True}
         named = (self._principals.by_name.get(name_key(name)) for name in message.mentions[: limits.MENTIONS])
         missed = {entry.id: False for entry in named if entry and entry.id != message.sender.id}
         return missed | {id: True for id in message.mention_ids[: limits.MENTIONS] if id in self._principals.by_id}
@@ -141,7 +141,7 @@ class MailLedger:
                 watched = message.wants_reply and not message.channel
                 mail += [(*row, watched) for row in _rows(stream, record, message, self._targets(message))]
         self.db.executemany("INSERT INTO mail VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, ?)", mail)
-        self._note(marks)
+        self._insert_marks(marks)
 
     def add_old_mail(self, queue: Stream, page: Sequence[Record]) -> None:
         """Keeps track of unread mail whose copy has left the history, until the next cut."""
@@ -161,7 +161,7 @@ class MailLedger:
                 self.db.executemany(
                     _REOPEN, [(mark.id, mark.sender, reader, role) for mark in said.marks if mark.state == "reopened"]
                 )
-                self._note(
+                self._insert_marks(
                     [
                         (
                             *(mark.id, mark.sender, reader, mark.state, role, ms),
@@ -171,7 +171,7 @@ class MailLedger:
                     ]
                 )
 
-    def _note(self, marks: list[tuple[object, ...]]) -> None:
+    def _insert_marks(self, marks: list[tuple[object, ...]]) -> None:
         self.db.executemany("INSERT OR IGNORE INTO marks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", marks)
 
     def forget_before(self, stream: Stream, seq: int) -> None:
@@ -191,10 +191,10 @@ class MailLedger:
             f"FROM mail CROSS JOIN marks ON {_ON_THIS_MAIL} WHERE row = ? ORDER BY marks.ms DESC",
             (item.row,),
         )
-        return {state: StoredMark(*noted) for state, *noted in rows}
+        return {state: StoredMark(*mark) for state, *mark in rows}
 
-    def restarted_since(self, noted: StoredMark) -> bool:
-        found = self.db.execute("SELECT 1 FROM sessions WHERE reader = ? AND ms > ?", (noted.reader, noted.ms))
+    def restarted_since(self, mark: StoredMark) -> bool:
+        found = self.db.execute("SELECT 1 FROM sessions WHERE reader = ? AND ms > ?", (mark.reader, mark.ms))
         return bool(found.fetchall())
 
     def settle(self, flag: str, states: Sequence[str], where: str = "1", values: Sequence[object] = ()) -> None:
@@ -218,10 +218,10 @@ class MailLedger:
     def unread(self, where: str, values: Sequence[object], now: int) -> list[UnreadGroup]:
         """Gives unread mail in groups that share a sender, a reader and a status."""
         dropped = f"EXISTS (SELECT 1 FROM marks WHERE {_ON_THIS_MAIL} AND state = 'undeliverable')"
-        piles = self.db.execute(
+        groups = self.db.execute(
             "SELECT min(row), count(*), max(ms), wakes, min(expires) FROM mail INDEXED BY mail_unread "
             f"WHERE unread AND {where} "
             f"GROUP BY sender, target, channel, wakes, reaches, coalesce(expires <= ?, 0), {dropped}",
             (*values, now),
         )
-        return [UnreadGroup(self.items("row = ?", (row,))[0], *rest) for row, *rest in piles.fetchall()]
+        return [UnreadGroup(self.items("row = ?", (row,))[0], *rest) for row, *rest in groups.fetchall()]

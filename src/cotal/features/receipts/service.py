@@ -19,13 +19,13 @@ class ReceiptsService(Service):
         index.derived.append(ledger)
         index.takers[Stream.RECEIPT] = ledger.add_marks
         registry.retention.on_old_mail.append(ledger.add_old_mail)
-        self.desk = desk = DeliveryReports(client, principals, index, ledger)
-        self._follow_up = FollowUp(client, principals, index, histories, desk, ledger, registry.outbox)
-        replies = Replies(client, registry.admin, histories, desk, ledger)
+        self.reports = reports = DeliveryReports(client, principals, index, ledger)
+        self._follow_up = FollowUp(client, principals, index, histories, reports, ledger, registry.outbox)
+        replies = Replies(client, registry.admin, histories, reports, ledger)
         self.handlers = {
-            SET_POLICY: desk.set_policy,
-            contract.RECEIPTS: desk.receipts,
-            contract.STUCK: desk.stuck,
+            SET_POLICY: reports.set_policy,
+            contract.RECEIPTS: reports.receipts,
+            contract.STUCK: reports.stuck,
             contract.OPEN_QUESTIONS: replies.open_questions,
             contract.AWAIT_REPLY: replies.await_reply,
             contract.COLLECT_REPLY: replies.collect_reply,
@@ -34,7 +34,7 @@ class ReceiptsService(Service):
         }
 
     async def load(self) -> None:
-        self.desk.policy = await self._directory.policy()
+        self.reports.policy = await self._directory.policy()
 
     async def run(self) -> None:
         await self._follow_up.run()

@@ -1,14 +1,11 @@
 """Asking and waiting, and finding out what became of mail."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from cotal.tools.definition import Arguments, tool
+from cotal.tools.definition import Arguments, Call, tool
 from cotal.wire import limits
 from cotal.wire.durations import now_ms
 from cotal.wire.text import one_line
-
-if TYPE_CHECKING:
-    from cotal.tools.server import Call
 
 _NOTES_ROOM = 2_000
 
@@ -20,7 +17,7 @@ class AskArguments(Arguments, frozen=True):
 
 
 @tool("Ask a short question and wait for the answer. To hand out work, use cotal_dm with mode task.", core=True)
-async def ask(call: "Call", args: AskArguments) -> str:
+async def ask(call: Call, args: AskArguments) -> str:
     from cotal.agent import asking
     from cotal.inbox.paging import paginate
     from cotal.mesh.asking import patience
@@ -41,10 +38,10 @@ class ReceiptsArguments(Arguments, frozen=True):
 @tool(
     "See whether your latest DMs, role requests and mentions were shown or answered, and if not, why.", read_only=True
 )
-async def receipts(call: "Call", args: ReceiptsArguments) -> str:
+async def receipts(call: Call, args: ReceiptsArguments) -> str:
     from cotal.features.receipts.contract import RECEIPTS, ReceiptQuery, standing
 
-    found = await (await call.peer.ready()).client.call(RECEIPTS, ReceiptQuery(id=args.id, to=args.to))
+    found = await (await call.client()).call(RECEIPTS, ReceiptQuery(id=args.id, to=args.to))
     lines = [
         f'- {one_line(row.id)} to {one_line(row.to)}, "{row.gist}": {standing(row, now_ms())}'
         + (f'. Its closing words: "{one_line(row.closing_words, 500)}"' if row.closing_words else "")

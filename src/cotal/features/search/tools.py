@@ -1,13 +1,10 @@
 """Searching past messages."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from cotal.tools.definition import Arguments, tool
+from cotal.tools.definition import Arguments, Call, tool
 from cotal.wire.durations import ms_from_now, time_since
 from cotal.wire.text import attribute
-
-if TYPE_CHECKING:
-    from cotal.tools.server import Call
 
 
 class SearchArguments(Arguments, frozen=True):
@@ -19,7 +16,7 @@ class SearchArguments(Arguments, frozen=True):
 
 
 @tool("Search past posts that you may read, and your own DMs. Best match first.", read_only=True)
-async def search(call: "Call", args: SearchArguments) -> str:
+async def search(call: Call, args: SearchArguments) -> str:
     from cotal.features.search.contract import SEARCH, SearchQuery
 
     query = SearchQuery(
@@ -29,7 +26,7 @@ async def search(call: "Call", args: SearchArguments) -> str:
         since=ms_from_now(args.since, -1),
         limit=args.limit,
     )
-    found = await (await call.peer.ready()).client.call(SEARCH, query)
+    found = await (await call.client()).call(SEARCH, query)
     lines = [
         f'<channel source="cotal" from="{attribute(hit.sender)}" to="{attribute(hit.to)}" '
         f'age="{time_since(hit.ts)}" history="true">{hit.excerpt}</channel>'

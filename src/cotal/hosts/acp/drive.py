@@ -17,8 +17,7 @@ from cotal.hosts.sidecar.run import Sidecar, main
 from cotal.hosts.sidecar.tools import ToolServer
 from cotal.inbox.paging import Page
 from cotal.tools import messaging
-from cotal.tools.definition import Tool
-from cotal.tools.server import Call
+from cotal.tools.definition import Call, Tool
 from cotal.wire.errors import CotalError
 
 

@@ -27,8 +27,9 @@ from cotal.system import sockets
 from cotal.tools import protocol
 from cotal.tools.catalog import INSTRUCTIONS
 from cotal.tools.connector import notify_channel
+from cotal.tools.definition import Call
 from cotal.tools.presence import orientation_summary
-from cotal.tools.server import Call, Server, serve_stdio
+from cotal.tools.server import Server, serve_stdio
 from cotal.wire.errors import CotalError
 from cotal.workspace.files import make_private_folder
 
@@ -74,7 +75,7 @@ class ClaudeServer(Server):
         super().cancelled(request)
 
     def by_subagent(self, call: Call) -> bool:
-        return call.params.meta.get(_TOOL_USE_ID) in self.conversation.subagent_calls
+        return call.meta.get(_TOOL_USE_ID) in self.conversation.subagent_calls
 
     def delivered(self, call: Call, page: Page) -> None:
         self.conversation.returned(call.id, page)

@@ -9,8 +9,8 @@ from cotal.hosts.codex.settings import WRITE_HOOK, overrides
 from cotal.hosts.patches import patched_files
 from cotal.hosts.sidecar.run import Sidecar, main
 from cotal.hosts.sidecar.tools import ToolServer
+from cotal.tools.definition import Call
 from cotal.tools.protocol import Frame
-from cotal.tools.server import Call
 
 
 async def drive(sidecar: Sidecar) -> int:
@@ -28,7 +28,7 @@ async def drive(sidecar: Sidecar) -> int:
             self.answer(request, deny(held) if held else "")  # Codex's hooks answer in Claude Code's format
 
         def by_subagent(self, call: Call) -> bool:
-            return call.params.meta.get("threadId") != conversation.thread
+            return call.meta.get("threadId") != conversation.thread
 
     codex, path = sidecar.program.path, sidecar.socket_address("codex")
     settings = overrides(sidecar.spec, await sidecar.mcp(Tools))

@@ -18,8 +18,8 @@ from cotal.hosts.sidecar.run import Sidecar, main
 from cotal.hosts.sidecar.tools import ToolServer
 from cotal.inbox.paging import Page
 from cotal.inbox.state import Wake
+from cotal.tools.definition import Call
 from cotal.tools.protocol import notification
-from cotal.tools.server import Call
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
 

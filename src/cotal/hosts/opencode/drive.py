@@ -16,7 +16,7 @@ from cotal.hosts.patches import patched_files
 from cotal.hosts.sidecar.run import Sidecar, main
 from cotal.hosts.sidecar.tools import ToolServer
 from cotal.mesh.tasks import log
-from cotal.tools.server import Call
+from cotal.tools.definition import Call
 
 _LISTENING = re.compile(rb"listening on http://[\d.]+:(\d+)")
 _WRITERS = ("write", "edit", "patch", "apply_patch")
@@ -34,7 +34,7 @@ async def drive(sidecar: Sidecar) -> int:
     class Tools(ToolServer):
         def by_subagent(self, call: Call) -> bool:
             """OpenCode 1 does not say who calls, so there it is enough that a subagent is running."""
-            caller = call.params.meta.get("ai.opencode/sessionID", conversation.id)
+            caller = call.meta.get("ai.opencode/sessionID", conversation.id)
             return caller != conversation.id or "task" in conversation.calls.values()
 
     async def guard_write(call: _ToolCall) -> str | None:

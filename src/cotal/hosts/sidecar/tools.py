@@ -8,7 +8,8 @@ from pathlib import Path
 from cotal.inbox.paging import Page
 from cotal.mesh.tasks import Tasks
 from cotal.system import sockets
-from cotal.tools.server import Call, Server
+from cotal.tools.definition import Call
+from cotal.tools.server import Server
 
 Serve = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
 
