@@ -246,3 +246,13 @@ async def test_recall_keeps_a_channels_order_and_brings_back_nothing_that_was_mu
         await writer.send("muted", room)
         await reader.call("cotal_channel_mode", channel=room, mode="normal")
         assert await drained(reader) == []
+
+
+async def test_later_recall_waits_behind_an_oversized_post(space):
+    room = space.unique("room")
+    async with reader_of(space, room) as reader, cotal.join(space.unique("writer")) as writer:
+        await reader.call("cotal_status", attention="focus")
+        posts = ["before", "x" * 100_000, "between", "y" * 100_000, "after"]
+        for text in posts:
+            await writer.send(text, room)
+        assert "".join(await drained(reader)) == "".join(posts)

@@ -2,8 +2,14 @@
 
 import asyncio
 
+import pytest
 from msgspec.structs import replace
 
+import cotal
+from cotal.mesh.client import connect
+from cotal.views.watcher import watch
+from cotal.wire import control
+from cotal.wire.commands import Nothing
 from cotal.wire.directory import Entry, Member
 from cotal.wire.presence import HEARTBEAT_SECONDS, Card, Presence
 from cotal.wire.roster import roster_line
@@ -76,3 +82,44 @@ async def test_a_dead_wake_path_shows_the_backlog_and_warns_senders(impatient):
         assert "may not see this soon: wake not confirmed" in await ann.call("cotal_dm", to=deaf.name, text="Second")
         said = await asyncio.to_thread(impatient.run, "doctor", deaf.name)
         assert said.returncode == 1 and f"cotal wake {deaf.name}" in said.stdout
+
+
+@pytest.mark.parametrize("payloads", [True, False])
+async def test_only_those_who_may_read_the_transcript_get_a_permission_prompts_arguments(space, payloads):
+    async with puppet(space, "ann") as ann, puppet(space, "bob") as bob, watch(space.login()) as view:
+        bob.peer.identity = replace(
+            bob.peer.identity, persona=replace(bob.peer.identity.persona, event_payloads=payloads)
+        )
+        bob.session.tool_started("Bash", {"command": "DB_PASSWORD=x ./migrate.sh"})
+        bob.session.blocked()
+        assert "DB_PASSWORD" not in await line_with(ann, bob.name, "blocked on Bash")
+        assert "DB_PASSWORD" not in await ann.call("cotal_dm", to=bob.name, text="Are you there?")
+        assert "DB_PASSWORD" not in repr(await ann.peer.joined.client.directory.presence(bob.id))
+
+        async def roster(*flags):
+            return await asyncio.to_thread(space.cotal, "roster", *flags)
+
+        observer, auditor = (
+            space.mint(space.unique("observer"), "--profile", "observer", "--allow-subscribe", channels)
+            for channels in (">", f"tr-{bob.name}")
+        )
+        assert "blocked on Bash: DB_PASSWORD=x ./migrate.sh" in await roster()
+        assert "DB_PASSWORD" not in await roster("--creds", observer)
+        assert ("DB_PASSWORD" in await roster("--creds", auditor)) is payloads
+        async with connect(space.login(observer)) as outsider:
+            for client in (outsider, ann.peer.joined.client):
+                with pytest.raises(cotal.CotalError, match="Only those who may read"):
+                    await client.call(control.DIALOG, Nothing(), instance=bob.id, timeout=10)
+
+        await eventually(lambda: "DB_PASSWORD=x" in view.model.team.get(bob.id).activity)
+        bob.session.blocked("Bash", "Bash: git push")
+        await eventually(lambda: view.model.team.get(bob.id).activity == "Bash: git push")
+
+
+async def test_a_personas_tags_are_on_every_roster(space):
+    name = space.persona("tagged", tags=["edit", "test"])
+    async with space.mcp(name) as agent, watch(space.login()) as view:
+        assert "tags edit, test" in await line_with(agent, f"{name} (you)", "idle")
+        assert "tags edit, test" in space.cotal("roster")
+        assert next(row["tags"] for row in space.json("roster") if row["name"] == name) == ["edit", "test"]
+        await eventually(lambda: [who for who in view.model.team if (who.name, who.tags) == (name, "edit, test")])

@@ -24,7 +24,7 @@ async def test_the_notify_command_hears_once_of_each_thing_that_needs_the_person
             return events[-1]["text"]
 
         async with puppet(space, "ann", channels=["general"]) as ann, puppet(space, "bob") as bob:
-            ann.session.blocked("Bash: git push")
+            ann.session.blocked("Bash", "Bash: git push")
             assert await hears("blocked", ann.name) == "Bash: git push"
             ann.session.turn_failed("no credit")
             assert "no credit" in await hears("failed", ann.name)

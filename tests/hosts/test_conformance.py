@@ -203,7 +203,10 @@ async def test_an_approval_shows_as_waiting_and_is_the_persons_to_give(launched,
         pytest.skip("this host asks for no approvals")
     agent.model.on("do the risky thing", host.risky, say("The risk is past."))
     agent.dm("do the risky thing")
-    assert (await agent.presence(status="waiting")).activity
+    public = (await agent.presence(status="waiting")).activity
+    assert public and not any(argument in public for argument in ("risky", "nothing-here"))
+    row = next(row for row in agent.space.json("roster") if row["name"] == agent.name)
+    assert any(argument in row["activity"] for argument in ("risky", "nothing-here"))
     await agent.terminal.shows(host.approval_shows)
     await keys_until(agent, host.approve, "The risk is past.")
 

@@ -25,7 +25,8 @@ from cotal.mesh.outbox import Outbox, Sent
 from cotal.mesh.tasks import Tasks, log
 from cotal.mesh.tenure import tenure
 from cotal.wire import answers, control, registry
-from cotal.wire.channels import allows, check_channel, is_concrete
+from cotal.wire.authority import is_operator
+from cotal.wire.channels import allows, check_channel, is_concrete, transcript_channel
 from cotal.wire.commands import Nothing
 from cotal.wire.directory import Entry
 from cotal.wire.durations import now_ms
@@ -55,6 +56,7 @@ class Peer(Attachment):
         self.commands: Handlers = {  # add to these before entering the block
             control.PING: self._ping,
             control.CHECK_BRAKE: self._on_pause_changed,
+            control.DIALOG: self._on_dialog,
             control.WAKE: self._on_wake,
             control.SET_MEMBERSHIP: self._on_membership,
             control.WITHDRAW: self._on_withdrawal,
@@ -179,7 +181,7 @@ class Peer(Attachment):
         """Returns once the roster shows the peer as it is now."""
         await self._presence.publish((await self.ready()).client.link)
 
-    # Commands from the operator and from managers
+    # Commands that it serves
 
     async def _ping(self, caller: str, _: Nothing) -> Nothing:
         return Nothing()
@@ -196,6 +198,14 @@ class Peer(Attachment):
     async def _catch_up_on_pause(self, client: Client) -> None:
         with contextlib.suppress(CotalError):  # the link is down again, and its return brings us back here
             await self._read_pause(client)
+
+    async def _on_dialog(self, caller: str, _: Nothing) -> control.DialogDetails:
+        """Tells what the host waits for. The operator, who has to answer, is told even with `eventPayloads` off."""
+        reader, name = await (await self.ready()).client.directory.by_id(caller), self.state.card.name
+        shared = reader and self.identity.persona.event_payloads and reader.rights.may_read(transcript_channel(name))
+        if not (shared or (reader and is_operator(reader))):
+            raise CotalError(f"Only those who may read {name}'s transcript see this.", "permission-denied")
+        return control.DialogDetails(details=self.state.dialog.details if self.state.dialog else "")
 
     async def _on_wake(self, caller: str, _: Nothing) -> control.Woken:
         return self.state.woken_by_operator(self.backlog)

@@ -37,6 +37,7 @@ def member_json(row: Member) -> dict[str, object]:
     return {
         **identity,
         "description": entry.description,
+        "tags": entry.tags,
         "activity": presence.activity,
         "attention": presence.attention,
         "channelModes": presence.channel_modes,
@@ -61,7 +62,7 @@ def say_roster(rows: list[Member]) -> None:
 async def roster(args: Namespace) -> None:
     """example: cotal roster --all"""
     async with connect(login_for(args)) as client:
-        rows = [row for row in await client.directory.roster() if args.all or row.status != "offline"]
+        rows = [row for row in await client.roster() if args.all or row.status != "offline"]
     if args.json:
         say_json([member_json(row) for row in rows])
     elif rows:

@@ -111,6 +111,8 @@ class Notifier:
                 if not (command := await self._command()):
                     continue
                 entry = await self._client.directory.by_id(who)
+                if entry and kind == "blocked":
+                    text = one_line(await self._client.dialog_details(entry) or text, _TEXT_CHARS)
                 event = Event(kind, self._client.link.login.space, entry.name if entry else who, text, when)
                 stdin = msgspec.json.encode(event) + b"\n"
                 if problem := await run_configured(command, self._root, limits.NOTIFY_SECONDS, stdin=stdin):

@@ -28,7 +28,7 @@ async def diagnose(client: Client, name: str) -> AsyncIterator[Finding]:
     if entry is None or not entry.has_mailbox:
         hint = did_you_mean(name, [other.name for other in await directory.entries() if other.has_mailbox])
         raise CotalError(f"No peer is named {quote(name)}.{hint or ' See `cotal roster --all`.'}", "not-found")
-    row = await directory.status(entry)
+    row = await client.with_dialog(await directory.status(entry))
     if is_operator(entry):
         yield ok("process", f"{entry.name} is a person, who reads mail with `cotal inbox`")
     elif row.presence is None or row.status == "offline":

@@ -100,7 +100,7 @@ async def _round_trip(client: Client) -> Finding:
 
 
 async def _team(client: Client) -> list[Finding]:
-    ailing = [(row.entry.name, health(row)) for row in await client.directory.roster() if row.status != "offline"]
+    ailing = [(row.entry.name, health(row)) for row in await client.roster() if row.status != "offline"]
     agents = [
         warn("agents", f"{name}: {state.cause}. See `cotal doctor {name}`.") for name, state in ailing if state.cause
     ]

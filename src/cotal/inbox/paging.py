@@ -37,13 +37,16 @@ def _cut(text: str, room: int) -> str:
 def paginate(waiting: Sequence[Mail], size: int, *, heading: str, more: str, beyond: int) -> Page:
     """Makes a page of `waiting`, in its order. `beyond` counts what is still on the broker; `more` says how to go on.
 
-    An oversized message comes in parts once no smaller one waits, except that chatter gets ahead of a DM only once.
+    An oversized message comes in parts once no smaller one waits, except that chatter gets ahead of a DM only once,
+    and recalled chatter keeps its order.
     """
     window = room = size - _FOOTER_ROOM - width(heading)
     blocks, whole, oversized = [heading], list[Mail](), list[Mail]()
     for mail in waiting:
         if oversized and oversized[0].passed_over and mail.arrival != "directed":
             break
+        if mail.recalled and oversized and oversized[-1].arrival == "chatter":
+            continue
         block = "" if mail.offset else mail.tagged(mail.body)
         if mail.offset or width(block) >= window:
             oversized.append(mail)

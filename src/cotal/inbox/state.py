@@ -64,7 +64,7 @@ class Dialog(NamedTuple):
     """What a host waits for a person about."""
 
     what: str  # for everyone, such as "Bash"
-    details: str  # for the operator, such as "Bash: git push"
+    details: str  # for those who may read the transcript, such as "Bash: git push"
 
 
 class Clock(NamedTuple):
@@ -271,7 +271,9 @@ class PeerState:
         self.advance("progress")
 
     def blocked(self, dialog: Dialog | None) -> None:
-        self.dialog = dialog or self._tool
+        before, self.dialog = self.dialog, dialog or self._tool
+        if self.dialog != before:  # views ask for its details when this time changes
+            self._status = ("waiting", self._clock.now())
         self.advance("block")
 
     def halts(self) -> bool:
@@ -488,7 +490,7 @@ class PeerState:
             status=self._status[0],
             status_since=self._status[1],
             ts=self._clock.now(),
-            activity=self.dialog.details if self.dialog else self._activity,
+            activity=self.dialog.what if self.dialog else self._activity,
             attention=inbox.attention,
             channel_modes=dict(list(inbox.channel_modes.items())[:64]),
             active_at=self._active_at,

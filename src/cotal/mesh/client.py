@@ -1,5 +1,6 @@
 """A principal's whole reach on the mesh, short of reading a mailbox."""
 
+import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 
@@ -10,8 +11,11 @@ from cotal.mesh.clock import follow_clock, read_clock
 from cotal.mesh.directory import Directory
 from cotal.mesh.endpoints import Caller
 from cotal.mesh.link import Link
-from cotal.wire import registry
-from cotal.wire.directory import Entry
+from cotal.wire import control, registry
+from cotal.wire.channels import transcript_channel
+from cotal.wire.commands import Nothing
+from cotal.wire.directory import Entry, Member
+from cotal.wire.errors import CotalError
 from cotal.wire.keys import Credential, Key
 from cotal.wire.login import Login
 from cotal.wire.rights import Rights
@@ -22,9 +26,26 @@ class Client:
         self.link = link
         self.call = call
         self.directory = Directory(link)
-        self.surfaces: dict[
-            str, tuple[EndpointDescription, Rights]
-        ] = {}  # the endpoints described so far, and under what rights
+        # The endpoints described so far, and under what rights.
+        self.surfaces: dict[str, tuple[EndpointDescription, Rights]] = {}
+
+    async def roster(self) -> list[Member]:
+        """Returns the directory's roster, with what blocked agents wait for as far as this principal may see it."""
+        rows = await self.directory.roster()
+        return await asyncio.gather(*map(self.with_dialog, rows)) if any(r.status == "waiting" for r in rows) else rows
+
+    async def with_dialog(self, row: Member) -> Member:
+        """Adds a permission prompt's arguments to a blocked agent's activity, if we may read its transcript."""
+        if row.presence and row.status == "waiting" and (details := await self.dialog_details(row.entry)):
+            return msgspec.structs.replace(row, presence=msgspec.structs.replace(row.presence, activity=details))
+        return row
+
+    async def dialog_details(self, agent: Entry) -> str:
+        """Asks a blocked agent what it waits for. Returns "" if we may not know, or it does not answer."""
+        with contextlib.suppress(CotalError):
+            if (await self.directory.me()).rights.may_read(transcript_channel(agent.name)):
+                return (await self.call(control.DIALOG, Nothing(), instance=agent.id)).details
+        return ""
 
     async def enrol(self, applicant: registry.Applicant) -> tuple[Entry, Login]:
         """Makes a new principal. Its private key is made here and never travels."""

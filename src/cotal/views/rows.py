@@ -36,6 +36,7 @@ class Teammate(Row, frozen=True, kw_only=True):
     kind: str
     role: str | None
     description: str
+    tags: str = ""
     status: Status
     health: State
     since: int | None
@@ -124,6 +125,7 @@ def teammate(member: Member, *, transcript: bool) -> Teammate:
         kind=line(entry.kind, 40),
         role=entry.role,
         description=line(entry.description),
+        tags=line(", ".join(entry.tags)),
         status=member.status,
         health=state,
         since=_moment(since if cause else presence.status_since, presence.ts),

@@ -45,6 +45,7 @@ class Watcher:
         self._runs = RunWatch(client, self.model, tasks, self._fall_behind)
         self._entries: dict[str, Entry] = {}
         self._presences: dict[str, Presence] = {}
+        self._dialogs: dict[str, tuple[int | None, str]] = {}  # of blocked agents: since when, and the details
         self._in_order = asyncio.Lock()  # the feed waits while the past is being read
         self._behind = asyncio.Event()
         self._last_post: int | None = None
@@ -185,11 +186,29 @@ class Watcher:
         entry, presence = self._entries.get(principal), self._presences.get(principal)
         if entry is None or presence is None or not entry.has_mailbox:
             return self.model.set_teammate(principal, None)
+        presence = self._with_dialog(entry, presence)
         readable = self.me.rights.may_read(transcript_channel(entry.name))
         who, was = rows.teammate(member(entry, presence), transcript=readable), self.model.team.get(principal)
         if was and was.cause != who.cause:
             self.mail.stir()  # receipts give the reader's state as their cause
         return self.model.set_teammate(principal, who)
+
+    def _with_dialog(self, entry: Entry, presence: Presence) -> Presence:
+        """Adds what a blocked agent waits for, once it has told us. It is asked once for each dialog."""
+        if presence.status != "waiting":
+            self._dialogs.pop(entry.id, None)
+            return presence
+        dialog = self._dialogs.get(entry.id)
+        if dialog is None or dialog[0] != presence.status_since:
+            dialog = self._dialogs[entry.id] = (presence.status_since, "")
+            self.tasks.start(self._read_dialog(entry, presence.status_since))
+        return replace(presence, activity=dialog[1] or presence.activity)
+
+    async def _read_dialog(self, entry: Entry, since: int | None) -> None:
+        details = await self.client.dialog_details(entry)
+        if self._dialogs.get(entry.id) == (since, ""):
+            self._dialogs[entry.id] = (since, details)
+            self._show(entry.id)
 
     async def _notice_silence(self) -> None:
         """A peer that dies says nothing, so this sleeps until the oldest heartbeat would run out."""

@@ -18,8 +18,14 @@ class Woken(Contract, frozen=True):
     continued: bool = False  # a turn that had failed
 
 
+class DialogDetails(Contract, frozen=True):
+    details: str = ""  # such as "Bash: git push"; empty when the host waits for nobody
+
+
 PING = Command("agent", "ping", Nothing, Nothing, "control", "read", timeout=2)
 SET_MEMBERSHIP = Command("agent", "set-membership", Membership, Nothing, "control")
 WITHDRAW = Command("agent", "withdraw", Withdrawal, Nothing, "control", timeout=5)
 CHECK_BRAKE = Command("agent", "check-brake", Nothing, Nothing, "control", timeout=2)
 WAKE = Command("agent", "wake", Nothing, Woken, "control", timeout=5)
+# Presence names only the tool. The connector gives the arguments to those who may read its transcript.
+DIALOG = Command("agent", "dialog", Nothing, DialogDetails, "anyone", "read", timeout=1)

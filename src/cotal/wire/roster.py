@@ -15,9 +15,10 @@ def remarks(row: Member, now: int) -> list[str]:
     presence = row.presence
     if presence is None:
         return []
+    tags = [one_line(f"tags {', '.join(row.entry.tags)}")] if row.entry.tags else []
     silent = (now - presence.ts) / 1000
     if row.status == "offline":
-        return [f"last seen {age(silent)} ago", *(["paused"] if row.entry.paused_at else [])]
+        return [f"last seen {age(silent)} ago", *(["paused"] if row.entry.paused_at else []), *tags]
     waited = (now - presence.unread_since) / 1000 if presence.unread_since else 0
     modes = presence.channel_modes.items()
     said = [
@@ -30,7 +31,7 @@ def remarks(row: Member, now: int) -> list[str]:
         f"attention {presence.attention}" if presence.attention != "open" else None,
         ", ".join(f"{mode} #{channel}" for channel, mode in modes),
     ]
-    return [one_line(remark) for remark in said if remark]
+    return [one_line(remark) for remark in said if remark] + tags
 
 
 def _lasting(row: Member, now: int) -> str | None:

@@ -160,7 +160,8 @@ async def test_a_permission_prompt_shows_what_blocks_it_until_it_is_answered(age
     for key, status in ((ESC, "idle"), (ENTER, "working")):
         agent.model.on(f"run until {status}", call("Bash", command=command))
         await agent.terminal.submit(f"run until {status}")
-        await agent.presence(status="waiting", activity=f"Bash: {command}")
+        await agent.presence(status="waiting", activity="Bash")
+        assert f"Bash: {command}" in [row["activity"] for row in agent.space.json("roster")]
         await agent.terminal.shows("Do you want to proceed?")
         if key == ENTER:
             agent.dm("yes, approve it")

@@ -66,7 +66,8 @@ async def test_quiet_mail_is_pulled_and_cleared_once_the_model_has_answered(agen
 async def test_another_extensions_dialog_shows_as_waiting(agent):
     agent.model.on("run it", call("bash", command="echo $((6 * 7))"), say("It ran."))
     agent.dm("run it")
-    await agent.presence(status="waiting", activity="Run it?")
+    await agent.presence(status="waiting", activity="a dialog")
+    assert "blocked on Run it?" in agent.space.cotal("roster")
     await agent.terminal.shows("A command")
     agent.terminal.type(ENTER)
     await agent.terminal.shows("It ran.")

@@ -52,6 +52,8 @@ class Acp(SidecarHost):
         title = call.title or ""
         if call.kind in (None, "other"):  # such as an MCP tool, whose title starts with its name
             name = next(iter(title.split()), "tool").rstrip(":")
+            if not re.fullmatch(r"[\w.-]+", name):  # every peer may read a tool's name, and this is none
+                return "tool", {"description": title}
             return (f"cotal_{name}" if "cotal" in title and "cotal_" not in name else name), None
         return call.kind, {"command" if call.kind == "execute" else "description": title}
 

@@ -78,7 +78,7 @@ def teammate(who: Teammate, width: int) -> Text:
     )
     doing = who.cause if who.health in ("failed", "held") and who.cause else who.activity
     unread = f"{who.unread:,} unread  " if who.unread and (roomy or not doing) else ""
-    return _ending(start, Text(doing), f"{unread}{since(who.since):>3}", width)
+    return _ending(start, Text(doing) if doing else Text(who.tags, "dim"), f"{unread}{since(who.since):>3}", width)
 
 
 def need(row: Need, width: int) -> Text:
@@ -139,7 +139,7 @@ def summary(model: Model) -> Text:
 def facts(who: Teammate) -> Iterator[Text]:
     word, colour = status(who)
     about = " · ".join(
-        filter(None, (who.role and f"@{who.role}", who.host, who.model, *(f"#{c}" for c in who.channels)))
+        filter(None, (who.role and f"@{who.role}", who.tags, who.host, who.model, *(f"#{c}" for c in who.channels)))
     )
     yield Text.assemble((word, f"bold {colour}"), f" {since(who.since)}   ", (about, "dim"))
     if who.health == "blocked":

@@ -45,6 +45,7 @@ function Standing({ who }) {
   const blocked = who.health === "blocked"
   const facts = {
     Role: who.role && `@${who.role}`,
+    Tags: who.tags,
     Host: who.host,
     Model: who.model,
     Channels: who.channels.length > 0 && who.channels.map((name) => [html`<a href=${href("place", `#${name}`)}>#${name}</a>`, " "]),

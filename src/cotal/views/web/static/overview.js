@@ -17,7 +17,7 @@ const Teammate = pure(({ who }) => html`
   <li>
     <a class="teammate ${who.status}" href=${href("agent", who.key)}>
       <span class="name">${who.name}</span>
-      <span class="about">${[who.role && `@${who.role}`, who.host, who.model].filter(Boolean).join(" · ")}</span>
+      <span class="about">${[who.role && `@${who.role}`, who.host, who.model, who.tags].filter(Boolean).join(" · ")}</span>
       <${State} state=${stateOf(who)} />
       <span class="doing">${(["failed", "held"].includes(who.health) && who.cause) || who.activity || who.description}</span>
       <span class="when">${who.unread > 0 && `${who.unread.toLocaleString()} unread · `}<${Age} since=${who.since} /></span>
@@ -29,7 +29,7 @@ function Team() {
   const [filter, setFilter] = useState("")
   const [most, setMost] = useState(PAGE)
   const team = rows("team")
-  const matches = (who) => [who.name, who.role, who.host, who.model, stateOf(who)].join(" ").toLowerCase().includes(filter)
+  const matches = (who) => [who.name, who.role, who.host, who.model, who.tags, stateOf(who)].join(" ").toLowerCase().includes(filter)
   const shown = team.filter(matches).sort((one, other) => rank(one) - rank(other) || byName(one.name, other.name))
   return html`
     <section class="card team">
