@@ -94,6 +94,59 @@ async def test_a_launch_in_the_persons_terminal_says_that_it_takes_a_stopped_age
     await terminal.exited()
 
 
+async def test_go_reopens_its_last_conversation_and_names_the_others_that_can_be_resumed(own_team):
+    team = own_team
+    helper = team.persona("helper")
+
+    async def go(*flags):
+        """Runs `cotal go` until its agent exits, and returns its screen and its launch."""
+        terminal = team.home.terminal("cotal", "go", *flags)
+        screen, launch = await terminal.shows("default has joined"), await launch_of("default")
+        team.cotal("send", "dm", "default", "crash")
+        await terminal.exited()
+        return screen, launch
+
+    team.cotal("start", helper)
+    _, first = await go()
+    team.cotal("down")
+    screen, second = await go()
+    assert second["spec"]["resume"] == {"session": f"session-{first['pid']}", "fork": False}
+    assert "Reopening the last conversation" in screen and f"1 agent can be resumed ({helper})" in screen
+    assert "resume" not in (await go("--fresh"))[1]["spec"]
+
+    pid = team.json("start", "default")["agent"]["pid"]
+    team.cotal("down")
+    screen, taken_over = await go()
+    assert taken_over["spec"]["resume"]["session"] == f"session-{pid}" and f"resumed ({helper})" in screen
+    assert [row["name"] for row in team.json("ps", "--all")] == [helper]
+
+
+async def test_a_second_go_leaves_the_first_ones_conversation_alone(own_team):
+    for name in ("default", "default_2"):
+        await own_team.home.terminal("cotal", "go").shows(f"{name} has joined")
+    assert "resume" not in (await launch_of("default_2"))["spec"]
+    own_team.home.close_terminals()
+
+
+async def test_no_spawn_drops_a_stopped_agents_conversation(team):
+    lead, other = (team.persona("lead", capabilities=["spawn"]) for _ in range(2))
+    worker = team.persona("worker")
+    for name in (lead, other):
+        team.cotal("start", name)
+    await use_tool(lead, "cotal_spawn", name=worker)
+    pid = (await launch_of(worker))["pid"]
+    os.kill(pid, signal.SIGKILL)
+    await eventually(lambda: team.json("ps", "--all")[-1]["state"] == "stopped")
+
+    assert f"cotal resume {worker}" in team.refused("start", worker)
+    async with connect(team.login()) as client:  # as the dashboard's and the console's Start do
+        with pytest.raises(CotalError, match="still has its conversation"):
+            await client.call(manager.SPAWN, manager.SpawnRequest(persona=worker))
+    assert f"Started {worker}_2 " in await use_tool(other, "cotal_spawn", name=worker)
+    assert "goes on with an earlier conversation" in await use_tool(lead, "cotal_spawn", name=worker)
+    assert (await launch_of(worker))["spec"]["resume"]["session"] == f"session-{pid}"
+
+
 async def test_a_resume_that_fails_keeps_the_agent_for_another_try(team):
     name = team.persona("frail", "amnesia")
     second = f"{name}_2"

@@ -84,7 +84,8 @@ async def test_beside_a_fake_cmux_supervisor_every_teammate_of_a_foreground_agen
     worker = team.persona("worker")
     for _ in range(5):
         assert "Started" in await use_tool("default", "cotal_spawn", name=worker)
-    assert [agent["runtime"] for agent in team.json("ps")] == ["cmux"] * 5
+    team.cotal("start", worker)
+    assert [agent["runtime"] for agent in team.json("ps")] == ["cmux"] * 6
 
     supervisor.process.send_signal(signal.SIGINT)
     await supervisor.exited()

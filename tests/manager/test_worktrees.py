@@ -191,6 +191,17 @@ async def start_into_a_slow_set_up(space, name):
     return terminal, int(await eventually(setups.read_text))
 
 
+async def test_an_agent_can_be_stopped_during_its_set_up(project):
+    space, git = project
+    name = space.persona("worker")
+    terminal, setup = await start_into_a_slow_set_up(space, name)
+    assert [(row["name"], row["state"]) for row in space.json("ps")] == [(name, "starting")]
+    assert space.cotal("stop", name) == f"Stopped {name}.\n"
+    await terminal.shows("was stopped during its set-up")
+    assert await terminal.exited() == 1
+    assert not is_live(setup) and not git.has(name) and space.json("ps", "--all") == []
+
+
 async def test_a_daemon_that_dies_in_a_set_up_ends_it_and_the_waiting_command(project):
     space, git = project
     name = space.persona("worker")

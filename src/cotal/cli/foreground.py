@@ -1,73 +1,80 @@
-"""Running an agent in this terminal, and cleaning up after it."""
+"""Running an agent in this terminal, through the same life cycle as a managed one."""
 
 import asyncio
 import contextlib
-import os
 from argparse import Namespace
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from cotal.cli.output import note, progress
-from cotal.cli.stopped import give_up_replaced, mention_replaced
-from cotal.hosts import spawning
+from cotal.cli.stopped import mention_replaced
 from cotal.hosts.host import Launch
-from cotal.manager.attended import Attended
+from cotal.hosts.spawning import LaunchPlan
+from cotal.manager.lifecycle import LaunchedAgent, enrol
+from cotal.manager.records import Records
 from cotal.mesh.client import connect
-from cotal.mesh.tasks import Tasks
 from cotal.system import signals
+from cotal.system.locks import pid_file
 from cotal.wire.errors import CotalError
 from cotal.workspace.children import shell_status
+from cotal.workspace.files import make_private_folder
 from cotal.workspace.meshes import Mesh, load_mesh, managers_folder
 from cotal.workspace.personas import persona_path
 
 
-async def run_here(mesh: Mesh, planned: spawning.Plan, args: Namespace) -> int:
-    login = mesh.login("enroller")
-    if not planned.order.resume:
-        mention_replaced(mesh.space, planned.order, "give that to --resume to go on from it")
-    with progress(f"Preparing {planned.order.persona.name}"):  # a worktree's set-up command may take minutes
-        async with connect(login) as client:
-            admitted, launch = await spawning.admit(client, planned, os.environ, exact_name=args.name is not None)
-    attended, told_to_end = Attended(managers_folder(mesh.space) / mesh.manager), set[int]()
-    try:
-        await give_up_replaced(mesh, admitted.entry.id)
-        bare = args.persona and not persona_path(Path(mesh.root), args.persona).exists()
-        source = f", without a persona (there is no agent file {args.persona}.md)" if bare else ""
-        branch = f" on the branch {admitted.worktree.branch}" if admitted.worktree else ""
-        note(f"Starting {admitted.entry.name} in {admitted.cwd}, in the space {mesh.space}{branch}{source}.")
-        if withheld := spawning.withheld(planned, os.environ):
-            note(withheld)
-        with attended.running(planned, admitted) as record:
-            try:
-                return await _attend(launch, admitted.cwd, told_to_end)
-            finally:
-                if mesh.invitation or not told_to_end:  # a shutdown is no wish to be rid of the agent
-                    attended.forget(record)
-    finally:
-        spawning.discard(admitted)
+async def run_in_foreground(mesh: Mesh, plan: LaunchPlan, args: Namespace) -> int:
+    """Runs an agent to its end, and returns its host's exit status."""
+    mention_replaced(mesh.space, plan.request)
+    records = Records(managers_folder(mesh.space) / mesh.manager).foreground
+    make_private_folder(records.folder)
+    async with connect(mesh.login("enroller")) as client:
+        record, login = await enrol(client, plan, replace(plan.applicant, exact_name=args.name is not None))
+    agent = LaunchedAgent(record, records)
+    with pid_file(records.pid_file(record)):
         try:
-            async with connect((load_mesh(mesh.space) or mesh).login("enroller")) as client:
-                await spawning.dismiss(client, admitted, resumable=bool(told_to_end) and not mesh.invitation)
-        except CotalError as error:
-            note(f"The key of {admitted.entry.name} was deleted but not revoked. {error}")
+            with progress(f"Preparing {record.name}"):  # a worktree's set-up command may take minutes
+                launch = await agent.prepare(plan, login)
+            _announce(agent, mesh, args)
+            return await _run_host(agent, launch, resumable=not mesh.invitation)
+        finally:
+            await _finish(agent, mesh)
 
 
-async def _attend(launch: Launch, cwd: str, told_to_end: set[int]) -> int:
-    """Runs the host to its end. The terminal sends it Ctrl-C itself; a signal for us is noted and passed on."""
-    received = asyncio.Queue[int]()
+def _announce(agent: LaunchedAgent, mesh: Mesh, args: Namespace) -> None:
+    record = agent.record
+    bare = args.persona and not persona_path(Path(mesh.root), args.persona).exists()
+    source = f", without a persona (there is no agent file {args.persona}.md)" if bare else ""
+    branch = f" on the branch {record.worktree.branch}" if record.worktree else ""
+    note(f"Starting {record.name} in {record.cwd}, in the space {mesh.space}{branch}{source}.")
+    if record.withheld:
+        note(record.withheld)
+
+
+async def _run_host(agent: LaunchedAgent, launch: Launch, *, resumable: bool) -> int:
+    """Runs the host. The terminal sends it Ctrl-C itself, and a signal for this process is passed on."""
+
+    def pass_on(number: int) -> None:
+        agent.become("running", keep=resumable)  # a shutdown is no wish to be rid of the agent
+        with contextlib.suppress(ProcessLookupError):
+            host.send_signal(number)
+
     signals.on_interrupt(lambda _: None)
-    signals.on_terminate(received.put_nowait)
     try:
-        host = await asyncio.create_subprocess_exec(*launch.argv, env=launch.env, cwd=cwd)
+        host = await asyncio.create_subprocess_exec(*launch.argv, env=launch.env, cwd=agent.record.cwd)
     except OSError as error:
         raise CotalError(f"{launch.argv[0]} could not be started: {error.strerror}.", "failed-precondition") from error
+    signals.on_terminate(pass_on)
+    agent.become("running", keep=False)
+    return shell_status(await host.wait())
 
-    async def pass_on() -> None:
-        while host.returncode is None:
-            told_to_end.add(number := await received.get())
-            with contextlib.suppress(ProcessLookupError):
-                host.send_signal(number)
 
-    async with Tasks() as tasks:
-        tasks.start(pass_on())
-        status = await host.wait()
-    return shell_status(status)
+async def _finish(agent: LaunchedAgent, mesh: Mesh) -> None:
+    await agent.clean_up(launch_failed=agent.record.state == "starting")
+    if not agent.record.keep:
+        agent.forget()
+    try:
+        async with connect((load_mesh(mesh.space) or mesh).login("enroller")) as client:
+            await agent.release(client)
+    except CotalError as error:
+        note(f"The key of {agent.record.name} was deleted but not revoked. {error}")

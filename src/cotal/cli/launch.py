@@ -1,4 +1,4 @@
-"""The options that `spawn`, `start` and `go` share, and the order that they come to."""
+"""The options that `spawn`, `start` and `go` share, and the launch request that they come to."""
 
 import os
 from argparse import ArgumentParser, Namespace
@@ -7,8 +7,9 @@ from pathlib import Path
 from cotal.cli.output import add_json
 from cotal.cli.target import add_wait
 from cotal.cli.trust import ask_operator
-from cotal.hosts import catalog, spawning
+from cotal.hosts import catalog
 from cotal.hosts.host import Resume
+from cotal.hosts.spawning import LaunchRequest
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
 from cotal.workspace import trust
@@ -30,6 +31,7 @@ def add_agent_options(parser: ArgumentParser) -> None:
     add("--worktree", action="store_true", help="give it a git worktree and a branch of its own")
     add("--base", metavar="REF", help="where that branch starts (default: the project's HEAD)")
     add("--resume", metavar="ID", help="start from a copy of this session of the host")
+    add("--fresh", action="store_true", help="begin a new conversation, even if this agent has one to go on with")
     add(
         "--permission-mode",
         metavar="MODE",
@@ -48,7 +50,6 @@ def add_manager_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--runtime", help="where a managed agent is shown: pty, tmux or cmux (default: the manager's)")
     add("--on", metavar="MANAGER", help="the manager to start it (default: this machine's)")
-    add("--fresh", action="store_true", help="start anew, even if a stopped agent of that name could be resumed")
     add_wait(parser)
     add_json(parser)
 
@@ -57,8 +58,8 @@ def _listed(text: str) -> tuple[str, ...]:
     return tuple(split_list(text))
 
 
-def order_from(args: Namespace, root: Path, *, any_host: bool = False) -> spawning.Order:
-    """What the operator asks for: flags beat the agent file. With `any_host`, the default is whichever is installed."""
+def launch_from(args: Namespace, root: Path, *, any_host: bool = False) -> LaunchRequest:
+    """Builds the request: flags beat the agent file. With `any_host`, the default host is whichever is installed."""
     if args.base is not None and not args.worktree:
         raise CotalError("--base is where a worktree starts from: add --worktree.")
     base, file = _persona(args, root)
@@ -87,7 +88,7 @@ def order_from(args: Namespace, root: Path, *, any_host: bool = False) -> spawni
     # An approved persona may be started by any peer with `spawn`, and nobody chose the seeded one's rights for that.
     if persona.rights == base.rights and DEFAULT_PERSONA.rights.beyond(base.rights) and file.exists():
         trust.rights_of(root, file, base).approve()  # the operator's own launch is the approval
-    return spawning.Order(
+    return LaunchRequest(
         persona=persona,
         file=file.stem,
         cwd=str(Path(args.cwd or ".").expanduser().resolve()),

@@ -4,7 +4,7 @@ import asyncio
 from argparse import ArgumentParser, Namespace
 
 from cotal.cli.output import each, note, progress, say
-from cotal.cli.start import UNCERTAIN, report, whereabouts
+from cotal.cli.start import UNCERTAIN, report_spawn, whereabouts
 from cotal.cli.target import add_names, add_wait, login_for, names_from
 from cotal.cli.versions import renew_daemon
 from cotal.mesh.client import Client, connect
@@ -79,9 +79,9 @@ async def _restart(client: Client, name: str, args: Namespace) -> int:
     managers, told = Managers(client), False
     agent, instance = await managers.locate(name)
     request = manager.ResumeRequest(name=agent, fresh=args.fresh, wait=args.wait)
-    async with subject_stirrings(client.link, [client.link.subjects.presence(agent)]) as stirred:
+    async with subject_stirrings(client.link, [client.link.subjects.presence(agent)]) as changed:
         while True:
-            stirred.clear()
+            changed.clear()
             try:
                 return _report("Restarted", client, await managers.call(manager.RESTART, request, instance))
             except CotalError as error:
@@ -90,7 +90,7 @@ async def _restart(client: Client, name: str, args: Namespace) -> int:
             if not told:
                 note(f"Waiting for {name} to be idle.")
             told = True
-            await wait_for(stirred, HEARTBEAT_SECONDS)
+            await wait_for(changed, HEARTBEAT_SECONDS)
             await asyncio.sleep(0.2)  # a busy agent's presence changes at every step
 
 
@@ -102,6 +102,6 @@ def _report(verb: str, client: Client, spawned: manager.Spawned) -> int:
         where = whereabouts(spawned.agent, space)
         say(f"{verb} {name}, {'with its' if spawned.reopened else 'in a new'} conversation. {where}")
     else:
-        report(spawned, space)
+        report_spawn(spawned, space)
         return UNCERTAIN
     return 0

@@ -3,12 +3,14 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from cotal.agent.identity import project_root
-from cotal.cli.launch import add_agent_options, add_manager_options, order_from
+from cotal.cli.launch import add_agent_options, add_manager_options, launch_from
 from cotal.cli.output import note, progress, say, say_json
-from cotal.cli.stopped import refuse_to_replace
 from cotal.cli.target import add_space, check_is_operator, login_for
-from cotal.manager.orders import spawn_request
+from cotal.manager.requests import operator_spawn
+from cotal.manager.runtimes import find_runtime
 from cotal.mesh.client import Client, connect
 from cotal.mesh.managers import Managers
 from cotal.system.locks import running_pid
@@ -46,22 +48,21 @@ async def start_detached(args: Namespace) -> int:
     if args.persona:
         _check_persona(root, args.persona)
     args.cwd = args.cwd or str(root)
-    order = order_from(args, root)
-    if not (args.fresh or args.resume):
-        refuse_to_replace(login.space, order)
-    request = spawn_request(order, args.runtime, exact_name=args.name is not None, wait=args.wait)
-    with progress(f"Starting {order.persona.name}"):
+    launch = launch_from(args, root)
+    request = operator_spawn(launch, args.runtime, exact_name=args.name is not None)
+    request = replace(request, wait=args.wait, fresh=args.fresh)
+    with progress(f"Starting {launch.persona.name}"):
         async with connect(login) as client:
-            spawned = await send(client, request, args.on)
+            spawned = await send_spawn(client, request, args.on or await _manager_with_windows(client, args.runtime))
     if args.json:
         say_json(spawned)
     else:
-        report(spawned, login.space)
+        report_spawn(spawned, login.space)
     return 0 if spawned.agent.state == "running" else UNCERTAIN
 
 
 def _check_persona(root: Path, reference: str) -> None:
-    """Nobody is watching, so a mistyped name must not start."""
+    """Refuses a name that has no agent file: nobody is watching, so a mistyped one must not start."""
     path = persona_path(root, reference)
     try:
         load_persona(path)
@@ -72,8 +73,18 @@ def _check_persona(root: Path, reference: str) -> None:
         raise CotalError(f"{error} For an agent without one, run `{plain}`.", error.code) from None
 
 
-async def send(client: Client, request: manager.SpawnRequest, pin: str | None = None) -> manager.Spawned:
-    """The order names this machine's folders, so without a pin it goes to this machine's manager."""
+async def _manager_with_windows(client: Client, runtime: str | None) -> str | None:
+    """Returns a `cotal supervise` that runs here to open windows, unless the launch asks for a runtime of its own."""
+    folder = managers_folder(client.link.login.space)
+    running = {file.parent.name for file in folder.glob("*/manager.pid") if running_pid(file)}
+    if len(running) < 2 or (runtime and not find_runtime(runtime).inside_only):
+        return None
+    windowed = await Managers(client).with_windows(await client.directory.me())
+    return next((entry.id for entry in windowed if entry.id in running), None)
+
+
+async def send_spawn(client: Client, request: manager.SpawnRequest, pin: str | None = None) -> manager.Spawned:
+    """Sends a launch to the manager `pin`, or else to this machine's, since it names this machine's folders."""
     return await Managers(client).call_nearest(
         manager.spawning(request), request, await client.directory.me(), pin or manager_here(client.link.login.space)
     )
@@ -92,7 +103,7 @@ def whereabouts(agent: manager.Agent, space: str) -> str:
     return f"It works in {agent.cwd}, in the space {space}."
 
 
-def report(spawned: manager.Spawned, space: str) -> None:
+def report_spawn(spawned: manager.Spawned, space: str) -> None:
     summary = f"{spawned.summary} {whereabouts(spawned.agent, space)}"
     if spawned.agent.withheld and not spawned.repeated:
         note(spawned.agent.withheld)

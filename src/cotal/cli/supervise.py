@@ -70,11 +70,11 @@ async def supervise(args: Namespace) -> None:
 
 
 async def _as_manager(login: Login, name: str, tags: tuple[str, ...], args: Namespace) -> tuple[str, Login]:
-    """A manager's credential serves as it is. With any other, a manager is enrolled."""
+    """Enrols a manager and returns its name and login. A login that is a manager's already serves as it is."""
     async with connect(login) as client:
         if not is_manager(me := await client.directory.me()):
             name = name if args.name else default_name(me, args.runtime)
-            if await supervising(client, name):
+            if await is_supervising(client, name):
                 raise CotalError(f"The manager {name} is already running: give this one another --name.", "conflict")
             _, login = await client.enrol(
                 Applicant(
@@ -89,11 +89,11 @@ def manager_name(name: str) -> str:
 
 
 def default_name(me: Entry, runtime: str) -> str:
-    """Names are the whole mesh's, and a manager takes over from any other of its name."""
+    """Names a manager after its machine too, since it would take over from any other of its name on the mesh."""
     return manager_name(f"{name_key(me.name)[:40]}-{runtime}" if me.machine else runtime)
 
 
-async def supervising(client: Client, name: str) -> bool:
-    """Whether the manager of this name runs on this machine."""
+async def is_supervising(client: Client, name: str) -> bool:
+    """Tells whether the manager of this name runs on this machine."""
     entry = await client.directory.by_name(name)
     return bool(entry and holder(managers_folder(client.link.login.space) / entry.id / "manager.pid"))

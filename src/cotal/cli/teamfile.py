@@ -9,13 +9,12 @@ from msgspec.structs import replace
 
 from cotal.cli.mesh import bring_up, follow_move
 from cotal.cli.output import note, progress, say, say_table
-from cotal.cli.start import UNCERTAIN, report, send
-from cotal.cli.stopped import mention_replaced
+from cotal.cli.start import UNCERTAIN, report_spawn, send_spawn
+from cotal.cli.stopped import last_conversation, mention_replaced
 from cotal.cli.trust import ask_operator
 from cotal.hosts import catalog as hosts
-from cotal.hosts import spawning
-from cotal.hosts.host import Resume
-from cotal.manager.orders import order_key, spawn_request
+from cotal.hosts.spawning import LaunchRequest, plan_launch
+from cotal.manager.requests import launch_key, operator_spawn
 from cotal.manager.runtimes import DEFAULT, find_runtime
 from cotal.mesh.client import Client, connect
 from cotal.mesh.managers import Managers
@@ -43,7 +42,7 @@ async def bring_up_team(args: Namespace) -> tuple[Mesh | None, int]:
     with parse_yaml(read_text(args.file), str(args.file)).located():
         with at("runtime"):
             await find_runtime(team.runtime or DEFAULT)(mesh.space, os.environ).check()
-        orders = [_order(agent, root, dry_run=args.dry_run) for agent in team.agents]
+        launches = [_launch_for(agent, root, dry_run=args.dry_run) for agent in team.agents]
     if args.dry_run:
         _show(team, mesh)
         return None, 0
@@ -55,8 +54,8 @@ async def bring_up_team(args: Namespace) -> tuple[Mesh | None, int]:
         await client.call(registry.SET_CARDS, team.cards)
         live = {name_key(a.name): a for a in await Managers(client).agents() if a.state in ("starting", "running")}
         starts = (
-            _start(client, team, agent, order, live.get(name_key(order.persona.name)))
-            for agent, order in zip(team.agents, orders, strict=True)
+            _start(client, mesh, team, agent, launch, live.get(name_key(launch.persona.name)))
+            for agent, launch in zip(team.agents, launches, strict=True)
         )
         with progress("Starting the team"):
             statuses = await asyncio.gather(*starts)
@@ -76,7 +75,7 @@ def _mesh_for(team: Manifest, *, dry_run: bool) -> Mesh:
     return mesh
 
 
-def _order(agent: Teammate, root: Path, *, dry_run: bool) -> spawning.Order:
+def _launch_for(agent: Teammate, root: Path, *, dry_run: bool) -> LaunchRequest:
     persona = agent.persona
     with at("agents", persona.name):
         host = hosts.choose(persona.agent)
@@ -85,7 +84,7 @@ def _order(agent: Teammate, root: Path, *, dry_run: bool) -> spawning.Order:
         config, ask = load_config(root), None if dry_run else ask_operator
         settings = config.settings(persona.agent or "", ask=ask)
         settings.check_model(persona)
-        order = spawning.Order(
+        launch = LaunchRequest(
             persona=persona,
             file=agent.source.stem if agent.source else persona.name,
             cwd=str(root / (agent.cwd or ".")),
@@ -94,42 +93,34 @@ def _order(agent: Teammate, root: Path, *, dry_run: bool) -> spawning.Order:
             worktree=config.worktree(agent.worktree, agent.base, ask) if agent.worktree else None,
         ).under(settings)
         try:
-            spawning.plan(order, os.environ)
+            plan_launch(launch, os.environ)
         except CotalError as error:
             absent = error.code == "failed-precondition" and not hosts.is_installed(host, os.environ)
             if not (dry_run and absent):  # a file is often checked where its team will not run
                 raise
             note(f"{persona.name} could not start on this machine. {error}")
-    return order
+    return launch
 
 
 async def _start(
-    client: Client, team: Manifest, agent: Teammate, order: spawning.Order, live: manager.Agent | None
+    client: Client, mesh: Mesh, team: Manifest, agent: Teammate, launch: LaunchRequest, live: manager.Agent | None
 ) -> int:
-    key = order_key(order)
+    key = launch_key(launch)
     if live and live.key != key:
         note(f"{live.name} runs with other settings: to apply the file, stop it and run this again.")
         return 0
     try:
-        if agent.continuity == "exact" and not live:
-            order = await _continued(client, order)
-        if not order.resume:
-            mention_replaced(client.link.login.space, order, "`continuity: exact` in the file reopens it next time")
-        spawned = await send(client, spawn_request(order, team.runtime, exact_name=True, key=key))
+        host = hosts.choose(launch.persona.agent).name
+        if agent.continuity == "exact" and not live and (resume := await last_conversation(client, mesh, launch, host)):
+            launch = replace(launch, resume=resume, prompt=None)
+        mention_replaced(mesh.space, launch, "`continuity: exact` in the file reopens it next time")
+        request = operator_spawn(launch, team.runtime, exact_name=True)
+        spawned = await send_spawn(client, replace(request, key=key, fresh=True))
     except CotalError as error:
-        note(f"cotal: {order.persona.name} did not start. {error}")
+        note(f"cotal: {launch.persona.name} did not start. {error}")
         return 1
-    report(spawned, client.link.login.space)
+    report_spawn(spawned, mesh.space)
     return 0 if spawned.agent.state == "running" else UNCERTAIN
-
-
-async def _continued(client: Client, order: spawning.Order) -> spawning.Order:
-    """The order that reopens this agent's last conversation, which has had its first turn, if there was one."""
-    entry = await client.directory.by_name(order.persona.name)
-    presence = await client.directory.presence(entry.id) if entry and entry.persona == order.file else None
-    if presence and presence.conversation and presence.card.meta.get("host") == order.persona.agent:
-        return replace(order, resume=Resume(presence.conversation, fork=False), prompt=None)
-    return order
 
 
 def _show(team: Manifest, mesh: Mesh) -> None:

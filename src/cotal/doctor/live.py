@@ -6,8 +6,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from cotal.doctor.findings import Finding, fail, ok
-from cotal.hosts.spawning import Order
-from cotal.manager.orders import spawn_request
+from cotal.hosts.spawning import LaunchRequest
+from cotal.manager.requests import operator_spawn
 from cotal.mesh.asking import await_reply, collect_reply, put_question, where_it_stands
 from cotal.mesh.client import Client
 from cotal.mesh.managers import Managers
@@ -29,15 +29,13 @@ QUESTION = f"This is a connection test. Answer {OPERATOR} with cotal_dm, saying 
 async def one_turn(client: Client, host: str, root: Path, instance: str) -> Finding:
     check, managers = f"{host} live", Managers(client)
     try:
-        order = Order(
+        launch = LaunchRequest(
             persona=Persona(name=f"doctor-{host}", agent=host, text="You are testing a connection."),
             cwd=str(root),
             pass_env=load_config(root).settings(host, "none").pass_env,
             mirror=False,
         )
-        request = replace(
-            spawn_request(order, None, exact_name=False, wait=_START_SECONDS, window=False), lasting=False
-        )
+        request = replace(operator_spawn(launch, window=False), wait=_START_SECONDS, lasting=False)
         spawned = await managers.call(manager.SPAWN, request, instance)
         try:
             if spawned.agent.state != "running":

@@ -1,14 +1,14 @@
-"""The life of one managed agent, from its launch until nothing of it is left.
-
-Each step is written down before it is taken and can be repeated, so a manager may be killed at any point.
-"""
+"""One agent under a manager: it runs in the terminal holder, and is watched from its launch to its end."""
 
 import asyncio
 import contextlib
 from collections.abc import Callable
+from time import monotonic
 
 from msgspec.structs import replace
 
+from cotal.hosts import catalog
+from cotal.manager.lifecycle import LaunchedAgent
 from cotal.manager.records import AgentRecord, Records
 from cotal.manager.terminals.client import HeldTerminal
 from cotal.manager.terminals.protocol import Snapshot
@@ -18,36 +18,37 @@ from cotal.mesh.feed import subject_stirrings
 from cotal.mesh.outbox import Outbox
 from cotal.mesh.tasks import Tasks, log, wait_for
 from cotal.system.quoting import shell_quote
-from cotal.wire import registry
 from cotal.wire.authority import is_owner
 from cotal.wire.errors import CotalError
-from cotal.wire.manager import Agent, State
+from cotal.wire.manager import Agent, Spawned
 from cotal.wire.names import OPERATOR_ID
 from cotal.wire.presence import Presence
-from cotal.workspace import worktrees
 
 _RETRY_SECONDS = 2
+_SCREEN_SECONDS = 2  # between looks at the screen of an agent that has not joined
 
 
-class Managed:
-    def __init__(self, record: AgentRecord, client: Client, records: Records, terminal: HeldTerminal) -> None:
-        self.record = record
+class ManagedAgent(LaunchedAgent):
+    def __init__(self, record: AgentRecord, records: Records, client: Client, terminal: HeldTerminal) -> None:
+        super().__init__(record, records)
         self.terminal = terminal
         self.pid: int | None = None
-        self.settled = asyncio.Event()  # it has joined, or ended
-        self.ended = asyncio.Event()
         self.overdue = False  # whoever started it has stopped waiting for it to join
-        self.last: Snapshot | None = None  # None after the end if its terminal was lost
+        self.ended = asyncio.Event()
+        self._joined_or_ended = asyncio.Event()
+        self._last_screen: Snapshot | None = None  # still None after the end if its terminal was lost
         self._client = client
-        self._records = records
         if record.state != "starting":
-            self.settled.set()
+            self._joined_or_ended.set()
         if record.state == "stopped":
             self.ended.set()
 
     @property
-    def agent(self) -> Agent:
-        """Describes it for callers, as far as its record goes."""
+    def live(self) -> bool:
+        return self.record.state in ("starting", "running")
+
+    def describe(self) -> Agent:
+        """Describes the agent for callers, as far as its record goes."""
         record, tree = self.record, self.record.worktree
         return Agent(
             id=record.id,
@@ -66,143 +67,127 @@ class Managed:
             variant=record.variant,
             key=record.request_key,
             status="offline",
-            worktree=tree.name if tree else None,
+            worktree=record.worktree_name,
             branch=tree.branch if tree else None,
             tokens=record.earlier_tokens + record.tokens or None,
             withheld=record.withheld,
             in_run=record.in_run,
         )
 
-    @property
-    def live(self) -> bool:
-        return self.record.state in ("starting", "running")
-
-    async def run(self, on_gone: Callable[["Managed"], None]) -> None:
-        """Watch the agent to its end. One that had joined and did not mean to end is kept as stopped."""
-        found_gone = self.pid is None  # as after a reboot, which is no news to anybody
+    async def watch(self, forget: Callable[["ManagedAgent"], None]) -> None:
+        """Watches the agent to its end. One that had joined and did not mean to end is kept as stopped."""
         async with Tasks() as tasks:
             if self.record.state == "starting":
-                tasks.start(self._watch_join())
-            with contextlib.suppress(CotalError):  # the holder is gone
+                tasks.start(self._watch_for_join())
+            with contextlib.suppress(CotalError):  # its terminal is gone, or was never made
                 if self.record.state == "stopping":
                     await self.terminal.stop(graceful=True)
-                self.last = await self.terminal.wait()
-        crashed = self.record.state == "running" and not (self.last and self.last.exit == 0)
-        failed_to_start = self.record.state == "starting"
-        self._keeping(self.record.keep or crashed)
-        if not crashed:
-            self._become("stopping")
-        if self.last is None:
+                self._last_screen = await self.terminal.wait()
+        state = self.record.state
+        crashed = state == "running" and not (self._last_screen and self._last_screen.exit == 0)
+        self.become(state if crashed else "stopping", keep=self.record.keep or crashed)
+        if self._last_screen is None:
             await asyncio.to_thread(self.record.sweep)
-        self.record.delete_folder()
-        if failed_to_start:
-            await asyncio.to_thread(worktrees.take_back, self.record.worktree)
-        while not await self._release():
+        await self.clean_up(launch_failed=state == "starting")
+        while not await self._try_to_release():
             await asyncio.sleep(_RETRY_SECONDS)
         if self.record.keep:
-            self._become("stopped")
+            with contextlib.suppress(CotalError):
+                await self.presence()
+            self.become("stopped", keep=True)
         else:
-            self._records.remove(self.record)
-            on_gone(self)
+            forget(self)
         with contextlib.suppress(CotalError):
             await self.terminal.forget()
         self.ended.set()
-        self.settled.set()
-        if crashed and not found_gone:
-            await self._tell_parent()
+        self._joined_or_ended.set()
+        if crashed and self.pid is not None:  # without a pid it was found gone, as after a reboot, which is no news
+            await self._report_crash()
 
     async def stop(self, *, graceful: bool, keep: bool = False) -> None:
-        """Revoke its credential, then end its processes. With `keep`, it stays on record as stopped."""
+        """Revokes the credential, then begins to end the processes. With `keep`, it stays on record as stopped."""
+        self._stop_requested.set()
         if self.live:
-            self._keeping(self.record.keep or (keep and self.record.state == "running"))
-            self._become("stopping")
-            await self._release()  # `run` tries again if the registry is away
+            self.become("stopping", keep=self.record.keep or (keep and self.record.state == "running"))
+            await self._try_to_release()  # `watch` tries again if the registry is away
         with contextlib.suppress(CotalError):  # it has ended already
             await self.terminal.stop(graceful)
 
-    async def discard(self) -> None:
-        """Give up a stopped agent for good."""
-        await self._client.call(registry.RELEASE, registry.Release(id=self.record.id, key=self.record.public_key))
-        self._records.remove(self.record)
+    async def wait_until_joined(self, seconds: float) -> Spawned:
+        """Waits for the agent to join. What is on its screen only ever explains a wait. Raises if it has exited."""
+        deadline = monotonic() + seconds
+        while not await wait_for(self._joined_or_ended, min(_SCREEN_SECONDS, deadline - monotonic())):
+            screen = ""
+            with contextlib.suppress(CotalError):  # it has just ended
+                screen = await self.screen()
+            asking = catalog.load(self.record.host).asking(screen)
+            if (asking or monotonic() >= deadline) and not self._joined_or_ended.is_set():
+                self.overdue = True
+                return Spawned(agent=self.describe(), screen=screen, asking=asking, reopened=self.record.reopened)
+        if self.record.state == "running":
+            return Spawned(agent=self.describe(), reopened=self.record.reopened)
+        report = await self._exit_report(" on launch")
+        if self.record.reopened and self.record.keep:
+            report += f"\nIf its conversation is gone, `cotal resume {self.record.name} --fresh` begins another."
+        raise CotalError(report, "failed-precondition", "executed")
 
     async def screen(self) -> str:
-        snapshot = self.last or await self.terminal.snapshot()
-        return await asyncio.to_thread(screen_text, snapshot)
-
-    async def exit_report(self, when: str = "", *, advice: str = "", with_output: bool = True) -> str:
-        if self.last is None:
-            return f"{self.record.name} lost its terminal{when}.{advice}"
-        status = self.last.exit or 0
-        how = f"on signal {-status}" if status < 0 else f"with status {status}"
-        output = await self.screen() if with_output else ""
-        return f"{self.record.name} exited{when} {how}.{advice}" + (f" Its last output:\n{output}" if output else "")
-
-    def heard(self, presence: Presence) -> None:
-        """Notes the agent's presence. Only a change of conversation is worth a write of its own."""
-        if presence.ts < self.record.enrolled_at:
-            return
-        changed = (self.record.conversation, self.record.blank) != (presence.conversation, presence.blank)
-        self.record = replace(
-            self.record,
-            conversation=presence.conversation,
-            blank=presence.blank,
-            unfinished=presence.unfinished,
-            tokens=presence.tokens or 0,
-        )
-        if changed and self.live:
-            self._become(self.record.state)
+        return await asyncio.to_thread(screen_text, self._last_screen or await self.terminal.snapshot())
 
     async def presence(self) -> Presence | None:
         """Fetches and notes the last presence of this launch, and not of an earlier one under the same id."""
         presence = await self._client.directory.presence(self.record.id)
         if presence is None or presence.ts < self.record.enrolled_at:
             return None
-        self.heard(presence)
+        self.note_presence(presence)
         return presence
 
-    def tokens(self, _: Presence | None) -> int | None:
-        return self.agent.tokens
+    def note_presence(self, presence: Presence) -> None:
+        """Copies from a presence what a resume needs. Only a change of conversation is worth a write of its own."""
+        before = self.record
+        if presence.ts >= before.enrolled_at:
+            self.record = replace(
+                before,
+                conversation=presence.conversation,
+                blank=presence.blank,
+                unfinished=presence.unfinished,
+                tokens=presence.tokens or 0,
+            )
+            if self.live and (before.conversation, before.blank) != (presence.conversation, presence.blank):
+                self.become(before.state, keep=before.keep)
 
-    def _keeping(self, keep: bool) -> None:
-        self.record = replace(self.record, keep=keep)
-
-    def _become(self, state: State) -> None:
-        self.record = replace(self.record, state=state)
-        try:
-            self._records.save(self.record)
-        except CotalError as error:  # a full disk must not keep an agent from being stopped
-            log.error("%s", error)
-
-    async def _watch_join(self) -> None:
+    async def _watch_for_join(self) -> None:
         link = self._client.link
-        async with subject_stirrings(link, [link.subjects.presence(self.record.id)]) as spoke:
-            while not await self._is_present():
-                await wait_for(spoke, _RETRY_SECONDS)  # the last look may have failed
-                spoke.clear()
+        async with subject_stirrings(link, [link.subjects.presence(self.record.id)]) as changed:
+            while True:
+                changed.clear()
+                with contextlib.suppress(CotalError):
+                    if (presence := await self.presence()) and presence.status != "offline":
+                        break
+                await wait_for(changed, _RETRY_SECONDS)  # the last look may have failed
         if self.record.state == "starting":
-            self._keeping(False)  # until now, so that a resume that fails can be tried again
-            self._become("running")
-            self.settled.set()
+            self.become("running", keep=False)  # it was kept until now, so that a failed resume can be tried again
+            self._joined_or_ended.set()
 
-    async def _is_present(self) -> bool:
+    async def _try_to_release(self) -> bool:
+        """Returns False if it is worth trying again."""
         try:
-            presence = await self._client.directory.presence(self.record.id)
-        except CotalError:
-            return False
-        return presence is not None and presence.status != "offline" and presence.ts >= self.record.enrolled_at
-
-    async def _release(self) -> bool:
-        """A lasting name keeps its mail without being held, and is free for that persona's next launch."""
-        resumable = self.record.keep and not self.record.lasting
-        release = registry.Release(id=self.record.id, key=self.record.public_key, resumable=resumable)
-        try:
-            await self._client.call(registry.RELEASE, release)
+            await self.release(self._client)
         except CotalError as error:
             log.warning("Could not release %s: %s", self.record.name, error)
             return error.code in ("permission-denied", "not-found")
         return True
 
-    async def _tell_parent(self) -> None:
+    async def _exit_report(self, when: str = "", *, advice: str = "", with_output: bool = True) -> str:
+        if self._last_screen is None:
+            return f"{self.record.name} lost its terminal{when}.{advice}"
+        status = self._last_screen.exit or 0
+        how = f"on signal {-status}" if status < 0 else f"with status {status}"
+        output = await self.screen() if with_output else ""
+        return f"{self.record.name} exited{when} {how}.{advice}" + (f" Its last output:\n{output}" if output else "")
+
+    async def _report_crash(self) -> None:
+        """Tells the agent's parent, or the operator if the parent is gone."""
         directory = self._client.directory
         try:
             parent = await directory.by_id(self.record.parent)
@@ -211,7 +196,7 @@ class Managed:
             # Once an agent has joined, its screen may show other peers' private mail.
             owner = is_owner(parent)
             advice = f" `cotal resume {shell_quote(self.record.name)}` brings it back." if owner else ""
-            report = await self.exit_report(advice=advice, with_output=owner)
+            report = await self._exit_report(advice=advice, with_output=owner)
             await Outbox(self._client, await directory.me()).dm(parent, report)
         except CotalError as error:
             log.info("Nobody was told that %s exited: %s", self.record.name, error)

@@ -5,23 +5,26 @@ changing its meaning raises VERSION, and needs a migration like `_from_version_1
 """
 
 import json
+import os
 import shutil
 from pathlib import Path
 from typing import Any, Self
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cotal.hosts.host import Resume
-from cotal.hosts.spawning import Admitted, Order, Plan
+from cotal.hosts.spawning import LaunchRequest
 from cotal.system.process_tree import end_tree
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import State
-from cotal.wire.names import digest
+from cotal.wire.names import digest, name_key
 from cotal.wire.permissions import Level
 from cotal.workspace.config import Inheritable
 from cotal.workspace.files import write_text
+from cotal.workspace.meshes import managers_folder
 from cotal.workspace.personas import Persona
 from cotal.workspace.worktrees import Worktree
 
@@ -43,28 +46,30 @@ class SavedLaunch(Struct, frozen=True, kw_only=True):
     fork: bool = True
 
     @classmethod
-    def of(cls, order: Order) -> Self:
+    def of(cls, request: LaunchRequest) -> Self:
         return cls(
-            persona=msgspec.to_builtins(order.persona),
-            file=order.file,
-            permissions=order.permissions,
-            permission_mode=order.permission_mode,
-            inherit=order.inherit,
-            mcp_servers=order.mcp_servers,
-            pass_env=order.pass_env,
-            mirror=order.mirror,
-            session=order.resume.session if order.resume else None,
-            fork=order.resume.fork if order.resume else True,
+            persona=msgspec.to_builtins(request.persona),
+            file=request.file,
+            permissions=request.permissions,
+            permission_mode=request.permission_mode,
+            inherit=request.inherit,
+            mcp_servers=request.mcp_servers,
+            pass_env=request.pass_env,
+            mirror=request.mirror,
+            session=request.resume.session if request.resume else None,
+            fork=request.resume.fork if request.resume else True,
         )
 
-    def order(self, cwd: str, host: str) -> Order:
-        """Rebuilds the order. Raises msgspec.ValidationError if this version would not accept it."""
-        return Order(
-            persona=msgspec.convert(self.persona, Persona),
+    def request(self, cwd: str, host: str) -> LaunchRequest:
+        try:
+            persona = msgspec.convert(self.persona, Persona)
+        except msgspec.ValidationError as error:
+            raise CotalError(f"This version cannot read its saved persona ({error}): start it anew.") from None
+        return LaunchRequest(
+            persona=persona,
             file=self.file,
             cwd=cwd,
             default_host=host,
-            resume=Resume(self.session, self.fork) if self.session else None,
             permissions=self.permissions,
             permission_mode=self.permission_mode,
             inherit=self.inherit,
@@ -72,6 +77,9 @@ class SavedLaunch(Struct, frozen=True, kw_only=True):
             pass_env=self.pass_env,
             mirror=self.mirror,
         )
+
+    def has_persona(self, request: LaunchRequest) -> bool:
+        return settings_key(self.persona) == settings_key(msgspec.to_builtins(request.persona))
 
 
 class AgentRecord(Struct, frozen=True, kw_only=True):
@@ -94,7 +102,7 @@ class AgentRecord(Struct, frozen=True, kw_only=True):
     # How it was launched.
     host: str
     cwd: str
-    folder: str  # private to this launch, and the only place of its secret key
+    folder: str = ""  # private to this launch, and the only place of its secret key
     launch: SavedLaunch | None = None  # None if its record was lost, and has been rebuilt
     model: str | None = None
     variant: str | None = None
@@ -113,11 +121,12 @@ class AgentRecord(Struct, frozen=True, kw_only=True):
     unfinished: bool = False
     tokens: int = 0
     earlier_tokens: int = 0  # in the launches before this one
+    moved: bool = False  # its folder has moved since its conversation began
 
     @classmethod
-    def of(cls, entry: Entry, *, terminal: str, host: str, cwd: str, folder: str) -> Self:
+    def of(cls, entry: Entry, host: str, cwd: str) -> Self:
         return cls(
-            terminal=terminal,
+            terminal=os.urandom(12).hex(),
             id=entry.id,
             name=entry.name,
             parent=entry.parent or "",
@@ -128,8 +137,40 @@ class AgentRecord(Struct, frozen=True, kw_only=True):
             role=entry.role,
             host=host,
             cwd=cwd,
-            folder=folder,
         )
+
+    def in_worktree(self, tree: Worktree) -> Self:
+        return replace(self, worktree_root=tree.root, worktree_name=tree.name, worktree_as_made=tree.as_made)
+
+    def succeeding(self, before: Self) -> Self:
+        """Carries over what outlasts a resume. With the same terminal, one write replaces the earlier record."""
+        return replace(
+            self,
+            terminal=before.terminal,
+            keep=True,
+            runtime=before.runtime,
+            window=before.window,
+            request_key=before.request_key,
+            request_digest=before.request_digest,
+            worktree_root=before.worktree_root,
+            worktree_name=before.worktree_name,
+            earlier_tokens=before.earlier_tokens + before.tokens,
+        )
+
+    @property
+    def reopened(self) -> bool:
+        """Tells whether this launch went on with an earlier conversation."""
+        return bool(self.launch and self.launch.session)
+
+    @property
+    def next_conversation(self) -> Resume | None:
+        """Returns where a resume goes on. A blank conversation may never have been saved, so it does not count."""
+        if self.conversation and not self.blank:
+            return Resume(self.conversation, fork=False)
+        if self.launch is None or self.launch.session is None:
+            return None
+        cleared = not self.launch.fork and self.conversation not in (None, self.launch.session)
+        return None if cleared else Resume(self.launch.session, self.launch.fork)
 
     @property
     def worktree(self) -> Worktree | None:
@@ -145,24 +186,9 @@ class AgentRecord(Struct, frozen=True, kw_only=True):
         self.delete_folder()
 
 
-def new_record(admitted: Admitted, plan: Plan, terminal: str) -> AgentRecord:
-    tree = admitted.worktree
-    return msgspec.structs.replace(
-        AgentRecord.of(
-            admitted.entry, terminal=terminal, host=plan.spec.host, cwd=admitted.cwd, folder=admitted.folder
-        ),
-        launch=SavedLaunch.of(plan.order),
-        model=plan.spec.model,
-        variant=plan.spec.variant,
-        worktree_root=tree.root if tree else "",
-        worktree_name=tree.name if tree else None,
-        worktree_as_made=tree.as_made if tree else None,
-    )
-
-
-def settings_key(order: dict[str, Any]) -> str:
-    """Digests an order. Empty settings are left out, so that a version with more of them arrives at the same key."""
-    return digest(json.dumps(_without_empty(order), sort_keys=True), 32)
+def settings_key(settings: dict[str, Any]) -> str:
+    """Digests settings. Empty ones are left out, so that a version with more of them arrives at the same key."""
+    return digest(json.dumps(_without_empty(settings), sort_keys=True), 32)
 
 
 def _without_empty(value: Any) -> Any:
@@ -173,12 +199,12 @@ class Records:
     """The record files in one folder. Reading them changes nothing."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder / "agents"
+        self.folder = folder
         self.unreadable: dict[Path, str] = {}  # the files that `load` passed over, and why
 
     def load(self) -> list[AgentRecord]:
         records, self.unreadable = [], {}
-        for file in self._folder.glob("*.json"):
+        for file in self.folder.glob("agents/*.json"):
             try:
                 records.append(_decode(file.read_bytes()))
             except FileNotFoundError:  # its agent has just ended
@@ -195,9 +221,37 @@ class Records:
 
     def remove(self, record: AgentRecord) -> None:
         self._file(record).unlink(missing_ok=True)
+        self.pid_file(record).unlink(missing_ok=True)
+
+    @property
+    def foreground(self) -> "Records":
+        """The records of the agents in people's terminals. This manager takes over any of them that is cut off."""
+        return Records(self.folder / "attended")
+
+    def pid_file(self, record: AgentRecord) -> Path:
+        """Returns the file that a foreground agent's launcher holds for as long as it runs."""
+        return self.folder / f"{record.terminal}.pid"
 
     def _file(self, record: AgentRecord) -> Path:
-        return self._folder / f"{record.terminal}.json"
+        return self.folder / "agents" / f"{record.terminal}.json"
+
+
+def resumable(records: Records) -> list[AgentRecord]:
+    return [record for record in records.load() if record.state == "stopped" and record.launch and not record.in_run]
+
+
+def stopped_namesake(space: str, request: LaunchRequest) -> AgentRecord | None:
+    """Finds the stopped agent on this machine that has a conversation, and whose name this launch would take over."""
+    for folder in managers_folder(space).glob("*"):
+        for record in resumable(Records(folder)):
+            same = (
+                record.launch
+                and record.launch.file == request.file
+                and name_key(record.name) == name_key(request.persona.name)
+            )
+            if same and record.lasting and record.next_conversation and not record.next_conversation.fork:
+                return record
+    return None
 
 
 def _decode(data: bytes) -> AgentRecord:

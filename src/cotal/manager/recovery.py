@@ -3,7 +3,6 @@
 A missing or unreadable record never ends an agent: one is rebuilt from the directory and the running process.
 """
 
-import os
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -14,6 +13,7 @@ from cotal.manager.terminals.client import Terminals
 from cotal.mesh.client import Client
 from cotal.mesh.tasks import log
 from cotal.system import process_tree
+from cotal.system.locks import running_pid
 from cotal.wire import registry
 from cotal.wire.directory import Entry
 
@@ -22,6 +22,7 @@ async def recover_records(
     client: Client, records: Records, terminals: Terminals, pids: dict[str, int]
 ) -> list[AgentRecord]:
     """Returns a record for each of this manager's agents, and frees the terminals and names that are nobody's."""
+    await _take_over_foreground(client, records)
     found = records.load()
     recorded = {record.id for record in found}
     unrecorded = {
@@ -38,7 +39,7 @@ async def recover_records(
         if entry := unrecorded.pop(env.get("COTAL_ID", ""), None):
             log.warning("Rebuilding the record of %s, which is still running", entry.name)
             folder = str(Path(env["COTAL_CREDS"]).parent)
-            found.append(replace(await _rebuild(client, entry, terminal, cwd, folder), state="running"))
+            found.append(replace(await _rebuild(client, entry, cwd), terminal=terminal, folder=folder, state="running"))
             records.save(found[-1])
         else:
             log.error("The process %s has no record, and is left running", pids[terminal])
@@ -47,14 +48,25 @@ async def recover_records(
         log.error("Cannot read %s: %s", file, why)
     for entry in unrecorded.values():
         if in_doubt or records.unreadable:  # it keeps its name and its mail until the operator stops it
-            found.append(replace(await _rebuild(client, entry, os.urandom(12).hex(), "", ""), state="stopped"))
+            found.append(replace(await _rebuild(client, entry, ""), state="stopped"))
         else:
             await client.call(registry.RELEASE, registry.Release(id=entry.id))
     return found
 
 
-async def _rebuild(client: Client, entry: Entry, terminal: str, cwd: str, folder: str) -> AgentRecord:
+async def _take_over_foreground(client: Client, records: Records) -> None:
+    """Takes over the agents that were cut off in a person's terminal, unless a later launch has their name."""
+    foreground = records.foreground
+    for record in foreground.load():
+        if running_pid(foreground.pid_file(record)) is None:
+            entry = await client.directory.by_id(record.id)
+            if entry and not entry.retired and entry.enrolled_at == record.enrolled_at:
+                records.save(record)
+            foreground.remove(record)
+
+
+async def _rebuild(client: Client, entry: Entry, cwd: str) -> AgentRecord:
     presence = await client.directory.presence(entry.id)
     host = presence.card.meta.get("host") if presence else None
     host = host if host and host in catalog.names() else catalog.DEFAULT
-    return AgentRecord.of(entry, terminal=terminal, host=host, cwd=cwd, folder=folder)
+    return AgentRecord.of(entry, host, cwd)

@@ -10,8 +10,7 @@ from msgspec.structs import replace
 
 from cotal import __version__
 from cotal.manager import personas, trees
-from cotal.manager.comeback import Comebacks
-from cotal.manager.managed import Managed
+from cotal.manager.managed import ManagedAgent
 from cotal.manager.runtimes import DEFAULT
 from cotal.manager.team import Team
 from cotal.manager.terminals.client import Terminals
@@ -39,7 +38,7 @@ _LAST_WORD_SECONDS = 0.5  # revoking cuts the link, and an agent that stops itse
 
 
 class Manager:
-    """Each handler gets the caller's directory entry, whose rights have been checked against the command."""
+    """Handles the commands. Each handler gets the directory entry of a caller whose rights have been checked."""
 
     def __init__(self, client: Client, tasks: Tasks, team: Team) -> None:
         self.client = client
@@ -47,12 +46,11 @@ class Manager:
         self.team = team
         self.services = Services()
         self.services.create("manager_service", self)
-        comebacks = Comebacks(client, team)
         self.commands: dict[Command[Any, Any], Callable[[Entry, Any], Awaitable[Any]]] = {
             manager.SPAWN: team.spawn,
             manager.DESPAWN: self._despawn,
-            manager.RESUME: comebacks.resume,
-            manager.RESTART: comebacks.restart,
+            manager.RESUME: team.resume,
+            manager.RESTART: team.restart,
             manager.QUIT: self._quit,
             manager.PS: self._ps,
             manager.WORKTREES: lambda _, __: trees.listing(team),
@@ -68,6 +66,8 @@ class Manager:
         }
 
     def checked(self, command: Command[Any, Any]) -> Handler[Any, Any]:
+        """Wraps a command's handler in the checks on its caller."""
+
         async def handle(caller_id: str, args: Any) -> Any:
             caller = await self.client.directory.by_id(caller_id)
             if caller is None or caller.key is None:
@@ -84,13 +84,13 @@ class Manager:
 
     async def _despawn(self, caller: Entry, request: manager.Despawn) -> manager.Agent:
         member = self.team.find(request.name)
-        if member.agent.id == caller.id:
+        if member.record.id == caller.id:
             return await self._quit(caller, manager.Quit(graceful=request.graceful))
         if member.record.parent != caller.id:
             _check_can_spawn(caller, "Stopping another's agent")
-        async with self.team.alone_with(member.agent.id) as member:
-            await self.team.despawn(member, graceful=request.graceful)
-        return replace(member.agent, state="stopped", pid=None)
+        async with self.team.locked(member.record.id) as member:
+            await self.team.stop(member, graceful=request.graceful)
+        return replace(member.describe(), state="stopped", pid=None)
 
     async def _quit(self, caller: Entry, request: manager.Quit) -> manager.Agent:
         async def leave() -> None:
@@ -99,15 +99,15 @@ class Manager:
 
         member = self.team.find(caller.id)
         self.tasks.start(leave())
-        return replace(member.agent, state="stopping")
+        return replace(member.describe(), state="stopping")
 
     async def _ps(self, caller: Entry, _: Nothing) -> manager.AgentList:
         agents = await asyncio.gather(*map(self._row, self.team.members.values()))
         return manager.AgentList(agents=tuple(agents), version=__version__)
 
-    async def _row(self, member: Managed) -> manager.Agent:
+    async def _row(self, member: ManagedAgent) -> manager.Agent:
         presence = await member.presence()
-        agent = member.agent
+        agent = member.describe()
         if presence is None or agent.state != "running":
             return agent
         entry = await self.client.directory.by_id(agent.id)
@@ -149,7 +149,7 @@ def _check_can_spawn(caller: Entry, act: str) -> None:
 
 @contextlib.asynccontextmanager
 async def run_manager(login: Login, root: Path, runtime: str = DEFAULT) -> AsyncIterator[Manager]:
-    """Leaving the block leaves the agents running, for the next manager with this id to take back."""
+    """Runs a manager. Leaving the block leaves its agents running, for the next one with this id to take back."""
     pin_code()
     folder = managers_folder(login.space) / login.id
     make_private_folder(folder)
@@ -159,7 +159,7 @@ async def run_manager(login: Login, root: Path, runtime: str = DEFAULT) -> Async
             await service.team.recover()
             await service.services.load()
             handlers = {command: service.checked(command) for command in service.commands}
-            async with follow(client.link, [Stream.PRESENCE], service.team.heard), serve(client.link, handlers):
+            async with follow(client.link, [Stream.PRESENCE], service.team.on_presence), serve(client.link, handlers):
                 service.services.start(tasks)
                 yield service
 

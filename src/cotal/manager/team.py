@@ -1,206 +1,280 @@
-"""One manager's agents: starting them, finding them, and taking them back after a restart."""
+"""One manager's agents: starting, resuming, finding and stopping them."""
 
 import asyncio
 import contextlib
 import os
 from collections.abc import AsyncIterator
 from pathlib import Path
-from time import monotonic
-from typing import Any
 from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
-from cotal.hosts import catalog as hosts
-from cotal.hosts import spawning
-from cotal.hosts.host import Launch
-from cotal.manager.attended import Attended
-from cotal.manager.managed import Managed
-from cotal.manager.records import AgentRecord, Records, new_record
+from cotal.hosts.spawning import LaunchPlan
+from cotal.inbox.notices import carry_on_text
+from cotal.manager.lifecycle import enrol
+from cotal.manager.managed import ManagedAgent
+from cotal.manager.records import AgentRecord, Records, stopped_namesake
 from cotal.manager.recovery import recover_records
+from cotal.manager.requests import authorize_spawn, plan_resume
 from cotal.manager.runtimes import Runtime, find_runtime
 from cotal.manager.terminals.client import Terminals
 from cotal.manager.terminals.window import window_command
-from cotal.manager.vetting import vet
 from cotal.mesh.client import Client
 from cotal.mesh.directory import presence_of
-from cotal.mesh.streams import Record as Stored
-from cotal.mesh.tasks import Tasks, log, wait_for
+from cotal.mesh.outbox import Outbox
+from cotal.mesh.streams import Record
+from cotal.mesh.tasks import Tasks, log
+from cotal.system.quoting import shell_quote
+from cotal.wire.authority import is_owner
 from cotal.wire.directory import Entry
+from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
-from cotal.wire.manager import Spawned, SpawnRequest
+from cotal.wire.login import Login
+from cotal.wire.manager import BUSY, ResumeRequest, Spawned, SpawnRequest
 from cotal.wire.names import digest, name_key, quote
+from cotal.wire.registry import Applicant
 from cotal.wire.subjects import last_id
 from cotal.wire.text import plural
-from cotal.workspace import worktrees
-
-_GLANCE_SECONDS = 2  # between looks at the screen of an agent that has not joined
+from cotal.workspace.config import load_config
 
 
 class Team:
     def __init__(self, client: Client, tasks: Tasks, terminals: Terminals, folder: Path, root: Path, runtime: str):
         self.root = root
-        self.runtime = runtime
-        self.members: dict[str, Managed] = {}  # by terminal, oldest first
+        self.members: dict[str, ManagedAgent] = {}  # by terminal, oldest first
         self._client = client
         self._tasks = tasks
         self._terminals = terminals
         self._records = Records(folder)
-        self._attended = Attended(folder)
-        self._launching = 0
-        self._keys: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
+        self._default_runtime = runtime
+        self._enrolling = 0
+        self._locks: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
     async def recover(self) -> None:
-        """Bring the records, the holder and the registry to agree, wherever the last manager stopped."""
-        await self._attended.hand_over(self._client, self._records)
-        pids, lost = await self._terminals.pids(), []
+        """Takes back the agents of the last manager with this id."""
+        pids = await self._terminals.pids()
         for record in await recover_records(self._client, self._records, self._terminals, pids):
             member = self._add(record)
             member.overdue, member.pid = True, pids.get(record.terminal)
-            if member.pid is None:
-                lost.append(member)
             if record.state != "stopped":
-                self._tasks.start(member.run(self._drop))
-        for member in lost:  # so that their names are free by the time the first request comes
-            await member.ended.wait()
+                self._tasks.start(member.watch(self._drop))
+        for member in [member for member in self.members.values() if member.pid is None]:
+            await member.ended.wait()  # so that its name is free by the time the first request comes
 
-    def find(self, name: str) -> Managed:
+    def find(self, name: str) -> ManagedAgent:
         for member in reversed(self.members.values()):
             if member.record.id == name or name_key(member.record.name) == name_key(name):
                 return member
         raise CotalError(f"This manager has no agent {quote(name)}: see `cotal ps`.", "not-found")
 
     @contextlib.asynccontextmanager
-    async def alone_with(self, name: str) -> AsyncIterator[Managed]:
-        """An agent that nobody else stops, resumes or restarts until the block ends."""
-        agent = self.find(name).agent.id
-        async with self._keys.setdefault((agent, ""), asyncio.Lock()):
+    async def locked(self, name: str) -> AsyncIterator[ManagedAgent]:
+        """Finds an agent, which nobody else stops, resumes or restarts until the block ends."""
+        agent = self.find(name).record.id
+        async with self._locks.setdefault((agent, ""), asyncio.Lock()):
             yield self.find(agent)
 
-    async def heard(self, stored: Stored) -> None:
-        """Takes each copy on the presence feed."""
-        for member in self.members.values():
-            if member.live and member.record.id == last_id(stored.subject) and (presence := presence_of(stored)):
-                member.heard(presence)
+    async def on_presence(self, stored: Record) -> None:
+        """Notes a presence from the feed, and forgets a stopped agent whose name a later launch has joined under."""
+        for member in [member for member in self.members.values() if member.record.id == last_id(stored.subject)]:
+            if (presence := presence_of(stored)) is None:
+                return
+            if member.live:
+                member.note_presence(presence)
+            elif member.record.state == "stopped" and presence.status != "offline" and "host" in presence.card.meta:
+                with contextlib.suppress(CotalError):  # its next heartbeat brings us back here
+                    entry = await self._client.directory.by_id(member.record.id)
+                    if entry and member.record.enrolled_at < entry.enrolled_at <= presence.ts:
+                        self._drop(member)
 
     async def spawn(self, caller: Entry, request: SpawnRequest) -> Spawned:
-        async with self._keys.setdefault((caller.id, request.key or os.urandom(8).hex()), asyncio.Lock()):
-            earlier = next((m for m in self.members.values() if _repeats(m, caller, request)), None)
-            member = earlier or await self._launch(caller, request)
-        return replace(await outcome(member, request.wait), repeated=earlier is not None)
+        """Starts an agent for a caller, unless an earlier request of its has started the same one."""
+        async with self._locks.setdefault((caller.id, request.key or os.urandom(8).hex()), asyncio.Lock()):
+            earlier = next((member for member in self.members.values() if _repeats(member, caller, request)), None)
+            member = earlier or await self._spawn(caller, request)
+        return replace(await member.wait_until_joined(request.wait), repeated=earlier is not None)
 
-    async def despawn(self, member: Managed, *, graceful: bool, keep: bool = False) -> None:
-        if member.record.state != "stopped":
-            await member.stop(graceful=graceful, keep=keep)
-            await member.ended.wait()
+    async def resume(self, caller: Entry, request: ResumeRequest) -> Spawned:
+        async with self.locked(request.name) as member:
+            if member.live:
+                return Spawned(agent=member.describe(), repeated=True)
+            member = await self._relaunch(member, fresh=request.fresh)
+        return await member.wait_until_joined(request.wait)
+
+    async def restart(self, caller: Entry, request: ResumeRequest) -> Spawned:
+        """Stops an idle agent and resumes it. One that could not come back is left running."""
+        async with self.locked(request.name) as member:
+            if (state := member.record.state) != "running":
+                fix = "use `cotal resume`" if state == "stopped" else "try again once it runs"
+                raise CotalError(f"{member.record.name} is {state}: {fix}.", "failed-precondition")
+            await asyncio.to_thread(plan_resume, member.record, fresh=request.fresh)
+            presence = await member.presence()
+            if presence and presence.status_at(now_ms()) in ("working", "waiting"):
+                busy = f"{member.record.name} is {presence.status}: try again when it is idle."
+                raise CotalError(busy, "conflict", details=BUSY)
+            await self.stop(member, graceful=True, keep=True)
+            member = await self._relaunch(member, fresh=request.fresh)
+        return await member.wait_until_joined(request.wait)
+
+    async def stop(self, member: ManagedAgent, *, graceful: bool, keep: bool = False) -> None:
+        """Returns once the agent has ended. Without `keep` it is given up for good, even if it had stopped before."""
+        await member.stop(graceful=graceful, keep=keep)
+        await member.ended.wait()
         if member.record.state == "stopped" and not keep:
-            await member.discard()
+            member.record = replace(member.record, keep=False)
+            await member.release(self._client)
             self._drop(member)
 
     async def stop_all(self) -> None:
-        await asyncio.gather(*(self.despawn(member, graceful=True, keep=True) for member in self.members.values()))
+        await asyncio.gather(*(self.stop(member, graceful=True, keep=True) for member in self.members.values()))
 
-    async def _launch(self, caller: Entry, request: SpawnRequest) -> Managed:
-        runtime_name, session = self._place(caller, request)
-        runtime = find_runtime(runtime_name)(self._client.link.login.space, {**os.environ, **session})
-        plan, most_agents = await asyncio.to_thread(vet, self.root, caller, request)
+    async def _spawn(self, caller: Entry, request: SpawnRequest) -> ManagedAgent:
+        runtime_name, window = self._choose_runtime(caller, request)
+        runtime = self._runtime(runtime_name, window)
+        plan = await asyncio.to_thread(authorize_spawn, self.root, caller, request)
         await runtime.check()
         exact_name = bool(request.operator and request.operator.exact_name)
-        terms = {"parent": caller.id, "lasting": request.lasting, "exact_name": exact_name}
-        withheld = await asyncio.to_thread(spawning.withheld, plan, os.environ)
-        admitted, launch = await self.admit(plan, most_agents, **terms)
+        applicant = replace(plan.applicant, parent=caller.id, lasting=request.lasting, exact_name=exact_name)
+        takes_name = request.lasting and not (request.fresh or plan.request.resume)
+        if takes_name and (stopped := await asyncio.to_thread(stopped_namesake, runtime.space, plan.request)):
+            if resumed := await self._resume_in_place_of(caller, request, plan, stopped):
+                return resumed
+            applicant = replace(applicant, lasting=False)  # so it gets a numbered name
+        record, login = await self._enrol(plan, applicant)
         record = replace(
-            new_record(admitted, plan, os.urandom(12).hex()),
+            record,
             runtime=runtime_name,
-            window=session,
+            window=window,
             request_key=request.key,
             request_digest=_digest(request),
-            withheld=withheld,
             in_run=caller.kind == "run",
         )
-        return await self.start(record, launch, runtime if not request.operator or request.operator.window else None)
+        return await self._start(
+            record, plan, login, runtime if not request.operator or request.operator.window else None
+        )
 
-    async def admit(self, plan: spawning.Plan, most_agents: int, **terms: Any) -> tuple[spawning.Admitted, Launch]:
-        if self._launching + sum(member.live for member in self.members.values()) >= most_agents:
+    async def _resume_in_place_of(
+        self, caller: Entry, request: SpawnRequest, plan: LaunchPlan, stopped: AgentRecord
+    ) -> ManagedAgent | None:
+        """Keeps a spawn from dropping a stopped agent's conversation.
+
+        A person is asked to choose. A peer cannot, so it gets that agent back if it started it in the same way.
+        """
+        if is_owner(caller):
+            name = shell_quote(stopped.name)
+            otherwise = "add --fresh to start anew" if request.operator else f"give it up with `cotal stop {name}`"
             raise CotalError(
-                f"This manager is at its limit of {plural(most_agents, 'agent')}: stop one, "
+                f"{name} is stopped, and still has its conversation: go on with `cotal resume {name}`, or {otherwise}.",
+                "conflict",
+            )
+        same = (stopped.parent, stopped.request_digest) == (caller.id, _digest(request))
+        if same and stopped.terminal in self.members and stopped.launch and stopped.launch.has_persona(plan.request):
+            async with self.locked(stopped.id) as member:
+                return None if member.live else await self._relaunch(member, fresh=False)
+        return None
+
+    async def _relaunch(self, old: ManagedAgent, *, fresh: bool) -> ManagedAgent:
+        await old.ended.wait()
+        await old.presence()
+        before = old.record
+        plan = await asyncio.to_thread(plan_resume, before, fresh=fresh)
+        entry = await self._client.directory.by_id(before.id)
+        if entry is None or entry.retired:
+            await self.stop(old, graceful=False)
+            raise CotalError(f"The name {before.name} has gone to another agent: start it anew.", "not-found")
+        applicant = replace(plan.applicant, resume=entry.id, parent=entry.parent, rights=entry.rights)
+        record, login = await self._enrol(plan, applicant)
+        if before.unfinished and plan.request.resume:
+            await self._tell_to_carry_on(before.id)
+        member = await self._start(record.succeeding(before), plan, login)
+        await self._reopen_window(member)
+        return member
+
+    async def _enrol(self, plan: LaunchPlan, applicant: Applicant) -> tuple[AgentRecord, Login]:
+        limit = (await asyncio.to_thread(load_config, self.root)).most_agents()
+        if self._enrolling + sum(member.live for member in self.members.values()) >= limit:
+            raise CotalError(
+                f"This manager is at its limit of {plural(limit, 'agent')}: stop one, "
                 "or have the operator raise spawn.maxAgents in config.json.",
                 "resource-exhausted",
             )
-        self._launching += 1
+        self._enrolling += 1
         try:
-            await self._terminals.prepare()
-            return await spawning.admit(self._client, plan, os.environ, hold=True, **terms)
+            return await enrol(self._client, plan, replace(applicant, hold=True))
         finally:
-            self._launching -= 1
+            self._enrolling -= 1
 
-    def _place(self, caller: Entry, request: SpawnRequest) -> tuple[str, dict[str, str]]:
-        """The runtime and its session: the operator's choice, else beside the parent's window, else the default."""
+    async def _start(
+        self, record: AgentRecord, plan: LaunchPlan, login: Login, runtime: Runtime | None = None
+    ) -> ManagedAgent:
+        """Runs an enrolled agent, in a window of `runtime` if one is given. A failure undoes the whole launch."""
+        member = self._add(record)
+        try:
+            try:
+                launch = await member.prepare(plan, login)
+                member.pid = await self._terminals.start(record.terminal, launch.argv, launch.env, member.record.cwd)
+            finally:
+                self._tasks.start(member.watch(self._drop))
+            if not member.live:  # it was stopped before it had a terminal
+                await member.stop(graceful=False)
+            if runtime:
+                await runtime.open(record.name, window_command(member.terminal))
+        except Exception:
+            await self.stop(member, graceful=False, keep=record.keep)
+            await member.clean_up(launch_failed=True)
+            raise
+        log.info("Started %s for %s", record.name, record.parent)
+        return member
+
+    def _choose_runtime(self, caller: Entry, request: SpawnRequest) -> tuple[str, dict[str, str]]:
+        """Returns a runtime and its variables: the request's choice, else the parent's, else the default."""
         if request.operator and request.operator.runtime:
             variables = find_runtime(request.operator.runtime).variables
             return request.operator.runtime, {name: request.operator.session.get(name, "") for name in variables}
         if request.runtime:
             return request.runtime, {}
         parent = next((m.record for m in self.members.values() if m.record.id == caller.id and m.live), None)
-        return (parent.runtime, parent.window) if parent else (self.runtime, {})
+        return (parent.runtime, parent.window) if parent else (self._default_runtime, {})
 
-    async def start(self, record: AgentRecord, launch: Launch, runtime: Runtime | None = None) -> Managed:
-        """With a `runtime`, it gets a window there."""
-        for stale in [m for m in self.members.values() if m.record.id == record.id and m.record.state == "stopped"]:
-            if stale.record.terminal != record.terminal:
-                self._records.remove(stale.record)
-            self._drop(stale)
-        member = self._add(record)
+    def _runtime(self, name: str, window: dict[str, str]) -> Runtime:
+        return find_runtime(name)(self._client.link.login.space, {**os.environ, **window})
+
+    async def _reopen_window(self, member: ManagedAgent) -> None:
+        """Opens a window where the last one was, or anywhere. It is only a view, so the agent can do without."""
+        record = member.record
+        for window in (record.window, {}):
+            with contextlib.suppress(CotalError):
+                return await self._runtime(record.runtime, window).open(record.name, window_command(member.terminal))
+        return log.warning("%s is back without a window in %s", record.name, record.runtime)
+
+    async def _tell_to_carry_on(self, agent: str) -> None:
+        directory = self._client.directory
         try:
-            try:
-                await asyncio.to_thread(self._records.save, record)
-                member.pid = await self._terminals.start(record.terminal, launch.argv, launch.env, record.cwd)
-            finally:
-                self._tasks.start(member.run(self._drop))  # without a terminal, this undoes the rest
-            if not member.live:  # it was stopped before it had a terminal
-                await member.stop(graceful=False)
-            if runtime:
-                await runtime.open(record.name, window_command(member.terminal))
-        except Exception:
-            await self.despawn(member, graceful=False, keep=record.keep)
-            await asyncio.to_thread(worktrees.take_back, record.worktree)
-            raise
-        log.info("Started %s for %s", record.name, record.parent)
-        return member
+            outbox = Outbox(self._client, await directory.me())
+            await outbox.dm(await directory.addressee(agent), carry_on_text("a restart"))
+        except CotalError as error:
+            log.warning("%s was not told to carry on: %s", agent, error)
 
-    def _add(self, record: AgentRecord) -> Managed:
-        member = Managed(record, self._client, self._records, self._terminals[record.terminal])
+    def _add(self, record: AgentRecord) -> ManagedAgent:
+        member = ManagedAgent(record, self._records, self._client, self._terminals[record.terminal])
         self.members[record.terminal] = member
         return member
 
-    def _drop(self, member: Managed) -> None:
-        self.members.pop(member.record.terminal, None)
+    def _drop(self, member: ManagedAgent) -> None:
+        if self.members.get(member.record.terminal) is member:  # and not its successor, which has the same terminal
+            del self.members[member.record.terminal]
+            member.forget()
 
 
-def _repeats(member: Managed, caller: Entry, request: SpawnRequest) -> bool:
-    """Under a key, or because the same request is still stuck starting: a second copy would only stick too."""
-    if member.record.parent != caller.id or not member.live:
+def _repeats(member: ManagedAgent, caller: Entry, request: SpawnRequest) -> bool:
+    """Tells whether a request means this agent: by its key, or because it is stuck starting, as a copy would be."""
+    record = member.record
+    if record.parent != caller.id or not member.live:
         return False
     if request.key:
-        return member.record.request_key == request.key
-    return member.overdue and member.record.state == "starting" and member.record.request_digest == _digest(request)
+        return record.request_key == request.key
+    return member.overdue and record.state == "starting" and record.request_digest == _digest(request)
 
 
 def _digest(request: SpawnRequest) -> str:
     return digest(repr(replace(request, wait=1)), 32)
-
-
-async def outcome(member: Managed, seconds: float) -> Spawned:
-    """Started means joined. What is on the screen only ever explains a wait."""
-    deadline = monotonic() + seconds
-    while not await wait_for(member.settled, min(_GLANCE_SECONDS, deadline - monotonic())):
-        screen = ""
-        with contextlib.suppress(CotalError):  # it has just ended
-            screen = await member.screen()
-        asking = hosts.load(member.record.host).asking(screen)
-        if (asking or monotonic() >= deadline) and not member.settled.is_set():
-            member.overdue = True
-            return Spawned(agent=member.agent, screen=screen, asking=asking)
-    if member.record.state == "running":
-        return Spawned(agent=member.agent)
-    raise CotalError(await member.exit_report(" on launch"), "failed-precondition", "executed")

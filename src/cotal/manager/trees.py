@@ -26,7 +26,7 @@ async def listing(team: Team) -> Trees:
 
 
 def _works_in(presence: Presence, tree: Worktree) -> bool:
-    """It was given the tree, or its host was started from a shell that stood there."""
+    """Tells whether a peer was given the tree, or its host was started from a shell that stood there."""
     folder = presence.host_pid and working_folder(presence.host_pid)  # the agent's word, or another machine's pid
     if folder and folder.is_relative_to(tree.path.resolve()):
         return True
@@ -35,7 +35,7 @@ def _works_in(presence: Presence, tree: Worktree) -> bool:
 
 async def clean(client: Client, team: Team, name: str) -> Tree:
     tree = Worktree(str(team.root), name)
-    agents = [member.agent for member in team.members.values()]
+    agents = [member.record for member in team.members.values()]
     users = [agent.name for agent in agents if Path(agent.cwd).is_relative_to(tree.path)] + [
         row.entry.name  # one that runs in a person's terminal, or under another manager
         for row in await client.directory.roster()

@@ -37,7 +37,9 @@ class Definition(Contract, frozen=True, kw_only=True):
 class OperatorChoices(Contract, frozen=True, kw_only=True):
     """What only the operator may decide about a launch."""
 
-    order: dict[str, Any]  # a `hosts.spawning.Order`, which stands in for the catalog's persona and all overrides
+    order: dict[
+        str, Any
+    ]  # a `hosts.spawning.LaunchRequest`, which stands in for the catalog's persona and all overrides
     version: str  # of Cotal. A manager of another would pass over the parts of the order that it does not know
     exact_name: bool = False  # refuse a taken name, rather than numbering it
     runtime: str | None = None
@@ -61,6 +63,7 @@ class SpawnRequest(Contract, frozen=True, kw_only=True):
     events: bool | None = None
     key: str | None = None  # while the agent that this caller started under this key lasts, a repeat returns it
     lasting: bool = True  # False keeps its mail from any later agent of the same name
+    fresh: bool = False  # take the name of a stopped agent, even though its conversation could be resumed
     narrow: bool = False  # refuse rights beyond the caller's own, even those that the operator has approved
     wait: Annotated[float, Meta(ge=1, le=limits.LONGEST_JOIN_SECONDS)] = limits.JOIN_SECONDS
     definition: Definition | None = None  # a persona for this launch alone, in place of the catalog's
@@ -113,7 +116,8 @@ class Spawned(Contract, frozen=True, kw_only=True):
         pins += (("branch", agent.branch),)
         facts = ", ".join([f"id {agent.id}", agent.agent, *(f"{key} {value}" for key, value in pins if value)])
         if agent.state == "running":
-            return f"{'Already started' if self.repeated else 'Started'} {agent.name} ({facts}). It has joined."
+            again = " It goes on with an earlier conversation." if self.reopened and not self.repeated else ""
+            return f"{'Already started' if self.repeated else 'Started'} {agent.name} ({facts}). It has joined.{again}"
         why = f"It is blocked: {self.asking}" if self.asking else "It is still starting, or blocked on a prompt."
         again = " No second copy was started." if self.repeated else ""
         return f"Launch status uncertain: {agent.name} ({facts}) has not joined, and is left running. {why}{again}"

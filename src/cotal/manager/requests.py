@@ -1,19 +1,26 @@
-"""Whether a caller may have the agent that it asks for. Nothing is enrolled or launched until this has passed."""
+"""From a call on a manager to a launch plan. Nothing is enrolled or launched until a request has passed here.
+
+The operator dictates a whole launch. A peer names a persona, and gets it only within its own rights.
+"""
 
 import os
 import socket
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
+from cotal import __version__
 from cotal.hosts import catalog as hosts
-from cotal.hosts import spawning
+from cotal.hosts.spawning import LaunchPlan, LaunchRequest, plan_launch, reopening
 from cotal.manager import personas
-from cotal.manager.orders import read_order
+from cotal.manager.records import AgentRecord, settings_key
+from cotal.manager.runtimes import find_runtime
+from cotal.system.quoting import shell_quote
 from cotal.wire.authority import is_owner, permissions_bound
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
-from cotal.wire.manager import SpawnRequest
+from cotal.wire.manager import OperatorChoices, SpawnRequest
 from cotal.wire.names import check_token, did_you_mean, quote
 from cotal.wire.permissions import for_child
 from cotal.workspace import trust, worktrees
@@ -21,14 +28,35 @@ from cotal.workspace.config import Config, Settings, load_config
 from cotal.workspace.personas import Persona, find_persona, list_personas, load_persona
 
 
-def vet(root: Path, caller: Entry, request: SpawnRequest) -> tuple[spawning.Plan, int]:
-    """The launch, and how many agents this manager may have. This blocks."""
+def operator_spawn(
+    launch: LaunchRequest, runtime: str | None = None, *, exact_name: bool = False, window: bool = True
+) -> SpawnRequest:
+    """Packs a launch that the operator dictates, for its way to a manager."""
+    variables = find_runtime(runtime).variables if runtime else ()
+    choices = OperatorChoices(
+        order=msgspec.to_builtins(launch),
+        version=__version__,
+        exact_name=exact_name,
+        runtime=runtime,
+        window=window,
+        session={name: os.environ[name] for name in variables if name in os.environ},
+    )
+    return SpawnRequest(persona=launch.file or launch.persona.name, operator=choices, worktree=bool(launch.worktree))
+
+
+def launch_key(launch: LaunchRequest) -> str:
+    """Returns the key under which the same launch finds the agent that it started before."""
+    return settings_key(msgspec.to_builtins(launch))
+
+
+def authorize_spawn(root: Path, caller: Entry, request: SpawnRequest) -> LaunchPlan:
+    """Plans the launch that a caller asks for, or refuses it. This blocks."""
     config = load_config(root)
     if request.operator is None:
-        order, settings = _from_catalog(config, caller, request)
+        launch, settings = _from_catalog(config, caller, request)
     elif is_owner(caller):
-        order = read_order(request.operator)
-        settings = config.settings(order.persona.agent or hosts.DEFAULT, "none")
+        launch = _unpack(request.operator)
+        settings = config.settings(launch.persona.agent or hosts.DEFAULT, "none")
     else:
         raise CotalError("Only the operator may resume a session or dictate a launch.", "permission-denied")
     if caller.depth >= settings.max_depth:
@@ -37,16 +65,58 @@ def vet(root: Path, caller: Entry, request: SpawnRequest) -> tuple[spawning.Plan
             "or have the operator raise spawn.maxDepth in config.json.",
             "resource-exhausted",
         )
-    if not os.path.isdir(order.cwd):  # noqa: PTH112 - pathlib raises on a name that is too long
+    if not os.path.isdir(launch.cwd):  # noqa: PTH112 - pathlib raises on a name that is too long
         raise CotalError(
-            f"There is no folder {quote(order.cwd, 300)} on {socket.gethostname()}, where this manager runs: "
+            f"There is no folder {quote(launch.cwd, 300)} on {socket.gethostname()}, where this manager runs: "
             "create it, or choose another manager.",
             "not-found",
         )
-    return spawning.plan(order, os.environ), settings.max_agents
+    return plan_launch(launch, os.environ)
 
 
-def _from_catalog(config: Config, caller: Entry, request: SpawnRequest) -> tuple[spawning.Order, Settings]:
+def plan_resume(record: AgentRecord, *, fresh: bool) -> LaunchPlan:
+    """Plans an agent's next launch, in the same folder and its last conversation. This blocks."""
+    name, tree = shell_quote(record.name), record.worktree
+    if record.in_run:
+        raise CotalError(f"{record.name} belongs to a workflow, which starts it itself: see `cotal run ps`.")
+    if record.launch is None:
+        reopen = f" with --resume {shell_quote(record.conversation)}" if record.conversation else ""
+        raise CotalError(
+            f"The launch settings of {name} were lost with a damaged record: "
+            f"run `cotal stop {name}`, and start it again{reopen}.",
+            "failed-precondition",
+        )
+    if tree and not tree.exists:
+        raise CotalError(
+            f"The worktree of {name} is gone: put it back with `git worktree add -f {shell_quote(str(tree.path))} "
+            f"{tree.branch}`, or give the agent up with `cotal stop {name}`.",
+            "not-found",
+        )
+    resume = None if fresh else reopening(record.host, record.next_conversation, moved=record.moved)
+    try:
+        return plan_launch(replace(record.launch.request(record.cwd, record.host), resume=resume), os.environ)
+    except CotalError as error:
+        if not (resume and error.code == "not-found" and Path(record.cwd).is_dir()):
+            raise
+        raise CotalError(
+            f"The conversation of {name} is gone, and `cotal resume {name} --fresh` begins another. {error}", error.code
+        ) from None
+
+
+def _unpack(choices: OperatorChoices) -> LaunchRequest:
+    if choices.version != __version__:
+        raise CotalError(
+            f"This manager runs Cotal {__version__} and the command is from {choices.version}: use the newer one to "
+            "run `cotal up`, or `cotal supervise` if that started the manager.",
+            "unsupported-version",
+        )
+    try:
+        return msgspec.convert(choices.order, LaunchRequest)
+    except msgspec.ValidationError as error:
+        raise CotalError(f"This manager cannot read that launch ({error}): give both ends one version.") from None
+
+
+def _from_catalog(config: Config, caller: Entry, request: SpawnRequest) -> tuple[LaunchRequest, Settings]:
     root = config.root
     file = find_persona(root, check_token(request.persona, "persona name"))
     if request.definition:
@@ -69,7 +139,7 @@ def _from_catalog(config: Config, caller: Entry, request: SpawnRequest) -> tuple
     _check_options(persona, request, settings, caller)
     settings.check_model(persona)
     settings = replace(settings, permissions=for_child(settings.permissions, permissions_bound(caller)))
-    order = spawning.Order(
+    launch = LaunchRequest(
         persona=persona,
         file=request.persona,
         cwd=os.path.abspath(root / (request.cwd or ".")),  # noqa: PTH100 - `resolve` raises on a NUL
@@ -77,7 +147,7 @@ def _from_catalog(config: Config, caller: Entry, request: SpawnRequest) -> tuple
         mirror=request.events is not False,
         worktree=_worktree(config, request, isolated=bool(persona.isolation)),
     ).under(settings)
-    return order, settings
+    return launch, settings
 
 
 def _worktree(config: Config, request: SpawnRequest, *, isolated: bool) -> worktrees.Wish | None:
@@ -91,7 +161,7 @@ def _worktree(config: Config, request: SpawnRequest, *, isolated: bool) -> workt
 
 
 def _check_rights(root: Path, file: Path, persona: Persona, caller: Entry, *, narrow: bool) -> None:
-    """Agents can edit the file, so what it asks beyond the caller's own rights counts only as the operator saw it."""
+    """Refuses rights beyond the caller's own, unless the operator approved them: agents can edit the file."""
     excess = persona.rights.beyond(caller.rights)
     if excess and (narrow or not trust.rights_of(root, file, persona).approved):
         fix = "take that out of it" if narrow else f"the operator can approve it with `cotal trust {file}`"

@@ -1,16 +1,19 @@
-"""`cotal go` inside tmux or cmux: the driving agent here, the console beside it, and a window for each teammate."""
+"""`cotal go` inside tmux or cmux: the agent here, the console beside it, and a window for each teammate."""
 
 import asyncio
 import contextlib
 import os
 import sys
 
+from msgspec.structs import replace
+
 from cotal.cli.attach import MeshTerminal, watch
 from cotal.cli.output import note
-from cotal.cli.start import UNCERTAIN, report, send, whereabouts
-from cotal.cli.supervise import default_name, supervising
-from cotal.hosts.spawning import Order
-from cotal.manager.orders import order_key, spawn_request
+from cotal.cli.start import UNCERTAIN, report_spawn, send_spawn, whereabouts
+from cotal.cli.stopped import mention_replaced
+from cotal.cli.supervise import default_name, is_supervising
+from cotal.hosts.spawning import LaunchRequest
+from cotal.manager.requests import operator_spawn
 from cotal.manager.runtimes import find_runtime
 from cotal.mesh.client import Client, connect
 from cotal.mesh.managers import Managers
@@ -22,14 +25,16 @@ from cotal.workspace.meshes import Mesh
 from cotal.workspace.project import cotal_home
 
 
-async def drive(mesh: Mesh, order: Order, runtime: str, *, exact_name: bool) -> int:
-    """The agent is managed, so its teammates inherit its runtime, and the same command again returns to it."""
+async def go_in_multiplexer(mesh: Mesh, launch: LaunchRequest, runtime: str, key: str, *, exact_name: bool) -> int:
+    """Starts a managed agent and attaches to it. Its teammates inherit its runtime, and `key` finds it again."""
+    mention_replaced(mesh.space, launch)
     here = sys.stdin.isatty() and sys.stdout.isatty()
     wait = 1 if here else limits.JOIN_SECONDS  # its start-up may ask something, and the operator is here to answer
-    request = spawn_request(order, runtime, exact_name=exact_name, wait=wait, key=order_key(order), window=not here)
+    request = operator_spawn(launch, runtime, exact_name=exact_name, window=not here)
+    request = replace(request, wait=wait, key=key, fresh=True)
     async with connect(mesh.login("operator")) as client:
         pin = await _manager_inside(client, mesh, runtime) if find_runtime(runtime).inside_only else None
-        spawned = await send(client, request, pin)
+        spawned = await send_spawn(client, request, pin)
         agent = spawned.agent
         if here:
             note(f"Starting {agent.name}. {whereabouts(agent, mesh.space)}")
@@ -41,20 +46,20 @@ async def drive(mesh: Mesh, order: Order, runtime: str, *, exact_name: bool) -> 
                     note(f"The console is not shown. {error}")
                 await watch(MeshTerminal(Managers(client), agent.id, agent.manager), agent.name)
             return 0
-    report(spawned, mesh.space)
+    report_spawn(spawned, mesh.space)
     return 0 if agent.state == "running" else UNCERTAIN
 
 
 def _cotal(*arguments: str) -> tuple[str, ...]:
-    """A new window has the multiplexer's environment, and not this one."""
+    """Returns a command line for a new window, which has the multiplexer's environment and not this one."""
     return "env", f"COTAL_HOME={cotal_home()}", *python_module("cotal", *arguments)
 
 
 async def _manager_inside(client: Client, mesh: Mesh, runtime: str) -> str:
-    """The name of a manager that runs in a window of its own, which is opened if need be."""
+    """Returns the name of a manager that runs in a window of its own, which is opened if need be."""
     me = await client.directory.me()
     name = default_name(me, runtime)
-    if not await supervising(client, name):
+    if not await is_supervising(client, name):
         command = _cotal("supervise", "--runtime", runtime, "--space", mesh.space, "--root", mesh.root)
         await find_runtime(runtime)(mesh.space, os.environ).open(name, command)
     for _ in range(10 * limits.JOIN_SECONDS):  # a manager has no presence to announce it
