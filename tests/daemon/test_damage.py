@@ -142,3 +142,48 @@ def test_an_index_that_is_ahead_of_its_stream_hides_no_new_post(used):
     used.cotal("send", "msg", "general", "afterwards")
     assert "afterwards" in (history := used.cotal("history"))
     assert "posted" not in history
+
+
+def test_a_damaged_record_stops_only_its_own_mesh_and_can_be_made_again(used):
+    home, record = used.home, used.state / "mesh.json"
+    other, custom = (
+        home.write(home.root / name / ".cotal/config.json", "{}").parents[1] for name in ("other", "custom")
+    )
+    used.cotal("up", "--space", "renamed", cwd=custom)
+    used.cotal("down", cwd=custom)
+    (used.state.parent / "renamed/mesh.json").write_bytes(b"")
+    (home.path / ".cotal/current-mesh").write_bytes(b"\xff")
+    whole = record.read_bytes()
+    try:
+        for damaged in (b"", b"\xff", whole.replace(b'"space":"project"', b'"space":"qroject"')):
+            record.write_bytes(damaged)
+            for command in ("up", "status", "down"):
+                assert f"{record} is damaged" in used.refused(command)
+            assert record.read_bytes() == damaged
+        assert "renamed/mesh.json is damaged" in used.refused("up", cwd=custom)
+        used.cotal("up", cwd=other)
+        used.cotal("send", "msg", "general", "unharmed", cwd=other)
+        listing = used.run("meshes")
+        assert "other" in listing.stdout and str(record) in listing.stderr
+        assert str(record) in used.refused("send", "msg", "general", "to which?", cwd=home.path)
+    finally:
+        used.run("down", "--space", "other")
+        record.unlink()
+        used.cotal("up", "--space", "project")
+    assert_whole(used)
+
+
+def test_a_damaged_pid_file_is_refused_by_name(own_space):
+    whole = (file := own_space.state / "daemon.pid").read_bytes()
+    for damaged in (b"", b"\xff"):
+        file.write_bytes(damaged)
+        for command in ("up", "down"):
+            assert f"{file} is damaged" in own_space.refused(command)
+    file.write_bytes(whole)
+
+
+def test_doctor_names_a_secret_that_was_damaged_while_the_mesh_runs(own_space):
+    whole = (file := own_space.state / "store/secret").read_bytes()
+    file.write_bytes(flip_a_digit(whole))
+    assert f"{file} is damaged" in own_space.run("doctor").stdout
+    assert f"{file} is damaged" in own_space.refused("backup", "backup.zip")

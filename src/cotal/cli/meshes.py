@@ -6,7 +6,7 @@ from cotal.cli.output import add_json, note, say, say_json, say_table
 from cotal.cli.target import check_is_operator
 from cotal.wire.errors import CotalError
 from cotal.workspace.files import write_text
-from cotal.workspace.meshes import chosen_space, default_file, known_meshes, named_mesh
+from cotal.workspace.meshes import chosen_space, default_file, known_meshes, named_mesh, unreadable_meshes
 
 
 def meshes_arguments(parser: ArgumentParser) -> None:
@@ -19,6 +19,8 @@ def meshes(args: Namespace) -> None:
 
     example: cotal meshes --all
     """
+    for error in unreadable_meshes().values():
+        note(str(error))
     chosen = chosen_space()
     rows = [(mesh, running) for mesh in known_meshes() if (running := mesh.running) or args.all]
     if args.json:

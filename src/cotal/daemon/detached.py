@@ -8,8 +8,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from cotal.system import processes
-from cotal.system.locks import locked, running_pid
+from cotal.system.locks import is_locked, locked, running_pid
 from cotal.wire import limits
+from cotal.wire.errors import CotalError
 
 _START_SECONDS = 120  # a large store takes a while to open
 _STOP_SECONDS = 30
@@ -32,6 +33,7 @@ def _environment() -> dict[str, str]:
 
 def launch(folder: Path, name: str, argv: Sequence[str], ready: str) -> str | None:
     """Starts it, and waits until it logs `ready`. If it does not, gives its last words."""
+    _check_pid_file(folder / f"{name}.pid")
     log = folder / f"{name}.log"
     if log.exists() and log.stat().st_size > limits.LOG_BYTES // 2:  # or it might rotate while it is being read
         log.replace(log.with_suffix(".log.1"))
@@ -71,11 +73,22 @@ def _within(seconds: float, done: Callable[[], bool]) -> bool:
     return True
 
 
+def _check_pid_file(file: Path) -> None:
+    """Refuses a file whose process runs and is not named in it. One that is just starting gets a moment to write."""
+    if not _within(1, lambda: bool(running_pid(file)) or not is_locked(file)):
+        raise CotalError(
+            f"{file} is damaged, and its process still runs: end the process that has that file open, and try again.",
+            "failed-precondition",
+        )
+
+
 def end(pid_file: Path) -> bool:
+    """Stops the process, and says whether it was running."""
+    _check_pid_file(pid_file)
     if (pid := running_pid(pid_file)) is None:
         return False
     for stop in (processes.ask_to_stop, processes.kill):
         stop(pid)
-        if _within(_STOP_SECONDS, lambda: running_pid(pid_file) is None):
+        if _within(_STOP_SECONDS, lambda: not is_locked(pid_file)):
             break
     return True

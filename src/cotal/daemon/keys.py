@@ -1,7 +1,6 @@
 """The secrets in a mesh's store: the one that all signing keys derive from, and a generated TLS certificate."""
 
 import os
-import re
 import ssl
 from pathlib import Path
 from typing import Annotated, Self
@@ -9,16 +8,13 @@ from typing import Annotated, Self
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from cotal.broker.secret import read_secret, secret_file
 from cotal.broker.signing import SigningKeys
 from cotal.mesh.tls import fingerprint
 from cotal.wire.addresses import is_loopback
 from cotal.wire.errors import CotalError
 from cotal.workspace.files import read_text, write_text
 from cotal.workspace.meshes import Mesh
-
-
-def _secret_file(mesh: Mesh) -> Path:
-    return mesh.store / "secret"
 
 
 def _certificate_file(mesh: Mesh) -> Path:
@@ -34,42 +30,19 @@ class Keys(Struct, frozen=True):
     @classmethod
     def of(cls, mesh: Mesh) -> Self:
         certificate = _certificate_file(mesh)
-        return cls(_read_secret(mesh), _read_certificate(mesh) if certificate.exists() else None)
+        return cls(read_secret(mesh.store, mesh.space), _read_certificate(mesh) if certificate.exists() else None)
 
     def install(self, mesh: Mesh) -> None:
-        write_text(_secret_file(mesh), self.secret, private=True)
+        write_text(secret_file(mesh.store), self.secret, private=True)
         if self.certificate:
             write_text(_certificate_file(mesh), self.certificate, private=True)
 
 
-def _read_secret(mesh: Mesh) -> str:
-    """Reads the secret, and refuses any but the one that the store was made with.
-
-    Under another, the broker would open new accounts and the mesh would seem empty.
-    """
-    file = _secret_file(mesh)
-    found = re.search(rb"[0-9a-f]{64}", file.read_bytes()) if file.exists() else None
-    if found and _opens_store(mesh, secret := found[0].decode()):
-        return secret
-    raise CotalError(
-        f"{file} is {'damaged' if file.exists() else 'missing'}, and the stored mail cannot be opened without it: "
-        f"put back a copy of it, or move {mesh.folder} away and restore a backup or start afresh.",
-        "failed-precondition",
-    )
-
-
-def _opens_store(mesh: Mesh, secret: str) -> bool:
-    """The broker names the folder of an account's streams after that account's key."""
-    keys = SigningKeys(bytes.fromhex(secret), mesh.space)
-    stored = {folder.name for folder in mesh.store.glob("jetstream/A*")}
-    return not stored or bool(stored & {keys.space_account.public, keys.system_account.public})
-
-
 def signing_keys_of(mesh: Mesh) -> SigningKeys:
     """Derives the mesh's signing keys. A new store gets its secret here."""
-    if not (_secret_file(mesh).exists() or (mesh.store / "jetstream").exists() or mesh.nodes):
-        write_text(_secret_file(mesh), os.urandom(32).hex(), private=True)
-    return SigningKeys(bytes.fromhex(_read_secret(mesh)), mesh.space)
+    if not (secret_file(mesh.store).exists() or (mesh.store / "jetstream").exists() or mesh.nodes):
+        write_text(secret_file(mesh.store), os.urandom(32).hex(), private=True)
+    return SigningKeys(bytes.fromhex(read_secret(mesh.store, mesh.space)), mesh.space)
 
 
 def _read_certificate(mesh: Mesh) -> str:

@@ -89,6 +89,8 @@ def _up(mesh: Mesh, wanted: Mesh, port: int | None) -> tuple[Mesh, bool]:
             f"delete {mesh.folder} and restore again.",
             "failed-precondition",
         )
+    if mesh.running and not mesh.url:  # its record was lost, and with it the broker's address
+        _stop(mesh, "broker")
     if mesh.running:
         _check_same(mesh, wanted, port)
         if not _has_credentials(mesh):

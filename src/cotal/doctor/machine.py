@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from cotal.broker.binary import find_broker
+from cotal.broker.secret import read_secret, secret_file
 from cotal.doctor.findings import Finding, fail, ok, warn
 from cotal.hosts import catalog
 from cotal.hosts.host import LaunchSpec
@@ -31,15 +32,18 @@ def broker_program() -> Finding:
 
 
 def keys(mesh: Mesh) -> Iterator[Finding]:
-    secret, credentials = mesh.store / "secret", [mesh.creds("operator"), mesh.creds("enroller")]
+    secret, credentials = secret_file(mesh.store), [mesh.creds("operator"), mesh.creds("enroller")]
     found = []
-    if not (secret.exists() or mesh.invitation):
-        found.append(fail("keys", f"{secret} is missing, and the stored mail cannot be opened without it: restore it."))
+    try:
+        if not mesh.invitation:
+            read_secret(mesh.store, mesh.space)
+    except (CotalError, OSError) as error:
+        found.append(fail("keys", error))
     for file in credentials:
         try:
             read_credential(file)
         except (CotalError, OSError):
-            found.append(fail("keys", f"{file} is missing or damaged: `cotal down` and `cotal up` write it again."))
+            found.append(fail("keys", f"{file} is missing or damaged: `cotal up` writes it again."))
     for path in (cotal_home(), secret, *credentials):
         if path.exists() and not is_private(path):
             found.append(fail("keys", f"Other users can reach {path}: run `chmod go= {shell_quote(str(path))}`."))

@@ -34,14 +34,20 @@ def pid_file(path: Path) -> Iterator[None]:
         yield
 
 
-def running_pid(path: Path) -> int | None:
-    """Returns the pid in a pid file, if its lock is held."""
+def is_locked(path: Path) -> bool:
     try:
-        with path.open() as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return int(file.read() or 0) or None
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except FileNotFoundError:
-        pass
+        return False
+    except BlockingIOError:
+        return True
+    return False
+
+
+def running_pid(path: Path) -> int | None:
+    """Returns the pid in a pid file, if its lock is held and it can be read."""
+    with contextlib.suppress(FileNotFoundError):
+        if is_locked(path) and (digits := path.read_bytes().strip()).isdigit():
+            return int(digits) or None
     return None

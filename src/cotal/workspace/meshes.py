@@ -1,5 +1,6 @@
 """The meshes that this machine knows, each in a private folder under $COTAL_HOME, and which one a command means."""
 
+import codecs
 import os
 import re
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cotal.system.locks import running_pid
+from cotal.system.locks import is_locked, running_pid
 from cotal.wire import limits
 from cotal.wire.addresses import LOOPBACK
 from cotal.wire.errors import CotalError
@@ -92,7 +93,7 @@ class Mesh(Struct, frozen=True, kw_only=True):
     @property
     def running(self) -> bool:
         """One that runs elsewhere is taken to be, for only a connection can tell."""
-        return self.invitation is not None or self.pid("broker") is not None
+        return self.invitation is not None or is_locked(self.folder / "broker.pid")
 
     def creds(self, who: str) -> Path:
         """The credential file of the `operator` or the `enroller`. An invited machine has one for both."""
@@ -101,7 +102,15 @@ class Mesh(Struct, frozen=True, kw_only=True):
     def login(self, who: str) -> Login:
         if not (self.running or self.nodes) or not self.creds(who).exists():
             raise CotalError(f"The mesh {self.space} is not running: start it with `cotal up`.", "unavailable")
-        return self.login_with(read_credential(self.creds(who)))
+        try:
+            return self.login_with(read_credential(self.creds(who)))
+        except CotalError:
+            fix = (
+                f"delete {self.folder}, and ask for a new invitation"
+                if self.invitation
+                else "`cotal up` writes it again"
+            )
+            raise CotalError(f"{self.creds(who)} is damaged: {fix}.", "failed-precondition") from None
 
     def login_with(self, credential: Credential) -> Login:
         tls = self.url.startswith("tls:")
@@ -159,15 +168,51 @@ def load_mesh(space: str) -> Mesh | None:
     if not file.exists():
         return None
     try:
-        check_format(text := read_text(file), f"The mesh {space}")
-        return msgspec.json.decode(text, type=Mesh)
-    except msgspec.DecodeError as error:
-        raise CotalError(f"{file} is damaged ({error}): restore it, or move its folder away.") from None
+        check_format(data := file.read_bytes().removeprefix(codecs.BOM_UTF8), f"The mesh {space}")
+        if (mesh := msgspec.json.decode(data, type=Mesh)).space.lower() != space.lower():
+            raise ValueError("it names another mesh")
+    except (ValueError, OSError) as error:
+        raise CotalError(
+            f"{file} is damaged ({error}): put back a copy, or delete it and run `cotal up --space {space}` in its "
+            "project, with the options that you first gave. Its mail is kept.",
+            "failed-precondition",
+        ) from None
+    return mesh
+
+
+def _read_all() -> Iterator[tuple[str, Mesh | CotalError | None]]:
+    for file in sorted(cotal_home().glob("meshes/*/mesh.json")):
+        try:
+            yield file.parent.name, load_mesh(file.parent.name)
+        except CotalError as error:
+            yield file.parent.name, error
 
 
 def known_meshes() -> list[Mesh]:
-    files = sorted(cotal_home().glob("meshes/*/mesh.json"))
-    return [mesh for file in files if (mesh := load_mesh(file.parent.name))]
+    """Lists the meshes whose record can be read, so that a damaged one is in no other's way."""
+    return [mesh for _, mesh in _read_all() if isinstance(mesh, Mesh)]
+
+
+def unreadable_meshes() -> dict[str, CotalError]:
+    """Gives the cause for each mesh whose record is damaged or in another format."""
+    return {space: error for space, error in _read_all() if isinstance(error, CotalError)}
+
+
+def _refuse_if_unreadable(root: Path) -> None:
+    """Raises if an unreadable mesh may be this project's, which must then get neither a new one nor another's.
+
+    Its marker names it. A mesh from before there were markers is most likely named after the folder.
+    """
+    for space, error in unreadable_meshes().items():
+        marked = any(
+            f"mesh {space} ".encode() in file.read_bytes() for file in marker_folder(root).glob("*") if file.is_file()
+        )
+        if marked or re.fullmatch(rf"{_name_after(root)}(_\d+)?", space):
+            raise error
+
+
+def _name_after(root: Path) -> str:
+    return re.sub(r"[^A-Za-z0-9_]+", "-", root.name).strip("-")[:56] or "main"
 
 
 def default_file() -> Path:
@@ -176,7 +221,8 @@ def default_file() -> Path:
 
 
 def chosen_space() -> str | None:
-    return read_text(default_file()).strip() if default_file().exists() else None
+    """Returns the choice of `cotal use`. A damaged file names no mesh, and so counts as no choice."""
+    return default_file().read_text("utf-8-sig", "replace").strip() if default_file().exists() else None
 
 
 def named_mesh(space: str) -> Mesh:
@@ -195,6 +241,8 @@ def project_mesh(root: Path, space: str | None = None) -> Mesh | None:
     own = [mesh for mesh in candidates if Path(mesh.root) == root]
     if not any(mesh.is_marked_in(root) for mesh in own):
         own = [replace(mesh, root=str(root)) for mesh in candidates if mesh.has_moved_to(root)] or own
+    if not own and space is None:
+        _refuse_if_unreadable(root)
     return max(own, key=lambda mesh: (mesh.running, (mesh.folder / "mesh.json").stat().st_mtime), default=None)
 
 
@@ -216,8 +264,8 @@ def lost_project(mesh: Mesh) -> str:
 
 def new_mesh(root: Path, space: str | None = None) -> Mesh:
     """Describes a mesh named `space` or after its project's folder, with a number if another mesh has that name."""
-    name = space or re.sub(r"[^A-Za-z0-9_]+", "-", root.name).strip("-")[:56] or "main"
-    taken = {mesh.space.lower() for mesh in known_meshes()}
+    name = space or _name_after(root)
+    taken = {known.lower() for known, _ in _read_all()}
     names = (name, *(f"{name[:56]}_{number}" for number in range(2, len(taken) + 3)))
     free = next(candidate for candidate in names if candidate.lower() not in taken)
     return Mesh(space=free, root=str(root), alias=None if free == space else space)
@@ -260,6 +308,9 @@ def find_mesh(space: str | None = None, *, reading: bool = False) -> Mesh:
     chosen = chosen_space()
     if preferred := next((mesh for mesh in running if mesh.space == chosen), None):
         return preferred
+    for name, error in unreadable_meshes().items():
+        if name == chosen or is_locked(mesh_folder(name) / "broker.pid"):  # so it may be the one that is meant
+            raise error
     if len(running) == 1:
         return running[0]
     if running:
