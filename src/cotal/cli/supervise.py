@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-import signal
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -13,6 +12,8 @@ from cotal.cli.target import add_target, login_for
 from cotal.manager.runtimes import DEFAULT, find_runtime
 from cotal.manager.service import run_manager
 from cotal.mesh.client import Client, connect
+from cotal.system import signals
+from cotal.system.locks import running_pid
 from cotal.wire.authority import is_manager
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
@@ -21,7 +22,6 @@ from cotal.wire.manager import WINDOWS
 from cotal.wire.names import check_token, name_key
 from cotal.wire.registry import Applicant
 from cotal.wire.rights import Rights
-from cotal.workspace.locks import holder
 from cotal.workspace.meshes import managers_folder
 from cotal.workspace.project import PROJECT_FOLDER, find_root
 
@@ -61,11 +61,10 @@ async def supervise(args: Namespace) -> None:
             received.add(number)
             done.set()
 
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            asyncio.get_running_loop().add_signal_handler(number, end, number)
+        signals.on_stop(end)
         say(f"The manager {name} ({login.id}) serves {root} in the space {login.space}.")
         await done.wait()
-        if signal.SIGINT in received:
+        if signals.INTERRUPT in received:
             await service.team.stop_all()
 
 
@@ -96,4 +95,4 @@ def default_name(me: Entry, runtime: str) -> str:
 async def is_supervising(client: Client, name: str) -> bool:
     """Tells whether the manager of this name runs on this machine."""
     entry = await client.directory.by_name(name)
-    return bool(entry and holder(managers_folder(client.link.login.space) / entry.id / "manager.pid"))
+    return bool(entry and running_pid(managers_folder(client.link.login.space) / entry.id / "manager.pid"))

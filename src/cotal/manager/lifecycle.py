@@ -28,8 +28,6 @@ from cotal.wire.manager import State
 from cotal.wire.names import name_key
 from cotal.workspace import worktrees
 
-_TEMPORARY_BYTES = 56  # a longer temporary folder leaves no room in a socket's address
-
 
 async def enrol(client: Client, plan: LaunchPlan, applicant: registry.Applicant) -> tuple[AgentRecord, Login]:
     """Enrols an agent, and returns its record and its login. Nothing is written to disk yet."""
@@ -52,8 +50,7 @@ class LaunchedAgent:
             providing = worktrees.provide(wish, name_key(record.name), record.cwd, lasting=record.lasting)
             tree, cwd = await first_of(providing, self._fail_when_stopped())
             self.record = replace(self.record.in_worktree(tree), cwd=cwd)
-        short = len(tempfile.gettempdir().encode()) <= _TEMPORARY_BYTES
-        folder = tempfile.mkdtemp(prefix="cotal-", dir=None if short else "/tmp")
+        folder = tempfile.mkdtemp(prefix="cotal-")
         self.record = record = replace(self.record, folder=folder)
         spec = replace(plan.spec, cwd=record.cwd, folder=folder)
         launch = await asyncio.to_thread(build_launch, replace(plan, spec=spec), login, record.name, record.worktree)

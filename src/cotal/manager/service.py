@@ -20,6 +20,7 @@ from cotal.mesh.feed import follow
 from cotal.mesh.services import Services
 from cotal.mesh.tasks import Tasks
 from cotal.runs.service import host_runs
+from cotal.system.locks import pid_file
 from cotal.wire import manager
 from cotal.wire.commands import Command, Nothing
 from cotal.wire.directory import Entry
@@ -30,7 +31,6 @@ from cotal.wire.names import owner_of
 from cotal.wire.subjects import Stream
 from cotal.wire.terminal import Output
 from cotal.workspace.files import make_private_folder
-from cotal.workspace.locks import pid_file
 from cotal.workspace.meshes import managers_folder
 from cotal.workspace.pinning import pin_code
 

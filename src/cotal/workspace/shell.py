@@ -11,9 +11,6 @@ from cotal.system import processes
 from cotal.wire.text import one_line
 
 _LAST_BYTES = 600
-# Runs the command $1 on the input file $2. Its process group is killed if our pipe closes without a line, as it does
-# when this process dies, so that no retry runs beside it.
-_TIED_TO_US = """exec 3<&0 <"$2"; ( (read _ <&3 || kill -s KILL 0) & ); exec /bin/sh -c "$1" 3<&-"""
 
 
 async def run_configured(
@@ -26,7 +23,7 @@ async def run_configured(
         given.flush()
         try:
             process = await asyncio.create_subprocess_exec(
-                *("/bin/sh", "-c", _TIED_TO_US, "sh", command, given.name),
+                *processes.tied_command(command, given.name),
                 cwd=cwd,
                 env={**os.environ, **(env or {})},
                 stdin=lifeline,
