@@ -22,12 +22,12 @@ from cotal.mesh.tasks import Tasks
 from cotal.runs.service import host_runs
 from cotal.system.locks import pid_file
 from cotal.wire import manager
+from cotal.wire.authority import may_call_manager
 from cotal.wire.commands import Command, Nothing
 from cotal.wire.directory import Entry
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
-from cotal.wire.names import owner_of
 from cotal.wire.subjects import Stream
 from cotal.wire.terminal import Output
 from cotal.workspace.files import make_private_folder
@@ -73,7 +73,7 @@ class Manager:
             if caller is None or caller.key is None:
                 raise CotalError("This credential has been revoked.", "unauthenticated")
             check_may_call(caller.rights, command)
-            if caller.owner != owner_of(self.client.link.id) and command.access not in ("anyone", "peer"):
+            if not may_call_manager(caller, self.client.link.id, command.access):
                 raise CotalError(
                     "That manager has another owner, who alone can start, stop or watch agents on it.",
                     "permission-denied",
@@ -120,13 +120,11 @@ class Manager:
     async def _read(self, caller: Entry, request: manager.ReadTerminal) -> Output:
         return await self.team.find(request.name).terminal.read(request.offset)
 
-    async def _input(self, caller: Entry, keys: manager.TypeKeys) -> Nothing:
+    async def _input(self, caller: Entry, keys: manager.TypeKeys) -> None:
         await self.team.find(keys.name).terminal.write(keys.data)
-        return Nothing()
 
-    async def _resize(self, caller: Entry, request: manager.ResizeTerminal) -> Nothing:
+    async def _resize(self, caller: Entry, request: manager.ResizeTerminal) -> None:
         await self.team.find(request.name).terminal.resize(request.size)
-        return Nothing()
 
     async def _define(self, caller: Entry, definition: manager.Definition) -> manager.PersonaRow:
         _check_can_spawn(caller, "Saving a persona")

@@ -27,7 +27,7 @@ class Client:
         self.call = call
         self.directory = Directory(link)
         # The endpoints described so far, and under what rights.
-        self.surfaces: dict[str, tuple[EndpointDescription, Rights]] = {}
+        self.descriptions: dict[str, tuple[EndpointDescription, Rights]] = {}
 
     async def roster(self) -> list[Member]:
         """Returns the directory's roster, with what blocked agents wait for as far as this principal may see it."""

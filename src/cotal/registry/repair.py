@@ -50,7 +50,7 @@ class Repair:
                         await self._save(entry, _queues_of(entry) - present)
 
     async def _save(self, entry: Entry, missing: set[Queue]) -> None:
-        """A queue that is made again takes up its stored position. The broker refuses it if that file is garbled."""
+        """Makes a principal's queues again. Each takes up its stored position, which the broker refuses if garbled."""
         try:
             await self._principals.save(None, entry)
         except CotalError as error:

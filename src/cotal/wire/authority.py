@@ -8,9 +8,9 @@ from typing import Protocol
 
 from cotal.wire.directory import Entry
 from cotal.wire.messages import Message
-from cotal.wire.names import LOCAL, OPERATOR_ID, REGISTRY_ID
+from cotal.wire.names import LOCAL, OPERATOR_ID, REGISTRY_ID, owner_of
 from cotal.wire.permissions import Level
-from cotal.wire.rights import Rights
+from cotal.wire.rights import Access, Rights
 
 
 class HasRights(Protocol):
@@ -101,6 +101,11 @@ def may_start_or_stop(caller: Entry, entry: Entry) -> bool:
     return (
         entry.parent is not None and entry.owner == caller.owner and (is_owner(caller) or (is_agent(entry) and holds))
     )
+
+
+def may_call_manager(caller: Entry, manager_id: str, access: Access) -> bool:
+    """Tells whether a manager takes this call. Only a manager's owner starts, stops or watches its agents."""
+    return caller.owner == owner_of(manager_id) or access in ("anyone", "peer")
 
 
 def may_revoke(caller: Entry, entry: Entry) -> bool:

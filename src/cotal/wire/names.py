@@ -61,7 +61,7 @@ def check_name(name: str) -> str:
 
 
 def check_user_endpoint(name: str) -> str:
-    """One-word names belong to Cotal's own endpoints, which are reached through capabilities."""
+    """Checks the name of a user's endpoint. One-word names belong to Cotal's own."""
     if "." not in name or len(name) > limits.NAME_CHARS or not all(map(is_token, name.split("."))):
         raise CotalError(f"{quote(name)} is not a valid endpoint name: use a dotted one, such as com.example.orders.")
     return name

@@ -73,13 +73,13 @@ class Endpoint:
         if self.name not in outbox.me.rights.serves:
             raise CotalError(f"{agent.name} may not serve {self.name}: list it under `serves`.", "permission-denied")
         descriptions = {command: inspect.getdoc(function) or "" for command, function in self._functions.items()}
-        surface = description_of(self.name, descriptions)
+        described = description_of(self.name, descriptions)
 
         async def describe(caller: str, _: Nothing) -> EndpointDescription:
-            return surface
+            return described
 
         handlers: endpoints.Handlers = {describe_command(self.name): describe}
-        for (command, function), signature in zip(self._functions.items(), surface.commands, strict=True):
+        for (command, function), signature in zip(self._functions.items(), described.commands, strict=True):
             handlers[user_command(self.name, command.name)] = _handler(client, command, signature, function)
         async with endpoints.serve(client.link, handlers):
             yield

@@ -34,15 +34,17 @@ async def describe(
 
     Cotal's own come from the definitions that their servers use.
     """
-    if refresh or endpoint not in client.surfaces:
+    if refresh or endpoint not in client.descriptions:
         rights = (await client.directory.me()).rights
         if endpoint in _PUBLIC:
             commands = built_in_commands().get(endpoint, {}).values()
-            surface = description_of(endpoint, {command: "" for command in commands if command.access in rights.access})
+            described = description_of(
+                endpoint, {command: "" for command in commands if command.access in rights.access}
+            )
         else:
-            surface = await _ask(client, rights, check_user_endpoint(endpoint), instance)
-        client.surfaces[endpoint] = surface, rights
-    return client.surfaces[endpoint][0]
+            described = await _ask(client, rights, check_user_endpoint(endpoint), instance)
+        client.descriptions[endpoint] = described, rights
+    return client.descriptions[endpoint][0]
 
 
 async def _ask(client: Client, rights: Rights, endpoint: str, instance: str | None) -> EndpointDescription:
@@ -53,12 +55,14 @@ async def _ask(client: Client, rights: Rights, endpoint: str, instance: str | No
             "permission-denied",
         )
     try:
-        surface = await client.call(describe_command(endpoint), Nothing(), instance=instance or _pin(rights, endpoint))
+        described = await client.call(
+            describe_command(endpoint), Nothing(), instance=instance or _pin(rights, endpoint)
+        )
     except CotalError as error:
         raise _bounded(CotalError(str(error), error.code, "not-executed")) from None
     granted = {name for grant in grants for name in grant.commands}
-    usable = [command for command in surface.commands if command.name in granted or "granted" in rights.access]
-    return replace(verified(surface, endpoint), commands=tuple(usable))
+    usable = [command for command in described.commands if command.name in granted or "granted" in rights.access]
+    return replace(verified(described, endpoint), commands=tuple(usable))
 
 
 def _pin(rights: Rights, endpoint: str, command: str | None = None) -> str:
@@ -71,21 +75,21 @@ def _pin(rights: Rights, endpoint: str, command: str | None = None) -> str:
     return ANY_INSTANCE if not pins or ANY_INSTANCE in pins else pins[0]
 
 
-def outline(surface: EndpointDescription) -> list[dict[str, Any]]:
+def outline(described: EndpointDescription) -> list[dict[str, Any]]:
     """Gives each command with its schemas written out."""
     return [
         msgspec.to_builtins(command)
-        | {"input": surface.schemas[command.input_digest], "output": surface.schemas[command.output_digest]}
-        for command in surface.commands
+        | {"input": described.schemas[command.input_digest], "output": described.schemas[command.output_digest]}
+        for command in described.commands
     ]
 
 
-def listing(surface: EndpointDescription) -> str:
-    lines = [f"{surface.endpoint} has {plural(len(surface.commands), 'command')} that you may call."]
-    for command in surface.commands:
+def listing(described: EndpointDescription) -> str:
+    lines = [f"{described.endpoint} has {plural(len(described.commands), 'command')} that you may call."]
+    for command in described.commands:
         facts = f"{command.effect}, capability {command.capability}, {'' if command.targeted else 'not '}targeted"
         purpose = f': "{attribute(command.description, 1000)}"' if command.description else ""
-        schema = msgspec.json.encode(surface.schemas[command.input_digest]).decode()
+        schema = msgspec.json.encode(described.schemas[command.input_digest]).decode()
         lines += [f"- {command.name} ({facts}){purpose}", f"  input: {schema}"]
     return "\n".join(lines)
 
@@ -103,28 +107,28 @@ async def invoke(
     """Checks the arguments, calls, and checks the reply. A CotalError's outcome says whether the command ran."""
     if timeout is not None and not 0 < timeout <= limits.ENDPOINT_SECONDS:
         raise CotalError(f"The timeout must be more than 0 and at most {limits.ENDPOINT_SECONDS:,} seconds.")
-    remembered = endpoint in client.surfaces
-    surface = await describe(client, endpoint, instance=instance)
+    remembered = endpoint in client.descriptions
+    described = await describe(client, endpoint, instance=instance)
     try:
-        return await _call(client, surface, command, args, on_self, instance, timeout)
+        return await _call(client, described, command, args, on_self, instance, timeout)
     except CotalError as error:
         if not remembered or error.outcome != "not-executed":
             raise
-        if (current := await describe(client, endpoint, refresh=True, instance=instance)) == surface:
+        if (current := await describe(client, endpoint, refresh=True, instance=instance)) == described:
             raise
     return await _call(client, current, command, args, on_self, instance, timeout)  # the server has been upgraded
 
 
 async def _call(
     client: Client,
-    surface: EndpointDescription,
+    described: EndpointDescription,
     name: str,
     args: Any,
     on_self: bool,
     instance: str | None,
     timeout: float | None,
 ) -> Any:
-    endpoint, usable = surface.endpoint, {command.name: command for command in surface.commands}
+    endpoint, usable = described.endpoint, {command.name: command for command in described.commands}
     if (signature := usable.get(name)) is None:
         advice = did_you_mean(name, list(usable)) or f" You may call: {', '.join(usable) or 'nothing'}."
         raise CotalError(
@@ -133,8 +137,8 @@ async def _call(
     if on_self and not signature.targeted:
         raise CotalError(f"{name} is not a targeted command: leave out `self`.")
     takes, gives = (
-        SchemaValidator(surface.schemas[signature.input_digest]),
-        SchemaValidator(surface.schemas[signature.output_digest]),
+        SchemaValidator(described.schemas[signature.input_digest]),
+        SchemaValidator(described.schemas[signature.output_digest]),
     )
     if fault := takes.fault(args):
         raise CotalError(f"Bad arguments for {name}: {fault}.")
@@ -144,7 +148,7 @@ async def _call(
         call = with_fields(built_in_commands()[endpoint][name], reply=Raw)
     else:
         call, payload = user_command(endpoint, name), Invocation(contract=signature.contract, args=payload)
-    instance = instance or _pin(client.surfaces[endpoint][1], endpoint, name)
+    instance = instance or _pin(client.descriptions[endpoint][1], endpoint, name)
     try:
         text = bytes(await client.call(call, payload, instance=instance, timeout=timeout or max(call.timeout, 30)))
     except CotalError as error:

@@ -38,8 +38,8 @@ async def describe(args: Namespace) -> None:
     example: cotal describe registry
     """
     async with connect(login_for(args)) as client:
-        surface = await invoking.describe(client, args.endpoint, instance=await _instance(client, args))
-    say_json(invoking.outline(surface)) if args.json else say(invoking.listing(surface))
+        described = await invoking.describe(client, args.endpoint, instance=await _instance(client, args))
+    say_json(invoking.outline(described)) if args.json else say(invoking.listing(described))
 
 
 def invoke_arguments(parser: ArgumentParser) -> None:

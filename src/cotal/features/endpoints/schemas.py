@@ -16,7 +16,7 @@ from cotal.wire.text import one_line
 
 
 def schema_of(kind: Any) -> Schema:
-    """The type's own keys stand at the top, where a reader looks for them."""
+    """Gives a type's JSON Schema, with the type's own keys at the top, where a reader looks for them."""
     schema = msgspec.json.schema(kind)
     if "$ref" not in schema:
         return schema
@@ -37,7 +37,7 @@ def digest_of(schema: Schema) -> str:
 
 
 def description_of(endpoint: str, commands: Mapping[Command[Any, Any], str]) -> EndpointDescription:
-    """`commands` gives each one's description."""
+    """Describes an endpoint. `commands` maps each command to the text that callers are shown."""
     signatures = []
     schemas: dict[str, Schema] = {}
     for command, description in commands.items():
@@ -56,17 +56,17 @@ def description_of(endpoint: str, commands: Mapping[Command[Any, Any], str]) -> 
     return EndpointDescription(endpoint=endpoint, commands=tuple(signatures), schemas=schemas)
 
 
-def verified(surface: EndpointDescription, endpoint: str) -> EndpointDescription:
-    """The surface, if it is this endpoint's and each digest in it names a schema that has that digest."""
-    genuine = {digest for digest, schema in surface.schemas.items() if digest_of(schema) == digest}
-    if surface.endpoint != endpoint or not all(
+def verified(described: EndpointDescription, endpoint: str) -> EndpointDescription:
+    """Checks that a description is this endpoint's, and that each digest in it matches the schema that it names."""
+    genuine = {digest for digest, schema in described.schemas.items() if digest_of(schema) == digest}
+    if described.endpoint != endpoint or not all(
         is_token(command.name) and {command.input_digest, command.output_digest} <= genuine
-        for command in surface.commands
+        for command in described.commands
     ):
         raise CotalError(
             f"The description of {endpoint} does not match its digests: fix its server.", "contract-invalid"
         )
-    return surface
+    return described
 
 
 def _never_fetch(uri: str) -> NoReturn:
@@ -85,7 +85,7 @@ class SchemaValidator:
             ) from None
 
     def fault(self, value: Any) -> str | None:
-        """What is wrong with a value, if anything."""
+        """Says what is wrong with a value, if anything."""
         try:
             self._validator.validate(value)
         except jsonschema_rs.ValidationError as error:

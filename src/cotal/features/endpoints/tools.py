@@ -20,10 +20,10 @@ async def describe(call: Call, args: DescribeArguments) -> str:
     from cotal.features.endpoints import client as invoking
 
     try:
-        surface = await invoking.describe(await call.client(), args.endpoint, refresh=args.refresh)
+        described = await invoking.describe(await call.client(), args.endpoint, refresh=args.refresh)
     except CotalError as error:
         raise CotalError(for_model(str(error)), error.code) from None
-    text = for_model(invoking.listing(surface))
+    text = for_model(invoking.listing(described))
     if len(text) > limits.ENDPOINT_REPLY_CHARS:
         raise CotalError(f"The description of {args.endpoint} is too long to show.", "resource-exhausted")
     return text
