@@ -1,10 +1,13 @@
 """On each real host: long texts arrive whole, and the host's own rules keep it from the mesh's keys."""
 
+import asyncio
 import json
 
 import pytest
 
+from tests.rig import claude
 from tests.rig.script import call, say
+from tests.rig.space import eventually
 from tests.rig.team import team_on
 from tests.rig.variant import variants
 
@@ -51,3 +54,24 @@ async def test_a_long_prompt_arrives_whole_and_the_keys_cannot_be_read(host):
             assert secret.read_text().strip() not in request.text
         space.cotal("send", "dm", name, "Still there?")
         await script.saw("Still there?")
+
+
+async def test_claude_code_with_a_long_prompt_still_takes_keys_in_the_foreground_and_in_its_dialogs():
+    prompt = PROMPT[-110_000:]  # this much still fits on our own command line
+    with team_on(*claude.VARIANTS) as team:
+        claude.configure(team.space.home, team.model, trusted=False)
+        agent = team.spawn(*team.persona(), f"--prompt={prompt}")
+        await agent.terminal.shows("Yes, I trust this folder")
+
+        async def chosen():
+            if "❯ Yes, I trust" in agent.terminal.screen:
+                return True
+            agent.terminal.type("\x1b[B")  # the dialog ignores keys at first
+            await asyncio.sleep(0.5)
+
+        await eventually(chosen)
+        agent.terminal.type("\r")
+        assert prompt.strip() in (await agent.model.saw("That is all.")).text
+        await agent.rests()
+        await agent.terminal.submit("Typed afterwards")
+        await agent.model.saw("Typed afterwards")
