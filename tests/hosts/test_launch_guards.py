@@ -68,6 +68,7 @@ async def test_claude_code_with_a_long_prompt_still_takes_keys_in_the_foreground
                 return True
             agent.terminal.type("\x1b[B")  # the dialog ignores keys at first
             await asyncio.sleep(0.5)
+            return False
 
         await eventually(chosen)
         agent.terminal.type("\r")

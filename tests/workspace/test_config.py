@@ -5,7 +5,7 @@ import pytest
 from cotal.wire.errors import CotalError
 from cotal.workspace.config import load_config
 from cotal.workspace.personas import Persona, load_persona
-from cotal.workspace.trust import options_of, rights_of
+from cotal.workspace.trust import launch_privileges, rights_privilege
 from tests.rig.space import COTAL
 
 
@@ -96,7 +96,7 @@ def test_a_project_may_be_stricter_unasked_but_not_wider(home, wider):
 def test_an_approval_covers_one_value_in_one_project(home, shell):
     def approved():
         persona = load_persona(file)
-        asked = [rights_of(home.project, file, persona), *options_of(home.project, file, persona)]
+        asked = [rights_privilege(home.project, file, persona), *launch_privileges(home.project, file, persona)]
         return [privilege.approved for privilege in (*asked, *load_config(home.project).privileges())]
 
     text = "---\nname: a\nallowPublish: [x]\nlaunchOptions: {effort: low}\n---\nText"
@@ -111,7 +111,7 @@ def test_an_approval_covers_one_value_in_one_project(home, shell):
     file.write_text(text + " and more")
     configure(home, project=servers(a={"args": [], "command": "run\x1b[8m"}))
     assert approved() == [True, True, True]
-    assert not rights_of(home.path, file, load_persona(file)).approved
+    assert not rights_privilege(home.path, file, load_persona(file)).approved
     file.write_text(text.replace("[x]", "[y]"))
     assert approved() == [False, True, True]
     file.write_text(text.replace("name: a", "name: a\nagent: codex"))

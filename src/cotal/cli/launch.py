@@ -14,7 +14,15 @@ from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
 from cotal.workspace import trust
 from cotal.workspace.config import load_config
-from cotal.workspace.personas import DEFAULT_PERSONA, Persona, bare_persona, load_persona, persona_path, split_list
+from cotal.workspace.personas import (
+    DEFAULT_PERSONA,
+    Persona,
+    bare_persona,
+    load_persona,
+    persona_label,
+    persona_path,
+    split_list,
+)
 
 
 def add_agent_options(parser: ArgumentParser) -> None:
@@ -81,16 +89,16 @@ def launch_from(args: Namespace, root: Path, *, any_host: bool = False) -> Launc
     settings = config.settings(
         catalog.choose(persona.agent, default_host).name,
         args.share_tools,
-        also=trust.options_of(root, file, base),
+        also=trust.launch_privileges(root, file, base),
         ask=ask_operator,
     )
     settings.check_model(persona)
     # An approved persona may be started by any peer with `spawn`, and nobody chose the seeded one's rights for that.
     if persona.rights == base.rights and DEFAULT_PERSONA.rights.beyond(base.rights) and file.exists():
-        trust.rights_of(root, file, base).approve()  # the operator's own launch is the approval
+        trust.rights_privilege(root, file, base).approve()  # the operator's own launch is the approval
     return LaunchRequest(
         persona=persona,
-        file=file.stem,
+        file=persona_label(file, base),
         cwd=str(Path(args.cwd or ".").expanduser().resolve()),
         default_host=default_host,
         prompt=args.prompt,

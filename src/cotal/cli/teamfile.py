@@ -26,7 +26,7 @@ from cotal.workspace import trust
 from cotal.workspace.config import load_config
 from cotal.workspace.documents import at
 from cotal.workspace.files import read_text
-from cotal.workspace.manifest import Manifest, Teammate, load_manifest
+from cotal.workspace.manifest import Manifest, TeamAgent, load_manifest
 from cotal.workspace.meshes import Mesh, load_mesh, new_mesh, project_mesh
 from cotal.workspace.project import find_root
 from cotal.workspace.yaml_text import parse_yaml
@@ -46,7 +46,7 @@ async def bring_up_team(args: Namespace) -> tuple[Mesh | None, int]:
     if args.dry_run:
         _show(team, mesh)
         return None, 0
-    trust.require(team.privileges(root), ask_operator)
+    trust.require_approval(team.privileges(root), ask_operator)
     args.port, args.open = args.port or team.broker.port, args.open or team.broker.open
     args.host = args.host or team.broker.host
     mesh = await bring_up(mesh, args)
@@ -75,7 +75,7 @@ def _mesh_for(team: Manifest, *, dry_run: bool) -> Mesh:
     return mesh
 
 
-def _launch_for(agent: Teammate, root: Path, *, dry_run: bool) -> LaunchRequest:
+def _launch_for(agent: TeamAgent, root: Path, *, dry_run: bool) -> LaunchRequest:
     persona = agent.persona
     with at("agents", persona.name):
         host = hosts.choose(persona.agent)
@@ -103,7 +103,7 @@ def _launch_for(agent: Teammate, root: Path, *, dry_run: bool) -> LaunchRequest:
 
 
 async def _start(
-    client: Client, mesh: Mesh, team: Manifest, agent: Teammate, launch: LaunchRequest, live: manager.Agent | None
+    client: Client, mesh: Mesh, team: Manifest, agent: TeamAgent, launch: LaunchRequest, live: manager.Agent | None
 ) -> int:
     key = launch_key(launch)
     if live and live.key != key:

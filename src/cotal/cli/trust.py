@@ -17,7 +17,7 @@ from cotal.workspace.config import load_config, project_config
 from cotal.workspace.manifest import MANIFEST_FILE, load_manifest
 from cotal.workspace.personas import has_frontmatter, list_personas, load_persona, persona_path
 from cotal.workspace.project import find_root
-from cotal.workspace.trust import Privilege, options_of, revoke, rights_of
+from cotal.workspace.trust import Privilege, launch_privileges, revoke, rights_privilege
 
 
 def ask_operator(privileges: Sequence[Privilege]) -> bool:
@@ -115,5 +115,5 @@ def _privileges(root: Path, file: Path) -> Iterator[Privilege]:
     else:
         persona = load_persona(file)
         if persona.rights != Rights():
-            yield rights_of(root, file, persona)
-        yield from options_of(root, file, persona)
+            yield rights_privilege(root, file, persona)
+        yield from launch_privileges(root, file, persona)

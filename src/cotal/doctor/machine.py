@@ -19,7 +19,7 @@ from cotal.workspace.documents import load_json
 from cotal.workspace.meshes import Mesh, known_meshes, lost_project, read_credential
 from cotal.workspace.personas import list_personas, load_persona
 from cotal.workspace.project import PROJECT_FOLDER, cotal_home
-from cotal.workspace.trust import options_of
+from cotal.workspace.trust import launch_privileges
 
 _LOW_DISK_BYTES = 256 * limits.MIB
 
@@ -77,7 +77,7 @@ def project_files(root: Path) -> Iterator[Finding]:
     for file in files:
         try:
             persona = load_persona(file)
-            unapproved += sum(not privilege.approved for privilege in options_of(root, file, persona))
+            unapproved += sum(not privilege.approved for privilege in launch_privileges(root, file, persona))
         except (CotalError, OSError) as error:
             broken = True
             yield fail("personas", error)
@@ -86,7 +86,7 @@ def project_files(root: Path) -> Iterator[Finding]:
             broken = True
             yield fail("personas", f"{file} names no known host: set `agent:` to one of {', '.join(catalog.names())}.")
     if not broken:
-        yield ok("personas", f"{plural(len(files), 'agent file')} in {root / PROJECT_FOLDER / 'agents'}")
+        yield ok("personas", f"{plural(len(files), 'agent file')} for {root}")
     if unapproved:
         yield warn("trust", f"The project has {plural(unapproved, 'setting')} not yet approved: run `cotal trust`.")
 

@@ -17,7 +17,7 @@ from cotal.wire.permissions import LEVELS, Level, for_child
 from cotal.wire.registry import Applicant
 from cotal.wire.text import one_line
 from cotal.workspace import worktrees
-from cotal.workspace.config import Inheritable, Settings
+from cotal.workspace.config import Inheritable, LaunchSettings
 from cotal.workspace.personas import Persona
 from cotal.workspace.project import cotal_home
 from cotal.workspace.variables import login_variables
@@ -43,7 +43,7 @@ class LaunchRequest(Struct, frozen=True, kw_only=True):
     mirror: bool = True
     worktree: worktrees.Wish | None = None  # it works in the folder there that corresponds to `cwd`
 
-    def under(self, settings: Settings) -> Self:
+    def under(self, settings: LaunchSettings) -> Self:
         """Adds what config.json passes on to every launch."""
         passed = {name: getattr(settings, name) for name in ("mcp_servers", "pass_env", "inherit", "permissions")}
         return replace(self, **passed)

@@ -21,10 +21,10 @@ from cotal.wire.authority import is_owner, permissions_bound
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import OperatorChoices, SpawnRequest
-from cotal.wire.names import check_token, did_you_mean, quote
+from cotal.wire.names import did_you_mean, quote
 from cotal.wire.permissions import for_child
 from cotal.workspace import trust, worktrees
-from cotal.workspace.config import Config, Settings, load_config
+from cotal.workspace.config import LaunchSettings, ProjectConfig, load_config
 from cotal.workspace.personas import Persona, find_persona, list_personas, load_persona
 
 
@@ -116,9 +116,9 @@ def _unpack(choices: OperatorChoices) -> LaunchRequest:
         raise CotalError(f"This manager cannot read that launch ({error}): give both ends one version.") from None
 
 
-def _from_catalog(config: Config, caller: Entry, request: SpawnRequest) -> tuple[LaunchRequest, Settings]:
+def _from_catalog(config: ProjectConfig, caller: Entry, request: SpawnRequest) -> tuple[LaunchRequest, LaunchSettings]:
     root = config.root
-    file = find_persona(root, check_token(request.persona, "persona name"))
+    file = find_persona(root, request.persona)
     if request.definition:
         saved = personas.build(caller, request.definition)
     elif file.is_file():
@@ -135,7 +135,9 @@ def _from_catalog(config: Config, caller: Entry, request: SpawnRequest) -> tuple
         launch_options=request.launch_options,
     )
     host = hosts.choose(persona.agent, request.default_agent, os.environ.get("COTAL_DEFAULT_AGENT"))
-    settings = config.settings(host.name, also=trust.options_of(root, file, saved.overridden(agent=request.agent)))
+    settings = config.settings(
+        host.name, also=trust.launch_privileges(root, file, saved.overridden(agent=request.agent))
+    )
     _check_options(persona, request, settings, caller)
     settings.check_model(persona)
     settings = replace(settings, permissions=for_child(settings.permissions, permissions_bound(caller)))
@@ -150,7 +152,7 @@ def _from_catalog(config: Config, caller: Entry, request: SpawnRequest) -> tuple
     return launch, settings
 
 
-def _worktree(config: Config, request: SpawnRequest, *, isolated: bool) -> worktrees.Wish | None:
+def _worktree(config: ProjectConfig, request: SpawnRequest, *, isolated: bool) -> worktrees.Wish | None:
     if isolated and not request.worktree:
         return config.worktree(None, request.base)
     if request.base is not None and not request.worktree:
@@ -163,7 +165,7 @@ def _worktree(config: Config, request: SpawnRequest, *, isolated: bool) -> workt
 def _check_rights(root: Path, file: Path, persona: Persona, caller: Entry, *, narrow: bool) -> None:
     """Refuses rights beyond the caller's own, unless the operator approved them: agents can edit the file."""
     excess = persona.rights.beyond(caller.rights)
-    if excess and (narrow or not trust.rights_of(root, file, persona).approved):
+    if excess and (narrow or not trust.rights_privilege(root, file, persona).approved):
         fix = "take that out of it" if narrow else f"the operator can approve it with `cotal trust {file}`"
         raise CotalError(
             f"The persona {file.stem} has rights that {caller.name} lacks ({', '.join(excess[:10])}): {fix}.",
@@ -171,7 +173,7 @@ def _check_rights(root: Path, file: Path, persona: Persona, caller: Entry, *, na
         )
 
 
-def _check_options(persona: Persona, request: SpawnRequest, settings: Settings, caller: Entry) -> None:
+def _check_options(persona: Persona, request: SpawnRequest, settings: LaunchSettings, caller: Entry) -> None:
     if refused := [quote(key, 40) for key in request.launch_options if key not in settings.allow_options]:
         raise CotalError(
             f"A peer may not pass the launch option {', '.join(refused[:10])}: "

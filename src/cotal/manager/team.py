@@ -191,7 +191,7 @@ class Team:
         return member
 
     async def _enrol(self, plan: LaunchPlan, applicant: Applicant) -> tuple[AgentRecord, Login]:
-        limit = (await asyncio.to_thread(load_config, self.root)).most_agents()
+        limit = (await asyncio.to_thread(load_config, self.root)).max_agents()
         if self._enrolling + sum(member.live for member in self.members.values()) >= limit:
             raise CotalError(
                 f"This manager is at its limit of {plural(limit, 'agent')}: stop one, "

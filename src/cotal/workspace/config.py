@@ -15,7 +15,7 @@ from cotal.wire.policy import Policy
 from cotal.workspace.documents import at, build, load_json
 from cotal.workspace.personas import Persona, check_variable, split_list
 from cotal.workspace.project import PROJECT_FOLDER, user_config_home
-from cotal.workspace.trust import Ask, Privilege, require
+from cotal.workspace.trust import AskOperator, Privilege, require_approval
 from cotal.workspace.worktrees import Wish
 
 T = TypeVar("T")
@@ -107,7 +107,7 @@ class ConfigFile(Struct, frozen=True, rename="camel"):
         return self.connectors.get(host, ConnectorSection()).mcp_servers
 
 
-class Settings(Struct, frozen=True):
+class LaunchSettings(Struct, frozen=True):
     """What config.json says about one launch."""
 
     mcp_servers: McpServers
@@ -141,7 +141,7 @@ class Settings(Struct, frozen=True):
             )
 
 
-class Config(Struct, frozen=True):
+class ProjectConfig(Struct, frozen=True):
     """The user's and the project's config.json. Each method refuses what the project's asks for unapproved."""
 
     root: Path
@@ -153,28 +153,33 @@ class Config(Struct, frozen=True):
         return self.project.mail or self.user.mail or Policy()
 
     def settings(
-        self, host: str, share_tools: str | None = None, *, also: Iterable[Privilege] = (), ask: Ask | None = None
-    ) -> Settings:
+        self,
+        host: str,
+        share_tools: str | None = None,
+        *,
+        also: Iterable[Privilege] = (),
+        ask: AskOperator | None = None,
+    ) -> LaunchSettings:
         """Returns the settings for a launch on `host`. The project's part in them, and `also`, must be approved.
 
         `share_tools` is the flag's text: server names with commas, or `none`. Without it, all are shared.
         """
         servers = _shared_servers(self.user.servers(host) | self.project.servers(host), share_tools, host)
-        require([*self._server_privileges(host, servers), *self._spawn_privileges(), *also], ask)
+        require_approval([*self._server_privileges(host, servers), *self._spawn_privileges(), *also], ask)
         user, project = self.user.spawn, self.project.spawn
-        return Settings(
+        return LaunchSettings(
             mcp_servers=servers,
             pass_env=_overlay(project.env, user.env) or (),
             allow_options=_overlay(project.allow_options, user.allow_options) or (),
-            max_agents=self.most_agents(),
+            max_agents=self.max_agents(),
             max_depth=project.max_depth or user.max_depth or limits.SPAWN_DEPTH,
             model_policy=self.user.model_policy | self.project.model_policy,
             inherit=_overlay(self.project.inherit, self.user.inherit) or (),
             permissions=self.project.permissions or self.user.permissions,
         )
 
-    def most_agents(self) -> int:
-        require(self._spawn_privileges())
+    def max_agents(self) -> int:
+        require_approval(self._spawn_privileges())
         return self.project.spawn.max_agents or self.user.spawn.max_agents or limits.AGENTS_PER_MANAGER
 
     def privileges(self) -> list[Privilege]:
@@ -186,7 +191,7 @@ class Config(Struct, frozen=True):
     def notify(self) -> str | None:
         """Returns the command that notifies the operator. An unapproved edit cannot silence the user's own."""
         try:
-            require(self._notify_privileges())
+            require_approval(self._notify_privileges())
         except CotalError:
             if not self.user.notify:
                 raise
@@ -196,9 +201,9 @@ class Config(Struct, frozen=True):
     def _notify_privileges(self) -> list[Privilege]:
         return [self._privilege("notify", self.project.notify)] if self.project.notify else []
 
-    def worktree(self, name: str | None, base: str | None, ask: Ask | None = None) -> Wish:
+    def worktree(self, name: str | None, base: str | None, ask: AskOperator | None = None) -> Wish:
         """Describes a worktree to make. The project's set-up command, if it has one, must be approved."""
-        require(self._setup_privileges(), ask)
+        require_approval(self._setup_privileges(), ask)
         setup = _overlay(self.project.worktree.setup, self.user.worktree.setup)
         return Wish(root=str(self.root), name=name, base=base, setup=setup)
 
@@ -261,9 +266,9 @@ def project_config(root: Path) -> Path:
     return root / PROJECT_FOLDER / "config.json"
 
 
-def load_config(root: Path) -> Config:
+def load_config(root: Path) -> ProjectConfig:
     user, project = (
         load_json(file).to(ConfigFile) if file.exists() else ConfigFile()
         for file in (user_config_home() / "cotal" / "config.json", project_config(root))
     )
-    return Config(root, user, project)
+    return ProjectConfig(root, user, project)

@@ -18,7 +18,7 @@ from cotal.wire.rights import Capability
 from cotal.workspace.documents import at
 from cotal.workspace.files import read_text
 from cotal.workspace.personas import Persona, load_persona, split_list
-from cotal.workspace.trust import Privilege, options_of
+from cotal.workspace.trust import Privilege, launch_privileges
 
 MANIFEST_FILE = "cotal.yaml"
 PersonaRights = Literal["reject", "include"]
@@ -122,7 +122,7 @@ class _TeamFile(Struct, frozen=True, rename="camel", kw_only=True):
     agents: dict[str, str | _AgentEntry] = {}
 
 
-class Teammate(Struct, frozen=True, kw_only=True):
+class TeamAgent(Struct, frozen=True, kw_only=True):
     """One agent of a team. Its persona has the team's name for it, its host, its rights and every override."""
 
     persona: Persona
@@ -143,14 +143,14 @@ class Manifest(Struct, frozen=True, kw_only=True):
     broker: Broker
     runtime: str | None
     cards: Cards
-    agents: tuple[Teammate, ...]
+    agents: tuple[TeamAgent, ...]
 
     def privileges(self, root: Path) -> list[Privilege]:
         """Lists what needs an approval of its own: the settings that can run code, and an exposed broker."""
         found = [
             privilege
             for agent in self.agents
-            for privilege in options_of(root, self.file, agent.persona, f"agents.{agent.persona.name}.")
+            for privilege in launch_privileges(root, self.file, agent.persona, f"agents.{agent.persona.name}.")
         ]
         if self.broker.host and not is_loopback(self.broker.host):
             found.append(Privilege(root, self.file, "broker", self.broker))
@@ -227,7 +227,7 @@ def _access_by_agent(file: _TeamFile) -> dict[str, _ChannelAccess]:
     return access
 
 
-def _resolve_agent(name: str, entry: _AgentEntry, file: _TeamFile, access: _ChannelAccess, folder: Path) -> Teammate:
+def _resolve_agent(name: str, entry: _AgentEntry, file: _TeamFile, access: _ChannelAccess, folder: Path) -> TeamAgent:
     """Lays an agent's entry, and the channels that the team gives it, over its persona file."""
     if not (host := entry.agent or file.agent):
         raise CotalError("This agent has no host: add a key such as agent: claude, here or at the top of the file.")
@@ -269,7 +269,7 @@ def _resolve_agent(name: str, entry: _AgentEntry, file: _TeamFile, access: _Chan
         endpoints=file_rights.endpoints,
         serves=file_rights.serves,
     )
-    return Teammate(
+    return TeamAgent(
         persona=persona,
         source=source,
         prompt=entry.prompt,

@@ -43,19 +43,19 @@ class Privilege(Struct, frozen=True):
         return _approvals_folder(self.root) / digest(json.dumps([str(self.file.resolve()), self.key]), 32)
 
 
-Ask = Callable[[Sequence[Privilege]], bool]
+AskOperator = Callable[[Sequence[Privilege]], bool]
 
 
 def _approvals_folder(root: Path) -> Path:
     return cotal_home() / "trust" / digest(json.dumps(str(root.resolve())), 32)
 
 
-def rights_of(root: Path, file: Path, persona: Persona) -> Privilege:
+def rights_privilege(root: Path, file: Path, persona: Persona) -> Privilege:
     """Returns a persona's channels, capabilities and endpoints, which the operator approves by launching it."""
     return Privilege(root, file, "rights", persona.rights)
 
 
-def options_of(root: Path, file: Path, persona: Persona, prefix: str = "") -> list[Privilege]:
+def launch_privileges(root: Path, file: Path, persona: Persona, prefix: str = "") -> list[Privilege]:
     """Lists a persona's settings that can run code. Options are approved together with the host they are for."""
     options = {"agent": persona.agent, "launchOptions": persona.launch_options}
     asked = {"launchOptions": persona.launch_options and options, "env": persona.env}
@@ -63,7 +63,7 @@ def options_of(root: Path, file: Path, persona: Persona, prefix: str = "") -> li
     return [Privilege(root, file, prefix + key, value) for key, value in asked.items() if value]
 
 
-def require(privileges: Iterable[Privilege], ask: Ask | None = None) -> None:
+def require_approval(privileges: Iterable[Privilege], ask: AskOperator | None = None) -> None:
     """Refuses unless each is approved already, or `ask`, which puts the question to the operator, gets a yes."""
     missing = [privilege for privilege in privileges if not privilege.approved]
     if not missing:

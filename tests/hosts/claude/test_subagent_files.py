@@ -38,6 +38,8 @@ async def test_an_agent_has_only_the_listed_tools_and_ours_also_once_it_is_resum
     assert {tool for tool in request.tools if not tool.startswith("mcp__cotal__cotal_")} == {"Read", "Grep", "Glob"}
     assert "inherit" not in request.model and not file.exists()
 
+    assert [row["running"] for row in team.space.json("personas", "--running") if row["persona"] == name] == [True]
+
     team.space.cotal("down")
     team.space.cotal("up")
     team.space.cotal("resume", name)
