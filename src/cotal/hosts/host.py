@@ -110,6 +110,7 @@ class Host(ABC):
     inherits: tuple[str, ...] = ()  # shell patterns for the variables that hold its login and provider settings
     withholds: tuple[str, ...] = ()  # those among them that belong to one running session
     dialogs: tuple[Dialog, ...] = ()
+    quits_by_keys: bool = False  # with nothing typed, even an exit with status 0 is a signal's doing
     # Its own permission mode for each level that it can keep to. A host that has no modes keeps to none but `full`.
     modes: ClassVar[Mapping[Level, str | None]] = {"full": None}
 

@@ -84,7 +84,7 @@ class ManagedAgent(LaunchedAgent):
                     await self.terminal.stop(graceful=True)
                 self._last_screen = await self.terminal.wait()
         state = self.record.state
-        crashed = state == "running" and not (self._last_screen and self._last_screen.exit == 0)
+        crashed = state == "running" and not self._meant_to_leave()
         self.become(state if crashed else "stopping", keep=self.record.keep or crashed)
         if self._last_screen is None:
             await asyncio.to_thread(self.record.sweep)
@@ -155,6 +155,13 @@ class ManagedAgent(LaunchedAgent):
             )
             if self.live and (before.conversation, before.blank) != (presence.conversation, presence.blank):
                 self.become(before.state, keep=before.keep)
+
+    def _meant_to_leave(self) -> bool:
+        """Says whether it quit of its own accord. Some hosts exit with 0 on a signal too."""
+        if not self._last_screen or self._last_screen.exit != 0:
+            return False
+        host = self.record.host
+        return self._last_screen.typed_before_exit or not (host in catalog.names() and catalog.load(host).quits_by_keys)
 
     async def _watch_for_join(self) -> None:
         link = self._client.link

@@ -62,6 +62,7 @@ class Claude(Host):
     title = "Claude Code"
     install = "npm install -g @anthropic-ai/claude-code"
     oldest = (2, 1, 197)
+    quits_by_keys = True
     supports = frozenset(
         ("model", "variant", "prompt", "options", "fork", "continue", "subagent", "mcp_servers", "permission_mode")
     )

@@ -34,6 +34,7 @@ class Order(msgspec.Struct, frozen=True):
 
 class SidecarHost(Host):
     driver: str  # the module that holds the run-time side, and calls `sidecar.run.main` when it is run
+    quits_by_keys = True
 
     def launch(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> Launch:
         order = spec.write("order.json", msgspec.json.encode(Order(spec, program)))
