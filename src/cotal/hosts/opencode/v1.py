@@ -114,6 +114,7 @@ class V1(Api):
             if spec.resume.fork:
                 fork = await self.http.call("POST", f"/session/{info.id}/fork", {}, result=Info)
                 info = msgspec.structs.replace(info, id=fork.id)
+                await self._move(fork.id, spec.cwd)
         model = Model.named(spec.model, None) if spec.model else info.model
         if spec.variant:
             await self._check_variant(model, spec.variant)
@@ -122,6 +123,11 @@ class V1(Api):
         if server.status != "connected":
             raise CotalError(f"OpenCode did not take Cotal's tools ({server.error or server.status}).", "unavailable")
         return info
+
+    async def _move(self, session: str, folder: str) -> None:
+        """Brings a copy here, since it stays in its original's folder, which may have moved."""
+        move = {"sessionID": session, "destination": {"directory": folder}, "moveChanges": False}
+        await self.http.send("POST", "/experimental/control-plane/move-session", move)
 
     async def _check_variant(self, model: Model | None, variant: str) -> None:
         """OpenCode 1 would run without a variant that the model lacks, and not say so."""
