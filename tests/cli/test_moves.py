@@ -9,7 +9,10 @@ import pytest
 from tests.rig import standin
 from tests.rig.git import Repository
 from tests.rig.home import Home
+from tests.rig.script import say
 from tests.rig.space import Space
+from tests.rig.team import Member, team_on
+from tests.rig.variant import variants
 
 
 @pytest.fixture
@@ -91,3 +94,42 @@ def test_a_mesh_without_a_marker_is_offered_and_follows_when_it_is_named(shell):
     shell.cotal("down")
     shell.cotal("up", "--space", "shop")
     assert f"It works in {home.project}," in shell.cotal("resume", "ann")
+
+
+@pytest.mark.hosts
+@pytest.mark.long
+@pytest.mark.parametrize("host", variants(), ids=lambda host: host.pin)
+async def test_a_real_host_goes_on_with_its_conversation_in_the_new_folder(host):
+    with team_on(host) as team:
+        space, home = team.space, team.space.home
+        name, script = team.persona(agent=host.agent)
+        member = Member(space, name, script, None)
+
+        async def finish_turn(text):
+            member.dm(text)
+            await script.saw(text)
+            await member.rests()
+
+        script.on("Before the move", say("Noted."))
+        space.cotal(
+            "start",
+            name,
+            "--wait",
+            "45",
+            "--permission-mode",
+            "full" if host.agent in ("pi", "hermes", "acp") else "edit",
+        )
+        await finish_turn("Before the move")
+        space.cotal("down")
+
+        move(home, home.project, "moved")
+        if host.agent == "claude":
+            host.configure(home, team.model)  # the person's answer when it asks whether to trust the new folder
+        space.cotal("up")
+        kept = host.agent not in ("acp", "gemini")  # ACP cannot copy a session into another folder
+        assert ("with its" if kept else "in a new") + " conversation" in space.cotal("resume", name, "--wait", "45")
+        writes = [host.write("proof.txt")] if host.write else []
+        script.on("After the move", *writes, say("Written."))
+        await finish_turn("After the move")
+        assert ("Before the move" in script.requests[-1].text) == kept
+        assert (home.project / "proof.txt").exists() == bool(writes)

@@ -51,7 +51,8 @@ def relocate(mesh: Mesh, new: Path) -> None:
             records = Records(folder.parent)
             for record in records.load():
                 tree_root = record.worktree_root and _moved(record.worktree_root, old, new)
-                records.save(replace(record, cwd=_moved(record.cwd, old, new), worktree_root=tree_root))
+                cwd = _moved(record.cwd, old, new)
+                records.save(replace(record, cwd=cwd, worktree_root=tree_root, moved=record.moved or cwd != record.cwd))
         replace(mesh, root=str(new)).save()
 
 
