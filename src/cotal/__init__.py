@@ -12,14 +12,13 @@ TYPE_CHECKING = False  # importing `typing` here would slow every command's star
 if TYPE_CHECKING:
     from cotal.agent.api import Agent, Incoming, join
     from cotal.features.endpoints.api import Endpoint
-    from cotal.mesh.outbox import Sent
     from cotal.wire.errors import CotalError
-    from cotal.wire.messages import Sender
+    from cotal.wire.messages import Sender, Sent
 
 _HOMES = {
     "Endpoint": "cotal.features.endpoints.api",
     "Sender": "cotal.wire.messages",
-    "Sent": "cotal.mesh.outbox",
+    "Sent": "cotal.wire.messages",
     "CotalError": "cotal.wire.errors",
 }
 

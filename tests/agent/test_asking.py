@@ -4,7 +4,11 @@ import re
 import pytest
 
 import cotal
+from cotal.mesh.client import connect
+from cotal.wire import control
+from cotal.wire.messages import Draft
 from tests.rig.puppet import puppet
+from tests.rig.space import COTAL, eventually
 
 
 async def answer(worker, to, text):
@@ -112,6 +116,59 @@ async def test_a_one_shot_command_gets_its_answer_printed_or_kept_in_the_operato
         done = await waiting
         assert (done.returncode, done.stdout) == (1, "")
         assert "ended its turn without answering" in done.stderr and "I said it here instead." in done.stderr
+
+
+async def test_commands_in_an_agents_shell_answer_and_ask_as_its_tools_do(space):
+    async with puppet(space, "ann") as ann, puppet(space, "bob") as bob:
+        asking = asyncio.create_task(ann.shell("ask", bob.name, "6 times 7?"))
+        await bob.turn()
+        await bob.shell("send", "dm", ann.name, "42")
+        bob.session.turn_ended()
+        assert (await asking).stdout == "42\n"
+        assert ann.wakes.empty() and not ann.peer.inbox.held
+
+        for task in ("One", "Two"):
+            await ann.call("cotal_dm", to=bob.name, text=task, mode="task")
+        await eventually(lambda: len(bob.peer.inbox.held) == 2)
+        assert "2 unread messages" in (await bob.shell("send", "dm", ann.name, "Unrelated")).stdout
+        assert [row.state for row in await ann.receipts()] == ["answered", "stored", "stored"]
+        await bob.turn()
+        assert "pass --reply-to with one of" in (await bob.shell("send", "dm", ann.name, "Done")).stderr
+        late = await bob.shell("ask", ann.name, "Well?", "--timeout", "0s")
+        assert late.returncode == 1 and "No answer yet" in late.stderr
+
+
+async def test_the_answer_to_a_command_that_was_killed_reaches_the_model(space, monkeypatch):
+    monkeypatch.setattr("cotal.agent.asking._COLLECT_SECONDS", 0.05)
+    async with puppet(space, "ann") as ann, puppet(space, "bob") as bob:
+        command = await asyncio.create_subprocess_exec(COTAL, "ask", bob.name, "Port?", env=space.home.env | ann.env)
+        await bob.turn()
+        command.kill()
+        await command.wait()
+        await bob.call("cotal_dm", to=ann.name, text="8080")
+        assert ">8080<" in await ann.turn()
+
+
+async def test_nobody_else_can_send_through_an_agents_connector(space):
+    async with puppet(space, "ann") as ann, puppet(space, "bob") as bob, connect(space.login()) as operator:
+        for client in (operator, bob.peer.joined.client):
+            with pytest.raises(cotal.CotalError, match="may not call send"):
+                await client.call(control.SEND, Draft("dm", bob.name, "As ann"), instance=ann.id)
+
+
+async def test_a_programs_plain_dm_answers_only_the_one_request_that_it_has_received(space):
+    async with cotal.join(space.unique("ann")) as ann, cotal.join(space.unique("bob")) as bob:
+        first = await ann.dm(bob.name, "One", wants_reply=True)
+        await eventually(lambda: bob.peer.inbox.held)
+        assert (await bob.dm(ann.name, "Unseen")).reply_to is None
+        await bob.receive()
+        assert (await bob.dm(ann.name, "Seen")).reply_to == first.id
+        bob.finish()
+        assert (await bob.dm(ann.name, "Afterwards")).reply_to is None
+        for text in ("Two", "Three"):
+            await ann.dm(bob.name, text, wants_reply=True)
+            await bob.receive()
+        assert (await bob.dm(ann.name, "Either")).reply_to is None
 
 
 async def test_a_program_asks_and_is_told_when_there_is_no_answer(space):

@@ -16,6 +16,7 @@ from cotal.inbox import wakes
 from cotal.mesh.directory import member
 from cotal.wire.directory import Entry
 from cotal.wire.durations import now_ms
+from cotal.wire.messages import Draft
 from cotal.wire.presence import HEARTBEAT_SECONDS, Card, Presence
 from cotal.wire.roster import roster_line
 from tests.rig.space import eventually
@@ -64,7 +65,7 @@ async def test_wakes_that_are_never_confirmed_merge_slow_down_and_end_in_a_visib
         assert len(woken) == len(RETRIES)
         assert all(later - earlier >= wait for (earlier, later), wait in zip(pairwise(woken), RETRIES, strict=False))
 
-        await session.peer.dm(name, "four")
+        await session.peer.send(Draft("dm", name, "four"))
         await eventually(lambda: len(woken) == len(RETRIES) + 1)
         page = session.offer(9_000)
         session.confirm(page)
@@ -94,7 +95,7 @@ async def test_failing_turns_back_off_and_stop_and_the_mail_is_kept(space):
 
     name = space.unique("failing")
     async with host(name, fail) as (session, woken):
-        await session.peer.dm(name, "keep me")
+        await session.peer.send(Draft("dm", name, "keep me"))
         await eventually(lambda: len(woken) >= len(RETRIES))
         assert "turn failed: invalid_request" in await eventually(lambda: faulted(space, name))
         assert len(woken) == len(RETRIES) and "keep me" in session.offer(9_000).text
@@ -104,7 +105,7 @@ async def test_mail_outlasts_a_turn_longer_than_every_retry(space, monkeypatch):
     name = space.unique("slow")
     async with host(name) as (session, woken):
         session.turn_started()
-        await session.peer.dm(name, "patient")
+        await session.peer.send(Draft("dm", name, "patient"))
         await eventually(lambda: session.peer.unread)
         monkeypatch.setattr(peer_module, "STALLED_SECONDS", 2 * sum(RETRIES))
         await eventually(lambda: session.peer.connection_state == "stalled")

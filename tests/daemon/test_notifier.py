@@ -4,6 +4,7 @@ import json
 import psutil
 
 from cotal.system.process_tree import running
+from cotal.wire.messages import Draft
 from cotal.workspace.shell import run_configured
 from tests.rig.puppet import LOOP_LIMIT, impatient_space, puppet
 from tests.rig.space import eventually
@@ -35,7 +36,7 @@ async def test_the_notify_command_hears_once_of_each_thing_that_needs_the_person
             await ann.call("cotal_send", channel="general", text="Look", mentions=["operator"])
             await hears("mention", ann.name)
             ann.peer.joined.outbox.hops = lambda: LOOP_LIMIT
-            await ann.peer.dm(bob.name, "Thanks again")
+            await ann.peer.send(Draft("dm", bob.name, "Thanks again"))
             await hears("loop", bob.name)
 
         program = space.home.write("gate.cotal.js", 'await checkpoint("ship", "Ship it?")')

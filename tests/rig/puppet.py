@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import itertools
 import json
 
@@ -32,7 +33,8 @@ def impatient_space(*hosts, **mail):
 
 
 class Puppet:
-    def __init__(self, session: Session, wakes: asyncio.Queue, entry) -> None:
+    def __init__(self, session: Session, wakes: asyncio.Queue, entry, space: Space, login) -> None:
+        self._space, self._login = space, login
         self.session, self.peer, self.wakes = session, session.peer, wakes
         self.name, self.id = entry.name, entry.id
         self._server = Server(session, ToolListing(TOOLS), self._answered)
@@ -59,6 +61,17 @@ class Puppet:
 
     async def refused(self, tool, /, **arguments) -> str:
         return await self._tool(tool, arguments, fails=True)
+
+    @functools.cached_property
+    def env(self) -> dict[str, str]:
+        """The variables of its shell."""
+        file = self._space.state / f"{self.name}.creds"
+        file.write_text(self._login.credential.text)
+        return {"COTAL_CREDS": str(file), "COTAL_SERVERS": self._space.url}
+
+    async def shell(self, *arguments: str):
+        """Runs a cotal command in its shell."""
+        return await asyncio.to_thread(self._space.run, *arguments, **self.env)
 
     async def hears(self, words: str) -> str:
         """Calls a tool until some result so far holds these words. A warning comes once, on whichever is next."""
@@ -105,4 +118,4 @@ async def puppet(space, stem, *, channels=(), name=None, **applicant):
         session.ready()
         await session.peer.ready()
         session.started()
-        yield Puppet(session, wakes, entry)
+        yield Puppet(session, wakes, entry, space, login)

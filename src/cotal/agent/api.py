@@ -13,9 +13,11 @@ from cotal.agent.identity import resolve
 from cotal.agent.peer import Peer
 from cotal.inbox.loops import LoopCounter
 from cotal.inbox.mail import Mail
-from cotal.mesh.outbox import Sent
+from cotal.mesh.asking import check_is_answer
+from cotal.wire.control import Question
 from cotal.wire.directory import Member
 from cotal.wire.errors import CotalError
+from cotal.wire.messages import Draft, Sent
 from cotal.wire.presence import Status
 from cotal.wire.text import one_line
 from cotal.workspace.documents import Document
@@ -42,11 +44,11 @@ class Incoming:
 
     async def reply(self, text: str) -> Sent:
         """Answers on the channel that it came by, or else by a DM to its sender. A notice from the mesh takes none."""
-        peer, hops = self._peer, self._hops
+        draft = Draft("dm", self.sender.id, text, reply_to=self.id or None, hops=self._hops)
         if self.channel:
-            return await peer.post(self.channel, text, reply_to=self.id or None, hops=hops)
+            return await self._peer.send(replace(draft, kind="channel", to=self.channel))
         try:
-            return await peer.dm(self.sender.id, text, self.id or None, context_id=self.message.context_id, hops=hops)
+            return await self._peer.send(replace(draft, context_id=self.message.context_id))
         except CotalError as error:  # failing would bring the same notice back at every start
             if error.code != "not-found":
                 raise
@@ -86,6 +88,7 @@ class Agent:
                 (await self.peer.ready()).mailbox.reconsider()
                 if not self._state.paused and (mail := self.peer.inbox.take()):
                     self._handling = mail
+                    self._state.handed_over(mail)
                     return Incoming(self.peer, mail)
                 await self.peer.next_change()
         finally:
@@ -102,23 +105,23 @@ class Agent:
             self._state.read(mail)
 
     async def dm(self, to: str, text: str, *, reply_to: str | None = None, **fields: Any) -> Sent:
-        return await self.peer.dm(to, text, reply_to, **fields)
+        """Sends a DM. Without `reply_to` it answers that peer's request, if just one was received and is open."""
+        return await self.peer.send(Draft("dm", to, text, reply_to, **fields))
 
     async def ask(self, to: str, text: str, *, timeout: float = 300) -> Incoming:
         """Asks a peer or an @role and gives the answer. Without one, the error says where the question stands."""
-        outcome = await asking.ask(self.peer, to, text, timeout)
-        if outcome.mail is None:
-            raise CotalError(outcome.standing, "deadline-exceeded", "executed")
-        self._state.read(outcome.mail)
-        if not outcome.answered:
-            raise CotalError(outcome.mail.message.text, "unavailable", "executed")
-        return Incoming(self.peer, outcome.mail)
+        mail = await asking.ask(self.peer, Question(to=to, text=text, seconds=timeout))
+        self._state.handed_over(mail)
+        self._state.read(mail)
+        check_is_answer(mail.message)
+        return Incoming(self.peer, mail)
 
     async def send(self, text: str, channel: str | None = None, *, mentions: Iterable[str] = (), **fields: Any) -> Sent:
-        return await self.peer.post(channel, text, [mentions] if isinstance(mentions, str) else mentions, **fields)
+        named = (mentions,) if isinstance(mentions, str) else tuple(mentions)
+        return await self.peer.send(Draft("channel", channel or "", text, mentions=named, **fields))
 
     async def anycast(self, role: str, text: str, **fields: Any) -> Sent:
-        return await (await self.peer.ready()).outbox.anycast(role.removeprefix("@"), text, **fields)
+        return await self.peer.send(Draft("anycast", role, text, **fields))
 
     async def join(self, channel: str) -> None:
         await self.peer.join(channel.removeprefix("#"))

@@ -1,43 +1,36 @@
-"""Putting a question to a peer or a role, and waiting for the answer."""
+"""A peer's questions, whose answers it awaits in its own inbox, and what commands in its shell send and ask."""
 
 import asyncio
 import contextlib
 import time
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from cotal.agent.peer import Peer
 from cotal.inbox.mail import Mail
-from cotal.mesh.asking import put_question, where_it_stands
+from cotal.mesh.asking import NoAnswerYet, draft_of, where_it_stands
+from cotal.mesh.endpoints import Handlers
 from cotal.mesh.tasks import wait_for
+from cotal.wire import control
 from cotal.wire.authority import is_from_cotal
+from cotal.wire.control import Question
 from cotal.wire.errors import CotalError
-from cotal.wire.messages import Message, new_id
-from cotal.wire.names import REGISTRY_ID
+from cotal.wire.messages import Draft, Message, Sent
 from cotal.wire.text import one_line
 
 _LOOK_SECONDS = 2
+_COLLECT_SECONDS = 5  # a command that has not printed its answer by then was killed
 
 
-class Outcome(NamedTuple):
-    mail: Mail | None  # the answer, or the registry's notice that none is coming. Leased: clear it or release it
-    standing: str = ""  # without mail, where the question stands
-
-    @property
-    def answered(self) -> bool:
-        return self.mail is not None and not is_from_cotal(self.mail.message)
-
-
-async def ask(peer: Peer, to: str, text: str, seconds: float, *, yields: bool = False) -> Outcome:
-    """`to` is a name or @role.
+async def ask(peer: Peer, question: Question, *, yields: bool = False) -> Mail:
+    """Returns the answer, or the registry's notice that none is coming, as leased mail. Raises NoAnswerYet.
 
     The wait ends early when whoever was asked has a question of their own for us, since each would wait for the other.
     One that `yields` ends for anyone's question, which also opens a ring of three or more.
     """
-    client, outbox, mailbox = await peer.ready()
-    reader = None if to.startswith("@") else await client.directory.addressee(to)
-    question, settled = new_id(), asyncio.Event()
+    client, _, mailbox = await peer.ready()
+    draft, settled = await draft_of(client, question), asyncio.Event()
+    to_role = draft.kind == "anycast"
     answer: Mail | None = None
     crossing: Message | None = None
 
@@ -46,10 +39,10 @@ async def ask(peer: Peer, to: str, text: str, seconds: float, *, yields: bool = 
         nonlocal answer, crossing
         for mail in peer.inbox.held.values():
             message, sender = mail.message, mail.message.sender
-            if answer or mail.leased or message.channel or message.id == question:
+            if answer or mail.leased or message.channel or message.id == question.id:
                 continue
-            asked = sender.id == reader.id if reader else sender.role == to[1:]
-            if message.to and message.reply_to == question and (asked or sender.id == REGISTRY_ID):
+            asked = sender.role == draft.to[1:] if to_role else sender.id == draft.to
+            if message.to and message.reply_to == question.id and (asked or is_from_cotal(message)):
                 answer, mail.leased = mail, True
                 mail.message = replace(message, hops=0)  # it wakes nobody, so it is no step of a loop
                 settled.set()
@@ -59,24 +52,25 @@ async def ask(peer: Peer, to: str, text: str, seconds: float, *, yields: bool = 
 
     peer.on_change.append(look)
     try:
-        sent = await put_question(outbox, reader or to, text, question)
+        await peer.send(draft)
         look()
-        deadline = time.monotonic() + seconds
+        deadline = time.monotonic() + question.seconds
         while not settled.is_set() and (left := deadline - time.monotonic()) > 0:
-            await wait_for(settled, left if reader else min(left, _LOOK_SECONDS))
-            if not (reader or settled.is_set()):
+            await wait_for(settled, min(left, _LOOK_SECONDS) if to_role else left)
+            if to_role and not settled.is_set():
                 # A busy holder takes no role request, so a ring of questions to roles would never reach an inbox.
                 with contextlib.suppress(CotalError):  # the next round looks again
-                    await mailbox.take_waiting_request(question)
+                    await mailbox.take_waiting_request(question.id)
                     if not crossing:
                         peer.state.return_role_requests()
-        if answer:
-            return Outcome(answer)
+        standing = ""
         if crossing:
             standing = f"{one_line(crossing.sender.name)} is waiting for an answer from you, so read your mail first"
-        else:
+        elif not answer:
             standing = await where_it_stands(client, question)
-        return Outcome(answer, f"No answer yet to {sent.id}: {standing}. A later answer arrives as ordinary mail.")
+        if not answer:
+            raise NoAnswerYet(question, standing)
+        return answer
     except BaseException:
         if answer:
             answer.leased = False
@@ -85,3 +79,30 @@ async def ask(peer: Peer, to: str, text: str, seconds: float, *, yields: bool = 
         peer.on_change.remove(look)
         if answer and not answer.leased:
             peer.changed()
+
+
+class ShellCommands:
+    """Serves `cotal send` and `cotal ask` in an agent's shell, so that they do just what its tools do."""
+
+    def __init__(self, peer: Peer) -> None:
+        self.handlers: Handlers = {control.SEND: self._send, control.ASK: self._ask, control.COLLECT: self._collect}
+        self._peer = peer
+        self._uncollected: dict[str, Mail] = {}
+
+    async def _send(self, caller: str, draft: Draft) -> Sent:
+        return await self._peer.send(draft)
+
+    async def _ask(self, caller: str, question: Question) -> Message:
+        mail = self._uncollected[question.id] = await ask(self._peer, question, yields=True)
+        self._peer.tasks.start(self._release_later(question.id))
+        return mail.message
+
+    async def _collect(self, caller: str, answered: control.Answered) -> None:
+        if mail := self._uncollected.pop(answered.question, None):
+            self._peer.state.read(mail)
+
+    async def _release_later(self, question: str) -> None:
+        await asyncio.sleep(_COLLECT_SECONDS)
+        if mail := self._uncollected.pop(question, None):
+            mail.leased = False
+            self._peer.changed()

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import random
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 from typing import Any, Literal
 
 from msgspec.structs import replace
@@ -21,17 +21,17 @@ from cotal.inbox.state import Acknowledge, Action, Clock, PeerState, ReaderKind
 from cotal.mesh.client import Client
 from cotal.mesh.endpoints import Handlers, serve
 from cotal.mesh.link import Link
-from cotal.mesh.outbox import Outbox, Sent
+from cotal.mesh.outbox import Outbox
 from cotal.mesh.tasks import Tasks, log
 from cotal.mesh.tenure import tenure
-from cotal.wire import answers, control, registry
+from cotal.wire import control, registry
 from cotal.wire.authority import is_operator
-from cotal.wire.channels import allows, check_channel, is_concrete, transcript_channel
+from cotal.wire.channels import check_channel, transcript_channel
 from cotal.wire.commands import Nothing
 from cotal.wire.directory import Entry
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
-from cotal.wire.messages import Draft, Message
+from cotal.wire.messages import Draft, Message, Sent
 from cotal.wire.presence import Card, ChannelMode
 from cotal.wire.runs import Yield
 from cotal.wire.text import plural
@@ -246,14 +246,13 @@ class Peer(Attachment):
 
     # Sending, and channels
 
-    async def dm(self, to: str, text: str, reply_to: str | None = None, **fields: Any) -> Sent:
-        """Sends a DM. Without `reply_to` it answers that peer's oldest unanswered message, if there is one."""
+    async def send(self, draft: Draft) -> Sent:
+        """Sends a draft. What a DM answers follows from the mail that this peer was shown."""
         client, outbox, _ = await self.ready()
-        reader = await self._addressee(client, to)
-        wake, wants_reply = fields.get("wake", True), fields.get("wants_reply", False)
-        draft = Draft("dm", to, text, reply_to, wake=wake, wants_reply=wants_reply, choose_with="replyTo")
-        reply_to, context_id = answers.link(draft, reader.id, self.state.answers.unanswered())
-        sent = await outbox.dm(reader, text, **{"reply_to": reply_to, "context_id": context_id} | fields)
+        if draft.kind != "dm":
+            return await outbox.send(draft)
+        reader = await self._addressee(client, draft.to)
+        sent = await outbox.send(draft, self.state.answers.unanswered(), reader)
         if unread := sum(
             mail.message.sender.id == reader.id and mail.arrival == "directed" and not mail.leased
             for mail in self.inbox.held.values()
@@ -280,13 +279,6 @@ class Peer(Attachment):
     def _sent(self, message: Message) -> None:
         self.state.sent(message)
         self._stuck.sent(message, self.state.policy)
-
-    async def post(self, channel: str | None, text: str, mentions: Iterable[str] = (), **fields: Any) -> Sent:
-        """Posts to a channel, by default the first one that the peer reads and may post to."""
-        outbox = (await self.ready()).outbox
-        if not (channel := channel or default_channel(outbox.me)):
-            raise CotalError("You have no default channel: pass `channel`, or join one that you may post to.")
-        return await outbox.post(channel.removeprefix("#"), text, list(mentions), **fields)
 
     async def join(self, pattern: str) -> tuple[bool, int]:
         """Joins a channel. Returns whether it was already joined, and how many posts of history came with it."""
@@ -326,7 +318,3 @@ class Peer(Attachment):
             raise CotalError(f"You may not read #{channel}, so it has no mode to set.", "permission-denied")
         self.state.set_channel_mode(channel, mode)
         await self.publish_presence()
-
-
-def default_channel(me: Entry) -> str | None:
-    return next((name for name in me.channels if is_concrete(name) and allows(me.rights.post, name)), None)

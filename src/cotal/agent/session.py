@@ -8,6 +8,7 @@ import contextlib
 from collections.abc import Awaitable, Callable, Hashable, Iterable
 from typing import Any, Self
 
+from cotal.agent.asking import ShellCommands
 from cotal.agent.identity import Identity
 from cotal.agent.peer import Peer
 from cotal.agent.transcript import ToolLines, TranscriptWriter, describe_call
@@ -32,6 +33,7 @@ class Session:
     def __init__(self, identity: Identity, reader: ReaderKind, *, mirrors: bool = False) -> None:
         """Mail wakes nobody until `wake_with` or `send_with` has been called, and `ready` too."""
         self.peer = Peer(identity, reader)
+        self.peer.commands |= ShellCommands(self.peer).handlers
         self.tasks = Tasks()
         self._state = self.peer.state
         self._transcript = TranscriptWriter(self.peer) if mirrors else None

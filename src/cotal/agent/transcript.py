@@ -13,14 +13,22 @@ from cotal.wire.text import one_line
 _PIECE_CHARS = 100_000
 _RESULT_CHARS = 400
 _SALIENT = ("command", "file_path", "path", "pattern", "url", "query", "description")
+# A shell command that begins by sending or asking, which loop control takes for talk and not for work.
+_TALK = re.compile(
+    r"""\s*(?:\S*sh\s+-l?c\s+['"])?"""  # as Codex wraps it
+    r"(?:cd\s[^;&|]*&&\s*)?(?:(?:echo|printf)\s[^|]*\|\s*)?"
+    r"(?:\S*/)?cotal\s+(?P<verb>send|ask)\b"
+)
 _MAIL = re.compile(r"\bcotal\s+(?:send|inbox|history|ask|search|receipts|join)\b")
 
 
 def describe_call(tool: str, arguments: object) -> str:
     """Puts a tool call in one line, such as "Bash: git push"."""
+    fields = arguments if isinstance(arguments, dict) else {}
+    if talk := _TALK.match(str(fields.get("command"))):
+        return f"{tool}: cotal {talk['verb']}"
     if not arguments or _may_hold_mail(tool, arguments):
         return tool
-    fields = arguments if isinstance(arguments, dict) else {}
     salient = next((fields[key] for key in _SALIENT if isinstance(fields.get(key), str)), None)
     return f"{tool}: {one_line(salient or msgspec.json.encode(arguments).decode())}"
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from cotal.agent.api import Agent
 from cotal.agent.identity import Identity, resolve
-from cotal.agent.peer import Peer, default_channel
+from cotal.agent.peer import Peer
 from cotal.cli.output import check_stdout_is_open, note, say, say_message
 from cotal.cli.talk import say_roster
 from cotal.cli.target import add_target, check_is_operator
@@ -66,7 +66,7 @@ async def join(args: Namespace) -> None:
         me = Agent(peer)
         entry = await peer.me()
         asked = next(filter(is_concrete, peer.identity.channels), None)
-        chat = _Chat(me, asked or default_channel(entry))
+        chat = _Chat(me, asked or entry.default_channel)
         note(f"You are {me.name}{f', in #{chat.channel}' if chat.channel else ''}. Type /help for the commands.")
         await first_of(chat.listen(), chat.talk())
 

@@ -109,7 +109,7 @@ async def send(args: Namespace) -> None:
         reply_to=args.reply_to,
         mentions=tuple(args.mention),
         wake=not args.no_wake,
-        wants_reply=args.want_reply,
+        wants_reply=args.want_reply or None,
         expires_at=ms_from_now(args.expires),
         choose_with="--reply-to",
     )

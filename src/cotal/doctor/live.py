@@ -8,14 +8,13 @@ from msgspec.structs import replace
 from cotal.doctor.findings import Finding, fail, ok
 from cotal.hosts.spawning import LaunchRequest
 from cotal.manager.requests import operator_spawn
-from cotal.mesh.asking import await_reply, collect_reply, put_question, where_it_stands
+from cotal.mesh import asking
 from cotal.mesh.client import Client
 from cotal.mesh.managers import Managers
-from cotal.mesh.outbox import Outbox
+from cotal.mesh.tasks import log
 from cotal.wire import manager
-from cotal.wire.authority import is_from_cotal
+from cotal.wire.control import Question
 from cotal.wire.errors import CotalError
-from cotal.wire.messages import new_id
 from cotal.wire.names import OPERATOR
 from cotal.wire.text import one_line
 from cotal.workspace.config import load_config
@@ -49,14 +48,10 @@ async def one_turn(client: Client, host: str, root: Path, instance: str) -> Find
 
 
 async def _ask(client: Client, check: str, agent: manager.Agent) -> Finding:
-    question, started = new_id(), time.monotonic()
-    outbox = Outbox(client, await client.directory.me())
-    await put_question(outbox, await client.directory.addressee(agent.id), QUESTION, question)
-    reply = await await_reply(client, question, _TURN_SECONDS)
-    fix = f"Run `cotal spawn --agent {agent.agent}` and check its login and model."
-    if reply is None:
-        return fail(check, f"No answer in {_TURN_SECONDS} s: {await where_it_stands(client, question)}. {fix}")
-    await collect_reply(client, question)
-    if is_from_cotal(reply):
-        return fail(check, f"{one_line(reply.text, 600)} {fix}")
-    return ok(check, f"its model woke and answered in {time.monotonic() - started:.1f} s")
+    started = time.monotonic()
+    try:
+        async with asking.ask(client, Question(to=agent.id, text=QUESTION, seconds=_TURN_SECONDS), log.info):
+            return ok(check, f"its model woke and answered in {time.monotonic() - started:.1f} s")
+    except CotalError as error:
+        fix = f"Run `cotal spawn --agent {agent.agent}` and check its login and model."
+        return fail(check, f"{one_line(str(error), 600)} {fix}")

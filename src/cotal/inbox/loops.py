@@ -20,7 +20,7 @@ _TALK = ("cotal", "toolsearch", "tool_search")
 def is_work(tool: str) -> bool:
     """Returns whether a call is more than talk. `tool` is a host's line about it, which starts with the tool's name."""
     name = tool.partition(":")[0].partition(" ")[0].lower()
-    return not any(word in name for word in _TALK)
+    return not any(word in name for word in _TALK) and tool.partition(": ")[2] not in ("cotal send", "cotal ask")
 
 
 class LoopCounter:

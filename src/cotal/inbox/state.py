@@ -159,15 +159,20 @@ class PeerState:
 
     # Mail leaving the inbox
 
+    def handed_over(self, mail: Mail) -> None:
+        """Notes that a program has a message. Its plain DMs answer only requests, since it has `reply` for the rest."""
+        if mail.arrival in ("directed", "mention"):
+            self.answers.shown(mail.message, links=mail.message.wants_reply)
+
     def read(self, mail: Mail) -> None:
-        """Clears a message that a program has dealt with."""
+        """Clears a message that a program, or a command in the agent's shell, has dealt with."""
         self._shown(self.inbox.clear([mail]), mail)
 
     def _shown(self, mails: list[Mail], head: Mail | None) -> None:
         """Records and acknowledges mail that the inbox has cleared. `head` is the automatic one that was oldest."""
         for mail in mails:
-            if mail.arrival in ("directed", "mention"):
-                self.answers.shown(mail.message, links=self.reader != "program")
+            if mail.arrival in ("directed", "mention") and self.reader != "program":
+                self.answers.shown(mail.message)
             if is_turn(mail.message):  # it stays on the broker until its run knows how it ended
                 self.workflow_turns[mail.message.id] = mail.message
                 self._unacknowledged_turns[mail.message.id] = mail

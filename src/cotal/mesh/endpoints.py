@@ -49,7 +49,7 @@ def _towards(link: Link, other: str, subject: str) -> str:
 
 def check_may_call(rights: Rights, command: Command[A, R]) -> None:
     """The broker would refuse it too, but in a way that looks as if the endpoint were down."""
-    if command.access not in (*rights.access, "granted"):
+    if command.access not in (*rights.access, "granted", "self"):
         if rights.profile == "observer":
             fix = "an observer only reads channels and presence, so use the operator's"
         elif command.access in ("spawn", "run"):

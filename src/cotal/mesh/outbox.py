@@ -14,11 +14,10 @@ from cotal.wire.directory import Entry, Member
 from cotal.wire.durations import now_ms, time_since
 from cotal.wire.errors import CotalError
 from cotal.wire.health import health
-from cotal.wire.messages import Draft, Message, Part, admit, encode, new_id
-from cotal.wire.messages import Sent as Sent
+from cotal.wire.messages import Draft, Message, Part, Sent, admit, encode, new_id
 from cotal.wire.names import check_role, did_you_mean, digest
 
-_MESSAGE_FIELDS = ("id", "reply_to", "context_id", "wake", "expires_at", "hops", "parts")
+_MESSAGE_FIELDS = ("id", "reply_to", "context_id", "wake", "wants_reply", "expires_at", "hops", "parts")
 
 
 def _sent(message: Message, stored: streams.Stored, line: str, notes: Sequence[str] = ()) -> Sent:
@@ -69,17 +68,24 @@ class Outbox:
         self.on_stored(message)
         return stored
 
-    async def send(self, draft: Draft, waiting: Iterable[answers.OpenMessage] = ()) -> Sent:
-        """Sends a draft of any kind. `waiting` are the messages that its writer has not answered."""
+    async def send(
+        self, draft: Draft, waiting: Iterable[answers.OpenMessage] = (), reader: Entry | None = None
+    ) -> Sent:
+        """Sends a draft of any kind.
+
+        `waiting` are the messages that its writer has not answered. `reader` is a DM's, if it has been found already.
+        """
         fields = {name: value for name in _MESSAGE_FIELDS if (value := getattr(draft, name)) is not None}
         if draft.kind == "channel":
-            return await self.post(draft.to.removeprefix("#"), draft.text, draft.mentions, **fields)
+            if not (channel := draft.to or self.me.default_channel):
+                raise CotalError("You have no default channel: pass `channel`, or join one that you may post to.")
+            return await self.post(channel.removeprefix("#"), draft.text, draft.mentions, **fields)
         if draft.kind == "anycast":
             return await self.anycast(draft.to.removeprefix("@"), draft.text, **fields)
-        reader = await self._client.directory.addressee(draft.to)
+        reader = reader or await self._client.directory.addressee(draft.to)
         reply_to, context_id = answers.link(draft, reader.id, waiting)
         fields |= {"reply_to": reply_to, "context_id": draft.context_id or context_id}
-        return await self.dm(reader, draft.text, wants_reply=draft.wants_reply, **fields)
+        return await self.dm(reader, draft.text, **fields)
 
     async def dm(self, reader: Entry, text: str, **fields: Any) -> Sent:
         """`reader` comes from `Directory.addressee`; `fields` are those of `Message`."""

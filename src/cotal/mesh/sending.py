@@ -1,23 +1,43 @@
 """Sending for a command or a view, which does not hold its writer's mailbox."""
 
 from collections.abc import Collection
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from cotal.features.receipts.contract import OPEN_QUESTIONS
 from cotal.mesh.client import Client
 from cotal.mesh.outbox import Outbox
+from cotal.wire import control
 from cotal.wire.answers import NOTHING, OpenMessage, listed
-from cotal.wire.commands import Nothing
+from cotal.wire.authority import is_agent
+from cotal.wire.commands import Command, Nothing
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Draft, Sent
 from cotal.wire.names import name_key
 
+A = TypeVar("A")
+R = TypeVar("R")
+
 _LISTED = 5
+
+
+async def call_own_connector(client: Client, command: Command[A, R], args: A, wait: float = 0) -> R | None:
+    """Has the connector of the agent whose credential this is do the work. Returns None if there is none."""
+    if not is_agent(client.link.login.credential.holder):
+        return None
+    try:
+        return await client.call(command, args, instance=client.link.id, timeout=command.timeout + wait)
+    except CotalError as error:
+        if (error.code, error.outcome) == ("unavailable", "not-executed"):
+            return None
+        raise
 
 
 async def send(client: Client, draft: Draft, on_screen: Collection[str] = ()) -> Sent:
     """Sends a draft, and says which question it answers. `on_screen` are ids that the writer sees, though unread."""
+    if sent := await call_own_connector(client, control.SEND, draft):
+        return sent
     questions = await _open_questions(client) if draft.kind == "dm" else ()
     questions = tuple(replace(asked, shown=asked.shown or asked.id in on_screen) for asked in questions)
     sent = await Outbox(client, await client.directory.me()).send(draft, questions)

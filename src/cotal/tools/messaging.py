@@ -6,6 +6,7 @@ from cotal.tools.definition import Arguments, Call, tool
 from cotal.wire import limits
 from cotal.wire.durations import ms_from_now
 from cotal.wire.errors import CotalError
+from cotal.wire.messages import Draft
 from cotal.wire.text import plural
 
 _NOTES_ROOM = 1_000
@@ -57,7 +58,7 @@ class SendArguments(Arguments, frozen=True):
 
 @tool("Post to everyone on a channel.", core=True)
 async def send(call: Call, args: SendArguments) -> str:
-    return (await call.peer.post(args.channel, args.text, args.mentions)).line
+    return (await call.peer.send(Draft("channel", args.channel or "", args.text, mentions=args.mentions))).line
 
 
 class DmArguments(Arguments, frozen=True):
@@ -73,8 +74,17 @@ class DmArguments(Arguments, frozen=True):
 
 @tool("Message one peer privately, and return at once. It wakes them, or is kept until they are back.", core=True)
 async def dm(call: Call, args: DmArguments) -> str:
-    how = {"wants_reply": args.mode == "task", "wake": args.mode != "fyi", "expires_at": ms_from_now(args.expires)}
-    sent = await call.peer.dm(args.to, args.text, args.reply_to, **how)
+    draft = Draft(
+        "dm",
+        args.to,
+        args.text,
+        args.reply_to,
+        wake=args.mode != "fyi",
+        wants_reply=args.mode == "task",
+        expires_at=ms_from_now(args.expires),
+        choose_with="replyTo",
+    )
+    sent = await call.peer.send(draft)
     return f"{sent.line}\nId: {sent.id}"
 
 
@@ -85,5 +95,5 @@ class AnycastArguments(Arguments, frozen=True):
 
 @tool("Queue a request for any one free holder of a role. The answer, or why none came, arrives as mail.", core=True)
 async def anycast(call: Call, args: AnycastArguments) -> str:
-    sent = await (await call.peer.ready()).outbox.anycast(args.role, args.text)
+    sent = await call.peer.send(Draft("anycast", args.role, args.text))
     return f"{sent.line}\nId: {sent.id}"

@@ -7,6 +7,7 @@ from msgspec.structs import asdict
 
 from cotal.tools.definition import Arguments, Call, tool
 from cotal.wire.errors import CotalError
+from cotal.wire.messages import Draft
 from cotal.wire.text import for_model, one_line
 
 if TYPE_CHECKING:
@@ -68,7 +69,7 @@ async def _kick_off(call: Call, agent: str, prompt: str, repeated: bool) -> str:
     if repeated:
         return "The prompt was not sent again: if it is new, send it with cotal_dm."
     try:
-        sent = await call.peer.dm(agent, prompt, wants_reply=True)
+        sent = await call.peer.send(Draft("dm", agent, prompt, wants_reply=True))
         return f"Prompt: {sent.line}\nIts answer, or why none came, arrives as mail."
     except CotalError as error:
         return f"It is started, but its prompt was not confirmed stored, so send it with cotal_dm. {error}"
@@ -117,7 +118,8 @@ async def persona(call: Call, args: PersonaArguments) -> str:
     if not args.announce:
         return saved
     try:
-        return f"{saved} {(await call.peer.post(args.announce, f'I defined the persona {args.name}.')).line}"
+        sent = await call.peer.send(Draft("channel", args.announce, f"I defined the persona {args.name}."))
+        return f"{saved} {sent.line}"
     except CotalError as error:
         return f"{saved} It was not announced. {error}"
 

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from cotal.wire.channels import allows, is_transcript
+from cotal.wire.channels import allows, is_concrete, is_transcript
 from cotal.wire.messages import Sender
 from cotal.wire.names import digest, owner_of
 from cotal.wire.permissions import Level
@@ -60,6 +60,11 @@ class Entry(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only=Tru
     @property
     def channels(self) -> tuple[str, ...]:
         return tuple(subscription.pattern for subscription in self.subscriptions)
+
+    @property
+    def default_channel(self) -> str | None:
+        """The first channel that it reads and may post to."""
+        return next((name for name in self.channels if is_concrete(name) and allows(self.rights.post, name)), None)
 
     @property
     def has_mailbox(self) -> bool:

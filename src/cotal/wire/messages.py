@@ -83,7 +83,7 @@ class Draft(Struct, frozen=True, omit_defaults=True, rename="camel"):
     reply_to: str | None = None
     mentions: tuple[str, ...] = ()
     wake: bool = True
-    wants_reply: bool = False
+    wants_reply: bool | None = None  # by default, only a role request does
     expires_at: int | None = None
     # The option by which the writer names the message that a DM answers. With one, a DM that could answer several is
     # refused. Without one, it answers none.

@@ -9,7 +9,10 @@ from cotal.wire.channels import allows
 Profile = Literal["agent", "observer", "admin", "manager", "enroller", "guest", "invited"]
 Capability = Literal["spawn", "run"]
 # Who may call an endpoint command. The word is part of the command's subject, so the broker enforces it.
-Access = Literal["anyone", "peer", "spawn", "run", "launcher", "control", "owner", "admin", "granted", "invited"]
+# No account imports `self`, so such a call reaches only the other connections of its own credential.
+Access = Literal[
+    "self", "anyone", "peer", "spawn", "run", "launcher", "control", "owner", "admin", "granted", "invited"
+]
 
 _ACCESS: dict[Profile, tuple[Access, ...]] = {
     "agent": ("anyone", "peer"),

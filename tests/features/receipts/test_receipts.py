@@ -7,6 +7,7 @@ import signal
 
 from cotal.mesh import streams
 from cotal.mesh.client import connect
+from cotal.wire.messages import Draft
 from cotal.wire.registry import RELEASE, Release
 from tests.rig.puppet import impatient_space, puppet
 from tests.rig.space import eventually
@@ -159,5 +160,7 @@ async def test_odd_fields_in_a_message_do_not_stop_the_registry(impatient):
 async def test_a_receipt_is_there_as_soon_as_the_send_has_returned(impatient):
     async with puppet(impatient, "ann") as ann, puppet(impatient, "bob") as bob:
         for _ in range(5):
-            sent = await asyncio.gather(*(ann.peer.dm(bob.name, "x" * 20_000, wake=False) for _ in range(20)))
+            sent = await asyncio.gather(
+                *(ann.peer.send(Draft("dm", bob.name, "x" * 20_000, wake=False)) for _ in range(20))
+            )
             assert {row.id for row in await ann.receipts(limit=20)} == {one.id for one in sent}

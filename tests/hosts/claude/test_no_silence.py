@@ -22,7 +22,7 @@ def running():
         claude.configure(space.home, model)
         space.cotal("down")
         space.up()  # so that the manager has the host's settings too
-        team, edits = Team(space, model), ("--permission-mode", "acceptEdits")
+        team, edits = Team(space, model), ("--permission-mode", "acceptEdits", "--allowedTools", "Bash(cotal send:*)")
         try:
             yield team, team.spawn(*team.persona(capabilities=["spawn"]), *edits), team.spawn(*team.persona(), *edits)
         finally:
@@ -57,11 +57,20 @@ async def test_mail_to_a_suspended_connector_is_stored_not_shown_and_then_shown_
     assert [bob.times_shown(f"note {n}.") for n in range(6)] == [1] * 6
 
 
-async def test_two_agents_that_answer_everything_are_held_until_the_operator_wakes_them(pair):
+def by_tool(to, text):
+    return call("cotal_dm", to=to, text=text)
+
+
+def by_shell(to, text):
+    return call("Bash", command=f"cotal send dm {to} '{text}'")
+
+
+@pytest.mark.parametrize("send", [by_tool, by_shell])
+async def test_two_agents_that_answer_everything_are_held_until_the_operator_wakes_them(pair, send):
     ann, bob = pair
-    words = itertools.count()
+    words = itertools.count(first := 100 * (send is by_shell))  # the two cases share their conversations
     for me, other in (pair, pair[::-1]):
-        me.model.on("rally", lambda _, to=other.name: call("cotal_dm", to=to, text=f"rally {next(words)}"), always=True)
+        me.model.on("rally", lambda _, to=other.name: send(to, f"rally {next(words)}"), always=True)
     ann.dm("rally")
 
     def held():
@@ -70,7 +79,7 @@ async def test_two_agents_that_answer_everything_are_held_until_the_operator_wak
     name = await eventually(held)
     await eventually(lambda: f"cotal wake {name}" in ann.space.cotal("inbox"))
     sent = next(words)
-    assert LOOP_LIMIT < sent <= 2 * LOOP_LIMIT
+    assert LOOP_LIMIT < sent - first <= 2 * LOOP_LIMIT
     stopped = ann if name == ann.name else bob
     assert stopped.times_shown(f"rally {sent - 1}<") == 0
     stopped.model.reset()

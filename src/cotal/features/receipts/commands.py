@@ -6,14 +6,12 @@ from cotal.cli.output import add_json, check_stdout_is_open, message_json, note,
 from cotal.cli.talk import message_text
 from cotal.cli.target import add_target, login_for
 from cotal.features.receipts import contract
-from cotal.mesh.asking import await_reply, collect_reply, patience, put_question, where_it_stands
+from cotal.mesh import asking
 from cotal.mesh.client import connect
-from cotal.mesh.outbox import Outbox
 from cotal.wire import limits
-from cotal.wire.authority import is_from_cotal
-from cotal.wire.durations import now_ms, time_since
+from cotal.wire.control import Question
+from cotal.wire.durations import now_ms, parse_duration, time_since
 from cotal.wire.errors import CotalError
-from cotal.wire.messages import new_id
 from cotal.wire.text import one_line
 
 
@@ -33,26 +31,11 @@ async def ask(args: Namespace) -> None:
     git diff | cotal ask @reviewer - --timeout 10m
     """
     check_stdout_is_open()
-    seconds, text, question = patience(args.timeout), message_text(args.text), new_id()
+    question = Question(to=args.to, seconds=parse_duration(args.timeout), text=message_text(args.text))
     async with connect(login_for(args)) as client:
-        to = args.to if args.to.startswith("@") else await client.directory.addressee(args.to)
-        sent = await put_question(Outbox(client, await client.directory.me()), to, text, question)
-        for warning in sent.line.splitlines()[1:]:
-            note(warning)
         with progress(f"Waiting up to {args.timeout} for {args.to} to answer"):
-            reply = await await_reply(client, question, seconds)
-        if reply is None:
-            raise CotalError(
-                f"No answer to {question} within {args.timeout}: {await where_it_stands(client, question)}. "
-                "A later answer goes to `cotal inbox`.",
-                "deadline-exceeded",
-            )
-        answered = not is_from_cotal(reply)
-        if answered:
-            say_json(message_json(reply)) if args.json else say(reply.text)
-        await collect_reply(client, question)
-    if not answered:
-        raise CotalError(reply.text, "unavailable")
+            async with asking.ask(client, question, note) as answer:
+                say_json(message_json(answer)) if args.json else say(answer.text)
 
 
 def receipts_arguments(parser: ArgumentParser) -> None:

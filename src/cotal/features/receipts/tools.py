@@ -4,7 +4,7 @@ from typing import Annotated
 
 from cotal.tools.definition import Arguments, Call, tool
 from cotal.wire import limits
-from cotal.wire.durations import now_ms
+from cotal.wire.durations import now_ms, parse_duration
 from cotal.wire.text import one_line
 
 _NOTES_ROOM = 2_000
@@ -20,11 +20,14 @@ class AskArguments(Arguments, frozen=True):
 async def ask(call: Call, args: AskArguments) -> str:
     from cotal.agent import asking
     from cotal.inbox.paging import paginate
-    from cotal.mesh.asking import patience
+    from cotal.mesh.asking import NoAnswerYet
+    from cotal.wire.control import Question
 
-    mail, standing = await asking.ask(call.peer, args.to, args.text, patience(args.timeout), yields=True)
-    if mail is None:
-        return standing
+    question = Question(to=args.to, text=args.text, seconds=parse_duration(args.timeout))
+    try:
+        mail = await asking.ask(call.peer, question, yields=True)
+    except NoAnswerYet as late:
+        return str(late)
     page = paginate([mail], limits.INBOX_BYTES - _NOTES_ROOM, heading="", more="The rest follows as mail.", beyond=0)
     call.show(page)
     return page.text

@@ -97,7 +97,7 @@ class Conversation:
             session.interrupted()
             return hooks.halt(event, PAUSED)
         if event == "PreToolUse":
-            session.tool_started(hook.tool_name)
+            session.tool_started(hook.tool_name, {"command": hook.command} if hook.command else None)
         elif event == "PostToolBatch":
             self._queued = False
             session.results_entered()

@@ -32,6 +32,7 @@ class Hook(msgspec.Struct, frozen=True):
     tool_input: str = ""
     file_path: str = ""
     notebook_path: str = ""
+    command: str = ""
     cwd: str = ""
     notification_type: str = ""
     message: str = ""
@@ -48,7 +49,14 @@ _WRITERS = ("Write", "Edit", "MultiEdit", "NotebookEdit")
 _ALWAYS = ("hook_event_name", "prompt_id", "agent_id")
 _FIELDS = {
     "UserPromptSubmit": ("prompt", "transcript_path"),
-    "PreToolUse": ("tool_name", "tool_use_id", "tool_input.file_path", "tool_input.notebook_path", "cwd"),
+    "PreToolUse": (
+        "tool_name",
+        "tool_use_id",
+        "tool_input.file_path",
+        "tool_input.notebook_path",
+        "tool_input.command",
+        "cwd",
+    ),
     "PermissionRequest": ("tool_name", "tool_input"),
     "PostToolBatch": (),
     "Notification": ("notification_type", "message"),
