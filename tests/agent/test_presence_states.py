@@ -11,8 +11,8 @@ from cotal.views.watcher import watch
 from cotal.wire import control
 from cotal.wire.commands import Nothing
 from cotal.wire.directory import Entry, Member
+from cotal.wire.health import roster_line
 from cotal.wire.presence import HEARTBEAT_SECONDS, Card, Presence
-from cotal.wire.roster import roster_line
 from tests.rig.puppet import puppet
 from tests.rig.space import eventually
 

@@ -16,9 +16,9 @@ from cotal.inbox import wakes
 from cotal.mesh.directory import member
 from cotal.wire.directory import Entry
 from cotal.wire.durations import now_ms
+from cotal.wire.health import roster_line
 from cotal.wire.messages import Draft
 from cotal.wire.presence import HEARTBEAT_SECONDS, Card, Presence
-from cotal.wire.roster import roster_line
 from tests.rig.space import eventually
 
 REAL_RETRIES = wakes.RETRY_SECONDS

@@ -13,10 +13,9 @@ from cotal.system.locks import pid_file, running_pid
 from cotal.wire.directory import Member
 from cotal.wire.durations import ms_from_now, now_ms
 from cotal.wire.errors import CotalError
-from cotal.wire.health import health
+from cotal.wire.health import health, remarks
 from cotal.wire.login import Login
 from cotal.wire.messages import Draft, Kind
-from cotal.wire.roster import remarks
 from cotal.workspace.files import make_private_folder, read_stream
 from cotal.workspace.project import cotal_home
 

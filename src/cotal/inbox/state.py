@@ -29,10 +29,10 @@ from cotal.inbox.paging import Page
 from cotal.inbox.turn import Turn, TurnEvent
 from cotal.inbox.wakes import WakePolicy, is_outage
 from cotal.wire import limits
+from cotal.wire.authority import is_from_cotal
 from cotal.wire.control import Woken
 from cotal.wire.health import TURN_FAILED
 from cotal.wire.messages import Message, new_id
-from cotal.wire.names import REGISTRY_ID
 from cotal.wire.policy import Policy
 from cotal.wire.presence import Attention, Card, ChannelMode, Presence, Status
 from cotal.wire.runs import TurnStatus, Yield, is_run, is_turn
@@ -200,7 +200,7 @@ class PeerState:
         """Writes a receipt, if the mail is of a kind that has one."""
         message = mail.message
         self.answers.awaited.pop(message.reply_to or "", None)
-        if mail.arrival in ("directed", "mention") and message.sender.id != REGISTRY_ID:
+        if mail.arrival in ("directed", "mention") and not is_from_cotal(message):
             self._emit(Mark(id=message.id, sender=message.sender.id, state=state, cause=cause))
 
     def end_workflow_turns(self, status: TurnStatus, note: str | None = None) -> None:

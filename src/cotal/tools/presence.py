@@ -75,7 +75,7 @@ async def orientation(call: Call, args: Arguments) -> str:
 
 @tool("List peers with role, status and activity.", core=True, read_only=True)
 async def roster(call: Call, args: Arguments) -> str:
-    from cotal.wire.roster import roster_line
+    from cotal.wire.health import roster_line
 
     client = await call.client()
     rows, now = await client.directory.roster(), now_ms()
