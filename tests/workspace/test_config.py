@@ -131,3 +131,14 @@ async def test_at_a_terminal_only_a_yes_approves(home):
         terminal.type(f"{answer}\r")
         assert await terminal.exited() == status
         assert config.privileges()[0].approved is (answer == "y")
+
+
+def test_a_garbled_approval_approves_nothing_and_can_be_given_again(home, shell):
+    home.write(".cotal/config.json", '{"notify": "true"}')
+    shell.cotal("trust", "--yes")
+    (approval,) = home.path.glob(".cotal/trust/*/*")
+    approval.write_bytes(b"\xff")
+    with pytest.raises(CotalError, match="not approved"):
+        load_config(home.project).notify()
+    shell.cotal("trust", "--yes")
+    assert load_config(home.project).notify() == "true"

@@ -11,7 +11,7 @@ from msgspec import Struct
 from cotal.system.quoting import shell_quote
 from cotal.wire.errors import CotalError
 from cotal.wire.names import digest, quote
-from cotal.workspace.files import read_text, write_text
+from cotal.workspace.files import write_text
 from cotal.workspace.personas import Persona
 from cotal.workspace.project import cotal_home
 from cotal.workspace.subagents import PRIVILEGED_KEYS
@@ -32,7 +32,7 @@ class Privilege(Struct, frozen=True):
 
     @property
     def approved(self) -> bool:
-        return self._approval_file.exists() and read_text(self._approval_file) == digest(self.text, 64)
+        return self._approval_file.exists() and self._approval_file.read_bytes() == digest(self.text, 64).encode()
 
     def approve(self) -> None:
         if not self.approved:
