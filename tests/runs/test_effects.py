@@ -9,8 +9,9 @@ import subprocess
 import pytest
 
 import cotal
+from cotal.mesh.client import connect
 from cotal.mesh.managers import Managers
-from cotal.wire import runs
+from cotal.wire import manager, runs
 from cotal.wire.errors import CotalError
 from cotal.wire.names import MANAGER_ID
 from tests.rig.space import eventually
@@ -171,6 +172,30 @@ async def test_idle_counts_from_the_last_post(operator):
         opened = (await operator.reached(run, "/wait#0")).steps[0].started_at
         await talker.send("one", channel)
     assert int((await operator.ended(run)).log[0]) > opened + 3_000
+
+
+async def test_run_alone_lets_a_workflow_start_agents_and_gives_nothing_else_of_spawn(operator):
+    space = operator.space
+    lead, victim = space.persona("lead", capabilities=["run"]), space.persona("victim")
+    space.cotal("start", victim)
+    async with connect(space.login(space.mint(space.persona("runner", capabilities=["run"])))) as client:
+        with pytest.raises(CotalError, match="needs the spawn capability"):
+            await client.call(manager.DESPAWN, manager.Despawn(name=victim))
+    attempts = [
+        'spawn({ name: "helper", prompt: "Hello." })',
+        'spawn({ name: "mighty", prompt: "Hello.", capabilities: ["spawn"] })',
+        'spawn({ name: "saved", prompt: "Hello.", save: true })',
+    ]
+    source = "".join(f'try {{ await {attempt}; log("ok") }} catch (e) {{ log(e.message) }}\n' for attempt in attempts)
+    async with space.mcp(lead) as agent:
+        tools = {tool["name"] for tool in agent.tools}
+        assert tools & {"cotal_run", "cotal_spawn", "cotal_persona", "cotal_personas"} == {"cotal_run"}
+        assert "spawn capability" in await agent.refused("cotal_despawn", name=victim)
+        run = re.search("run-[0-9a-f]{32}", await agent.call("cotal_run", verb="start", source=source))[0]
+        started, mighty, saved = (await operator.ended(run)).log
+    assert "ok" in started and "spawn capability" in mighty and "spawn capability" in saved
+    await eventually(lambda: [row["name"] for row in space.json("ps") if row["name"] in ("helper", victim)] == [victim])
+    space.cotal("stop", victim)
 
 
 async def test_a_run_has_no_more_rights_than_its_starter(operator):

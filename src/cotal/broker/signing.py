@@ -103,7 +103,8 @@ class SigningKeys:
         """Signs a principal's JWT. It lists no permissions, so a change of rights needs no new credential."""
         assert entry.key is not None
         claims = {"type": "user", "issuer_account": self.account_of(entry), **_USER_LIMITS}
-        holder = CredentialHolder(entry.id, self._space, entry.rights.profile, entry.rights.capabilities)
+        rights = entry.rights
+        holder = CredentialHolder(entry.id, self._space, rights.profile, rights.capabilities, rights.workflow)
         return _jwt(
             self._signer(entry),
             entry.key,

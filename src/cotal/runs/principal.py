@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable
 
+from msgspec.structs import replace
+
 from cotal.mesh.client import Client, connect
 from cotal.mesh.outbox import Outbox
 from cotal.runs.run import Run
@@ -56,7 +58,7 @@ class Principal:
                 applicant = registry.Applicant(
                     name=run.id,
                     kind="run",
-                    rights=run.head.rights,
+                    rights=replace(run.head.rights, workflow=True),
                     parent=run.head.starter.id,
                     exact_name=True,
                     replace=True,

@@ -63,11 +63,12 @@ class CredentialHolder(Struct, frozen=True):
     space: str
     profile: Profile
     capabilities: tuple[Capability, ...] = ()
+    workflow: bool = False
 
     @property
     def rights(self) -> Rights:
         """The holder's rights, without its channels, which are in the directory."""
-        return Rights(self.profile, capabilities=self.capabilities)
+        return Rights(self.profile, capabilities=self.capabilities, workflow=self.workflow)
 
 
 class _Claims(Struct):

@@ -39,14 +39,15 @@ class Rights(Struct, frozen=True, omit_defaults=True, rename="camel"):
     endpoints: tuple[EndpointGrant, ...] = ()  # commands it may call on users' endpoints
     serves: tuple[str, ...] = ()  # endpoints it may answer for
     roles: tuple[str, ...] = ()  # for a guest, the roles that its agents may take
+    workflow: bool = False  # a run's own principal, which may start agents and stop those that it started
 
     def can(self, capability: Capability) -> bool:
-        """Tells whether these rights hold a capability. `run` includes `spawn`, because a workflow starts agents."""
-        return self.profile == "admin" or capability in self.capabilities or "run" in self.capabilities
+        return self.profile == "admin" or capability in self.capabilities
 
     @property
     def access(self) -> tuple[Access, ...]:
-        return (*_ACCESS[self.profile], *(capability for capability in ("spawn", "run") if self.can(capability)))
+        granted: dict[Access, bool] = {"spawn": self.can("spawn") or self.workflow, "run": self.can("run")}
+        return (*_ACCESS[self.profile], *(word for word, given in granted.items() if given))
 
     def may_read(self, pattern: str) -> bool:
         return self.profile == "admin" or allows(self.read, pattern)
@@ -67,6 +68,7 @@ class Rights(Struct, frozen=True, omit_defaults=True, rename="camel"):
             *(f"reading {pattern}" for pattern in self.read if not allows(bound.read, pattern)),
             *(f"posting to {pattern}" for pattern in self.post if not allows(bound.post, pattern)),
             *(f"the {capability} capability" for capability in self.capabilities if not bound.can(capability)),
+            *(["a workflow's rights"] if self.workflow else []),
             *(f"serving {endpoint}" for endpoint in self.serves if endpoint not in bound.serves),
             *(
                 f"calling {command} on {grant.endpoint}"
