@@ -17,20 +17,12 @@ from cotal.wire.errors import CotalError
 from cotal.wire.manager import State
 from cotal.wire.presence import HEARTBEAT_SECONDS
 from cotal.workspace.meshes import load_mesh
+from cotal.workspace.shared_shells import share_shell
 
 
-async def _agents(client: Client, state: State) -> list[manager.Agent]:
-    return [agent for agent in await Managers(client).own_agents() if agent.state == state and not agent.in_run]
-
-
-def resume_arguments(parser: ArgumentParser) -> None:
-    add_names(parser, "resume")
-    _add_options(parser)
-
-
-def _add_options(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--fresh", action="store_true", help="begin a new conversation, and keep the rest")
+def resume_arguments(parser: ArgumentParser, verb: str = "resume") -> None:
+    add_names(parser, verb)
+    parser.add_argument("--fresh", action="store_true", help="begin a new conversation, and keep the rest")
     add_wait(parser)
 
 
@@ -41,22 +33,14 @@ async def resume(args: Namespace) -> int:
     """
     names = names_from(args, "resume")
     async with connect(login_for(args)) as client:
-        managers = Managers(client)
-
-        async def resume_one(name: str) -> int:
-            agent, instance = await managers.locate(name)
-            request = manager.ResumeRequest(name=agent, fresh=args.fresh, wait=args.wait)
-            return _report("Resumed", client, await managers.call(manager.RESUME, request, instance))
-
-        if not (names := names or tuple(agent.name for agent in await _agents(client, "stopped"))):
+        if not (names := names or await _names_in_state(client, "stopped")):
             note("There is no agent to resume.")
         with progress("Resuming"):
-            return await each(map(resume_one, names))
+            return await each(_resume(client, name, args) for name in names)
 
 
 def restart_arguments(parser: ArgumentParser) -> None:
-    add_names(parser, "restart")
-    _add_options(parser)
+    resume_arguments(parser, "restart")
 
 
 async def restart(args: Namespace) -> int:
@@ -69,17 +53,34 @@ async def restart(args: Namespace) -> int:
         mesh = load_mesh(login.space)
         if mesh and mesh.url in login.servers and is_operator(await client.directory.me()):
             renew_daemon(mesh)
-        if not (names := names or tuple(agent.name for agent in await _agents(client, "running"))):
+        if not (names := names or await _names_in_state(client, "running")):
             note("No managed agent is running.")
         with progress("Restarting"):
             return await each(_restart(client, name, args) for name in names)
 
 
+async def _names_in_state(client: Client, state: State) -> tuple[str, ...]:
+    agents = await Managers(client).own_agents()
+    return tuple(agent.name for agent in agents if agent.state == state and not agent.in_run)
+
+
+async def _request_for(client: Client, name: str, args: Namespace) -> tuple[manager.ResumeRequest, str]:
+    """Returns the request that brings an agent back, and the id of its manager."""
+    agent, instance = await Managers(client).locate(name)
+    shell = await share_shell(client.link.login.space)
+    return manager.ResumeRequest(name=agent, fresh=args.fresh, wait=args.wait, shell=shell), instance
+
+
+async def _resume(client: Client, name: str, args: Namespace) -> int:
+    request, instance = await _request_for(client, name, args)
+    return _report("Resumed", client, await Managers(client).call(manager.RESUME, request, instance))
+
+
 async def _restart(client: Client, name: str, args: Namespace) -> int:
+    """Restarts an agent as soon as it is idle."""
     managers, told = Managers(client), False
-    agent, instance = await managers.locate(name)
-    request = manager.ResumeRequest(name=agent, fresh=args.fresh, wait=args.wait)
-    async with subject_stirrings(client.link, [client.link.subjects.presence(agent)]) as changed:
+    request, instance = await _request_for(client, name, args)
+    async with subject_stirrings(client.link, [client.link.subjects.presence(request.name)]) as changed:
         while True:
             changed.clear()
             try:

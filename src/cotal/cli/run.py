@@ -22,6 +22,7 @@ from cotal.wire.names import quote
 from cotal.wire.run_text import question_lines, run_line, run_state, status_text, step_line
 from cotal.wire.text import one_line, plural
 from cotal.workspace.files import read_text
+from cotal.workspace.shared_shells import share_shell
 
 # Each action's operands.
 _ACTIONS = {
@@ -100,7 +101,8 @@ async def run(args: Namespace) -> int:
 
 async def _start(client: Client, args: Namespace) -> str:
     source, host = read_text(Path(args.target)), os.environ.get("COTAL_DEFAULT_AGENT") or None
-    request = runs.StartRun(source=source, file=one_line(args.target), timeout=args.timeout, default_agent=host)
+    file, shell = one_line(args.target), await share_shell(client.link.login.space)
+    request = runs.StartRun(source=source, file=file, timeout=args.timeout, default_agent=host, shell=shell)
     started = await client.call(runs.START, request)
     for warning in started.warnings:
         note(warning)

@@ -20,6 +20,7 @@ from cotal.wire.errors import CotalError
 from cotal.wire.names import check_name
 from cotal.workspace.meshes import load_mesh, managers_folder
 from cotal.workspace.personas import load_persona, persona_path
+from cotal.workspace.shared_shells import share_shell
 
 UNCERTAIN = 3  # the exit status when it is not known whether a launch will work
 
@@ -85,9 +86,9 @@ async def _manager_with_windows(client: Client, runtime: str | None) -> str | No
 
 async def send_spawn(client: Client, request: manager.SpawnRequest, pin: str | None = None) -> manager.Spawned:
     """Sends a launch to the manager `pin`, or else to this machine's, since it names this machine's folders."""
-    return await Managers(client).call_nearest(
-        manager.spawning(request), request, await client.directory.me(), pin or manager_here(client.link.login.space)
-    )
+    space, me = client.link.login.space, await client.directory.me()
+    request = replace(request, shell=await share_shell(space))
+    return await Managers(client).call_nearest(manager.spawning(request), request, me, pin or manager_here(space))
 
 
 def manager_here(space: str) -> str:

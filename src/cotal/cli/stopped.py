@@ -6,9 +6,8 @@ Stopped agents come from the managers' records, since a node of a cluster may be
 from cotal.cli.output import note, say
 from cotal.hosts.host import Resume
 from cotal.hosts.spawning import LaunchRequest, reopening
-from cotal.manager.records import Records, resumable, stopped_namesake
+from cotal.manager.records import Records, foreground_pid, resumable, stopped_namesake
 from cotal.mesh.client import Client
-from cotal.system.locks import running_pid
 from cotal.wire.names import name_key
 from cotal.wire.text import one_line, plural
 from cotal.workspace.meshes import Mesh, managers_folder
@@ -38,7 +37,7 @@ async def last_conversation(client: Client, mesh: Mesh, launch: LaunchRequest, h
         moved = stopped.moved or not (launch.worktree or stopped.cwd == launch.cwd)
         return reopening(host, stopped.next_conversation, moved=moved) if fits else None
     entry = await client.directory.by_name(launch.persona.name)
-    if entry is None or entry.persona != launch.file or entry.held_by or _runs_in_foreground(mesh, entry.id):
+    if entry is None or entry.persona != launch.file or entry.held_by or foreground_pid(mesh.space, entry.id):
         return None
     if (presence := await client.directory.presence(entry.id)) is None or presence.conversation is None:
         return None
@@ -47,8 +46,3 @@ async def last_conversation(client: Client, mesh: Mesh, launch: LaunchRequest, h
     saved = not presence.blank or meta.get("reopened") == presence.conversation
     moved = not launch.worktree and meta.get("cwd", launch.cwd) != launch.cwd
     return reopening(host, Resume(presence.conversation, fork=False), moved=moved) if fits and saved else None
-
-
-def _runs_in_foreground(mesh: Mesh, agent: str) -> bool:
-    records = Records(managers_folder(mesh.space) / mesh.manager).foreground
-    return any(record.id == agent and running_pid(records.pid_file(record)) for record in records.load())

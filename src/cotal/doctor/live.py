@@ -19,6 +19,7 @@ from cotal.wire.names import OPERATOR
 from cotal.wire.text import one_line
 from cotal.workspace.config import load_config
 from cotal.workspace.personas import Persona
+from cotal.workspace.shared_shells import share_shell
 
 _START_SECONDS = 90
 _TURN_SECONDS = 120
@@ -34,7 +35,8 @@ async def one_turn(client: Client, host: str, root: Path, instance: str) -> Find
             pass_env=load_config(root).settings(host, "none").pass_env,
             mirror=False,
         )
-        request = replace(operator_spawn(launch, window=False), wait=_START_SECONDS, lasting=False)
+        shell = await share_shell(client.link.login.space)
+        request = replace(operator_spawn(launch, window=False), wait=_START_SECONDS, lasting=False, shell=shell)
         spawned = await managers.call(manager.SPAWN, request, instance)
         try:
             if spawned.agent.state != "running":

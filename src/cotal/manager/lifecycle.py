@@ -47,7 +47,9 @@ class LaunchedAgent:
         """Makes what the agent needs to run. Whether or not this fails, the caller owes the steps that follow it."""
         if wish := plan.request.worktree:
             record = self.record
-            providing = worktrees.provide(wish, name_key(record.name), record.cwd, lasting=record.lasting)
+            providing = worktrees.provide(
+                wish, name_key(record.name), record.cwd, lasting=record.lasting, environ=plan.environ
+            )
             tree, cwd = await first_of(providing, self._fail_when_stopped())
             self.record = replace(self.record.in_worktree(tree), cwd=cwd)
         folder = tempfile.mkdtemp(prefix="cotal-")

@@ -23,6 +23,7 @@ from cotal.wire.errors import CotalError
 from cotal.wire.manager import Agent, Spawned
 from cotal.wire.names import OPERATOR_ID
 from cotal.wire.presence import Presence
+from cotal.workspace.shared_shells import Shell
 
 _RETRY_SECONDS = 2
 _SCREEN_SECONDS = 2  # between looks at the screen of an agent that has not joined
@@ -33,6 +34,7 @@ class ManagedAgent(LaunchedAgent):
         super().__init__(record, records)
         self.terminal = terminal
         self.pid: int | None = None
+        self.shell: Shell | None = None  # the environment that it was started from, unless an earlier manager did that
         self.overdue = False  # whoever started it has stopped waiting for it to join
         self.ended = asyncio.Event()
         self._joined_or_ended = asyncio.Event()

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from cotal.hosts.host import Resume
 from cotal.hosts.spawning import LaunchRequest
+from cotal.system.locks import running_pid
 from cotal.system.process_tree import end_tree
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
@@ -238,6 +239,16 @@ class Records:
 
 def resumable(records: Records) -> list[AgentRecord]:
     return [record for record in records.load() if record.state == "stopped" and record.launch and not record.in_run]
+
+
+def foreground_pid(space: str, agent: str) -> int | None:
+    """Returns the pid of the `cotal spawn` or `cotal go` on this machine that runs this agent, if one does."""
+    for folder in managers_folder(space).glob("*"):
+        records = Records(folder).foreground
+        for record in records.load():
+            if record.id == agent and (pid := running_pid(records.pid_file(record))):
+                return pid
+    return None
 
 
 def stopped_namesake(space: str, request: LaunchRequest) -> AgentRecord | None:

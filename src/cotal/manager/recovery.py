@@ -3,11 +3,13 @@
 A missing or unreadable record never ends an agent: one is rebuilt from the directory and the running process.
 """
 
+import os
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from cotal.hosts import catalog
+from cotal.hosts.environment import work_variables
 from cotal.manager.records import AgentRecord, Records
 from cotal.manager.terminals.client import Terminals
 from cotal.mesh.client import Client
@@ -16,6 +18,7 @@ from cotal.system import process_tree
 from cotal.system.locks import running_pid
 from cotal.wire import registry
 from cotal.wire.directory import Entry
+from cotal.workspace.shared_shells import Shell
 
 
 async def recover_records(
@@ -52,6 +55,14 @@ async def recover_records(
         else:
             await client.call(registry.RELEASE, registry.Release(id=entry.id))
     return found
+
+
+def recover_shell(pid: int | None) -> Shell:
+    """Rebuilds the shell of an agent that an earlier manager started: the agent's toolchains, and our own secrets."""
+    if not (pid and (running := process_tree.environment_of(pid))):
+        return os.environ
+    ours = {name: os.environ[name] for name in os.environ.keys() - work_variables(os.environ).keys()}
+    return ours | work_variables(running) | {"PATH": running.get("PATH", os.defpath)}
 
 
 async def _take_over_foreground(client: Client, records: Records) -> None:

@@ -26,6 +26,7 @@ from cotal.wire.permissions import for_child
 from cotal.workspace import trust, worktrees
 from cotal.workspace.config import LaunchSettings, ProjectConfig, load_config
 from cotal.workspace.personas import Persona, find_persona, list_personas, load_persona
+from cotal.workspace.shared_shells import Shell
 
 
 def operator_spawn(
@@ -49,11 +50,12 @@ def launch_key(launch: LaunchRequest) -> str:
     return settings_key(msgspec.to_builtins(launch))
 
 
-def authorize_spawn(root: Path, caller: Entry, request: SpawnRequest) -> LaunchPlan:
+def authorize_spawn(root: Path, caller: Entry, request: SpawnRequest, shell: Shell) -> LaunchPlan:
     """Plans the launch that a caller asks for, or refuses it. This blocks."""
     config = load_config(root)
+    default_host = request.default_agent or shell.get("COTAL_DEFAULT_AGENT") or os.environ.get("COTAL_DEFAULT_AGENT")
     if request.operator is None:
-        launch, settings = _from_catalog(config, caller, request)
+        launch, settings = _from_catalog(config, caller, replace(request, default_agent=default_host))
     elif is_owner(caller):
         launch = _unpack(request.operator)
         settings = config.settings(launch.persona.agent or hosts.DEFAULT, "none")
@@ -71,10 +73,10 @@ def authorize_spawn(root: Path, caller: Entry, request: SpawnRequest) -> LaunchP
             "create it, or choose another manager.",
             "not-found",
         )
-    return plan_launch(launch, os.environ)
+    return plan_launch(replace(launch, default_host=launch.default_host or default_host), shell)
 
 
-def plan_resume(record: AgentRecord, *, fresh: bool) -> LaunchPlan:
+def plan_resume(record: AgentRecord, shell: Shell, *, fresh: bool) -> LaunchPlan:
     """Plans an agent's next launch, in the same folder and its last conversation. This blocks."""
     name, tree = shell_quote(record.name), record.worktree
     if record.in_run:
@@ -94,7 +96,7 @@ def plan_resume(record: AgentRecord, *, fresh: bool) -> LaunchPlan:
         )
     resume = None if fresh else reopening(record.host, record.next_conversation, moved=record.moved)
     try:
-        return plan_launch(replace(record.launch.request(record.cwd, record.host), resume=resume), os.environ)
+        return plan_launch(replace(record.launch.request(record.cwd, record.host), resume=resume), shell)
     except CotalError as error:
         if not (resume and error.code == "not-found" and Path(record.cwd).is_dir()):
             raise
@@ -134,7 +136,7 @@ def _from_catalog(config: ProjectConfig, caller: Entry, request: SpawnRequest) -
         variant=request.variant,
         launch_options=request.launch_options,
     )
-    host = hosts.choose(persona.agent, request.default_agent, os.environ.get("COTAL_DEFAULT_AGENT"))
+    host = hosts.choose(persona.agent, request.default_agent)
     settings = config.settings(
         host.name, also=trust.launch_privileges(root, file, saved.overridden(agent=request.agent))
     )

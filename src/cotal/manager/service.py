@@ -33,6 +33,7 @@ from cotal.wire.terminal import Output
 from cotal.workspace.files import make_private_folder
 from cotal.workspace.meshes import managers_folder
 from cotal.workspace.pinning import pin_code
+from cotal.workspace.shared_shells import receive_shells
 
 _LAST_WORD_SECONDS = 0.5  # revoking cuts the link, and an agent that stops itself should get its answer first
 
@@ -152,8 +153,13 @@ async def run_manager(login: Login, root: Path, runtime: str = DEFAULT) -> Async
     folder = managers_folder(login.space) / login.id
     make_private_folder(folder)
     with pid_file(folder / "manager.pid"):
-        async with connect(login) as client, Terminals(folder) as terminals, Tasks() as tasks:
-            service = Manager(client, tasks, Team(client, tasks, terminals, folder, root, runtime))
+        async with (
+            connect(login) as client,
+            Terminals(folder) as terminals,
+            receive_shells(folder) as shells,
+            Tasks() as tasks,
+        ):
+            service = Manager(client, tasks, Team(client, tasks, terminals, shells, root, runtime))
             await service.team.recover()
             await service.services.load()
             handlers = {command: service.checked(command) for command in service.commands}

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 from weakref import WeakValueDictionary
 
@@ -13,8 +13,8 @@ from cotal.hosts.spawning import LaunchPlan
 from cotal.inbox.notices import carry_on_text
 from cotal.manager.lifecycle import enrol
 from cotal.manager.managed import ManagedAgent
-from cotal.manager.records import AgentRecord, Records, stopped_namesake
-from cotal.manager.recovery import recover_records
+from cotal.manager.records import AgentRecord, Records, foreground_pid, stopped_namesake
+from cotal.manager.recovery import recover_records, recover_shell
 from cotal.manager.requests import authorize_spawn, plan_resume
 from cotal.manager.runtimes import Runtime, find_runtime
 from cotal.manager.terminals.client import Terminals
@@ -24,6 +24,7 @@ from cotal.mesh.directory import presence_of
 from cotal.mesh.outbox import Outbox
 from cotal.mesh.streams import Record
 from cotal.mesh.tasks import Tasks, log
+from cotal.system.process_tree import environment_of
 from cotal.system.quoting import shell_quote
 from cotal.wire.authority import is_owner
 from cotal.wire.directory import Entry
@@ -36,16 +37,22 @@ from cotal.wire.registry import Applicant
 from cotal.wire.subjects import last_id
 from cotal.wire.text import plural
 from cotal.workspace.config import load_config
+from cotal.workspace.meshes import managers_folder
+from cotal.workspace.shared_shells import Shell
 
 
 class Team:
-    def __init__(self, client: Client, tasks: Tasks, terminals: Terminals, folder: Path, root: Path, runtime: str):
+    def __init__(
+        self, client: Client, tasks: Tasks, terminals: Terminals, shells: Mapping[str, Shell], root: Path, runtime: str
+    ):
         self.root = root
         self.members: dict[str, ManagedAgent] = {}  # by terminal, oldest first
         self._client = client
         self._tasks = tasks
         self._terminals = terminals
-        self._records = Records(folder)
+        self._shells = shells
+        self._space = client.link.login.space
+        self._records = Records(managers_folder(self._space) / client.link.id)
         self._default_runtime = runtime
         self._enrolling = 0
         self._locks: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
@@ -98,7 +105,7 @@ class Team:
         async with self.locked(request.name) as member:
             if member.live:
                 return Spawned(agent=member.describe(), repeated=True)
-            member = await self._relaunch(member, fresh=request.fresh)
+            member = await self._relaunch(member, self._shell(caller, request.shell), fresh=request.fresh)
         return await member.wait_until_joined(request.wait)
 
     async def restart(self, caller: Entry, request: ResumeRequest) -> Spawned:
@@ -107,13 +114,14 @@ class Team:
             if (state := member.record.state) != "running":
                 fix = "use `cotal resume`" if state == "stopped" else "try again once it runs"
                 raise CotalError(f"{member.record.name} is {state}: {fix}.", "failed-precondition")
-            await asyncio.to_thread(plan_resume, member.record, fresh=request.fresh)
+            shell = self._shell(caller, request.shell)
+            await asyncio.to_thread(plan_resume, member.record, shell, fresh=request.fresh)
             presence = await member.presence()
             if presence and presence.status_at(now_ms()) in ("working", "waiting"):
                 busy = f"{member.record.name} is {presence.status}: try again when it is idle."
                 raise CotalError(busy, "conflict", details=BUSY)
             await self.stop(member, graceful=True, keep=True)
-            member = await self._relaunch(member, fresh=request.fresh)
+            member = await self._relaunch(member, shell, fresh=request.fresh)
         return await member.wait_until_joined(request.wait)
 
     async def stop(self, member: ManagedAgent, *, graceful: bool, keep: bool = False) -> None:
@@ -131,12 +139,12 @@ class Team:
     async def _spawn(self, caller: Entry, request: SpawnRequest) -> ManagedAgent:
         runtime_name, window = self._choose_runtime(caller, request)
         runtime = self._runtime(runtime_name, window)
-        plan = await asyncio.to_thread(authorize_spawn, self.root, caller, request)
+        plan = await asyncio.to_thread(authorize_spawn, self.root, caller, request, self._shell(caller, request.shell))
         await runtime.check()
         exact_name = bool(request.operator and request.operator.exact_name)
         applicant = replace(plan.applicant, parent=caller.id, lasting=request.lasting, exact_name=exact_name)
         takes_name = request.lasting and not (request.fresh or plan.request.resume)
-        if takes_name and (stopped := await asyncio.to_thread(stopped_namesake, runtime.space, plan.request)):
+        if takes_name and (stopped := await asyncio.to_thread(stopped_namesake, self._space, plan.request)):
             if resumed := await self._resume_in_place_of(caller, request, plan, stopped):
                 return resumed
             applicant = replace(applicant, lasting=False)  # so it gets a numbered name
@@ -170,14 +178,14 @@ class Team:
         same = (stopped.parent, stopped.request_digest) == (caller.id, _digest(request))
         if same and stopped.terminal in self.members and stopped.launch and stopped.launch.has_persona(plan.request):
             async with self.locked(stopped.id) as member:
-                return None if member.live else await self._relaunch(member, fresh=False)
+                return None if member.live else await self._relaunch(member, plan.environ, fresh=False)
         return None
 
-    async def _relaunch(self, old: ManagedAgent, *, fresh: bool) -> ManagedAgent:
+    async def _relaunch(self, old: ManagedAgent, shell: Shell, *, fresh: bool) -> ManagedAgent:
         await old.ended.wait()
         await old.presence()
         before = old.record
-        plan = await asyncio.to_thread(plan_resume, before, fresh=fresh)
+        plan = await asyncio.to_thread(plan_resume, before, shell, fresh=fresh)
         entry = await self._client.directory.by_id(before.id)
         if entry is None or entry.retired:
             await self.stop(old, graceful=False)
@@ -209,6 +217,7 @@ class Team:
     ) -> ManagedAgent:
         """Runs an enrolled agent, in a window of `runtime` if one is given. A failure undoes the whole launch."""
         member = self._add(record)
+        member.shell = plan.environ
         try:
             try:
                 launch = await member.prepare(plan, login)
@@ -233,11 +242,24 @@ class Team:
             return request.operator.runtime, {name: request.operator.session.get(name, "") for name in variables}
         if request.runtime:
             return request.runtime, {}
-        parent = next((m.record for m in self.members.values() if m.record.id == caller.id and m.live), None)
-        return (parent.runtime, parent.window) if parent else (self._default_runtime, {})
+        parent = self._live_member(caller.id)
+        return (parent.record.runtime, parent.record.window) if parent else (self._default_runtime, {})
+
+    def _shell(self, caller: Entry, key: str | None) -> Shell:
+        """Returns the environment to launch from: the one shared under `key`, else the caller's, else our own."""
+        if key and key in self._shells:
+            return self._shells[key]
+        asker = (caller.parent or "") if caller.kind == "run" else caller.id
+        if member := self._live_member(asker):
+            return member.shell or recover_shell(member.pid)
+        launcher = foreground_pid(self._space, asker)
+        return (environment_of(launcher) if launcher else None) or os.environ
+
+    def _live_member(self, agent: str) -> ManagedAgent | None:
+        return next((member for member in self.members.values() if member.record.id == agent and member.live), None)
 
     def _runtime(self, name: str, window: dict[str, str]) -> Runtime:
-        return find_runtime(name)(self._client.link.login.space, {**os.environ, **window})
+        return find_runtime(name)(self._space, {**os.environ, **window})
 
     async def _reopen_window(self, member: ManagedAgent) -> None:
         """Opens a window where the last one was, or anywhere. It is only a view, so the agent can do without."""
@@ -277,4 +299,4 @@ def _repeats(member: ManagedAgent, caller: Entry, request: SpawnRequest) -> bool
 
 
 def _digest(request: SpawnRequest) -> str:
-    return digest(repr(replace(request, wait=1)), 32)
+    return digest(repr(replace(request, wait=1, shell=None)), 32)

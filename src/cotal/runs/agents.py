@@ -182,6 +182,7 @@ class Agents:
             definition=definition,
             role=request.role,
             default_agent=run.head.default_host,
+            shell=run.head.shell,
             model=request.model,
             variant=request.variant,
             cwd=request.cwd,

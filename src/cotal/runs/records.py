@@ -30,6 +30,7 @@ class Head(Stored, frozen=True):
     failure: RunFailure | None = None
     steps: int = 0
     log: tuple[str, ...] = ()
+    shell: str | None = None  # the key to the starter's environment, which only a running manager has
 
 
 class Recorded(msgspec.Struct):

@@ -85,6 +85,7 @@ class Runs:
             rights=_OPERATORS_RUN if is_operator(caller) else caller.rights,
             timeout=timeout,
             default_host=request.default_agent,
+            shell=request.shell,
         )
         journal = Journal(self._client.link, run)
         await journal.append("source", request.source.encode())

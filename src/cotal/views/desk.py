@@ -22,6 +22,7 @@ from cotal.wire.errors import CotalError
 from cotal.wire.messages import Draft, Kind, Sent
 from cotal.wire.names import MANAGER_ID, at_names, name_key
 from cotal.wire.text import for_terminal, plural
+from cotal.workspace.shared_shells import share_shell
 
 _PAGE = 100
 _STEPS = 300
@@ -112,7 +113,8 @@ class Desk:
         return f"The run is {(await self._client.call(runs.CANCEL, runs.OneRun(run_id=run))).state}."
 
     async def start(self, persona: str, task: str = "") -> str:
-        spawned = await self._managers.call(manager.SPAWN, manager.SpawnRequest(persona=persona.strip()), MANAGER_ID)
+        request = manager.SpawnRequest(persona=persona.strip(), shell=await share_shell(self._client.link.login.space))
+        spawned = await self._managers.call(manager.SPAWN, request, MANAGER_ID)
         if task.strip():
             await sending.send(self._client, Draft("dm", spawned.agent.id, task, wants_reply=True))
         return spawned.summary

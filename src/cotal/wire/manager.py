@@ -67,6 +67,7 @@ class SpawnRequest(Contract, frozen=True, kw_only=True):
     narrow: bool = False  # refuse rights beyond the caller's own, even those that the operator has approved
     wait: Annotated[float, Meta(ge=1, le=limits.LONGEST_JOIN_SECONDS)] = limits.JOIN_SECONDS
     definition: Definition | None = None  # a persona for this launch alone, in place of the catalog's
+    shell: str | None = None  # the key under which its caller shared an environment with this machine's managers
     operator: OperatorChoices | None = None
 
 
@@ -135,6 +136,7 @@ class Despawn(Contract, frozen=True):
 class ResumeRequest(Contract, frozen=True, kw_only=True):
     name: str  # or id
     fresh: bool = False  # begin a new conversation
+    shell: str | None = None  # as for a spawn
     wait: Annotated[float, Meta(ge=1, le=limits.LONGEST_JOIN_SECONDS)] = limits.JOIN_SECONDS
 
 

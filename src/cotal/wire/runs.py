@@ -85,6 +85,7 @@ class StartRun(Contract, frozen=True):
     file: str | None = None
     timeout: str | None = None
     default_agent: str | None = None  # the caller's host, for a persona that names none
+    shell: str | None = None  # as for a spawn
 
 
 class Started(Contract, frozen=True):

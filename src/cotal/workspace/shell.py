@@ -16,7 +16,7 @@ _LAST_BYTES = 600
 async def run_configured(
     command: str, cwd: Path, seconds: float, *, env: Mapping[str, str] | None = None, stdin: bytes = b""
 ) -> str | None:
-    """Gives what went wrong, in words that follow the command's name, or None."""
+    """Runs a command in `env`, or in our own environment. Returns what went wrong, in words that follow its name."""
     # Files, since a pipe would make us wait for a command that reads nothing, or for a server that it leaves running.
     with tempfile.NamedTemporaryFile() as given, tempfile.TemporaryFile() as output, _lifeline() as lifeline:
         given.write(stdin)
@@ -25,7 +25,7 @@ async def run_configured(
             process = await asyncio.create_subprocess_exec(
                 *processes.tied_command(command, given.name),
                 cwd=cwd,
-                env={**os.environ, **(env or {})},
+                env=env,
                 stdin=lifeline,
                 stdout=output,
                 stderr=output,

@@ -8,7 +8,7 @@ import contextlib
 import itertools
 import os
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -116,8 +116,10 @@ def check(wish: Wish, cwd: str) -> None:
         check_token(wish.name, "worktree name")
 
 
-async def provide(wish: Wish, agent: str, cwd: str, *, lasting: bool) -> tuple[Worktree, str]:
-    """The worktree, made and set up if it is new, and the folder in it that corresponds to `cwd`.
+async def provide(
+    wish: Wish, agent: str, cwd: str, *, lasting: bool, environ: Mapping[str, str] = os.environ
+) -> tuple[Worktree, str]:
+    """Returns the worktree, made and set up if it is new, and the folder in it that corresponds to `cwd`.
 
     An agent with a `lasting` name goes back to the tree of that name. Another never inherits a namesake's work.
     """
@@ -131,7 +133,7 @@ async def provide(wish: Wish, agent: str, cwd: str, *, lasting: bool) -> tuple[W
         if wish.setup and not ready.exists():
             env = {"COTAL_PROJECT": tree.root, "COTAL_WORKTREE": str(tree.path), "COTAL_BRANCH": tree.branch}
             try:
-                if problem := await run_configured(wish.setup, tree.path, limits.SETUP_SECONDS, env=env):
+                if problem := await run_configured(wish.setup, tree.path, limits.SETUP_SECONDS, env={**environ, **env}):
                     raise CotalError(
                         f"The worktree.setup command {problem}: correct it in config.json.", "failed-precondition"
                     )
