@@ -20,9 +20,10 @@ pytestmark = pytest.mark.hosts
 def running():
     with Model() as model, impatient_space("claude", stalledAfter="10m", stuckAfter="3s") as space:
         claude.configure(space.home, model)
+        space.home.write(".claude/settings.local.json", '{"permissions": {"allow": ["Bash(cotal send:*)"]}}')
         space.cotal("down")
         space.up()  # so that the manager has the host's settings too
-        team, edits = Team(space, model), ("--permission-mode", "acceptEdits", "--allowedTools", "Bash(cotal send:*)")
+        team, edits = Team(space, model), ("--permission-mode", "acceptEdits")
         try:
             yield team, team.spawn(*team.persona(capabilities=["spawn"]), *edits), team.spawn(*team.persona(), *edits)
         finally:
