@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cotal.wire.permissions import LEVELS, for_child
+from cotal.wire.rights import LEVELS, child_permissions
 from tests.rig import claude, standin
 from tests.rig.home import Home
 from tests.rig.model import Model
@@ -54,7 +54,7 @@ def configure(space, **settings):
 
 @given(st.sampled_from([None, *LEVELS]), st.sampled_from(LEVELS))
 def test_a_child_has_no_more_than_its_parent_or_the_setting(configured, parent):
-    child = for_child(configured, parent)
+    child = child_permissions(configured, parent)
     if child is None:
         assert (configured, parent) == (None, "full")
     else:

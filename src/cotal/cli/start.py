@@ -100,7 +100,7 @@ def manager_here(space: str) -> str:
     raise CotalError("No manager runs on this machine: start one with `cotal supervise`, or pass --on.", "unavailable")
 
 
-def whereabouts(agent: manager.Agent, space: str) -> str:
+def whereabouts(agent: manager.AgentRow, space: str) -> str:
     return f"It works in {agent.cwd}, in the space {space}."
 
 

@@ -60,7 +60,7 @@ def _tree_json(tree: manager.Tree | None) -> dict[str, object]:
     )
 
 
-def _row(agent: manager.Agent, tree: manager.Tree | None, *, wide: bool) -> dict[str, object]:
+def _row(agent: manager.AgentRow, tree: manager.Tree | None, *, wide: bool) -> dict[str, object]:
     return {
         "NAME": agent.name,
         "ROLE": agent.role,

@@ -103,7 +103,7 @@ def _launch_for(agent: TeamAgent, root: Path, *, dry_run: bool) -> LaunchRequest
 
 
 async def _start(
-    client: Client, mesh: Mesh, team: Manifest, agent: TeamAgent, launch: LaunchRequest, live: manager.Agent | None
+    client: Client, mesh: Mesh, team: Manifest, agent: TeamAgent, launch: LaunchRequest, live: manager.AgentRow | None
 ) -> int:
     key = launch_key(launch)
     if live and live.key != key:

@@ -45,7 +45,7 @@ async def diagnose(client: Client, name: str) -> AsyncIterator[Finding]:
 
 async def _absence(client: Client, row: Member) -> Finding:
     entry, name = row.entry, shell_quote(row.entry.name)
-    agents: Sequence[manager.Agent] = ()
+    agents: Sequence[manager.AgentRow] = ()
     if not entry.key:  # its manager has let go of a stopped one
         with contextlib.suppress(CotalError):
             agents = await Managers(client).agents()

@@ -49,7 +49,7 @@ async def one_turn(client: Client, host: str, root: Path, instance: str) -> Find
         return fail(check, error)
 
 
-async def _ask(client: Client, check: str, agent: manager.Agent) -> Finding:
+async def _ask(client: Client, check: str, agent: manager.AgentRow) -> Finding:
     started = time.monotonic()
     try:
         async with asking.ask(client, Question(to=agent.id, text=QUESTION, seconds=_TURN_SECONDS), log.info):

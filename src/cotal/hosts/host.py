@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
-from cotal.wire.permissions import Level
+from cotal.wire.rights import Level
 
 Feature = Literal[
     "model", "variant", "prompt", "options", "fork", "continue", "subagent", "mcp_servers", "permission_mode"

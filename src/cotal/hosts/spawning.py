@@ -13,8 +13,8 @@ from cotal.hosts import catalog, environment
 from cotal.hosts.host import Host, Launch, LaunchSpec, Program, Resume
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
-from cotal.wire.permissions import LEVELS, Level, for_child
 from cotal.wire.registry import Applicant
+from cotal.wire.rights import LEVELS, Level, child_permissions
 from cotal.wire.text import one_line
 from cotal.workspace import worktrees
 from cotal.workspace.config import Inheritable, LaunchSettings
@@ -106,7 +106,7 @@ def _denied_folders() -> tuple[str, ...]:
 def _permissions(host: Host, request: LaunchRequest) -> tuple[Level | None, str | None]:
     """Returns the level, and the host's word for it. A mode of the host's that matches no level counts as `ask`."""
     most = request.persona.permissions
-    asked = request.permission_mode or (for_child(request.permissions, most) if most else request.permissions)
+    asked = request.permission_mode or (child_permissions(request.permissions, most) if most else request.permissions)
     if (level := next((level for level in LEVELS if level == asked), None)) is None:
         return next((level for level, mode in host.modes.items() if mode == asked), "ask") if asked else None, asked
     if level not in host.modes:

@@ -20,7 +20,7 @@ from cotal.mesh.tasks import Tasks, log, wait_for
 from cotal.system.quoting import shell_quote
 from cotal.wire.authority import is_owner
 from cotal.wire.errors import CotalError
-from cotal.wire.manager import Agent, Spawned
+from cotal.wire.manager import AgentRow, Spawned
 from cotal.wire.names import OPERATOR_ID
 from cotal.wire.presence import Presence
 from cotal.workspace.shared_shells import Shell
@@ -49,10 +49,10 @@ class ManagedAgent(LaunchedAgent):
     def live(self) -> bool:
         return self.record.state in ("starting", "running")
 
-    def describe(self) -> Agent:
+    def describe(self) -> AgentRow:
         """Describes the agent for callers, as far as its record goes."""
         record, tree = self.record, self.record.worktree
-        return Agent(
+        return AgentRow(
             id=record.id,
             name=record.name,
             manager=self._client.link.id,

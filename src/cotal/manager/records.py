@@ -22,7 +22,7 @@ from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import State
 from cotal.wire.names import digest, name_key
-from cotal.wire.permissions import Level
+from cotal.wire.rights import Level
 from cotal.workspace.config import Inheritable
 from cotal.workspace.files import write_text
 from cotal.workspace.meshes import managers_folder

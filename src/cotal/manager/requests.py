@@ -22,7 +22,7 @@ from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import OperatorChoices, SpawnRequest
 from cotal.wire.names import did_you_mean, quote
-from cotal.wire.permissions import for_child
+from cotal.wire.rights import child_permissions
 from cotal.workspace import trust, worktrees
 from cotal.workspace.config import LaunchSettings, ProjectConfig, load_config
 from cotal.workspace.personas import Persona, find_persona, list_personas, load_persona
@@ -142,7 +142,7 @@ def _from_catalog(config: ProjectConfig, caller: Entry, request: SpawnRequest) -
     )
     _check_options(persona, request, settings, caller)
     settings.check_model(persona)
-    settings = replace(settings, permissions=for_child(settings.permissions, permissions_bound(caller)))
+    settings = replace(settings, permissions=child_permissions(settings.permissions, permissions_bound(caller)))
     launch = LaunchRequest(
         persona=persona,
         file=request.persona,

@@ -83,7 +83,7 @@ class Manager:
 
         return handle
 
-    async def _despawn(self, caller: Entry, request: manager.Despawn) -> manager.Agent:
+    async def _despawn(self, caller: Entry, request: manager.Despawn) -> manager.AgentRow:
         member = self.team.find(request.name)
         if member.record.id == caller.id:
             return await self._quit(caller, manager.Quit(graceful=request.graceful))
@@ -93,7 +93,7 @@ class Manager:
             await self.team.stop(member, graceful=request.graceful)
         return replace(member.describe(), state="stopped", pid=None)
 
-    async def _quit(self, caller: Entry, request: manager.Quit) -> manager.Agent:
+    async def _quit(self, caller: Entry, request: manager.Quit) -> manager.AgentRow:
         async def leave() -> None:
             await asyncio.sleep(_LAST_WORD_SECONDS)
             await member.stop(graceful=request.graceful)
@@ -106,7 +106,7 @@ class Manager:
         agents = await asyncio.gather(*map(self._row, self.team.members.values()))
         return manager.AgentList(agents=tuple(agents), version=__version__)
 
-    async def _row(self, member: ManagedAgent) -> manager.Agent:
+    async def _row(self, member: ManagedAgent) -> manager.AgentRow:
         presence = await member.presence()
         agent = member.describe()
         if presence is None or agent.state != "running":

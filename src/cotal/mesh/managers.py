@@ -11,7 +11,7 @@ from cotal.wire.authority import belongs_to_guest, is_manager
 from cotal.wire.commands import Command, Nothing
 from cotal.wire.directory import Entry
 from cotal.wire.errors import CotalError
-from cotal.wire.manager import Agent
+from cotal.wire.manager import AgentRow
 from cotal.wire.names import did_you_mean, name_key, owner_of, quote
 from cotal.wire.subjects import ANY_INSTANCE
 
@@ -80,12 +80,12 @@ class Managers:
         answers = zip(instances, await asyncio.gather(*map(ask, instances)), strict=True)
         return {instance: listing for instance, listing in answers if listing}
 
-    async def agents(self) -> list[Agent]:
+    async def agents(self) -> list[AgentRow]:
         """The agents of every manager that is running, stopped ones included."""
         listings = list((await self.listings()).values()) or [await self.call(manager.PS, Nothing())]
         return sorted((agent for listing in listings for agent in listing.agents), key=lambda agent: agent.started_at)
 
-    async def own_agents(self) -> list[Agent]:
+    async def own_agents(self) -> list[AgentRow]:
         """Those with the caller's owner."""
         return [agent for agent in await self.agents() if owner_of(agent.id) == owner_of(self._client.link.id)]
 
@@ -102,7 +102,7 @@ class Managers:
         hint = did_you_mean(name, [agent.name for agent in agents]) or " See `cotal ps`."
         raise CotalError(f"No managed agent is named {quote(name)}.{hint}", "not-found")
 
-    async def despawn(self, name: str, *, graceful: bool = True) -> Agent:
+    async def despawn(self, name: str, *, graceful: bool = True) -> AgentRow:
         agent, instance = await self.locate(name)
         return await self.call(manager.DESPAWN, manager.Despawn(name=agent, graceful=graceful), instance)
 

@@ -9,8 +9,7 @@ from typing import Protocol
 from cotal.wire.directory import Entry
 from cotal.wire.messages import Message
 from cotal.wire.names import LOCAL, OPERATOR_ID, REGISTRY_ID, owner_of
-from cotal.wire.permissions import Level
-from cotal.wire.rights import Access, Rights
+from cotal.wire.rights import Access, Level, Rights
 
 
 class HasRights(Protocol):

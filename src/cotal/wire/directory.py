@@ -5,9 +5,8 @@ from msgspec import Struct
 from cotal.wire.channels import allows, is_concrete, is_transcript
 from cotal.wire.messages import Sender
 from cotal.wire.names import digest, owner_of
-from cotal.wire.permissions import Level
 from cotal.wire.presence import Presence, Status
-from cotal.wire.rights import Rights
+from cotal.wire.rights import Level, Rights
 from cotal.wire.subjects import Queue, Stream, id_token
 
 

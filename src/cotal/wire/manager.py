@@ -71,7 +71,7 @@ class SpawnRequest(Contract, frozen=True, kw_only=True):
     operator: OperatorChoices | None = None
 
 
-class Agent(Contract, frozen=True, kw_only=True):
+class AgentRow(Contract, frozen=True, kw_only=True):
     id: str
     name: str
     manager: str
@@ -99,7 +99,7 @@ class Agent(Contract, frozen=True, kw_only=True):
 class Spawned(Contract, frozen=True, kw_only=True):
     """The agent has joined if its state is `running`. Otherwise it was left to go on starting."""
 
-    agent: Agent
+    agent: AgentRow
     repeated: bool = False  # an earlier request started it
     reopened: bool = False  # it goes on with an earlier conversation
     screen: str = ""
@@ -145,7 +145,7 @@ class Quit(Contract, frozen=True):
 
 
 class AgentList(Contract, frozen=True):
-    agents: tuple[Agent, ...] = ()
+    agents: tuple[AgentRow, ...] = ()
     version: str | None = None  # the manager's
 
 
@@ -198,10 +198,10 @@ class PersonaFile(Contract, frozen=True):
 
 
 SPAWN = Command("manager", "spawn", SpawnRequest, Spawned, "spawn", timeout=limits.LONGEST_JOIN_SECONDS + 60)
-DESPAWN = Command("manager", "despawn", Despawn, Agent, "spawn", timeout=60)
+DESPAWN = Command("manager", "despawn", Despawn, AgentRow, "spawn", timeout=60)
 RESUME = Command("manager", "resume", ResumeRequest, Spawned, "owner", timeout=SPAWN.timeout)
 RESTART = Command("manager", "restart", ResumeRequest, Spawned, "owner", timeout=SPAWN.timeout + 60)
-QUIT = Command("manager", "quit", Quit, Agent, "peer", targeted=True)
+QUIT = Command("manager", "quit", Quit, AgentRow, "peer", targeted=True)
 PS = Command("manager", "ps", Nothing, AgentList, "anyone", "read")
 WORKTREES = Command("manager", "worktrees", Nothing, Trees, "anyone", "read", timeout=60)  # those that agents have
 CLEAN = Command("manager", "clean-worktree", Target, Tree, "owner", timeout=120)

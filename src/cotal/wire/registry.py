@@ -6,8 +6,7 @@ from cotal.wire.channels import check_channel
 from cotal.wire.commands import Command, Contract, Nothing
 from cotal.wire.directory import Entry
 from cotal.wire.messages import Posted
-from cotal.wire.permissions import Level
-from cotal.wire.rights import Rights
+from cotal.wire.rights import Level, Rights
 
 
 class Applicant(Contract, frozen=True, kw_only=True):

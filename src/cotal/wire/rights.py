@@ -1,6 +1,6 @@
 """What a principal may do. The broker enforces it through the imports of the principal's account."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 
@@ -13,6 +13,9 @@ Capability = Literal["spawn", "run"]
 Access = Literal[
     "self", "anyone", "peer", "spawn", "run", "launcher", "control", "owner", "admin", "granted", "invited"
 ]
+# How much a host lets its agent do unasked, in words that mean the same on every host. Each allows more than the last.
+Level = Literal["read", "ask", "edit", "full"]
+LEVELS: tuple[Level, ...] = get_args(Level)
 
 _ACCESS: dict[Profile, tuple[Access, ...]] = {
     "agent": ("anyone", "peer"),
@@ -80,3 +83,15 @@ class Rights(Struct, frozen=True, omit_defaults=True, rename="camel"):
 
 
 OPERATOR_RIGHTS = Rights("admin", (">",), (">",))
+
+
+def child_permissions(configured: Level | None, parent: Level | None) -> Level | None:
+    """Gives the level of an agent that another starts: never above its parent's, nor above the operator's setting.
+
+    None is the host's own setting. It could be anything, so it is compared with no level above `ask`.
+    """
+    if parent == "full":
+        return configured
+    if parent is None:
+        return configured if configured in ("read", "ask") else None
+    return min(parent, configured or "ask", key=LEVELS.index)

@@ -10,8 +10,8 @@ from msgspec import Struct
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.names import check_role, check_token, did_you_mean, quote
-from cotal.wire.permissions import LEVELS, Level
 from cotal.wire.policy import Policy
+from cotal.wire.rights import LEVELS, Level
 from cotal.workspace.documents import at, build, load_json
 from cotal.workspace.personas import Persona, check_variable, split_list
 from cotal.workspace.project import PROJECT_FOLDER, user_config_home

@@ -12,9 +12,8 @@ from cotal.wire.cards import ChannelCard
 from cotal.wire.channels import check_channel
 from cotal.wire.errors import CotalError
 from cotal.wire.names import check_name, check_space, check_token, did_you_mean, name_key, quote
-from cotal.wire.permissions import LEVELS, Level
 from cotal.wire.registry import Cards
-from cotal.wire.rights import Capability
+from cotal.wire.rights import LEVELS, Capability, Level
 from cotal.workspace.documents import at
 from cotal.workspace.files import read_text
 from cotal.workspace.personas import Persona, load_persona, split_list

@@ -13,8 +13,7 @@ from cotal.wire import limits
 from cotal.wire.channels import allows, check_channel, check_pattern
 from cotal.wire.errors import CotalError
 from cotal.wire.names import check_name, check_role, check_token, check_user_endpoint, did_you_mean, quote
-from cotal.wire.permissions import Level
-from cotal.wire.rights import Capability, EndpointGrant, Rights
+from cotal.wire.rights import Capability, EndpointGrant, Level, Rights
 from cotal.workspace import subagents
 from cotal.workspace.documents import Document, FieldError, at, build, load_json
 from cotal.workspace.files import check_size, read_text, write_text

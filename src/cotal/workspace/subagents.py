@@ -10,7 +10,7 @@ from typing import Any
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.names import name_key
-from cotal.wire.permissions import Level
+from cotal.wire.rights import Level
 
 FOLDER = Path(".claude", "agents")
 PRIVILEGED_KEYS = ("hooks", "mcpServers", "initialPrompt")  # each can run a command without asking

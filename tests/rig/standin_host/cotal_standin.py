@@ -7,7 +7,7 @@ from typing import ClassVar
 import msgspec
 
 from cotal.hosts.host import Dialog, Host, Launch
-from cotal.wire.permissions import LEVELS
+from cotal.wire.rights import LEVELS
 
 
 class StandIn(Host):

@@ -11,7 +11,7 @@ from cotal.hosts.host import LaunchSpec, Program, check_choice, settings_folder
 from cotal.hosts.sidecar.launch import PROVIDER_VARIABLES, SidecarHost
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
-from cotal.wire.permissions import LEVELS
+from cotal.wire.rights import LEVELS
 
 CONFIG = "OPENCODE_CONFIG_CONTENT"
 
