@@ -3,12 +3,12 @@ import asyncio
 import pytest
 
 from cotal.hosts.acp.approvals import Approvals
-from cotal.hosts.acp.console import Console
-from cotal.hosts.acp.protocol import Detail, Option, Permission, ToolCall
+from cotal.hosts.acp.console import AcpConsole
+from cotal.hosts.acp.protocol import Option, Permission, ToolCall, ToolContent
 
 REQUEST = Permission(
     tool_call=ToolCall(
-        tool_call_id="1", title="Write\x1b[2J", content=(Detail(path="a.txt", old_text="old", new_text="new"),)
+        tool_call_id="1", title="Write\x1b[2J", content=(ToolContent(path="a.txt", old_text="old", new_text="new"),)
     ),
     options=(Option(option_id="yes", name="Allow", kind="allow_once"), Option(option_id="no", name="No", kind="no")),
 )
@@ -17,7 +17,7 @@ REQUEST = Permission(
 @pytest.fixture
 def person():
     prompts = []
-    console = Console(lambda line: approvals.answer(line) or prompts.append(line), lambda: approvals.cancel())
+    console = AcpConsole(lambda line: approvals.answer(line) or prompts.append(line), lambda: approvals.cancel())
     approvals = Approvals(console)
     return console, approvals, prompts
 
@@ -30,7 +30,7 @@ def test_a_paste_is_one_prompt_and_editing_keys_work(person):
 
 async def test_only_a_lone_escape_interrupts():
     prompts, interrupted = [], asyncio.Event()
-    console = Console(prompts.append, interrupted.set)
+    console = AcpConsole(prompts.append, interrupted.set)
     for piece in (b"a\x1bb\x1b[<0;3;4M\x1b]11;rgb:0/0/0\x07\x1a\x13\x1b", b"[Db\x1b[200~\x03c\x1b[201~\r"):
         console.feed(piece)
     assert (prompts, interrupted.is_set()) == (["abc"], False)

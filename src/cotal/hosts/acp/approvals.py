@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 import msgspec
 
-from cotal.hosts.acp.console import BOLD, Console
+from cotal.hosts.acp.console import BOLD, AcpConsole
 from cotal.hosts.acp.protocol import Permission, ToolCall
 
 
 class Approvals:
-    def __init__(self, console: Console) -> None:
+    def __init__(self, console: AcpConsole) -> None:
         self._console = console
         self._turns = asyncio.Lock()
         self._choice: asyncio.Future[int | None] | None = None
@@ -19,7 +19,7 @@ class Approvals:
         self._round = 0
 
     async def ask(self, request: Permission) -> str | None:
-        """The id of the chosen option, or None if the turn was stopped first."""
+        """Asks the person. Returns the id of the chosen option, or None if the turn was stopped first."""
         asked_in = self._round
         async with self._turns:
             if asked_in != self._round:
@@ -37,7 +37,7 @@ class Approvals:
         return None if chosen is None else request.options[chosen].option_id
 
     def answer(self, line: str) -> bool:
-        """Whether a question is up, and so took the line."""
+        """Takes a typed line if a question is up, and returns whether one was."""
         if self._choice is None:
             return False
         numbers = [str(number) for number in range(1, self._options + 1)]

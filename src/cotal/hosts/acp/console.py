@@ -17,7 +17,7 @@ DIM, BOLD = "\x1b[2m", "\x1b[1m"
 _ESCAPE_SECONDS = 0.05  # how long the rest of a sequence may take, before its start counts as the Esc key
 
 
-class Console:
+class AcpConsole:
     """The terminal does not echo for us, so that the log can grow without tearing the draft apart."""
 
     def __init__(self, submit: Callable[[str], None], interrupt: Callable[[], None]) -> None:
@@ -86,7 +86,7 @@ class Console:
         self._draw()
 
     def _draw(self, above: str = "") -> None:
-        """The draft keeps to one row, with its end in view, so that one erase clears it."""
+        """Draws the draft on one row, with its end in view, so that one erase clears it."""
         room = max(shutil.get_terminal_size().columns - len(self._label) - 1, 2)
         tail = for_terminal(self._draft[-room:]).replace("\n", "¶").replace("\t", " ")
         if not tail.isascii():

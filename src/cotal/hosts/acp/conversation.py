@@ -11,7 +11,7 @@ import msgspec
 
 from cotal.hosts.acp import protocol
 from cotal.hosts.acp.approvals import Approvals
-from cotal.hosts.acp.console import BOLD, DIM, Console
+from cotal.hosts.acp.console import BOLD, DIM, AcpConsole
 from cotal.hosts.acp.launch import Acp
 from cotal.hosts.acp.protocol import Permission, ToolCall
 from cotal.hosts.sidecar.rpc import Rpc
@@ -26,12 +26,11 @@ _SMALLEST_PAGE = 4_000
 _WRITES = ("edit", "delete", "move")
 
 
-class Conversation:
-    rpc: Rpc  # set by `listen`
-
-    def __init__(self, sidecar: Sidecar, host: Acp) -> None:
+class AcpConversation:
+    def __init__(self, sidecar: Sidecar, host: Acp, rpc: Rpc) -> None:
+        self.rpc = rpc
         self.id = ""
-        self.console = Console(self.typed, self.interrupt)
+        self.console = AcpConsole(self.typed, self.interrupt)
         self.left = asyncio.Event()
         self._sidecar = sidecar
         self._session = sidecar.session
@@ -46,9 +45,6 @@ class Conversation:
         self._words = ""  # since the last tool call
         self._unshown = ""
         self._session.wake_with(self._wake)
-
-    def listen(self, rpc: Rpc) -> None:
-        self.rpc = rpc
         rpc.on("session/update", protocol.Updated, self._updated)
         rpc.on("session/request_permission", Permission, self._permission)
 
@@ -115,9 +111,11 @@ class Conversation:
     async def _turn(self, blocks: list[str], *, briefs: bool) -> None:
         prompt = [{"type": "text", "text": text} for text in blocks]
         try:
-            answer = await self.rpc.call("session/prompt", {"sessionId": self.id, "prompt": prompt}, protocol.Answered)
+            answer = await self.rpc.call(
+                "session/prompt", {"sessionId": self.id, "prompt": prompt}, protocol.PromptReply
+            )
         except (CotalError, msgspec.DecodeError) as error:
-            answer = protocol.Answered(stop_reason=str(error))
+            answer = protocol.PromptReply(stop_reason=str(error))
         self._flush()
         if answer.usage:
             self._session.used(answer.usage.input_tokens + answer.usage.output_tokens)
@@ -186,8 +184,8 @@ class Conversation:
 
     async def _claim(self, paths: list[str]) -> None:
         """Tells the person of a claimed file, since the protocol has no way to stop a write with a reason."""
-        if held := await self._session.before_write(paths, self._sidecar.spec.cwd, stops=False):
-            self.console.show(held, BOLD)
+        if warning := await self._session.before_write(paths, self._sidecar.spec.cwd, stops=False):
+            self.console.show(warning, BOLD)
 
     async def _permission(self, request: Permission) -> object:
         self._tool(request.tool_call)

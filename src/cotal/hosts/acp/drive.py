@@ -9,7 +9,7 @@ from cotal import __version__
 from cotal.hosts import catalog
 from cotal.hosts.acp import protocol
 from cotal.hosts.acp.console import BOLD, DIM
-from cotal.hosts.acp.conversation import Conversation
+from cotal.hosts.acp.conversation import AcpConversation
 from cotal.hosts.acp.launch import Acp
 from cotal.hosts.host import LaunchSpec
 from cotal.hosts.sidecar.rpc import Rpc
@@ -24,9 +24,8 @@ from cotal.wire.errors import CotalError
 async def drive(sidecar: Sidecar) -> int:
     spec, host = sidecar.spec, catalog.load(sidecar.spec.host)
     assert isinstance(host, Acp)
-    conversation = Conversation(sidecar, host)
 
-    class Tools(ToolServer):
+    class AcpTools(ToolServer):
         async def run(self, tool: Tool, call: Call) -> str:
             self.session.answered()  # a tool call proves that the prompt was read
             result = await super().run(tool, call)
@@ -38,13 +37,13 @@ async def drive(sidecar: Sidecar) -> int:
         def delivered(self, call: Call, page: Page) -> None:
             conversation.returned(page)
 
-    mcp_command = await sidecar.mcp(Tools, bare_names=True)
+    mcp_command = await sidecar.mcp(AcpTools, bare_names=True)
     # `opencode acp` also listens on a port, which without a password is open to every user of the machine.
     env = {"OPENCODE_SERVER_PASSWORD": secrets.token_urlsafe(24)}
     agent = await sidecar.processes.piped([sidecar.program.path, *host.arguments(spec)], env)
     assert agent.stdout and agent.stdin
     sidecar.session.describe(pid=agent.pid)
-    conversation.listen(Rpc.over_lines(host.title, agent.stdout, agent.stdin))
+    conversation = AcpConversation(sidecar, host, Rpc.over_lines(host.title, agent.stdout, agent.stdin))
     sidecar.tasks.start(conversation.rpc.serve())
     conversation.id = await sidecar.until(_open(conversation, host, spec, mcp_command), agent)
     sidecar.session.started(conversation=conversation.id)
@@ -57,7 +56,7 @@ async def drive(sidecar: Sidecar) -> int:
     return 0
 
 
-async def _open(conversation: Conversation, host: Acp, spec: LaunchSpec, mcp_command: Sequence[str]) -> str:
+async def _open(conversation: AcpConversation, host: Acp, spec: LaunchSpec, mcp_command: Sequence[str]) -> str:
     rpc, console = conversation.rpc, conversation.console
     client = {"name": "cotal", "version": __version__}
     hello = {"protocolVersion": protocol.VERSION, "clientCapabilities": {}, "clientInfo": client}
@@ -75,12 +74,13 @@ async def _open(conversation: Conversation, host: Acp, spec: LaunchSpec, mcp_com
         session = spec.resume.session
         try:
             opened = (
-                await rpc.call("session/load", {"sessionId": session, **place}, protocol.Loaded) or protocol.Opened()
+                await rpc.call("session/load", {"sessionId": session, **place}, protocol.Loaded)
+                or protocol.SessionReply()
             )
         except CotalError as error:  # Gemini CLI does not keep a session that never had a turn
             console.show(f"{error}\nThis is a new session, in place of {session}.", BOLD)
     if opened is None:
-        opened = await rpc.call("session/new", place, protocol.Opened)
+        opened = await rpc.call("session/new", place, protocol.SessionReply)
         session = opened.session_id
     if spec.model and not host.model_in_arguments:
         if setting := opened.setting("model"):
@@ -94,9 +94,9 @@ async def _open(conversation: Conversation, host: Acp, spec: LaunchSpec, mcp_com
     return session
 
 
-async def _choose(rpc: Rpc, session: str, setting: str, value: str) -> protocol.Opened:
+async def _choose(rpc: Rpc, session: str, setting: str, value: str) -> protocol.SessionReply:
     choice = {"sessionId": session, "configId": setting, "value": value}
-    return await rpc.call("session/set_config_option", choice, protocol.Opened)
+    return await rpc.call("session/set_config_option", choice, protocol.SessionReply)
 
 
 if __name__ == "__main__":

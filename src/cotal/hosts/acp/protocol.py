@@ -25,7 +25,7 @@ class Setting(_Record, frozen=True):
     category: str | None = None
 
 
-class Opened(_Record, frozen=True):
+class SessionReply(_Record, frozen=True):
     session_id: str = ""  # absent when a session is loaded
     config_options: tuple[Setting, ...] | None = None
 
@@ -33,24 +33,24 @@ class Opened(_Record, frozen=True):
         return next((setting.id for setting in self.config_options or () if setting.category == category), None)
 
 
-Loaded: Any = Opened | None
+Loaded: Any = SessionReply | None
 
 
-class Usage(_Record, frozen=True):
+class PromptUsage(_Record, frozen=True):
     input_tokens: int = 0
     output_tokens: int = 0
 
 
-class Answered(_Record, frozen=True):
+class PromptReply(_Record, frozen=True):
     stop_reason: str
-    usage: Usage | None = None
+    usage: PromptUsage | None = None
 
 
 class Block(_Record, frozen=True):
     text: str = ""
 
 
-class Detail(_Record, frozen=True):
+class ToolContent(_Record, frozen=True):
     """What a tool call shows: text, or a change to a file."""
 
     content: Block = Block()
@@ -71,7 +71,7 @@ class ToolCall(_Record, frozen=True):
     kind: str | None = None
     status: str | None = None
     raw_input: Any = None
-    content: tuple[Detail, ...] | None = None
+    content: tuple[ToolContent, ...] | None = None
     locations: tuple[Location, ...] | None = None
     meta: dict[str, Any] | None = field(default=None, name="_meta")
 

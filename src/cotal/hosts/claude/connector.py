@@ -39,7 +39,7 @@ def main(server: str, meeting: str) -> None:
 
 
 def _refuse(folder: Path, error: CotalError) -> None:
-    """The start hook shows the reason, where a server that simply failed would leave the person guessing."""
+    """Stays off the mesh, and has the start hook show why. A server that simply failed would say nothing."""
     reason = folder / start_hook.REFUSAL
     write_text(reason, f"Cotal did not join: {error}", private=True)
     try:

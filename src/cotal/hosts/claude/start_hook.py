@@ -15,7 +15,7 @@ LAUNCHED_MARK = "COTAL_LAUNCHED"  # set in an agent that Cotal started, and so i
 
 
 def joins(server: str) -> bool:
-    """The plugin joins only when asked, and never under the identity of an agent that is already running."""
+    """Returns whether to join. The plugin does so only when asked, and never as an agent that is already running."""
     asked = any(map(os.environ.get, ("COTAL_NAME", "COTAL_AGENT_FILE", "COTAL_LINK")))
     return asked and not (server.startswith("plugin:") and LAUNCHED_MARK in os.environ)
 

@@ -7,13 +7,22 @@ from typing import TypeVar
 
 from cotal import __version__
 from cotal.hosts.codex import protocol
-from cotal.hosts.codex.protocol import Event, ItemEvent, Opened, Record, StatusChanged, Thread, TurnEvent, UsageEvent
+from cotal.hosts.codex.protocol import (
+    CodexRecord,
+    ItemEvent,
+    StatusChanged,
+    Thread,
+    ThreadEvent,
+    ThreadReply,
+    TurnEvent,
+    UsageEvent,
+)
 from cotal.hosts.sidecar.rpc import Rpc
 from cotal.hosts.sidecar.run import Sidecar
 from cotal.mesh.tasks import log
 from cotal.wire.errors import CotalError
 
-E = TypeVar("E", bound=Event)
+E = TypeVar("E", bound=ThreadEvent)
 
 _NOT_LISTENED_TO = (
     *("item/agentMessage/delta", "item/plan/delta", "item/reasoning/textDelta", "item/reasoning/summaryTextDelta"),
@@ -22,12 +31,11 @@ _NOT_LISTENED_TO = (
 _GREETING = "This conversation is joined to Cotal."
 
 
-class Conversation:
-    rpc: Rpc
-
-    def __init__(self, sidecar: Sidecar) -> None:
+class CodexConversation:
+    def __init__(self, sidecar: Sidecar, rpc: Rpc) -> None:
         self.thread = ""
         self._sidecar = sidecar
+        self._rpc = rpc
         self._session = sidecar.session
         self._first = ""  # the thread that we opened, which keeps the persona through a compaction
         self._instructed: set[str] = set()
@@ -36,10 +44,7 @@ class Conversation:
         self._turn: str | None = None
         self._tokens = 0
         self._session.send_with(self._show)
-
-    def listen(self, rpc: Rpc) -> None:
-        self.rpc = rpc
-        rpc.on("thread/started", Opened, lambda opened: self._noticed(opened.thread.id))
+        rpc.on("thread/started", ThreadReply, lambda opened: self._noticed(opened.thread.id))
         rpc.on("thread/status/changed", StatusChanged, self._status_changed)
         self._on("turn/started", TurnEvent, self._turn_started)
         self._on("turn/completed", TurnEvent, self._turn_ended)
@@ -48,17 +53,17 @@ class Conversation:
         self._on("thread/tokenUsage/updated", UsageEvent, self._response_ended)
 
     def _on(self, method: str, shape: type[E], handler: Callable[[E], None]) -> None:
-        self.rpc.on(method, shape, lambda event: handler(event) if event.thread_id == self.thread else None)
+        self._rpc.on(method, shape, lambda event: handler(event) if event.thread_id == self.thread else None)
 
     # Choosing the thread
 
     async def open(self) -> None:
-        rpc, spec = self.rpc, self._sidecar.spec
+        rpc, spec = self._rpc, self._sidecar.spec
         client = {"name": "cotal", "version": __version__}
         greeting = {"clientInfo": client, "capabilities": {"optOutNotificationMethods": _NOT_LISTENED_TO}}
-        await rpc.call("initialize", greeting, Record)
+        await rpc.call("initialize", greeting, CodexRecord)
         await rpc.notify("initialized", {})
-        theirs = (await rpc.call("config/read", {"cwd": spec.cwd}, protocol.Configured)).config.developer_instructions
+        theirs = (await rpc.call("config/read", {"cwd": spec.cwd}, protocol.ConfigReply)).config.developer_instructions
         params: dict[str, object] = {"developerInstructions": "\n\n".join(filter(None, (theirs, spec.persona))) or None}
         method = "thread/start"
         if spec.resume:
@@ -67,14 +72,14 @@ class Conversation:
             params |= {"threadId": spec.resume.session, "excludeTurns": True, "model": spec.model, "config": config}
             params["cwd"] = spec.cwd  # or it would go on in the folder that it had, which may have moved
         async with self._switching:
-            thread = (await rpc.call(method, params, Opened)).thread
+            thread = (await rpc.call(method, params, ThreadReply)).thread
             self._first = thread.id
             # A thread with history goes on under its old instructions. One without any cannot be attached to.
             await self._instruct(thread.id, spec.persona if spec.resume else "")
             self._follow(thread)
         if not (spec.resume or spec.prompt):  # or it would be named after the heading of its first mail
             name = f"{self._session.peer.identity.persona.name} (Cotal)"
-            await rpc.call("thread/name/set", {"threadId": thread.id, "name": name}, Record)
+            await rpc.call("thread/name/set", {"threadId": thread.id, "name": name}, CodexRecord)
 
     def _noticed(self, thread: str) -> None:
         """Follows the last thread that was opened or used, since Codex does not say which its terminal shows."""
@@ -86,21 +91,21 @@ class Conversation:
             if key == self.thread or key in self._helpers:
                 return
             try:
-                thread = (await self.rpc.call("thread/read", {"threadId": key}, Opened)).thread
+                thread = (await self._rpc.call("thread/read", {"threadId": key}, ThreadReply)).thread
                 if thread.ephemeral or thread.parent_thread_id:
                     self._helpers.add(key)
                     return
                 if key not in self._instructed:
                     await self._instruct(key, self._sidecar.spec.persona)
                 # Only this subscribes us to its turns.
-                resumed = await self.rpc.call("thread/resume", {"threadId": key, "excludeTurns": True}, Opened)
+                resumed = await self._rpc.call("thread/resume", {"threadId": key, "excludeTurns": True}, ThreadReply)
             except CotalError as error:
                 log.warning("Could not follow a thread: %s", error)
                 return
             left = self.thread
             self._follow(resumed.thread)
             with contextlib.suppress(CotalError):  # it may be closed already
-                await self.rpc.call("thread/unsubscribe", {"threadId": left}, Record)
+                await self._rpc.call("thread/unsubscribe", {"threadId": left}, CodexRecord)
 
     def _follow(self, thread: Thread) -> None:
         self.thread, self._turn, self._tokens = thread.id, None, 0
@@ -112,24 +117,26 @@ class Conversation:
         self._instructed.add(thread)
         content = [{"type": "input_text", "text": text or _GREETING}]
         items = [{"type": "message", "role": "developer", "content": content}]
-        await self.rpc.call("thread/inject_items", {"threadId": thread, "items": items}, Record)
+        await self._rpc.call("thread/inject_items", {"threadId": thread, "items": items}, CodexRecord)
 
     # Input
 
     async def prompt(self, text: str) -> None:
-        await self.rpc.call("turn/start", {"threadId": self.thread, "input": [{"type": "text", "text": text}]}, Record)
+        await self._rpc.call(
+            "turn/start", {"threadId": self.thread, "input": [{"type": "text", "text": text}]}, CodexRecord
+        )
 
     async def _show(self, key: str, text: str) -> None:
         """Starts a turn with this text, or joins the running one."""
         params = {"threadId": self.thread, "input": protocol.literal(text), "clientUserMessageId": key}
-        await self.rpc.call("turn/start", params, Record)
+        await self._rpc.call("turn/start", params, CodexRecord)
 
     async def interrupt(self) -> None:
         """Stops the turn, if there is one. A busy server puts off its exit until then."""
         if self._turn:
             with contextlib.suppress(CotalError, TimeoutError):
                 async with asyncio.timeout(1):
-                    await self.rpc.call("turn/interrupt", {"threadId": self.thread, "turnId": self._turn}, Record)
+                    await self._rpc.call("turn/interrupt", {"threadId": self.thread, "turnId": self._turn}, CodexRecord)
 
     # Events
 

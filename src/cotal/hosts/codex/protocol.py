@@ -10,66 +10,66 @@ _MENTION = re.compile(r"(?<=\$)(?=[\w:-])|(?<=\[@)")
 
 
 def literal(text: str) -> list[dict[str, str]]:
-    """Input in which Codex finds no mention. The model gets the same characters, in several pieces."""
+    """Splits a text so that Codex finds no mention in it. The model gets the same characters."""
     return [{"type": "text", "text": piece} for piece in _MENTION.split(text) if piece]
 
 
-class Record(Struct, frozen=True, rename="camel"):
+class CodexRecord(Struct, frozen=True, rename="camel"):
     pass
 
 
-class Status(Record, frozen=True):
+class ThreadStatus(CodexRecord, frozen=True):
     type: str
     active_flags: tuple[str, ...] = ()
 
 
-class Thread(Record, frozen=True):
+class Thread(CodexRecord, frozen=True):
     id: str
-    status: Status
+    status: ThreadStatus
     ephemeral: bool = False
     parent_thread_id: str | None = None
     model: str | None = None
 
 
-class Opened(Record, frozen=True):
+class ThreadReply(CodexRecord, frozen=True):
     thread: Thread
 
 
-class Config(Struct, frozen=True):
+class CodexConfig(Struct, frozen=True):
     developer_instructions: str | None = None
 
 
-class Configured(Record, frozen=True):
-    config: Config
+class ConfigReply(CodexRecord, frozen=True):
+    config: CodexConfig
 
 
-class Event(Record, frozen=True):
+class ThreadEvent(CodexRecord, frozen=True):
     thread_id: str
 
 
-class StatusChanged(Event, frozen=True):
-    status: Status
+class StatusChanged(ThreadEvent, frozen=True):
+    status: ThreadStatus
 
 
-class Failure(Record, frozen=True):
+class TurnError(CodexRecord, frozen=True):
     message: str
 
 
-class Turn(Record, frozen=True):
+class CodexTurn(CodexRecord, frozen=True):
     id: str
     status: str
-    error: Failure | None = None
+    error: TurnError | None = None
 
 
-class TurnEvent(Event, frozen=True):
-    turn: Turn
+class TurnEvent(ThreadEvent, frozen=True):
+    turn: CodexTurn
 
 
-class Change(Record, frozen=True):
+class Change(CodexRecord, frozen=True):
     path: str
 
 
-class Item(Record, frozen=True):
+class Item(CodexRecord, frozen=True):
     type: str
     id: str
     client_id: str | None = None
@@ -98,19 +98,19 @@ class Item(Record, frozen=True):
         return None
 
 
-class ItemEvent(Event, frozen=True):
+class ItemEvent(ThreadEvent, frozen=True):
     item: Item
 
 
-class Tokens(Record, frozen=True):
+class TokenCount(CodexRecord, frozen=True):
     total_tokens: int
     cached_input_tokens: int = 0
 
 
-class Usage(Record, frozen=True):
-    total: Tokens
-    last: Tokens
+class ThreadUsage(CodexRecord, frozen=True):
+    total: TokenCount
+    last: TokenCount
 
 
-class UsageEvent(Event, frozen=True):
-    token_usage: Usage
+class UsageEvent(ThreadEvent, frozen=True):
+    token_usage: ThreadUsage

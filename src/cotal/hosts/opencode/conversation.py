@@ -1,40 +1,66 @@
 """Follows the session that the person is in, and reports what happens there."""
 
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
 
 import msgspec
 
-from cotal.hosts.opencode.api import Api, Info
+from cotal.hosts.opencode.http import Http
+from cotal.hosts.opencode.protocol import SessionInfo
 from cotal.hosts.sidecar.run import Sidecar
 from cotal.mesh.tasks import log
 from cotal.wire.errors import CotalError
 
 
-class Conversation:
-    api: Api  # set by `open`
+class OpenCodeConversation(ABC):
+    """A subclass for each of OpenCode's APIs translates its events. A subagent's questions and tokens count as ours."""
 
-    def __init__(self, sidecar: Sidecar) -> None:
+    events: str  # the path of the event stream
+
+    def __init__(self, sidecar: Sidecar, http: Http) -> None:
         self.id = ""
         self.calls: dict[str, str] = {}  # the tools that are running, by call
+        self.http = http
+        self.session = sidecar.session
         self._sidecar = sidecar
-        self._session = sidecar.session
         self._queued: str | None = None
         self._questions: dict[str, tuple[str, str]] = {}
         self._card_due = False
-        self._session.send_with(self._send)
+        self.session.send_with(self._send)
 
-    async def open(self, api: Api) -> None:
-        self.api = api
-        self._enter(await api.open(self._sidecar.spec))
+    @abstractmethod
+    async def open(self) -> None:
+        """Creates, reopens or forks the session, and enters it once its model would be offered our tools."""
 
-    def _enter(self, info: Info) -> None:
+    @abstractmethod
+    async def look_up(self, session: str) -> SessionInfo: ...
+
+    @abstractmethod
+    async def post(self, text: str, key: str | None = None) -> None:
+        """Starts a turn, or joins the running one at its next step. `entered` gets the `key`."""
+
+    @abstractmethod
+    async def withdraw(self, session: str, key: str) -> None:
+        """Takes back a post that has not entered a request, so that it does not come twice."""
+
+    @abstractmethod
+    async def interrupt(self) -> None: ...
+
+    @abstractmethod
+    async def report(self, event: bytes) -> None: ...
+
+    @abstractmethod
+    def attach(self) -> tuple[str, ...]:
+        """Returns the arguments that open the terminal UI on this server."""
+
+    def enter(self, info: SessionInfo) -> None:
         self.id = info.id
-        self._session.started(model=str(info.model) if info.model else None, conversation=info.id)
+        self.session.started(model=str(info.model) if info.model else None, conversation=info.id)
 
     async def read(self, events: AsyncIterator[bytes]) -> None:
         async for event in events:
             try:
-                await self.api.report(event, self)
+                await self.report(event)
             except (msgspec.DecodeError, CotalError) as error:
                 # OpenCode's next version may send what this one cannot read. That must not end the person's session.
                 log.warning("Skipped an event from OpenCode: %s", error)
@@ -42,85 +68,82 @@ class Conversation:
     async def _send(self, key: str, text: str) -> None:
         self._queued = key
         card, self._card_due = f"{await self._sidecar.card()}\n\n" if self._card_due else "", False
-        await self.api.post(self.id, card + text, key)
+        await self.post(card + text, key)
 
     # What the API reports
 
     async def follows(self, session: str, *, starting: bool = False) -> bool:
         """Returns whether this is our session. No event says which the terminal shows, so a prompt moves us."""
-        if starting and session != self.id and (info := await self.api.session(session)).parent_id is None:
-            self._withdraw()
-            self._enter(info)
+        if starting and session != self.id and (info := await self.look_up(session)).parent_id is None:
+            self._withdraw_queued()
+            self.enter(info)
         return session == self.id
 
     def busy(self) -> None:
-        if not self._session.in_turn:
-            self._session.turn_started()
+        if not self.session.in_turn:
+            self.session.turn_started()
 
     def entered(self, key: str) -> None:
         if key == self._queued:
             self._queued = None
-        self._session.entered(key)
+        self.session.entered(key)
 
     def answering(self, model: str) -> None:
-        self._session.describe(model=model)
-        self._session.answered()
-
-    def said(self, text: str) -> None:
-        self._session.said(text)
+        self.session.describe(model=model)
+        self.session.answered()
 
     def tool_started(self, call: str, name: str, arguments: dict[str, object], *, own: bool) -> None:
         if call in self.calls:  # OpenCode 1 repeats it with each piece of output
             return
         self.calls[call] = name
         if own and not self._questions:
-            self._session.tool_started(name, arguments, call)
+            self.session.tool_started(name, arguments, call)
 
     def tool_finished(self, call: str, result: str, *, failed: bool) -> None:
         self.calls.pop(call, None)
-        self._session.tool_ended(call, result, failed=failed)
+        self.session.tool_ended(call, result, failed=failed)
 
     def step_ended(self, tokens: int, *, own: bool) -> None:
-        self._session.used(tokens)
+        self.session.used(tokens)
         if own:
-            self._session.results_entered()
-            self._session.step_ended(self._interrupt)
+            self.session.results_entered()
+            self.session.step_ended(self._try_interrupt)
 
-    async def _interrupt(self) -> None:
+    async def _try_interrupt(self) -> None:
         try:
-            await self.api.interrupt(self.id)
+            await self.interrupt()
         except CotalError as error:
             log.warning("The turn was not stopped: %s", error)
 
     def asked(self, question: str, what: str, details: str = "") -> None:
         self._questions[question] = (what, details)
-        self._session.blocked(what, details)
+        self.session.blocked(what, details)
 
     def replied(self, question: str) -> None:
         if self._questions.pop(question, None) is None:
             return
         if self._questions:
-            self._session.blocked(*next(iter(self._questions.values())))
+            self.session.blocked(*next(iter(self._questions.values())))
         else:
-            self._session.unblocked()
+            self.session.unblocked()
 
     def compacted(self) -> None:
         self._card_due = True  # it goes with the next mail, since a prompt of its own would cost a turn
 
     def ended(self, *, error: str | None = None, interrupted: bool = False) -> None:
-        if not self._session.in_turn and error is None:
+        if not self.session.in_turn and error is None:
             return None
         self._questions.clear()
         self.calls.clear()
         if error is None and not interrupted:
-            return self._session.turn_ended()
-        self._withdraw()
-        return self._session.interrupted() if error is None else self._session.turn_failed(error)
+            return self.session.turn_ended()
+        self._withdraw_queued()
+        return self.session.interrupted() if error is None else self.session.turn_failed(error)
 
-    def _withdraw(self) -> None:
+    def _withdraw_queued(self) -> None:
         async def withdraw(session: str, key: str) -> None:
             try:
-                await self.api.withdraw(session, key)
+                await self.withdraw(session, key)
             except CotalError as error:
                 log.info("A page of mail may be shown twice: %s", error)
 

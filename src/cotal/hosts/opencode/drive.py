@@ -7,11 +7,10 @@ import secrets
 
 import msgspec
 
-from cotal.hosts.opencode.conversation import Conversation
 from cotal.hosts.opencode.http import HOST, Http
 from cotal.hosts.opencode.launch import CONFIG, config
-from cotal.hosts.opencode.v1 import V1
-from cotal.hosts.opencode.v2 import V2
+from cotal.hosts.opencode.v1 import OpenCodeV1
+from cotal.hosts.opencode.v2 import OpenCodeV2
 from cotal.hosts.patches import patched_files
 from cotal.hosts.sidecar.run import Sidecar, main
 from cotal.hosts.sidecar.tools import ToolServer
@@ -29,11 +28,11 @@ class _ToolCall(msgspec.Struct, frozen=True):
 
 
 async def drive(sidecar: Sidecar) -> int:
-    spec, program, conversation = sidecar.spec, sidecar.program, Conversation(sidecar)
+    spec, program = sidecar.spec, sidecar.program
 
-    class Tools(ToolServer):
+    class OpenCodeTools(ToolServer):
         def by_subagent(self, call: Call) -> bool:
-            """OpenCode 1 does not say who calls, so there it is enough that a subagent is running."""
+            """Returns whether a subagent calls. OpenCode 1 does not say, so there it is enough that one runs."""
             caller = call.meta.get("ai.opencode/sessionID", conversation.id)
             return caller != conversation.id or "task" in conversation.calls.values()
 
@@ -44,7 +43,7 @@ async def drive(sidecar: Sidecar) -> int:
     password = secrets.token_urlsafe(24)
     env = {
         "OPENCODE_SERVER_PASSWORD": password,
-        CONFIG: config(spec, program, await sidecar.mcp(Tools, bare_names=True), os.environ),
+        CONFIG: config(spec, program, await sidecar.mcp(OpenCodeTools, bare_names=True), os.environ),
     }
     plugin = {"COTAL_RELAY": await sidecar.relay(lambda rpc: rpc.on("tool_call", _ToolCall, guard_write))}
     if program.version < (2,):
@@ -54,14 +53,15 @@ async def drive(sidecar: Sidecar) -> int:
     assert server.stdout
     port = asyncio.get_running_loop().create_future()
     sidecar.tasks.start(_read_output(server.stdout, port))
-    api = (V2 if program.version >= (2,) else V1)(Http(await sidecar.until(port, server), password))
-    await sidecar.until(conversation.open(api), server)
-    async with api.http.events(api.events) as events:
+    http = Http(await sidecar.until(port, server), password)
+    conversation = (OpenCodeV2 if program.version >= (2,) else OpenCodeV1)(sidecar, http)
+    await sidecar.until(conversation.open(), server)
+    async with http.events(conversation.events) as events:
         reading = sidecar.tasks.start(conversation.read(events))
         try:
-            screen = await sidecar.processes.terminal([program.path, *api.attach(conversation.id)], env)
+            screen = await sidecar.processes.terminal([program.path, *conversation.attach()], env)
             if spec.prompt:
-                await api.post(conversation.id, spec.prompt)
+                await conversation.post(spec.prompt)
             sidecar.session.ready()
             return await sidecar.attend(screen, server)
         finally:

@@ -38,7 +38,7 @@ class Http:
 
     @asynccontextmanager
     async def events(self, path: str) -> AsyncIterator[AsyncIterator[bytes]]:
-        """The data of each server-sent event. Entering waits for the first, after which none is missed."""
+        """Yields the data of each server-sent event. Entering waits for the first, after which none is missed."""
         async with self._response("GET", path, None) as chunks:
             stream = event_data(chunks)
             await anext(stream, None)
@@ -65,7 +65,7 @@ class Http:
 
 
 async def event_data(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    """OpenCode puts each event's JSON on one `data:` line."""
+    """Yields each event's JSON, which OpenCode puts on one `data:` line."""
     unfinished = bytearray()
     async for chunk in chunks:
         unfinished += chunk

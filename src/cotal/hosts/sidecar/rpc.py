@@ -54,7 +54,7 @@ class Rpc:
 
     @classmethod
     def over_lines(cls, peer: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> Self:
-        """One message a line: a socket, or a child's stdout and stdin."""
+        """Speaks one message a line, over a socket, or a child's stdout and stdin."""
 
         async def send(data: bytes) -> None:
             writer.write(data + b"\n")
@@ -63,7 +63,7 @@ class Rpc:
         return cls(peer, reader, send)
 
     def on(self, method: str, params: type[T], handler: Callable[[T], object]) -> None:
-        """Handle `method`, with a plain or an async function.
+        """Handles `method`, with a plain or an async function.
 
         A request runs in a task of its own, and is answered with the handler's result or its CotalError.
         Notifications run one by one in the reading task, so their handlers must not wait for a `call`.
@@ -71,11 +71,11 @@ class Rpc:
         self._handlers[method] = (params, handler)
 
     def divert(self, method: str, take: Callable[[bytes], object]) -> None:
-        """Hand whole lines with this method to `take`, which answers them by itself."""
+        """Hands whole lines with this method to `take`, which answers them by itself."""
         self._diverted[method] = take
 
     async def call(self, method: str, params: object, result: type[T]) -> T:
-        """Ask the peer. Raises CotalError if it refuses or goes away."""
+        """Asks the peer. Raises CotalError if it refuses or goes away."""
         key = next(self._ids)
         answer = self._calls[key] = asyncio.get_running_loop().create_future()
         try:
@@ -91,7 +91,7 @@ class Rpc:
         await self._write(method=method, params=params)
 
     async def serve(self, *, refuse_unknown: bool = True) -> None:
-        """Read until the peer hangs up. Pass `refuse_unknown=False` where another client answers its requests."""
+        """Reads until the peer hangs up. Pass `refuse_unknown=False` where another client answers its requests."""
         async with asyncio.TaskGroup() as tasks:
             try:
                 async for text in self._incoming:

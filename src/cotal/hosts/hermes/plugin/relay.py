@@ -61,7 +61,7 @@ class Relay:
         self._cli._pending_input.put(text)
 
     def _watch(self, key: int, text: str) -> None:
-        """The connector wants to know when the model has answered a request that held this text."""
+        """Notes a page, so as to tell the connector when the model has answered a request that held it."""
         self._pages[key] = text
 
     def pre_llm_call(self, session_id: str, turn_id: str, **_: object) -> Any:
