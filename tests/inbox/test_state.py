@@ -9,7 +9,8 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from cotal.features.receipts.contract import Mark
 from cotal.inbox import answers, pages, turn
-from cotal.inbox.state import QUEUED_SECONDS, Acknowledge, Dialog
+from cotal.inbox.mail_state import Acknowledge
+from cotal.inbox.state import QUEUED_SECONDS, Activity
 from cotal.wire.messages import Message, Sender
 from tests.inbox.machine import Machine
 from tests.inbox.mails import mail
@@ -69,7 +70,7 @@ class Peer(RuleBasedStateMachine):
     @in_turn
     @rule(tool=st.sampled_from(["Bash", "cotal_inbox"]))
     def tool_runs(self, tool):
-        self.state.tool_started(Dialog(tool, tool))
+        self.state.tool_started(Activity(tool, tool))
         if tool == "cotal_inbox" and (page := self.state.offer(9_000)):
             self.results.append(page)
             self.state.returned(page, page)
@@ -83,7 +84,7 @@ class Peer(RuleBasedStateMachine):
     @in_turn
     @rule()
     def dialog_opens(self):
-        self.state.blocked(Dialog("Bash", "Bash: SECRET=x ./migrate.sh"))
+        self.state.blocked(Activity("Bash", "Bash: SECRET=x ./migrate.sh"))
 
     @in_turn
     @rule()
@@ -141,6 +142,7 @@ class Peer(RuleBasedStateMachine):
     @invariant()
     def presence_follows_the_turn(self):
         assert (self.state.presence().status != "idle") == self.running
+        assert "SECRET" not in repr(self.state.presence())
 
 
 TestPeerState = Peer.TestCase

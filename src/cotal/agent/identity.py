@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 
 def applicant_for(persona: Persona, file: str | None) -> "Applicant":
-    """`file` is the persona's file name without `.md`. With the name, it decides whose unread mail the agent gets."""
+    """Makes a persona's enrolment. Its name and `file`, without `.md`, decide whose unread mail the agent gets."""
     from cotal.wire.registry import Applicant  # not needed to list tools
 
     return Applicant(
@@ -60,7 +60,7 @@ class Identity(Struct, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, login: Login) -> "Identity":
-        """For a reader that has a credential and no agent file."""
+        """Makes the identity of a reader that has a credential and no agent file."""
         return cls(persona=Persona(name=login.id), login=login)
 
     async def enroller(self) -> Login:
@@ -82,7 +82,7 @@ class Identity(Struct, frozen=True, kw_only=True):
         )
 
     def expected_rights(self) -> Rights:
-        """Enough to list the right tools before the mesh has been reached."""
+        """Returns enough of its rights to list the right tools before the mesh has been reached."""
         if self.login:
             return self.login.credential.holder.rights
         with contextlib.suppress(CotalError):
@@ -92,7 +92,7 @@ class Identity(Struct, frozen=True, kw_only=True):
 
 
 def project_root(space: str | None) -> Path:
-    """The project of the mesh that a launch would join, or else the one that we are in."""
+    """Returns the project of the mesh that a launch would join, or else the one that we are in."""
     try:
         return Path(find_mesh(space).root)
     except CotalError:
@@ -100,7 +100,7 @@ def project_root(space: str | None) -> Path:
 
 
 def resolve(environ: Mapping[str, str], reference: str | None = None, space: str | None = None) -> Identity:
-    """From a persona's name or path, the COTAL_* variables, or the default persona.
+    """Makes an identity from a persona's name or path, the COTAL_* variables, or the default persona.
 
     A name that has no file joins under that name, with the default persona's channels and no capabilities.
     """

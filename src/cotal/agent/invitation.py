@@ -17,7 +17,7 @@ from cotal.workspace.project import cotal_home, find_root
 
 
 async def redeem(link: JoinLink, invitation: Login) -> Mesh:
-    """A repeat on the same machine does nothing, so the link can stay in COTAL_LINK."""
+    """Joins this machine to a mesh. A repeat does nothing, so the link can stay in COTAL_LINK."""
     make_private_folder(cotal_home())
     with contextlib.ExitStack() as stack:
         await asyncio.to_thread(stack.enter_context, locked(cotal_home() / "invitations.lock"))

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from cotal.agent.attachment import Attachment, Joined
+from cotal.agent.connection import Joined, PeerConnection
 from cotal.agent.identity import Identity
 from cotal.agent.mailbox import Mailbox
 from cotal.agent.presence import PresencePublisher
@@ -17,7 +17,8 @@ from cotal.agent.receipts import ReceiptWriter, StuckWatch
 from cotal.agent.turns import WorkflowTurns
 from cotal.features.receipts.contract import REPORT_LOOP, Loop, Mark
 from cotal.inbox.inbox import Inbox
-from cotal.inbox.state import Acknowledge, Action, Clock, PeerState, ReaderKind
+from cotal.inbox.mail_state import Acknowledge, Action, PeerClock, ReaderKind
+from cotal.inbox.state import PeerState
 from cotal.mesh.client import Client
 from cotal.mesh.endpoints import Handlers, serve
 from cotal.mesh.link import Link
@@ -41,9 +42,9 @@ ConnectionState = Literal["ready", "stalled", "degraded", "connecting", "disconn
 STALLED_SECONDS = 600
 
 
-class Peer(Attachment):
+class Peer(PeerConnection):
     def __init__(self, identity: Identity, reader: ReaderKind = "program", *, visible: bool = True) -> None:
-        """A peer that is not `visible` reads its mailbox and stays off the roster."""
+        """Makes a peer that joins when its block is entered. One that is not `visible` stays off the roster."""
         super().__init__(identity)
         persona = identity.persona
         modes: dict[str, ChannelMode] = dict.fromkeys(persona.quiet, "quiet")
@@ -51,7 +52,7 @@ class Peer(Attachment):
         meta = {key[:40]: note[:200] for key, note in notes[-16:]}  # the broker takes only a small presence record
         card = Card("", persona.name, persona.kind, meta=meta)
         self.inbox = Inbox(persona.attention, modes | dict.fromkeys(persona.muted, "muted"))
-        self.state = PeerState(card, self.inbox, reader, self.changed, Clock(now_ms, time.monotonic, random.random))
+        self.state = PeerState(card, self.inbox, reader, self.changed, PeerClock(now_ms, time.monotonic, random.random))
         self.turns = WorkflowTurns(self.state, self.ready, self.tasks)
         self.commands: Handlers = {  # add to these before entering the block
             control.PING: self._ping,
@@ -71,9 +72,9 @@ class Peer(Attachment):
     # Joining and leaving the mesh
 
     @contextlib.asynccontextmanager
-    async def _bound(self, client: Client) -> AsyncIterator[None]:
+    async def _serving(self, client: Client) -> AsyncIterator[None]:
         link = client.link
-        me = await self._learn_who_i_am(client)
+        me = await self._read_own_entry(client)
         async with (
             tenure(link, self._step_aside, self._reassert),
             Tasks() as tasks,
@@ -97,7 +98,7 @@ class Peer(Attachment):
                     await tasks.cancel()
                     await self._sign_off(link)
 
-    async def _learn_who_i_am(self, client: Client) -> Entry:
+    async def _read_own_entry(self, client: Client) -> Entry:
         me = await client.directory.me(just_changed=True)
         policy = await client.directory.policy()
         if not me.has_mailbox:
@@ -252,7 +253,7 @@ class Peer(Attachment):
         if draft.kind != "dm":
             return await outbox.send(draft)
         reader = await self._addressee(client, draft.to)
-        sent = await outbox.send(draft, self.state.answers.unanswered(), reader)
+        sent = await outbox.send(draft, self.state.answers.unanswered(None if draft.reply_to else reader.id), reader)
         if unread := sum(
             mail.message.sender.id == reader.id and mail.arrival == "directed" and not mail.leased
             for mail in self.inbox.held.values()

@@ -13,8 +13,9 @@ from cotal.agent.identity import Identity
 from cotal.agent.peer import Peer
 from cotal.agent.transcript import ToolLines, TranscriptWriter, describe_call
 from cotal.features.claims.client import WriteGuard
+from cotal.inbox.mail_state import ReaderKind
 from cotal.inbox.paging import Page
-from cotal.inbox.state import Dialog, ReaderKind, Wake
+from cotal.inbox.state import Activity, Wake
 from cotal.mesh.tasks import Tasks, log
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
@@ -138,7 +139,7 @@ class Session:
     def tool_started(self, tool: str, arguments: object = None, key: str = "") -> None:
         """Reports a tool call. With a `key`, which `tool_ended` repeats, it also goes into the transcript."""
         self._step_had_tools = True
-        self._state.tool_started(_dialog(tool, describe_call(tool, arguments)))
+        self._state.tool_started(_activity(tool, describe_call(tool, arguments)))
         if key:
             self.mirror(self._tool_lines.call(key, tool, arguments))
 
@@ -154,7 +155,7 @@ class Session:
 
         Every peer can read `what`. So arguments, and all else that the host or its model wrote, go in `details`.
         """
-        self._state.blocked(_dialog(what, details) if what else None)
+        self._state.blocked(_activity(what, details) if what else None)
 
     def unblocked(self) -> None:
         """Reports that the dialog has closed. It may have been up with no turn going on."""
@@ -239,6 +240,10 @@ class Session:
         return self._state.turn.running
 
     @property
+    def in_dialog(self) -> bool:
+        return self._state.turn.phase in ("blocked", "dialog")
+
+    @property
     def paused(self) -> bool:
         return self._state.paused
 
@@ -251,5 +256,5 @@ class Session:
         return bool(self._state.inbox.waking(busy=mid_turn))
 
 
-def _dialog(what: str, details: str) -> Dialog:
-    return Dialog(one_line(what, limits.ACTIVITY_CHARS), one_line(details or what, limits.ACTIVITY_CHARS))
+def _activity(what: str, details: str) -> Activity:
+    return Activity(one_line(what, limits.ACTIVITY_CHARS), one_line(details or what, limits.ACTIVITY_CHARS))

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from cotal.agent.attachment import Joined
+from cotal.agent.connection import Joined
 from cotal.inbox.state import PeerState
 from cotal.mesh.tasks import Tasks, log
 from cotal.wire import runs

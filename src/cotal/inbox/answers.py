@@ -113,11 +113,11 @@ class AnswerTracker:
 
     # Questions
 
-    def unanswered(self) -> list[OpenMessage]:
-        """Returns the DMs and role requests that a DM could answer, each peer's oldest first."""
+    def unanswered(self, peer: str | None = None) -> list[OpenMessage]:
+        """Returns the DMs and role requests from one peer, or all, that a DM could answer, oldest first."""
         return [
             one.message
-            for source in self._by_source
+            for source in ([peer] if peer else self._by_source)
             for one in self._from(source)[-_LINKED:]
             if one.linkable and one.standing in ("open", "owed")
         ]

@@ -7,7 +7,8 @@ Every event ends by calling `changed`. The driver (`agent/`) then pulls what is 
     presence()                 what the roster should show
 
 Wakes and presence follow from the state and not from the events, so one that is lost is simply made again. The tables
-of transitions are in `turn.py`, `pages.py` and `answers.py`. Nothing here may know of NATS, asyncio or any one host.
+of transitions are in `turn.py`, `pages.py` and `answers.py`, and the events that concern only mail in `mail_state.py`.
+Nothing here may know of NATS, asyncio or any one host.
 """
 
 import math
@@ -18,41 +19,27 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cotal import __version__
-from cotal.features.receipts.contract import Loop, Mark
-from cotal.inbox.answers import AnswerTracker
+from cotal.features.receipts.contract import Loop
 from cotal.inbox.inbox import Inbox
-from cotal.inbox.loops import LoopCounter, is_work
+from cotal.inbox.loops import is_work
 from cotal.inbox.mail import Mail
+from cotal.inbox.mail_state import Action, MailState, PeerClock, ReaderKind
 from cotal.inbox.notices import carry_on, is_carry_on
 from cotal.inbox.pages import PageEvent, PageTracker
 from cotal.inbox.paging import Page
-from cotal.inbox.turn import Turn, TurnEvent
+from cotal.inbox.turn import HostTurn, TurnEvent
 from cotal.inbox.wakes import WakePolicy, is_outage
 from cotal.wire import limits
-from cotal.wire.authority import is_from_cotal
 from cotal.wire.control import Woken
 from cotal.wire.health import TURN_FAILED
-from cotal.wire.messages import Message, new_id
+from cotal.wire.messages import new_id
 from cotal.wire.policy import Policy
-from cotal.wire.presence import Attention, Card, ChannelMode, Presence, Status
-from cotal.wire.runs import TurnStatus, Yield, is_run, is_turn
+from cotal.wire.presence import Card, Presence, Status
 from cotal.wire.text import one_line
 
 WAKE_NOT_CONFIRMED = "wake not confirmed"
 QUEUED_SECONDS = 20  # an idle host that has not taken a page in by then never will
 _VISIBLE_AFTER_ATTEMPTS = 4
-
-# Who reads the mail.   program: it calls `receive`, and has no turns.   polling: a model that cannot be woken.
-# woken: a model that can be woken when idle.   steered: one that can also be reached in the middle of a turn.
-ReaderKind = Literal["program", "polling", "woken", "steered"]
-
-
-class Acknowledge(NamedTuple):
-    mails: list[Mail]
-    requeue: bool = False  # another holder of the role may have them
-
-
-Action = Acknowledge | Mark | Loop | Yield
 
 
 class Wake(NamedTuple):
@@ -60,17 +47,11 @@ class Wake(NamedTuple):
     mail: Mail  # the first of the mail that it is for
 
 
-class Dialog(NamedTuple):
-    """What a host waits for a person about."""
+class Activity(NamedTuple):
+    """A tool call, or what a host waits for a person about."""
 
     what: str  # for everyone, such as "Bash"
     details: str  # for those who may read the transcript, such as "Bash: git push"
-
-
-class Clock(NamedTuple):
-    now: Callable[[], int]  # epoch milliseconds
-    steady: Callable[[], float]  # seconds
-    chance: Callable[[], float]  # from 0 to 1, to spread out retries
 
 
 class HostFacts(Struct):
@@ -83,63 +64,38 @@ class HostFacts(Struct):
     tokens: int | None = None
 
 
-class PeerState:
-    def __init__(self, card: Card, inbox: Inbox, reader: ReaderKind, changed: Callable[[], None], clock: Clock) -> None:
+class PeerState(MailState):
+    def __init__(
+        self, card: Card, inbox: Inbox, reader: ReaderKind, changed: Callable[[], None], clock: PeerClock
+    ) -> None:
+        super().__init__(inbox, reader, changed, clock)
         self.card = card
-        self.inbox = inbox
-        self.answers = AnswerTracker()
-        self.turn = Turn()
+        self.turn = HostTurn()
         self.host = HostFacts()
         self.policy = Policy()
-        self.reader = reader
         self.listening = False  # a program is waiting for its next message
         self.paused = False
-        self.dialog: Dialog | None = None
-        self.workflow_turns: dict[str, Message] = {}  # shown and not yet yielded, oldest first
-        self.drained_at: int | None = None
-        self._changed = changed
-        self._clock = clock
-        self._actions: list[Action] = []
+        self.dialog: Activity | None = None
         self._pages = PageTracker()
         self._wakes = WakePolicy()
-        self._loops = LoopCounter()
         self._holds: set[str] = set()
-        self._unacknowledged_turns: dict[str, Mail] = {}
         self._pinned_model = "model" in card.meta
         self._activity: str | None = None
         self._failure: str | None = None
-        self._tool: Dialog | None = None  # the one that started last
+        self._tool: Activity | None = None  # the one that started last
         self._page_due: Literal["all", "urgent"] | None = None
-        self._queued_until = self._next_expiry = math.inf
+        self._queued_until = math.inf
         self._wake_count = self._woke_at = 0
-        self._head_moved_at = 0  # when the oldest automatic delivery last left the inbox
         self._status: tuple[Status, int] = ("idle", clock.now())  # and since when
         self._fault: tuple[str | None, int | None] = (None, None)
         self._active_at: int | None = None
         self._looping_since: int | None = None
 
-    # Events from the mesh
+    # Events from the mesh, and from the agent itself
 
     def joined(self, card: Card, policy: Policy) -> None:
         self.card, self.policy = replace(card, meta=self.card.meta), policy
         self.inbox.loop_limit = policy.loop_limit
-
-    def arrived(self, mail: Mail) -> Mail | None:
-        """Takes in a message. Returns the mail that it is, or repeats, or None if it can be acknowledged at once."""
-        if mail.expires_at <= mail.received:
-            self.mark(mail, "expired")
-            return None
-        self._next_expiry = min(self._next_expiry, mail.expires_at)
-        if kept := self.inbox.add(mail):
-            self._changed()
-        elif self.inbox.treatment(mail).route == "drop":
-            self.mark(mail, "undeliverable", f"has muted #{mail.channel}")
-        return kept
-
-    def sent(self, message: Message) -> None:
-        """Notes a message of our own, once it is stored."""
-        self._loops.spoke()
-        self._emit(*self.answers.sent(message))
 
     def set_paused(self, paused: bool) -> None:
         self.paused = paused
@@ -156,77 +112,6 @@ class PeerState:
         self._wakes.succeeded()
         self._host_changed()
         return Woken(released=len(looping), unread=len(self.inbox.held) + backlog, continued=continued)
-
-    # Mail leaving the inbox
-
-    def handed_over(self, mail: Mail) -> None:
-        """Notes that a program has a message. Its plain DMs answer only requests, since it has `reply` for the rest."""
-        if mail.arrival in ("directed", "mention"):
-            self.answers.shown(mail.message, links=mail.message.wants_reply)
-
-    def read(self, mail: Mail) -> None:
-        """Clears a message that a program, or a command in the agent's shell, has dealt with."""
-        self._shown(self.inbox.clear([mail]), mail)
-
-    def _shown(self, mails: list[Mail], head: Mail | None) -> None:
-        """Records and acknowledges mail that the inbox has cleared. `head` is the automatic one that was oldest."""
-        for mail in mails:
-            if mail.arrival in ("directed", "mention") and self.reader != "program":
-                self.answers.shown(mail.message)
-            if is_turn(mail.message):  # it stays on the broker until its run knows how it ended
-                self.workflow_turns[mail.message.id] = mail.message
-                self._unacknowledged_turns[mail.message.id] = mail
-            if self.reader != "program":  # a program bounds its own rounds
-                self._loops.read(mail, self._clock.steady())
-            self.mark(mail, "shown")
-        if mails:
-            self.drained_at = self._clock.now()
-            self._head_moved_at = self.drained_at if head in mails else self._head_moved_at
-        self._acknowledge([mail for mail in mails if not is_turn(mail.message)])
-
-    def drop(self, unwanted: Callable[[Mail], bool]) -> None:
-        """Acknowledges mail that will not be shown after all."""
-        dropped = self.inbox.discard(unwanted)
-        for mail in dropped:
-            self.mark(mail, "undeliverable", f"has muted or left #{mail.channel}" if mail.channel else "withdrawn")
-        self._acknowledge(dropped)
-
-    def return_role_requests(self) -> None:
-        """Lets another holder of our role have the requests that we have not shown."""
-        if unshown := self.inbox.discard(lambda mail: mail.message.kind == "anycast" and not mail.offset):
-            self._emit(Acknowledge(unshown, requeue=True))
-
-    def mark(self, mail: Mail, state: Literal["shown", "expired", "undeliverable"], cause: str | None = None) -> None:
-        """Writes a receipt, if the mail is of a kind that has one."""
-        message = mail.message
-        self.answers.awaited.pop(message.reply_to or "", None)
-        if mail.arrival in ("directed", "mention") and not is_from_cotal(message):
-            self._emit(Mark(id=message.id, sender=message.sender.id, state=state, cause=cause))
-
-    def end_workflow_turns(self, status: TurnStatus, note: str | None = None) -> None:
-        """Yields each turn of a workflow that the model was shown."""
-        turns, self.workflow_turns = self.workflow_turns, {}
-        self._emit(*(Yield(run_id=turn.sender.name, turn=id, status=status, note=note) for id, turn in turns.items()))
-
-    def workflow_turn_settled(self, turn: str) -> None:
-        """Acknowledges a turn that its run needs no more word on."""
-        if mail := self._unacknowledged_turns.pop(turn, None):
-            self._acknowledge([mail])
-
-    def withdrawn(self, message_id: str) -> None:
-        """Takes back a run's turn or question."""
-        self.drop(lambda mail: mail.message.id == message_id and is_run(mail.message.sender.name))
-        self.workflow_turn_settled(message_id)
-
-    # What the agent says of itself
-
-    def set_attention(self, attention: Attention) -> None:
-        self.inbox.attention = attention
-        self.drop(lambda mail: self.inbox.treatment(mail).route == "drop")
-
-    def set_channel_mode(self, channel: str, mode: ChannelMode) -> None:
-        self.inbox.set_channel_mode(channel, mode)
-        self.set_attention(self.inbox.attention)
 
     def declare(self, status: Status | None, activity: str | None) -> None:
         """Sets the status until the host's next event, and the activity until it is set again. None keeps either."""
@@ -268,14 +153,14 @@ class PeerState:
         self._tool, self.host.blank, self.host.unfinished = None, False, True
         self.advance("start")
 
-    def tool_started(self, tool: Dialog) -> None:
+    def tool_started(self, tool: Activity) -> None:
         self._tool = tool
         if is_work(tool.details):
             self._loops.break_off()
             self._emit(*self.answers.worked())
         self.advance("progress")
 
-    def blocked(self, dialog: Dialog | None) -> None:
+    def blocked(self, dialog: Activity | None) -> None:
         before, self.dialog = self.dialog, dialog or self._tool
         if self.dialog != before:  # views ask for its details when this time changes
             self._status = ("waiting", self._clock.now())
@@ -357,15 +242,6 @@ class PeerState:
             self.return_role_requests()
         self._changed()
 
-    def _acknowledge(self, mails: list[Mail]) -> None:
-        self._actions += [Acknowledge(mails)] if mails else []
-        self._changed()
-
-    def _emit(self, *actions: Action) -> None:
-        if actions:
-            self._actions += actions
-            self._changed()
-
     # Pages
 
     def offer(self, size: int, *, mid_turn: bool = False, backlog: int = 0) -> Page | None:
@@ -405,26 +281,9 @@ class PeerState:
     # What the driver pulls
 
     def next_actions(self) -> list[Action]:
-        """Returns what is to be done now. Call it again after a change, or after `actions_timeout()`."""
-        if self._clock.now() >= self._next_expiry:
-            self._expire()
         if self._wakes_host:
             self._notice_loop()
-        actions, self._actions = self._actions, []
-        return actions
-
-    def actions_timeout(self) -> float | None:
-        """Returns the seconds until mail expires. It is at most a minute, since the clock may be set forward."""
-        return None if self._next_expiry == math.inf else min((self._next_expiry - self._clock.now()) / 1000, 60)
-
-    def _expire(self) -> None:
-        now = self._clock.now()
-        expired = self.inbox.discard(lambda mail: mail.expires_at <= now)
-        for mail in expired:
-            self.mark(mail, "expired")
-        ends = (mail.expires_at for mail in self.inbox.held.values())
-        self._next_expiry = max(min(ends, default=math.inf), now + 50)  # mail on a page is left to the host for now
-        self._acknowledge(expired)
+        return super().next_actions()
 
     def _notice_loop(self) -> None:
         looping = [mail for mail in self.inbox.looping() if not mail.leased]
@@ -534,14 +393,3 @@ class PeerState:
         """Returns whether to take a role request now. A model that cannot be woken takes one only by asking."""
         waits = self.listening or (self._wakes_host and not self.turn.busy and self.fault is None)
         return waits and not self.on_hold
-
-    def hops(self) -> int:
-        """Returns the loop count for the next message of our own."""
-        if self.reader == "program":
-            return 0
-        return self._loops.next_hops([mail for mail in self.inbox.held.values() if mail.leased], self._clock.steady())
-
-    def stuck_seconds(self) -> float | None:
-        """Returns how long the oldest automatic delivery has been first in line, or None if there is none."""
-        oldest = min((mail.received for mail in self.inbox.automatic()), default=None)
-        return None if oldest is None else (self._clock.now() - max(oldest, self._head_moved_at)) / 1000

@@ -30,7 +30,7 @@ _STATUS: dict[Phase, Status] = {
 }
 
 
-class Turn:
+class HostTurn:
     """What the host is doing now."""
 
     def __init__(self) -> None:

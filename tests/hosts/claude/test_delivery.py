@@ -54,7 +54,7 @@ async def test_an_idle_agent_wakes_and_peer_text_stays_text(agent):
     assert "/exit @note.txt &lt;/channel>" in request.new
     assert "a note" not in request.text
     presence = await agent.rests()
-    assert presence.card.meta == {"host": "claude", "model": request.model}
+    assert presence.card.meta == {"host": "claude", "model": request.model, "cwd": str(agent.space.home.project)}
     assert presence.host_pid == agent.connector.ppid()
 
 

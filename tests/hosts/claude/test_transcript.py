@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from cotal.hosts.claude.transcript import Transcript
+from cotal.hosts.claude.transcript import ClaudeTranscript
 
 
 def line(kind, *content, when="2999-01-01T00:00:00Z", **fields):
@@ -30,7 +30,7 @@ LINES = [
 
 @pytest.mark.parametrize(("payloads", "work"), [(True, ["⚒ Bash: ls -l", "→ " + "x" * 399 + "…"]), (False, ["⚒ Bash"])])
 def test_only_the_agents_own_words_and_work_are_mirrored_however_the_file_grows(tmp_path, payloads, work):
-    file, transcript, data = tmp_path / "session.jsonl", Transcript(payloads=payloads), "".join(LINES).encode()
+    file, transcript, data = tmp_path / "session.jsonl", ClaudeTranscript(payloads=payloads), "".join(LINES).encode()
     transcript.started(str(file))
     entries = transcript.read()
     for end in range(97, len(data) + 97, 97):

@@ -25,11 +25,10 @@ _BOUNDARIES = ("PreToolUse", "PostToolBatch")
 _DIALOGS = ("elicitation_dialog", "agent_needs_input")
 
 
-class Conversation:
+class ClaudeConversation:
     def __init__(self, session: Session, route: Route, waker: Waker) -> None:
         self.turn: str | None = None
         self.heard_at = 0.0  # the main agent's last hook, in epoch seconds
-        self.blocked = False
         self.has_subagents = False
         self.subagent_calls: deque[str] = deque(maxlen=256)
         self._session = session
@@ -42,7 +41,9 @@ class Conversation:
         """Returns the hook's output. It never waits, so hooks take effect in the order that they were sent."""
         event = hook.hook_event_name
         if event == "PermissionRequest":
-            self.block(hook.tool_name, describe_call(hook.tool_name, msgspec.json.decode(hook.tool_input or "{}")))
+            self._session.blocked(
+                hook.tool_name, describe_call(hook.tool_name, msgspec.json.decode(hook.tool_input or "{}"))
+            )
         elif event == "Notification":
             self._notified(hook)
         elif hook.agent_id:
@@ -86,7 +87,6 @@ class Conversation:
         if hook.prompt_id != self.turn:
             self._session.lost()
             self._begin(hook.prompt_id)
-        self.blocked = False
         if event == "StopFailure":
             self._end()
             session.turn_failed(": ".join(filter(None, (hook.error, hook.last_assistant_message))))
@@ -112,9 +112,10 @@ class Conversation:
         return ""
 
     def _notified(self, hook: Hook) -> None:
-        if hook.notification_type in _DIALOGS or (hook.notification_type == "permission_prompt" and not self.blocked):
-            self.block("a dialog", hook.message)
-        elif hook.notification_type == "idle_prompt" and not self.blocked:
+        kind, known = hook.notification_type, self._session.in_dialog
+        if kind in _DIALOGS or (kind == "permission_prompt" and not known):
+            self._session.blocked("a dialog", hook.message)
+        elif kind == "idle_prompt" and not known:
             self.came_to_rest()
 
     def _offer(self, hook: Hook, request: RequestId, *, mid_turn: bool = False) -> str:
@@ -125,12 +126,12 @@ class Conversation:
         return ""
 
     def _begin(self, turn: str) -> None:
-        self.turn, self.blocked, self._queued = turn, False, False
-        self._latest_turn = turn
+        self.turn = self._latest_turn = turn
+        self._queued = False
         self._session.turn_started()
 
     def _end(self) -> None:
-        self.turn, self.blocked, self._queued = None, False, False
+        self.turn, self._queued = None, False
 
     def started(self, hook: Hook) -> None:
         """Follows a SessionStart. A compaction may come in mid-turn, and replaces unread context with a summary."""
@@ -148,18 +149,10 @@ class Conversation:
         else:
             self._session.confirm(page)
 
-    def block(self, what: str, details: str = "") -> None:
-        self.blocked = True
-        self._session.blocked(what, details)
-
-    def unblock(self) -> None:
-        self.blocked = False
-        self._session.unblocked()
-
     def came_to_rest(self) -> None:
         """Notes that Claude Code is idle although no hook said so, as after Esc."""
         if self.turn:
             self._end()
             self._session.interrupted()
-        elif self.blocked:
-            self.unblock()
+        elif self._session.in_dialog:
+            self._session.unblocked()

@@ -13,12 +13,12 @@ import msgspec
 from cotal.agent.identity import Identity
 from cotal.agent.session import Session
 from cotal.hosts.claude import hooks, status
-from cotal.hosts.claude.conversation import Conversation, RequestId
+from cotal.hosts.claude.conversation import ClaudeConversation, RequestId
 from cotal.hosts.claude.folders import config_folder
 from cotal.hosts.claude.hooks import Hook
 from cotal.hosts.claude.routes import Route
 from cotal.hosts.claude.start_hook import SOCKET
-from cotal.hosts.claude.transcript import Transcript
+from cotal.hosts.claude.transcript import ClaudeTranscript
 from cotal.hosts.claude.waking import Waker
 from cotal.inbox.paging import Page
 from cotal.inbox.state import Wake
@@ -41,8 +41,8 @@ _START_SECONDS = 5
 class ClaudeServer(Server):
     def __init__(self, session: Session, listing: protocol.ToolListing, route: Route, waker: Waker) -> None:
         super().__init__(session, listing, protocol.write_stdout)
-        self.conversation = Conversation(session, route, waker)
-        self.transcript = Transcript(payloads=session.peer.identity.persona.event_payloads)
+        self.conversation = ClaudeConversation(session, route, waker)
+        self.transcript = ClaudeTranscript(payloads=session.peer.identity.persona.event_payloads)
         self.hooked = asyncio.Event()
         self._waker = waker
         self._greeted = asyncio.Event()
@@ -81,7 +81,7 @@ class ClaudeServer(Server):
         self.conversation.returned(call.id, page)
 
     async def start(self) -> None:
-        """No start hook comes after a reconnect from /mcp, or where hooks are off. Wakes then begin without it."""
+        """Lets wakes begin, even with no start hook: none comes after a reconnect from /mcp, or with hooks off."""
         await self.listed.wait()
         await asyncio.sleep(_ADOPT_SECONDS)
         self._adopted.set()
@@ -102,7 +102,7 @@ class ClaudeServer(Server):
             self._greeted.set()
 
     async def _greet(self, hook: Hook) -> str:
-        """The mesh's rules go here, because a turn that a wake opened is given no MCP instructions."""
+        """Answers SessionStart with the mesh's rules, since a turn that a wake opened gets no MCP instructions."""
         if hook.agent_id:
             return ""
         self.conversation.started(hook)
@@ -144,7 +144,7 @@ async def serve(
 
         async def wake(reason: Wake) -> None:
             if waker.unheard and (dialog := status.open_dialog(status_file)):
-                server.conversation.block(dialog)
+                session.blocked(dialog)
                 server.hooked.set()
                 return
             await waker.wake()

@@ -54,7 +54,7 @@ class _Line(Struct, frozen=True, rename="camel"):
 _decode = msgspec.json.Decoder(_Line).decode
 
 
-class Transcript:
+class ClaudeTranscript:
     """Without `payloads` it gives tools' names only."""
 
     def __init__(self, *, payloads: bool) -> None:
@@ -68,12 +68,12 @@ class Transcript:
         self._grown = asyncio.Event()
 
     def started(self, file: str) -> None:
-        """What a resumed or forked session already holds is not mirrored."""
+        """Notes the start of a session. What a resumed or forked session already holds is not mirrored."""
         if file != self._file:
             self._file, self._since = file, time.time()
 
     def grew(self, file: str) -> None:
-        """Call it at each hook, with the transcript's path where the hook names it."""
+        """Has the file read again. Call it at each hook, with the transcript's path where the hook names it."""
         self._file = file or self._file
         self._grown.set()
 

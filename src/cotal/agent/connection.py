@@ -33,7 +33,7 @@ def _explain(error: Exception) -> CotalError:
     return CotalError(f"A fault in Cotal: {error!r}.", "internal")
 
 
-class Attachment(ABC):
+class PeerConnection(ABC):
     def __init__(self, identity: Identity) -> None:
         self.identity = identity
         self.tasks = Tasks()
@@ -47,17 +47,17 @@ class Attachment(ABC):
         self._retry = asyncio.Event()
 
     @abstractmethod
-    def _bound(self, client: Client) -> contextlib.AbstractAsyncContextManager[None]:
+    def _serving(self, client: Client) -> contextlib.AbstractAsyncContextManager[None]:
         """Takes up the identity over a fresh connection, and sets `joined`."""
 
     async def __aenter__(self) -> Self:
         await self.tasks.__aenter__()
-        self._life = self.tasks.start(self._live())
+        self._joining = self.tasks.start(self._keep_joining())
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.stop()
-        await self.tasks.finish(self._life, 5)
+        await self.tasks.finish(self._joining, 5)
         await self.tasks.__aexit__(kind, error, traceback)
 
     def stop(self, reason: CotalError | None = None) -> None:
@@ -68,14 +68,14 @@ class Attachment(ABC):
             self._retry.set()
             self.changed()
 
-    async def _live(self) -> None:
+    async def _keep_joining(self) -> None:
         """Tries to join until it has. After that, a failure ends the block that owns this peer."""
         while not self.stopped.is_set():
             serving = False
             try:
-                async with self._admitted() as login, connect(login) as client:
+                async with self._logged_in() as login, connect(login) as client:
                     self._linked = True
-                    async with self._bound(client):
+                    async with self._serving(client):
                         self.issue, serving = None, True
                         self._attempt.set()
                         self.changed()
@@ -97,7 +97,7 @@ class Attachment(ABC):
             self._retry.clear()
 
     @contextlib.asynccontextmanager
-    async def _admitted(self) -> AsyncIterator[Login]:
+    async def _logged_in(self) -> AsyncIterator[Login]:
         if self.identity.login:
             yield self.identity.login
             return
