@@ -105,6 +105,7 @@ async def test_an_idle_agent_wakes_and_answers_and_peer_text_stays_text(agent):
         assert "<skill>" not in request.new
         await agent.model.saw("DM stored as seq")
         assert "So it is." in await peer.call("cotal_inbox")
+        assert ": answered" in await peer.call("cotal_receipts")
     await agent.rests()
     assert agent.times_shown("is all text") == 1
 
