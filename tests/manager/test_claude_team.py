@@ -6,6 +6,7 @@ from tests.rig.home import Home
 from tests.rig.model import Model
 from tests.rig.script import call, say
 from tests.rig.space import Space, eventually
+from tests.rig.team import Member, team_on
 
 pytestmark = pytest.mark.hosts
 
@@ -44,3 +45,26 @@ async def test_a_claude_code_agent_defines_spawns_asks_and_despawns_a_teammate(t
             assert rejected.returncode == 1
             assert "exited on launch" in rejected.stderr and "unknown option" in rejected.stderr
         await eventually(lambda: not is_live(left["pid"]))
+
+
+async def test_go_reopens_claude_codes_conversation_after_down_even_if_its_last_launch_had_no_turn():
+    with team_on(claude.VARIANTS[0]) as team:
+        name, script = team.persona()
+
+        async def go(text):
+            lead = Member(team.space, name, script, team.space.home.terminal("cotal", "go", name))
+            await lead.terminal.shows(f"Starting {name}")
+            await lead.started()
+            if text:
+                lead.dm(text)
+                await script.saw(text)
+                await lead.rests()
+            lead.terminal.type("/exit")
+            await lead.terminal.shows("/exit")
+            lead.terminal.type("\r")
+            assert await lead.terminal.exited() == 0
+            team.space.cotal("down")
+
+        for text in ("Remember the walrus.", None, "What was it?"):
+            await go(text)
+        assert "Remember the walrus." in (await script.saw("What was it?")).text

@@ -8,7 +8,7 @@ import psutil
 
 from tests.manager.screens import until
 from tests.rig.space import eventually
-from tests.rig.standin import use_tool
+from tests.rig.standin import ask, use_tool
 
 # Not cmux: a fake that records its calls, and runs each new tab's line in a shell without a terminal.
 FAKE_CMUX = f"""#!{sys.executable}
@@ -92,3 +92,14 @@ async def test_beside_a_fake_cmux_supervisor_every_teammate_of_a_foreground_agen
     assert "Started" in await use_tool("default", "cotal_spawn", name=team.persona("late"))
     assert [agent["runtime"] for agent in team.json("ps")] == ["pty"]
     team.home.close_terminals()
+
+
+async def test_go_inside_tmux_reopens_its_conversation_after_down(own_team, tmux):
+    team = own_team
+    inside = {name: value for name, value in tmux.session("mine").items() if name in ("TMUX", "TMUX_PANE")}
+    team.cotal("go", **inside)
+    first = json.loads(await ask("default", "launch"))
+    team.cotal("down")
+    assert "Started default " in team.cotal("go", **inside)
+    assert json.loads(await ask("default", "launch"))["spec"]["resume"]["session"] == f"session-{first['pid']}"
+    assert "Already started default " in team.cotal("go", **inside)

@@ -2,11 +2,15 @@
 
 import json
 
+import pytest
+
 from tests.manager.screens import is_live
-from tests.rig import standin
+from tests.rig import claude, pi, standin
 from tests.rig.git import Repository
 from tests.rig.home import Home
-from tests.rig.space import Space
+from tests.rig.model import Model
+from tests.rig.script import call
+from tests.rig.space import Space, eventually
 from tests.rig.standin import ask
 from tests.rig.wheels import Installation
 
@@ -125,3 +129,30 @@ async def test_a_stopped_agents_unreadable_record_is_named_and_can_be_repaired(o
     team.cotal("resume", "--all")
     await ask(f"{name}_2", "Back?")
     assert [message["text"] for message in team.json("inbox")] == [f"{name}_2 heard: Kept."]
+
+
+@pytest.mark.hosts
+@pytest.mark.parametrize("host", [claude, pytest.param(pi, marks=pytest.mark.long)], ids=["claude", "pi"])
+async def test_a_real_host_keeps_its_old_connector_through_an_upgrade_and_then_restarts(host):
+    variant = host.VARIANTS[0]
+    with Model() as model, Home(variant.pin) as home:
+        variant.configure(home, model)
+        installation = Installation(home.root / "installation")
+        installation.install_release("0.1.0")
+        with Space(home, program=installation.cotal) as team:
+            name, script = (
+                team.persona("veteran", "You are a veteran.", agent=variant.agent),
+                model.script("a veteran."),
+            )
+            script.on("Report.", call("cotal_dm", to="operator", text="Still here."))
+            pid = team.json("start", name, "--wait", "120")["agent"]["pid"]
+
+            installation.install("99.0.0")
+            team.up()
+            team.cotal("send", "dm", name, "Report.")
+            await eventually(lambda: "Still here." in team.cotal("inbox"))
+            assert is_live(pid) and [row["version"] for row in team.json("roster") if row["name"] == name] == ["0.1.0"]
+
+            assert "with its conversation" in team.cotal("restart", name, "--wait", "120")
+            team.cotal("send", "dm", name, "And now?")
+            assert "Report." in (await script.saw("And now?")).text
