@@ -8,7 +8,7 @@ import msgspec
 
 from cotal.features.endpoints.contract import built_in_commands
 from cotal.tools.catalog import TOOLS
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.messages import Message
 from cotal.wire.presence import Presence
 from cotal.wire.subjects import Stream, Subjects
@@ -85,8 +85,9 @@ def spec():
 
 
 def schema():
-    (message, *_), definitions = msgspec.json.schema_components([Message, Presence, Entry])
+    (message, *_), definitions = msgspec.json.schema_components([Message, Presence, Principal])
     lines = ",\n".join(f"    {json.dumps(name)}: {json.dumps(part)}" for name, part in definitions.items())
+    lines = lines.replace('"Principal"', '"Entry"')  # the name under which it was published
     return (
         f"# Message schema\n\nThe JSON Schema of a message, with those of presence and directory entries. {NOTICE}\n\n"
         '```json\n{\n  "$schema": "https://json-schema.org/draft/2020-12/schema",\n'

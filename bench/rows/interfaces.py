@@ -2,16 +2,16 @@
 
 import statistics
 
-from bench.lived_in import Size, lived_in
+from bench.populated_mesh import Size, populated_mesh
 from bench.row import Row
-from bench.walks import Clock, api, commands, dashboard, tools, upkeep
+from bench.scenarios import Clock, api, commands, dashboard, tools, upkeep
 
 SMALL, LARGE = Size(4, 2_000, 2, 20), Size(200, 1_000_000, 100, 1_000)
 _ROUNDS = {tools: 5, api: 9, dashboard: 3, commands: 3, upkeep: 1}
 
 
 async def measure(small):
-    async with lived_in(SMALL) as few, lived_in(Size(8, 4_000, 4, 40) if small else LARGE) as many:
+    async with populated_mesh(SMALL) as few, populated_mesh(Size(8, 4_000, 4, 40) if small else LARGE) as many:
         for interface, rounds in _ROUNDS.items():
             ours, reference = Clock(), Clock()
             for _ in range(1 if small else rounds):

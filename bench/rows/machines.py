@@ -20,8 +20,8 @@ from cotal.agent.identity import Identity
 from cotal.agent.peer import Peer
 from cotal.broker.binary import find_broker
 from cotal.mesh.client import connect
+from cotal.mesh.nursery import Nursery
 from cotal.mesh.outbox import Outbox
-from cotal.mesh.tasks import Tasks
 from cotal.wire import registry
 from cotal.wire.commands import Nothing
 from cotal.wire.rights import Rights
@@ -87,9 +87,9 @@ async def our_readers(count):
         poster = await stack.enter_async_context(cotal.join("poster"))
         joins = [cotal.join(f"reader{number}", subscribe=["all"]) for number in range(count)]
         readers = [await stack.enter_async_context(join) for join in joins]
-        tasks = await stack.enter_async_context(Tasks())
+        nursery = await stack.enter_async_context(Nursery())
         for reader in readers:
-            tasks.start(listen(reader))
+            nursery.start(listen(reader))
         yield lambda: poster.send(BODY, "all"), heard
 
 

@@ -8,9 +8,9 @@ import time
 from datetime import UTC, datetime
 from functools import partial
 
-from bench.filling import encoded, texts
 from bench.peers import BODY
 from bench.row import Row, now, side_by_side, timed
+from bench.seed import encoded, texts
 from bench.stdio import Mcp, connector, dm_wake_ms
 from cotal.features.search.service import WordIndex
 from cotal.hosts.claude.launch import mcp_server

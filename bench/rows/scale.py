@@ -8,13 +8,13 @@ import time
 import psutil
 
 import cotal
-from bench.filling import at_home, encoded, indexed, pour, without_fsync
 from bench.peers import BODY
 from bench.row import Row, now, side_by_side, timed
+from bench.seed import at_home, encoded, indexed, pour, without_fsync
 from bench.stdio import Mcp
 from cotal.mesh.client import connect
+from cotal.mesh.nursery import in_batches
 from cotal.mesh.outbox import Outbox
-from cotal.mesh.tasks import in_batches
 from cotal.wire.messages import Sender
 from cotal.wire.names import OPERATOR_ID
 from tests.rig.home import Home

@@ -16,7 +16,7 @@ from cotal.mesh.client import connect
 from cotal.mesh.outbox import Outbox
 from tests.rig.browser import chromium, serving
 from tests.rig.home import Home
-from tests.rig.space import COTAL, PATIENCE, Space
+from tests.rig.space import COTAL, TIMEOUT, Space
 
 PAUSE = 0.25  # between samples, about as fast as a person acts
 QUIET = "quiet"  # a channel for the timed posts, since the feed scrolls past a post within one frame
@@ -56,7 +56,7 @@ class Screen:
     async def ms_until(self, text, action):
         self._output, began = b"", now()
         await action()
-        async with asyncio.timeout(PATIENCE):
+        async with asyncio.timeout(TIMEOUT):
             while text.encode() not in self._output:
                 self._grown.clear()
                 await self._grown.wait()
@@ -119,7 +119,7 @@ async def web_rows(home, outbox, crowded, rounds, seconds):
             await page.evaluate(WATCH_FOR, text)
             began = time.time() * 1000
             await action()
-            return await asyncio.wait_for(page.evaluate("shown"), PATIENCE) - began
+            return await asyncio.wait_for(page.evaluate("shown"), TIMEOUT) - began
 
         for row in await asyncio.gather(
             memory_row(f"Dashboard's server memory, {crowded},", resident(server.pid), seconds),

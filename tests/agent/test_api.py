@@ -12,7 +12,7 @@ from cotal.mesh import streams
 from cotal.mesh.link import Link
 from cotal.mesh.queues import WINDOW
 from tests.rig.puppet import LOOP_LIMIT, puppet
-from tests.rig.space import PATIENCE, eventually
+from tests.rig.space import TIMEOUT, eventually
 
 
 @pytest.mark.parametrize(
@@ -35,7 +35,7 @@ async def test_a_bad_status_is_refused_and_the_agent_stays_on_the_roster(space):
 async def test_a_program_may_ask_an_agent_any_number_of_questions(impatient):
     async with puppet(impatient, "oracle") as oracle, cotal.join(impatient.unique("quiz")) as quiz:
         for number in range(LOOP_LIMIT):
-            asking = asyncio.create_task(quiz.ask(oracle.name, f"question {number}", timeout=PATIENCE))
+            asking = asyncio.create_task(quiz.ask(oracle.name, f"question {number}", timeout=TIMEOUT))
             await oracle.turn()
             await oracle.call("cotal_dm", to=quiz.name, text="answer")
             oracle.session.turn_ended()
@@ -140,7 +140,7 @@ async def test_a_broker_that_is_not_there_is_named_or_passed_over(space):
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))  # and never listens
         dead = f"nats://127.0.0.1:{reserved.getsockname()[1]}"
-        async with asyncio.timeout(PATIENCE):
+        async with asyncio.timeout(TIMEOUT):
             with pytest.raises(cotal.CotalError, match=f"No broker answers at {dead}"):
                 await Link(replace(space.login(), servers=(dead,))).__aenter__()
             async with Link(replace(space.login(), servers=(dead, space.url))) as link:

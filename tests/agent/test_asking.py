@@ -26,7 +26,7 @@ async def test_an_ask_returns_the_answer_once_and_other_mail_stays_unread(space)
                 ann.call("cotal_ask", to=target, text="6 times 7?"), answer(bob, ann.name, "42")
             )
             assert re.fullmatch(f'<channel source="cotal" from="{bob.name}".*>42</channel>', result)
-        assert ann.wakes.empty() and not ann.peer.inbox.held
+        assert ann.wakes.empty() and not ann.peer.inbox.unread
 
         asking = asyncio.create_task(ann.call("cotal_ask", to=bob.name, text="And now?"))
         question = re.search(r'id="(\w+)"', await bob.turn())[1]
@@ -125,11 +125,11 @@ async def test_commands_in_an_agents_shell_answer_and_ask_as_its_tools_do(space)
         await bob.shell("send", "dm", ann.name, "42")
         bob.session.turn_ended()
         assert (await asking).stdout == "42\n"
-        assert ann.wakes.empty() and not ann.peer.inbox.held
+        assert ann.wakes.empty() and not ann.peer.inbox.unread
 
         for task in ("One", "Two"):
             await ann.call("cotal_dm", to=bob.name, text=task, mode="task")
-        await eventually(lambda: len(bob.peer.inbox.held) == 2)
+        await eventually(lambda: len(bob.peer.inbox.unread) == 2)
         assert "2 unread messages" in (await bob.shell("send", "dm", ann.name, "Unrelated")).stdout
         assert [row.state for row in await ann.receipts()] == ["answered", "stored", "stored"]
         await bob.turn()
@@ -159,7 +159,7 @@ async def test_nobody_else_can_send_through_an_agents_connector(space):
 async def test_a_programs_plain_dm_answers_only_the_one_request_that_it_has_received(space):
     async with cotal.join(space.unique("ann")) as ann, cotal.join(space.unique("bob")) as bob:
         first = await ann.dm(bob.name, "One", wants_reply=True)
-        await eventually(lambda: bob.peer.inbox.held)
+        await eventually(lambda: bob.peer.inbox.unread)
         assert (await bob.dm(ann.name, "Unseen")).reply_to is None
         await bob.receive()
         assert (await bob.dm(ann.name, "Seen")).reply_to == first.id

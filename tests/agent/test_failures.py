@@ -7,8 +7,8 @@ import pytest
 
 import cotal
 from cotal.mesh import streams
-from cotal.mesh.tasks import Tasks
-from tests.rig.space import PATIENCE
+from cotal.mesh.nursery import Nursery
+from tests.rig.space import TIMEOUT
 
 
 async def fail():
@@ -17,7 +17,7 @@ async def fail():
 
 async def test_a_failed_task_ends_every_block_up_to_its_owner_with_its_error():
     with pytest.raises(LookupError, match="broken"):
-        async with asyncio.timeout(PATIENCE), Tasks() as outer, Tasks() as inner:
+        async with asyncio.timeout(TIMEOUT), Nursery() as outer, Nursery() as inner:
             waiting = inner.start(asyncio.Event().wait())
             outer.start(fail())
             await asyncio.Future()
@@ -27,8 +27,8 @@ async def test_a_failed_task_ends_every_block_up_to_its_owner_with_its_error():
 
 async def test_a_failed_task_does_not_swallow_a_cancellation_from_outside():
     async def owner():
-        async with Tasks() as tasks:
-            tasks.start(fail()).add_done_callback(lambda _: owning.cancel())
+        async with Nursery() as nursery:
+            nursery.start(fail()).add_done_callback(lambda _: owning.cancel())
             await asyncio.Future()
 
     owning = asyncio.create_task(owner())
@@ -45,7 +45,7 @@ async def test_a_program_whose_heartbeat_dies_is_told_and_leaves_the_roster(spac
         await fail()
 
     with pytest.raises(cotal.CotalError, match=rf"{name} has left the mesh.*broken"):
-        async with asyncio.timeout(PATIENCE), cotal.join(name) as me:
+        async with asyncio.timeout(TIMEOUT), cotal.join(name) as me:
             monkeypatch.setattr(streams, "store", fail_once)
             await (me.receive() if waits_for_mail else asyncio.Future())
     assert name not in space.cotal("roster").split()

@@ -48,7 +48,7 @@ async def test_two_agents_that_answer_everything_are_held_and_the_operator_can_r
         await eventually(lambda: f"cotal wake {stopped.name}" in impatient.cotal("inbox"))
         await eventually(lambda: (stopped.name, "held") in [(r["name"], r["health"]) for r in impatient.json("roster")])
         assert len(turns) == LOOP_LIMIT
-        assert [mail.message.text for mail in stopped.peer.inbox.held.values()] == [f"point {LOOP_LIMIT - 1}"]
+        assert [mail.message.text for mail in stopped.peer.inbox.unread.values()] == [f"point {LOOP_LIMIT - 1}"]
         assert stopped.session.offer(9_500, mid_turn=True) is None
 
         assert "Released 1 held message" in await asyncio.to_thread(impatient.cotal, "wake", stopped.name)

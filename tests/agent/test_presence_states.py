@@ -10,7 +10,7 @@ from cotal.mesh.client import connect
 from cotal.views.watcher import watch
 from cotal.wire import control
 from cotal.wire.commands import Nothing
-from cotal.wire.directory import Entry, Member
+from cotal.wire.directory import Member, Principal
 from cotal.wire.health import roster_line
 from cotal.wire.presence import HEARTBEAT_SECONDS, Card, Presence
 from tests.rig.puppet import puppet
@@ -45,7 +45,7 @@ async def test_heartbeats_without_progress_show_as_stalled_until_there_is_progre
 
 
 def test_the_roster_gives_time_since_progress_and_keeps_an_agent_that_missed_two_heartbeats():
-    entry, start = Entry(id="local.bob", name="bob"), 10**12
+    entry, start = Principal(id="local.bob", name="bob"), 10**12
     working = Presence(
         card=Card(entry.id, "bob", "agent"), status="working", ts=start, active_at=start, stalls_after=600_000
     )

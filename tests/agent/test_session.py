@@ -14,7 +14,7 @@ from cotal.agent.identity import resolve
 from cotal.agent.session import Session
 from cotal.inbox import wakes
 from cotal.mesh.directory import member
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.durations import now_ms
 from cotal.wire.health import roster_line
 from cotal.wire.messages import Draft
@@ -115,7 +115,7 @@ async def test_mail_outlasts_a_turn_longer_than_every_retry(space, monkeypatch):
 
 
 def test_a_peer_that_misses_two_heartbeats_stays_listed_with_its_age():
-    entry, now = Entry(id="local.ann", name="ann", key="U"), now_ms()
+    entry, now = Principal(id="local.ann", name="ann", key="U"), now_ms()
     presence = Presence(card=Card(entry.id, "ann", "agent"), status="working", ts=now - 3 * HEARTBEAT_SECONDS * 1000)
     assert roster_line(member(entry, presence), now).startswith("ann: working") and "last seen 45s ago" in roster_line(
         member(entry, presence), now

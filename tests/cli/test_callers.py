@@ -11,7 +11,7 @@ import pytest
 from cotal.broker.binary import find_broker
 from tests.rig import standin
 from tests.rig.home import Home
-from tests.rig.space import COTAL, PATIENCE, Space
+from tests.rig.space import COTAL, TIMEOUT, Space
 
 LATIN = os.fsdecode(b"caf\xe9")
 
@@ -72,7 +72,7 @@ def test_a_mesh_keeps_nothing_of_the_shell_that_started_it():
         home.env["COTAL_HOME"] = str(home.root / "state")
         try:
             # It returns only once nothing holds descriptor 7.
-            subprocess.run(script, shell=True, cwd=folder, env=home.env, check=True, stdout=-1, timeout=PATIENCE)
+            subprocess.run(script, shell=True, cwd=folder, env=home.env, check=True, stdout=-1, timeout=TIMEOUT)
             folder.rmdir()
             space.cotal("mint", "bob")
             pids = space.json("status")["pids"]

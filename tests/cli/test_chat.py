@@ -2,7 +2,7 @@ import asyncio
 
 import cotal
 from tests.rig.home import Home
-from tests.rig.space import COTAL, PATIENCE, Space
+from tests.rig.space import COTAL, TIMEOUT, Space
 
 
 def link_to(space, scheme="cotal"):
@@ -11,7 +11,7 @@ def link_to(space, scheme="cotal"):
 
 async def test_a_person_chats_with_an_agent_in_a_terminal(space):
     channel, person = space.unique("lounge"), space.unique("pat")
-    async with asyncio.timeout(PATIENCE), cotal.join(space.unique("bot"), subscribe=[channel]) as bot:
+    async with asyncio.timeout(TIMEOUT), cotal.join(space.unique("bot"), subscribe=[channel]) as bot:
         chat = space.home.terminal(COTAL, "join", "--link", f"{link_to(space)}?channel={channel}", LOGNAME=person)
         await chat.shows(f"You are {person}, in #{channel}")
         chat.type(f"héllo @{bot.name}, and @nobody\r")

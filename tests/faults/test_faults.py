@@ -19,7 +19,7 @@ from tests.faults.traffic import KINDS, Traffic
 from tests.rig import claude
 from tests.rig.cluster import Cluster
 from tests.rig.network import machines
-from tests.rig.space import PATIENCE, eventually
+from tests.rig.space import TIMEOUT, eventually
 from tests.rig.team import team_on
 
 SEED = int(os.environ.get("FAULT_SEED", "1"))
@@ -111,7 +111,7 @@ def small_disk(folder):
 
 async def works(machine, *command):
     """Repeats a command while the mesh recovers, and gives its output."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while (done := machine.run(*command)).returncode:
         assert time.monotonic() < deadline, done.stderr
         await asyncio.sleep(1)

@@ -59,7 +59,7 @@ def test_a_mention_in_focus_is_pointed_to_once_and_stays_to_be_pulled():
     page = inbox.inject(9_000)
     assert "1 mention in #room" in page.text and inbox.confirm(page) == []
     assert inbox.inject(9_000) is None and not inbox.waking(busy=False)
-    assert "the body" in inbox.pull(9_000, only_held_back=True).text
+    assert "the body" in inbox.pull(9_000, only_deferred=True).text
 
 
 def test_an_automatic_hosts_inbox_tool_leaves_automatic_mail_alone():
@@ -67,4 +67,4 @@ def test_an_automatic_hosts_inbox_tool_leaves_automatic_mail_alone():
     inbox.channel_modes = {"hush": "quiet"}
     inbox.add(mail("dm", "automatic"))
     quiet = inbox.add(mail("chatter", "held back", channel="hush"))
-    assert inbox.pull(9_000, only_held_back=True).whole == (quiet,)
+    assert inbox.pull(9_000, only_deferred=True).whole == (quiet,)

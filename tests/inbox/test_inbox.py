@@ -34,7 +34,7 @@ def test_a_page_names_what_it_left():
     assert page.text.endswith(
         "Still waiting: 1 DM from ann, 2 posts in #room, 7 not yet fetched. Call cotal_inbox again."
     )
-    assert len(inbox.confirm(page)) == 1 and len(inbox.held) == 3
+    assert len(inbox.confirm(page)) == 1 and len(inbox.unread) == 3
 
 
 def test_messages_without_ids_are_each_their_own():
@@ -50,7 +50,7 @@ def test_steady_chatter_cannot_starve_an_oversized_dm():
     for _ in range(6):
         inbox.add(mail("chatter"))
         inbox.confirm(inbox.pull(2_000))
-    assert all(held.arrival == "chatter" for held in inbox.held.values())
+    assert all(held.arrival == "chatter" for held in inbox.unread.values())
 
 
 @given(
@@ -139,7 +139,7 @@ class DirectedMail(RuleBasedStateMachine):
     @invariant()
     def nothing_is_shown_twice_or_dropped(self):
         assert len(self.shown) == len(set(self.shown))
-        assert all((sent.key in self.shown) != (sent.key in self.inbox.held) for sent in self.directed)
+        assert all((sent.key in self.shown) != (sent.key in self.inbox.unread) for sent in self.directed)
 
     def teardown(self):
         while self.leased:

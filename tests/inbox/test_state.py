@@ -126,7 +126,7 @@ class Peer(RuleBasedStateMachine):
     @invariant()
     def each_message_is_in_exactly_one_place(self):
         self.drive()
-        places = Counter([*self.acknowledged, *self.requeued, *self.state.inbox.held.values()])
+        places = Counter([*self.acknowledged, *self.requeued, *self.state.inbox.unread.values()])
         assert all(places[arrival] == 1 for arrival in self.arrived)
         assert all(gone.message.kind == "anycast" for gone in self.requeued)
         assert set(self.marks.values()) <= {1}
@@ -136,7 +136,7 @@ class Peer(RuleBasedStateMachine):
         self.drive()
         state, timeout = self.state, self.state.wake_timeout()
         assert timeout is None or timeout > 0
-        if state.inbox.held and not (self.running or state.paused):
+        if state.inbox.unread and not (self.running or state.paused):
             assert timeout or state.presence().fault
 
     @invariant()

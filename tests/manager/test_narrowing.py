@@ -60,7 +60,7 @@ async def test_a_parent_reads_only_the_transcript_of_the_launch_that_it_made(tea
         team.cotal("start", name)
         await mirror("later, for the operator")
         await mailbox.catch_up()
-        assert not lead.peer.inbox.held
+        assert not lead.peer.inbox.unread
 
         team.cotal("stop", name)
         await client.call(manager.SPAWN, manager.SpawnRequest(persona=name, wait=120))

@@ -3,14 +3,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cotal.manager import personas
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import Definition, PersonaRow
 from cotal.wire.rights import Rights
 from cotal.workspace.personas import catalog_path, list_personas, load_persona
 
-LEAD = Entry(id="local.lead", name="lead", rights=Rights(read=("team.>",), post=("team.*",), capabilities=("spawn",)))
-RIVAL = Entry(id="local.rival", name="rival", rights=LEAD.rights)
+LEAD = Principal(
+    id="local.lead", name="lead", rights=Rights(read=("team.>",), post=("team.*",), capabilities=("spawn",))
+)
+RIVAL = Principal(id="local.rival", name="rival", rights=LEAD.rights)
 
 
 def define(root, prompt, caller=LEAD, name="critic", **fields):

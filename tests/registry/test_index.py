@@ -16,7 +16,7 @@ from cotal.registry.service import run_registry
 from cotal.wire.subjects import Stream
 from cotal.workspace.meshes import load_mesh
 from tests.rig.home import Home
-from tests.rig.space import PATIENCE, Space, eventually
+from tests.rig.space import TIMEOUT, Space, eventually
 
 
 @pytest.fixture
@@ -61,7 +61,7 @@ async def test_a_query_that_does_not_end_holds_up_nothing_but_the_index(own_spac
     own_space.kill("daemon")
     mesh, release = load_mesh(own_space.name), threading.Event()
     async with run_registry(mesh, signing_keys_of(mesh)) as service:
-        query = asyncio.create_task(service.index.run(release.wait, PATIENCE))
+        query = asyncio.create_task(service.index.run(release.wait, TIMEOUT))
         await asyncio.to_thread(own_space.mint, "ann")
         assert not query.done()
         release.set()

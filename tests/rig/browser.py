@@ -7,7 +7,7 @@ import subprocess
 
 from playwright.async_api import async_playwright, expect
 
-from tests.rig.space import COTAL, PATIENCE
+from tests.rig.space import COTAL, TIMEOUT
 
 FLAGS = [
     *("--disable-gpu", "--disable-quic", "--no-first-run"),
@@ -19,9 +19,9 @@ FLAGS = [
 async def chromium():
     program = shutil.which("chromium")
     assert program, "chromium is not on PATH: run scripts/test, which installs it"
-    expect.set_options(timeout=PATIENCE * 1000)
+    expect.set_options(timeout=TIMEOUT * 1000)
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=program, args=FLAGS, timeout=PATIENCE * 2000)
+        browser = await playwright.chromium.launch(executable_path=program, args=FLAGS, timeout=TIMEOUT * 2000)
         try:
             yield browser
         finally:
@@ -35,9 +35,9 @@ async def serving(home, *arguments):
         *(COTAL, *map(str, arguments), "--no-open"), env=home.env, cwd=home.project, stdout=subprocess.PIPE
     )
     try:
-        process.link = (await asyncio.wait_for(process.stdout.readline(), 2 * PATIENCE)).decode().strip()
+        process.link = (await asyncio.wait_for(process.stdout.readline(), 2 * TIMEOUT)).decode().strip()
         yield process
     finally:
         if process.returncode is None:
             process.terminate()
-        await asyncio.wait_for(process.communicate(), PATIENCE)
+        await asyncio.wait_for(process.communicate(), TIMEOUT)

@@ -28,7 +28,7 @@ class Cluster:
         """Once all its replicas have caught up."""
 
         async def probe():
-            reply = await streams.persist(lambda: link.request(f"$JS.API.STREAM.INFO.{stream}"))
+            reply = await streams.retry(lambda: link.request(f"$JS.API.STREAM.INFO.{stream}"))
             state = json.loads(reply.data).get("cluster", {})
             return all(replica["current"] for replica in state.get("replicas", ())) and state.get("leader")
 

@@ -7,8 +7,8 @@ import time
 
 from cotal.agent.presence import PresencePublisher
 from cotal.mesh.client import connect
+from cotal.mesh.nursery import Nursery
 from cotal.mesh.outbox import Outbox
-from cotal.mesh.tasks import Tasks
 from cotal.wire.durations import now_ms
 from cotal.wire.presence import Card, Presence
 from cotal.wire.registry import Applicant
@@ -37,7 +37,7 @@ class Extra:
 
 @contextlib.asynccontextmanager
 async def crowd(login, size):
-    async with connect(login) as operator, contextlib.AsyncExitStack() as links, Tasks() as tasks:
+    async with connect(login) as operator, contextlib.AsyncExitStack() as links, Nursery() as nursery:
         extras = []
         for number in range(size):
             channels, (host, model) = (f"team-{number % TEAMS}",), _HOSTS[number % len(_HOSTS)]
@@ -48,22 +48,22 @@ async def crowd(login, size):
             client = await links.enter_async_context(connect(own))
             extras.append(extra := Extra(client, entry, {"host": host, "model": model}))
             extra.report("idle")
-            tasks.start(extra.publisher.run(client.link))
+            nursery.start(extra.publisher.run(client.link))
         yield extras
 
 
 async def chatter(extras, per_second):
     """Until cancelled. One message in five is a DM, and one in ten comes with a change of status."""
     began = time.monotonic()
-    async with Tasks() as tasks:
+    async with Nursery() as nursery:
         for count in itertools.count():
             await asyncio.sleep(began + count / per_second - time.monotonic())
             speaker = extras[count * 7 % len(extras)]
             text = f"Step {count} is done: `tests/test_{count % 97}.py` passes, and **{count % 13} files** changed."
             if count % 5:
-                tasks.start(speaker.outbox.post(speaker.entry.channels[0], text))
+                nursery.start(speaker.outbox.post(speaker.entry.channels[0], text))
             else:
-                tasks.start(speaker.outbox.dm(extras[(count * 7 + TEAMS) % len(extras)].entry, text, wake=False))
+                nursery.start(speaker.outbox.dm(extras[(count * 7 + TEAMS) % len(extras)].entry, text, wake=False))
             if count % 10 == 1:
                 busy = speaker.status == "idle"
                 speaker.report("working" if busy else "idle", f"Edit: src/part_{count}.py" if busy else None)

@@ -17,7 +17,7 @@ from cotal.wire.registry import Applicant
 from cotal.wire.rights import Rights
 from cotal.workspace.personas import Persona
 from tests.rig.home import Home
-from tests.rig.space import PATIENCE, Space, eventually
+from tests.rig.space import TIMEOUT, Space, eventually
 
 LOOP_LIMIT = 6
 
@@ -51,7 +51,7 @@ class Puppet:
         answer = self._waiting[request] = asyncio.get_running_loop().create_future()
         frame = {"jsonrpc": "2.0", "id": request, "method": "tools/call"}
         self._server.feed(json.dumps(frame | {"params": {"name": tool, "arguments": arguments}}).encode() + b"\n")
-        result = await asyncio.wait_for(asyncio.shield(answer), PATIENCE)
+        result = await asyncio.wait_for(asyncio.shield(answer), TIMEOUT)
         self._results.append(result["content"][0]["text"])
         assert result["isError"] is fails, result
         return self._results[-1]
@@ -85,7 +85,7 @@ class Puppet:
     async def turn(self) -> str:
         """Waits for a wake that has mail behind it, starts a turn, and gives what the model is shown."""
         while True:
-            await asyncio.wait_for(self.wakes.get(), PATIENCE)
+            await asyncio.wait_for(self.wakes.get(), TIMEOUT)
             if self.session.has_mail():
                 break
         self.session.turn_started()

@@ -17,10 +17,10 @@ from cotal.wire.login import Login
 from tests.rig.home import Home
 
 COTAL = str(Path(sys.executable).with_name("cotal"))
-PATIENCE = 60
+TIMEOUT = 60
 
 
-async def eventually(probe, seconds=PATIENCE):
+async def eventually(probe, seconds=TIMEOUT):
     """Waits for state that no event announces, such as a roster row. `probe` may be async."""
     async with asyncio.timeout(seconds):
         while True:
@@ -138,7 +138,7 @@ class Space:
             process.stdin.close()
             connector.signal(signal.SIGCONT)
             try:
-                await asyncio.wait_for(process.wait(), PATIENCE)
+                await asyncio.wait_for(process.wait(), TIMEOUT)
             finally:
                 connector.signal(signal.SIGKILL)
                 await reading
@@ -178,7 +178,7 @@ class Connector:
         request = next(self._ids)
         answer = self._waiting[request] = asyncio.get_running_loop().create_future()
         self.write(id=request, method=method, params=params)
-        return await asyncio.wait_for(asyncio.shield(answer), PATIENCE)
+        return await asyncio.wait_for(asyncio.shield(answer), TIMEOUT)
 
     async def _tool(self, tool: str, arguments: dict, *, fails: bool) -> str:
         result = (await self.request("tools/call", name=tool, arguments=arguments))["result"]
@@ -193,4 +193,4 @@ class Connector:
 
     async def woken(self) -> dict:
         """The next channel notification's parameters."""
-        return (await asyncio.wait_for(self.unasked.get(), PATIENCE))["params"]
+        return (await asyncio.wait_for(self.unasked.get(), TIMEOUT))["params"]

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import cotal
 from tests.rig.home import Home
-from tests.rig.space import PATIENCE, Space
+from tests.rig.space import TIMEOUT, Space
 
 
 def configure(home: Home) -> None:
@@ -36,7 +36,7 @@ def standin_space() -> Iterator[Space]:
 
 async def ask(name: str, text: str) -> str:
     """DMs an agent from a passing peer on this process's mesh, and gives the answer."""
-    async with cotal.join("asker") as me, asyncio.timeout(PATIENCE):
+    async with cotal.join("asker") as me, asyncio.timeout(TIMEOUT):
         sent = await me.dm(name, text)
         while (answer := await me.receive()).reply_to != sent.id:
             pass

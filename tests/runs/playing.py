@@ -7,7 +7,7 @@ import psutil
 
 from cotal.wire import manager, runs
 from cotal.wire.commands import Nothing
-from tests.rig.space import PATIENCE, eventually
+from tests.rig.space import TIMEOUT, eventually
 
 
 class Operator:
@@ -20,7 +20,7 @@ class Operator:
         return (await self.client.call(runs.START, runs.StartRun(source=source))).run_id
 
     async def until(self, run, holds):
-        async with asyncio.timeout(2 * PATIENCE):
+        async with asyncio.timeout(2 * TIMEOUT):
             after = None
             while not holds(status := await self.client.call(runs.STATUS, runs.Inspect(run, 1_000, after))):
                 assert status.run.state == "running", status

@@ -14,7 +14,7 @@ from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.policy import Policy
 from tests.rig.puppet import puppet
-from tests.rig.space import COTAL, PATIENCE, eventually
+from tests.rig.space import COTAL, TIMEOUT, eventually
 from tests.views.scenes import AWKWARD, answer_given, need, start_gate, talker
 
 
@@ -28,7 +28,7 @@ async def piped(mesh, *flags):
     async def until(wanted):
         lines = [""]
         while wanted not in lines[-1]:
-            lines.append((await asyncio.wait_for(process.stdout.readline(), PATIENCE)).decode())
+            lines.append((await asyncio.wait_for(process.stdout.readline(), TIMEOUT)).decode())
             assert lines[-1], lines
         return lines[1:]
 

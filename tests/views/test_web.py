@@ -11,7 +11,7 @@ from playwright.async_api import expect
 
 import cotal
 from tests.rig.browser import chromium, serving
-from tests.rig.space import PATIENCE, eventually
+from tests.rig.space import TIMEOUT, eventually
 from tests.views.scenes import AWKWARD, AWKWARD_NAME, HUGE, answer_given, start_gate, talker
 
 RECORD_NOTIFICATIONS = """
@@ -29,7 +29,7 @@ async def dashboard(mesh, *flags):
     """A page that has entered. It must raise no error, and ask only its own server for only the dashboard's files."""
     async with serving(mesh.home, "web", *flags) as server, chromium() as browser:
         page, errors, asked = await browser.new_page(), [], []
-        page.set_default_timeout(PATIENCE * 1000)
+        page.set_default_timeout(TIMEOUT * 1000)
         page.on("pageerror", lambda error: errors.append(error))
         page.on("console", lambda said: errors.append(said.text) if "Content Security" in said.text else None)
         page.on("request", lambda request: asked.append(urlsplit(request.url)))
@@ -160,7 +160,7 @@ async def test_it_says_that_its_data_is_stale_and_recovers_by_itself(own_space):
         await expect(page.locator(".post .markdown")).to_have_text(["before the outage", "while it was away"])
         page.server.terminate()
         await expect(page.get_by_role("alert")).to_contain_text("does not answer")
-        assert await asyncio.wait_for(page.server.wait(), PATIENCE) == 0
+        assert await asyncio.wait_for(page.server.wait(), TIMEOUT) == 0
 
 
 async def test_the_link_works_once_and_only_the_dashboards_own_pages_get_in(mesh):
@@ -169,7 +169,7 @@ async def test_the_link_works_once_and_only_the_dashboards_own_pages_get_in(mesh
         assert link.hostname == "127.0.0.1"
 
         def ask(path, body=None, **headers):
-            with contextlib.closing(http.client.HTTPConnection(link.netloc, timeout=PATIENCE)) as connection:
+            with contextlib.closing(http.client.HTTPConnection(link.netloc, timeout=TIMEOUT)) as connection:
                 connection.request("POST" if body else "GET", path, body, headers)
                 response = connection.getresponse()
                 response.text = response.read().decode()

@@ -10,7 +10,7 @@ from cotal.agent.peer import Peer
 from cotal.inbox.mail import Mail
 from cotal.mesh.asking import NoAnswerYet, draft_of, where_it_stands
 from cotal.mesh.endpoints import Handlers
-from cotal.mesh.tasks import wait_for
+from cotal.mesh.nursery import wait_for
 from cotal.wire import control
 from cotal.wire.authority import is_from_cotal
 from cotal.wire.control import Question
@@ -37,7 +37,7 @@ async def ask(peer: Peer, question: Question, *, yields: bool = False) -> Mail:
     def look() -> None:
         """Runs as mail arrives, and so leases the answer before it can wake the host or be put on a page."""
         nonlocal answer, crossing
-        for mail in peer.inbox.held.values():
+        for mail in peer.inbox.unread.values():
             message, sender = mail.message, mail.message.sender
             if answer or mail.leased or message.channel or message.id == question.id:
                 continue
@@ -94,7 +94,7 @@ class ShellCommands:
 
     async def _ask(self, caller: str, question: Question) -> Message:
         mail = self._uncollected[question.id] = await ask(self._peer, question, yields=True)
-        self._peer.tasks.start(self._release_later(question.id))
+        self._peer.nursery.start(self._release_later(question.id))
         return mail.message
 
     async def _collect(self, caller: str, answered: control.Answered) -> None:

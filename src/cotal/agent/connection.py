@@ -9,9 +9,9 @@ from typing import NamedTuple, Self
 from cotal.agent.identity import Identity
 from cotal.agent.mailbox import Mailbox
 from cotal.mesh.client import Client, connect
+from cotal.mesh.nursery import Nursery, log, wait_for
 from cotal.mesh.outbox import Outbox
-from cotal.mesh.tasks import Tasks, log, wait_for
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
 
@@ -36,7 +36,7 @@ def _explain(error: Exception) -> CotalError:
 class PeerConnection(ABC):
     def __init__(self, identity: Identity) -> None:
         self.identity = identity
-        self.tasks = Tasks()
+        self.nursery = Nursery()
         self.on_change: list[Callable[[], None]] = []  # called at once when the peer has changed
         self.issue: CotalError | None = None
         self.stopped = asyncio.Event()
@@ -51,14 +51,14 @@ class PeerConnection(ABC):
         """Takes up the identity over a fresh connection, and sets `joined`."""
 
     async def __aenter__(self) -> Self:
-        await self.tasks.__aenter__()
-        self._joining = self.tasks.start(self._keep_joining())
+        await self.nursery.__aenter__()
+        self._joining = self.nursery.start(self._keep_joining())
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.stop()
-        await self.tasks.finish(self._joining, 5)
-        await self.tasks.__aexit__(kind, error, traceback)
+        await self.nursery.finish(self._joining, 5)
+        await self.nursery.__aexit__(kind, error, traceback)
 
     def stop(self, reason: CotalError | None = None) -> None:
         """Leaves the mesh for good."""
@@ -136,5 +136,5 @@ class PeerConnection(ABC):
             raise self.issue or CotalError("This session has left the mesh.", "failed-precondition")
         return self.joined
 
-    async def me(self) -> Entry:
+    async def me(self) -> Principal:
         return (await self.ready()).outbox.me

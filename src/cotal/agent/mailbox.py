@@ -9,11 +9,11 @@ from cotal.inbox.attention import Arrival
 from cotal.inbox.mail import Mail
 from cotal.inbox.state import PeerState
 from cotal.mesh.client import Client
+from cotal.mesh.nursery import Nursery
 from cotal.mesh.queues import Delivery, Reader, RoleReader
-from cotal.mesh.tasks import Tasks
 from cotal.wire import registry
 from cotal.wire.channels import is_concrete
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.durations import now_ms
 from cotal.wire.messages import Message, Posted, admit
 from cotal.wire.names import name_key
@@ -23,10 +23,10 @@ _RECALL_PAGE = 100
 
 
 class Mailbox:
-    def __init__(self, client: Client, tasks: Tasks, state: PeerState, me: Entry) -> None:
+    def __init__(self, client: Client, nursery: Nursery, state: PeerState, me: Principal) -> None:
         self.rejected = 0  # garbage and forgeries
         self._client = client
-        self._tasks = tasks
+        self._nursery = nursery
         self._state = state
         self._inbox = state.inbox
         self._me = me
@@ -37,10 +37,10 @@ class Mailbox:
         self._role: RoleReader | None = None
         if me.role_queue:
             self._role = RoleReader(client.link, me.role_queue, self._take, lambda: self._asking > 0 or state.is_free())
-            self._readers[me.role_queue] = (self._role, tasks.start(self._role.run()))
+            self._readers[me.role_queue] = (self._role, nursery.start(self._role.run()))
         self.follow(me)
 
-    def follow(self, me: Entry) -> None:
+    def follow(self, me: Principal) -> None:
         """Reads exactly the queues that this entry has."""
         self._me = me
         wanted = {*me.own_queues, me.role_queue}
@@ -49,7 +49,7 @@ class Mailbox:
         for queue in me.own_queues:
             if queue not in self._readers:
                 reader = Reader(self._client.link, queue, self._take)
-                self._readers[queue] = (reader, self._tasks.start(reader.run()))
+                self._readers[queue] = (reader, self._nursery.start(reader.run()))
 
     @property
     def backlog(self) -> int:
@@ -149,7 +149,7 @@ class Mailbox:
         """Fetches back the next page of chatter that was left on its channels. Returns those where some is gone."""
         inbox, gone = self._inbox, []
         for channel, after in list(inbox.recall.items()):
-            if sum(mail.recalled for mail in inbox.held.values()) >= _RECALL_PAGE:
+            if sum(mail.recalled for mail in inbox.unread.values()) >= _RECALL_PAGE:
                 break
             del inbox.recall[channel]
             if not self._me.hears(channel) or inbox.channel_modes.get(channel) == "muted":

@@ -21,15 +21,15 @@ from cotal.inbox.mail_state import Acknowledge, Action, PeerClock, ReaderKind
 from cotal.inbox.state import PeerState
 from cotal.mesh.client import Client
 from cotal.mesh.endpoints import Handlers, serve
+from cotal.mesh.identity_lock import identity_lock
 from cotal.mesh.link import Link
+from cotal.mesh.nursery import Nursery, log
 from cotal.mesh.outbox import Outbox
-from cotal.mesh.tasks import Tasks, log
-from cotal.mesh.tenure import tenure
 from cotal.wire import control, registry
 from cotal.wire.authority import is_operator
 from cotal.wire.channels import check_channel, transcript_channel
 from cotal.wire.commands import Nothing
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Draft, Message, Sent
@@ -53,10 +53,10 @@ class Peer(PeerConnection):
         card = Card("", persona.name, persona.kind, meta=meta)
         self.inbox = Inbox(persona.attention, modes | dict.fromkeys(persona.muted, "muted"))
         self.state = PeerState(card, self.inbox, reader, self.changed, PeerClock(now_ms, time.monotonic, random.random))
-        self.turns = WorkflowTurns(self.state, self.ready, self.tasks)
+        self.turns = WorkflowTurns(self.state, self.ready, self.nursery)
         self.commands: Handlers = {  # add to these before entering the block
             control.PING: self._ping,
-            control.CHECK_BRAKE: self._on_pause_changed,
+            control.CHECK_PAUSE: self._on_pause_changed,
             control.DIALOG: self._on_dialog,
             control.WAKE: self._on_wake,
             control.SET_MEMBERSHIP: self._on_membership,
@@ -76,29 +76,29 @@ class Peer(PeerConnection):
         link = client.link
         me = await self._read_own_entry(client)
         async with (
-            tenure(link, self._step_aside, self._reassert),
-            Tasks() as tasks,
+            identity_lock(link, self._step_aside, self._reassert),
+            Nursery() as nursery,
             serve(link, self.commands, anycast=False),
         ):
             await self._read_pause(client)  # only now, so that no pause falls between the look and the listening
-            mailbox = Mailbox(client, tasks, self.state, me)
+            mailbox = Mailbox(client, nursery, self.state, me)
             outbox = Outbox(client, me, hops=self.state.hops, on_stored=self._sent)
             self.joined = Joined(client, outbox, mailbox)
-            tasks.start(self._keep_acting(self.joined))
-            tasks.start(self._receipts.run(link))
+            nursery.start(self._keep_acting(self.joined))
+            nursery.start(self._receipts.run(link))
             with link.telling(self._link_changed):
                 if self._visible:
                     await self._presence.publish(link)
-                    tasks.start(self._presence.run(link))
+                    nursery.start(self._presence.run(link))
                 await self._join_channels(self.joined)
                 try:
                     yield
                 finally:
                     await self._close_mailbox(self.joined)
-                    await tasks.cancel()
+                    await nursery.cancel()
                     await self._sign_off(link)
 
-    async def _read_own_entry(self, client: Client) -> Entry:
+    async def _read_own_entry(self, client: Client) -> Principal:
         me = await client.directory.me(just_changed=True)
         policy = await client.directory.policy()
         if not me.has_mailbox:
@@ -145,7 +145,7 @@ class Peer(PeerConnection):
 
     def _link_changed(self) -> None:
         if self.joined and self.joined.client.link.up.is_set():
-            self.tasks.start(self._catch_up_on_pause(self.joined.client))
+            self.nursery.start(self._catch_up_on_pause(self.joined.client))
         self._presence.publish_soon()
         self.changed()
 
@@ -168,9 +168,9 @@ class Peer(PeerConnection):
                 case Mark():
                     self._receipts.add(action)
                 case Loop():
-                    self.tasks.start(self._report_loop(joined.client, action))
+                    self.nursery.start(self._report_loop(joined.client, action))
                 case Yield():
-                    self.tasks.start(self.turns.keep_telling(action))
+                    self.nursery.start(self.turns.keep_telling(action))
 
     async def _report_loop(self, client: Client, loop: Loop) -> None:
         try:
@@ -229,7 +229,7 @@ class Peer(PeerConnection):
 
     @property
     def unread(self) -> int:
-        return len(self.inbox.held) + self.backlog
+        return len(self.inbox.unread) + self.backlog
 
     @property
     def connection_state(self) -> ConnectionState:
@@ -256,19 +256,19 @@ class Peer(PeerConnection):
         sent = await outbox.send(draft, self.state.answers.unanswered(None if draft.reply_to else reader.id), reader)
         if unread := sum(
             mail.message.sender.id == reader.id and mail.arrival == "directed" and not mail.leased
-            for mail in self.inbox.held.values()
+            for mail in self.inbox.unread.values()
         ):
             return replace(sent, line=f"{sent.line}\nYou have {plural(unread, 'unread message')} from {reader.name}.")
         return sent
 
-    async def _addressee(self, client: Client, to: str) -> Entry:
+    async def _addressee(self, client: Client, to: str) -> Principal:
         """Finds a DM's reader. One who wrote to us and has left for good can still be answered, for the record."""
         try:
             return await client.directory.addressee(to)
         except CotalError as error:
             if error.code != "not-found":
                 raise
-            ids = self.state.answers.senders_named(to, (mail.message for mail in self.inbox.held.values()))
+            ids = self.state.answers.senders_named(to, (mail.message for mail in self.inbox.unread.values()))
             if len(ids) > 1:
                 raise CotalError(
                     f"Nothing was sent: several have had that name, so pass one of {', '.join(ids)}."
@@ -309,7 +309,7 @@ class Peer(PeerConnection):
             await (self.join if command == "join" else self.leave)(args["channel"])
         return reply
 
-    def _follow(self, joined: Joined, me: Entry) -> None:
+    def _follow(self, joined: Joined, me: Principal) -> None:
         joined.outbox.me = me
         joined.mailbox.follow(me)
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from cotal.mesh import streams
 from cotal.mesh.link import Link
-from cotal.mesh.tasks import wait_for
+from cotal.mesh.nursery import wait_for
 from cotal.wire.errors import CotalError
 from cotal.wire.presence import HEARTBEAT_SECONDS, Presence
 

@@ -16,7 +16,7 @@ from cotal.features.claims.client import WriteGuard
 from cotal.inbox.mail_state import ReaderKind
 from cotal.inbox.paging import Page
 from cotal.inbox.state import Activity, Wake
-from cotal.mesh.tasks import Tasks, log
+from cotal.mesh.nursery import Nursery, log
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.text import one_line
@@ -35,7 +35,7 @@ class Session:
         """Mail wakes nobody until `wake_with` or `send_with` has been called, and `ready` too."""
         self.peer = Peer(identity, reader)
         self.peer.commands |= ShellCommands(self.peer).handlers
-        self.tasks = Tasks()
+        self.nursery = Nursery()
         self._state = self.peer.state
         self._transcript = TranscriptWriter(self.peer) if mirrors else None
         self._tool_lines = ToolLines(payloads=identity.persona.event_payloads)
@@ -47,7 +47,7 @@ class Session:
     async def __aenter__(self) -> Self:
         pin_code(*_OWN_PACKAGES)
         await self._exit.enter_async_context(self.peer)
-        await self._exit.enter_async_context(self.tasks)
+        await self._exit.enter_async_context(self.nursery)
         return self
 
     async def __aexit__(self, *exception: Any) -> None:
@@ -68,7 +68,7 @@ class Session:
                 except (OSError, CotalError) as error:
                     log.info("A wake was lost, and is tried again: %s", error)
 
-        self.tasks.start(keep_waking())
+        self.nursery.start(keep_waking())
 
     def send_with(self, send: Callable[[str, str], Awaitable[object]]) -> None:
         """Has `send(key, text)` called with each page of mail. It must start a turn, or join the running one."""
@@ -85,7 +85,7 @@ class Session:
                     log.info("The host did not take a page of mail: %s", error)
                     self._state.advance_pages("refused", [key])
 
-        self.tasks.start(keep_sending())
+        self.nursery.start(keep_sending())
 
     def ready(self) -> None:
         self.lift(_NOT_READY)
@@ -197,7 +197,7 @@ class Session:
 
         goes_on, self._step_had_tools = self._step_had_tools, False
         if goes_on and self.halts():
-            self.tasks.start(halt())
+            self.nursery.start(halt())
 
     # Proof that the model has its mail. `inbox/pages.py` has the stages, and a turn's end gives up what is unproved.
 

@@ -6,7 +6,7 @@ import re
 import msgspec
 
 from cotal.agent.peer import Peer
-from cotal.mesh.tasks import log
+from cotal.mesh.nursery import log
 from cotal.wire.errors import CotalError
 from cotal.wire.text import one_line
 
@@ -68,7 +68,7 @@ class TranscriptWriter:
 
     def add(self, entry: str) -> None:
         if not self._entries:
-            self._peer.tasks.start(self._send())
+            self._peer.nursery.start(self._send())
         self._entries.append(entry)
 
     async def _send(self) -> None:

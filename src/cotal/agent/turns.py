@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 
 from cotal.agent.connection import Joined
 from cotal.inbox.state import PeerState
-from cotal.mesh.tasks import Tasks, log
+from cotal.mesh.nursery import Nursery, log
 from cotal.wire import runs
 from cotal.wire.durations import now_ms, time_since
 from cotal.wire.errors import CotalError
@@ -17,10 +17,10 @@ _LONGEST_PAUSE_SECONDS = 2
 class WorkflowTurns:
     """A turn stays on the broker until its run has heard how it ended, so a connector that restarts shows it again."""
 
-    def __init__(self, state: PeerState, ready: Callable[[], Awaitable[Joined]], tasks: Tasks) -> None:
+    def __init__(self, state: PeerState, ready: Callable[[], Awaitable[Joined]], nursery: Nursery) -> None:
         self._state = state
         self._ready = ready
-        self._tasks = tasks
+        self._nursery = nursery
 
     async def give(self, turn: str | None, status: runs.TurnStatus, to: str | None, note: str | None) -> bool:
         """Yields that turn, or the oldest. Returns False if the manager is away, and is told on its return."""
@@ -44,14 +44,14 @@ class WorkflowTurns:
             raise
         self._state.workflow_turns.pop(turn, None)
         if not told:
-            self._tasks.start(self.keep_telling(outcome))
+            self._nursery.start(self.keep_telling(outcome))
         return told
 
     async def _tell(self, outcome: runs.Yield) -> bool:
         try:
             await (await self._ready()).client.call(runs.YIELD, outcome)
         except CotalError as error:
-            if error.may_pass:
+            if error.retryable:
                 return False
             if error.code in ("not-found", "expired", "conflict", "failed-precondition"):
                 self._state.workflow_turn_settled(outcome.turn)

@@ -15,7 +15,7 @@ from cotal.wire.authority import (
     is_operator,
 )
 from cotal.wire.channels import is_transcript, reduced, transcript_channel
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.subjects import ANY, ANY_INSTANCE, JS, Queue, Stream, Subjects
 
 API = "$JS.API"
@@ -48,7 +48,7 @@ def exports(subjects: Subjects) -> list[Grant]:
     ]
 
 
-def imports(subjects: Subjects, space_account: str, entry: Entry) -> list[Grant]:
+def imports(subjects: Subjects, space_account: str, entry: Principal) -> list[Grant]:
     return [
         *(
             {"subject": local.replace(JS, API), "local_subject": local, "account": space_account, "type": "service"}
@@ -61,7 +61,7 @@ def imports(subjects: Subjects, space_account: str, entry: Entry) -> list[Grant]
     ]
 
 
-def _may_send(subjects: Subjects, entry: Entry) -> Iterator[str]:
+def _may_send(subjects: Subjects, entry: Principal) -> Iterator[str]:
     me, rights = entry.id, entry.rights
     for access in rights.access:
         if access == "control" and belongs_to_guest(entry):  # it would reach every owner's agents
@@ -100,7 +100,7 @@ def _reading(queue: Queue) -> Iterator[str]:
     yield from (f"$JS.ACK.{consumer}.>", f"$JS.ACK._.*.{consumer}.>")  # both of the broker's ack formats
 
 
-def _may_hear(subjects: Subjects, entry: Entry) -> Iterator[str]:
+def _may_hear(subjects: Subjects, entry: Principal) -> Iterator[str]:
     me, rights = entry.id, entry.rights
     yield subjects.answer(me, ANY)
     if entry.has_mailbox:

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from cotal.broker import grants
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.durations import now_ms
 from cotal.wire.keys import Credential, CredentialHolder, Key, KeyKind, base64url
 from cotal.wire.names import REGISTRY_ID
@@ -76,14 +76,14 @@ class SigningKeys:
         signed, _, signature = account_jwt.rpartition(b".")
         return self._operator.sign(signed) == signature  # Ed25519 gives the same signature every time
 
-    def account_of(self, entry: Entry) -> str:
+    def account_of(self, entry: Principal) -> str:
         return self._key("account", f"of {entry.account or entry.id}").public
 
-    def _signer(self, entry: Entry) -> Key:
+    def _signer(self, entry: Principal) -> Key:
         """Derives a signing key for one user key. When the account stops listing it, the broker drops that user."""
         return self._key("account", f"signing {entry.id} {entry.key}")
 
-    def account_jwt(self, entry: Entry) -> str:
+    def account_jwt(self, entry: Principal) -> str:
         if entry.key is None:  # it must outlast the one that it replaces, and need last no longer
             until = max(entry.expires_at, now_ms() + 60_000) if entry.expires_at else None
             return self._account(self.account_of(entry), entry.id, until)
@@ -96,10 +96,10 @@ class SigningKeys:
             signing_keys=[self._signer(entry).public],
         )
 
-    def deletion_jwt(self, entry: Entry) -> str:
+    def deletion_jwt(self, entry: Principal) -> str:
         return _jwt(self._operator, self._operator.public, "delete", {"accounts": [self.account_of(entry)]})
 
-    def user_jwt(self, entry: Entry) -> str:
+    def user_jwt(self, entry: Principal) -> str:
         """Signs a principal's JWT. It lists no permissions, so a change of rights needs no new credential."""
         assert entry.key is not None
         claims = {"type": "user", "issuer_account": self.account_of(entry), **_USER_LIMITS}
@@ -118,7 +118,7 @@ class SigningKeys:
         """Derives the key of one of the mesh's own principals. It never changes, so a restart cuts nobody off."""
         return self._key("user", principal)
 
-    def own_credential(self, fixture: Entry) -> Credential:
+    def own_credential(self, fixture: Principal) -> Credential:
         key = self.own_key(fixture.id)
         return Credential(self.user_jwt(replace(fixture, key=key.public)), key)
 

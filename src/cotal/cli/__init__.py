@@ -44,15 +44,15 @@ _CORE_COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "status": ("status", "show the mesh's processes, peers and channels"),
         "meshes": ("meshes", "list this machine's meshes"),
         "use": ("meshes", "choose the default mesh"),
-        "backup": ("keeping", "copy a running mesh into one file"),
-        "restore": ("keeping", "start a mesh from a backup"),
+        "backup": ("backup", "copy a running mesh into one file"),
+        "restore": ("backup", "start a mesh from a backup"),
     },
     "Across machines": {
         "invite": ("machines", "print a link that lets another machine in"),
         "machines": ("machines", "list the machines that were invited"),
         "revoke": ("machines", "cut off an agent, or a machine with all its agents"),
         "supervise": ("supervise", "run a further manager"),
-        "cluster": ("keeping", "plan a mesh on three machines that outlives any one"),
+        "cluster": ("backup", "plan a mesh on three machines that outlives any one"),
     },
     "Set-up and integration": {
         "setup": ("setup", "let a hand-started Claude Code join, through a plugin"),

@@ -16,7 +16,7 @@ from cotal.agent.peer import Peer
 from cotal.cli.output import check_stdout_is_open, note, say, say_message
 from cotal.cli.talk import say_roster
 from cotal.cli.target import add_target, check_is_operator
-from cotal.mesh.tasks import first_of
+from cotal.mesh.nursery import first_of
 from cotal.wire import limits
 from cotal.wire.channels import check_channel, is_concrete
 from cotal.wire.errors import CotalError

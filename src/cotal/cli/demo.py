@@ -9,7 +9,7 @@ from cotal.cli.chat import read_line
 from cotal.cli.console import in_terminal, print_events, show_console
 from cotal.cli.output import note
 from cotal.demo.stage import CARDS, temporary_mesh
-from cotal.mesh.tasks import first_of
+from cotal.mesh.nursery import first_of
 from cotal.system import signals
 from cotal.views.desk import Desk
 from cotal.views.watcher import Watcher, watch
@@ -58,7 +58,7 @@ async def _play(mesh: Mesh, args: Namespace) -> int:
                 await first_of(print_events(watcher), _see_through(watcher, run, ask=not args.yes)) != "completed"
             )
         if args.yes:
-            watcher.tasks.start(_see_through(watcher, run, ask=False))
+            watcher.nursery.start(_see_through(watcher, run, ask=False))
         if args.web:
             from cotal.cli.web import show_dashboard
 

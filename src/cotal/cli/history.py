@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from cotal.cli.output import message_json, note, progress, say, say_json, say_message
 from cotal.cli.target import add_target, login_for, only_reading
 from cotal.mesh.client import Client, connect
-from cotal.mesh.feed import stirrings
+from cotal.mesh.feed import watch_streams
 from cotal.wire import limits, registry
 from cotal.wire.authority import is_agent
 from cotal.wire.channels import is_transcript
@@ -88,9 +88,9 @@ async def _follow(client: Client, query: registry.HistoryQuery, names: dict[str,
     streams = (
         [Stream.DM, Stream.ROLE] if query.dms else [Stream.TRANSCRIPT if is_transcript(query.channel) else Stream.CHAT]
     )
-    async with stirrings(client.link, streams) as stirred:
+    async with watch_streams(client.link, streams) as changed:
         while True:
-            stirred.clear()
+            changed.clear()
             try:
                 page = await client.call(registry.HISTORY, replace(query, limit=limits.HISTORY_PAGE))
             except CotalError as error:
@@ -100,7 +100,7 @@ async def _follow(client: Client, query: registry.HistoryQuery, names: dict[str,
             await _show(client, page.posts, names, as_json=as_json)
             query = replace(query, after=page.posts[-1].seq) if page.posts else query
             if not page.more:
-                await stirred.wait()
+                await changed.wait()
                 await asyncio.sleep(0.02)  # the archive stores a DM a moment after its queue does
 
 

@@ -12,7 +12,7 @@ from cotal.mesh.client import connect
 from cotal.wire import machines as commands
 from cotal.wire.addresses import EVERYWHERE, check_host, is_loopback, split_url, url_for
 from cotal.wire.authority import is_operator
-from cotal.wire.directory import Entry, Offer
+from cotal.wire.directory import Offer, Principal
 from cotal.wire.durations import age, now_ms, parse_duration, time_until
 from cotal.wire.errors import CotalError
 from cotal.wire.keys import Credential, Key
@@ -131,7 +131,7 @@ async def machines(args: Namespace) -> None:
     return say_table(("NAME", "OWNER", "STATE", "AGENTS", "EXPIRES"), cells)
 
 
-def _row(entry: Entry, everyone: list[Entry]) -> dict[str, object]:
+def _row(entry: Principal, everyone: list[Principal]) -> dict[str, object]:
     if offer := entry.offer:
         name, owner, state = offer.name, LOCAL if is_operator(offer) else "new", "invited"
     else:

@@ -14,7 +14,7 @@ from cotal.cli.target import add_space, check_is_operator
 from cotal.cli.versions import renew_daemon
 from cotal.daemon import cluster, lifecycle, moves
 from cotal.mesh.client import connect
-from cotal.mesh.tasks import wait_for
+from cotal.mesh.nursery import wait_for
 from cotal.system import signals
 from cotal.wire import registry
 from cotal.wire.commands import Nothing

@@ -8,9 +8,9 @@ from cotal.cli.start import UNCERTAIN, report_spawn, whereabouts
 from cotal.cli.target import add_names, add_wait, login_for, names_from
 from cotal.cli.versions import renew_daemon
 from cotal.mesh.client import Client, connect
-from cotal.mesh.feed import subject_stirrings
+from cotal.mesh.feed import watch_subjects
 from cotal.mesh.managers import Managers
-from cotal.mesh.tasks import wait_for
+from cotal.mesh.nursery import wait_for
 from cotal.wire import manager
 from cotal.wire.authority import is_operator
 from cotal.wire.errors import CotalError
@@ -80,7 +80,7 @@ async def _restart(client: Client, name: str, args: Namespace) -> int:
     """Restarts an agent as soon as it is idle."""
     managers, told = Managers(client), False
     request, instance = await _request_for(client, name, args)
-    async with subject_stirrings(client.link, [client.link.subjects.presence(request.name)]) as changed:
+    async with watch_subjects(client.link, [client.link.subjects.presence(request.name)]) as changed:
         while True:
             changed.clear()
             try:

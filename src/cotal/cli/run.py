@@ -222,7 +222,7 @@ async def _status(client: Client, request: runs.Inspect) -> runs.RunStatus:
         try:
             return await client.call(runs.STATUS, request)
         except CotalError as error:
-            if request.after is None or not error.may_pass:
+            if request.after is None or not error.retryable:
                 raise
             await asyncio.sleep(1)  # the run outlives its manager, and so does following it
 

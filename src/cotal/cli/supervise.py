@@ -15,7 +15,7 @@ from cotal.mesh.client import Client, connect
 from cotal.system import signals
 from cotal.system.locks import running_pid
 from cotal.wire.authority import is_manager
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
 from cotal.wire.manager import WINDOWS
@@ -87,7 +87,7 @@ def manager_name(name: str) -> str:
     return f"manager-{check_token(name, 'manager name', 64)}"
 
 
-def default_name(me: Entry, runtime: str) -> str:
+def default_name(me: Principal, runtime: str) -> str:
     """Names a manager after its machine too, since it would take over from any other of its name on the mesh."""
     return manager_name(f"{name_key(me.name)[:40]}-{runtime}" if me.machine else runtime)
 

@@ -133,10 +133,10 @@ async def _only_reader(login: Login, *, stays: bool) -> AsyncIterator[None]:
             f"`cotal inbox --follow` (pid {pid}) is printing this mail as it comes: read it there, or end that first.",
             "conflict",
         )
-    with contextlib.ExitStack() as held:
+    with contextlib.ExitStack() as stack:
         if stays:
             make_private_folder(file.parent)
-            held.enter_context(pid_file(file))
+            stack.enter_context(pid_file(file))
         yield
 
 

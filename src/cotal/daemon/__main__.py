@@ -11,19 +11,19 @@ from msgspec.structs import replace
 
 from cotal import __version__
 from cotal.broker.signing import SigningKeys
+from cotal.daemon.disk_recovery import recover_from_full_disk
 from cotal.daemon.keys import signing_keys_of
 from cotal.daemon.lifecycle import READY, VERSION_FILE
-from cotal.daemon.mend import mend_after_full_disk
 from cotal.daemon.notifier import notifying
 from cotal.manager.service import Manager, run_manager, serve_runs
 from cotal.mesh.admin import Streams
 from cotal.mesh.lease import Lease
 from cotal.mesh.link import Link
-from cotal.mesh.tasks import Tasks, log
+from cotal.mesh.nursery import Nursery, log
 from cotal.registry.service import ENROLLER_ENTRY, OPERATOR_ENTRY, Registry, run_registry, system_link, trusted_login
 from cotal.system import signals
 from cotal.wire import limits
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.errors import CotalError
 from cotal.wire.rights import Rights
 from cotal.workspace.files import write_text
@@ -32,8 +32,8 @@ from cotal.workspace.meshes import Mesh, named_mesh
 _RETRY_SECONDS = 0.5
 
 
-def _manager_entry(mesh: Mesh) -> Entry:
-    return Entry(
+def _manager_entry(mesh: Mesh) -> Principal:
+    return Principal(
         id=mesh.manager, name=f"cotal-{mesh.manager.partition('.')[2]}", kind="service", rights=Rights("manager")
     )
 
@@ -51,7 +51,7 @@ class Daemon:
         for who, entry in (("operator", OPERATOR_ENTRY), ("enroller", ENROLLER_ENTRY)):
             write_text(self._mesh.creds(who), self._keys.own_credential(entry).text, private=True)
         async with system_link(self._mesh, self._keys) as system:
-            system.tasks.start(mend_after_full_disk(self._mesh, system))
+            system.nursery.start(recover_from_full_disk(self._mesh, system))
             await (self._in_a_cluster() if self._mesh.nodes else self._alone())
 
     async def _until_stopped(self) -> None:
@@ -76,9 +76,9 @@ class Daemon:
 
     async def _in_a_cluster(self) -> None:
         """Every node has a manager. The registry and the runs are with whichever holds the lease."""
-        async with Tasks() as tasks:
-            tasks.start(self._manage())
-            tasks.start(self._stand_by())
+        async with Nursery() as nursery:
+            nursery.start(self._manage())
+            nursery.start(self._stand_by())
             await self._until_stopped()
 
     async def _manage(self) -> None:

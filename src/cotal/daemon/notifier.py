@@ -10,9 +10,9 @@ import msgspec
 
 from cotal.mesh.client import Client, connect
 from cotal.mesh.directory import presence_of
-from cotal.mesh.feed import follow, follow_subjects, stirrings
+from cotal.mesh.feed import follow, follow_subjects, watch_streams
+from cotal.mesh.nursery import Nursery, log
 from cotal.mesh.streams import Record
-from cotal.mesh.tasks import Tasks, log
 from cotal.wire import limits, runs
 from cotal.wire.authority import is_from_cotal
 from cotal.wire.commands import Nothing
@@ -81,14 +81,14 @@ class Notifier:
             self._add("mention" if message.channel else "dm", message.sender.id, message.text)
 
     async def watch_runs(self) -> None:
-        async with stirrings(self._client.link, [Stream.RUN]) as stirred:
+        async with watch_streams(self._client.link, [Stream.RUN]) as changed:
             while True:
-                stirred.clear()
-                with contextlib.suppress(CotalError):  # the link stirs us when it is back
+                changed.clear()
+                with contextlib.suppress(CotalError):  # the link wakes us when it is back
                     if await self._command():
                         await self._look_at_runs()
                 await asyncio.sleep(_RUNS_EVERY_SECONDS)
-                await stirred.wait()
+                await changed.wait()
 
     async def _look_at_runs(self) -> None:
         asked: dict[tuple[str, str], str] = {}
@@ -124,11 +124,11 @@ class Notifier:
 @contextlib.asynccontextmanager
 async def notifying(mesh: Mesh) -> AsyncIterator[None]:
     """It watches the feed, and leaves the operator's mailbox alone."""
-    async with connect(mesh.login("operator")) as client, Tasks() as tasks:
+    async with connect(mesh.login("operator")) as client, Nursery() as nursery:
         notifier, link = Notifier(client, Path(mesh.root)), client.link
         mail = (link.subjects.dm(OPERATOR_ID, ANY), link.subjects.mention(OPERATOR_ID, ANY, ">"))
         async with follow(link, [Stream.PRESENCE], notifier.on_presence), follow_subjects(link, mail, notifier.on_mail):
-            tasks.start(notifier.deliver())
-            tasks.start(notifier.watch_runs())
+            nursery.start(notifier.deliver())
+            nursery.start(notifier.watch_runs())
             await link.flush()
             yield

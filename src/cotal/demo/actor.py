@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 
 from cotal.agent.api import Agent, Incoming, join
 from cotal.demo.host import PACE
-from cotal.mesh.tasks import wait_for
+from cotal.mesh.nursery import wait_for
 from cotal.system import console
 from cotal.wire.names import OPERATOR_ID
 from cotal.wire.runs import is_turn

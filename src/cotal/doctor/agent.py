@@ -11,7 +11,7 @@ from cotal.system.quoting import shell_quote
 from cotal.wire import control, manager
 from cotal.wire.authority import is_operator
 from cotal.wire.commands import Nothing
-from cotal.wire.directory import Entry, Member
+from cotal.wire.directory import Member, Principal
 from cotal.wire.durations import now_ms, time_since
 from cotal.wire.errors import CotalError
 from cotal.wire.health import TURN_FAILED, health
@@ -65,7 +65,7 @@ async def _absence(client: Client, row: Member) -> Finding:
     return fail("process", f"It {seen}, and its mail is kept: start it with `{start}`, or as you did before.")
 
 
-async def _connector(client: Client, entry: Entry, presence: Presence) -> Finding:
+async def _connector(client: Client, entry: Principal, presence: Presence) -> Finding:
     seen = f"last heartbeat {time_since(presence.ts)} ago"
     if "control" not in (await client.directory.me()).rights.access:
         return ok("connector", seen)
@@ -94,7 +94,7 @@ def _host(row: Member, presence: Presence) -> Finding:
         case "held":
             fix = f"release them with `cotal wake {name}`"
         case "failed" if (cause or "").startswith(TURN_FAILED):
-            fix = f"mend that, such as a login or a rate limit, then run `cotal wake {name}`"
+            fix = f"fix that, such as a login or a rate limit, then run `cotal wake {name}`"
         case "failed":
             fix = f"the host ignores wakes, so look in {screen}, then try again with `cotal wake {name}`"
         case "progressing":
@@ -110,7 +110,7 @@ def _host(row: Member, presence: Presence) -> Finding:
     return fail("host", f"For {lasted}: {cause}. To fix it, {fix}.")
 
 
-async def _mail(client: Client, entry: Entry) -> list[Finding]:
+async def _mail(client: Client, entry: Principal) -> list[Finding]:
     """An agent that asks is told only of its own."""
     try:
         stuck = (await client.call(receipts.STUCK, receipts.StuckQuery(to=entry.id))).stuck

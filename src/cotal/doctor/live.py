@@ -11,7 +11,7 @@ from cotal.manager.requests import operator_spawn
 from cotal.mesh import asking
 from cotal.mesh.client import Client
 from cotal.mesh.managers import Managers
-from cotal.mesh.tasks import log
+from cotal.mesh.nursery import log
 from cotal.wire import manager
 from cotal.wire.control import Question
 from cotal.wire.errors import CotalError

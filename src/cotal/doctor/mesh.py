@@ -21,7 +21,7 @@ from cotal.wire.messages import new_id
 from cotal.wire.names import OPERATOR, REGISTRY_ID
 from cotal.workspace.meshes import Mesh
 
-_PATIENCE_SECONDS = 20
+_TIMEOUT_SECONDS = 20
 _LISTED = 10
 _RESTART = "run `cotal down`, then `cotal up`"
 
@@ -85,10 +85,10 @@ async def _answer(probe: Agent) -> None:
 
 async def _round_trip(client: Client) -> Finding:
     try:
-        async with _probe(client) as asker, _probe(client) as answerer, asyncio.timeout(2 * _PATIENCE_SECONDS):
-            asker.peer.tasks.start(_answer(answerer))
+        async with _probe(client) as asker, _probe(client) as answerer, asyncio.timeout(2 * _TIMEOUT_SECONDS):
+            asker.peer.nursery.start(_answer(answerer))
             started = time.perf_counter()
-            answer = await asker.ask(answerer.id, "This is `cotal doctor` at work.", timeout=_PATIENCE_SECONDS)
+            answer = await asker.ask(answerer.id, "This is `cotal doctor` at work.", timeout=_TIMEOUT_SECONDS)
             took = (time.perf_counter() - started) * 1000
             query = receipts.ReceiptQuery(id=answer.reply_to)
             state = (await (await asker.peer.ready()).client.call(receipts.RECEIPTS, query)).receipts[0].state

@@ -13,7 +13,7 @@ from starlette.responses import JSONResponse
 from starlette.routing import Route
 
 from cotal.feedback.report import Report, file_report, too_large
-from cotal.mesh.tasks import log
+from cotal.mesh.nursery import log
 from cotal.wire import limits
 from cotal.wire.errors import Code, CotalError
 from cotal.wire.names import check_name

@@ -25,7 +25,7 @@ class Inbox:
         self.attention, self.channel_modes = self._defaults
         self.recall: dict[str, int] = {}  # per channel, the sequence after which chatter was left on it
         self.loop_limit = 0  # mail with this many hops wakes nobody; 0 for no limit
-        self.held: dict[tuple[str, str], Mail] = {}
+        self.unread: dict[tuple[str, str], Mail] = {}
         self._cleared: dict[tuple[str, str], None] = {}
 
     def reset_attention(self) -> None:
@@ -49,7 +49,7 @@ class Inbox:
         """Returns the mail that would wake the model, but for loop control."""
         return [
             mail
-            for mail in self.held.values()
+            for mail in self.unread.values()
             if 0 < self.loop_limit <= mail.message.hops
             and mail.message.wake
             and treatment(mail.arrival, self.attention, self.channel_modes.get(mail.channel, "normal")).wake != "never"
@@ -59,14 +59,14 @@ class Inbox:
         """Keeps an arrival. Returns the mail that it is, or repeats, or None if it will never be shown."""
         if mail.key in self._cleared:
             return None
-        if mail.key in self.held:
-            return self.held[mail.key]
+        if mail.key in self.unread:
+            return self.unread[mail.key]
         route = self.treatment(mail).route
         if route == "recall":
             self.leave_on_channel(mail)
         if route in ("recall", "drop"):
             return None
-        self.held[mail.key] = mail
+        self.unread[mail.key] = mail
         return mail
 
     def leave_on_channel(self, mail: Mail) -> None:
@@ -74,29 +74,29 @@ class Inbox:
 
     def discard(self, unwanted: Callable[[Mail], bool]) -> list[Mail]:
         """Removes and returns mail that is not to be shown after all."""
-        return [self.held.pop(mail.key) for mail in list(self.held.values()) if not mail.leased and unwanted(mail)]
+        return [self.unread.pop(mail.key) for mail in list(self.unread.values()) if not mail.leased and unwanted(mail)]
 
     def _waiting(self, *routes: str) -> list[Mail]:
-        found = (mail for mail in self.held.values() if not mail.leased and self.treatment(mail).route in routes)
+        found = (mail for mail in self.unread.values() if not mail.leased and self.treatment(mail).route in routes)
         return sorted(found, key=lambda mail: (_ORDER[mail.arrival], mail.seq if mail.arrival == "chatter" else 0))
 
     def automatic(self) -> list[Mail]:
         """Returns what the connector must bring to the model unasked, leased or not."""
-        return [mail for mail in self.held.values() if self.treatment(mail).route == "inject"]
+        return [mail for mail in self.unread.values() if self.treatment(mail).route == "inject"]
 
     def waking(self, *, busy: bool) -> list[Mail]:
         """Returns the unread mail that should wake the model now."""
         wakes = ("always",) if busy else ("always", "idle")
-        return [m for m in self.held.values() if not m.leased and not m.announced and self.treatment(m).wake in wakes]
+        return [m for m in self.unread.values() if not m.leased and not m.announced and self.treatment(m).wake in wakes]
 
-    def pull(self, size: int, *, beyond: int = 0, only_held_back: bool = False) -> Page | None:
+    def pull(self, size: int, *, beyond: int = 0, only_deferred: bool = False) -> Page | None:
         """Makes the page that cotal_inbox shows. Chatter that was waiting when focus began counts as held back."""
-        waiting = self._waiting("pull", "recall", *(() if only_held_back else ("inject",)))
+        waiting = self._waiting("pull", "recall", *(() if only_deferred else ("inject",)))
         return paginate(waiting, size, heading="", more="Call cotal_inbox again.", beyond=beyond) if waiting else None
 
     def inject(self, size: int, *, beyond: int = 0, mid_turn: bool = False) -> Page | None:
         """Makes the page to show unasked. In the middle of a turn it has only mail which would have woken the model."""
-        if not self.held:
+        if not self.unread:
             return None
         urgent = self.waking(busy=True)
         pointed = tuple(mail for mail in urgent if self.treatment(mail).route == "pull")
@@ -127,7 +127,7 @@ class Inbox:
         return self.clear(page.whole)
 
     def clear(self, mails: Iterable[Mail]) -> list[Mail]:
-        cleared = [mail for mail in mails if self.held.pop(mail.key, None)]
+        cleared = [mail for mail in mails if self.unread.pop(mail.key, None)]
         for mail in cleared:
             remember(self._cleared, mail.key, None, _REMEMBERED)
         return cleared

@@ -154,7 +154,7 @@ class MailState:
         expired = self.inbox.discard(lambda mail: mail.expires_at <= now)
         for mail in expired:
             self.mark(mail, "expired")
-        ends = (mail.expires_at for mail in self.inbox.held.values())
+        ends = (mail.expires_at for mail in self.inbox.unread.values())
         self._next_expiry = max(min(ends, default=math.inf), now + 50)  # mail on a page is left to the host for now
         self._acknowledge(expired)
 
@@ -173,7 +173,7 @@ class MailState:
         """Returns the loop count for the next message of our own."""
         if self.reader == "program":
             return 0
-        return self._loops.next_hops([mail for mail in self.inbox.held.values() if mail.leased], self._clock.steady())
+        return self._loops.next_hops([mail for mail in self.inbox.unread.values() if mail.leased], self._clock.steady())
 
     def stuck_seconds(self) -> float | None:
         """Returns how long the oldest automatic delivery has been first in line, or None if there is none."""

@@ -111,7 +111,7 @@ class PeerState(MailState):
             self._carry_on("a failure")
         self._wakes.succeeded()
         self._host_changed()
-        return Woken(released=len(looping), unread=len(self.inbox.held) + backlog, continued=continued)
+        return Woken(released=len(looping), unread=len(self.inbox.unread) + backlog, continued=continued)
 
     def declare(self, status: Status | None, activity: str | None) -> None:
         """Sets the status until the host's next event, and the activity until it is set again. None keeps either."""
@@ -363,8 +363,8 @@ class PeerState(MailState):
             held_since=self._looping_since,
             wakeable=self.reader != "polling",
             stalls_after=self.policy.stalled_ms,
-            unread=len(inbox.held) + backlog,
-            unread_since=next((mail.received for mail in inbox.held.values()), None),
+            unread=len(inbox.unread) + backlog,
+            unread_since=next((mail.received for mail in inbox.unread.values()), None),
             host_pid=host.pid,
             conversation=host.conversation,
             blank=host.blank,

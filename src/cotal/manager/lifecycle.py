@@ -20,7 +20,7 @@ from cotal.hosts.host import Launch
 from cotal.hosts.spawning import LaunchPlan, build_launch
 from cotal.manager.records import AgentRecord, Records, SavedLaunch
 from cotal.mesh.client import Client
-from cotal.mesh.tasks import first_of, log
+from cotal.mesh.nursery import first_of, log
 from cotal.wire import registry
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login

@@ -10,13 +10,13 @@ from msgspec.structs import replace
 from cotal.hosts import catalog
 from cotal.manager.lifecycle import LaunchedAgent
 from cotal.manager.records import AgentRecord, Records
-from cotal.manager.terminals.client import HeldTerminal
+from cotal.manager.terminals.client import TerminalHandle
 from cotal.manager.terminals.protocol import Snapshot
 from cotal.manager.terminals.screen import screen_text
 from cotal.mesh.client import Client
-from cotal.mesh.feed import subject_stirrings
+from cotal.mesh.feed import watch_subjects
+from cotal.mesh.nursery import Nursery, log, wait_for
 from cotal.mesh.outbox import Outbox
-from cotal.mesh.tasks import Tasks, log, wait_for
 from cotal.system.quoting import shell_quote
 from cotal.wire.authority import is_owner
 from cotal.wire.errors import CotalError
@@ -30,7 +30,7 @@ _SCREEN_SECONDS = 2  # between looks at the screen of an agent that has not join
 
 
 class ManagedAgent(LaunchedAgent):
-    def __init__(self, record: AgentRecord, records: Records, client: Client, terminal: HeldTerminal) -> None:
+    def __init__(self, record: AgentRecord, records: Records, client: Client, terminal: TerminalHandle) -> None:
         super().__init__(record, records)
         self.terminal = terminal
         self.pid: int | None = None
@@ -78,9 +78,9 @@ class ManagedAgent(LaunchedAgent):
 
     async def watch(self, forget: Callable[["ManagedAgent"], None]) -> None:
         """Watches the agent to its end. One that had joined and did not mean to end is kept as stopped."""
-        async with Tasks() as tasks:
+        async with Nursery() as nursery:
             if self.record.state == "starting":
-                tasks.start(self._watch_for_join())
+                nursery.start(self._watch_for_join())
             with contextlib.suppress(CotalError):  # its terminal is gone, or was never made
                 if self.record.state == "stopping":
                     await self.terminal.stop(graceful=True)
@@ -167,7 +167,7 @@ class ManagedAgent(LaunchedAgent):
 
     async def _watch_for_join(self) -> None:
         link = self._client.link
-        async with subject_stirrings(link, [link.subjects.presence(self.record.id)]) as changed:
+        async with watch_subjects(link, [link.subjects.presence(self.record.id)]) as changed:
             while True:
                 changed.clear()
                 with contextlib.suppress(CotalError):

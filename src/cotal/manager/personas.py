@@ -8,7 +8,7 @@ import msgspec
 
 from cotal.hosts import catalog as hosts
 from cotal.wire.authority import is_owner
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import Definition, PersonaRow
 from cotal.wire.names import is_token, quote
@@ -26,7 +26,7 @@ from cotal.workspace.personas import (
 from cotal.workspace.subagents import PRIVILEGED_KEYS
 
 
-def define(root: Path, caller: Entry, definition: Definition) -> PersonaRow:
+def define(root: Path, caller: Principal, definition: Definition) -> PersonaRow:
     path = catalog_path(root, definition.name)
     earlier = _owned(path, caller)
     if earlier is None and (find_persona(root, definition.name).exists() or path.is_symlink()):
@@ -37,7 +37,7 @@ def define(root: Path, caller: Entry, definition: Definition) -> PersonaRow:
     return _row(definition.name, persona)
 
 
-def build(caller: Entry, definition: Definition) -> Persona:
+def build(caller: Principal, definition: Definition) -> Persona:
     """The prompt's own frontmatter counts where the definition is silent."""
     given = {
         key: value for key, value in msgspec.json.decode(msgspec.json.encode(definition)).items() if key != "prompt"
@@ -47,7 +47,7 @@ def build(caller: Entry, definition: Definition) -> Persona:
     return persona.overridden(owner=caller.id)
 
 
-def listing(root: Path, caller: Entry) -> tuple[PersonaRow, ...]:
+def listing(root: Path, caller: Principal) -> tuple[PersonaRow, ...]:
     rows = []
     for name, path in list_personas(root).items():
         if is_token(name):
@@ -68,13 +68,13 @@ def _listed(path: Path, version: object) -> tuple[str | None, PersonaRow]:
     return persona.owner, _row(path.stem, persona)
 
 
-def show(root: Path, caller: Entry, name: str) -> str:
+def show(root: Path, caller: Principal, name: str) -> str:
     if persona := _owned(find_persona(root, name), caller):
         return render_persona(persona)
     raise CotalError(f"No persona of yours is named {quote(name)}: list them by leaving out the name.", "not-found")
 
 
-def _check(persona: Persona, caller: Entry) -> None:
+def _check(persona: Persona, caller: Principal) -> None:
     if not persona.text:
         raise CotalError("The prompt has no text: say what this agent does.")
     privileged = {"capabilities": persona.capabilities, "launchOptions": persona.launch_options, "env": persona.env}
@@ -93,7 +93,7 @@ def _check(persona: Persona, caller: Entry) -> None:
         hosts.load(persona.agent)
 
 
-def _owned(path: Path, caller: Entry) -> Persona | None:
+def _owned(path: Path, caller: Principal) -> Persona | None:
     """A missing file, a broken one and another's look the same, so that an error tells nothing of their content."""
     try:
         persona = load_persona(path)
@@ -102,7 +102,7 @@ def _owned(path: Path, caller: Entry) -> Persona | None:
     return persona if _may_read(caller, persona.owner) else None
 
 
-def _may_read(caller: Entry, owner: str | None) -> bool:
+def _may_read(caller: Principal, owner: str | None) -> bool:
     return owner == caller.id or is_owner(caller)
 
 

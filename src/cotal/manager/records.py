@@ -18,7 +18,7 @@ from cotal.hosts.host import Resume
 from cotal.hosts.spawning import LaunchRequest
 from cotal.system.locks import running_pid
 from cotal.system.process_tree import end_tree
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import State
 from cotal.wire.names import digest, name_key
@@ -125,7 +125,7 @@ class AgentRecord(Struct, frozen=True, kw_only=True):
     moved: bool = False  # its folder has moved since its conversation began
 
     @classmethod
-    def of(cls, entry: Entry, host: str, cwd: str) -> Self:
+    def of(cls, entry: Principal, host: str, cwd: str) -> Self:
         return cls(
             terminal=os.urandom(12).hex(),
             id=entry.id,

@@ -13,11 +13,11 @@ from cotal.hosts.environment import work_variables
 from cotal.manager.records import AgentRecord, Records
 from cotal.manager.terminals.client import Terminals
 from cotal.mesh.client import Client
-from cotal.mesh.tasks import log
+from cotal.mesh.nursery import log
 from cotal.system import process_tree
 from cotal.system.locks import running_pid
 from cotal.wire import registry
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.workspace.shared_shells import Shell
 
 
@@ -76,7 +76,7 @@ async def _take_over_foreground(client: Client, records: Records) -> None:
             foreground.remove(record)
 
 
-async def _rebuild(client: Client, entry: Entry, cwd: str) -> AgentRecord:
+async def _rebuild(client: Client, entry: Principal, cwd: str) -> AgentRecord:
     presence = await client.directory.presence(entry.id)
     host = presence.card.meta.get("host") if presence else None
     host = host if host and host in catalog.names() else catalog.DEFAULT

@@ -18,7 +18,7 @@ from cotal.manager.records import AgentRecord, settings_key
 from cotal.manager.runtimes import find_runtime
 from cotal.system.quoting import shell_quote
 from cotal.wire.authority import is_owner, permissions_bound
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import OperatorChoices, SpawnRequest
 from cotal.wire.names import did_you_mean, quote
@@ -50,7 +50,7 @@ def launch_key(launch: LaunchRequest) -> str:
     return settings_key(msgspec.to_builtins(launch))
 
 
-def authorize_spawn(root: Path, caller: Entry, request: SpawnRequest, shell: Shell) -> LaunchPlan:
+def authorize_spawn(root: Path, caller: Principal, request: SpawnRequest, shell: Shell) -> LaunchPlan:
     """Plans the launch that a caller asks for, or refuses it. This blocks."""
     config = load_config(root)
     default_host = request.default_agent or shell.get("COTAL_DEFAULT_AGENT") or os.environ.get("COTAL_DEFAULT_AGENT")
@@ -118,7 +118,9 @@ def _unpack(choices: OperatorChoices) -> LaunchRequest:
         raise CotalError(f"This manager cannot read that launch ({error}): give both ends one version.") from None
 
 
-def _from_catalog(config: ProjectConfig, caller: Entry, request: SpawnRequest) -> tuple[LaunchRequest, LaunchSettings]:
+def _from_catalog(
+    config: ProjectConfig, caller: Principal, request: SpawnRequest
+) -> tuple[LaunchRequest, LaunchSettings]:
     root = config.root
     file = find_persona(root, request.persona)
     if request.definition:
@@ -164,7 +166,7 @@ def _worktree(config: ProjectConfig, request: SpawnRequest, *, isolated: bool) -
     return config.worktree(None if request.worktree is True else request.worktree, request.base)
 
 
-def _check_rights(root: Path, file: Path, persona: Persona, caller: Entry, *, narrow: bool) -> None:
+def _check_rights(root: Path, file: Path, persona: Persona, caller: Principal, *, narrow: bool) -> None:
     """Refuses rights beyond the caller's own, unless the operator approved them: agents can edit the file."""
     excess = persona.rights.beyond(caller.rights)
     if excess and (narrow or not trust.rights_privilege(root, file, persona).approved):
@@ -175,7 +177,7 @@ def _check_rights(root: Path, file: Path, persona: Persona, caller: Entry, *, na
         )
 
 
-def _check_options(persona: Persona, request: SpawnRequest, settings: LaunchSettings, caller: Entry) -> None:
+def _check_options(persona: Persona, request: SpawnRequest, settings: LaunchSettings, caller: Principal) -> None:
     if refused := [quote(key, 40) for key in request.launch_options if key not in settings.allow_options]:
         raise CotalError(
             f"A peer may not pass the launch option {', '.join(refused[:10])}: "

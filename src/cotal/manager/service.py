@@ -17,14 +17,14 @@ from cotal.manager.terminals.client import Terminals
 from cotal.mesh.client import Client, connect
 from cotal.mesh.endpoints import Handler, check_may_call, serve
 from cotal.mesh.feed import follow
+from cotal.mesh.nursery import Nursery
 from cotal.mesh.services import Services
-from cotal.mesh.tasks import Tasks
 from cotal.runs.service import host_runs
 from cotal.system.locks import pid_file
 from cotal.wire import manager
 from cotal.wire.authority import may_call_manager
 from cotal.wire.commands import Command, Nothing
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
@@ -41,13 +41,13 @@ _LAST_WORD_SECONDS = 0.5  # revoking cuts the link, and an agent that stops itse
 class Manager:
     """Handles the commands. Each handler gets the directory entry of a caller whose rights have been checked."""
 
-    def __init__(self, client: Client, tasks: Tasks, team: Team) -> None:
+    def __init__(self, client: Client, nursery: Nursery, team: Team) -> None:
         self.client = client
-        self.tasks = tasks
+        self.nursery = nursery
         self.team = team
         self.services = Services()
         self.services.create("manager_service", self)
-        self.commands: dict[Command[Any, Any], Callable[[Entry, Any], Awaitable[Any]]] = {
+        self.commands: dict[Command[Any, Any], Callable[[Principal, Any], Awaitable[Any]]] = {
             manager.SPAWN: team.spawn,
             manager.DESPAWN: self._despawn,
             manager.RESUME: team.resume,
@@ -83,7 +83,7 @@ class Manager:
 
         return handle
 
-    async def _despawn(self, caller: Entry, request: manager.Despawn) -> manager.AgentRow:
+    async def _despawn(self, caller: Principal, request: manager.Despawn) -> manager.AgentRow:
         member = self.team.find(request.name)
         if member.record.id == caller.id:
             return await self._quit(caller, manager.Quit(graceful=request.graceful))
@@ -93,16 +93,16 @@ class Manager:
             await self.team.stop(member, graceful=request.graceful)
         return replace(member.describe(), state="stopped", pid=None)
 
-    async def _quit(self, caller: Entry, request: manager.Quit) -> manager.AgentRow:
+    async def _quit(self, caller: Principal, request: manager.Quit) -> manager.AgentRow:
         async def leave() -> None:
             await asyncio.sleep(_LAST_WORD_SECONDS)
             await member.stop(graceful=request.graceful)
 
         member = self.team.find(caller.id)
-        self.tasks.start(leave())
+        self.nursery.start(leave())
         return replace(member.describe(), state="stopping")
 
-    async def _ps(self, caller: Entry, _: Nothing) -> manager.AgentList:
+    async def _ps(self, caller: Principal, _: Nothing) -> manager.AgentList:
         agents = await asyncio.gather(*map(self._row, self.team.members.values()))
         return manager.AgentList(agents=tuple(agents), version=__version__)
 
@@ -115,30 +115,30 @@ class Manager:
         paused = bool(entry and entry.paused_at)
         return replace(agent, status=presence.status_at(now_ms()), paused=paused, pid=presence.host_pid or agent.pid)
 
-    async def _screen(self, caller: Entry, target: manager.Target) -> manager.ScreenText:
+    async def _screen(self, caller: Principal, target: manager.Target) -> manager.ScreenText:
         return manager.ScreenText(text=await self.team.find(target.name).screen())
 
-    async def _read(self, caller: Entry, request: manager.ReadTerminal) -> Output:
+    async def _read(self, caller: Principal, request: manager.ReadTerminal) -> Output:
         return await self.team.find(request.name).terminal.read(request.offset)
 
-    async def _input(self, caller: Entry, keys: manager.TypeKeys) -> None:
+    async def _input(self, caller: Principal, keys: manager.TypeKeys) -> None:
         await self.team.find(keys.name).terminal.write(keys.data)
 
-    async def _resize(self, caller: Entry, request: manager.ResizeTerminal) -> None:
+    async def _resize(self, caller: Principal, request: manager.ResizeTerminal) -> None:
         await self.team.find(request.name).terminal.resize(request.size)
 
-    async def _define(self, caller: Entry, definition: manager.Definition) -> manager.PersonaRow:
+    async def _define(self, caller: Principal, definition: manager.Definition) -> manager.PersonaRow:
         _check_can_spawn(caller, "Saving a persona")
         return await asyncio.to_thread(personas.define, self.team.root, caller, definition)
 
-    async def _personas(self, caller: Entry, _: Nothing) -> manager.Personas:
+    async def _personas(self, caller: Principal, _: Nothing) -> manager.Personas:
         return manager.Personas(personas=await asyncio.to_thread(personas.listing, self.team.root, caller))
 
-    async def _show_persona(self, caller: Entry, target: manager.Target) -> manager.PersonaFile:
+    async def _show_persona(self, caller: Principal, target: manager.Target) -> manager.PersonaFile:
         return manager.PersonaFile(text=await asyncio.to_thread(personas.show, self.team.root, caller, target.name))
 
 
-def _check_can_spawn(caller: Entry, act: str) -> None:
+def _check_can_spawn(caller: Principal, act: str) -> None:
     """Refuses a workflow whose starter has only `run`. The broker lets it through, so that it can start agents."""
     if not caller.rights.can("spawn"):
         raise CotalError(
@@ -157,14 +157,14 @@ async def run_manager(login: Login, root: Path, runtime: str = DEFAULT) -> Async
             connect(login) as client,
             Terminals(folder) as terminals,
             receive_shells(folder) as shells,
-            Tasks() as tasks,
+            Nursery() as nursery,
         ):
-            service = Manager(client, tasks, Team(client, tasks, terminals, shells, root, runtime))
+            service = Manager(client, nursery, Team(client, nursery, terminals, shells, root, runtime))
             await service.team.recover()
             await service.services.load()
             handlers = {command: service.checked(command) for command in service.commands}
             async with follow(client.link, [Stream.PRESENCE], service.team.on_presence), serve(client.link, handlers):
-                service.services.start(tasks)
+                service.services.start(nursery)
                 yield service
 
 

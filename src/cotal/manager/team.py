@@ -21,13 +21,13 @@ from cotal.manager.terminals.client import Terminals
 from cotal.manager.terminals.window import window_command
 from cotal.mesh.client import Client
 from cotal.mesh.directory import presence_of
+from cotal.mesh.nursery import Nursery, log
 from cotal.mesh.outbox import Outbox
 from cotal.mesh.streams import Record
-from cotal.mesh.tasks import Tasks, log
 from cotal.system.process_tree import environment_of
 from cotal.system.quoting import shell_quote
 from cotal.wire.authority import is_owner
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
@@ -43,12 +43,18 @@ from cotal.workspace.shared_shells import Shell
 
 class Team:
     def __init__(
-        self, client: Client, tasks: Tasks, terminals: Terminals, shells: Mapping[str, Shell], root: Path, runtime: str
+        self,
+        client: Client,
+        nursery: Nursery,
+        terminals: Terminals,
+        shells: Mapping[str, Shell],
+        root: Path,
+        runtime: str,
     ):
         self.root = root
         self.members: dict[str, ManagedAgent] = {}  # by terminal, oldest first
         self._client = client
-        self._tasks = tasks
+        self._nursery = nursery
         self._terminals = terminals
         self._shells = shells
         self._space = client.link.login.space
@@ -64,7 +70,7 @@ class Team:
             member = self._add(record)
             member.overdue, member.pid = True, pids.get(record.terminal)
             if record.state != "stopped":
-                self._tasks.start(member.watch(self._drop))
+                self._nursery.start(member.watch(self._drop))
         for member in [member for member in self.members.values() if member.pid is None]:
             await member.ended.wait()  # so that its name is free by the time the first request comes
 
@@ -94,21 +100,21 @@ class Team:
                     if entry and member.record.enrolled_at < entry.enrolled_at <= presence.ts:
                         self._drop(member)
 
-    async def spawn(self, caller: Entry, request: SpawnRequest) -> Spawned:
+    async def spawn(self, caller: Principal, request: SpawnRequest) -> Spawned:
         """Starts an agent for a caller, unless an earlier request of its has started the same one."""
         async with self._locks.setdefault((caller.id, request.key or os.urandom(8).hex()), asyncio.Lock()):
             earlier = next((member for member in self.members.values() if _repeats(member, caller, request)), None)
             member = earlier or await self._spawn(caller, request)
         return replace(await member.wait_until_joined(request.wait), repeated=earlier is not None)
 
-    async def resume(self, caller: Entry, request: ResumeRequest) -> Spawned:
+    async def resume(self, caller: Principal, request: ResumeRequest) -> Spawned:
         async with self.locked(request.name) as member:
             if member.live:
                 return Spawned(agent=member.describe(), repeated=True)
             member = await self._relaunch(member, self._shell(caller, request.shell), fresh=request.fresh)
         return await member.wait_until_joined(request.wait)
 
-    async def restart(self, caller: Entry, request: ResumeRequest) -> Spawned:
+    async def restart(self, caller: Principal, request: ResumeRequest) -> Spawned:
         """Stops an idle agent and resumes it. One that could not come back is left running."""
         async with self.locked(request.name) as member:
             if (state := member.record.state) != "running":
@@ -136,7 +142,7 @@ class Team:
     async def stop_all(self) -> None:
         await asyncio.gather(*(self.stop(member, graceful=True, keep=True) for member in self.members.values()))
 
-    async def _spawn(self, caller: Entry, request: SpawnRequest) -> ManagedAgent:
+    async def _spawn(self, caller: Principal, request: SpawnRequest) -> ManagedAgent:
         runtime_name, window = self._choose_runtime(caller, request)
         runtime = self._runtime(runtime_name, window)
         plan = await asyncio.to_thread(authorize_spawn, self.root, caller, request, self._shell(caller, request.shell))
@@ -162,7 +168,7 @@ class Team:
         )
 
     async def _resume_in_place_of(
-        self, caller: Entry, request: SpawnRequest, plan: LaunchPlan, stopped: AgentRecord
+        self, caller: Principal, request: SpawnRequest, plan: LaunchPlan, stopped: AgentRecord
     ) -> ManagedAgent | None:
         """Keeps a spawn from dropping a stopped agent's conversation.
 
@@ -223,7 +229,7 @@ class Team:
                 launch = await member.prepare(plan, login)
                 member.pid = await self._terminals.start(record.terminal, launch.argv, launch.env, member.record.cwd)
             finally:
-                self._tasks.start(member.watch(self._drop))
+                self._nursery.start(member.watch(self._drop))
             if not member.live:  # it was stopped before it had a terminal
                 await member.stop(graceful=False)
             if runtime:
@@ -235,7 +241,7 @@ class Team:
         log.info("Started %s for %s", record.name, record.parent)
         return member
 
-    def _choose_runtime(self, caller: Entry, request: SpawnRequest) -> tuple[str, dict[str, str]]:
+    def _choose_runtime(self, caller: Principal, request: SpawnRequest) -> tuple[str, dict[str, str]]:
         """Returns a runtime and its variables: the request's choice, else the parent's, else the default."""
         if request.operator and request.operator.runtime:
             variables = find_runtime(request.operator.runtime).variables
@@ -245,7 +251,7 @@ class Team:
         parent = self._live_member(caller.id)
         return (parent.record.runtime, parent.record.window) if parent else (self._default_runtime, {})
 
-    def _shell(self, caller: Entry, key: str | None) -> Shell:
+    def _shell(self, caller: Principal, key: str | None) -> Shell:
         """Returns the environment to launch from: the one shared under `key`, else the caller's, else our own."""
         if key and key in self._shells:
             return self._shells[key]
@@ -288,7 +294,7 @@ class Team:
             member.forget()
 
 
-def _repeats(member: ManagedAgent, caller: Entry, request: SpawnRequest) -> bool:
+def _repeats(member: ManagedAgent, caller: Principal, request: SpawnRequest) -> bool:
     """Tells whether a request means this agent: by its key, or because it is stuck starting, as a copy would be."""
     record = member.record
     if record.parent != caller.id or not member.live:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from nats.aio.msg import Msg
 
 from cotal.mesh.link import Link
-from cotal.mesh.streams import ApiReply, persist
+from cotal.mesh.streams import ApiReply, retry
 from cotal.wire.errors import CotalError
 
 
@@ -44,7 +44,7 @@ class Accounts:
 
     async def _claims(self, verb: str, jwt: str) -> None:
         if not self._open:
-            reply = await persist(lambda: self._link.request(f"$SYS.REQ.CLAIMS.{verb}", jwt.encode()))
+            reply = await retry(lambda: self._link.request(f"$SYS.REQ.CLAIMS.{verb}", jwt.encode()))
             if error := msgspec.json.decode(reply.data, type=ApiReply).error:
                 raise CotalError(f"The broker refused an account: {error.description}.", "internal", "unknown")
 
@@ -60,7 +60,7 @@ class Accounts:
         """Returns those of these accounts that the broker does not have."""
         if self._open:
             return set()
-        reply = await persist(lambda: self._link.request("$SYS.REQ.CLAIMS.LIST"))
+        reply = await retry(lambda: self._link.request("$SYS.REQ.CLAIMS.LIST"))
         return accounts.difference(msgspec.json.decode(reply.data, type=_Stored).data or ())
 
     async def connected(self) -> set[str]:

@@ -9,7 +9,7 @@ from nats.aio.msg import Msg
 
 from cotal.mesh.link import Link, Unanswered
 from cotal.mesh.queues import ROLE_LEASE_SECONDS, SECOND, QueueState
-from cotal.mesh.streams import NO_LEADER, ApiError, ApiReply, persist
+from cotal.mesh.streams import NO_LEADER, ApiError, ApiReply, retry
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.subjects import Queue, Stream, Subjects
@@ -93,7 +93,7 @@ class Streams:
                 raise Unanswered
             return reply, error
 
-        reply, error = await persist(attempt)
+        reply, error = await retry(attempt)
         if error and error.err_code != tolerate:
             raise CotalError(f"The broker refused {subject}: {error.description}.", "internal", "unknown")
         return None if error else reply.data

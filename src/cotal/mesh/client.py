@@ -14,7 +14,7 @@ from cotal.mesh.link import Link
 from cotal.wire import control, registry
 from cotal.wire.channels import transcript_channel
 from cotal.wire.commands import Nothing
-from cotal.wire.directory import Entry, Member
+from cotal.wire.directory import Member, Principal
 from cotal.wire.errors import CotalError
 from cotal.wire.keys import Credential, Key
 from cotal.wire.login import Login
@@ -40,14 +40,14 @@ class Client:
             return msgspec.structs.replace(row, presence=msgspec.structs.replace(row.presence, activity=details))
         return row
 
-    async def dialog_details(self, agent: Entry) -> str:
+    async def dialog_details(self, agent: Principal) -> str:
         """Asks a blocked agent what it waits for. Returns "" if we may not know, or it does not answer."""
         with contextlib.suppress(CotalError):
             if (await self.directory.me()).rights.may_read(transcript_channel(agent.name)):
                 return (await self.call(control.DIALOG, Nothing(), instance=agent.id)).details
         return ""
 
-    async def enrol(self, applicant: registry.Applicant) -> tuple[Entry, Login]:
+    async def enrol(self, applicant: registry.Applicant) -> tuple[Principal, Login]:
         """Makes a new principal. Its private key is made here and never travels."""
         key = Key("user")
         enrolled = await self.call(registry.ENROL, registry.Enrolment(applicant=applicant, public_key=key.public))
@@ -63,5 +63,5 @@ async def connect(login: Login) -> AsyncIterator[Client]:
     async with Link(login) as link, Caller(link) as call:
         if login.tls:  # without it, the broker is on this machine
             await read_clock(link)
-            link.tasks.start(follow_clock(link))
+            link.nursery.start(follow_clock(link))
         yield Client(link, call)

@@ -10,7 +10,7 @@ from cotal.mesh import streams
 from cotal.mesh.link import Link
 from cotal.mesh.streams import Record
 from cotal.wire.cards import ChannelCard
-from cotal.wire.directory import Entry, Member
+from cotal.wire.directory import Member, Principal
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Message, Sender
@@ -38,7 +38,7 @@ def presence_of(record: Record) -> Presence | None:
         return None
 
 
-def member(entry: Entry, presence: Presence | None) -> Member:
+def member(entry: Principal, presence: Presence | None) -> Member:
     return Member(entry, presence, presence.status_at(now_ms()) if presence and entry.key else "offline")
 
 
@@ -55,7 +55,7 @@ class Directory:
         self._subjects = link.subjects
         self._senders: dict[str, tuple[float, Sender]] = {}
         self._presences: dict[str, tuple[float, Presence | None]] = {}
-        self._addressees: dict[str, Entry] = {}
+        self._addressees: dict[str, Principal] = {}
         self._watched: set[str] = set()
         link.on_change.append(self._forget_addressees)
 
@@ -67,30 +67,32 @@ class Directory:
         latest = {r.subject: r async for page in streams.pages(self._link, stream, subject) for r in page}
         return list(latest.values())
 
-    async def by_id(self, principal: str) -> Entry | None:
-        return await self._read(self._subjects.by_id(principal), Entry) if is_id(principal) else None
+    async def by_id(self, principal: str) -> Principal | None:
+        return await self._read(self._subjects.by_id(principal), Principal) if is_id(principal) else None
 
-    async def me(self, *, just_changed: bool = False) -> Entry:
+    async def me(self, *, just_changed: bool = False) -> Principal:
         """A cluster's replicas may not yet have an entry that has `just_changed`."""
         if just_changed:
             data = await streams.last_from_leader(self._link, Stream.DIRECTORY, self._subjects.by_id(self._link.id))
-            entry = msgspec.json.decode(data, type=Entry) if data else None
+            entry = msgspec.json.decode(data, type=Principal) if data else None
         else:
             entry = await self.by_id(self._link.id)
         if entry is None or entry.retired:
             raise CotalError("This mesh does not know that credential: start the agent again.", "unauthenticated")
         return entry
 
-    async def by_name(self, name: str) -> Entry | None:
+    async def by_name(self, name: str) -> Principal | None:
         """Finds a current principal by id, or else by name, ignoring case. So no name can pose as another's id."""
         entry = await self.by_id(name)
-        if entry is None and (listed := await self._read(self._subjects.by_name(name_key(name)), Entry)):
+        if entry is None and (listed := await self._read(self._subjects.by_name(name_key(name)), Principal)):
             entry = await self.by_id(listed.id)  # a listing can outlast its principal
         return None if entry is None or entry.retired else entry
 
-    async def entries(self, *, retired: bool = False) -> list[Entry]:
+    async def entries(self, *, retired: bool = False) -> list[Principal]:
         subject = self._subjects.by_id(ANY) if retired else self._subjects.by_name("*")
-        return [msgspec.json.decode(record.data, type=Entry) for record in await self._scan(Stream.DIRECTORY, subject)]
+        return [
+            msgspec.json.decode(record.data, type=Principal) for record in await self._scan(Stream.DIRECTORY, subject)
+        ]
 
     async def presence(self, principal: str) -> Presence | None:
         record = await streams.last(self._link, Stream.PRESENCE, self._subjects.presence(principal))
@@ -112,10 +114,10 @@ class Directory:
     async def holders(self, role: str) -> list[Member]:
         """Everyone with this role, present or not."""
         records = await self._scan(Stream.DIRECTORY, self._subjects.by_role(role, ANY))
-        entries = [msgspec.json.decode(record.data, type=Entry) for record in records]
+        entries = [msgspec.json.decode(record.data, type=Principal) for record in records]
         return list(map(member, entries, await asyncio.gather(*(self.presence(entry.id) for entry in entries))))
 
-    async def addressee(self, name: str) -> Entry:
+    async def addressee(self, name: str) -> Principal:
         """Whoever gets mail under this name or id. An unknown name is refused with the closest known ones.
 
         An answer is kept for as long as the feed shows no change to that entry, which saves a send one round trip.
@@ -145,12 +147,12 @@ class Directory:
     def _forget_addressees(self) -> None:
         self._addressees = {}
 
-    def just_seen(self, entry: Entry) -> Presence | None:
+    def just_seen(self, entry: Principal) -> Presence | None:
         when, presence = self._presences.get(entry.id, (0.0, None))
         fresh = presence and presence.status != "offline" and time.monotonic() - when <= _MOMENT_SECONDS
         return presence if fresh else None
 
-    async def status(self, entry: Entry) -> Member:
+    async def status(self, entry: Principal) -> Member:
         presence = self.just_seen(entry) or _remember(self._presences, entry.id, await self.presence(entry.id))
         return member(entry, presence)
 

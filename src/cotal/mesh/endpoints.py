@@ -15,7 +15,7 @@ from nats.aio.msg import Msg
 
 from cotal import __version__
 from cotal.mesh.link import Link
-from cotal.mesh.tasks import Tasks, first_of, log
+from cotal.mesh.nursery import Nursery, first_of, log
 from cotal.wire import limits
 from cotal.wire.commands import PROTOCOL, Answer, CallFailure, Command, Nothing, Request
 from cotal.wire.errors import CotalError
@@ -198,7 +198,7 @@ async def serve(link: Link, handlers: Handlers, *, anycast: bool = True) -> Asyn
 
         return on_call
 
-    async with Tasks() as calls, contextlib.AsyncExitStack() as stack:
+    async with Nursery() as calls, contextlib.AsyncExitStack() as stack:
         for command in handlers:
             for instance in (link.id, ANY_INSTANCE) if anycast else (link.id,):
                 subject = link.subjects.call(command.access, command.endpoint, instance, command.name, ANY)

@@ -29,21 +29,21 @@ async def follow_subjects(link: Link, subjects: Iterable[str], take: Take) -> As
         yield
 
 
-def stirrings(link: Link, streams: Iterable[Stream]) -> contextlib.AbstractAsyncContextManager[asyncio.Event]:
+def watch_streams(link: Link, streams: Iterable[Stream]) -> contextlib.AbstractAsyncContextManager[asyncio.Event]:
     """An event that is set whenever one of these streams may have been written to."""
-    return subject_stirrings(link, map(link.subjects.all, streams))
+    return watch_subjects(link, map(link.subjects.all, streams))
 
 
 @contextlib.asynccontextmanager
-async def subject_stirrings(link: Link, subjects: Iterable[str]) -> AsyncIterator[asyncio.Event]:
+async def watch_subjects(link: Link, subjects: Iterable[str]) -> AsyncIterator[asyncio.Event]:
     """An event that is set whenever something may have been stored on one of these subjects."""
-    stirred = asyncio.Event()
+    changed = asyncio.Event()
 
-    async def stir(_: Msg) -> None:
-        stirred.set()
+    async def on_copy(_: Msg) -> None:
+        changed.set()
 
-    with link.telling(stirred.set):
+    with link.telling(changed.set):
         async with contextlib.AsyncExitStack() as stack:
             for subject in subjects:
-                await stack.enter_async_context(link.listen(link.subjects.copies_of(subject), stir))
-            yield stirred
+                await stack.enter_async_context(link.listen(link.subjects.copies_of(subject), on_copy))
+            yield changed

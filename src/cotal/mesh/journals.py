@@ -6,8 +6,8 @@ from typing import Literal
 
 from cotal.mesh import streams
 from cotal.mesh.link import Link
+from cotal.mesh.nursery import log
 from cotal.mesh.streams import Record
-from cotal.mesh.tasks import log
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import new_id
 from cotal.wire.subjects import Stream

@@ -10,12 +10,12 @@ import msgspec
 
 from cotal.mesh import streams
 from cotal.mesh.link import Link
-from cotal.mesh.tasks import Tasks
+from cotal.mesh.nursery import Nursery
 from cotal.wire.errors import CotalError
 from cotal.wire.subjects import Stream
 
 _BEAT_SECONDS = 1
-_HELD_SECONDS = 8  # without a renewal, before the holder lets go
+_VALID_SECONDS = 8  # without a renewal, before the holder lets go
 _LAPSED_SECONDS = 10  # without a change, before another takes it
 
 
@@ -30,8 +30,8 @@ class Lease:
         """Waits for the lease, then does the work until it fails or the lease is lost."""
         await self._take()
         try:
-            async with Tasks() as tasks:
-                await asyncio.wait([tasks.start(work()), tasks.start(self._keep())], return_when="FIRST_COMPLETED")
+            async with Nursery() as nursery:
+                await asyncio.wait([nursery.start(work()), nursery.start(self._keep())], return_when="FIRST_COMPLETED")
         finally:
             with contextlib.suppress(CotalError):  # it will lapse instead
                 await self._write(b"")
@@ -61,13 +61,13 @@ class Lease:
 
     async def _keep(self) -> None:
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_HELD_SECONDS) as deadline:
+            async with asyncio.timeout(_VALID_SECONDS) as deadline:
                 while True:
                     await asyncio.sleep(_BEAT_SECONDS)
                     asked, ours = asyncio.get_running_loop().time(), self._seq
                     with contextlib.suppress(CotalError):  # the stream is between leaders
                         if await self._write(self._holder):
-                            deadline.reschedule(asked + _HELD_SECONDS)
+                            deadline.reschedule(asked + _VALID_SECONDS)
                             continue
                         # Either another has it, or a write of ours was stored and its answer lost.
                         if await self._look() != self._holder:

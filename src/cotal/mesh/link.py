@@ -15,7 +15,7 @@ from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
 from cotal.mesh.connection import Connection
-from cotal.mesh.tasks import Tasks, log, wait_for
+from cotal.mesh.nursery import Nursery, log, wait_for
 from cotal.mesh.tls import client_context
 from cotal.wire.errors import CotalError
 from cotal.wire.login import OPEN_USER, Login
@@ -24,7 +24,7 @@ from cotal.wire.subjects import Subjects
 Handler = Callable[[Msg], Awaitable[None]]
 Headers = dict[str, str]
 
-PATIENCE_SECONDS = 15  # outlasts a broker restart or a change of cluster leader
+OUTAGE_SECONDS = 15  # outlasts a broker restart or a change of cluster leader
 
 
 class NoResponders(CotalError):
@@ -54,7 +54,7 @@ class Link:
         self.login = login
         self.id = login.id
         self.subjects = Subjects(login.space)
-        self.tasks = Tasks()
+        self.nursery = Nursery()
         self.up = asyncio.Event()
         self.issue: CotalError | None = None
         self.on_change: list[Callable[[], None]] = []  # called when the link goes up or down
@@ -71,13 +71,13 @@ class Link:
 
     async def __aenter__(self) -> Self:
         await self._connect()
-        await self.tasks.__aenter__()
-        self.tasks.start(self._heal())
+        await self.nursery.__aenter__()
+        self.nursery.start(self._heal())
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         try:
-            await self.tasks.__aexit__(kind, error, traceback)
+            await self.nursery.__aexit__(kind, error, traceback)
         finally:
             await self._hang_up()
 
@@ -210,7 +210,7 @@ class Link:
     async def ready(self) -> None:
         """Waits out a short outage, and raises the cause of a long one at once."""
         if not self.up.is_set():
-            left = self._down_since + PATIENCE_SECONDS - time.monotonic()
+            left = self._down_since + OUTAGE_SECONDS - time.monotonic()
             if not await wait_for(self.up, max(left, 0)):
                 raise self.issue or Unanswered()
 

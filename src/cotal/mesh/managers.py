@@ -5,11 +5,11 @@ from typing import TypeVar
 
 from cotal.mesh.client import Client
 from cotal.mesh.endpoints import check_may_call
-from cotal.mesh.tasks import log
+from cotal.mesh.nursery import log
 from cotal.wire import manager
 from cotal.wire.authority import belongs_to_guest, is_manager
 from cotal.wire.commands import Command, Nothing
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import AgentRow
 from cotal.wire.names import did_you_mean, name_key, owner_of, quote
@@ -35,7 +35,7 @@ class Managers:
                 raise
             raise CotalError(f"Could not use the manager {instance}. {error}", "unavailable") from None
 
-    async def call_nearest(self, command: Command[A, R], args: A, me: Entry, pin: str | None = None) -> R:
+    async def call_nearest(self, command: Command[A, R], args: A, me: Principal, pin: str | None = None) -> R:
         """The manager named by `pin` and no other; else the caller's own, whose personas it knows; else
         one on its machine that opens windows; else any."""
         if pin is not None:
@@ -55,18 +55,18 @@ class Managers:
             raise CotalError("None of your managers is running: start one with `cotal supervise`.", "unavailable")
         return await self.call(command, args)
 
-    async def instances(self) -> list[Entry]:
+    async def instances(self) -> list[Principal]:
         return [entry for entry in await self._client.directory.entries() if is_manager(entry)]
 
-    async def with_windows(self, me: Entry) -> list[Entry]:
+    async def with_windows(self, me: Principal) -> list[Principal]:
         """Lists the managers on `me`'s machine that show agents in windows, newest first. Some may have ended."""
         here = [e for e in await self.instances() if (e.owner, e.machine) == (me.owner, me.machine) and e.key]
         return sorted((e for e in here if manager.WINDOWS in e.tags), key=lambda entry: -entry.enrolled_at)
 
-    async def listings(self) -> dict[Entry, manager.AgentList]:
+    async def listings(self) -> dict[Principal, manager.AgentList]:
         """Of every manager that is running."""
 
-        async def ask(instance: Entry) -> manager.AgentList | None:
+        async def ask(instance: Principal) -> manager.AgentList | None:
             try:
                 return await self._client.call(manager.PS, Nothing(), instance=instance.id)
             except CotalError as error:

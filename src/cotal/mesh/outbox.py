@@ -10,7 +10,7 @@ from cotal.wire import answers, limits, registry
 from cotal.wire.authority import is_observer
 from cotal.wire.channels import allows, check_channel, is_transcript, transcript_channel
 from cotal.wire.commands import Nothing
-from cotal.wire.directory import Entry, Member
+from cotal.wire.directory import Member, Principal
 from cotal.wire.durations import now_ms, time_since
 from cotal.wire.errors import CotalError
 from cotal.wire.health import health
@@ -29,7 +29,7 @@ class Outbox:
     def __init__(
         self,
         client: Client,
-        me: Entry,
+        me: Principal,
         *,
         hops: Callable[[], int] = lambda: 0,
         on_stored: Callable[[Message], None] = lambda message: None,
@@ -69,7 +69,7 @@ class Outbox:
         return stored
 
     async def send(
-        self, draft: Draft, waiting: Iterable[answers.OpenMessage] = (), reader: Entry | None = None
+        self, draft: Draft, waiting: Iterable[answers.OpenMessage] = (), reader: Principal | None = None
     ) -> Sent:
         """Sends a draft of any kind.
 
@@ -87,22 +87,22 @@ class Outbox:
         fields |= {"reply_to": reply_to, "context_id": draft.context_id or context_id}
         return await self.dm(reader, draft.text, **fields)
 
-    async def dm(self, reader: Entry, text: str, **fields: Any) -> Sent:
+    async def dm(self, reader: Principal, text: str, **fields: Any) -> Sent:
         """`reader` comes from `Directory.addressee`; `fields` are those of `Message`."""
         message = self._message(text, fields, to=reader.id)
-        asking = None if self._client.directory.just_seen(reader) else self._link.tasks.start(self._beside(reader))
+        asking = None if self._client.directory.just_seen(reader) else self._link.nursery.start(self._beside(reader))
         stored = await self._send(self._subjects.dm(reader.id, self.me.id), message)
         status, notes = await (asking or self._state(reader))
         doubt = f"recipient {status} at send; delivery not confirmed"
         line = f"DM stored as seq {stored.seq} for {reader.name} ({doubt})."
         return _sent(message, stored, line, notes)
 
-    async def _beside(self, reader: Entry) -> tuple[str, list[str]]:
+    async def _beside(self, reader: Principal) -> tuple[str, list[str]]:
         """Lets the message leave first, and asks while the broker stores it."""
         await asyncio.sleep(0)
         return await self._state(reader)
 
-    async def _state(self, reader: Entry) -> tuple[str, list[str]]:
+    async def _state(self, reader: Principal) -> tuple[str, list[str]]:
         if reader.retired:
             return "had no roster row", [f"{reader.name} has left for good, so only the space's history has this."]
         try:

@@ -9,8 +9,8 @@ import msgspec
 from msgspec import Struct
 from nats.aio.msg import Msg
 
-from cotal.mesh.link import PATIENCE_SECONDS, Link, Unanswered, status_of
-from cotal.mesh.tasks import log, wait_for
+from cotal.mesh.link import OUTAGE_SECONDS, Link, Unanswered, status_of
+from cotal.mesh.nursery import log, wait_for
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.subjects import JS, Queue
@@ -56,14 +56,14 @@ class Reader:
     def __init__(self, link: Link, queue: Queue, take: Callable[[Delivery], Awaitable[None]]) -> None:
         self.queue = queue
         self.backlog = 0  # still on the broker
-        self.held: dict[int, Delivery] = {}
+        self.unacked: dict[int, Delivery] = {}
         self._link = link
         self._take = take
         self._beat = HEARTBEAT_SECONDS  # of the pull in flight
         self._rivals_until = 0.0  # when the last pull that is not ours will have expired
         self._consumer = f"{queue.stream}.{queue.name}"
         self._next = f"{JS}.CONSUMER.MSG.NEXT.{self._consumer}"
-        self._held_bytes = 0
+        self._unacked_bytes = 0
         self._newest = (0, 0)  # the sequence and time of the last message handed over
         self._received = 0  # the broker's count of deliveries, as far as we have seen them
         self._asked = 0  # what is left of the pull in flight
@@ -71,16 +71,16 @@ class Reader:
         self._batch = WINDOW
         self._inbox: str | None = None  # None while we are out of step with the broker
         self._heard = False
-        self._stirred = asyncio.Event()
+        self._changed = asyncio.Event()
         self._progress = asyncio.Event()
         self._last_ack: str | None = None
 
     @property
     def full(self) -> bool:
-        return len(self.held) >= WINDOW or self._held_bytes >= WINDOW_BYTES
+        return len(self.unacked) >= WINDOW or self._unacked_bytes >= WINDOW_BYTES
 
     def _room(self) -> int:
-        return 0 if self.full else min(self._batch, WINDOW - len(self.held))
+        return 0 if self.full else min(self._batch, WINDOW - len(self.unacked))
 
     async def _api(self, verb: str) -> QueueState:
         reply = await self._link.request(f"{JS}.CONSUMER.{verb}.{self._consumer}")
@@ -101,7 +101,7 @@ class Reader:
 
     def rewind(self) -> None:
         self._inbox = None
-        self._stirred.set()
+        self._changed.set()
 
     async def _start(self) -> None:
         """The pull of a frozen or cut-off connection stays on the broker, and swallows mail until its batch is full.
@@ -122,11 +122,11 @@ class Reader:
             self._inbox, self._asked = inbox, 0
             self._progress.set()
             while self._inbox:
-                self._stirred.clear()
+                self._changed.clear()
                 self._heard = False
                 if not self._asked and (room := self._room()):
                     await self._pull(room)
-                if not await wait_for(self._stirred, 2.5 * self._beat) and self._asked and not self._heard:
+                if not await wait_for(self._changed, 2.5 * self._beat) and self._asked and not self._heard:
                     raise Unanswered
         await asyncio.sleep(0.01)  # a queue that keeps breaking must not spin
 
@@ -168,7 +168,7 @@ class Reader:
         self._progress.set()
         self._asked = max(self._asked - 1, 0)
         if not self._asked:
-            self._stirred.set()
+            self._changed.set()
         elif not received.data:
             # Between accounts an empty message ends the reply, and the rest of the batch is lost on the way.
             self._batch = 1
@@ -186,7 +186,7 @@ class Reader:
             pass  # its last message says so too, and in a cluster comes later
         elif status == "404" or "Nats-Pending-Messages" in headers:  # the pull ran out of messages, time or bytes
             self._asked = 0
-            self._stirred.set()
+            self._changed.set()
             self._progress.set()
         else:
             self.rewind()
@@ -195,13 +195,13 @@ class Reader:
         return delivery.seq <= self._newest[0] and delivery.ms <= self._newest[1]
 
     async def _accept(self, delivery: Delivery) -> None:
-        if held := self.held.get(delivery.seq):
-            held.ack_subject = delivery.ack_subject
+        if earlier := self.unacked.get(delivery.seq):
+            earlier.ack_subject = delivery.ack_subject
         elif self._was_acknowledged(delivery):
             await self._link.publish(delivery.ack_subject, b"+ACK")
         else:
-            self.held[delivery.seq] = delivery
-            self._held_bytes += len(delivery.data)
+            self.unacked[delivery.seq] = delivery
+            self._unacked_bytes += len(delivery.data)
             try:
                 await self._take(delivery)
             except asyncio.CancelledError:
@@ -210,10 +210,10 @@ class Reader:
             self._newest = (delivery.seq, delivery.ms)
 
     def _drop(self, seq: int) -> None:
-        if delivery := self.held.pop(seq, None):
-            self._held_bytes -= len(delivery.data)
+        if delivery := self.unacked.pop(seq, None):
+            self._unacked_bytes -= len(delivery.data)
             if not self._asked:
-                self._stirred.set()
+                self._changed.set()
 
     async def settle(self, delivery: Delivery, verdict: bytes = b"+ACK") -> None:
         """+ACK when it was shown, +TERM when it never will be."""
@@ -225,7 +225,7 @@ class Reader:
         """Returns when all that is stored now has been handed over, as far as there is room."""
         await self._prod()
         stalls = 0
-        while stalls < 2 * PATIENCE_SECONDS:
+        while stalls < 2 * OUTAGE_SECONDS:
             self._progress.clear()
             state = await self._api("INFO")
             self.backlog = state.num_pending
@@ -262,7 +262,7 @@ class RoleReader(Reader):
         self._free = free
 
     def _room(self) -> int:
-        return 1 if not self.held and self._free() else 0
+        return 1 if not self.unacked and self._free() else 0
 
     def _in_step(self, count: int) -> bool:
         return True
@@ -276,10 +276,10 @@ class RoleReader(Reader):
     def reconsider(self) -> None:
         """Call when `free()` may have changed."""
         if not self._asked:
-            self._stirred.set()
+            self._changed.set()
 
     async def _accept(self, delivery: Delivery) -> None:
-        if delivery.seq in self.held or self._room():
+        if delivery.seq in self.unacked or self._room():
             await super()._accept(delivery)
         else:
             await self._link.publish(delivery.ack_subject, b"-NAK")
@@ -289,7 +289,7 @@ class RoleReader(Reader):
             group.create_task(super().run())
             while True:
                 await asyncio.sleep(ROLE_LEASE_SECONDS / 4)
-                for delivery in list(self.held.values()):
+                for delivery in list(self.unacked.values()):
                     await self._link.publish(delivery.ack_subject, b"+WPI")
 
     async def catch_up(self) -> None:
@@ -302,7 +302,7 @@ class RoleReader(Reader):
         self.backlog = (await self._api("INFO")).num_pending
 
     async def give_back(self) -> None:
-        for delivery in list(self.held.values()):
+        for delivery in list(self.unacked.values()):
             await self.settle(delivery, b"-NAK")
 
     async def close(self) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from cotal import features
-from cotal.mesh.tasks import Tasks
+from cotal.mesh.nursery import Nursery
 from cotal.wire.commands import Command
 
 
@@ -49,6 +49,6 @@ class Services:
         for service in self._services:
             await service.load()
 
-    def start(self, tasks: Tasks) -> None:
+    def start(self, nursery: Nursery) -> None:
         for service in self._services:
-            tasks.start(service.run())
+            nursery.start(service.run())

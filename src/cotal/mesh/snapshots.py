@@ -8,11 +8,11 @@ from msgspec import Struct
 from nats.aio.msg import Msg
 
 from cotal.mesh.link import Link, Unanswered
-from cotal.mesh.streams import ApiReply, persist
+from cotal.mesh.streams import ApiReply, retry
 from cotal.wire.errors import CotalError
 
 _CHUNK_BYTES = 128 * 1024
-_PATIENCE_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 
 
 class Snapshot(Struct, frozen=True):
@@ -37,10 +37,10 @@ async def take(link: Link, stream: str, out: IO[bytes]) -> Snapshot:
     chunks: asyncio.Queue[Msg] = asyncio.Queue()
     async with link.listen(inbox := link.new_inbox(), chunks.put):
         request = msgspec.json.encode({"deliver_subject": inbox, "chunk_size": _CHUNK_BYTES})
-        reply = await link.request(f"$JS.API.STREAM.SNAPSHOT.{stream}", request, timeout=_PATIENCE_SECONDS)
+        reply = await link.request(f"$JS.API.STREAM.SNAPSHOT.{stream}", request, timeout=_TIMEOUT_SECONDS)
         _checked(reply, f"copy {stream}")
         try:
-            while (chunk := await asyncio.wait_for(chunks.get(), _PATIENCE_SECONDS)).data:
+            while (chunk := await asyncio.wait_for(chunks.get(), _TIMEOUT_SECONDS)).data:
                 out.write(chunk.data)
                 if chunk.reply:  # its flow control
                     await link.publish(chunk.reply)
@@ -55,10 +55,10 @@ async def put_back(link: Link, stream: str, snapshot: Snapshot, source: IO[bytes
     """On a broker that stands alone, whatever the snapshot came from."""
     request = msgspec.json.encode(Snapshot(snapshot.config | {"num_replicas": 1}, snapshot.state))
     doing = f"restore {stream}"
-    reply = await persist(lambda: link.request(f"$JS.API.STREAM.RESTORE.{stream}", request))
+    reply = await retry(lambda: link.request(f"$JS.API.STREAM.RESTORE.{stream}", request))
     subject = _checked(reply, doing).deliver_subject
     while True:
         chunk = source.read(_CHUNK_BYTES)  # the empty one ends it
-        _checked(await link.request(subject, chunk, timeout=_PATIENCE_SECONDS), doing)
+        _checked(await link.request(subject, chunk, timeout=_TIMEOUT_SECONDS), doing)
         if not chunk:
             return

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 from nats.aio.msg import Msg
 
-from cotal.mesh.link import PATIENCE_SECONDS, Headers, Link, NoResponders, Unanswered, status_of
+from cotal.mesh.link import OUTAGE_SECONDS, Headers, Link, NoResponders, Unanswered, status_of
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.subjects import JS, Stream
@@ -54,9 +54,9 @@ class Record(Struct, frozen=True):
         return int(datetime.fromisoformat(self.stamp).timestamp() * 1000)
 
 
-async def persist(attempt: Callable[[], Awaitable[T]]) -> T:
+async def retry(attempt: Callable[[], Awaitable[T]]) -> T:
     """Repeats a request that is safe to repeat while the broker, or one of its streams, is coming back."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + OUTAGE_SECONDS
     pause, sent = 0.005, False
     while True:
         try:
@@ -82,7 +82,7 @@ async def store(link: Link, subject: str, data: bytes, headers: Headers | None =
             raise Unanswered
         return answer
 
-    stored = await persist(attempt)
+    stored = await retry(attempt)
     if stored.error is None:
         return stored
     if stored.error.err_code == _QUEUE_FULL and "per subject" in stored.error.description:
@@ -100,7 +100,7 @@ async def drain_archive(link: Link) -> None:
     The archive takes its copies a moment later, and in order. A write that it must refuse queues behind them.
     """
     subject = link.subjects.all(Stream.ARCHIVE).replace(">", "drain")
-    await persist(lambda: link.request(subject, b"", {"Nats-Expected-Stream": "none"}))
+    await retry(lambda: link.request(subject, b"", {"Nats-Expected-Stream": "none"}))
 
 
 def record_of(reply: Msg) -> Record:
@@ -121,15 +121,15 @@ def found(reply: Msg) -> Record | None:
 
 async def last(link: Link, stream: Stream, subject: str) -> Record | None:
     """In a cluster any replica answers, so a write of a moment ago may be missing."""
-    return found(await persist(lambda: link.request(f"{JS}.DIRECT.GET.{stream}.{subject}")))
+    return found(await retry(lambda: link.request(f"{JS}.DIRECT.GET.{stream}.{subject}")))
 
 
-class _Held(Struct):
+class _StoredMessage(Struct):
     data: bytes = b""
 
 
 class _LeadersAnswer(Struct):
-    message: _Held | None = None
+    message: _StoredMessage | None = None
     error: ApiError = ApiError()
 
 
@@ -143,7 +143,7 @@ async def last_from_leader(link: Link, stream: Stream, subject: str) -> bytes | 
             raise Unanswered
         return answer.message.data if answer.message else None
 
-    return await persist(attempt)
+    return await retry(attempt)
 
 
 async def _page(link: Link, stream: Stream, subject: str, start: int) -> tuple[list[Record], bool]:
@@ -170,7 +170,7 @@ async def pages(link: Link, stream: Stream, subject: str = ">", after: int = 0) 
     """Everything stored on a subject after a sequence, in order, a bounded page at a time."""
     more = True
     while more:
-        records, more = await persist(lambda start=after + 1: _page(link, stream, subject, start))  # type: ignore[misc]
+        records, more = await retry(lambda start=after + 1: _page(link, stream, subject, start))  # type: ignore[misc]
         if not records:
             return
         after = records[-1].seq

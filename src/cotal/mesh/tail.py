@@ -23,7 +23,7 @@ class Tail:
         if self._after is None:
             moment = datetime.fromtimestamp(self._since / 1000, UTC)
             request = msgspec.json.encode({"start_time": moment, "next_by_subj": self.subject})
-            reply = await streams.persist(lambda: self._link.request(f"{JS}.DIRECT.GET.{Stream.CHAT}", request))
+            reply = await streams.retry(lambda: self._link.request(f"{JS}.DIRECT.GET.{Stream.CHAT}", request))
             if (first := streams.found(reply)) is None:
                 return
             self._after = first.seq - 1

@@ -23,7 +23,7 @@ from cotal.wire.authority import (
     permissions_bound,
 )
 from cotal.wire.channels import check_channel, check_pattern, reduced
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.keys import is_user_key
@@ -93,7 +93,7 @@ class Enrolments:
                 # One that is to be resumed may have left for good while this waited.
                 before = self._principals.get(principal) if applicant.resume else self._principals.by_id.get(principal)
                 spare = None if before or lasting else self._principals.spare_account(caller.owner, applicant.role)
-                entry = Entry(
+                entry = Principal(
                     id=principal,
                     account=before.account if before else spare,
                     name=name,
@@ -126,7 +126,7 @@ class Enrolments:
         await self._membership.hand_over_transcript(before, entry)
         return Enrolled(entry=entry, jwt=self._keys.user_jwt(entry))
 
-    def _check_quota(self, caller: Entry, name: str) -> None:
+    def _check_quota(self, caller: Principal, name: str) -> None:
         taken = self._principals.by_name
         if not belongs_to_guest(caller) or name_key(name) in taken:
             return
@@ -140,7 +140,7 @@ class Enrolments:
                 "resource-exhausted",
             )
 
-    def _parent(self, caller: Entry, applicant: Applicant) -> Entry:
+    def _parent(self, caller: Principal, applicant: Applicant) -> Principal:
         if applicant.parent is None:
             return caller if belongs_to_guest(caller) else self._principals.get(OPERATOR_ID)
         parent = self._principals.by_id.get(applicant.parent)
@@ -150,7 +150,7 @@ class Enrolments:
             )
         return parent
 
-    def _rights(self, caller: Entry, applicant: Applicant) -> Rights:
+    def _rights(self, caller: Principal, applicant: Applicant) -> Rights:
         """Decides an applicant's rights. The operator's launchers may grant anything, and a guest's what it has."""
         if belongs_to_guest(caller):
             return _guest_rights(self._principals.get(caller.machine or caller.id).rights, applicant)
@@ -163,7 +163,7 @@ class Enrolments:
             return replace(asked, read=reduced((">", *asked.read)), post=(">",), capabilities=("spawn", "run"))
         return asked
 
-    async def _identity(self, caller: Entry, parent: Entry, applicant: Applicant) -> tuple[str, str, bool]:
+    async def _identity(self, caller: Principal, parent: Principal, applicant: Applicant) -> tuple[str, str, bool]:
         if applicant.resume:
             earlier = self._launched_by(caller, applicant.resume)
             if not applicant.replace and await self._watch.is_connected(earlier):
@@ -188,7 +188,7 @@ class Enrolments:
                 )
         return name, principal, lasting
 
-    async def _in_use(self, holder: Entry) -> bool:
+    async def _in_use(self, holder: Principal) -> bool:
         if holder.held_by or holder.key is None:
             return holder.held_by is not None
         if not holder.has_mailbox or await self._watch.is_connected(holder):
@@ -197,7 +197,7 @@ class Enrolments:
         joined = presence is not None and presence.ts >= holder.enrolled_at
         return not joined and now_ms() - holder.enrolled_at < LAUNCH_SECONDS * 1000
 
-    def _launched_by(self, caller: Entry, principal: str) -> Entry:
+    def _launched_by(self, caller: Principal, principal: str) -> Principal:
         entry = self._principals.get(principal)
         if not may_start_or_stop(caller, entry):
             raise CotalError(f"{entry.name} is not this credential's to start or stop.", "permission-denied")

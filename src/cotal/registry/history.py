@@ -13,7 +13,7 @@ from cotal.wire import limits
 from cotal.wire.authority import is_agent, is_operator
 from cotal.wire.channels import TRANSCRIPT_PREFIX, check_pattern, covers, is_concrete, is_transcript
 from cotal.wire.commands import Nothing
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Message, Posted, admit
@@ -42,13 +42,13 @@ class HistoryReader:
         self._cards = cards
         self._index = index
 
-    def _child(self, reader: Entry, channel: str) -> Entry | None:
+    def _child(self, reader: Principal, channel: str) -> Principal | None:
         writer = (
             self._principals.by_name.get(channel.removeprefix(TRANSCRIPT_PREFIX)) if is_transcript(channel) else None
         )
         return writer if writer and writer.parent == reader.id else None
 
-    def check_may_read(self, reader: Entry, pattern: str) -> str | None:
+    def check_may_read(self, reader: Principal, pattern: str) -> str | None:
         """Raises unless allowed. A parent may read its own child's transcript alone, and gets that child's id."""
         if reader.rights.may_read(pattern):
             return None
@@ -86,7 +86,7 @@ class HistoryReader:
     def _counts(self) -> dict[str, int]:
         return dict(self._index.db.execute("SELECT name, messages FROM channels WHERE messages > 0"))
 
-    def channel_scopes(self, reader: Entry, pattern: str) -> list[Scope]:
+    def channel_scopes(self, reader: Principal, pattern: str) -> list[Scope]:
         """Gives the part of a pattern that the reader may read. Replay policy binds agents, and not the operator."""
         writer = self.check_may_read(reader, pattern) if is_concrete(check_pattern(pattern)) else None
         everyone = "SELECT name, stream FROM channels"
@@ -107,7 +107,7 @@ class HistoryReader:
             return 1 << 62
         return now_ms() - int(card.replay_seconds * 1000) if card.replay_seconds is not None else 0
 
-    def mail_scopes(self, reader: Entry) -> list[Scope]:
+    def mail_scopes(self, reader: Principal) -> list[Scope]:
         if is_operator(reader):
             return [Scope(Stream.ARCHIVE)]
         return [Scope(Stream.ARCHIVE, target=reader.id), Scope(Stream.ARCHIVE, sender=reader.id)]

@@ -16,8 +16,8 @@ from typing import Protocol, TypeVar, TypeVarTuple
 from cotal.mesh import streams
 from cotal.mesh.admin import Streams
 from cotal.mesh.link import Link
+from cotal.mesh.nursery import log
 from cotal.mesh.streams import Record
-from cotal.mesh.tasks import log
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Message, admit
 from cotal.wire.subjects import Stream

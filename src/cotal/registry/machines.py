@@ -11,7 +11,7 @@ from cotal.registry.enrolment import Enrolments, check_applicant, check_key
 from cotal.registry.principals import Principals
 from cotal.wire import limits
 from cotal.wire.authority import is_operator, is_owner, is_part_of_mesh, may_revoke
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.machines import Invite, Redeem, Revoke, Revoked
@@ -36,7 +36,7 @@ class Machines:
         if not 1 <= request.seconds <= limits.INVITATION_SECONDS:
             raise CotalError(f"An invitation lasts from 1s to {limits.INVITATION_SECONDS // 86_400}d.")
         self._check_free(offer.name)
-        entry = Entry(
+        entry = Principal(
             id=f"{LOCAL}.invitation{mark}",
             name=f"invitation-{mark}",
             kind="service",
@@ -68,7 +68,7 @@ class Machines:
             await self._principals.save(invitation, spent)
             mark, stem = os.urandom(4).hex(), re.sub(r"\W", "_", name_key(offer.name)[:24])
             principal = f"{OPERATOR_ID}{mark}" if is_operator(offer) else f"{stem}_{mark}.owner"
-            entry = Entry(
+            entry = Principal(
                 id=principal,
                 name=offer.name,
                 kind="person",
@@ -99,7 +99,7 @@ class Machines:
             await asyncio.gather(*(self._enrolments.end(entry.id, retire=True) for entry in revoked))
         return Revoked(names=tuple(f"the invitation for {e.offer.name}" if e.offer else e.name for e in revoked))
 
-    def _to_revoke(self, name: str) -> list[Entry]:
+    def _to_revoke(self, name: str) -> list[Principal]:
         everyone = list(self._principals.by_name.values())
         if name_key(name) not in self._principals.by_name and (
             invitations := [entry for entry in everyone if entry.offer and name_key(entry.offer.name) == name_key(name)]

@@ -9,7 +9,7 @@ from cotal.registry.history import HistoryReader
 from cotal.registry.principals import Principals
 from cotal.wire import limits
 from cotal.wire.channels import allows, check_pattern, covers, is_transcript, reduced, transcript_channel
-from cotal.wire.directory import Entry, Subscription
+from cotal.wire.directory import Principal, Subscription
 from cotal.wire.errors import CotalError
 from cotal.wire.names import REGISTRY_ID
 from cotal.wire.registry import Channel, JoinedChannel
@@ -22,18 +22,18 @@ class Membership:
         self._admin = admin
         self._histories = histories
 
-    async def _subscription(self, entry: Entry, pattern: str) -> Subscription:
+    async def _subscription(self, entry: Principal, pattern: str) -> Subscription:
         writer = self._histories.check_may_read(entry, pattern)
         since = (await self._admin.state(entry.channel_queue(pattern).stream)).last_seq
         return Subscription(pattern, since, owes_backfill=since > 0, writer=writer)
 
-    async def subscribed(self, entry: Entry, before: Entry | None, patterns: Sequence[str]) -> Entry:
+    async def subscribed(self, entry: Principal, before: Principal | None, patterns: Sequence[str]) -> Principal:
         """Gives a newly enrolled entry its subscriptions. Those that it already had keep their unread posts."""
         kept = {s.pattern: s for s in before.subscriptions} if before and not before.retired else {}
         wanted = [pattern for pattern in reduced(patterns) if entry.has_mailbox and entry.rights.may_read(pattern)]
         return replace(entry, subscriptions=tuple([kept.get(p) or await self._subscription(entry, p) for p in wanted]))
 
-    async def hand_over_transcript(self, before: Entry | None, entry: Entry) -> None:
+    async def hand_over_transcript(self, before: Principal | None, entry: Principal) -> None:
         """Has a parent follow a transcript only while its own child writes it. The parent keeps its queue."""
         channel = transcript_channel(entry.name)
         for parent in filter(None, {entry.parent, (before or entry).parent}):
@@ -68,7 +68,7 @@ class Membership:
         unseen = [post for post in history or () if not allows((s.pattern for s in others), post.message.channel or "")]
         return JoinedChannel(entry=entry, already=known is not None, history=tuple(unseen))
 
-    async def leave(self, caller: str, request: Channel) -> Entry:
+    async def leave(self, caller: str, request: Channel) -> Principal:
         pattern = check_pattern(request.channel)
         async with self._principals.lock(caller):
             before = self._principals.get(caller)

@@ -9,9 +9,9 @@ from cotal.mesh import streams
 from cotal.mesh.accounts import Accounts
 from cotal.mesh.admin import Streams
 from cotal.mesh.client import Client
-from cotal.mesh.tasks import log
+from cotal.mesh.nursery import log
 from cotal.wire.channels import reduced
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Sender
@@ -32,8 +32,8 @@ class Principals:
         self._accounts = accounts
         self._keys = keys
         self._locks = [asyncio.Lock() for _ in range(64)]
-        self.by_id: dict[str, Entry] = {}
-        self.by_name: dict[str, Entry] = {}
+        self.by_id: dict[str, Principal] = {}
+        self.by_name: dict[str, Principal] = {}
         self._spare: dict[tuple[str, str | None], list[str]] = {}  # accounts, by their last holder's owner and role
 
     async def load(self) -> None:
@@ -44,7 +44,7 @@ class Principals:
         for holder in {entry.account or entry.id: entry for entry in last}.values():
             self._set_aside(holder)
 
-    def _set_aside(self, entry: Entry) -> None:
+    def _set_aside(self, entry: Principal) -> None:
         if entry.retired and not entry.lasting:  # a lasting id can come back, to its own account
             self._spare.setdefault((entry.owner, entry.role), []).append(entry.account or entry.id)
 
@@ -62,7 +62,7 @@ class Principals:
     def lock(self, principal: str) -> asyncio.Lock:
         return self._locks[hash(principal) % len(self._locks)]
 
-    def note(self, entry: Entry) -> None:
+    def note(self, entry: Principal) -> None:
         """Stores an entry in memory only, which is enough to take its name."""
         key = name_key(entry.name)
         self.by_id[entry.id] = entry
@@ -71,13 +71,13 @@ class Principals:
         elif key in self.by_name and self.by_name[key].id == entry.id:
             del self.by_name[key]
 
-    def get(self, principal: str) -> Entry:
+    def get(self, principal: str) -> Principal:
         entry = self.by_id.get(principal)
         if entry is None or entry.retired:
             raise CotalError(f"The mesh has no principal {principal}: start the agent again.", "not-found")
         return entry
 
-    def named(self, name: str) -> Entry:
+    def named(self, name: str) -> Principal:
         """Finds a principal by name, or else by id."""
         if entry := self.by_name.get(name_key(name)) or self.by_id.get(name):
             return entry
@@ -87,14 +87,14 @@ class Principals:
     def sender(self, principal: str) -> Sender:
         return self.by_id[principal].sender if principal in self.by_id else Sender(principal, principal)
 
-    def _listings(self, entry: Entry | None) -> set[str]:
+    def _listings(self, entry: Principal | None) -> set[str]:
         """Gives the subjects, besides its id's, under which an entry is found."""
         if entry is None or entry.retired:
             return set()
         by_role = [self._subjects.by_role(entry.role, entry.id)] if entry.role else []
         return {self._subjects.by_name(name_key(entry.name)), *by_role}
 
-    def _filters(self, entry: Entry) -> dict[Queue, tuple[list[str], int | None]]:
+    def _filters(self, entry: Principal) -> dict[Queue, tuple[list[str], int | None]]:
         subjects, queues = self._subjects, dict[Queue, tuple[list[str], int | None]]()
         for queue in entry.own_queues:
             if queue.stream is Stream.DM:
@@ -109,7 +109,7 @@ class Principals:
             queues[entry.role_queue] = ([subjects.role(entry.role_queue.name, ANY)], None)
         return queues
 
-    async def save(self, before: Entry | None, entry: Entry) -> None:
+    async def save(self, before: Principal | None, entry: Principal) -> None:
         """Makes the broker agree with `entry`. Access changes before the record, so a crash errs on the safe side."""
         old = {} if before is None or before.retired else self._filters(before)
         new = {} if entry.retired else self._filters(entry)
@@ -148,7 +148,7 @@ class Principals:
     async def _repair_listings(self) -> None:
         link = self._client.link
         listed = {
-            record.subject: msgspec.json.decode(record.data, type=Entry).id
+            record.subject: msgspec.json.decode(record.data, type=Principal).id
             for subject in (self._subjects.by_name("*"), self._subjects.by_role("*", ANY))
             async for page in streams.pages(link, Stream.DIRECTORY, subject)
             for record in page
@@ -162,12 +162,12 @@ class Principals:
                 async with self.lock(entry.id):
                     await self.record(self.by_id[entry.id])
 
-    async def push(self, entry: Entry) -> None:
+    async def push(self, entry: Principal) -> None:
         await self._accounts.push(self._keys.account_jwt(entry))
         if entry.retired:
             await self._accounts.delete(self._keys.deletion_jwt(entry))
 
-    async def record(self, entry: Entry) -> None:
+    async def record(self, entry: Principal) -> None:
         """Writes an entry to the directory, for a change that affects neither its account nor its queues."""
         self.note(entry)
         data = msgspec.json.encode(entry)

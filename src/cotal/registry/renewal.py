@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from cotal.broker.signing import SigningKeys
 from cotal.mesh.accounts import Accounts
-from cotal.mesh.tasks import log
+from cotal.mesh.nursery import log
 from cotal.registry.enrolment import Enrolments
 from cotal.registry.principals import Principals
 from cotal.wire.authority import is_invitation
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 
@@ -58,7 +58,7 @@ class Renewal:
             except CotalError as error:
                 log.warning("%s was not renewed: %s", entry.name, error)
 
-    def _is_due(self, entry: Entry) -> bool:
+    def _is_due(self, entry: Principal) -> bool:
         lifetime = self._principals.lifetime
         if not (lifetime and entry.key and entry.expires_at) or is_invitation(entry):
             return False

@@ -7,15 +7,15 @@ from cotal.broker.signing import SigningKeys
 from cotal.mesh.accounts import Accounts
 from cotal.mesh.admin import Streams
 from cotal.mesh.link import Link
-from cotal.mesh.tasks import log
+from cotal.mesh.nursery import log
 from cotal.registry.index import Index
 from cotal.registry.principals import Principals
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.errors import CotalError
 from cotal.wire.subjects import Queue
 
 
-def _queues_of(entry: Entry) -> set[Queue]:
+def _queues_of(entry: Principal) -> set[Queue]:
     return {*entry.own_queues, *filter(None, [entry.role_queue])}
 
 
@@ -49,7 +49,7 @@ class Repair:
                     if self._principals.by_id[entry.id] is entry:  # or it has been saved meanwhile
                         await self._save(entry, _queues_of(entry) - present)
 
-    async def _save(self, entry: Entry, missing: set[Queue]) -> None:
+    async def _save(self, entry: Principal, missing: set[Queue]) -> None:
         """Makes a principal's queues again. Each takes up its stored position, which the broker refuses if garbled."""
         try:
             await self._principals.save(None, entry)

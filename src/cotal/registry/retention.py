@@ -13,7 +13,7 @@ from cotal.registry.principals import Principals
 from cotal.wire import limits
 from cotal.wire.authority import hosts_runs
 from cotal.wire.channels import covers
-from cotal.wire.directory import Entry, Subscription
+from cotal.wire.directory import Principal, Subscription
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.registry import Clear, Cleared, EndedRun
@@ -134,7 +134,7 @@ class Retention:
             return await self._index.forget_before(stream, before)
 
     def _unread(
-        self, stream: Stream, reader: Entry, subscription: Subscription, floor: int, before: int
+        self, stream: Stream, reader: Principal, subscription: Subscription, floor: int, before: int
     ) -> list[tuple[str, int]]:
         db, after = self._index.db, max(floor, subscription.since)
         posts = "SELECT count(*) FROM messages WHERE stream = ?1 AND target = ?2 AND seq > ?3 AND seq < ?4"

@@ -13,12 +13,12 @@ from cotal.mesh.accounts import Accounts
 from cotal.mesh.admin import Streams
 from cotal.mesh.client import Client, connect
 from cotal.mesh.endpoints import Handlers, serve
-from cotal.mesh.feed import stirrings
+from cotal.mesh.feed import watch_streams
 from cotal.mesh.link import Link
+from cotal.mesh.nursery import Nursery, first_of, log
 from cotal.mesh.outbox import Outbox
 from cotal.mesh.relay import relay
 from cotal.mesh.services import Services
-from cotal.mesh.tasks import Tasks, first_of, log
 from cotal.registry.cards import ChannelCards
 from cotal.registry.enrolment import Enrolments
 from cotal.registry.history import HistoryReader
@@ -31,7 +31,7 @@ from cotal.registry.repair import Repair
 from cotal.registry.retention import Retention
 from cotal.registry.watch import ConnectionWatch
 from cotal.wire import machines, registry
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
 from cotal.wire.names import LOCAL, OPERATOR, OPERATOR_ID, REGISTRY_ID
@@ -39,9 +39,9 @@ from cotal.wire.rights import OPERATOR_RIGHTS, Rights
 from cotal.wire.subjects import Stream
 from cotal.workspace.meshes import Mesh
 
-OPERATOR_ENTRY = Entry(id=OPERATOR_ID, name=OPERATOR, kind="person", rights=OPERATOR_RIGHTS)
-ENROLLER_ENTRY = Entry(id=f"{LOCAL}.enroller", name="cotal-enroller", kind="service", rights=Rights("enroller"))
-_OWN_ENTRY = Entry(id=REGISTRY_ID, name="cotal", kind="service", tags=(__version__,), held_by=REGISTRY_ID)
+OPERATOR_ENTRY = Principal(id=OPERATOR_ID, name=OPERATOR, kind="person", rights=OPERATOR_RIGHTS)
+ENROLLER_ENTRY = Principal(id=f"{LOCAL}.enroller", name="cotal-enroller", kind="service", rights=Rights("enroller"))
+_OWN_ENTRY = Principal(id=REGISTRY_ID, name="cotal", kind="service", tags=(__version__,), held_by=REGISTRY_ID)
 
 _INDEX_EVERY_SECONDS = 0.5
 _INDEX_FEEDS = (Stream.CHAT, Stream.TRANSCRIPT, Stream.DM, Stream.ROLE)
@@ -59,7 +59,7 @@ class Registry:
         self.admin = admin
         self.index = index
         self.mesh = mesh
-        self.tasks = Tasks()
+        self.nursery = Nursery()
         lifetime = None if mesh.open else mesh.credential_seconds
         self.principals = principals = Principals(client, admin, accounts, keys, lifetime)
         self._watch = ConnectionWatch(client, principals)
@@ -106,23 +106,23 @@ class Registry:
             **self.services.handlers,
         }
         link = self.client.link
-        async with self.tasks, self._accounts.disconnects(self._on_departure), relay(link), serve(link, handlers):
-            self.tasks.start(self._keep_history())
-            self.tasks.start(self.principals.keep_listings_right())
-            self.tasks.start(self._repair.after_each_reconnect(link))
-            self.tasks.start(self._renewal.run())
-            self.services.start(self.tasks)
+        async with self.nursery, self._accounts.disconnects(self._on_departure), relay(link), serve(link, handlers):
+            self.nursery.start(self._keep_history())
+            self.nursery.start(self.principals.keep_listings_right())
+            self.nursery.start(self._repair.after_each_reconnect(link))
+            self.nursery.start(self._renewal.run())
+            self.services.start(self.nursery)
             yield
 
     def _on_departure(self, principal: str, account: str) -> None:
-        self.tasks.start(self._watch.departed(principal))
-        self.tasks.start(self._renewal.used(principal, account))
+        self.nursery.start(self._watch.departed(principal))
+        self.nursery.start(self._renewal.used(principal, account))
 
     async def _keep_history(self) -> None:
         """Indexes in batches, so that the daemon spends nothing on a message while it is in flight."""
         while True:
             try:
-                async with stirrings(self.client.link, _INDEX_FEEDS) as written:
+                async with watch_streams(self.client.link, _INDEX_FEEDS) as written:
                     if self.index.emptied.is_set():
                         self.index.emptied.clear()
                         await self.index.catch_up(*self.index.takers)
@@ -132,7 +132,7 @@ class Registry:
                 log.warning("History is behind: %s", error)
             await asyncio.sleep(_INDEX_EVERY_SECONDS)
 
-    async def install(self, fixture: Entry) -> None:
+    async def install(self, fixture: Principal) -> None:
         """Enrols one of the mesh's own principals, which have fixed ids and keys, no parent and no expiry."""
         key = self._keys.own_key(fixture.id)
         before = self.principals.by_id.get(fixture.id)

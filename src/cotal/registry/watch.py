@@ -10,7 +10,7 @@ from cotal.mesh.directory import presence_of
 from cotal.registry.principals import Principals
 from cotal.wire import control
 from cotal.wire.commands import Nothing
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.subjects import Stream
@@ -21,7 +21,7 @@ class ConnectionWatch:
         self._client = client
         self._principals = principals
 
-    async def is_connected(self, entry: Entry) -> bool:
+    async def is_connected(self, entry: Principal) -> bool:
         """Tells whether a connector is on the broker, even if it is suspended and does not answer."""
         try:
             await self._client.call(control.PING, Nothing(), instance=entry.id)
@@ -35,7 +35,7 @@ class ConnectionWatch:
             with contextlib.suppress(CotalError):  # its heartbeats have stopped too, so readers will find out
                 await self.mark_offline(entry)
 
-    async def mark_offline(self, entry: Entry) -> None:
+    async def mark_offline(self, entry: Principal) -> None:
         link = self._client.link
         subject = link.subjects.presence(entry.id)
         record = await streams.last(link, Stream.PRESENCE, subject)

@@ -10,11 +10,11 @@ import msgspec
 from cotal.lang import requests
 from cotal.lang.errors import Fault
 from cotal.lang.journal import Entry, Stored
-from cotal.mesh.feed import subject_stirrings
+from cotal.mesh.feed import watch_subjects
 from cotal.mesh.managers import Managers
-from cotal.mesh.tasks import log
+from cotal.mesh.nursery import log
 from cotal.runs import channels
-from cotal.runs.principal import Principal
+from cotal.runs.principal import RunPrincipal
 from cotal.runs.report import agent_name
 from cotal.runs.run import Run
 from cotal.wire import manager
@@ -63,7 +63,7 @@ class Agent:
 
 
 class Agents:
-    def __init__(self, run: Run, principal: Principal) -> None:
+    def __init__(self, run: Run, principal: RunPrincipal) -> None:
         self.by_handle: dict[str, Agent] = {}
         self._run = run
         self._principal = principal
@@ -208,7 +208,7 @@ class Agents:
         try:
             async with (
                 asyncio.timeout(max(self._run.head.timeout / 1000, 60)),
-                subject_stirrings(client.link, subjects) as news,
+                watch_subjects(client.link, subjects) as news,
             ):
                 while not await client.directory.presence(launched.id):
                     if not await self._is_running(launched.id):
@@ -233,7 +233,7 @@ class Agents:
 
     def _adopt(self, agent: Agent, *, taken_back: bool = False) -> None:
         self.by_handle[agent.handle] = agent
-        agent.watcher = self._run.tasks.start(self._watch(agent, taken_back))
+        agent.watcher = self._run.nursery.start(self._watch(agent, taken_back))
 
     async def _watch(self, agent: Agent, taken_back: bool) -> None:
         run, link = self._run, self._run.client.link
@@ -241,7 +241,7 @@ class Agents:
             with contextlib.suppress(Fault, CotalError):  # if it is gone, that is dealt with below
                 await self._return(agent, agent.launched)
         while True:
-            async with subject_stirrings(link, [link.subjects.by_id(agent.launched.id)]) as news:
+            async with watch_subjects(link, [link.subjects.by_id(agent.launched.id)]) as news:
                 try:
                     entry = await run.client.directory.by_id(agent.launched.id)
                 except CotalError:

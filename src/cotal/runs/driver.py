@@ -5,7 +5,7 @@ import collections
 
 from cotal.lang.errors import Failure
 from cotal.lang.journal import Entry, Finished, Logged, Output, Perform, Store, Withdraw
-from cotal.mesh.tasks import log, wait_for
+from cotal.mesh.nursery import log, wait_for
 from cotal.runs import prompts
 from cotal.runs.effects import Effects
 from cotal.runs.report import log_line, run_failure
@@ -34,7 +34,7 @@ class Driver:
         """Until the run ends. If the journal refuses a write, the run is let go as it stands."""
         run = self.run
         try:
-            async with run.tasks:
+            async with run.nursery:
                 await self.effects.take_back()
                 self.ready.set()
                 finished = await self._advance()
@@ -53,7 +53,7 @@ class Driver:
         """None when the run is cancelled."""
         run, execution = self.run, self.run.execution
         while not run.head.cancelling:
-            run.stirred.clear()
+            run.wakeup.clear()
             run.advances += 1
             try:
                 outputs = execution.advance(now_ms())
@@ -66,7 +66,7 @@ class Driver:
             if wake is not None and wake <= max(now_ms(), execution.now):
                 await asyncio.sleep(0)
             else:
-                await wait_for(run.stirred, wake and min((wake - now_ms()) / 1000, _LONGEST_NAP_SECONDS))
+                await wait_for(run.wakeup, wake and min((wake - now_ms()) / 1000, _LONGEST_NAP_SECONDS))
         return None
 
     async def _act(self, outputs: list[Output]) -> Finished | None:

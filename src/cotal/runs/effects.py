@@ -7,11 +7,11 @@ from typing import Any
 from cotal.lang import requests
 from cotal.lang.errors import Failure, Fault
 from cotal.lang.journal import Entry, Outcome
-from cotal.mesh.tasks import log
+from cotal.mesh.nursery import log
 from cotal.runs import channels
 from cotal.runs.agents import Agents
 from cotal.runs.events import ChannelWait, agent_event
-from cotal.runs.principal import Principal
+from cotal.runs.principal import RunPrincipal
 from cotal.runs.run import Run
 from cotal.runs.turns import Turns
 from cotal.wire.durations import now_ms
@@ -20,7 +20,7 @@ from cotal.wire.errors import CotalError
 
 class Effects:
     def __init__(self, run: Run) -> None:
-        self.principal = Principal(run)
+        self.principal = RunPrincipal(run)
         self.agents = Agents(run, self.principal)
         self.turns = Turns(run, self.principal, self.agents)
         self._run = run
@@ -42,7 +42,7 @@ class Effects:
     def start(self, entry: Entry) -> None:
         only_waits = isinstance(entry.request, requests.Sleep | requests.Checkpoint) and not entry.attempt
         if not only_waits and not entry.hold and self._run.is_open(entry.key):
-            self._working[entry.key] = self._run.tasks.start(self._perform(entry))
+            self._working[entry.key] = self._run.nursery.start(self._perform(entry))
 
     def stop(self, key: str) -> bool:
         """Says whether the step was being worked on."""
@@ -55,7 +55,7 @@ class Effects:
         """Call when a step that is no longer pending has been stored."""
         self.agents.note_reply(entry)
         if self.stop(entry.key) and not (isinstance(entry.request, requests.Turn) and entry.status == "ok"):
-            self._withdrawing.add(task := self._run.tasks.start(self.turns.withdraw(entry)))
+            self._withdrawing.add(task := self._run.nursery.start(self.turns.withdraw(entry)))
             task.add_done_callback(self._withdrawing.discard)
 
     async def close(self) -> None:

@@ -10,9 +10,9 @@ from cotal.lang.data import unfit
 from cotal.lang.errors import Fault
 from cotal.lang.journal import Entry, Outcome
 from cotal.lang.patterns import matches
-from cotal.mesh.feed import subject_stirrings
+from cotal.mesh.feed import watch_subjects
+from cotal.mesh.nursery import wait_for
 from cotal.mesh.tail import Tail
-from cotal.mesh.tasks import wait_for
 from cotal.runs.agents import Agents
 from cotal.runs.channels import check_may_use
 from cotal.runs.run import Run
@@ -36,7 +36,7 @@ class ChannelWait:
         self._sender = agents.get(event.sender) if isinstance(event, requests.Message) and event.sender else None
 
     async def wait(self) -> Outcome:
-        async with subject_stirrings(self._run.client.link, [self._tail.subject]) as news:
+        async with watch_subjects(self._run.client.link, [self._tail.subject]) as news:
             while not (outcome := await self.look()):
                 silent_at = None if self._quiet is None else self._last_post + self._quiet
                 left = None if silent_at is None or self._too_late(silent_at) else (silent_at - now_ms()) / 1000

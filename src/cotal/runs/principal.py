@@ -10,7 +10,7 @@ from cotal.mesh.client import Client, connect
 from cotal.mesh.outbox import Outbox
 from cotal.runs.run import Run
 from cotal.wire import registry
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
 from cotal.wire.messages import Part
@@ -18,12 +18,12 @@ from cotal.wire.messages import Part
 _ACTS_AT_ONCE = 16  # a wide fanOut must not take all of the daemon's sockets
 
 
-class Principal:
+class RunPrincipal:
     """It is enrolled at its first act and connected only during each, so a waiting run costs the broker nothing."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._enrolled: tuple[Entry, Login] | None = None
+        self._enrolled: tuple[Principal, Login] | None = None
         self._enrolling = asyncio.Lock()
         self._acts = asyncio.Semaphore(_ACTS_AT_ONCE)
 
@@ -42,14 +42,14 @@ class Principal:
             addressee = await client.directory.addressee(reader)
             await outbox.dm(addressee, parts[0].text, id=message_id, parts=parts, expires_at=expires_at)
 
-    async def entry(self) -> Entry | None:
+    async def entry(self) -> Principal | None:
         return await self._run.client.directory.by_name(self._run.id)
 
     async def release(self) -> None:
         if entry := await self.entry():
             await self._run.client.call(registry.RELEASE, registry.Release(id=entry.id))
 
-    async def _enrol(self) -> tuple[Entry, Login]:
+    async def _enrol(self) -> tuple[Principal, Login]:
         """Each driver enrols under a new key, which revokes the last driver's."""
         run = self._run
         async with self._enrolling:

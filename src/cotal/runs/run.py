@@ -15,7 +15,7 @@ from cotal.lang.journal import Entry, Outcome
 from cotal.lang.tree import Program
 from cotal.mesh.client import Client
 from cotal.mesh.journals import Journal
-from cotal.mesh.tasks import Tasks
+from cotal.mesh.nursery import Nursery
 from cotal.runs.aside import Aside
 from cotal.runs.records import Recorded
 from cotal.wire.durations import now_ms
@@ -33,8 +33,8 @@ class Run:
         self.head = recorded.head
         self.stored = recorded.entries  # trails `execution.entries` by one write at most
         self.execution = Execution(tree, self.head.pins, now_ms(), self.stored.values(), self.head.timeout)
-        self.tasks = Tasks()
-        self.stirred = asyncio.Event()  # asks the driver to advance
+        self.nursery = Nursery()
+        self.wakeup = asyncio.Event()  # asks the driver to advance
         self.advances = 0  # how many have begun
         self.stored_advances = 0
         self.over = False
@@ -69,7 +69,7 @@ class Run:
 
     def settle(self, key: str, outcome: Outcome) -> None:
         self.execution.settle(key, outcome)
-        self.stirred.set()
+        self.wakeup.set()
 
     async def conclude(self, key: str, result: Any = None, error: Failure | None = None) -> None:
         """Settles a step, and returns once that is on disk."""
@@ -81,7 +81,7 @@ class Run:
     async def annotate(self, key: str, notes: msgspec.Struct) -> None:
         """Returns once the notes are on disk, so that what they announce may be done."""
         self.execution.annotate(key, msgspec.to_builtins(notes))
-        self.stirred.set()
+        self.wakeup.set()
         begun = self.advances
         await self.until(lambda: self.stored_advances > begun)
 

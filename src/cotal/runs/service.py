@@ -14,7 +14,7 @@ from cotal.lang.journal import LANGUAGE_VERSION, Pins
 from cotal.mesh import journals
 from cotal.mesh.client import Client
 from cotal.mesh.journals import Journal
-from cotal.mesh.tasks import Tasks, in_batches, log
+from cotal.mesh.nursery import Nursery, in_batches, log
 from cotal.runs import report
 from cotal.runs.aside import Aside
 from cotal.runs.driver import Driver
@@ -23,7 +23,7 @@ from cotal.runs.run import Run
 from cotal.wire import limits, registry, runs
 from cotal.wire.authority import is_operator
 from cotal.wire.commands import Command, Nothing
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.rights import Rights
@@ -47,8 +47,8 @@ def _check(source: str, file: str) -> "Checked":
 class Runs:
     """Each handler gets the caller's directory entry."""
 
-    def __init__(self, client: Client, tasks: Tasks, heads: dict[str, Head]) -> None:
-        self.commands: dict[Command[Any, Any], Callable[[Entry, Any], Awaitable[Any]]] = {
+    def __init__(self, client: Client, nursery: Nursery, heads: dict[str, Head]) -> None:
+        self.commands: dict[Command[Any, Any], Callable[[Principal, Any], Awaitable[Any]]] = {
             runs.START: self._start,
             runs.LIST: self._list,
             runs.STATUS: self._status,
@@ -59,7 +59,7 @@ class Runs:
             runs.YIELD: self._yield,
         }
         self._client = client
-        self._tasks = tasks
+        self._nursery = nursery
         self._heads = heads
         self._drivers: dict[str, Driver] = {}
         self._orphans = {run for run, head in heads.items() if head.state == "running"}
@@ -72,7 +72,7 @@ class Runs:
         for run in list(self._orphans):
             await self._driver(run)
 
-    async def _start(self, caller: Entry, request: runs.StartRun) -> runs.Started:
+    async def _start(self, caller: Principal, request: runs.StartRun) -> runs.Started:
         timeout, file = default_timeout(request.timeout), one_line(request.file or "program.cotal.js")
         checked = await self._checked(request.source, file)
         if len(self._drivers) + len(self._orphans) >= limits.RUNS_PER_MANAGER:
@@ -92,7 +92,7 @@ class Runs:
         await self._drive(journal, Recorded(head, request.source, {}), checked)
         return runs.Started(run_id=run, warnings=tuple(map(str, checked.problems)))
 
-    async def _list(self, caller: Entry, _: Nothing) -> runs.RunList:
+    async def _list(self, caller: Principal, _: Nothing) -> runs.RunList:
         waiting = {row.run_id: row for row in await in_batches(self._orphan_row, list(self._orphans))}
         heads = sorted(self._heads.values(), key=lambda head: head.pins.started_at)
         left_out = {head.pins.run for head in [head for head in heads if head.ended_at][:-_LISTED_ENDED_RUNS]}
@@ -107,7 +107,7 @@ class Runs:
             return self._row(run)  # released, as it soon will be
         return report.running_row(recorded.head, recorded.entries)
 
-    async def _status(self, caller: Entry, request: runs.Inspect) -> runs.RunStatus:
+    async def _status(self, caller: Principal, request: runs.Inspect) -> runs.RunStatus:
         trusted = self._is_master(caller, request.run_id)
         if driver := await self._driver(request.run_id):
             run = driver.run
@@ -122,7 +122,7 @@ class Runs:
         state = "released" if head.state == "running" else head.state
         return report.run_status(head, state, journal.revision, recorded.entries, head.log, request.limit, trusted)
 
-    async def _resume(self, caller: Entry, request: runs.ResumeRun) -> runs.RunRow:
+    async def _resume(self, caller: Principal, request: runs.ResumeRun) -> runs.RunRow:
         run = request.run_id
         await self._driver(run)
         async with self._taking.setdefault(run, asyncio.Lock()):
@@ -131,7 +131,7 @@ class Runs:
             await self._take(run, timeout=default_timeout(request.timeout, self._heads[run].timeout))
         return self._row(run)
 
-    async def _cancel(self, caller: Entry, request: runs.OneRun) -> runs.RunRow:
+    async def _cancel(self, caller: Principal, request: runs.OneRun) -> runs.RunRow:
         run_id = request.run_id
         if not self._is_master(caller, run_id):
             raise CotalError("Only the operator or whoever started a run can cancel it.", "permission-denied")
@@ -141,12 +141,12 @@ class Runs:
                 await self._take(run_id, cancelling=True)
             elif not (run := (await self._running(run_id, wait=False)).run).head.cancelling:
                 await run.save_head(cancelling=True)
-                run.stirred.set()
+                run.wakeup.set()
         if driver := self._drivers.get(run_id):
             await driver.run.until(lambda: driver.run.over)
         return self._row(run_id)
 
-    async def _delete(self, caller: Entry, request: runs.Delete) -> runs.Deleted:
+    async def _delete(self, caller: Principal, request: runs.Delete) -> runs.Deleted:
         """Deletes the journal of one run that has ended, or of all of them."""
         named = [request.run_id] if request.run_id else list(self._heads)
         ended = [run for run in named if self._head(run).ended_at and run not in self._drivers]
@@ -157,10 +157,10 @@ class Runs:
             self._heads.pop(run, None)
         return runs.Deleted(runs=len(ended))
 
-    async def _answer(self, caller: Entry, answer: runs.StepAnswer) -> None:
+    async def _answer(self, caller: Principal, answer: runs.StepAnswer) -> None:
         await (await self._running(answer.run_id)).effects.turns.take_answer(caller, answer)
 
-    async def _yield(self, caller: Entry, word: runs.Yield) -> None:
+    async def _yield(self, caller: Principal, word: runs.Yield) -> None:
         await (await self._running(word.run_id)).effects.turns.take_yield(caller, word)
 
     def _head(self, run: str) -> Head:
@@ -168,7 +168,7 @@ class Runs:
             raise CotalError(f"There is no run {run}: list the runs to find it.", "not-found")
         return self._drivers[run].run.head if run in self._drivers else self._heads[run]
 
-    def _is_master(self, caller: Entry, run: str) -> bool:
+    def _is_master(self, caller: Principal, run: str) -> bool:
         return self._head(run).starter.id == caller.id or is_operator(caller)
 
     def _row(self, run: str) -> runs.RunRow:
@@ -232,7 +232,7 @@ class Runs:
         await run.save_head(epoch=run.head.epoch + 1)  # from here on, any earlier driver's writes are refused
         self._heads[run.id] = run.head
         driver = self._drivers[run.id] = Driver(run)
-        self._tasks.start(drive())
+        self._nursery.start(drive())
         await driver.ready.wait()
 
 
@@ -240,7 +240,7 @@ class Runs:
 async def host_runs(client: Client) -> AsyncIterator[Runs]:
     """Leaving the block lets go of the runs as they stand, for the next manager to take back."""
     heads = [msgspec.json.decode(record.data, type=Head) for record in await journals.heads(client.link)]
-    async with Tasks() as tasks:
-        service = Runs(client, tasks, {head.pins.run: msgspec.structs.replace(head, log=()) for head in heads})
-        tasks.start(service.take_back())
+    async with Nursery() as nursery:
+        service = Runs(client, nursery, {head.pins.run: msgspec.structs.replace(head, log=()) for head in heads})
+        nursery.start(service.take_back())
         yield service

@@ -12,7 +12,7 @@ from cotal.lang.errors import Fault
 from cotal.lang.journal import Entry, Stored
 from cotal.runs import channels, prompts
 from cotal.runs.agents import Agent, Agents
-from cotal.runs.principal import Principal
+from cotal.runs.principal import RunPrincipal
 from cotal.runs.report import is_question
 from cotal.runs.run import Run
 from cotal.wire import control, directory, runs
@@ -37,7 +37,7 @@ def _notes(entry: Entry) -> Delivery:
 
 
 class Turns:
-    def __init__(self, run: Run, principal: Principal, agents: Agents) -> None:
+    def __init__(self, run: Run, principal: RunPrincipal, agents: Agents) -> None:
         self._run = run
         self._principal = principal
         self._agents = agents
@@ -73,7 +73,7 @@ class Turns:
             with contextlib.suppress(CotalError):  # the message expires with the step's deadline in any case
                 await self._run.client.call(control.WITHDRAW, withdrawal, instance=agent.launched.id)
 
-    async def take_yield(self, caller: directory.Entry, word: runs.Yield) -> None:
+    async def take_yield(self, caller: directory.Principal, word: runs.Yield) -> None:
         run = self._run
         theirs = (step for step, _ in reversed(run.steps(requests.Turn)) if self._is_for(step, caller))
         entry = next((entry for entry in theirs if self._message_id(entry, caller.id) == word.turn), None)
@@ -89,7 +89,7 @@ class Turns:
                 raise CotalError(f"{fault} The step has failed.", "failed-precondition", "executed") from None
         await run.conclude(entry.key, result)
 
-    async def take_answer(self, caller: directory.Entry, answer: runs.StepAnswer) -> None:
+    async def take_answer(self, caller: directory.Principal, answer: runs.StepAnswer) -> None:
         run = self._run
         entry = run.stored.get(answer.step_key)
         if not (caller.rights.can("run") or (entry and self._is_for(entry, caller))):
@@ -141,7 +141,7 @@ class Turns:
                 return found[1]
         return None
 
-    def _is_for(self, entry: Entry, caller: directory.Entry) -> bool:
+    def _is_for(self, entry: Entry, caller: directory.Principal) -> bool:
         agent = self._addressee(entry)
         return agent is not None and agent.launched.id == caller.id
 

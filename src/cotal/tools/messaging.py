@@ -18,19 +18,19 @@ class InboxArguments(Arguments, frozen=True):
 
 @tool("Read waiting mail: DMs and role requests first, then channels. Clears only what it returns.", core=True)
 async def inbox(call: Call, args: InboxArguments) -> str:
-    return await _read(call, peek=args.peek, only_held_back=False)
+    return await _read(call, peek=args.peek, only_deferred=False)
 
 
 @tool("Read chatter held back by a quiet channel or by focus. Other mail reaches you by itself.", core=True)
 async def inbox_(call: Call, args: Arguments) -> str:
-    return await _read(call, peek=False, only_held_back=True)
+    return await _read(call, peek=False, only_deferred=True)
 
 
-async def _read(call: Call, *, peek: bool, only_held_back: bool) -> str:
+async def _read(call: Call, *, peek: bool, only_deferred: bool) -> str:
     peer, notes = call.peer, []
     mailbox = (await peer.ready()).mailbox
     try:
-        await mailbox.catch_up(asking=not only_held_back)
+        await mailbox.catch_up(asking=not only_deferred)
         if gone := await mailbox.recall():
             channels = ", ".join(f"#{channel[:60]}" for channel in gone[:5])
             notes.append(f"Some chatter on {channels} cannot be recalled: it rolled off, or the channel limits replay.")
@@ -40,9 +40,9 @@ async def _read(call: Call, *, peek: bool, only_held_back: bool) -> str:
         notes.append(f"More may be waiting. {issue}")
     if peer.inbox.recall:
         notes.append("More chatter is held on its channels: call cotal_inbox again.")
-    if mailbox.role_backlog and not only_held_back:
+    if mailbox.role_backlog and not only_deferred:
         notes.append(f"{plural(mailbox.role_backlog, 'more request')} for your role: each call takes one.")
-    page = peer.inbox.pull(limits.INBOX_BYTES - _NOTES_ROOM, beyond=mailbox.backlog, only_held_back=only_held_back)
+    page = peer.inbox.pull(limits.INBOX_BYTES - _NOTES_ROOM, beyond=mailbox.backlog, only_deferred=only_deferred)
     if page and not peek:
         call.show(page)
     elif not peer.state.is_free():

@@ -134,7 +134,7 @@ async def connection_status(call: Call, args: Arguments) -> str:
         "state": peer.connection_state,
         "bound": peer.joined is not None,
         "transportConnected": peer.connection_state in ("ready", "stalled", "connecting"),
-        "bufferedCount": len(peer.inbox.held),
+        "bufferedCount": len(peer.inbox.unread),
         "lastDrainedAt": _timestamp(peer.state.drained_at),
         "automaticCount": len(automatic),
         "oldestAutomaticAt": _timestamp(min((mail.received for mail in automatic), default=None)),

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from cotal.agent.session import PAUSED, Session
 from cotal.inbox.paging import Page
-from cotal.mesh.tasks import log
+from cotal.mesh.nursery import log
 from cotal.system import console, signals
 from cotal.tools import protocol
 from cotal.tools.definition import Call, Tool
@@ -46,7 +46,7 @@ class Server:
             if frame.method == "notifications/cancelled" and frame.params:
                 self.cancelled(frame.params.request_id)
         elif frame.method == "tools/call":
-            self._running[frame.id] = self.session.tasks.start(self._call(frame))
+            self._running[frame.id] = self.session.nursery.start(self._call(frame))
         else:
             self.write(self.listing.answer(frame))
             if self.listing.listed:

@@ -125,8 +125,8 @@ class Desk:
     async def pause(self, agent: str | None, paused: bool) -> str:
         """One agent, or with None all of them."""
         whom = pause.PauseRequest(names=(agent,)) if agent else pause.PauseRequest(all=True)
-        braked = await self._client.call(pause.PAUSE if paused else pause.UNPAUSE, whom)
-        return rows.line(pause.summary(braked, paused=paused))
+        result = await self._client.call(pause.PAUSE if paused else pause.UNPAUSE, whom)
+        return rows.line(pause.summary(result, paused=paused))
 
     async def wake(self, agent: str) -> str:
         woken = await self._client.call(control.WAKE, Nothing(), instance=agent)

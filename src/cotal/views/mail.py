@@ -10,12 +10,12 @@ import msgspec
 from cotal.features.receipts import contract as receipts
 from cotal.features.receipts.contract import Marks, Receipt, ReceiptQuery
 from cotal.mesh.client import Client
+from cotal.mesh.nursery import wait_for
 from cotal.mesh.streams import Record
-from cotal.mesh.tasks import wait_for
 from cotal.views import rows
 from cotal.views.model import Model
 from cotal.views.rows import Delivery
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.errors import CotalError
 
 _NEWEST = 100
@@ -27,27 +27,27 @@ _PAUSE_PER_COST = 10  # on a busy mesh, a view takes about a tenth of the daemon
 class MailWatch:
     """The registry alone knows a message's fate, so this asks it whenever the feed says that one may have changed."""
 
-    def __init__(self, client: Client, model: Model, me: Entry) -> None:
+    def __init__(self, client: Client, model: Model, me: Principal) -> None:
         self._client = client
         self._model = model
         self._me = me
-        self._stirred = asyncio.Event()
+        self._changed = asyncio.Event()
         self._marked: set[str] = set()
         self._again: float | None = None
 
-    def stir(self) -> None:
-        self._stirred.set()
+    def refresh(self) -> None:
+        self._changed.set()
 
     async def on_marks(self, record: Record) -> None:
         with contextlib.suppress(ValueError, RecursionError):  # garbage says nothing about anyone's mail
             marks = msgspec.json.decode(record.data, type=Marks).marks
             self._marked.update(mark.id for mark in marks if self._model.deliveries.get(mark.id))
-            self.stir()
+            self.refresh()
 
     async def run(self, failed: Callable[[], None]) -> None:
         while True:
-            await wait_for(self._stirred, self._again)
-            self._stirred.clear()
+            await wait_for(self._changed, self._again)
+            self._changed.clear()
             began = time.monotonic()
             try:
                 await self.read()
@@ -76,7 +76,7 @@ class MailWatch:
         self._model.needs.replace(stuck, "stuck ")
         before, self._again = self._again, None if answer.again is None else answer.again / 1000
         if before is None and self._again is not None:
-            self.stir()  # `run` may be waiting with no deadline
+            self.refresh()  # `run` may be waiting with no deadline
 
     async def _read_own(self, ids: dict[str, str]) -> None:
         """Lists each question on its own, and the rest of a sender's unread mail together."""

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable
 
 from cotal.mesh.client import Client
+from cotal.mesh.nursery import Nursery, in_batches
 from cotal.mesh.streams import Record
-from cotal.mesh.tasks import Tasks, in_batches
 from cotal.views import rows
 from cotal.views.model import Model
 from cotal.views.rows import Run
@@ -18,13 +18,13 @@ _STEPS = 100  # looked through for the moment at which a question opened
 
 
 class RunWatch:
-    def __init__(self, client: Client, model: Model, tasks: Tasks, failed: Callable[[], None]) -> None:
+    def __init__(self, client: Client, model: Model, nursery: Nursery, failed: Callable[[], None]) -> None:
         self._client = client
         self._model = model
-        self._tasks = tasks
+        self._nursery = nursery
         self._failed = failed
         self._followed: set[str] = set()
-        self._stirred: set[str] = set()
+        self._changed: set[str] = set()
 
     async def read_all(self) -> None:
         listed = (await self._client.call(runs.LIST, Nothing())).runs
@@ -37,20 +37,20 @@ class RunWatch:
 
     async def on_record(self, record: Record) -> None:
         run = record.subject.split(".")[-2]
-        self._stirred.add(run)
+        self._changed.add(run)
         if run not in self._followed:
             self._followed.add(run)
-            self._tasks.start(self._follow(run))
+            self._nursery.start(self._follow(run))
 
     async def _follow(self, run: str) -> None:
         """A record reaches the feed before its run has acted on it, so this stays until the run has fallen quiet."""
         after = None
         try:
             while True:
-                self._stirred.discard(run)
+                self._changed.discard(run)
                 status = await self._read(run, after)
                 await asyncio.sleep(_PAUSE_SECONDS)
-                if status.revision == after and run not in self._stirred:
+                if status.revision == after and run not in self._changed:
                     return
                 after = status.revision
         except CotalError:

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from cotal.mesh.client import Client, connect
 from cotal.mesh.directory import member, presence_of
 from cotal.mesh.feed import follow
+from cotal.mesh.nursery import Nursery, wait_for
 from cotal.mesh.streams import Record
-from cotal.mesh.tasks import Tasks, wait_for
 from cotal.views import rows
 from cotal.views.mail import MailWatch
 from cotal.views.model import Model
@@ -21,7 +21,7 @@ from cotal.wire import limits, registry
 from cotal.wire.authority import is_operator, may_watch_mesh
 from cotal.wire.channels import is_transcript, transcript_channel
 from cotal.wire.commands import Nothing
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
@@ -35,15 +35,15 @@ _RECALLED = 100  # posts of each kind that a view starts with
 
 
 class Watcher:
-    def __init__(self, client: Client, me: Entry, tasks: Tasks) -> None:
+    def __init__(self, client: Client, me: Principal, nursery: Nursery) -> None:
         self.client = client
         self.me = me
-        self.tasks = tasks
+        self.nursery = nursery
         acts = is_operator(me)
         self.model = Model(Connection(key="mesh", space=client.link.login.space, me=me.name, acts=acts))
         self.mail = MailWatch(client, self.model, me)
-        self._runs = RunWatch(client, self.model, tasks, self._fall_behind)
-        self._entries: dict[str, Entry] = {}
+        self._runs = RunWatch(client, self.model, nursery, self._fall_behind)
+        self._entries: dict[str, Principal] = {}
         self._presences: dict[str, Presence] = {}
         self._dialogs: dict[str, tuple[int | None, str]] = {}  # of blocked agents: since when, and the details
         self._in_order = asyncio.Lock()  # the feed waits while the past is being read
@@ -67,10 +67,10 @@ class Watcher:
                 await stack.enter_async_context(follow(link, [stream], take))
             stack.enter_context(link.telling(self._fall_behind))
             await self._catch_up()
-            self.tasks.start(self._keep_up())
-            self.tasks.start(self._notice_silence())
+            self.nursery.start(self._keep_up())
+            self.nursery.start(self._notice_silence())
             if acts:
-                self.tasks.start(self.mail.run(self._fall_behind))
+                self.nursery.start(self.mail.run(self._fall_behind))
             yield
 
     async def post_of(self, message: Message, stored_by: int) -> Post:
@@ -79,11 +79,11 @@ class Watcher:
         reader = (await self._entry(message.to)).name if message.to else message.target
         return rows.post(replace(message, sender=sender.sender), reader, stored_by)
 
-    async def _entry(self, principal: str) -> Entry:
+    async def _entry(self, principal: str) -> Principal:
         entry = self._entries.get(principal)
         with contextlib.suppress(CotalError):  # the link reports its own trouble
             entry = entry or await self.client.directory.by_id(principal)
-        return entry or Entry(id=principal, name=principal)
+        return entry or Principal(id=principal, name=principal)
 
     # Reading afresh: at the start, and after the link or the daemon was away
 
@@ -154,7 +154,7 @@ class Watcher:
         if record.subject.startswith(subjects.card("")):
             self._behind.set()
         elif record.subject.startswith(subjects.by_id("")):
-            entry = msgspec.json.decode(record.data, type=Entry)
+            entry = msgspec.json.decode(record.data, type=Principal)
             async with self._in_order:
                 self._entries[entry.id] = entry
                 if entry.retired:
@@ -176,7 +176,7 @@ class Watcher:
             self._last_post = max(record.ms, self._last_post or 0)
             self.model.add_post(await self.post_of(message, record.ms))
         if message.channel is None or self.me.id in message.mention_ids:
-            self.mail.stir()
+            self.mail.refresh()
 
     async def _on_transcript(self, record: Record) -> None:
         if (where := route(record.subject)) and self.me.rights.may_read(where.target):
@@ -190,10 +190,10 @@ class Watcher:
         readable = self.me.rights.may_read(transcript_channel(entry.name))
         who, was = rows.teammate(member(entry, presence), transcript=readable), self.model.team.get(principal)
         if was and was.cause != who.cause:
-            self.mail.stir()  # receipts give the reader's state as their cause
+            self.mail.refresh()  # receipts give the reader's state as their cause
         return self.model.set_teammate(principal, who)
 
-    def _with_dialog(self, entry: Entry, presence: Presence) -> Presence:
+    def _with_dialog(self, entry: Principal, presence: Presence) -> Presence:
         """Adds what a blocked agent waits for, once it has told us. It is asked once for each dialog."""
         if presence.status != "waiting":
             self._dialogs.pop(entry.id, None)
@@ -201,10 +201,10 @@ class Watcher:
         dialog = self._dialogs.get(entry.id)
         if dialog is None or dialog[0] != presence.status_since:
             dialog = self._dialogs[entry.id] = (presence.status_since, "")
-            self.tasks.start(self._read_dialog(entry, presence.status_since))
+            self.nursery.start(self._read_dialog(entry, presence.status_since))
         return replace(presence, activity=dialog[1] or presence.activity)
 
-    async def _read_dialog(self, entry: Entry, since: int | None) -> None:
+    async def _read_dialog(self, entry: Principal, since: int | None) -> None:
         details = await self.client.dialog_details(entry)
         if self._dialogs.get(entry.id) == (since, ""):
             self._dialogs[entry.id] = (since, details)
@@ -222,13 +222,13 @@ class Watcher:
 
 @contextlib.asynccontextmanager
 async def watch(login: Login) -> AsyncIterator[Watcher]:
-    async with connect(login) as client, Tasks() as tasks:
+    async with connect(login) as client, Nursery() as nursery:
         me = await client.directory.me()
         if not may_watch_mesh(me):
             raise CotalError(
                 f"{me.name} may not watch the mesh: make a credential with `cotal mint NAME --profile observer`.",
                 "permission-denied",
             )
-        watcher = Watcher(client, me, tasks)
+        watcher = Watcher(client, me, nursery)
         async with watcher.following():
             yield watcher

@@ -6,7 +6,7 @@ turns on a profile, an owner or the spelling of an id is a predicate here.
 
 from typing import Protocol
 
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.messages import Message
 from cotal.wire.names import LOCAL, OPERATOR_ID, REGISTRY_ID, owner_of
 from cotal.wire.rights import Access, Level, Rights
@@ -53,17 +53,17 @@ def is_invitation(who: HasRights) -> bool:
     return who.rights.profile == "invited"
 
 
-def belongs_to_guest(entry: Entry) -> bool:
+def belongs_to_guest(entry: Principal) -> bool:
     """Tells whether it is a guest, or one of a guest's agents or managers."""
     return entry.owner != LOCAL
 
 
-def is_part_of_mesh(entry: Entry) -> bool:
+def is_part_of_mesh(entry: Principal) -> bool:
     """Tells whether the daemon made it for its own use, so that nobody enrolled or invited it."""
     return entry.parent is None and entry.machine is None and not entry.offer
 
 
-def hosts_runs(entry: Entry) -> bool:
+def hosts_runs(entry: Principal) -> bool:
     """Tells whether it is a daemon's own manager, which keeps the journals and reads channels for runs."""
     return is_manager(entry) and entry.parent is None
 
@@ -84,16 +84,16 @@ def is_from_cotal(message: Message) -> bool:
 # What it may do to others.
 
 
-def permissions_bound(parent: Entry) -> Level | None:
+def permissions_bound(parent: Principal) -> Level | None:
     """Gives the highest permissions that an agent which `parent` starts may have."""
     return "full" if is_owner(parent) else parent.permissions
 
 
-def may_enrol_for(caller: Entry, parent: Entry) -> bool:
+def may_enrol_for(caller: Principal, parent: Principal) -> bool:
     return not is_enroller(caller) and parent.owner == caller.owner
 
 
-def may_start_or_stop(caller: Entry, entry: Entry) -> bool:
+def may_start_or_stop(caller: Principal, entry: Principal) -> bool:
     """Tells whether `caller` may resume or release `entry`: its owner may, and so may the launcher that holds it."""
     # In a cluster a run passes from one daemon's manager to another's.
     holds = entry.held_by in (None, caller.id) or (entry.kind == "run" and hosts_runs(caller))
@@ -102,20 +102,20 @@ def may_start_or_stop(caller: Entry, entry: Entry) -> bool:
     )
 
 
-def may_call_manager(caller: Entry, manager_id: str, access: Access) -> bool:
+def may_call_manager(caller: Principal, manager_id: str, access: Access) -> bool:
     """Tells whether a manager takes this call. Only a manager's owner starts, stops or watches its agents."""
     return caller.owner == owner_of(manager_id) or access in ("anyone", "peer")
 
 
-def may_revoke(caller: Entry, entry: Entry) -> bool:
+def may_revoke(caller: Principal, entry: Principal) -> bool:
     return is_operator(caller) or entry.owner == caller.owner
 
 
-def may_be_paused(entry: Entry) -> bool:
+def may_be_paused(entry: Principal) -> bool:
     return entry.kind == "agent" and is_agent(entry) and not entry.retired
 
 
-def may_read_closing_words(reader: Entry, speaker: Entry | None) -> bool:
+def may_read_closing_words(reader: Principal, speaker: Principal | None) -> bool:
     """Tells whether `reader` may see how a turn of `speaker` ended, which is part of its transcript."""
     return is_operator(reader) or (speaker is not None and speaker.parent == reader.id)
 

@@ -42,7 +42,7 @@ COLLECT = Command("agent", "collect", Answered, Nothing, "self")  # marks what A
 PING = Command("agent", "ping", Nothing, Nothing, "control", "read", timeout=2)
 SET_MEMBERSHIP = Command("agent", "set-membership", Membership, Nothing, "control")
 WITHDRAW = Command("agent", "withdraw", Withdrawal, Nothing, "control", timeout=5)
-CHECK_BRAKE = Command("agent", "check-brake", Nothing, Nothing, "control", timeout=2)
+CHECK_PAUSE = Command("agent", "check-brake", Nothing, Nothing, "control", timeout=2)
 WAKE = Command("agent", "wake", Nothing, Woken, "control", timeout=5)
 # Presence names only the tool. The connector gives the arguments to those who may read its transcript.
 DIALOG = Command("agent", "dialog", Nothing, DialogDetails, "anyone", "read", timeout=1)

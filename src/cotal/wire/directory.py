@@ -24,7 +24,7 @@ class Offer(Struct, frozen=True):
     rights: Rights
 
 
-class Entry(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only=True):
+class Principal(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only=True):
     id: str
     name: str
     kind: str = "agent"  # or endpoint, person, service, run
@@ -93,6 +93,6 @@ class Entry(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only=Tru
 class Member(Struct, frozen=True):
     """A roster row: who it is comes from the directory, and how it is doing from presence."""
 
-    entry: Entry
+    entry: Principal
     presence: Presence | None
     status: Status

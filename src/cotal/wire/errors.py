@@ -39,6 +39,6 @@ class CotalError(Exception):
         self.details = details
 
     @property
-    def may_pass(self) -> bool:
+    def retryable(self) -> bool:
         """Whether the other side was only away or slow, so that a later try may work."""
         return self.code in ("unavailable", "deadline-exceeded")

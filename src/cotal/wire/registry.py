@@ -4,7 +4,7 @@ from cotal.wire import limits
 from cotal.wire.cards import ChannelCard
 from cotal.wire.channels import check_channel
 from cotal.wire.commands import Command, Contract, Nothing
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.messages import Posted
 from cotal.wire.rights import Level, Rights
 
@@ -36,7 +36,7 @@ class Enrolment(Contract, frozen=True):
 
 
 class Enrolled(Contract, frozen=True):
-    entry: Entry
+    entry: Principal
     jwt: str
 
 
@@ -60,7 +60,7 @@ class Channel(Contract, frozen=True):
 
 
 class JoinedChannel(Contract, frozen=True):
-    entry: Entry
+    entry: Principal
     already: bool = False
     history: tuple[Posted, ...] = ()
 
@@ -128,7 +128,7 @@ ENROL = Command("registry", "enrol", Enrolment, Enrolled, "launcher")
 RELEASE = Command("registry", "release", Release, Nothing, "launcher")
 SET_CHANNEL_RIGHTS = Command("registry", "set-channel-rights", ChannelRights, Nothing, "control")
 JOIN = Command("registry", "join", Channel, JoinedChannel, "peer")
-LEAVE = Command("registry", "leave", Channel, Entry, "peer")
+LEAVE = Command("registry", "leave", Channel, Principal, "peer")
 HISTORY = Command("registry", "history", HistoryQuery, History, "anyone", "read", timeout=60)
 CHANNELS = Command("registry", "channels", Nothing, Channels, "anyone", "read")
 SET_CARDS = Command("registry", "set-cards", Cards, Nothing, "admin")

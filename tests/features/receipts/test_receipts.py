@@ -40,12 +40,12 @@ async def test_mail_to_a_suspended_reader_is_stored_not_shown_until_it_resumes(i
 async def test_answers_in_reverse_name_their_requests_and_unread_mail_is_pointed_out(impatient):
     async with puppet(impatient, "ann") as ann, puppet(impatient, "bob") as bob:
         first, second = [id_of(await ann.call("cotal_dm", to=bob.name, text=t, mode="task")) for t in ("one", "two")]
-        await eventually(lambda: len(bob.peer.inbox.held) == 2)
+        await eventually(lambda: len(bob.peer.inbox.unread) == 2)
         assert (await bob.turn()).count('wantsReply="true"') == 2
         assert first in await bob.refused("cotal_dm", to=ann.name, text="Which?")
         await bob.call("cotal_dm", to=ann.name, text="for two", replyTo=second)
         await bob.call("cotal_dm", to=ann.name, text="for one")
-        await eventually(lambda: len(ann.peer.inbox.held) == 2)
+        await eventually(lambda: len(ann.peer.inbox.unread) == 2)
         assert f"You have 2 unread messages from {bob.name}." in await ann.call("cotal_dm", to=bob.name, text="Well?")
         assert re.findall(r'replyTo="(\w+)">for (\w+)', await ann.turn()) == [(second, "two"), (first, "one")]
 
@@ -56,7 +56,7 @@ async def test_mail_that_expires_is_never_shown_and_its_sender_learns_of_it(impa
             bob.session.turn_started()
             await ann.call("cotal_dm", to=bob.name, text="expires in the inbox", expires="300ms")
             await ann.receipts_reach("expired")
-            await eventually(lambda: not bob.peer.inbox.held)
+            await eventually(lambda: not bob.peer.inbox.unread)
         await ann.call("cotal_dm", to=bob.name, text="expires in the queue", expires="300ms")
         await ann.call("cotal_dm", to=bob.name, text="keeps", mode="fyi")
         await ann.hears(f"2 messages to {bob.name}: expired")

@@ -4,7 +4,7 @@ from cotal.features.toy.contract import GREET_FROM_MANAGER, Greeting, Person
 
 from cotal.manager.service import Manager
 from cotal.mesh.services import Service
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 
 
 class ManagerGreeter(Service):
@@ -15,7 +15,7 @@ class ManagerGreeter(Service):
     async def run(self) -> None:
         self._running.set()
 
-    async def greet(self, caller: Entry, person: Person) -> Greeting:
+    async def greet(self, caller: Principal, person: Person) -> Greeting:
         await self._running.wait()
         return Greeting(text=f"Hello, {person.name}, from a manager.")
 

@@ -47,8 +47,8 @@ def project_place(path: str) -> ClaimPath:
     return found
 
 
-def in_the_way(held: Iterable[FileClaim]) -> str:
-    listed = list(held)[:_LISTED]
+def in_the_way(claims: Iterable[FileClaim]) -> str:
+    listed = list(claims)[:_LISTED]
     names = " or ".join(dict.fromkeys(quote(claim.holder, limits.NAME_CHARS) for claim in listed))
     return f"{'; '.join(claim_line(claim, now_ms()) for claim in listed)}. Reach {names} with cotal_ask or cotal_dm."
 
@@ -66,13 +66,13 @@ class WriteGuard:
             return None
         try:
             places = tuple(place(path, cwd) for path in paths if path)[: limits.CLAIM_PATHS]
-            held = (await joined.client.call(contract.WRITE, ClaimRequest(places=places))).claims if places else ()
+            claims = (await joined.client.call(contract.WRITE, ClaimRequest(places=places))).claims if places else ()
         except (CotalError, OSError, ValueError) as error:
             if isinstance(error, CotalError) and error.code == "deadline-exceeded":
                 self._resting_until = time.monotonic() + _REST_SECONDS  # a hung daemon must not slow every edit
             return None
-        if not held:
+        if not claims:
             return None
         if not stops:
-            return f"You are editing what a teammate has claimed: {in_the_way(held)}"
-        return f"Cotal stopped this write once: {in_the_way(held)} To write anyway, make the same call again."
+            return f"You are editing what a teammate has claimed: {in_the_way(claims)}"
+        return f"Cotal stopped this write once: {in_the_way(claims)} To write anyway, make the same call again."

@@ -22,11 +22,11 @@ async def claims(args: Namespace) -> None:
     async with connect(login_for(args)) as client:
         if not is_operator(await client.directory.me()):
             raise CotalError("This lists every machine's claims: an agent uses cotal_claim.", "permission-denied")
-        held, now = (await client.call(LIST, ClaimRequest())).claims, now_ms()
+        claims, now = (await client.call(LIST, ClaimRequest())).claims, now_ms()
     if args.json:
-        say_json(held)
-    elif held:
-        cells = [(c.holder, time_since(c.since, now), time_until(c.until, now), one_line(c.path, 500)) for c in held]
+        say_json(claims)
+    elif claims:
+        cells = [(c.holder, time_since(c.since, now), time_until(c.until, now), one_line(c.path, 500)) for c in claims]
         say_table(("HOLDER", "HELD", "LEFT", "PATH"), cells)
     else:
         note("No file is claimed.")

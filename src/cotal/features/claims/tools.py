@@ -26,12 +26,12 @@ async def claim(call: Call, args: ClaimArguments) -> str:
     if args.release:
         return f"Released {plural(len((await client.call(RELEASE, wanted)).claims), 'claim')}."
     if not args.paths:
-        held = (await client.call(LIST, ClaimRequest(places=(place(str(project_folder())),)))).claims
-        lines = [f"- {claim_line(found, now_ms())}" for found in held[:_LISTED]]
-        rest = [f"And {len(held) - _LISTED:,} more."] if len(held) > _LISTED else []
+        claims = (await client.call(LIST, ClaimRequest(places=(place(str(project_folder())),)))).claims
+        lines = [f"- {claim_line(found, now_ms())}" for found in claims[:_LISTED]]
+        rest = [f"And {len(claims) - _LISTED:,} more."] if len(claims) > _LISTED else []
         return "\n".join(lines + rest) or "Nothing in this project is claimed."
-    if held := (await client.call(TAKE, wanted)).claims:
-        raise CotalError(f"Nothing was claimed: {in_the_way(held)}", "conflict")
+    if claims := (await client.call(TAKE, wanted)).claims:
+        raise CotalError(f"Nothing was claimed: {in_the_way(claims)}", "conflict")
     return f"Claimed {plural(len(wanted.places), 'path')} for {args.duration}."
 
 

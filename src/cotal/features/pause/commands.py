@@ -9,7 +9,7 @@ from cotal.mesh.client import Client, connect
 from cotal.wire import control
 from cotal.wire.authority import is_operator
 from cotal.wire.commands import Nothing
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.errors import CotalError
 from cotal.wire.health import health
 from cotal.wire.text import plural
@@ -73,7 +73,7 @@ async def wake(args: Namespace) -> int:
         return await each(_wake(client, entry) for entry in entries)
 
 
-async def _wake(client: Client, entry: Entry) -> None:
+async def _wake(client: Client, entry: Principal) -> None:
     try:
         woken = await client.call(control.WAKE, Nothing(), instance=entry.id)
     except CotalError as error:

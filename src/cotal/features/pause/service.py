@@ -44,7 +44,7 @@ class PauseService(Service):
             if changed := bool(entry.paused_at) != paused:
                 await self._principals.record(replace(entry, paused_at=now_ms() if paused else None))
         try:
-            await self._client.call(control.CHECK_BRAKE, Nothing(), instance=agent)
+            await self._client.call(control.CHECK_PAUSE, Nothing(), instance=agent)
         except CotalError:
             return PauseOutcome(id=agent, name=entry.name, changed=changed, heard=False)
         return PauseOutcome(id=agent, name=entry.name, changed=changed, heard=True)

@@ -12,7 +12,7 @@ from cotal.registry.index import Index
 from cotal.registry.principals import Principals
 from cotal.wire import limits
 from cotal.wire.authority import is_operator, may_read_closing_words
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.health import Health, health
@@ -135,7 +135,7 @@ class DeliveryReports:
             return DeliveryStatus("undeliverable", item.ms, cause=GONE)
         return DeliveryStatus("stored", item.ms)
 
-    def closing_words(self, status: DeliveryStatus, reader: Entry) -> str | None:
+    def closing_words(self, status: DeliveryStatus, reader: Principal) -> str | None:
         """Gives the words that ended the turn which read a message, if `reader` may see them."""
         return status.words if may_read_closing_words(reader, self._principals.by_id.get(status.reader or "")) else None
 
@@ -150,7 +150,7 @@ class DeliveryReports:
             stream, subject = Stream.DM, subjects.dm(item.target, item.sender)
         return await streams.last(link, stream, subject) is None
 
-    def _filters(self, caller: Entry, sender: str | None, to: str | None) -> dict[str, str]:
+    def _filters(self, caller: Principal, sender: str | None, to: str | None) -> dict[str, str]:
         filters = {} if is_operator(caller) else {"sender = ?": caller.id}
         if sender:
             filters["sender IS ?"] = self._principals.named(sender).id
@@ -175,7 +175,7 @@ class DeliveryReports:
         return Receipts(receipts=tuple([await self._receipt(caller, item, status, healths) for item, status in found]))
 
     async def _receipt(
-        self, caller: Entry, item: DirectedMail, status: DeliveryStatus, healths: HealthCache
+        self, caller: Principal, item: DirectedMail, status: DeliveryStatus, healths: HealthCache
     ) -> Receipt:
         to_role = item.target.startswith("@")
         if status.state == "stored":

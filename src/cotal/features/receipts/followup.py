@@ -7,14 +7,14 @@ from cotal.features.receipts.contract import Loop
 from cotal.features.receipts.delivery import DeliveryReports, DeliveryStatus, HealthCache
 from cotal.features.receipts.ledger import DirectedMail, MailLedger
 from cotal.mesh.client import Client
-from cotal.mesh.feed import stirrings
+from cotal.mesh.feed import watch_streams
+from cotal.mesh.nursery import log, wait_for
 from cotal.mesh.outbox import Outbox
-from cotal.mesh.tasks import log, wait_for
 from cotal.registry.history import HistoryReader
 from cotal.registry.index import Index
 from cotal.registry.principals import Principals
 from cotal.system.quoting import shell_quote
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.health import TURN_FAILED
@@ -54,7 +54,9 @@ class FollowUp:
         while True:
             started = time.monotonic()
             try:
-                async with stirrings(self._client.link, (*_FEEDS, Stream.PRESENCE) if watching else _FEEDS) as changed:
+                async with watch_streams(
+                    self._client.link, (*_FEEDS, Stream.PRESENCE) if watching else _FEEDS
+                ) as changed:
                     was_watching, watching = watching, await self._sweep()
                     cost = time.monotonic() - started
                     if (was_watching or not watching) and not self._suspected:
@@ -119,7 +121,7 @@ class FollowUp:
             await self._notify(requester, text, id=notice, reply_to=item.id, context_id=item.id, hops=hops)
         await self._index.run(self._ledger.stop_watching, item)
 
-    async def _notify(self, reader: Entry, text: str, **fields: str | int) -> None:
+    async def _notify(self, reader: Principal, text: str, **fields: str | int) -> None:
         try:
             await self._outbox.dm(reader, text, **fields)
         except CotalError as error:

@@ -11,8 +11,8 @@ from cotal.features.receipts.ledger import DirectedMail, MailLedger
 from cotal.mesh import streams
 from cotal.mesh.admin import Streams
 from cotal.mesh.client import Client
-from cotal.mesh.feed import subject_stirrings
-from cotal.mesh.tasks import wait_for
+from cotal.mesh.feed import watch_subjects
+from cotal.mesh.nursery import wait_for
 from cotal.registry.history import HistoryReader
 from cotal.wire import limits
 from cotal.wire.answers import OpenMessage
@@ -62,7 +62,7 @@ class Replies:
     async def await_reply(self, caller: str, awaited: AwaitedReply) -> Reply:
         link, deadline = self._client.link, time.monotonic() + min(awaited.seconds, _LONGEST_WAIT_SECONDS)
         while True:
-            async with subject_stirrings(link, [link.subjects.dm(caller, ANY)]) as changed:
+            async with watch_subjects(link, [link.subjects.dm(caller, ANY)]) as changed:
                 reply, left = await self._reply(caller, awaited.id), deadline - time.monotonic()
                 if reply or left <= 0:
                     return Reply(message=reply)

@@ -13,7 +13,7 @@ from cotal.registry.history import Scope
 from cotal.registry.index import INDEXED
 from cotal.registry.service import Registry
 from cotal.wire import limits
-from cotal.wire.directory import Entry
+from cotal.wire.directory import Principal
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Message
@@ -127,7 +127,7 @@ class SearchService(Service):
             expression += f" AND keys : {_key('s', self._principals.named(query.sender).id)}"
         return await self._index.read(INDEXED, self._find, reader, query, expression)
 
-    def _find(self, reader: Entry, query: SearchQuery, expression: str) -> Hits:
+    def _find(self, reader: Principal, query: SearchQuery, expression: str) -> Hits:
         scopes = [] if query.dms else self._histories.channel_scopes(reader, query.channel or ">")
         scopes += [] if query.channel else self._histories.mail_scopes(reader)
         groups: dict[tuple[Stream, int], list[str]] = defaultdict(list)

@@ -63,7 +63,7 @@ class AcpConversation:
 
     def interrupt(self) -> None:
         if self._running:
-            self._sidecar.tasks.start(self._cancel())
+            self._sidecar.nursery.start(self._cancel())
         else:
             self.console.show("Nothing is running. Type /exit to leave.", DIM)
 
@@ -94,7 +94,7 @@ class AcpConversation:
                 blocks.insert(0, f"{_BRIEFING}{self._sidecar.system_prompt}\n\n")
         self._running, self._answered, self._words = True, False, ""
         self._session.turn_started()
-        self._sidecar.tasks.start(self._turn(blocks, briefs=not text.startswith("/")))
+        self._sidecar.nursery.start(self._turn(blocks, briefs=not text.startswith("/")))
 
     def offer(self, *, mid_turn: bool, beside: str = "") -> Page | None:
         """Leases a page that fits together with the result that it goes `beside`, or the agent would cut it."""
@@ -172,7 +172,7 @@ class AcpConversation:
             self.console.show(f"⚒ {self._calls[key]}", DIM)
             self._session.tool_started(*self._host.named(call), key)
         if call.kind in _WRITES and call.locations and call.status not in ("completed", "failed"):
-            self._sidecar.tasks.start(self._claim([location.path for location in call.locations]))
+            self._sidecar.nursery.start(self._claim([location.path for location in call.locations]))
         if call.status in ("completed", "failed"):
             result = "\n".join(detail.content.text for detail in call.content or ())
             self._session.tool_ended(key, result, failed=call.status == "failed")

@@ -44,7 +44,7 @@ async def drive(sidecar: Sidecar) -> int:
     assert agent.stdout and agent.stdin
     sidecar.session.describe(pid=agent.pid)
     conversation = AcpConversation(sidecar, host, Rpc.over_lines(host.title, agent.stdout, agent.stdin))
-    sidecar.tasks.start(conversation.rpc.serve())
+    sidecar.nursery.start(conversation.rpc.serve())
     conversation.id = await sidecar.until(_open(conversation, host, spec, mcp_command), agent)
     sidecar.session.started(conversation=conversation.id)
     with conversation.console.attached():

@@ -72,5 +72,5 @@ def _run(claude: str, project: Path, environ: Mapping[str, str], *command: str) 
     )
     if done.returncode:
         said = one_line(done.stderr or done.stdout, 400)
-        raise CotalError(f"`claude plugin {command[0]}` failed ({said}); mend that and run this again.")
+        raise CotalError(f"`claude plugin {command[0]}` failed ({said}); fix that and run this again.")
     return done.stdout

@@ -22,7 +22,7 @@ from cotal.hosts.claude.transcript import ClaudeTranscript
 from cotal.hosts.claude.waking import Waker
 from cotal.inbox.paging import Page
 from cotal.inbox.state import Wake
-from cotal.mesh.tasks import log, wait_for
+from cotal.mesh.nursery import log, wait_for
 from cotal.system import sockets
 from cotal.tools import protocol
 from cotal.tools.catalog import INSTRUCTIONS
@@ -58,7 +58,7 @@ class ClaudeServer(Server):
         except msgspec.DecodeError as error:
             return self.answer(frame, f"Cotal could not read this hook: {error}.", failed=True)
         if hook.about_to_write and not self.session.paused:
-            self.session.tasks.start(self._guard_write(frame, hook))
+            self.session.nursery.start(self._guard_write(frame, hook))
         else:
             self.answer(frame, output)
         self.transcript.grew(hook.transcript_path)
@@ -155,8 +155,8 @@ async def serve(
             session.describe(host="claude", pid=os.getppid())
             server = ClaudeServer(session, listing, route, waker)
             session.wake_with(wake)
-            session.tasks.start(server.start())
-            session.tasks.start(server.answer_start_hooks(listener))
-            session.tasks.start(status.watch(status_file, server.conversation, session, waker, server.hooked))
-            session.tasks.start(server.transcript.follow(session))
+            session.nursery.start(server.start())
+            session.nursery.start(server.answer_start_hooks(listener))
+            session.nursery.start(status.watch(status_file, server.conversation, session, waker, server.hooked))
+            session.nursery.start(server.transcript.follow(session))
             await serve_stdio(server, unread)

@@ -9,7 +9,7 @@ import os
 import sys
 import time
 
-PATIENCE = 25  # seconds; Claude Code gives up a little later
+TIMEOUT = 25  # seconds; Claude Code gives up a little later
 SOCKET, REFUSAL = "socket", "refusal"
 LAUNCHED_MARK = "COTAL_LAUNCHED"  # set in an agent that Cotal started, and so in any `claude` that the agent runs
 
@@ -27,7 +27,7 @@ def relay(folder: str) -> None:
     sys.path.append(str(Path(__file__).parents[3]))
     from cotal.system.sockets import connect
 
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while time.monotonic() < deadline:
         if (refusal := Path(folder, REFUSAL)).exists():
             sys.exit(refusal.read_text(encoding="utf-8"))

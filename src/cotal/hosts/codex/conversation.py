@@ -19,7 +19,7 @@ from cotal.hosts.codex.protocol import (
 )
 from cotal.hosts.sidecar.rpc import Rpc
 from cotal.hosts.sidecar.run import Sidecar
-from cotal.mesh.tasks import log
+from cotal.mesh.nursery import log
 from cotal.wire.errors import CotalError
 
 E = TypeVar("E", bound=ThreadEvent)
@@ -84,7 +84,7 @@ class CodexConversation:
     def _noticed(self, thread: str) -> None:
         """Follows the last thread that was opened or used, since Codex does not say which its terminal shows."""
         if thread != self.thread and thread not in self._helpers:
-            self._sidecar.tasks.start(self._switch(thread))
+            self._sidecar.nursery.start(self._switch(thread))
 
     async def _switch(self, key: str) -> None:
         async with self._switching:
@@ -177,7 +177,7 @@ class CodexConversation:
         elif item.type == "agentMessage":
             self._session.said(item.text)
         elif item.type == "contextCompaction":
-            self._sidecar.tasks.start(self._compacted())
+            self._sidecar.nursery.start(self._compacted())
         elif item.call:
             failed = item.status in ("failed", "declined")
             self._session.tool_ended(item.id, item.aggregated_output or item.status, failed=failed)

@@ -24,7 +24,7 @@ async def drive(sidecar: Sidecar) -> int:
     class CodexTools(ToolServer):
         def receive(self, frame: Frame) -> None:
             if frame.method == "tools/call" and frame.params and frame.params.name == WRITE_HOOK:
-                sidecar.tasks.start(self.guard_write(frame, frame.params.arguments or {}))
+                sidecar.nursery.start(self.guard_write(frame, frame.params.arguments or {}))
             else:
                 super().receive(frame)
 
@@ -41,7 +41,7 @@ async def drive(sidecar: Sidecar) -> int:
     async with await sidecar.until(_connect(Path(path)), server) as socket:
         conversation = CodexConversation(sidecar, rpc := _rpc_over(socket))
         # Approvals are asked of every client. They are the person's to answer, so we stay silent.
-        sidecar.tasks.start(rpc.serve(refuse_unknown=False))
+        sidecar.nursery.start(rpc.serve(refuse_unknown=False))
         await sidecar.until(conversation.open(), server)
         screen = await sidecar.processes.terminal([codex, "resume", "--remote", f"unix://{path}", conversation.thread])
         try:

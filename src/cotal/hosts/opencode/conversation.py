@@ -8,7 +8,7 @@ import msgspec
 from cotal.hosts.opencode.http import Http
 from cotal.hosts.opencode.protocol import SessionInfo
 from cotal.hosts.sidecar.run import Sidecar
-from cotal.mesh.tasks import log
+from cotal.mesh.nursery import log
 from cotal.wire.errors import CotalError
 
 
@@ -149,4 +149,4 @@ class OpenCodeConversation(ABC):
 
         key, self._queued = self._queued, None
         if key:
-            self._sidecar.tasks.start(withdraw(self.id, key))
+            self._sidecar.nursery.start(withdraw(self.id, key))

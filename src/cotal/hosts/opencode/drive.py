@@ -14,7 +14,7 @@ from cotal.hosts.opencode.v2 import OpenCodeV2
 from cotal.hosts.patches import patched_files
 from cotal.hosts.sidecar.run import Sidecar, main
 from cotal.hosts.sidecar.tools import ToolServer
-from cotal.mesh.tasks import log
+from cotal.mesh.nursery import log
 from cotal.tools.definition import Call
 
 _LISTENING = re.compile(rb"listening on http://[\d.]+:(\d+)")
@@ -52,12 +52,12 @@ async def drive(sidecar: Sidecar) -> int:
     server = await sidecar.processes.piped([program.path, "serve", "--hostname", HOST, "--port", "0"], env | plugin)
     assert server.stdout
     port = asyncio.get_running_loop().create_future()
-    sidecar.tasks.start(_read_output(server.stdout, port))
+    sidecar.nursery.start(_read_output(server.stdout, port))
     http = Http(await sidecar.until(port, server), password)
     conversation = (OpenCodeV2 if program.version >= (2,) else OpenCodeV1)(sidecar, http)
     await sidecar.until(conversation.open(), server)
     async with http.events(conversation.events) as events:
-        reading = sidecar.tasks.start(conversation.read(events))
+        reading = sidecar.nursery.start(conversation.read(events))
         try:
             screen = await sidecar.processes.terminal([program.path, *conversation.attach()], env)
             if spec.prompt:

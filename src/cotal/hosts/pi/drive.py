@@ -80,7 +80,7 @@ class Extension:
         rpc.on("ui_prompt_start", _Event, lambda event: session.blocked("a dialog", event.title or ""))
         rpc.on("ui_prompt_end", _Event, lambda _: session.unblocked())
         rpc.on("session_before_compact", _Event, lambda _: session.hold(_COMPACTING))
-        rpc.on("session_compact", _Event, lambda _: sidecar.tasks.start(self._compacted()))
+        rpc.on("session_compact", _Event, lambda _: sidecar.nursery.start(self._compacted()))
         rpc.on("session_compact_failed", _Event, lambda _: session.lift(_COMPACTING))
 
     async def _show(self, key: str, text: str, *, wakes: bool = True) -> None:

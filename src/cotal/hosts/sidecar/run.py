@@ -17,7 +17,7 @@ from cotal.hosts.sidecar.launch import Order
 from cotal.hosts.sidecar.processes import Processes
 from cotal.hosts.sidecar.rpc import Rpc
 from cotal.hosts.sidecar.tools import Serve, ToolServer, listening
-from cotal.mesh.tasks import first_of
+from cotal.mesh.nursery import first_of
 from cotal.system import console, signals, sockets, stdio_bridge
 from cotal.system.logs import log_to
 from cotal.tools.catalog import INSTRUCTIONS, tools_for
@@ -43,7 +43,7 @@ class Sidecar:
         self.folder = Path(order.spec.folder)
         self.processes = processes
         self.session = session
-        self.tasks = session.tasks
+        self.nursery = session.nursery
         self._cleanup = cleanup
         self._tools = tools_for(session.peer.identity.expected_rights(), automatic=True)
 

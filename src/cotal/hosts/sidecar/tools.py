@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 
 from cotal.inbox.paging import Page
-from cotal.mesh.tasks import Tasks
+from cotal.mesh.nursery import Nursery
 from cotal.system import sockets
 from cotal.tools.definition import Call
 from cotal.tools.server import Server
@@ -40,8 +40,8 @@ async def listening(path: Path, serve: Serve) -> AsyncIterator[None]:
             await serve(reader, writer)
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        tasks.start(attend(reader, writer))
+        nursery.start(attend(reader, writer))
 
-    async with Tasks() as tasks:
+    async with Nursery() as nursery:
         with contextlib.closing(await sockets.serve(sockets.listen(path), accept)):
             yield

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal, Protocol
 
-from cotal.mesh.tasks import first_of
+from cotal.mesh.nursery import first_of
 from cotal.system import console, signals
 from cotal.wire.errors import CotalError
 from cotal.wire.keyboard import Key, KeySplitter, control_chord
@@ -139,7 +139,7 @@ async def _read_next(remote: RemoteTerminal, offset: int | None) -> Output:
         try:
             return await remote.read(offset)
         except CotalError as error:
-            if not error.may_pass:
+            if not error.retryable:
                 raise
             if offset is not None:
                 _print(_RESET)  # the repaint sets the program's modes again, and keyboard modes would pile up
@@ -153,7 +153,7 @@ async def _send(remote: RemoteTerminal, inputs: asyncio.Queue[Input]) -> int | L
         try:
             await (remote.resize(item) if isinstance(item, Size) else remote.write(item))
         except CotalError as error:
-            if not error.may_pass:
+            if not error.retryable:
                 raise
             # Keys are never sent twice or late: by then the screen may be asking something else.
             while not inputs.empty():

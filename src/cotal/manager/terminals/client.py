@@ -22,7 +22,7 @@ _SOCKET = "holder.sock"
 
 
 @dataclass(frozen=True)
-class HeldTerminal:
+class TerminalHandle:
     """One terminal of the holder that lives in `folder`."""
 
     folder: Path
@@ -68,8 +68,8 @@ class Terminals:
     async def __aexit__(self, *_: object) -> None:
         self._disconnect()
 
-    def __getitem__(self, terminal: str) -> HeldTerminal:
-        return HeldTerminal(self._folder, terminal)
+    def __getitem__(self, terminal: str) -> TerminalHandle:
+        return TerminalHandle(self._folder, terminal)
 
     async def pids(self) -> dict[str, int]:
         """Returns the pid of each terminal's program, ended ones included, and none if there is no holder."""

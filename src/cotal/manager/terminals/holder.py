@@ -13,7 +13,7 @@ import msgspec
 
 from cotal.manager.terminals import protocol
 from cotal.manager.terminals.terminal import Terminal
-from cotal.mesh.tasks import log
+from cotal.mesh.nursery import log
 from cotal.system import processes, signals, sockets
 from cotal.system.locks import pid_file
 from cotal.system.logs import log_to

@@ -6,7 +6,7 @@ from time import monotonic
 
 from cotal.manager.terminals.protocol import READ_SECONDS, Snapshot, Start
 from cotal.manager.terminals.screen import Scrollback, answer_queries
-from cotal.mesh.tasks import log, wait_for
+from cotal.mesh.nursery import log, wait_for
 from cotal.system.process_tree import MARK, end_tree, find_tree
 from cotal.system.pseudo_terminal import PseudoTerminal
 from cotal.wire import limits

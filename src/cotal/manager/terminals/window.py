@@ -8,17 +8,17 @@ import sys
 from pathlib import Path
 
 from cotal.manager.terminals.attach import attach
-from cotal.manager.terminals.client import HeldTerminal
+from cotal.manager.terminals.client import TerminalHandle
 from cotal.wire.errors import CotalError
 from cotal.workspace.children import python_module
 
 
-def window_command(terminal: HeldTerminal) -> tuple[str, ...]:
+def window_command(terminal: TerminalHandle) -> tuple[str, ...]:
     """Returns the command that a runtime runs in a window to show this terminal."""
     return python_module("cotal.manager.terminals.window", str(terminal.folder), terminal.id)
 
 
-async def _view(terminal: HeldTerminal) -> None:
+async def _view(terminal: TerminalHandle) -> None:
     while True:
         try:
             await attach(terminal, detach_key=None)
@@ -32,6 +32,6 @@ async def _view(terminal: HeldTerminal) -> None:
 
 if __name__ == "__main__":
     try:
-        asyncio.run(_view(HeldTerminal(Path(sys.argv[1]), sys.argv[2])))
+        asyncio.run(_view(TerminalHandle(Path(sys.argv[1]), sys.argv[2])))
     except CotalError as error:
         sys.exit(str(error))

@@ -143,7 +143,7 @@ class Posts(Widget, can_focus=True):
         self._empty = empty
         self._mixed = mixed
         self._posts: dict[str, Post] = {}
-        self._held: list[Post] = []
+        self._frozen: list[Post] = []
         self._back = 0
         self._lines: list[Text] | None = None
         self._wrapped: dict[object, list[Text]] = {}
@@ -176,14 +176,14 @@ class Posts(Widget, can_focus=True):
 
     def action_back(self, by: int) -> None:
         if not self._back:
-            self._held = list(self._posts.values())
+            self._frozen = list(self._posts.values())
         self._back = max(0, self._back + by)
-        self._back = max(0, min(self._back, len(self._last_lines(self._held)) - self.size.height))
+        self._back = max(0, min(self._back, len(self._last_lines(self._frozen)) - self.size.height))
         self.redraw()
 
     def render_line(self, y: int) -> Strip:
         if self._lines is None:
-            lines = self._last_lines(self._held if self._back else list(self._posts.values()))
+            lines = self._last_lines(self._frozen if self._back else list(self._posts.values()))
             self._lines = lines[-(self.size.height + self._back) :] or [Text(self._empty, "dim")]
         return _strip(self, self._lines[y] if y < len(self._lines) else Text(), self.rich_style)
 

@@ -20,7 +20,7 @@ def _event(name: str, changes: list[tuple[str, str, Row | None]]) -> bytes:
 async def events(model: Model, closing: asyncio.Event) -> AsyncIterator[bytes]:
     """Each event lists [table, key, row], where a null row is one that has gone."""
     pending: dict[tuple[str, str], Row | None] = {}
-    stirred, afresh = asyncio.Event(), True
+    changed, afresh = asyncio.Event(), True
 
     def on_change(table: str, before: Row | None, after: Row | None) -> None:
         nonlocal afresh
@@ -29,11 +29,11 @@ async def events(model: Model, closing: asyncio.Event) -> AsyncIterator[bytes]:
         if len(pending) > _BACKLOG:
             pending.clear()
             afresh = True
-        stirred.set()
+        changed.set()
 
     async def close() -> None:
         await closing.wait()
-        stirred.set()
+        changed.set()
 
     closer = asyncio.create_task(close())
     try:
@@ -47,9 +47,9 @@ async def events(model: Model, closing: asyncio.Event) -> AsyncIterator[bytes]:
                     event = _event("changes", [(table, key, row) for (table, key), row in pending.items()])
                 afresh = False
                 pending.clear()
-                stirred.clear()
+                changed.clear()
                 yield event
                 await asyncio.sleep(_FRAME_SECONDS)
-                await stirred.wait()
+                await changed.wait()
     finally:
         closer.cancel()

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 
 import cotal
-from bench.filling import at_home
+from bench.seed import at_home
 
 echoes = cotal.Endpoint("com.example.echo")
 

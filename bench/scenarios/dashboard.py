@@ -5,7 +5,7 @@ import json
 import urllib.request
 from urllib.parse import urlsplit
 
-from bench.lived_in import WAITING
+from bench.populated_mesh import WAITING
 from tests.rig.browser import serving
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from bench.filling import encoded, indexed, pour, texts, without_fsync, zipf
+from bench.seed import encoded, indexed, pour, texts, without_fsync, zipf
 from bench.talking import talking
 from cotal.features.receipts.contract import Mark, Marks
 from cotal.mesh.client import connect
@@ -75,7 +75,7 @@ async def _start_runs(space: Space, count: int) -> None:
 
 
 @contextlib.asynccontextmanager
-async def lived_in(size: Size):
+async def populated_mesh(size: Size):
     """The agents are w0, who talks most, w1 and so on. They are present, and have not read their team's channel."""
     with standin_space() as space:
         lines = texts(0)

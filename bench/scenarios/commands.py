@@ -2,8 +2,8 @@
 
 import json
 
-from bench.filling import at_home
-from bench.lived_in import WAITING
+from bench.populated_mesh import WAITING
+from bench.seed import at_home
 from cotal import join
 
 _UNREAD = 200

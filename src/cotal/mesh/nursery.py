@@ -13,7 +13,7 @@ log = logging.getLogger("cotal")
 _BATCH = 32
 
 
-class Tasks:
+class Nursery:
     """Runs background tasks for the length of an `async with` block.
 
     A task that fails ends the block, which then raises that task's error. So a task must handle whatever its owner

@@ -7,7 +7,7 @@ import sys
 from cotal.daemon import lifecycle
 from cotal.mesh.accounts import broker_trouble
 from cotal.mesh.link import Link
-from cotal.mesh.tasks import log
+from cotal.mesh.nursery import log
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.workspace.children import python_module
@@ -16,7 +16,7 @@ from cotal.workspace.meshes import Mesh, named_mesh
 _EVERY_SECONDS = 2
 
 
-async def mend_after_full_disk(mesh: Mesh, system: Link) -> None:
+async def recover_from_full_disk(mesh: Mesh, system: Link) -> None:
     while True:
         await asyncio.sleep(_EVERY_SECONDS)
         try:

@@ -2,7 +2,7 @@
 
 import re
 
-from bench.lived_in import WAITING
+from bench.populated_mesh import WAITING
 from bench.stdio import Mcp
 from cotal.mesh.client import connect
 from tests.rig.space import COTAL

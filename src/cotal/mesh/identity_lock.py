@@ -8,7 +8,7 @@ from msgspec import Struct
 from nats.aio.msg import Msg
 
 from cotal.mesh.link import Link
-from cotal.mesh.tasks import Tasks
+from cotal.mesh.nursery import Nursery
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import new_id
@@ -22,7 +22,7 @@ class Claim(Struct, frozen=True, order=True):
 
 
 @contextlib.asynccontextmanager
-async def tenure(
+async def identity_lock(
     link: Link, superseded: Callable[[], Awaitable[None]], contested: Callable[[], None]
 ) -> AsyncIterator[None]:
     """Takes the identity from whoever has it. A holder that was cut off meanwhile learns of it when it reconnects.
@@ -43,10 +43,10 @@ async def tenure(
             contested()
 
     def on_change() -> None:
-        tasks.start(link.publish(subject, claim))
+        nursery.start(link.publish(subject, claim))
 
     with contextlib.suppress(CotalError):  # usually there is no predecessor to answer
         await link.request(subject, claim, timeout=_HANDOVER_SECONDS)
-    async with Tasks() as tasks, link.listen(subject, on_claim):
+    async with Nursery() as nursery, link.listen(subject, on_claim):
         with link.telling(on_change):
             yield
