@@ -8,8 +8,7 @@ from msgspec.structs import replace
 
 from cotal.mesh.client import connect
 from cotal.wire import limits
-from cotal.wire.machines import REVOKE, Revoke
-from cotal.wire.registry import Applicant
+from cotal.wire.registry import REVOKE, Applicant, Revoke
 from cotal.wire.rights import Rights
 from tests.rig.network import machines
 from tests.rig.space import COTAL, eventually

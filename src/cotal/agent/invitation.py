@@ -6,9 +6,9 @@ from pathlib import Path
 
 from cotal.mesh.client import connect
 from cotal.system.locks import locked
-from cotal.wire import machines
+from cotal.wire import registry
 from cotal.wire.errors import CotalError
-from cotal.wire.keys import Credential, Key
+from cotal.wire.keys import Credential, NKey
 from cotal.wire.links import JoinLink
 from cotal.wire.login import Login
 from cotal.workspace.files import make_private_folder, write_text
@@ -35,9 +35,9 @@ async def redeem(link: JoinLink, invitation: Login) -> Mesh:
                 f"This machine has joined another mesh named {link.space}: delete {known.folder} to forget that one.",
                 "conflict",
             )
-        key = Key("user")
+        key = NKey("user")
         async with connect(invitation) as client:
-            enrolled = await client.call(machines.REDEEM, machines.Redeem(public_key=key.public))
+            enrolled = await client.call(registry.REDEEM, registry.Redeem(public_key=key.public))
         mesh = Mesh(
             space=link.space,
             root=str(find_root(Path.cwd())),

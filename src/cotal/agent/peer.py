@@ -15,7 +15,7 @@ from cotal.agent.mailbox import Mailbox
 from cotal.agent.presence import PresencePublisher
 from cotal.agent.receipts import ReceiptWriter, StuckWatch
 from cotal.agent.turns import WorkflowTurns
-from cotal.features.receipts.contract import REPORT_LOOP, Loop, Mark
+from cotal.features.receipts.contract import REPORT_LOOP, LoopReport, Mark
 from cotal.inbox.inbox import Inbox
 from cotal.inbox.mail_state import Acknowledge, Action, PeerClock, ReaderKind
 from cotal.inbox.state import PeerState
@@ -167,12 +167,12 @@ class Peer(PeerConnection):
                     await joined.mailbox.acknowledge(mails, b"-NAK" if requeue else b"+ACK")
                 case Mark():
                     self._receipts.add(action)
-                case Loop():
+                case LoopReport():
                     self.nursery.start(self._report_loop(joined.client, action))
                 case Yield():
                     self.nursery.start(self.turns.keep_telling(action))
 
-    async def _report_loop(self, client: Client, loop: Loop) -> None:
+    async def _report_loop(self, client: Client, loop: LoopReport) -> None:
         try:
             await client.call(REPORT_LOOP, loop)
         except CotalError as error:
@@ -184,12 +184,11 @@ class Peer(PeerConnection):
 
     # Commands that it serves
 
-    async def _ping(self, caller: str, _: Nothing) -> Nothing:
-        return Nothing()
+    async def _ping(self, caller: str, _: Nothing) -> None:
+        """Answers, to show that the connector is there."""
 
-    async def _on_pause_changed(self, caller: str, _: Nothing) -> Nothing:
+    async def _on_pause_changed(self, caller: str, _: Nothing) -> None:
         await self._read_pause((await self.ready()).client)
-        return Nothing()
 
     async def _read_pause(self, client: Client) -> None:
         """Asks the directory whether the peer is paused. It has the last word, so a missed call loses nothing."""
@@ -211,14 +210,12 @@ class Peer(PeerConnection):
     async def _on_wake(self, caller: str, _: Nothing) -> control.Woken:
         return self.state.woken_by_operator(self.backlog)
 
-    async def _on_membership(self, caller: str, wanted: control.Membership) -> Nothing:
+    async def _on_membership(self, caller: str, wanted: control.MembershipChange) -> None:
         await (self.join if wanted.joined else self.leave)(wanted.channel)
-        return Nothing()
 
-    async def _on_withdrawal(self, caller: str, withdrawal: control.Withdrawal) -> Nothing:
+    async def _on_withdrawal(self, caller: str, withdrawal: control.Withdrawal) -> None:
         await (await self.ready()).mailbox.catch_up()
         self.state.withdrawn(withdrawal.message)
-        return Nothing()
 
     # How it is doing
 

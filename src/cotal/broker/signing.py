@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from cotal.broker import grants
 from cotal.wire.directory import Principal
 from cotal.wire.durations import now_ms
-from cotal.wire.keys import Credential, CredentialHolder, Key, KeyKind, base64url
+from cotal.wire.keys import Credential, CredentialHolder, KeyKind, NKey, base64url
 from cotal.wire.names import REGISTRY_ID
 from cotal.wire.subjects import JS, Subjects
 
@@ -21,7 +21,7 @@ _ACCOUNT_LIMITS = {**_USER_LIMITS, "conn": -1, "leaf": 0, "imports": -1, "export
 _JETSTREAM_LIMITS = dict.fromkeys(("mem_storage", "disk_storage", "streams", "consumer", "max_ack_pending"), -1)
 
 
-def _jwt(issuer: Key, subject: str, name: str, nats: dict[str, object], **extra: object) -> str:
+def _jwt(issuer: NKey, subject: str, name: str, nats: dict[str, object], **extra: object) -> str:
     claims = {"iat": int(time.time()), "iss": issuer.public, "sub": subject, "name": name, **extra}
     claims["nats"] = {**nats, "version": 2}
     claims["jti"] = b32encode(sha256(msgspec.json.encode(claims)).digest()).rstrip(b"=").decode()
@@ -46,8 +46,8 @@ class SigningKeys:
     def _derive(self, purpose: str) -> bytes:
         return hmac.digest(self._secret, purpose.encode(), "sha256")
 
-    def _key(self, kind: KeyKind, purpose: str) -> Key:
-        return Key(kind, self._derive(f"{kind} {purpose}"))
+    def _key(self, kind: KeyKind, purpose: str) -> NKey:
+        return NKey(kind, self._derive(f"{kind} {purpose}"))
 
     def operator_jwt(self) -> str:
         root = self._key("operator", "root")
@@ -79,7 +79,7 @@ class SigningKeys:
     def account_of(self, entry: Principal) -> str:
         return self._key("account", f"of {entry.account or entry.id}").public
 
-    def _signer(self, entry: Principal) -> Key:
+    def _signer(self, entry: Principal) -> NKey:
         """Derives a signing key for one user key. When the account stops listing it, the broker drops that user."""
         return self._key("account", f"signing {entry.id} {entry.key}")
 
@@ -114,7 +114,7 @@ class SigningKeys:
             **_expiry(entry.expires_at if entry.offer else None),
         )
 
-    def own_key(self, principal: str) -> Key:
+    def own_key(self, principal: str) -> NKey:
         """Derives the key of one of the mesh's own principals. It never changes, so a restart cuts nobody off."""
         return self._key("user", principal)
 
@@ -122,8 +122,8 @@ class SigningKeys:
         key = self.own_key(fixture.id)
         return Credential(self.user_jwt(replace(fixture, key=key.public)), key)
 
-    def trusted_credential(self, account: Key) -> Credential:
+    def trusted_credential(self, account: NKey) -> Credential:
         """Makes a credential for the registry itself, in the system account or the space's."""
-        key = Key("user")
+        key = NKey("user")
         holder = CredentialHolder(REGISTRY_ID, self._space, "admin")
         return Credential(_jwt(account, key.public, REGISTRY_ID, {"type": "user", **_USER_LIMITS}, cotal=holder), key)

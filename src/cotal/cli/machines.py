@@ -9,13 +9,13 @@ from msgspec.structs import replace
 from cotal.cli.output import add_json, note, say, say_json, say_table
 from cotal.cli.target import add_space, add_target, check_is_operator, login_for
 from cotal.mesh.client import connect
-from cotal.wire import machines as commands
+from cotal.wire import registry
 from cotal.wire.addresses import EVERYWHERE, check_host, is_loopback, split_url, url_for
 from cotal.wire.authority import is_operator
 from cotal.wire.directory import Offer, Principal
 from cotal.wire.durations import age, now_ms, parse_duration, time_until
 from cotal.wire.errors import CotalError
-from cotal.wire.keys import Credential, Key
+from cotal.wire.keys import Credential, NKey
 from cotal.wire.links import link_for
 from cotal.wire.login import Login
 from cotal.wire.names import LOCAL
@@ -63,9 +63,9 @@ async def invite(args: Namespace) -> None:
             )
         say(link_for(outside))
         return note("This mesh is open, so the link holds its one token: it does not expire, and limits nothing.")
-    offer, key = Offer(args.name or f"machine-{os.urandom(2).hex()}", rights), Key("user")
+    offer, key = Offer(args.name or f"machine-{os.urandom(2).hex()}", rights), NKey("user")
     async with connect(login) as client:
-        made = await client.call(commands.INVITE, commands.Invite(offer=offer, public_key=key.public, seconds=seconds))
+        made = await client.call(registry.INVITE, registry.Invite(offer=offer, public_key=key.public, seconds=seconds))
     say(link_for(replace(outside, credential=Credential(made.jwt, key))))
     return note(
         f"It lets {offer.name} in once, within {age(seconds)}: there, set COTAL_LINK to it and run "
@@ -102,7 +102,7 @@ async def revoke(args: Namespace) -> None:
     example: cotal revoke pat
     """
     async with connect(login_for(args)) as client:
-        revoked = await client.call(commands.REVOKE, commands.Revoke(name=args.name))
+        revoked = await client.call(registry.REVOKE, registry.Revoke(name=args.name))
     say(f"Revoked {', '.join(revoked.names)}.")
 
 

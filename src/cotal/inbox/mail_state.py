@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from cotal.features.receipts.contract import Loop, Mark
+from cotal.features.receipts.contract import LoopReport, Mark
 from cotal.inbox.answers import AnswerTracker
 from cotal.inbox.inbox import Inbox
 from cotal.inbox.loops import LoopCounter
@@ -24,7 +24,7 @@ class Acknowledge(NamedTuple):
     requeue: bool = False  # another holder of the role may have them
 
 
-Action = Acknowledge | Mark | Loop | Yield
+Action = Acknowledge | Mark | LoopReport | Yield
 
 
 class PeerClock(NamedTuple):

@@ -19,7 +19,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cotal import __version__
-from cotal.features.receipts.contract import Loop
+from cotal.features.receipts.contract import LoopReport
 from cotal.inbox.inbox import Inbox
 from cotal.inbox.loops import is_work
 from cotal.inbox.mail import Mail
@@ -292,7 +292,7 @@ class PeerState(MailState):
         elif not self.turn.busy and self._looping_since is None:  # a host in a turn is not waiting for a wake
             self._looping_since = self._clock.now()
             senders = tuple(dict.fromkeys(mail.message.sender.id for mail in looping))
-            self._actions.append(Loop(peers=senders, turns=self.inbox.loop_limit))
+            self._actions.append(LoopReport(peers=senders, turns=self.inbox.loop_limit))
 
     def _waking(self) -> tuple[list[Mail], float]:
         """Returns the mail to wake the host for, and the seconds to wait first."""

@@ -16,7 +16,7 @@ from cotal.wire.channels import transcript_channel
 from cotal.wire.commands import Nothing
 from cotal.wire.directory import Member, Principal
 from cotal.wire.errors import CotalError
-from cotal.wire.keys import Credential, Key
+from cotal.wire.keys import Credential, NKey
 from cotal.wire.login import Login
 from cotal.wire.rights import Rights
 
@@ -49,7 +49,7 @@ class Client:
 
     async def enrol(self, applicant: registry.Applicant) -> tuple[Principal, Login]:
         """Makes a new principal. Its private key is made here and never travels."""
-        key = Key("user")
+        key = NKey("user")
         enrolled = await self.call(registry.ENROL, registry.Enrolment(applicant=applicant, public_key=key.public))
         return enrolled.entry, msgspec.structs.replace(self.link.login, credential=Credential(enrolled.jwt, key))
 

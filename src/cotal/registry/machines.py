@@ -14,9 +14,8 @@ from cotal.wire.authority import is_operator, is_owner, is_part_of_mesh, may_rev
 from cotal.wire.directory import Principal
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
-from cotal.wire.machines import Invite, Redeem, Revoke, Revoked
 from cotal.wire.names import LOCAL, OPERATOR_ID, REGISTRY_ID, name_key, quote
-from cotal.wire.registry import Applicant, Enrolled
+from cotal.wire.registry import Applicant, Enrolled, Invite, Redeem, Revoke, Revoked
 from cotal.wire.rights import Rights
 
 _ANSWER_GRACE_MS = 10_000  # a used invitation stays connected for long enough to get its answer

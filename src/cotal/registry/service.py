@@ -30,7 +30,7 @@ from cotal.registry.renewal import Renewal
 from cotal.registry.repair import Repair
 from cotal.registry.retention import Retention
 from cotal.registry.watch import ConnectionWatch
-from cotal.wire import machines, registry
+from cotal.wire import registry
 from cotal.wire.directory import Principal
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
@@ -93,9 +93,9 @@ class Registry:
             registry.ENROL: self._enrolments.enrol,
             registry.RELEASE: self._enrolments.release,
             registry.SET_CHANNEL_RIGHTS: self._enrolments.set_channel_rights,
-            machines.INVITE: self._machines.invite,
-            machines.REDEEM: self._machines.redeem,
-            machines.REVOKE: self._machines.revoke,
+            registry.INVITE: self._machines.invite,
+            registry.REDEEM: self._machines.redeem,
+            registry.REVOKE: self._machines.revoke,
             registry.JOIN: self._membership.join,
             registry.LEAVE: self._membership.leave,
             registry.HISTORY: self.histories.read,

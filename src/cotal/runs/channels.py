@@ -100,5 +100,5 @@ async def _set_rights(run: Run, loan: Loan, *, given: bool) -> None:
 
 async def _tell(run: Run, loan: Loan, *, joined: bool) -> None:
     """The connector joins or leaves by itself, and learns its new rights from the registry's answer."""
-    wanted = control.Membership(channel=loan.channel, joined=joined)
+    wanted = control.MembershipChange(channel=loan.channel, joined=joined)
     await run.client.call(control.SET_MEMBERSHIP, wanted, instance=loan.agent)

@@ -6,7 +6,7 @@ from cotal.wire.commands import Command, Contract, Nothing
 from cotal.wire.messages import Draft, Message, Sent, new_id
 
 
-class Membership(Contract, frozen=True):
+class MembershipChange(Contract, frozen=True):
     channel: str
     joined: bool
 
@@ -40,7 +40,7 @@ SEND = Command("agent", "send", Draft, Sent, "self", timeout=30)
 ASK = Command("agent", "ask", Question, Message, "self", timeout=30)  # it gives the answer, or why none is coming
 COLLECT = Command("agent", "collect", Answered, Nothing, "self")  # marks what ASK gave as read
 PING = Command("agent", "ping", Nothing, Nothing, "control", "read", timeout=2)
-SET_MEMBERSHIP = Command("agent", "set-membership", Membership, Nothing, "control")
+SET_MEMBERSHIP = Command("agent", "set-membership", MembershipChange, Nothing, "control")
 WITHDRAW = Command("agent", "withdraw", Withdrawal, Nothing, "control", timeout=5)
 CHECK_PAUSE = Command("agent", "check-brake", Nothing, Nothing, "control", timeout=2)
 WAKE = Command("agent", "wake", Nothing, Woken, "control", timeout=5)

@@ -33,7 +33,7 @@ def is_user_key(text: str) -> bool:
     return re.fullmatch("U[A-Z2-7]{55}", text) is not None and _checked(base64.b32decode(text)[:-2]) == text
 
 
-class Key:
+class NKey:
     def __init__(self, kind: KeyKind, secret: bytes | None = None) -> None:
         self._prefix = _PREFIX[kind]
         self._secret = secret or os.urandom(32)
@@ -78,7 +78,7 @@ class _Claims(Struct):
 
 
 class Credential:
-    def __init__(self, jwt: str, key: Key) -> None:
+    def __init__(self, jwt: str, key: NKey) -> None:
         self.jwt = jwt
         self.key = key
         self._claims = msgspec.json.decode(base64.urlsafe_b64decode(jwt.split(".")[1] + "=="), type=_Claims)
@@ -108,7 +108,7 @@ class Credential:
     @classmethod
     def of(cls, jwt: str, seed: str, label: str) -> "Credential":
         try:
-            key = Key("user", base64.b32decode(seed + "======")[2:34])
+            key = NKey("user", base64.b32decode(seed + "======")[2:34])
             if key.seed == seed:
                 return cls(jwt, key)
         except (ValueError, IndexError):

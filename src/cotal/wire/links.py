@@ -10,7 +10,7 @@ from cotal.wire.addresses import host_port, split_url, url_for
 from cotal.wire.authority import is_invitation
 from cotal.wire.channels import check_pattern
 from cotal.wire.errors import CotalError
-from cotal.wire.keys import Credential, CredentialHolder, Key, base64url
+from cotal.wire.keys import Credential, CredentialHolder, NKey, base64url
 from cotal.wire.login import Login
 from cotal.wire.names import LOCAL, check_space
 
@@ -51,7 +51,7 @@ class JoinLink(Struct, frozen=True, kw_only=True):
         claims = base64url(
             msgspec.json.encode({"cotal": CredentialHolder(f"{LOCAL}.enroller", self.space, "enroller")})
         ).decode()
-        credential = Credential(f"e30.{claims}.", Key("user"))
+        credential = Credential(f"e30.{claims}.", NKey("user"))
         return Login(servers=self.servers, credential=credential, token=self.token, tls=self.tls, pin=self.pin)
 
 

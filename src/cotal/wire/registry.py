@@ -4,7 +4,7 @@ from cotal.wire import limits
 from cotal.wire.cards import ChannelCard
 from cotal.wire.channels import check_channel
 from cotal.wire.commands import Command, Contract, Nothing
-from cotal.wire.directory import Principal
+from cotal.wire.directory import Offer, Principal
 from cotal.wire.messages import Posted
 from cotal.wire.rights import Level, Rights
 
@@ -134,3 +134,26 @@ CHANNELS = Command("registry", "channels", Nothing, Channels, "anyone", "read")
 SET_CARDS = Command("registry", "set-cards", Cards, Nothing, "admin")
 DELETE_JOURNAL = Command("registry", "delete-journal", EndedRun, Nothing, "control", timeout=60)
 CLEAR_HISTORY = Command("registry", "clear-history", Clear, Cleared, "admin", timeout=600)
+
+
+class Invite(Contract, frozen=True):
+    offer: Offer
+    public_key: str
+    seconds: float
+
+
+class Redeem(Contract, frozen=True):
+    public_key: str
+
+
+class Revoke(Contract, frozen=True):
+    name: str  # or id
+
+
+class Revoked(Contract, frozen=True):
+    names: tuple[str, ...]
+
+
+INVITE = Command("registry", "invite", Invite, Enrolled, "admin")
+REDEEM = Command("registry", "redeem", Redeem, Enrolled, "invited")
+REVOKE = Command("registry", "revoke", Revoke, Revoked, "owner", timeout=120)

@@ -101,7 +101,7 @@ class ReadMessages(Contract, frozen=True):
     ids: tuple[str, ...]  # of DMs and mentions in the caller's own mailbox
 
 
-class Loop(Contract, frozen=True):
+class LoopReport(Contract, frozen=True):
     peers: tuple[str, ...]  # ids
     turns: int
 
@@ -114,7 +114,7 @@ COLLECT_REPLY = Command(
     "registry", "collect-reply", AwaitedReply, Nothing, "peer"
 )  # takes it out of the caller's mailbox
 MARK_READ = Command("registry", "mark-read", ReadMessages, Nothing, "admin")  # for mail that a person read in a view
-REPORT_LOOP = Command("registry", "report-loop", Loop, Nothing, "peer")
+REPORT_LOOP = Command("registry", "report-loop", LoopReport, Nothing, "peer")
 
 
 def standing(receipt: Receipt, now: int) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-from cotal.features.receipts.contract import Loop
+from cotal.features.receipts.contract import LoopReport
 from cotal.features.receipts.delivery import DeliveryReports, DeliveryStatus, HealthCache
 from cotal.features.receipts.ledger import DirectedMail, MailLedger
 from cotal.mesh.client import Client
@@ -128,7 +128,7 @@ class FollowUp:
             if error.code != "resource-exhausted":  # a mailbox that is full of our notices has been told enough
                 raise
 
-    async def report_loop(self, caller: str, loop: Loop) -> None:
+    async def report_loop(self, caller: str, loop: LoopReport) -> None:
         if time.monotonic() > self._loop_reported.get(caller, 0):
             self._loop_reported[caller] = time.monotonic() + _LOOP_NOTICE_SECONDS
             name = self._reports.name(caller)
