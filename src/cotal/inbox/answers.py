@@ -46,6 +46,7 @@ class AnswerTracker:
         self.awaited: dict[str, None] = {}  # the requests that this turn sent, until something comes back
         self._by_source: dict[str, dict[str, _Tracked]] = {}
         self._senders: dict[str, Sender] = {}
+        self._requests: dict[_Tracked, None] = {}  # of this turn, so that its end need not look at every message
         self._worked = False  # in this turn
 
     # Events. Those that can change a receipt return the marks to write.
@@ -64,6 +65,8 @@ class AnswerTracker:
             tracked = _Tracked(OpenMessage.of(message), source, channel, linkable, standing)
             remember(messages, message.id, tracked, _REMEMBERED)
             remember(self._by_source, source, messages, _REMEMBERED)
+            if standing == "owed":
+                remember(self._requests, tracked, None, _REMEMBERED)
 
     def sent(self, ours: Message) -> list[Mark]:
         """Notes a message of our own, once it is stored."""
@@ -82,15 +85,15 @@ class AnswerTracker:
 
     def worked(self) -> list[Mark]:
         """Notes a tool call other than talk."""
-        first, self._worked = not self._worked, True
-        return self._advance("work", self._from(*self._by_source)) if first else []
+        self._worked = True
+        return self._advance("work", list(self._requests))
 
     def turn_over(self, cause: str, closing_words: str = "") -> list[Mark]:
         """Notes that the turn has ended. `cause` tells the senders of the requests that it left unanswered why."""
-        self._worked = False
+        requests, self._requests, self._worked = list(self._requests), {}, False
         self.awaited.clear()
         words = closing_words.strip()[-CLOSING_CHARS:].encode(errors="replace").decode() or None
-        return self._advance("turn_over", self._from(*self._by_source), cause, words)
+        return self._advance("turn_over", requests, cause, words)
 
     def _advance(
         self, event: AnswerEvent, tracked: list[_Tracked], cause: str | None = None, words: str | None = None
@@ -102,7 +105,8 @@ class AnswerTracker:
             if standing:
                 one.standing = standing
             else:
-                del self._by_source[one.source][message.id]
+                self._by_source.get(one.source, {}).pop(message.id, None)
+                self._requests.pop(one, None)
             if verdict:
                 sender = message.sender.id
                 marks.append(Mark(id=message.id, sender=sender, state=verdict, cause=cause, closing_words=words))
@@ -118,7 +122,7 @@ class AnswerTracker:
         return [
             one.message
             for source in ([peer] if peer else self._by_source)
-            for one in self._from(source)[-_LINKED:]
+            for one in list(self._by_source.get(source, {}).values())[-_LINKED:]
             if one.linkable and one.standing in ("open", "owed")
         ]
 
