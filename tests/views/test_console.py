@@ -143,3 +143,9 @@ async def test_in_a_real_tmux_the_operator_starts_attaches_to_and_stops_an_agent
     await after(["Enter"], "Transcript")
     await eventually(lambda: mesh.json("ps") == [])
     await after(["q"], "exit 0")
+
+
+async def test_the_team_shows_tags(mesh, desk):
+    async with talker(mesh, "ann", tags=["edit", "test"]) as ann, at_console(desk) as person:
+        await person.picks("1", ann.id)
+        await person.sees("edit, test")

@@ -11,6 +11,7 @@ from playwright.async_api import expect
 
 import cotal
 from tests.rig.browser import chromium, serving
+from tests.rig.puppet import puppet
 from tests.rig.space import TIMEOUT, eventually
 from tests.views.scenes import AWKWARD, AWKWARD_NAME, HUGE, answer_given, start_gate, talker
 
@@ -192,3 +193,12 @@ async def test_the_link_works_once_and_only_the_dashboards_own_pages_get_in(mesh
         assert ask(search, '{"text": "a"}', **own | {"Origin": f"http://127.0.0.1:{link.port + 1}"}).status == 403
         assert [ask(search, body, **own).status for body in ("{", '{"text": 1}', '{"text": "\\""}')] == [400] * 3
         assert f"Port {link.port} cannot be used" in mesh.refused("web", "--port", link.port)
+
+
+async def test_the_team_shows_tags_and_a_permission_prompts_arguments(mesh):
+    async with dashboard(mesh) as page, puppet(mesh, "ann", tags=("edit", "test")) as ann:
+        row = page.locator(".teammate", has_text=ann.name)
+        await expect(row).to_contain_text("edit, test")
+        ann.session.blocked("Bash", "Bash: git push")
+        await expect(row).to_contain_text("Bash: git push")
+        assert f"Blocked: {ann.name}: Bash: git push" in await page.evaluate("notices")

@@ -45,7 +45,6 @@ class Watcher:
         self._runs = RunWatch(client, self.model, nursery, self._fall_behind)
         self._entries: dict[str, Principal] = {}
         self._presences: dict[str, Presence] = {}
-        self._dialogs: dict[str, tuple[int | None, str]] = {}  # of blocked agents: since when, and the details
         self._in_order = asyncio.Lock()  # the feed waits while the past is being read
         self._behind = asyncio.Event()
         self._last_post: int | None = None
@@ -123,7 +122,7 @@ class Watcher:
                 self._say_stale(None)
 
     async def _read_team(self) -> None:
-        members = await self.client.directory.members()
+        members = [await self.client.with_dialog(row) for row in await self.client.directory.members()]
         self._entries = {row.entry.id: row.entry for row in members}
         self._presences = {row.entry.id: row.presence for row in members if row.presence}
         for principal in dict.fromkeys([*self._presences, *(who.key for who in self.model.team)]):
@@ -164,6 +163,8 @@ class Watcher:
 
     async def _on_presence(self, record: Record) -> None:
         if presence := presence_of(record):
+            if presence.status == "waiting" and (entry := self._entries.get(last_id(record.subject))):
+                presence = replace(presence, activity=await self.client.dialog_details(entry) or presence.activity)
             async with self._in_order:
                 self._presences[last_id(record.subject)] = presence
                 self._show(last_id(record.subject))
@@ -186,29 +187,11 @@ class Watcher:
         entry, presence = self._entries.get(principal), self._presences.get(principal)
         if entry is None or presence is None or not entry.has_mailbox:
             return self.model.set_teammate(principal, None)
-        presence = self._with_dialog(entry, presence)
         readable = self.me.rights.may_read(transcript_channel(entry.name))
         who, was = rows.teammate(member(entry, presence), transcript=readable), self.model.team.get(principal)
         if was and was.cause != who.cause:
             self.mail.refresh()  # receipts give the reader's state as their cause
         return self.model.set_teammate(principal, who)
-
-    def _with_dialog(self, entry: Principal, presence: Presence) -> Presence:
-        """Adds what a blocked agent waits for, once it has told us. It is asked once for each dialog."""
-        if presence.status != "waiting":
-            self._dialogs.pop(entry.id, None)
-            return presence
-        dialog = self._dialogs.get(entry.id)
-        if dialog is None or dialog[0] != presence.status_since:
-            dialog = self._dialogs[entry.id] = (presence.status_since, "")
-            self.nursery.start(self._read_dialog(entry, presence.status_since))
-        return replace(presence, activity=dialog[1] or presence.activity)
-
-    async def _read_dialog(self, entry: Principal, since: int | None) -> None:
-        details = await self.client.dialog_details(entry)
-        if self._dialogs.get(entry.id) == (since, ""):
-            self._dialogs[entry.id] = (since, details)
-            self._show(entry.id)
 
     async def _notice_silence(self) -> None:
         """A peer that dies says nothing, so this sleeps until the oldest heartbeat would run out."""
