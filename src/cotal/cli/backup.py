@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from cotal.cli.output import note, progress, say
-from cotal.cli.serving import add_serving_options, served
+from cotal.cli.startup import add_serving_options, served
 from cotal.cli.target import add_space, check_is_operator
 from cotal.daemon import backup as backups
 from cotal.daemon import cluster as clusters

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from cotal.cli.attach import MeshTerminal, watch
 from cotal.cli.output import note
-from cotal.cli.start import UNCERTAIN, report_spawn, send_spawn, whereabouts
+from cotal.cli.start import report_spawn, send_spawn, whereabouts
 from cotal.cli.stopped import mention_replaced
 from cotal.cli.supervise import default_name, is_supervising
 from cotal.hosts.spawning import LaunchRequest
@@ -46,8 +46,7 @@ async def go_in_multiplexer(mesh: Mesh, launch: LaunchRequest, runtime: str, key
                     note(f"The console is not shown. {error}")
                 await watch(MeshTerminal(Managers(client), agent.id, agent.manager), agent.name)
             return 0
-    report_spawn(spawned, mesh.space)
-    return 0 if agent.state == "running" else UNCERTAIN
+    return report_spawn(spawned, mesh.space)
 
 
 def _cotal(*arguments: str) -> tuple[str, ...]:

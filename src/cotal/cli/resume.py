@@ -4,7 +4,7 @@ import asyncio
 from argparse import ArgumentParser, Namespace
 
 from cotal.cli.output import each, note, progress, say
-from cotal.cli.start import UNCERTAIN, report_spawn, whereabouts
+from cotal.cli.start import report_spawn, whereabouts
 from cotal.cli.target import add_names, add_wait, login_for, names_from
 from cotal.cli.versions import renew_daemon
 from cotal.mesh.client import Client, connect
@@ -103,6 +103,5 @@ def _report(verb: str, client: Client, spawned: manager.Spawned) -> int:
         where = whereabouts(spawned.agent, space)
         say(f"{verb} {name}, {'with its' if spawned.reopened else 'in a new'} conversation. {where}")
     else:
-        report_spawn(spawned, space)
-        return UNCERTAIN
+        return report_spawn(spawned, space)
     return 0

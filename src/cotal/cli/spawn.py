@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from cotal.cli.foreground import run_in_foreground
 from cotal.cli.launch import add_agent_options, add_manager_options, launch_from
-from cotal.cli.mesh import add_mesh_options, bring_up, follow_move
 from cotal.cli.output import note
 from cotal.cli.start import start_detached
+from cotal.cli.startup import add_mesh_options, bring_up, follow_move
 from cotal.cli.stopped import last_conversation, mention_stopped
 from cotal.cli.target import add_space, check_is_operator
 from cotal.hosts.spawning import LaunchPlan, plan_launch

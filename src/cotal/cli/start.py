@@ -22,7 +22,7 @@ from cotal.workspace.meshes import load_mesh, managers_folder
 from cotal.workspace.personas import load_persona, persona_path
 from cotal.workspace.shared_shells import share_shell
 
-UNCERTAIN = 3  # the exit status when it is not known whether a launch will work
+_UNCERTAIN = 3  # the exit status when it is not known whether a launch will work
 
 
 def start_arguments(parser: ArgumentParser) -> None:
@@ -55,11 +55,10 @@ async def start_detached(args: Namespace) -> int:
     with progress(f"Starting {launch.persona.name}"):
         async with connect(login) as client:
             spawned = await send_spawn(client, request, args.on or await _manager_with_windows(client, args.runtime))
-    if args.json:
-        say_json(spawned)
-    else:
-        report_spawn(spawned, login.space)
-    return 0 if spawned.agent.state == "running" else UNCERTAIN
+    if not args.json:
+        return report_spawn(spawned, login.space)
+    say_json(spawned)
+    return 0 if spawned.agent.state == "running" else _UNCERTAIN
 
 
 def _check_persona(root: Path, reference: str) -> None:
@@ -76,8 +75,7 @@ def _check_persona(root: Path, reference: str) -> None:
 
 async def _manager_with_windows(client: Client, runtime: str | None) -> str | None:
     """Returns a `cotal supervise` that runs here to open windows, unless the launch asks for a runtime of its own."""
-    folder = managers_folder(client.link.login.space)
-    running = {file.parent.name for file in folder.glob("*/manager.pid") if running_pid(file)}
+    running = _running_managers(client.link.login.space)
     if len(running) < 2 or (runtime and not find_runtime(runtime).inside_only):
         return None
     windowed = await Managers(client).with_windows(await client.directory.me())
@@ -92,23 +90,31 @@ async def send_spawn(client: Client, request: manager.SpawnRequest, pin: str | N
 
 
 def manager_here(space: str) -> str:
+    """Returns the id of this machine's manager: the daemon's, or on an invited machine a `cotal supervise`."""
     mesh = load_mesh(space)
     if mesh and not mesh.invitation:
         return mesh.manager
-    if running := [file.parent.name for file in managers_folder(space).glob("*/manager.pid") if running_pid(file)]:
+    if running := _running_managers(space):
         return min(running)
     raise CotalError("No manager runs on this machine: start one with `cotal supervise`, or pass --on.", "unavailable")
+
+
+def _running_managers(space: str) -> list[str]:
+    return [file.parent.name for file in managers_folder(space).glob("*/manager.pid") if running_pid(file)]
 
 
 def whereabouts(agent: manager.AgentRow, space: str) -> str:
     return f"It works in {agent.cwd}, in the space {space}."
 
 
-def report_spawn(spawned: manager.Spawned, space: str) -> None:
+def report_spawn(spawned: manager.Spawned, space: str) -> int:
+    """Prints how a launch went, and returns the exit status for it."""
     summary = f"{spawned.summary} {whereabouts(spawned.agent, space)}"
     if spawned.agent.withheld and not spawned.repeated:
         note(spawned.agent.withheld)
     if spawned.agent.state == "running":
-        return say(f"✓ {summary}")
+        say(f"✓ {summary}")
+        return 0
     note("\n".join([f"✗ {summary}", *(f"| {line}" for line in spawned.screen.splitlines())]))
-    return note(f"Look with `cotal attach {spawned.agent.name}`, or give up with `cotal stop {spawned.agent.name}`.")
+    note(f"Look with `cotal attach {spawned.agent.name}`, or give up with `cotal stop {spawned.agent.name}`.")
+    return _UNCERTAIN

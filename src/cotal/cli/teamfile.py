@@ -7,9 +7,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from cotal.cli.mesh import bring_up, follow_move
 from cotal.cli.output import note, progress, say, say_table
-from cotal.cli.start import UNCERTAIN, report_spawn, send_spawn
+from cotal.cli.start import report_spawn, send_spawn
+from cotal.cli.startup import bring_up, follow_move
 from cotal.cli.stopped import last_conversation, mention_replaced
 from cotal.cli.trust import ask_operator
 from cotal.hosts import catalog as hosts
@@ -33,7 +33,7 @@ from cotal.workspace.yaml_text import parse_yaml
 
 
 async def bring_up_team(args: Namespace) -> tuple[Mesh | None, int]:
-    """Everything is checked before anything starts. Agents that are running already are left as they are."""
+    """Checks the whole file, and then starts its mesh and its agents. Those that run already are left as they are."""
     team = load_manifest(args.file)
     if args.space not in (None, team.space):
         raise CotalError(f"{args.file} is for the space {team.space}: leave out --space, or change the file.")
@@ -119,8 +119,7 @@ async def _start(
     except CotalError as error:
         note(f"cotal: {launch.persona.name} did not start. {error}")
         return 1
-    report_spawn(spawned, mesh.space)
-    return 0 if spawned.agent.state == "running" else UNCERTAIN
+    return report_spawn(spawned, mesh.space)
 
 
 def _show(team: Manifest, mesh: Mesh) -> None:

@@ -38,7 +38,7 @@ def define(root: Path, caller: Principal, definition: Definition) -> PersonaRow:
 
 
 def build(caller: Principal, definition: Definition) -> Persona:
-    """The prompt's own frontmatter counts where the definition is silent."""
+    """Makes a persona from a peer's definition. The prompt's own frontmatter counts where the definition is silent."""
     given = {
         key: value for key, value in msgspec.json.decode(msgspec.json.encode(definition)).items() if key != "prompt"
     }
@@ -60,7 +60,7 @@ def listing(root: Path, caller: Principal) -> tuple[PersonaRow, ...]:
 
 @functools.lru_cache(4096)
 def _listed(path: Path, version: object) -> tuple[str | None, PersonaRow]:
-    """Its owner and its row. YAML is slow to read, and the daemon does nothing else meanwhile."""
+    """Returns a file's owner and its row. YAML is slow to read, and the daemon does nothing else meanwhile."""
     try:
         persona = load_persona(path)
     except CotalError:
@@ -94,7 +94,7 @@ def _check(persona: Persona, caller: Principal) -> None:
 
 
 def _owned(path: Path, caller: Principal) -> Persona | None:
-    """A missing file, a broken one and another's look the same, so that an error tells nothing of their content."""
+    """Loads a persona of the caller's. A missing, a broken and another's file look the same, so nothing leaks."""
     try:
         persona = load_persona(path)
     except CotalError:

@@ -36,13 +36,16 @@ class Managers:
             raise CotalError(f"Could not use the manager {instance}. {error}", "unavailable") from None
 
     async def call_nearest(self, command: Command[A, R], args: A, me: Principal, pin: str | None = None) -> R:
-        """The manager named by `pin` and no other; else the caller's own, whose personas it knows; else
-        one on its machine that opens windows; else any."""
+        """Calls the manager `pin` and no other.
+
+        Without a pin it tries the caller's own, whose personas it knows, or one that opens windows, and then any.
+        """
         if pin is not None:
             return await self.call(command, args, await self._pinned(pin))
-        nearest = [me.held_by] if me.held_by and me.kind != "person" else []
-        if not nearest:
-            nearest += [entry.id for entry in await self.with_windows(me)]
+        if me.held_by and me.kind != "person":
+            nearest = [me.held_by]
+        else:
+            nearest = [entry.id for entry in await self.with_windows(me)]
         if belongs_to_guest(me):  # "any" means the first owner's managers
             nearest += [entry.id for entry in await self.instances() if entry.owner == me.owner]
         for instance in nearest:
@@ -64,7 +67,7 @@ class Managers:
         return sorted((e for e in here if manager.WINDOWS in e.tags), key=lambda entry: -entry.enrolled_at)
 
     async def listings(self) -> dict[Principal, manager.AgentList]:
-        """Of every manager that is running."""
+        """Asks every manager that is running for its agents."""
 
         async def ask(instance: Principal) -> manager.AgentList | None:
             try:
@@ -81,16 +84,16 @@ class Managers:
         return {instance: listing for instance, listing in answers if listing}
 
     async def agents(self) -> list[AgentRow]:
-        """The agents of every manager that is running, stopped ones included."""
+        """Lists the agents of every manager that is running, stopped ones included."""
         listings = list((await self.listings()).values()) or [await self.call(manager.PS, Nothing())]
         return sorted((agent for listing in listings for agent in listing.agents), key=lambda agent: agent.started_at)
 
     async def own_agents(self) -> list[AgentRow]:
-        """Those with the caller's owner."""
+        """Lists the agents that have the caller's owner."""
         return [agent for agent in await self.agents() if owner_of(agent.id) == owner_of(self._client.link.id)]
 
     async def locate(self, name: str) -> tuple[str, str]:
-        """The id of the managed agent with this name or id, and its manager's."""
+        """Returns the id of the managed agent with this name or id, and its manager's."""
         entry = await self._client.directory.by_name(name)
         if entry and entry.held_by and entry.parent:
             return entry.id, entry.held_by
