@@ -28,7 +28,7 @@ def read_secret(store: Path, space: str) -> str:
 
 
 def _opens_store(store: Path, space: str, secret: str) -> bool:
-    """The broker names the folder of an account's streams after that account's key."""
+    """Tells whether a secret fits the store, in which each account's folder is named after the account's key."""
     keys = SigningKeys(bytes.fromhex(secret), space)
     stored = {folder.name for folder in store.glob("jetstream/A*")}
     return not stored or bool(stored & {keys.space_account.public, keys.system_account.public})

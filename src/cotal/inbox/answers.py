@@ -8,8 +8,9 @@ from msgspec import Struct
 from cotal.features.receipts.contract import CLOSING_CHARS, Mark
 from cotal.inbox.recent import remember
 from cotal.wire.answers import OpenMessage
+from cotal.wire.authority import is_from_cotal
 from cotal.wire.messages import Message, Sender
-from cotal.wire.names import REGISTRY_ID, name_key
+from cotal.wire.names import name_key
 from cotal.wire.runs import is_run
 
 # open: a DM that nobody waits on in this turn.   owed: a request that this turn was shown.
@@ -58,7 +59,7 @@ class AnswerTracker:
             remember(self._senders, sender.id, sender, _REMEMBERED)
         closes_a_request = message.context_id is not None and message.reply_to == message.context_id
         linkable = links and (message.wake or request) and not (channel or closes_a_request or is_run(sender.name))
-        if message.id and sender.id != REGISTRY_ID and (linkable or request or channel):
+        if message.id and not is_from_cotal(message) and (linkable or request or channel):
             standing: Standing = "mention" if channel else "owed" if request else "open"
             source = _MENTIONS if channel else sender.id
             messages = self._by_source.pop(source, {})
