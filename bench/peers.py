@@ -55,7 +55,7 @@ def run(argv, env, stdin: str = "") -> str:
 
 
 def node_reference() -> list[str]:
-    """The command line of bench/node_reference, bundled as its authors would ship it."""
+    """Returns the command line of bench/node_reference, bundled as its authors would ship it."""
     tools = cached("node-reference", _NODE)
     shutil.copy(Path(__file__).with_name("node_reference") / "server.mjs", tools.parent)
     bundle = ["server.mjs", "--bundle", "--platform=node", "--format=cjs", "--outfile=server.cjs", "--log-level=error"]
@@ -101,7 +101,7 @@ class Hcom:
         return timed(lambda: self._hook("post", "PostToolUse", **tool))
 
     def wake_ms(self, pause: float) -> float:
-        """Its Claude plug-in keeps a long poll open, and submits a prompt when that returns."""
+        """Times a wake. Its Claude plug-in keeps a long poll open, and submits a prompt when that returns."""
         self._hook("poll", "Stop")
         poll = ["hcom", "claude-mod-poll", "--session-id", self._event["session_id"]]
         with ThreadPoolExecutor(1) as pool:
@@ -118,7 +118,7 @@ class Hcom:
 
 @contextlib.contextmanager
 def bare_broker(home: Home):
-    """The URL of a nats-server with fsync on and no auth, whose stream BENCH takes `bench.>`."""
+    """Yields the URL of a nats-server with fsync on and no auth, whose stream BENCH takes `bench.>`."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]

@@ -46,7 +46,7 @@ def _transcripts(link: Link, team: list[Sender], count: int):
 
 
 async def _pour_read_dms(link: Link, team: list[Sender], count: int) -> None:
-    """As they stand once read: in the archive, with their readers' marks."""
+    """Stores DMs as they stand once read: in the archive, with their readers' marks."""
     chance, subjects = random.Random(3), link.subjects
     dms = list(zip(map(str, range(count)), zipf(chance, team, count), zipf(chance, team[::-1], count), strict=True))
 
@@ -63,7 +63,7 @@ async def _pour_read_dms(link: Link, team: list[Sender], count: int) -> None:
 
 
 async def _start_runs(space: Space, count: int) -> None:
-    """One in ten stays at a checkpoint, and the rest finish."""
+    """Starts workflow runs. One in ten stays at a checkpoint, and the rest finish."""
     numbers = iter(range(count))
     async with connect(space.login()) as client:
 
@@ -76,7 +76,7 @@ async def _start_runs(space: Space, count: int) -> None:
 
 @contextlib.asynccontextmanager
 async def populated_mesh(size: Size):
-    """The agents are w0, who talks most, w1 and so on. They are present, and have not read their team's channel."""
+    """Yields a mesh whose agents, w0 (who talks most), w1 and so on, are present and have unread posts."""
     with standin_space() as space:
         lines = texts(0)
         for _ in range(size.personas):

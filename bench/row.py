@@ -52,6 +52,6 @@ def timed(action: Callable[[], object]) -> float:
 
 
 def side_by_side(rounds: int, *samplers: Callable[[], float]) -> list[float]:
-    """The median of each sampler. They take turns, so that a change in load falls on all alike."""
+    """Returns the median of each sampler. They take turns, so that a change in load falls on all alike."""
     samples = [[sample() for sample in samplers] for _ in range(rounds + 1)][1:]  # the first round warms up
     return [statistics.median(column) for column in zip(*samples, strict=True)]

@@ -30,13 +30,13 @@ def at_home(space: Space):
 
 
 def zipf(chance: random.Random, things, count: int) -> list:
-    """The first is drawn most often, as with words, channels and speakers."""
+    """Draws items, the first most often, as with words, channels and speakers."""
     weights = itertools.accumulate(1 / rank for rank in range(1, len(things) + 1))
     return chance.choices(things, cum_weights=list(weights), k=count)
 
 
 def texts(seed: int) -> Iterator[str]:
-    """Twenty words each, from w1, which most of them have, to w20000."""
+    """Makes texts of twenty words each, from w1, which most of them have, to w20000."""
     chance, words = random.Random(seed), [f"w{rank}" for rank in range(1, 20_001)]
     while True:
         drawn = zipf(chance, words, 200_000)

@@ -68,7 +68,7 @@ def connector(home: Home, *arguments: str, **env: str) -> Mcp:
 
 
 def dm_wake_ms(ann: Mcp, bob: Mcp, pause: float) -> float:
-    """From ann's call to the signal that would wake bob, who has COTAL_CHANNEL on."""
+    """Times a DM from ann's call to the signal that would wake bob, who has COTAL_CHANNEL on."""
     time.sleep(pause)
     start = now()
     ann.begin("cotal_dm", to="bob", text=BODY)

@@ -14,7 +14,7 @@ from tests.rig.crowd import chatter, crowd
 
 @contextlib.asynccontextmanager
 async def talking(space, agents, per_second):
-    """With `per_second` 0, they are only present."""
+    """Keeps agents talking. With `per_second` 0, they are only present."""
     creds = next(space.state.glob("*store/operator.creds"))
     argv = (sys.executable, "-m", __name__, space.url, creds, agents, per_second)
     process = await asyncio.create_subprocess_exec(*map(str, argv), stdout=subprocess.PIPE)

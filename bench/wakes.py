@@ -23,7 +23,7 @@ def blocking(post: Callable[[str], object]) -> Prepare:
 
 
 async def wake_row(title: str, agent: Member, alone: Script, own: Prepare, rounds: int) -> Row:
-    """`own` wakes a second copy of the host, whose model plays `alone`."""
+    """Measures a wake. `own` wakes a second copy of the host, whose model plays `alone`."""
     home, loop = agent.space.home, asyncio.get_running_loop()
 
     async def wake_ms(prepare, script):
@@ -45,7 +45,7 @@ async def wake_row(title: str, agent: Member, alone: Script, own: Prepare, round
 
 
 async def sidecar_rows(hosts, small):
-    """`hosts` has a title, a variant and `alone(home, variant)`, which runs it with no mesh and yields a `Prepare`."""
+    """Measures each of `hosts`: a title, a variant and `alone(home, variant)`, which runs it with no mesh."""
     for title, host, alone in hosts:
         with team_on(host) as team:
             agent = await team.spawn(*team.persona(agent=host.agent)).started()

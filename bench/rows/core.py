@@ -14,7 +14,7 @@ PAUSE = 0.2  # agents speak seldom, so each wake is timed on cold processes
 
 
 def context_bytes(server: Mcp, *, core: bool) -> int:
-    """What the model is charged for: the instructions, and each tool's name, description and schema."""
+    """Counts what the model is charged for: the instructions, and each tool's name, description and schema."""
     tools = [tool for tool in server.tools if not core or tool.get("_meta", {}).get("anthropic/alwaysLoad")]
     listed = [{key: tool[key] for key in ("name", "description", "inputSchema")} for tool in tools]
     return len((server.hello["instructions"] + json.dumps(listed, separators=(",", ":"), ensure_ascii=False)).encode())

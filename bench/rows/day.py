@@ -14,7 +14,7 @@ from tests.rig.space import Space, eventually
 
 
 async def pause_ms(space, client, count, rounds):
-    """The whole command, which returns once every connector has said that it is paused."""
+    """Times the whole command, which returns once every connector has said that it is paused."""
     _, agents = await start(client, space.persona("light"), count)
     times = []
     for _ in range(rounds):
@@ -28,7 +28,7 @@ async def pause_ms(space, client, count, rounds):
 
 
 async def start_and_resume_ms(space, client, model, count):
-    """Each has had a turn before it is resumed, so there is a conversation to reopen."""
+    """Times starts and resumes. Each agent has had a turn, so there is a conversation to reopen."""
     started, agents = await start(client, space.persona("real", agent="claude"), count)
     for agent in agents:
         space.cotal("send", "dm", agent.name, f"Hello, {agent.id}.")

@@ -43,7 +43,7 @@ def entered():
 
 @contextlib.asynccontextmanager
 async def raw_readers(count):
-    """One account and no auth, with the same fsync. Each reader has a connection, a durable and a standing pull."""
+    """Sets up readers on a broker with no auth and the same fsync. Each has a connection, a durable and a pull."""
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         config = {
             "listen": "127.0.0.1:-1",
@@ -110,7 +110,7 @@ async def fan_out(readers, rounds):
 
 
 async def restart(rounds):
-    """From the new broker's start until a send that was waiting is stored."""
+    """Measures from the new broker's start until a send that was waiting is stored."""
     samples = []
     with entered() as space:
         async with cotal.join("ann") as ann:
@@ -126,7 +126,7 @@ async def restart(rounds):
 
 
 async def leader_lost(rounds):
-    """The three nodes are on loopback."""
+    """Measures the loss of a cluster's leader, with the three nodes on loopback."""
     samples = []
     with contextlib.ExitStack() as stack:
         nodes = [Space(stack.enter_context(Home())) for _ in range(3)]
@@ -145,7 +145,7 @@ async def leader_lost(rounds):
 
 
 async def soak(messages, launches):
-    """The second half of the work must add nothing to what the first half left."""
+    """Looks for leaks: the second half of the work must add nothing to what the first half left."""
     terms = {"lasting": False, "role": "passer", "subscribe": ("all",), "rights": Rights(read=("all",))}
     names = (f"passing{number}" for number in itertools.count())
     with entered() as space:

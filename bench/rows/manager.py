@@ -34,7 +34,7 @@ async def stop(client, agents):
 
 
 async def bare_claude_ms(home):
-    """Until its prompt is on the screen, with nothing of Cotal's."""
+    """Times Claude Code's start until its prompt is on the screen, with nothing of Cotal's."""
     began = now()
     await home.terminal("claude").shows("for shortcuts")
     took = (now() - began) * 1000
@@ -48,7 +48,7 @@ def resident_mb(space):
 
 
 async def echo_ms(client, agent, rounds):
-    """A typed line's way through the manager to the agent, and its answer's way back."""
+    """Times a typed line's way through the manager to the agent, and its answer's way back."""
     times = []
     offset = (await client.call(manager.READ, manager.ReadTerminal(name=agent.id))).offset
     for _ in range(rounds):

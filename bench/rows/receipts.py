@@ -55,7 +55,7 @@ def responder(home):
 
 
 def fill(space, count):
-    """Straight into the stopped daemon's index, by its own code: a million fsyncs would take a quarter of an hour."""
+    """Writes straight into the stopped daemon's index, since a million fsyncs would take a quarter of an hour."""
     space.kill("daemon")
     index, subjects = Index(None, None, next(space.state.glob("*store/index.sqlite"))), Subjects(space.name)
     index.derived.append(WordIndex())

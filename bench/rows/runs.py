@@ -44,7 +44,7 @@ def answer_ms(agent: Mcp, rounds: int) -> float:
 
 
 def resume_ms(steps: int, rounds: int) -> float:
-    """By the daemon's log: from its being ready until the program is back at its open step, parser and all."""
+    """Times, by the daemon's log, from its being ready until the program is back at its open step."""
     source = f'for (const i of range({steps})) {{ await sleep("1ms") }}\nlog("back")\nawait checkpoint("end", "End?")'
     with Home() as home, Space(home) as space:
         with connector(space) as agent:

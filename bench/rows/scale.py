@@ -31,7 +31,7 @@ async def fill(space: Space, channel: str, count: int) -> None:
 
 
 async def spread(space: Space, count: int) -> None:
-    """`count` posts on #bulk, with twenty on #small spread through them."""
+    """Makes `count` posts on #bulk, with twenty on #small spread through them."""
     sender, channels = Sender(OPERATOR_ID), ("bulk" if number % (count // 20) else "small" for number in range(count))
     async with without_fsync(space) as link:
         await pour(link, ((link.subjects.chat(sender.id, to), encoded(sender, BODY, channel=to)) for to in channels))
@@ -40,7 +40,7 @@ async def spread(space: Space, count: int) -> None:
 
 @contextlib.asynccontextmanager
 async def present(space: Space, count: int):
-    """Whole agents, which come and go a batch at a time."""
+    """Runs whole agents, which come and go a batch at a time."""
     stays = [contextlib.AsyncExitStack() for _ in range(count)]
     with at_home(space), contextlib.chdir(space.home.project):
         try:
@@ -54,7 +54,7 @@ async def present(space: Space, count: int):
 
 @contextlib.contextmanager
 def pair(space: Space):
-    """A sender, and a reader of #busy whom chatter does not wake."""
+    """Sets up a sender, and a reader of #busy whom chatter does not wake."""
     reader = space.persona("reader", subscribe=["busy"], allowSubscribe=[">"], attention="dnd")
     env, cwd = space.home.env, space.home.project
     with (

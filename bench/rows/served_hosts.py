@@ -14,7 +14,7 @@ from tests.rig.terminal import ENTER
 
 @contextlib.asynccontextmanager
 async def opencode_alone(home, host):
-    """Each of these gives `prepare(text)`, which gives the action to time."""
+    """Runs the host with no mesh, and yields `prepare(text)`, which gives the action to time."""
     server = home.terminal("opencode", "serve", "--port", "0", OPENCODE_SERVER_PASSWORD="made-up")
     http = Http(int(re.search(r"127\.0\.0\.1:(\d+)", await server.shows("listening on"))[1]), "made-up")
     if host.pin == "opencode1":

@@ -80,7 +80,7 @@ async def median(rounds, sample):
 
 
 async def memory_row(what, read_mb, seconds):
-    """From when the tables are full to the same time later."""
+    """Measures growth in memory, from when the tables are full to the same time later."""
     await asyncio.sleep(seconds)
     before = await read_mb()
     await asyncio.sleep(seconds)

@@ -15,7 +15,7 @@ class Clock:
 
     @contextlib.contextmanager
     def __call__(self, name: str, *, grows: bool = False):
-        """`grows` is for a job that is itself larger on a large mesh, such as listing everyone."""
+        """Times a job. `grows` is for one that is itself larger on a large mesh, such as listing everyone."""
         start = now()
         yield
         self.ms[name].append((now() - start) * 1000)

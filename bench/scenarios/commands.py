@@ -11,12 +11,12 @@ _UNREAD = 200
 
 async def walk(space, clock):
     def cotal(line, *more, grows=False, **options):
-        """Only `line` goes into the row's name."""
+        """Times a command. Only `line` goes into the row's name."""
         with clock(f"`cotal {line}`", grows=grows):
             return space.cotal(*line.split(), *more, **options)
 
     async def until(cue, line, *more):
-        """For a command that stays in a terminal."""
+        """Times a command that stays in a terminal."""
         with clock(f"`cotal {line}`, until it is ready", grows=line == "console"):
             await space.home.terminal("cotal", *line.split(), *more).shows(cue)
         space.home.close_terminals()

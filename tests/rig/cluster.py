@@ -25,7 +25,7 @@ class Cluster:
         self._trusted = replace(self.operator, credential=keys.trusted_credential(keys.space_account))
 
     async def leader(self, stream: str) -> Space:
-        """Once all its replicas have caught up."""
+        """Finds a stream's leader, once all its replicas have caught up."""
 
         async def probe():
             reply = await streams.retry(lambda: link.request(f"$JS.API.STREAM.INFO.{stream}"))
@@ -36,7 +36,7 @@ class Cluster:
             return self.nodes[int((await eventually(probe)).removeprefix("node")) - 1]
 
     async def active(self) -> Space:
-        """The node whose daemon serves the registry."""
+        """Returns the node whose daemon serves the registry."""
 
         async def probe():
             return (await streams.last(link, Stream.LEASE, "cotal.demo.lease.daemon")).data.decode()

@@ -53,7 +53,7 @@ async def crowd(login, size):
 
 
 async def chatter(extras, per_second):
-    """Until cancelled. One message in five is a DM, and one in ten comes with a change of status."""
+    """Talks until cancelled. One message in five is a DM, and one in ten comes with a change of status."""
     began = time.monotonic()
     async with Nursery() as nursery:
         for count in itertools.count():

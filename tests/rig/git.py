@@ -27,6 +27,6 @@ class Repository:
         return self._home.project / ".cotal/worktrees" / name
 
     def has(self, name: str) -> bool:
-        """Whether anything is left of that worktree: its folder, its branch, its settings or git's note of it."""
+        """Tells whether anything is left of that worktree: its folder, its branch, its settings or git's note of it."""
         traces = self("branch", "--list") + self("worktree", "list") + self("config", "--list")
         return self.tree(name).exists() or f"/{name}" in traces

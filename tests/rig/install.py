@@ -72,7 +72,7 @@ def install_system_packages() -> None:
 
 
 def installed(name: str) -> Path:
-    """The folder to put on PATH for this host. A host that cannot be installed fails the test."""
+    """Returns the folder to put on PATH for this host. A host that cannot be installed fails the test."""
     return cached(name, PINS[name])
 
 

@@ -29,7 +29,7 @@ class Model:
         self.url = f"http://127.0.0.1:{self._server.server_port}"
 
     def script(self, marker: str) -> Script:
-        """The script for requests that hold `marker`, such as a line of the persona. The earliest marker wins."""
+        """Returns the script for requests that hold `marker`, such as a line of the persona. The earliest one wins."""
         return self._scripts.setdefault(marker, Script())
 
     def answer(self, request: Request) -> Reply:

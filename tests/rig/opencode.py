@@ -27,7 +27,7 @@ def configure(home: Home, model: Model) -> None:
 
 
 def configure_acp(home: Home, model: Model) -> None:
-    """OpenCode also speaks ACP, and stands for the agents that Cotal knows nothing else about."""
+    """Sets OpenCode up through ACP, where it stands for the agents that Cotal knows nothing else about."""
     configure(home, model)
     program = home.write(home.path / "my agent", '#!/bin/sh\nexec opencode acp "$@"\n')
     program.chmod(0o700)

@@ -24,7 +24,7 @@ LOOP_LIMIT = 6
 
 @contextlib.contextmanager
 def impatient_space(*hosts, **mail):
-    """A mesh on which mail is stuck, and a turn stalled, after a second."""
+    """Starts a mesh on which mail is stuck, and a turn stalled, after a second."""
     policy = {"stuckAfter": "1s", "stalledAfter": "1s", "loopLimit": LOOP_LIMIT} | mail
     with Home(*hosts) as home:
         home.write(".cotal/config.json", json.dumps({"mail": policy}))
@@ -106,7 +106,7 @@ class Puppet:
 
 @contextlib.asynccontextmanager
 async def puppet(space, stem, *, channels=(), name=None, **applicant):
-    """`applicant` holds fields of the enrolment, such as `role` and `parent`."""
+    """Runs a peer that the test drives. `applicant` holds fields of the enrolment, such as `role` and `parent`."""
     rights = Rights(read=tuple(channels), post=tuple(channels))
     async with connect(space.login()) as operator:
         entry, login = await operator.enrol(

@@ -25,7 +25,7 @@ class Request:
     at: float = field(default_factory=time.perf_counter)
 
     def tool(self, name: str) -> str:
-        """The offered tool that is `name` under the host's prefix. If there is none, the host gets to refuse it."""
+        """Finds the offered tool that is `name` under the host's prefix. If there is none, the host must refuse it."""
         return min((tool for tool in self.tools if tool.endswith(name)), key=len, default=name)
 
 
@@ -104,7 +104,7 @@ class Script:
         self._changed = threading.Condition()
 
     def on(self, trigger: str, *steps: Step, always: bool = False) -> None:
-        """When a request's new input holds `trigger`, answer it and the following requests with `steps`.
+        """Answers the request whose new input holds `trigger`, and the following ones, with `steps`.
 
         A rule fires once unless `always`. Its steps go ahead of those that an earlier rule has left.
         """
@@ -134,7 +134,7 @@ class Script:
         return Reply(reply.text, calls, reply.status)
 
     async def saw(self, wanted: str | Callable[[Request], object], since: int = 0, within: float = DEADLINE) -> Request:
-        """The first request from number `since` on that holds this text, or passes this check. Waits for it."""
+        """Waits for the first request from number `since` on that holds this text, or passes this check."""
         check = (lambda request: wanted in request.text) if isinstance(wanted, str) else wanted
 
         def wait() -> Request | None:
@@ -149,7 +149,7 @@ class Script:
 
 
 def strings(value: object) -> str:
-    """Every string inside a JSON value, one a line and unescaped, so that a test can look for text as it was sent."""
+    """Returns every string in a JSON value, one a line and unescaped, so that a test sees text as it was sent."""
     if isinstance(value, dict):
         value = list(value.values())
     if isinstance(value, list):

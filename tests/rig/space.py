@@ -89,7 +89,7 @@ class Space:
         return done.stderr
 
     def unique(self, stem: str) -> str:
-        """A name for a peer, channel or role that no other test on this mesh uses."""
+        """Returns a name for a peer, channel or role that no other test on this mesh uses."""
         return f"{stem}{next(self._names)}"
 
     def persona(self, stem: str, text: str = "", **keys) -> str:
@@ -100,7 +100,7 @@ class Space:
         return name
 
     def login(self, creds: str | Path | None = None) -> Login:
-        """For `cotal.mesh.client.connect`. Without a file, the operator's."""
+        """Returns a login for `cotal.mesh.client.connect`: without a file, the operator's."""
         file = Path(creds or next(self.state.glob("*store/operator.creds")))
         return Login(servers=(self.url,), credential=Credential.parse(file.read_text(), str(file)))
 
@@ -117,7 +117,7 @@ class Space:
 
     @contextlib.asynccontextmanager
     async def mcp(self, *arguments: str, joined: bool = True, **env: str):
-        """A running `cotal mcp`, past its handshake and, unless told otherwise, on the roster."""
+        """Yields a running `cotal mcp`, past its handshake and, unless told otherwise, on the roster."""
         process = await asyncio.create_subprocess_exec(
             *(COTAL, "mcp", *arguments),
             env=self.home.env | env,
@@ -192,5 +192,5 @@ class Connector:
         return await self._tool(tool, arguments, fails=True)
 
     async def woken(self) -> dict:
-        """The next channel notification's parameters."""
+        """Waits for the next channel notification, and returns its parameters."""
         return (await asyncio.wait_for(self.unasked.get(), TIMEOUT))["params"]

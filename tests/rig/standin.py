@@ -22,7 +22,7 @@ from tests.rig.space import TIMEOUT, Space
 
 
 def configure(home: Home) -> None:
-    """Call it before `cotal up`, since the daemon must see the host too."""
+    """Installs the stand-in host. Call it before `cotal up`, since the daemon must see the host too."""
     home.env |= {"PYTHONPATH": str(Path(__file__).with_name("standin_host")), "COTAL_DEFAULT_AGENT": "standin"}
 
 

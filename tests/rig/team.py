@@ -52,7 +52,7 @@ class Member:
         self.space.cotal("send", "dm", self.name, "-", stdin=text)
 
     async def receipt(self, gist: str) -> str:
-        """The state of the message to this agent that begins with these words."""
+        """Returns the state of the message to this agent that begins with these words."""
         async with connect(self.space.login()) as client:
             rows = (await client.call(RECEIPTS, ReceiptQuery(to=self.name))).receipts
         return next((row.state for row in rows if row.gist.startswith(gist)), "")
@@ -83,7 +83,7 @@ class Team:
 
 @contextlib.contextmanager
 def team_on(*hosts: Variant):
-    """A mesh on a machine that has these hosts, set up to use one scripted model."""
+    """Starts a mesh on a machine that has these hosts, set up to use one scripted model."""
     with Model() as model, Home(*(host.pin for host in hosts)) as home:
         for host in hosts:
             host.configure(home, model)

@@ -41,7 +41,7 @@ def in_terminal() -> bool:
 
 
 async def print_events(watcher: Watcher, *, as_json: bool = False) -> None:
-    """Until it is cancelled, or its reader has gone."""
+    """Prints a line for each event, until it is cancelled or its reader has gone."""
     broken = asyncio.Queue[OSError]()
 
     def write(line: str) -> None:
@@ -55,7 +55,7 @@ async def print_events(watcher: Watcher, *, as_json: bool = False) -> None:
 
 
 async def show_console(watcher: Watcher, target: Sequence[str]) -> None:
-    """`target` holds the flags that lead another command to the same mesh."""
+    """Runs the console. `target` holds the flags that lead another command to the same mesh."""
     from cotal.views.console.app import Console
 
     async def attach(agent: str) -> int:

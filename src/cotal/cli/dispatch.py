@@ -19,13 +19,13 @@ class Parser(argparse.ArgumentParser):
         raise CotalError(f"{message[:1].upper()}{message[1:]}: see `{self.prog} --help`.")
 
     def parse(self, arguments: list[str]) -> argparse.Namespace:
-        """An option may stand between two operands."""
+        """Parses the arguments. An option may stand between two operands."""
         several = len(self._get_positional_actions()) > 1
         return self.parse_intermixed_args(arguments) if several else self.parse_args(arguments)
 
 
 def parser_for(name: str, module: str, summary: str) -> Parser:
-    """A command's docstring is the rest of its help, and holds an example."""
+    """Builds a command's parser. The command's docstring is the rest of its help, and holds an example."""
     loaded, function = import_module(module), name.replace("-", "_")
     lines = (getattr(loaded, function).__doc__ or "").splitlines()
     parser = Parser(

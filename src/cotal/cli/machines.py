@@ -83,7 +83,7 @@ def _rights(args: Namespace) -> Rights:
 
 
 def from_outside(mesh: Mesh, login: Login, address: str | None = None) -> Login:
-    """For a link. This machine reaches a mesh that listens everywhere by loopback, and another needs a name."""
+    """Returns the login for a link. A mesh that listens everywhere is on loopback here, and needs a name there."""
     port = split_url(mesh.url)[1]
     if address is None and mesh.host in EVERYWHERE:
         address = socket.gethostname()

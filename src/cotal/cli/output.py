@@ -64,7 +64,7 @@ _line = _Line()
 
 @contextlib.contextmanager
 def progress(doing: str) -> Iterator[None]:
-    """At a terminal, counts the seconds of a block that takes more than one. A thread, since some blocks block."""
+    """Counts the seconds of a slow block, at a terminal. It uses a thread, since the block may hold up the loop."""
     done, began = threading.Event(), time.monotonic()
 
     def count() -> None:
@@ -96,7 +96,7 @@ async def each(jobs: Iterable[Awaitable[int | None]]) -> int:
 
 
 def confirm(question: str) -> bool:
-    """With nobody at a terminal, the answer is no."""
+    """Asks for a yes. With nobody at a terminal, the answer is no."""
     if not (sys.stdin.isatty() and sys.stderr.isatty()) or flag(os.environ, "COTAL_NO_PROMPT"):
         return False
     print(f"{for_terminal(question)} [y/N] ", end="", file=sys.stderr, flush=True)
@@ -119,7 +119,7 @@ def say_table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def say_message(message: Message, to: str = "", *, with_id: bool = False) -> None:
-    """Further lines are indented, so that no text can pose as another message. `to` names a DM's reader."""
+    """Prints a message, with further lines indented so that none can pose as another. `to` names a DM's reader."""
     where = f"#{message.channel}" if message.channel else f"@{message.to_service}" if message.to_service else to
     when = time.strftime("%m-%d %H:%M:%S", time.localtime(message.ts / 1000)) if 0 < message.ts < 2**43 else "?"
     if with_id and message.id:

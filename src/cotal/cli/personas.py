@@ -78,7 +78,7 @@ def personas(args: Namespace) -> int | None:
 
 
 def _root(args: Namespace) -> Path:
-    """Reading falls back on the default mesh's project. Writing never touches a project that was not meant."""
+    """Finds the project. Only reading falls back on the default mesh's, so that no other project is changed."""
     if args.space:
         return Path(find_mesh(args.space).root)
     here = find_root(Path.cwd())
@@ -154,7 +154,7 @@ def _new(root: Path, args: Namespace) -> None:
 
 
 def _edit(root: Path, args: Namespace) -> None:
-    """The editor works on a copy, so a launch never finds a broken file."""
+    """Opens a copy in the editor, so that a launch never finds a broken file."""
     file = existing_persona(persona_path(root, args.persona))
     before = read_text(file)
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"

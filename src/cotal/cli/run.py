@@ -150,7 +150,7 @@ async def _change(client: Client, action: str, run_id: str, args: Namespace) -> 
 
 
 async def _step(client: Client, run_id: str, args: Namespace) -> str:
-    """The key of the step that is meant. An answer is final, so a forgotten value must not count as one."""
+    """Finds the key of the step that is meant. An answer is final, so a forgotten value must not count as one."""
     if args.step.startswith("/") and args.value is not None:  # also for an agent that may answer, and not inspect
         return str(args.step)
     questions = (await client.call(runs.STATUS, runs.Inspect(run_id=run_id, limit=1))).questions
@@ -193,7 +193,7 @@ async def _list(client: Client, args: Namespace) -> int:
 
 
 async def _show(client: Client, run_id: str, args: Namespace) -> int:
-    """When following, the exit status says whether the run completed."""
+    """Shows a run. When following, the exit status says whether the run completed."""
 
     def command(question: runs.Question) -> str:
         return _command(args, "answer", run_id, question.step) + ("" if question.schema is None else " --value JSON")
@@ -228,7 +228,7 @@ async def _status(client: Client, request: runs.Inspect) -> runs.RunStatus:
 
 
 def _changes(old: runs.RunStatus, new: runs.RunStatus, command: Callable[[runs.Question], str]) -> str:
-    """For a pipe, which cannot be redrawn."""
+    """Describes what has changed, for a pipe, which cannot be redrawn."""
     lines = [step_line(step, step.step) for step in new.steps if step not in old.steps]
     lines += (f"log: {one_line(line, 2_000)}" for line in new.log if line not in old.log)
     for question in new.questions:

@@ -126,7 +126,7 @@ def inbox_arguments(parser: ArgumentParser) -> None:
 
 @contextlib.asynccontextmanager
 async def _only_reader(login: Login, *, stays: bool) -> AsyncIterator[None]:
-    """A mailbox has one reader at a time, so a second one would end the one that follows it."""
+    """Refuses to read a mailbox that is being followed, since a second reader would end the first."""
     file = cotal_home() / "following" / f"{login.space}.{login.id}.pid"
     if pid := running_pid(file):
         raise CotalError(

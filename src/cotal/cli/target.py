@@ -30,7 +30,7 @@ def add_space(parser: ArgumentParser) -> None:
 
 
 def add_target(parser: ArgumentParser, *, acts: bool = False) -> None:
-    """`acts` is for a command that speaks, approves or changes something with the operator's authority."""
+    """Adds the options that choose a mesh. `acts` is for a command that speaks, approves or changes something."""
     add_space(parser)
     parser.add_argument("--creds", metavar="FILE", help="use this credential, and not the operator's")
     parser.add_argument("--server", metavar="URL", help="the broker's address, if it is not this machine's mesh")
@@ -73,7 +73,7 @@ def in_agent_shell() -> bool:
 
 
 def check_is_operator(args: Namespace) -> None:
-    """For a command that uses this machine's keys or files directly, with no credential for the broker to judge."""
+    """Refuses an agent's shell, for a command that uses keys or files that the broker does not guard."""
     if in_agent_shell():
         raise CotalError("This is an agent's shell, and only the operator may do that.", "permission-denied")
     if getattr(args, "as_operator", None) is False and (mark := next(filter(os.environ.get, _HOST_MARKS), None)):
@@ -96,7 +96,7 @@ def _mesh_for(args: Namespace) -> Mesh:
 
 
 def login_for(args: Namespace) -> Login:
-    """The credential named by --creds or COTAL_CREDS, which an agent's shell has; else the operator's."""
+    """Returns the credential named by --creds or COTAL_CREDS, which an agent's shell has, or else the operator's."""
     server = getattr(args, "server", None)
     if in_agent_shell() and getattr(args, "as_operator", False):
         check_is_operator(args)

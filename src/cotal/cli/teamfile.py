@@ -33,7 +33,7 @@ from cotal.workspace.yaml_text import parse_yaml
 
 
 async def bring_up_team(args: Namespace) -> tuple[Mesh | None, int]:
-    """Checks the whole file, and then starts its mesh and its agents. Those that run already are left as they are."""
+    """Checks the whole file, then starts its mesh and those of its agents that are not running."""
     team = load_manifest(args.file)
     if args.space not in (None, team.space):
         raise CotalError(f"{args.file} is for the space {team.space}: leave out --space, or change the file.")

@@ -21,7 +21,7 @@ from cotal.workspace.trust import Privilege, launch_privileges, revoke, rights_p
 
 
 def ask_operator(privileges: Sequence[Privilege]) -> bool:
-    """The question at the prompt. With nobody at a terminal, the answer is no."""
+    """Asks the operator to approve these. With nobody at a terminal, the answer is no."""
     return confirm(f"These are new or have changed since you approved them:\n{_listing(privileges)}\nApprove them?")
 
 

@@ -75,7 +75,7 @@ class Daemon:
                 await self._until_stopped()
 
     async def _in_a_cluster(self) -> None:
-        """Every node has a manager. The registry and the runs are with whichever holds the lease."""
+        """Runs this node's manager, and the registry and the runs for as long as it holds the lease."""
         async with Nursery() as nursery:
             nursery.start(self._manage())
             nursery.start(self._stand_by())

@@ -36,7 +36,7 @@ class Contents(Struct, frozen=True):
 
 
 async def back_up(mesh: Mesh, out: Path) -> Contents:
-    """The file appears whole or not at all."""
+    """Writes a backup. The file appears whole or not at all."""
     with tempfile.NamedTemporaryFile(dir=out.parent, prefix=f".{out.name}.") as draft:
         async with Link(trusted_login(mesh, signing_keys_of(mesh))) as link:
             # The directory goes first, so that it never points past the end of another stream.

@@ -62,5 +62,5 @@ def verify_checksums(mesh: Mesh) -> None:
 
 
 def forget_checksums(mesh: Mesh) -> None:
-    """Call it just before the broker starts, since the broker changes the blocks."""
+    """Deletes the checksums. Call it just before the broker starts, since the broker changes the blocks."""
     (mesh.store / _CHECKSUMS_FILE).unlink(missing_ok=True)

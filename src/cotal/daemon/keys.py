@@ -58,7 +58,7 @@ def _read_certificate(mesh: Mesh) -> str:
 
 
 def certified(mesh: Mesh) -> tuple[Mesh, tuple[str, str] | None]:
-    """The mesh with its pin, and the files of the certificate and key to serve. Loopback alone may go without."""
+    """Returns the mesh with its pin, and the certificate and key files to serve. Only loopback may go without."""
     if mesh.certificate or (is_loopback(mesh.host) and not mesh.nodes):
         return replace(mesh, pin=None), mesh.certificate
     from cotal.broker import certificates

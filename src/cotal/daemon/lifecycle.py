@@ -27,7 +27,7 @@ _LOADING_FILE = "loading"
 
 
 def create(mesh: Mesh, keys: Keys) -> None:
-    """A mesh whose keys come from elsewhere."""
+    """Creates a mesh whose keys come from elsewhere."""
     check_space(mesh.space)
     if mesh.folder.exists():
         raise CotalError(
@@ -76,7 +76,7 @@ def revive(mesh: Mesh) -> bool:
 
 
 def restart_broker(mesh: Mesh) -> None:
-    """Unless the mesh has been stopped meanwhile."""
+    """Restarts the broker, unless the mesh has been stopped meanwhile."""
     with locked(mesh.folder / "lock"):
         if _stop(mesh, "broker"):
             _start_broker(mesh, mesh, mesh.port)
@@ -115,13 +115,13 @@ def _has_credentials(mesh: Mesh) -> bool:
 
 
 def daemon_version(mesh: Mesh) -> str | None:
-    """None if it is not running."""
+    """Returns the version of the daemon, or None if it is not running."""
     file = mesh.folder / VERSION_FILE
     return file.read_text(errors="replace") if mesh.pid("daemon") and file.exists() else None
 
 
 def renew_daemon(mesh: Mesh) -> None:
-    """Its agents and the broker run on."""
+    """Restarts the daemon. Its agents and the broker run on."""
     with locked(mesh.folder / "lock"):
         _stop(mesh, "daemon")
         _start_daemon(mesh)
@@ -141,7 +141,7 @@ def down(mesh: Mesh) -> bool:
 
 
 def _stop_team(folder: Path) -> bool:
-    """Needs no running manager: its next start finds the agents gone, as after a reboot."""
+    """Stops a manager and its agents. Its next start finds them gone, as after a reboot."""
     from cotal.manager.records import Records
 
     stopped = [detached.end(folder / "manager.pid"), detached.end(folder / "holder.pid")]
@@ -188,7 +188,7 @@ def _free_port(host: str, port: int) -> int | None:
 
 
 def _start_broker(before: Mesh, wanted: Mesh, asked: int | None) -> Mesh:
-    """On the port of last time if it can, so that running agents find it again. Other machines know no other."""
+    """Starts the broker, on its last port if it can, so that agents and other machines find it again."""
     program, config, log = find_broker(), wanted.store / "broker.conf", wanted.folder / "broker.log"
     keys = signing_keys_of(wanted)
     integrity.verify_checksums(wanted)

@@ -75,7 +75,7 @@ class Notifier:
             self._add(kind, agent, needs[kind])
 
     async def on_mail(self, stored: Record) -> None:
-        """Of the registry's own notices, only word that an answer will not come is news."""
+        """Reports mail for the operator. Of the registry's notices, only word that no answer will come is news."""
         message = admit(stored.subject, stored.data)
         if message and message.wake and (not is_from_cotal(message) or message.reply_to):
             self._add("mention" if message.channel else "dm", message.sender.id, message.text)
@@ -104,7 +104,7 @@ class Notifier:
         return await asyncio.to_thread(lambda: load_config(self._root).notify())
 
     async def deliver(self) -> None:
-        """One at a time, so that a burst of events starts no more than one process."""
+        """Runs the command for one event at a time, so that a burst starts no more than one process."""
         while True:
             kind, who, text, when = await self._events.get()
             try:
@@ -123,7 +123,7 @@ class Notifier:
 
 @contextlib.asynccontextmanager
 async def notifying(mesh: Mesh) -> AsyncIterator[None]:
-    """It watches the feed, and leaves the operator's mailbox alone."""
+    """Runs the notifier for the length of the block. It watches the feed, and leaves the operator's mail unread."""
     async with connect(mesh.login("operator")) as client, Nursery() as nursery:
         notifier, link = Notifier(client, Path(mesh.root)), client.link
         mail = (link.subjects.dm(OPERATOR_ID, ANY), link.subjects.mention(OPERATOR_ID, ANY, ">"))

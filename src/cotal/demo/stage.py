@@ -38,7 +38,7 @@ def _write_project(root: Path) -> None:
 
 
 def _register_host(folder: Path) -> None:
-    """As an installed package would, for the processes that have `folder` on their import path."""
+    """Registers the host as an installed package would, for processes with `folder` on their import path."""
     info = folder / "cotal_demo-0.dist-info"
     write_text(info / "METADATA", "Metadata-Version: 2.1\nName: cotal-demo\nVersion: 0\n")
     write_text(info / "entry_points.txt", f"[cotal.hosts]\n{Scripted.name} = {Scripted.__module__}:Scripted\n")
@@ -46,7 +46,7 @@ def _register_host(folder: Path) -> None:
 
 @contextlib.contextmanager
 def temporary_mesh(pace: float) -> Iterator[Mesh]:
-    """From here on this process's environment leads to that mesh, and no longer to the user's own."""
+    """Starts the demo's mesh, and points this process's environment at it and away from the user's own."""
     with tempfile.TemporaryDirectory(prefix="cotal-demo-") as temporary:
         folder = Path(temporary).resolve()
         for name in [name for name in os.environ if name.startswith("COTAL_") and name != "COTAL_NATS_SERVER"]:

@@ -111,7 +111,7 @@ def _host(row: Member, presence: Presence) -> Finding:
 
 
 async def _mail(client: Client, entry: Principal) -> list[Finding]:
-    """An agent that asks is told only of its own."""
+    """Checks the mail to this peer. An agent that asks is told only of its own."""
     try:
         stuck = (await client.call(receipts.STUCK, receipts.StuckQuery(to=entry.id))).stuck
         latest = (await client.call(receipts.RECEIPTS, receipts.ReceiptQuery(to=entry.id))).receipts

@@ -96,7 +96,7 @@ def installed_hosts(environ: Mapping[str, str]) -> list[str]:
 
 
 def host(name: str, root: Path, environ: Mapping[str, str]) -> Finding:
-    """What a launch would check. It blocks while it asks the host's version."""
+    """Checks what a launch would. It blocks while it asks the host's version."""
     try:
         program = catalog.preflight(LaunchSpec(host=name, cwd=str(root)), environ)
     except CotalError as error:

@@ -27,7 +27,7 @@ _RESTART = "run `cotal down`, then `cotal up`"
 
 
 async def running(mesh: Mesh) -> AsyncIterator[Finding]:
-    """Each check needs those before it, so the first failure of the broker or the daemon is the last finding."""
+    """Checks the broker, the daemon, a round trip and the team, and stops if one of the first two fails."""
     if not mesh.running:
         yield fail("broker", f"The mesh {mesh.space} is not running: start it with `cotal up`.")
         return

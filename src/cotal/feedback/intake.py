@@ -52,7 +52,7 @@ def load_keys(file: Path) -> tuple[Tester, ...]:
 
 
 def _tester(request: Request, keys: Path) -> Tester:
-    """The file is read for each report, so that taking a key out of it revokes that key at once."""
+    """Finds the request's tester. The file is read each time, so that taking a key out of it revokes that key."""
     try:
         testers = load_keys(keys)
     except CotalError as error:

@@ -58,7 +58,7 @@ def submit(report: Report) -> str:
 
 
 def _host_of(url: str) -> tuple[str, bool]:
-    """The intake's host, and whether that is this machine."""
+    """Returns the intake's host, and whether that is this machine."""
     with contextlib.suppress(ValueError):
         address = urlsplit(url)
         local = is_loopback(address.hostname or "")

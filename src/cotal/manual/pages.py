@@ -53,7 +53,7 @@ def find_page(name: str) -> Page:
 
 
 def refreshed(page: Page) -> tuple[Page, str]:
-    """This version's copy from COTAL_DOCS_URL if it has one, else the bundled page; and a sentence saying which."""
+    """Returns this version's copy from COTAL_DOCS_URL, or else the bundled page, and a sentence saying which."""
     from http.client import HTTPException
     from urllib.request import urlopen
 

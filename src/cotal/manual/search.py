@@ -23,7 +23,7 @@ class Section(Struct, frozen=True):
 
 
 def _terms(text: str) -> list[str]:
-    """An identifier counts whole and by its parts, so that `subscribe` also finds `allowSubscribe`."""
+    """Splits text into terms. An identifier also counts by its parts, so `subscribe` finds `allowSubscribe`."""
     terms = []
     for word in re.findall(r"\w+", text):
         parts = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z0-9]+", word)
@@ -55,7 +55,7 @@ def _index() -> list[tuple[Section, Counter[str]]]:
 
 
 def search(query: str) -> list[Section]:
-    """The best sections, each cut down to the lines that match best if it is long."""
+    """Returns the best sections, each cut down to the lines that match best if it is long."""
     index, terms = _index(), set(_terms(query[:1000]))
     usual = sum(counts.total() for _, counts in index) / len(index)
     found_in = {term: sum(term in counts for _, counts in index) for term in terms}

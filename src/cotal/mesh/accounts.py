@@ -52,7 +52,7 @@ class Accounts:
         await self._claims("UPDATE", jwt)
 
     async def delete(self, jwt: str) -> None:
-        """Not in a cluster, where a node that was away would hand its older copy back to the others."""
+        """Deletes an account, except in a cluster, where a node that was away would bring its older copy back."""
         if self._nodes == 1:
             await self._claims("DELETE", jwt)
 
@@ -64,7 +64,7 @@ class Accounts:
         return accounts.difference(msgspec.json.decode(reply.data, type=_Stored).data or ())
 
     async def connected(self) -> set[str]:
-        """The accounts that have a connection, on the nodes that answer."""
+        """Returns the accounts that have a connection, on the nodes that answer."""
         accounts: set[str] = set()
         replies: asyncio.Queue[Msg | None] = asyncio.Queue()
         with self._link.replies(replies.put_nowait) as inbox, contextlib.suppress(TimeoutError):
@@ -97,6 +97,6 @@ class _HealthReport(Struct):
 
 
 async def broker_trouble(system: Link, name: str) -> str:
-    """The first thing that the broker of this name finds wrong with itself, if any."""
+    """Returns the first thing that the broker of this name finds wrong with itself, if any."""
     reply = await system.request("$SYS.REQ.SERVER.PING.HEALTHZ", msgspec.json.encode({"server_name": name}))
     return msgspec.json.decode(reply.data, type=_HealthReport).data.error

@@ -31,7 +31,7 @@ _WATCHED = 256
 
 
 def presence_of(record: Record) -> Presence | None:
-    """Its age counts from the broker's clock, so that a peer with a wrong clock is not taken for gone."""
+    """Decodes a presence and dates it by the broker, so that a peer with a wrong clock is not taken for gone."""
     try:
         return msgspec.structs.replace(msgspec.json.decode(record.data, type=Presence), ts=record.ms)
     except (ValueError, RecursionError):
@@ -71,7 +71,7 @@ class Directory:
         return await self._read(self._subjects.by_id(principal), Principal) if is_id(principal) else None
 
     async def me(self, *, just_changed: bool = False) -> Principal:
-        """A cluster's replicas may not yet have an entry that has `just_changed`."""
+        """Returns our own entry. With `just_changed` it asks the leader, since a cluster's replicas may lag."""
         if just_changed:
             data = await streams.last_from_leader(self._link, Stream.DIRECTORY, self._subjects.by_id(self._link.id))
             entry = msgspec.json.decode(data, type=Principal) if data else None
@@ -99,7 +99,7 @@ class Directory:
         return presence_of(record) if record else None
 
     async def members(self) -> list[Member]:
-        """Everyone with a name, present or not."""
+        """Lists everyone with a name, present or not."""
         entries, records = await asyncio.gather(
             self.entries(), self._scan(Stream.PRESENCE, self._subjects.presence(ANY))
         )
@@ -107,18 +107,18 @@ class Directory:
         return [member(entry, presences.get(entry.id)) for entry in sorted(entries, key=lambda e: e.name.casefold())]
 
     async def roster(self) -> list[Member]:
-        """The peers that have joined at some time, with those now present first."""
+        """Lists the peers that have joined at some time, with those now present first."""
         joined = [row for row in await self.members() if row.presence and row.entry.has_mailbox]
         return sorted(joined, key=lambda row: row.status == "offline")
 
     async def holders(self, role: str) -> list[Member]:
-        """Everyone with this role, present or not."""
+        """Lists everyone with this role, present or not."""
         records = await self._scan(Stream.DIRECTORY, self._subjects.by_role(role, ANY))
         entries = [msgspec.json.decode(record.data, type=Principal) for record in records]
         return list(map(member, entries, await asyncio.gather(*(self.presence(entry.id) for entry in entries))))
 
     async def addressee(self, name: str) -> Principal:
-        """Whoever gets mail under this name or id. An unknown name is refused with the closest known ones.
+        """Finds who gets mail under this name or id. An unknown name is refused with the closest known ones.
 
         An answer is kept for as long as the feed shows no change to that entry, which saves a send one round trip.
         """
@@ -160,7 +160,7 @@ class Directory:
         return await self.status(await self.addressee(name))
 
     async def attributed(self, message: Message) -> Message:
-        """The message under the name and role that the directory gives its sender, whatever it claims."""
+        """Returns the message under the name and role that the directory gives its sender, whatever it claims."""
         claimed = message.sender
         when, sender = self._senders.get(claimed.id, (0.0, None))
         if sender != claimed or time.monotonic() - when > _SENDER_SECONDS:
@@ -178,7 +178,7 @@ class Directory:
         return await self._read(self._subjects.policy(), Policy) or Policy()
 
     async def set_policy(self, policy: Policy) -> None:
-        """Only the registry may."""
+        """Stores the policy. Only the registry may."""
         await streams.store(self._link, self._subjects.policy(), msgspec.json.encode(policy))
 
     async def cards(self) -> dict[str, ChannelCard]:

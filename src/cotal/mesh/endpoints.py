@@ -43,12 +43,12 @@ _ABSENT = {
 
 
 def _towards(link: Link, other: str, subject: str) -> str:
-    """Only the registry and a principal's own connections are reached without the relay."""
+    """Routes a subject through the relay, unless it is for the registry or for the principal's own connections."""
     return subject if other == link.id or REGISTRY_ID in (other, link.id) else link.subjects.relayed(subject)
 
 
 def check_may_call(rights: Rights, command: Command[A, R]) -> None:
-    """The broker would refuse it too, but in a way that looks as if the endpoint were down."""
+    """Refuses a call without its right. The broker would too, but as if the endpoint were down."""
     if command.access not in (*rights.access, "granted", "self"):
         if rights.profile == "observer":
             fix = "an observer only reads channels and presence, so use the operator's"

@@ -14,7 +14,7 @@ Take = Callable[[Record], Awaitable[None]]
 
 
 def follow(link: Link, streams: Iterable[Stream], take: Take) -> contextlib.AbstractAsyncContextManager[None]:
-    """What is stored while the link is down is not repeated: use `link.on_change` to read afresh."""
+    """Passes each new record to `take`. What is stored while the link is down is missed: see `Link.on_change`."""
     return follow_subjects(link, map(link.subjects.all, streams), take)
 
 
@@ -30,13 +30,13 @@ async def follow_subjects(link: Link, subjects: Iterable[str], take: Take) -> As
 
 
 def watch_streams(link: Link, streams: Iterable[Stream]) -> contextlib.AbstractAsyncContextManager[asyncio.Event]:
-    """An event that is set whenever one of these streams may have been written to."""
+    """Yields an event that is set whenever one of these streams may have been written to."""
     return watch_subjects(link, map(link.subjects.all, streams))
 
 
 @contextlib.asynccontextmanager
 async def watch_subjects(link: Link, subjects: Iterable[str]) -> AsyncIterator[asyncio.Event]:
-    """An event that is set whenever something may have been stored on one of these subjects."""
+    """Yields an event that is set whenever something may have been stored on one of these subjects."""
     changed = asyncio.Event()
 
     async def on_copy(_: Msg) -> None:

@@ -32,7 +32,7 @@ class Journal:
         self._writing = asyncio.Lock()
 
     async def read(self) -> AsyncIterator[tuple[str, bytes]]:
-        """Each record's section and data, in order."""
+        """Yields each record's section and data, in order."""
         async for page in streams.pages(self._link, Stream.RUN, self._everything, self.revision):
             self.revision = page[-1].seq
             for record in page:

@@ -37,7 +37,7 @@ class Lease:
                 await self._write(b"")
 
     async def _write(self, data: bytes) -> bool:
-        """False if anyone has written since we last looked."""
+        """Writes the lease, or returns False if anyone has written since we last looked."""
         fence = {"Nats-Expected-Last-Subject-Sequence": str(self._seq)}
         reply = await self._link.request(self._subject, data, fence, timeout=2)
         stored = msgspec.json.decode(reply.data, type=streams.Stored)

@@ -41,7 +41,7 @@ class Unanswered(CotalError):
 
 
 def status_of(reply: Msg) -> str | None:
-    """The broker's status code, if this is a status line and not a message."""
+    """Returns the broker's status code, if this is a status line and not a message."""
     headers = reply.headers or {}
     stored = reply.data or reply.reply or "Nats-Sequence" in headers  # a writer can set a Status header of its own
     return None if stored else headers.get("Status")
@@ -151,7 +151,7 @@ class Link:
         return CotalError(f"No broker answers at {server}: {fix}.", "unavailable")
 
     def _refused(self) -> str:
-        """The broker gives no reason, so this is what can be known from here."""
+        """Says what was refused and what to do, as far as can be known here, since the broker gives no reason."""
         credential = self.login.credential
         if credential.expires is not None:
             fate = "expired" if credential.expires <= time.time() else "been used or revoked"
@@ -215,12 +215,12 @@ class Link:
                 raise self.issue or Unanswered()
 
     async def publish(self, subject: str, data: bytes = b"", reply: str = "", headers: Headers | None = None) -> None:
-        """Fire and forget. What is published while the link is down is dropped."""
+        """Publishes without waiting. What is published while the link is down is dropped."""
         if self._client.is_connected:
             await self._client.publish(subject, data, reply, headers)
 
     async def subscribe(self, subject: str, handler: Handler, group: str = "") -> None:
-        """For as long as the link lasts, across reconnects. The handler takes one message at a time."""
+        """Subscribes for as long as the link lasts, across reconnects. The handler takes one message at a time."""
         key = (subject, group, handler)
         self._listeners[key] = None
         if self.up.is_set() and self._client.is_connected:
@@ -251,7 +251,7 @@ class Link:
 
     @contextlib.contextmanager
     def replies(self, deliver: Callable[[Msg | None], None]) -> Iterator[str]:
-        """A reply subject whose messages go to `deliver`, which gets None if the link drops."""
+        """Yields a reply subject whose messages go to `deliver`, which gets None if the link drops."""
         inbox = f"{self._inbox}.{next(self._serial)}"
         self._waiting[inbox] = deliver
         try:
@@ -260,7 +260,7 @@ class Link:
             del self._waiting[inbox]
 
     async def request(self, subject: str, data: bytes = b"", headers: Headers | None = None, timeout: float = 5) -> Msg:
-        """One request and its one reply. Raises NoResponders or Unanswered."""
+        """Sends a request and returns its one reply. Raises NoResponders or Unanswered."""
         await self.ready()
         loop = asyncio.get_running_loop()
         answered: asyncio.Future[Msg | None] = loop.create_future()

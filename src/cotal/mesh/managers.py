@@ -36,7 +36,7 @@ class Managers:
             raise CotalError(f"Could not use the manager {instance}. {error}", "unavailable") from None
 
     async def call_nearest(self, command: Command[A, R], args: A, me: Principal, pin: str | None = None) -> R:
-        """Calls the manager `pin` and no other.
+        """Calls the manager `pin` and no other; else the caller's own, whose personas it knows; else
 
         Without a pin it tries the caller's own, whose personas it knows, or one that opens windows, and then any.
         """
@@ -67,7 +67,7 @@ class Managers:
         return sorted((e for e in here if manager.WINDOWS in e.tags), key=lambda entry: -entry.enrolled_at)
 
     async def listings(self) -> dict[Principal, manager.AgentList]:
-        """Asks every manager that is running for its agents."""
+        """Asks every running manager for its agents."""
 
         async def ask(instance: Principal) -> manager.AgentList | None:
             try:

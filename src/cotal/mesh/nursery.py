@@ -67,7 +67,7 @@ class Nursery:
 
 
 async def wait_for(event: asyncio.Event, seconds: float | None) -> bool:
-    """Whether the event was set in time."""
+    """Waits for the event, and says whether it was set in time."""
     try:
         async with asyncio.timeout(seconds):
             return await event.wait()
@@ -76,7 +76,7 @@ async def wait_for(event: asyncio.Event, seconds: float | None) -> bool:
 
 
 async def first_of(*works: Awaitable[T]) -> T:
-    """The result or the error of whichever ends first, and in a tie of the first named. The others are cancelled."""
+    """Returns or raises as whichever ends first does, and cancels the others. A tie goes to the first named."""
     tasks = [asyncio.ensure_future(work) for work in works]
     try:
         await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -88,7 +88,7 @@ async def first_of(*works: Awaitable[T]) -> T:
 
 
 async def in_batches(work: Callable[[A], Awaitable[T]], items: Sequence[A]) -> list[T]:
-    """For many small requests, which would be slow one by one and would flood their server all at once."""
+    """Makes many small requests, which would be slow one by one and would flood their server all at once."""
     results: list[T] = []
     for start in range(0, len(items), _BATCH):
         results += await asyncio.gather(*map(work, items[start : start + _BATCH]))

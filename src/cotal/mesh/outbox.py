@@ -88,7 +88,7 @@ class Outbox:
         return await self.dm(reader, draft.text, **fields)
 
     async def dm(self, reader: Principal, text: str, **fields: Any) -> Sent:
-        """`reader` comes from `Directory.addressee`; `fields` are those of `Message`."""
+        """Sends a DM. `reader` comes from `Directory.addressee`; `fields` are those of `Message`."""
         message = self._message(text, fields, to=reader.id)
         asking = None if self._client.directory.just_seen(reader) else self._link.nursery.start(self._beside(reader))
         stored = await self._send(self._subjects.dm(reader.id, self.me.id), message)
@@ -129,7 +129,7 @@ class Outbox:
         return _sent(message, stored, line, notes)
 
     async def post(self, channel: str, text: str, mentions: Sequence[str] = (), **fields: Any) -> Sent:
-        """An unknown name in `mentions` stops the whole post."""
+        """Posts to a channel. An unknown name in `mentions` stops the whole post."""
         self._check_may_post(check_channel(channel))
         if len(mentions) > limits.MENTIONS:
             raise CotalError(f"A post can mention at most {limits.MENTIONS} peers: name fewer.", "resource-exhausted")
@@ -163,7 +163,7 @@ class Outbox:
             raise CotalError(f"{self.me.name} may not post to #{channel}: {fix}.", "permission-denied")
 
     async def _novelty(self, channel: str) -> list[str]:
-        """A warning for a channel that nobody has used or described, which is how a typo looks."""
+        """Returns a warning for a channel that nobody has used or described, which is how a typo looks."""
         if channel in self._known_channels:
             return []
         try:
@@ -178,7 +178,7 @@ class Outbox:
 
 
 def _hindrance(reader: Member) -> list[str]:
-    """A warning about a reader that is present, and yet will not get to its mail."""
+    """Returns a warning about a reader that is present, and yet will not get to its mail."""
     state, since, cause = health(reader)
     if cause is None or state == "offline":
         return []

@@ -104,7 +104,7 @@ class Reader:
         self._changed.set()
 
     async def _start(self) -> None:
-        """The pull of a frozen or cut-off connection stays on the broker, and swallows mail until its batch is full.
+        """Uses up a pull that a frozen or cut-off connection left on the broker, where it would swallow mail.
 
         Nothing cancels it, so it is fed the same mail again until it is used up.
         """
@@ -141,7 +141,7 @@ class Reader:
         await self._link.publish(self._next, msgspec.json.encode(request), f"{self._inbox}.{self._pulls}")
 
     async def _prod(self) -> None:
-        """A queue counts a message a moment after it is stored. A pull that no message fits makes it look now."""
+        """Makes the queue count a message that was just stored, by a pull that no message fits."""
         with contextlib.suppress(CotalError):  # what follows names the fault better
             await self._link.request(self._next, b'{"batch": 1, "max_bytes": 1, "expires": 1}', timeout=1)
 
@@ -216,7 +216,7 @@ class Reader:
                 self._changed.set()
 
     async def settle(self, delivery: Delivery, verdict: bytes = b"+ACK") -> None:
-        """+ACK when it was shown, +TERM when it never will be."""
+        """Acknowledges a message: with +ACK when it was shown, and with +TERM when it never will be."""
         self._drop(delivery.seq)
         self._last_ack = delivery.ack_subject if verdict == b"+ACK" else self._last_ack
         await self._link.publish(delivery.ack_subject, verdict)
@@ -244,7 +244,7 @@ class Reader:
 
 
 def _counters(ack_subject: str) -> list[str]:
-    """The stream sequence, delivery count, time and backlog, from either format of ack subject."""
+    """Reads the stream sequence, delivery count, time and backlog from either format of ack subject."""
     tokens = ack_subject.split(".")
     return tokens[5:9] if len(tokens) == 9 else tokens[7:11]
 
@@ -274,7 +274,7 @@ class RoleReader(Reader):
         pass
 
     def reconsider(self) -> None:
-        """Call when `free()` may have changed."""
+        """Looks again at how much to pull. Call it when `free()` may have changed."""
         if not self._asked:
             self._changed.set()
 

@@ -52,7 +52,7 @@ async def take(link: Link, stream: str, out: IO[bytes]) -> Snapshot:
 
 
 async def put_back(link: Link, stream: str, snapshot: Snapshot, source: IO[bytes]) -> None:
-    """On a broker that stands alone, whatever the snapshot came from."""
+    """Restores a stream on a broker that stands alone, whatever the snapshot came from."""
     request = msgspec.json.encode(Snapshot(snapshot.config | {"num_replicas": 1}, snapshot.state))
     doing = f"restore {stream}"
     reply = await retry(lambda: link.request(f"$JS.API.STREAM.RESTORE.{stream}", request))

@@ -104,13 +104,13 @@ async def drain_archive(link: Link) -> None:
 
 
 def record_of(reply: Msg) -> Record:
-    """A direct read, or a stream's copy on the feed."""
+    """Unpacks a direct read, or a stream's copy on the feed."""
     headers = reply.headers or {}
     return Record(headers["Nats-Subject"], int(headers["Nats-Sequence"]), reply.data, headers["Nats-Time-Stamp"])
 
 
 def found(reply: Msg) -> Record | None:
-    """What a direct read gave. None at the end of a batch, or if there is no such message."""
+    """Returns what a direct read gave, or None at the end of a batch or if there is no such message."""
     if (status := status_of(reply)) in ("204", "404"):
         return None
     if status:
@@ -120,7 +120,7 @@ def found(reply: Msg) -> Record | None:
 
 
 async def last(link: Link, stream: Stream, subject: str) -> Record | None:
-    """In a cluster any replica answers, so a write of a moment ago may be missing."""
+    """Reads a subject's last record. In a cluster any replica answers, so a write of a moment ago may be missing."""
     return found(await retry(lambda: link.request(f"{JS}.DIRECT.GET.{stream}.{subject}")))
 
 
@@ -134,7 +134,7 @@ class _LeadersAnswer(Struct):
 
 
 async def last_from_leader(link: Link, stream: Stream, subject: str) -> bytes | None:
-    """Slower than `last`, and sees every write that has been answered."""
+    """Reads a subject's last record. It is slower than `last`, and sees every write that was answered."""
 
     async def attempt() -> bytes | None:
         reply = await link.request(f"{JS}.STREAM.MSG.GET.{stream}", msgspec.json.encode({"last_by_subj": subject}))
@@ -167,7 +167,7 @@ async def _page(link: Link, stream: Stream, subject: str, start: int) -> tuple[l
 
 
 async def pages(link: Link, stream: Stream, subject: str = ">", after: int = 0) -> AsyncIterator[list[Record]]:
-    """Everything stored on a subject after a sequence, in order, a bounded page at a time."""
+    """Yields everything stored on a subject after a sequence, in order, a bounded page at a time."""
     more = True
     while more:
         records, more = await retry(lambda start=after + 1: _page(link, stream, subject, start))  # type: ignore[misc]

@@ -19,7 +19,7 @@ class Tail:
         self._after: int | None = None
 
     async def news(self) -> AsyncIterator[tuple[int, Message]]:
-        """The posts not yet given, each with the time at which the broker stored it."""
+        """Yields the posts not yet given, each with the time at which the broker stored it."""
         if self._after is None:
             moment = datetime.fromtimestamp(self._since / 1000, UTC)
             request = msgspec.json.encode({"start_time": moment, "next_by_subj": self.subject})

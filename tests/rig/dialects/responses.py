@@ -40,7 +40,7 @@ def render(request: Request, reply: Reply) -> tuple[str, str]:
 
 
 def _joined(item: dict) -> dict:
-    """A model reads the pieces of one message as one text."""
+    """Joins the pieces of one message, which a model reads as one text."""
     if isinstance(item.get("content"), list):
         return item | {"content": "".join(piece.get("text", "") for piece in item["content"])}
     return item
@@ -59,7 +59,7 @@ def _names(tools: list[dict]) -> Iterator[str]:
 
 
 def _call(call: Call) -> dict:
-    """A call whose one argument is `freeform` goes to a tool that takes plain text."""
+    """Encodes a tool call. One whose only argument is `freeform` goes to a tool that takes plain text."""
     namespace, _, name = call.name.rpartition(".")
     item = {"call_id": f"call_{call.id}", "name": name} | ({"namespace": namespace} if namespace else {})
     if "freeform" in call.arguments:
