@@ -1,5 +1,6 @@
 """Follows the session that the person is in, and reports what happens there."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
 
@@ -8,8 +9,10 @@ import msgspec
 from cotal.hosts.opencode.http import Http
 from cotal.hosts.opencode.protocol import SessionInfo
 from cotal.hosts.sidecar.run import Sidecar
-from cotal.mesh.nursery import log
+from cotal.mesh.nursery import log, wait_for
 from cotal.wire.errors import CotalError
+
+_EVENT_LAG_SECONDS = 2
 
 
 class OpenCodeConversation(ABC):
@@ -23,6 +26,7 @@ class OpenCodeConversation(ABC):
         self.http = http
         self.session = sidecar.session
         self._sidecar = sidecar
+        self._call_reported = asyncio.Event()
         self._queued: str | None = None
         self._questions: dict[str, tuple[str, str]] = {}
         self._card_due = False
@@ -96,8 +100,18 @@ class OpenCodeConversation(ABC):
         if call in self.calls:  # OpenCode 1 repeats it with each piece of output
             return
         self.calls[call] = name
+        self._call_reported.set()
         if own and not self._questions:
             self.session.tool_started(name, arguments, call)
+
+    async def catch_up_with_call(self) -> None:
+        """Waits until the events have told of a tool call, and so of the mail that the model read before making it.
+
+        The call itself comes by another connection, and can overtake them.
+        """
+        if not self.calls:
+            self._call_reported.clear()
+            await wait_for(self._call_reported, _EVENT_LAG_SECONDS)
 
     def tool_finished(self, call: str, result: str, *, failed: bool) -> None:
         self.calls.pop(call, None)

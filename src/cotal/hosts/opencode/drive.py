@@ -15,7 +15,7 @@ from cotal.hosts.patches import patched_files
 from cotal.hosts.sidecar.run import Sidecar, main
 from cotal.hosts.sidecar.tools import ToolServer
 from cotal.mesh.nursery import log
-from cotal.tools.definition import Call
+from cotal.tools.definition import Call, Tool
 
 _LISTENING = re.compile(rb"listening on http://[\d.]+:(\d+)")
 _WRITERS = ("write", "edit", "patch", "apply_patch")
@@ -35,6 +35,10 @@ async def drive(sidecar: Sidecar) -> int:
             """Returns whether a subagent calls. OpenCode 1 does not say, so there it is enough that one runs."""
             caller = call.meta.get("ai.opencode/sessionID", conversation.id)
             return caller != conversation.id or "task" in conversation.calls.values()
+
+        async def run(self, tool: Tool, call: Call) -> str:
+            await conversation.catch_up_with_call()
+            return await super().run(tool, call)
 
     async def guard_write(call: _ToolCall) -> str | None:
         paths = [call.path, *patched_files(call.patch)] if call.tool in _WRITERS else []
