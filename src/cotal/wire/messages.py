@@ -28,6 +28,19 @@ class Sender(Struct, frozen=True, omit_defaults=True):
     role: str | None = None
 
 
+class Work(Struct, frozen=True, omit_defaults=True):
+    """Where the changes are that an agent made for a task."""
+
+    branch: str
+    commit: str
+    diffstat: str = ""  # against the branch's base, such as "2 files changed, 9 insertions(+)"
+    uncommitted: int = 0  # files
+
+    def __str__(self) -> str:
+        left = f", {self.uncommitted:,} not committed" if self.uncommitted else ""
+        return f"branch {self.branch}, commit {self.commit[:10]}, {self.diffstat or 'no changes'}{left}"
+
+
 class Message(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only=True):
     """One channel post, DM or role request. It has exactly one of `channel`, `to` and `toService`."""
 
