@@ -1,4 +1,4 @@
-"""The dashboard's requests. The console uses the same desk."""
+"""The dashboard's requests. The console uses the same controller."""
 
 import contextlib
 import json

@@ -1,6 +1,6 @@
 import pytest
 
-from cotal.views.desk import Desk
+from cotal.views.controller import Controller
 from cotal.views.watcher import watch
 from tests.rig.home import Home
 from tests.rig.space import Space
@@ -24,6 +24,6 @@ def mesh(shared_watched, monkeypatch):
 
 
 @pytest.fixture
-async def desk(mesh):
+async def controller(mesh):
     async with watch(mesh.login()) as watcher:
-        yield Desk(watcher)
+        yield Controller(watcher)

@@ -4,7 +4,7 @@ import contextlib
 
 import cotal
 from cotal.views.console.app import Console
-from cotal.views.desk import Desk
+from cotal.views.controller import Controller
 from cotal.views.watcher import watch
 from tests.manager.conftest import tmux  # noqa: F401
 from tests.rig.space import COTAL, eventually
@@ -32,14 +32,14 @@ class Person:
 
 
 @contextlib.asynccontextmanager
-async def at_console(desk):
-    async with Console(desk, attach=None).run_test(size=(80, 24), notifications=True) as pilot:
+async def at_console(controller):
+    async with Console(controller, attach=None).run_test(size=(80, 24), notifications=True) as pilot:
         yield Person(pilot)
 
 
-async def test_the_operator_answers_a_checkpoint_writes_reads_receipts_and_searches(mesh, desk):
+async def test_the_operator_answers_a_checkpoint_writes_reads_receipts_and_searches(mesh, controller):
     channel = mesh.unique("room")
-    async with talker(mesh, "ann", channel) as ann, at_console(desk) as person:
+    async with talker(mesh, "ann", channel) as ann, at_console(controller) as person:
         run = await start_gate(mesh, "Ship it?")
         await person.picks("n", f"run {run}")
         await person.sees("checkpoint", "Ship it?")
@@ -54,7 +54,7 @@ async def test_the_operator_answers_a_checkpoint_writes_reads_receipts_and_searc
         for paused, offer in ((True, "p Unpause"), (False, "p Pause")):
             await person.press("p")
             await person.sees(offer)
-            assert desk.model.team.get(ann.id).paused is paused
+            assert controller.model.team.get(ann.id).paused is paused
         await person.press("m", *"hi", "enter")
         await (await ann.receive()).reply("hello to you")
         await person.picks("3", f"{ann.id} local.operator")
@@ -63,7 +63,7 @@ async def test_the_operator_answers_a_checkpoint_writes_reads_receipts_and_searc
         await person.press("enter")
         await person.sees("Mark as read")
         await person.press("tab", "tab", "enter")
-        await eventually(lambda: not desk.model.needs.get(f"mail {ann.name}"))
+        await eventually(lambda: not controller.model.needs.get(f"mail {ann.name}"))
 
         await ann.send("a zebra\nsecond line", channel)
         await person.press("slash", *"zebra", "enter")
@@ -72,28 +72,28 @@ async def test_the_operator_answers_a_checkpoint_writes_reads_receipts_and_searc
         await person.sees(f"─ #{channel} ─", "      second line")
 
 
-async def test_a_message_that_cannot_be_sent_is_offered_again(mesh, desk):
-    async with at_console(desk) as person:
+async def test_a_message_that_cannot_be_sent_is_offered_again(mesh, controller):
+    async with at_console(controller) as person:
         await person.press("4", "m", *"zz", "enter", *"kept", "enter")
         await person.sees("No peer is named 'zz'", "kept")
 
 
-async def test_enter_twice_in_quick_succession_sends_once(mesh, desk):
-    async with talker(mesh, "ann") as ann, at_console(desk) as person:
+async def test_enter_twice_in_quick_succession_sends_once(mesh, controller):
+    async with talker(mesh, "ann") as ann, at_console(controller) as person:
         await person.picks("1", ann.id)
         await person.press("m", *"once")
         for _ in range(2):  # both are queued before the form has closed, as in a paste or on a slow line
             await person.app.focused.action_submit()
         assert (await ann.receive()).text == "once"
         await person.sees("DM stored")
-        assert [post.text for post in await desk.conversation(f"{ann.id} local.operator")] == ["once"]
+        assert [post.text for post in await controller.conversation(f"{ann.id} local.operator")] == ["once"]
 
 
-async def test_markup_and_escapes_stay_text_and_a_huge_message_is_cut(mesh, desk):
+async def test_markup_and_escapes_stay_text_and_a_huge_message_is_cut(mesh, controller):
     channel = mesh.unique("room")
     async with (
         cotal.join("awkward", name=AWKWARD_NAME, subscribe=[channel], allow_publish=[channel]) as odd,
-        at_console(desk) as person,
+        at_console(controller) as person,
     ):
         await odd.status("waiting", "[/nothing] \x1b[31m")
         await odd.send(AWKWARD, channel)
@@ -112,7 +112,7 @@ async def test_markup_and_escapes_stay_text_and_a_huge_message_is_cut(mesh, desk
 
 async def test_an_observer_is_offered_no_action_and_no_dms(mesh):
     creds = mesh.mint(mesh.unique("eye"), "--profile", "observer")
-    async with watch(mesh.login(creds)) as watcher, at_console(Desk(watcher)) as person:
+    async with watch(mesh.login(creds)) as watcher, at_console(Controller(watcher)) as person:
         await person.press("m", "3")
         await person.sees("read-only", "Agents", "Quit")
         assert "Message" not in person.screen and "DMs" not in person.screen
@@ -145,7 +145,7 @@ async def test_in_a_real_tmux_the_operator_starts_attaches_to_and_stops_an_agent
     await after(["q"], "exit 0")
 
 
-async def test_the_team_shows_tags(mesh, desk):
-    async with talker(mesh, "ann", tags=["edit", "test"]) as ann, at_console(desk) as person:
+async def test_the_team_shows_tags(mesh, controller):
+    async with talker(mesh, "ann", tags=["edit", "test"]) as ann, at_console(controller) as person:
         await person.picks("1", ann.id)
         await person.sees("edit, test")

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cotal.views import rows
-from cotal.views.model import Model, Table
+from cotal.views.model import ReadModel, Table
 from cotal.views.plain import printer
 from cotal.views.web.events import events
 from cotal.wire import limits
@@ -17,7 +17,7 @@ KEYS = st.sampled_from("abcdef")
 
 
 def model():
-    return Model(rows.Connection(key="mesh", space="s", me="operator", acts=True))
+    return ReadModel(rows.MeshStatus(key="mesh", space="s", me="operator", acts=True))
 
 
 def post(text="hello", ts=1, sender="ann", **address):

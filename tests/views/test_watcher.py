@@ -1,4 +1,4 @@
-"""The read model and the desk on a real mesh, and `cotal console` into a pipe."""
+"""The read model and the controller on a real mesh, and `cotal console` into a pipe."""
 
 import asyncio
 import contextlib
@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from cotal.views.desk import Desk
+from cotal.views.controller import Controller
 from cotal.views.watcher import watch
 from cotal.wire import presence
 from cotal.wire.durations import now_ms
@@ -66,47 +66,57 @@ async def test_an_observer_can_neither_act_nor_read_mail_and_an_agent_cannot_wat
     async with talker(mesh, "ann") as ann, talker(mesh, "bob") as bob:
         await ann.dm(bob.name, "private")
         async with watch(mesh.login(mesh.mint(mesh.unique("eye"), "--profile", "observer"))) as watcher:
-            desk = Desk(watcher)
-            assert await desk.conversation(f"{ann.id} {bob.id}") == []
-            assert desk.model.team.get(ann.id).transcript is None
-            for refused in (desk.send(ann.name, "hi"), desk.wake(ann.id), desk.conversation(f"#tr-{ann.name}")):
+            controller = Controller(watcher)
+            assert await controller.conversation(f"{ann.id} {bob.id}") == []
+            assert controller.model.team.get(ann.id).transcript is None
+            for refused in (
+                controller.send(ann.name, "hi"),
+                controller.wake(ann.id),
+                controller.conversation(f"#tr-{ann.name}"),
+            ):
                 with pytest.raises(CotalError):
                     await refused
     assert "--profile observer" in mesh.refused("console", "--creds", mesh.mint(mesh.unique("bot")))
 
 
-async def test_stuck_mail_is_listed_until_it_is_read(mesh, desk):
+async def test_stuck_mail_is_listed_until_it_is_read(mesh, controller):
     async with talker(mesh, "ann") as ann, talker(mesh, "bob") as bob:
         sent = await ann.dm(bob.name, "are you there?")
-        assert f"1 message from {ann.name}" in (await eventually(lambda: need(desk.model, "stuck", bob.name))).what
+        assert (
+            f"1 message from {ann.name}" in (await eventually(lambda: need(controller.model, "stuck", bob.name))).what
+        )
         await bob.receive()
         bob.finish()
-        await eventually(lambda: not need(desk.model, "stuck", bob.name))
-        await eventually(lambda: desk.model.deliveries.get(sent.id).receipt.state == "shown")
+        await eventually(lambda: not need(controller.model, "stuck", bob.name))
+        await eventually(lambda: controller.model.deliveries.get(sent.id).receipt.state == "shown")
 
 
-async def test_mail_for_the_operator_leaves_its_mailbox_only_when_answered_or_marked(mesh, desk):
+async def test_mail_for_the_operator_leaves_its_mailbox_only_when_answered_or_marked(mesh, controller):
     channel = mesh.unique("room")
     async with talker(mesh, "ann") as ann, talker(mesh, "bob", channel) as bob, talker(mesh, "eve") as eve:
         asked = await ann.dm("operator", "Which port?")
         await bob.send("have a look", channel, mentions=["operator"])
         await eve.dm("operator", "still unread")
-        await eventually(lambda: all(need(desk.model, "mail", agent.name) for agent in (ann, bob, eve)))
-        await desk.reply(ann.name, "8080", need(desk.model, "mail", ann.name).mail)
+        await eventually(lambda: all(need(controller.model, "mail", agent.name) for agent in (ann, bob, eve)))
+        await controller.reply(ann.name, "8080", need(controller.model, "mail", ann.name).mail)
         assert (await ann.receive()).reply_to == asked.id
-        await desk.mark_read(need(desk.model, "mail", bob.name).mail)
-        await eventually(lambda: not (need(desk.model, "mail", ann.name) or need(desk.model, "mail", bob.name)))
+        await controller.mark_read(need(controller.model, "mail", bob.name).mail)
+        await eventually(
+            lambda: not (need(controller.model, "mail", ann.name) or need(controller.model, "mail", bob.name))
+        )
         assert [mail["text"] for mail in mesh.json("inbox")] == ["still unread"]
-        thread = await desk.conversation(f"{ann.id} local.operator")
+        thread = await controller.conversation(f"{ann.id} local.operator")
         assert [post.text for post in thread] == ["Which port?", "8080"]
 
 
-async def test_a_text_answer_stays_text_where_the_checkpoint_asks_for_one(mesh, desk):
+async def test_a_text_answer_stays_text_where_the_checkpoint_asks_for_one(mesh, controller):
     run = await start_gate(mesh, "Which version?", '"string"')
-    asked = await eventually(lambda: next((need for need in desk.model.needs if need.run == run), None))
-    await desk.answer(run, asked.question.step, "2.10")
+    asked = await eventually(lambda: next((need for need in controller.model.needs if need.run == run), None))
+    await controller.answer(run, asked.question.step, "2.10")
     assert await answer_given(mesh, run) == "2.10"
-    await eventually(lambda: desk.model.runs.get(run).run.state == "completed" and not desk.model.needs.get(asked.key))
+    await eventually(
+        lambda: controller.model.runs.get(run).run.state == "completed" and not controller.model.needs.get(asked.key)
+    )
 
 
 async def test_a_peer_that_falls_silent_goes_offline_with_no_event(mesh, monkeypatch):
@@ -120,11 +130,11 @@ async def test_a_peer_that_falls_silent_goes_offline_with_no_event(mesh, monkeyp
             assert not need(watcher.model, "blocked", ann.name)
 
 
-async def test_a_held_loop_and_a_failed_turn_need_the_operator(mesh, desk):
+async def test_a_held_loop_and_a_failed_turn_need_the_operator(mesh, controller):
     async with talker(mesh, "ann") as ann, puppet(mesh, "bob") as bob:
         ann.peer.state.turn_failed("rate limited")
         await ann.dm(bob.name, "Thanks again", hops=Policy().loop_limit)
-        assert "rate limited" in (await eventually(lambda: need(desk.model, "failed", ann.name))).what
-        held = await eventually(lambda: need(desk.model, "held", bob.name))
-        assert "Released" in await desk.wake(held.agent)
-    await eventually(lambda: not need(desk.model, "failed", ann.name))
+        assert "rate limited" in (await eventually(lambda: need(controller.model, "failed", ann.name))).what
+        held = await eventually(lambda: need(controller.model, "held", bob.name))
+        assert "Released" in await controller.wake(held.agent)
+    await eventually(lambda: not need(controller.model, "failed", ann.name))

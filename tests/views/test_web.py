@@ -1,4 +1,4 @@
-"""The dashboard in the real Chromium, and its door."""
+"""The dashboard in the real Chromium, and who gets into it."""
 
 import asyncio
 import contextlib

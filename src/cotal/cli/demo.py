@@ -11,7 +11,7 @@ from cotal.cli.output import note
 from cotal.demo.stage import CARDS, temporary_mesh
 from cotal.mesh.nursery import first_of
 from cotal.system import signals
-from cotal.views.desk import Desk
+from cotal.views.controller import Controller
 from cotal.views.watcher import Watcher, watch
 from cotal.wire import registry, runs
 from cotal.wire.errors import CotalError
@@ -79,7 +79,7 @@ async def _see_through(watcher: Watcher, run: str, *, ask: bool) -> runs.State:
                 if ask:
                     note("Approve the plan? [Y/n]")
                 refused = ask and (await read_line() or "n").strip().lower().startswith("n")
-                await Desk(watcher).answer(run, question.step, "false" if refused else "true")
+                await Controller(watcher).answer(run, question.step, "false" if refused else "true")
             await changed.wait()
             changed.clear()
     return row.run.state

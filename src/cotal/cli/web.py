@@ -11,7 +11,7 @@ from pathlib import Path
 from cotal.cli.output import note, say
 from cotal.cli.target import add_target, login_for
 from cotal.system import signals
-from cotal.views.desk import Desk
+from cotal.views.controller import Controller
 from cotal.views.watcher import Watcher, watch
 from cotal.views.web.server import Dashboard, listen
 
@@ -34,17 +34,17 @@ async def web(args: Namespace) -> None:
 async def show_dashboard(watcher: Watcher, port: int | None, *, opens: bool) -> None:
     def offer_another() -> None:
         if sys.stdout.isatty():
-            say(f"A browser has entered. For another: {dashboard.door.new_link()}")
+            say(f"A browser has entered. For another: {dashboard.auth.new_link()}")
 
     done = asyncio.Event()
     signals.on_stop(lambda _: done.set())
     with listen(port) as listener, tempfile.TemporaryDirectory(prefix="cotal-web-") as private:
-        dashboard = Dashboard(Desk(watcher), listener, offer_another)
-        say(dashboard.door.new_link())
+        dashboard = Dashboard(Controller(watcher), listener, offer_another)
+        say(dashboard.auth.new_link())
         note(f"That link opens the dashboard of {watcher.model.connection.space}, once. Ctrl-C stops it.")
         if opens:
             # By way of a file, since other users can read a browser's command line. Some browsers never return.
             page = Path(private, "dashboard.html")
-            page.write_text(f'<meta http-equiv="refresh" content="0; url={dashboard.door.new_link()}">')
+            page.write_text(f'<meta http-equiv="refresh" content="0; url={dashboard.auth.new_link()}">')
             threading.Thread(target=webbrowser.open, args=(page.as_uri(),), daemon=True).start()
         await dashboard.serve(done)

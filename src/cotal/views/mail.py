@@ -13,8 +13,8 @@ from cotal.mesh.client import Client
 from cotal.mesh.nursery import wait_for
 from cotal.mesh.streams import Record
 from cotal.views import rows
-from cotal.views.model import Model
-from cotal.views.rows import Delivery
+from cotal.views.model import ReadModel
+from cotal.views.rows import PostReceipt
 from cotal.wire.directory import Principal
 from cotal.wire.errors import CotalError
 
@@ -27,7 +27,7 @@ _PAUSE_PER_COST = 10  # on a busy mesh, a view takes about a tenth of the daemon
 class MailWatch:
     """The registry alone knows a message's fate, so this asks it whenever the feed says that one may have changed."""
 
-    def __init__(self, client: Client, model: Model, me: Principal) -> None:
+    def __init__(self, client: Client, model: ReadModel, me: Principal) -> None:
         self._client = client
         self._model = model
         self._me = me
@@ -60,7 +60,9 @@ class MailWatch:
         found = (await self._client.call(receipts.RECEIPTS, query)).receipts
         for receipt in found:
             if receipt.kind != "mention":
-                self._model.deliveries.put(Delivery(key=receipt.id, receipt=receipt, sender=rows.short(receipt.sender)))
+                self._model.deliveries.put(
+                    PostReceipt(key=receipt.id, receipt=receipt, sender=rows.short(receipt.sender))
+                )
         return found
 
     async def read(self) -> None:

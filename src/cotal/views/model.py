@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar, get_args
 from msgspec.structs import replace
 
 from cotal.views import rows
-from cotal.views.rows import Connection, Delivery, Need, NeedKind, Place, Post, Row, Run, Teammate, Transcript
+from cotal.views.rows import MeshStatus, Need, NeedKind, Place, Post, PostReceipt, Row, RunView, Teammate, Transcript
 from cotal.wire import limits
 
 R = TypeVar("R", bound=Row)
@@ -63,18 +63,18 @@ class Table(Generic[R]):
             listener(self.name, before, after)
 
 
-class Model:
-    def __init__(self, connection: Connection) -> None:
+class ReadModel:
+    def __init__(self, connection: MeshStatus) -> None:
         self._listeners: list[Listener] = []
         self.tables: list[Table[Any]] = []
-        self.connections: Table[Connection] = self._table("connection")
+        self.connections: Table[MeshStatus] = self._table("connection")
         self.team: Table[Teammate] = self._table("team")
         self.channels: Table[Place] = self._table("channels", limits.VIEW_PLACES)
         self.threads: Table[Place] = self._table("threads", limits.VIEW_PLACES)
         self.posts: Table[Post] = self._table("posts", limits.VIEW_POSTS)
-        self.deliveries: Table[Delivery] = self._table("deliveries", 2 * limits.VIEW_POSTS)
+        self.deliveries: Table[PostReceipt] = self._table("deliveries", 2 * limits.VIEW_POSTS)
         self.transcripts: Table[Transcript] = self._table("transcripts", limits.VIEW_PLACES)
-        self.runs: Table[Run] = self._table("runs", limits.RUNS_PER_MANAGER)
+        self.runs: Table[RunView] = self._table("runs", limits.RUNS_PER_MANAGER)
         self.needs: Table[Need] = self._table("needs")
         self.connections.put(connection)
 
@@ -83,7 +83,7 @@ class Model:
         return self.tables[-1]
 
     @property
-    def connection(self) -> Connection:
+    def connection(self) -> MeshStatus:
         return next(iter(self.connections))
 
     @contextlib.contextmanager

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from cotal.views.model import Listener
-from cotal.views.rows import Connection, Delivery, Need, Post, Row, Run, Teammate, line, short
+from cotal.views.rows import MeshStatus, Need, Post, PostReceipt, Row, RunView, Teammate, line, short
 from cotal.wire.durations import now_ms
 from cotal.wire.run_text import run_state
 
@@ -24,16 +24,16 @@ def describe(before: Row | None, after: Row | None) -> tuple[str, str] | None:
             return "left", f"{name} left"
         case Need(kind=kind, who=who), None:
             return "settled", f"settled: {who} ({kind})"
-        case None, Delivery(receipt=receipt) if receipt.state == "stored":
+        case None, PostReceipt(receipt=receipt) if receipt.state == "stored":
             return None
     return now if now != was else None
 
 
 def _words(row: Row | None) -> tuple[str, str] | None:
     match row:
-        case Connection(stale=str(why)):
+        case MeshStatus(stale=str(why)):
             return "mesh", f"stale: {why}"
-        case Connection():
+        case MeshStatus():
             return "mesh", f"watching {row.space} as {row.me}{'' if row.acts else ' (read-only)'}"
         case Teammate():
             about = ", ".join(filter(None, (row.role, row.host, row.model)))
@@ -47,9 +47,9 @@ def _words(row: Row | None) -> tuple[str, str] | None:
             return "message", f"{row.sender} → {row.to}: " + " ⏎ ".join(text.splitlines())
         case Need():
             return "need", f"NEEDS YOU ({row.kind}) {row.who}: {row.what}"
-        case Delivery(receipt=receipt):
+        case PostReceipt(receipt=receipt):
             return "receipt", f"receipt {row.sender} → {receipt.to}: {receipt.state} (id {line(receipt.id)})"
-        case Run(run=run):
+        case RunView(run=run):
             failure = f": {line(str(run.failure))}" if run.failure else ""
             return "run", f"{short(run.run_id)} ({line(run.file)}) is {run_state(run)}{failure}"
     return None

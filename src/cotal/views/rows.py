@@ -22,7 +22,7 @@ class Row(Struct, frozen=True, kw_only=True, rename="camel"):
     key: str
 
 
-class Connection(Row, frozen=True, kw_only=True):
+class MeshStatus(Row, frozen=True, kw_only=True):
     space: str
     me: str  # a name
     acts: bool  # False for an observer
@@ -88,12 +88,12 @@ class Need(Row, frozen=True, kw_only=True):
     mail: tuple[str, ...] = ()  # ids
 
 
-class Run(Row, frozen=True, kw_only=True):
+class RunView(Row, frozen=True, kw_only=True):
     run: RunRow
     revision: int = 0
 
 
-class Delivery(Row, frozen=True, kw_only=True):
+class PostReceipt(Row, frozen=True, kw_only=True):
     """Its key is the message's id."""
 
     receipt: Receipt

@@ -7,8 +7,8 @@ from cotal.mesh.client import Client
 from cotal.mesh.nursery import Nursery, in_batches
 from cotal.mesh.streams import Record
 from cotal.views import rows
-from cotal.views.model import Model
-from cotal.views.rows import Run
+from cotal.views.model import ReadModel
+from cotal.views.rows import RunView
 from cotal.wire import runs
 from cotal.wire.commands import Nothing
 from cotal.wire.errors import CotalError
@@ -18,7 +18,7 @@ _STEPS = 100  # looked through for the moment at which a question opened
 
 
 class RunWatch:
-    def __init__(self, client: Client, model: Model, nursery: Nursery, failed: Callable[[], None]) -> None:
+    def __init__(self, client: Client, model: ReadModel, nursery: Nursery, failed: Callable[[], None]) -> None:
         self._client = client
         self._model = model
         self._nursery = nursery
@@ -31,7 +31,7 @@ class RunWatch:
         known = {need.run for need in self._model.needs}
         for row in listed:
             if (before := self._model.runs.get(row.run_id)) is None or before.run != row:
-                self._model.runs.put(Run(key=row.run_id, run=row))
+                self._model.runs.put(RunView(key=row.run_id, run=row))
         asking = [row.run_id for row in listed if row.open_questions or row.run_id in known]
         await in_batches(lambda run: self._read(run, None), asking)
 
@@ -60,7 +60,7 @@ class RunWatch:
 
     async def _read(self, run: str, after: int | None) -> runs.RunStatus:
         status = await self._client.call(runs.STATUS, runs.Inspect(run_id=run, limit=_STEPS, after=after))
-        self._model.runs.put(Run(key=run, run=status.run, revision=status.revision))
+        self._model.runs.put(RunView(key=run, run=status.run, revision=status.revision))
         opened = {step.step: step.started_at for step in status.steps}
         needs = [
             rows.need_of_question(status.run, question, opened.get(question.step, status.run.started_at))

@@ -14,8 +14,8 @@ from cotal.mesh.nursery import Nursery, wait_for
 from cotal.mesh.streams import Record
 from cotal.views import rows
 from cotal.views.mail import MailWatch
-from cotal.views.model import Model
-from cotal.views.rows import Connection, Place, Post, Transcript
+from cotal.views.model import ReadModel
+from cotal.views.rows import MeshStatus, Place, Post, Transcript
 from cotal.views.runs import RunWatch
 from cotal.wire import limits, registry
 from cotal.wire.authority import is_operator, may_watch_mesh
@@ -40,7 +40,7 @@ class Watcher:
         self.me = me
         self.nursery = nursery
         acts = is_operator(me)
-        self.model = Model(Connection(key="mesh", space=client.link.login.space, me=me.name, acts=acts))
+        self.model = ReadModel(MeshStatus(key="mesh", space=client.link.login.space, me=me.name, acts=acts))
         self.mail = MailWatch(client, self.model, me)
         self._runs = RunWatch(client, self.model, nursery, self._fall_behind)
         self._entries: dict[str, Principal] = {}

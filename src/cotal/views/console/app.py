@@ -1,4 +1,4 @@
-"""The console as a whole: it redraws when the model changes, and turns keys into the desk's actions."""
+"""The console as a whole: it redraws when the model changes, and turns keys into the controller's actions."""
 
 import asyncio
 import contextlib
@@ -14,13 +14,13 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
 from cotal.features.search.contract import Hit
-from cotal.views.console import words
-from cotal.views.console.board import Board
-from cotal.views.console.detail import Detail
+from cotal.views.console import styled
+from cotal.views.console.detail import AgentDetail
 from cotal.views.console.dialogs import Field, Form
+from cotal.views.console.main_screen import MainScreen
 from cotal.views.console.widgets import Posts, Rows
-from cotal.views.desk import Desk
-from cotal.views.rows import Connection, Need, Place, Post, Row, Run, Teammate, Transcript, line
+from cotal.views.controller import Controller
+from cotal.views.rows import MeshStatus, Need, Place, Post, Row, RunView, Teammate, Transcript, line
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.text import for_terminal
@@ -47,13 +47,13 @@ class Console(App[None]):
         Binding("ctrl+c", "quit", show=False),
     ]
 
-    def __init__(self, desk: Desk, attach: Callable[[str], Awaitable[int]]) -> None:
+    def __init__(self, controller: Controller, attach: Callable[[str], Awaitable[int]]) -> None:
         """`attach` runs on the bare terminal, and gives its exit status."""
         super().__init__()
-        self._desk = desk
-        self._model = desk.model
+        self._controller = controller
+        self._model = controller.model
         self._take_over = attach
-        self._board = Board(desk)
+        self._main = MainScreen(controller)
         self._changed: set[str] = set()
         self._posts: list[Post] = []
         self._drawn_at = 0.0
@@ -61,11 +61,11 @@ class Console(App[None]):
         self._mounted_for = contextlib.ExitStack()
 
     def get_default_screen(self) -> Screen[None]:
-        return self._board
+        return self._main
 
     def on_mount(self) -> None:
         self.title = f"cotal {self._model.connection.space}"
-        self.ansi_theme_dark, self.ansi_theme_light = words.DARK, words.LIGHT
+        self.ansi_theme_dark, self.ansi_theme_light = styled.DARK, styled.LIGHT
         self._mounted_for.enter_context(self._model.listening(self._on_change))
         self.set_interval(1, lambda: [rows.refresh() for rows in self.screen.query(Rows)])  # ages move on
 
@@ -83,14 +83,14 @@ class Console(App[None]):
                 del self._posts[: -limits.VIEW_POSTS]
             case _, Transcript(key=key):
                 self._changed.add(key)
-            case Connection(stale=str()), Connection(stale=None):
-                self.call_later(self._board.reread)
+            case MeshStatus(stale=str()), MeshStatus(stale=None):
+                self.call_later(self._main.reread)
 
     def _redraw(self) -> None:
         changed, posts = self._changed, self._posts
         self._changed, self._posts, self._drawn_at = set(), [], time.monotonic()
-        self._board.redraw(changed, posts)
-        if isinstance(self.screen, Detail):
+        self._main.redraw(changed, posts)
+        if isinstance(self.screen, AgentDetail):
             self.screen.redraw(changed)
         self.on_rows_moved()
 
@@ -104,7 +104,7 @@ class Console(App[None]):
 
     @property
     def _selected(self) -> object:
-        return self.screen.who if isinstance(self.screen, Detail) else self._board.selected
+        return self.screen.who if isinstance(self.screen, AgentDetail) else self._main.selected
 
     @property
     def _agent(self) -> Teammate | None:
@@ -114,7 +114,9 @@ class Console(App[None]):
     @property
     def _run(self) -> str | None:
         row = self._selected
-        return row.run if isinstance(row, Need) else row.key if isinstance(row, Run) and not row.run.ended_at else None
+        return (
+            row.run if isinstance(row, Need) else row.key if isinstance(row, RunView) and not row.run.ended_at else None
+        )
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action not in _ACTIONS:
@@ -143,18 +145,18 @@ class Console(App[None]):
                 self._answer(need)
             case Need(kind="mail") as need:
                 self._read_mail(need)
-            case Run(key=run) if waiting := [need for need in self._model.needs if need.run == run]:
+            case RunView(key=run) if waiting := [need for need in self._model.needs if need.run == run]:
                 self._answer(waiting[0])
-            case Place() | Run():
+            case Place() | RunView():
                 self.screen.focus_next(f"{Posts.__name__}, #steps")
             case Hit(to=to) if to.startswith("#"):
-                self._board.go_to(to)
+                self._main.go_to(to)
             case Hit(sender=sender, to=to):
                 titles = (f"{sender} → {to}", " ↔ ".join(sorted((sender, to))))
                 for thread in [thread for thread in self._model.threads if thread.title in titles][-1:]:
-                    self._board.go_to(thread.key)
+                    self._main.go_to(thread.key)
             case _ if agent := self._agent:
-                self.push_screen(Detail(self._desk, agent))
+                self.push_screen(AgentDetail(self._controller, agent))
 
     # Actions
 
@@ -178,21 +180,23 @@ class Console(App[None]):
                 return None
             to, text = filled.values
             try:
-                return self.notify(for_terminal(await self._desk.send(to, text)), markup=False)
+                return self.notify(for_terminal(await self._controller.send(to, text)), markup=False)
             except CotalError as error:
                 refusal = for_terminal(str(error))
 
     @work
     async def _read_mail(self, need: Need) -> None:
         try:
-            posts = await self._desk.conversation(need.place) if need.place else []
+            posts = await self._controller.conversation(need.place) if need.place else []
         except CotalError:
             posts = list(self._model.posts)
         text = "\n\n".join(post.text for post in posts if post.id in need.mail) or need.what
         form = Form(f"From {need.who}", ["Reply", "Mark as read"], [Field("Reply")], text)
         if filled := await self.push_screen_wait(form):
-            desk, replies = self._desk, filled.button == "Reply"
-            await self._do(desk.reply(need.who, filled.values[0], need.mail) if replies else desk.mark_read(need.mail))
+            controller, replies = self._controller, filled.button == "Reply"
+            await self._do(
+                controller.reply(need.who, filled.values[0], need.mail) if replies else controller.mark_read(need.mail)
+            )
 
     @work
     async def _answer(self, need: Need) -> None:
@@ -205,18 +209,18 @@ class Console(App[None]):
             form = Form(need.who, ["Answer"], [Field("Answer", hint=hint, required=schema is not None)], asks)
         if filled := await self.push_screen_wait(form):
             text = "".join(filled.values) or ("false" if filled.button == "Reject" else "true")
-            await self._do(self._desk.answer(need.run, need.question.step, text))
+            await self._do(self._controller.answer(need.run, need.question.step, text))
 
     @work
     async def action_start(self) -> None:
         try:
-            personas = await self._desk.personas()
+            personas = await self._controller.personas()
         except CotalError as error:
             return self.notify(str(error), severity="error", markup=False)
         fields = (Field("Persona", "", ", ".join(personas), personas), Field("Task", hint="optional", required=False))
         if filled := await self.push_screen_wait(Form("Start an agent", ["Start"], fields)):
             self.notify("Starting…", timeout=2)
-            await self._do(self._desk.start(*filled.values))
+            await self._do(self._controller.start(*filled.values))
         return None
 
     @work
@@ -224,11 +228,11 @@ class Console(App[None]):
         if agent := self._agent:
             text = f"{agent.name} and every process that it started will end."
             if await self.push_screen_wait(Form(f"Stop {agent.name}?", ["Stop"], text=text)):
-                await self._do(self._desk.stop(agent.key))
+                await self._do(self._controller.stop(agent.key))
         elif run := self._run:
             text = f"{run} will end, and its agents will be stopped."
             if await self.push_screen_wait(Form("Cancel the run?", ["Cancel the run"], text=text)):
-                await self._do(self._desk.cancel(run))
+                await self._do(self._controller.cancel(run))
 
     def action_pause(self) -> None:
         if agent := self._agent:
@@ -238,12 +242,12 @@ class Console(App[None]):
 
     @work
     async def _pause(self, agent: str | None, paused: bool) -> None:
-        await self._do(self._desk.pause(agent, paused))
+        await self._do(self._controller.pause(agent, paused))
 
     @work
     async def action_wake(self) -> None:
         if agent := self._agent:
-            await self._do(self._desk.wake(agent.key))
+            await self._do(self._controller.wake(agent.key))
 
     @work(exclusive=True, group="attach")
     async def action_attach(self) -> None:

@@ -11,42 +11,42 @@ from textual.containers import VerticalScroll
 from textual.screen import Screen
 from textual.widgets import Static
 
-from cotal.views.console import words
-from cotal.views.console.widgets import Keys, Posts
-from cotal.views.desk import Desk
+from cotal.views.console import styled
+from cotal.views.console.widgets import KeyHints, Posts
+from cotal.views.controller import Controller
 from cotal.views.rows import Teammate
 from cotal.wire.errors import CotalError
 
 _PAUSE_SECONDS = 0.3
 
 
-class Detail(Screen[None]):
+class AgentDetail(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", "Back")]
     AUTO_FOCUS = "#transcript"
 
-    def __init__(self, desk: Desk, who: Teammate) -> None:
+    def __init__(self, controller: Controller, who: Teammate) -> None:
         super().__init__()
         self.who = who
-        self._desk = desk
+        self._controller = controller
         self._grown = asyncio.Event()
         self._facts = Static(id="facts")
         self._terminal = Static()
         private = "This credential may not read its transcript."
         self._transcript = Posts(
-            desk.model, "Nothing was mirrored yet." if who.transcript else private, id="transcript"
+            controller.model, "Nothing was mirrored yet." if who.transcript else private, id="transcript"
         )
 
     def compose(self) -> ComposeResult:
         self._facts.border_title = Text(self.who.name)
         yield self._facts
-        if self.who.managed and self._desk.model.connection.acts:
+        if self.who.managed and self._controller.model.connection.acts:
             with VerticalScroll(self._terminal, id="terminal") as box:
                 box.border_title = "Screen"
                 box.anchor()
             self._follow_screen()
         self._transcript.open(self.who.transcript, "Transcript")
         yield self._transcript
-        yield Keys()
+        yield KeyHints()
 
     def on_mount(self) -> None:
         self.redraw(set())
@@ -54,9 +54,9 @@ class Detail(Screen[None]):
             self._follow_transcript(self.who.transcript)
 
     def redraw(self, grown: set[str]) -> None:
-        now = self._desk.model.team.get(self.who.key)
+        now = self._controller.model.team.get(self.who.key)
         self.who = now or self.who
-        self._facts.update(Text("\n").join(words.facts(now)) if now else Text("It has left the mesh.", "dim"))
+        self._facts.update(Text("\n").join(styled.facts(now)) if now else Text("It has left the mesh.", "dim"))
         if self.who.transcript in grown:
             self._grown.set()
 
@@ -64,7 +64,7 @@ class Detail(Screen[None]):
     async def _follow_screen(self) -> None:
         offset = None
         try:
-            while not (screen := await self._desk.screen(self.who.key, offset)).ended:
+            while not (screen := await self._controller.screen(self.who.key, offset)).ended:
                 self._terminal.update(Text(screen.text))
                 offset = screen.offset
                 await asyncio.sleep(_PAUSE_SECONDS)
@@ -75,7 +75,7 @@ class Detail(Screen[None]):
     async def _follow_transcript(self, place: str) -> None:
         while True:
             try:
-                self._transcript.add(await self._desk.conversation(place))
+                self._transcript.add(await self._controller.conversation(place))
             except CotalError as error:
                 self.notify(str(error), severity="error", markup=False)
             await asyncio.sleep(_PAUSE_SECONDS)

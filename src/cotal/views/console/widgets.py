@@ -13,8 +13,8 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 from textual.widget import Widget
 
-from cotal.views.console import words
-from cotal.views.model import Model
+from cotal.views.console import styled
+from cotal.views.model import ReadModel
 from cotal.views.rows import Post
 from cotal.wire import limits
 
@@ -29,7 +29,7 @@ def _strip(widget: Widget, text: Text, style: Style) -> Strip:
     return Strip(segments).apply_style(style).adjust_cell_length(widget.size.width, style)
 
 
-class Keys(Widget):
+class KeyHints(Widget):
     """The keys that apply now. Textual's footer mounts a widget for each at every change of focus, which is slow."""
 
     def on_mount(self) -> None:
@@ -136,7 +136,7 @@ class Posts(Widget, can_focus=True):
         Binding("end", "back(-100000)", show=False),
     ]
 
-    def __init__(self, model: Model, empty: str, *, id: str, mixed: bool = False) -> None:
+    def __init__(self, model: ReadModel, empty: str, *, id: str, mixed: bool = False) -> None:
         super().__init__(id=id)
         self.place: str | None = None
         self._model = model
@@ -195,7 +195,7 @@ class Posts(Widget, can_focus=True):
             delivery = self._model.deliveries.get(post.id) if post.kind != "channel" else None
             receipt = delivery.receipt if delivery and delivery.sender == post.sender else None
             key = (post.key, receipt, self.size.width)
-            self._wrapped[key] = before.get(key) or self._wrap(post, words.post(post, receipt, glimpse=self._mixed))
+            self._wrapped[key] = before.get(key) or self._wrap(post, styled.post(post, receipt, glimpse=self._mixed))
             lines += reversed(self._wrapped[key])
             if len(lines) >= self.size.height + self._back:
                 break
@@ -204,5 +204,5 @@ class Posts(Widget, can_focus=True):
     def _wrap(self, post: Post, text: Text) -> list[Text]:
         """Further lines are indented, so that no text can pose as another post."""
         lines = text.wrap(self.app.console, max(10, self.size.width - _GUTTER))
-        gutters = [f"{words.clock(post.ts)} ", *[" " * _GUTTER] * len(lines)]
+        gutters = [f"{styled.clock(post.ts)} ", *[" " * _GUTTER] * len(lines)]
         return [Text.assemble((gutter, "dim"), line) for gutter, line in zip(gutters, lines, strict=False)]

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 
 import msgspec
 
-from cotal.views.model import Model
+from cotal.views.model import ReadModel
 from cotal.views.rows import Row
 from cotal.wire import limits
 
@@ -17,7 +17,7 @@ def _event(name: str, changes: list[tuple[str, str, Row | None]]) -> bytes:
     return b"retry: 1000\nevent: %b\ndata: %b\n\n" % (name.encode(), msgspec.json.encode(changes))
 
 
-async def events(model: Model, closing: asyncio.Event) -> AsyncIterator[bytes]:
+async def events(model: ReadModel, closing: asyncio.Event) -> AsyncIterator[bytes]:
     """Each event lists [table, key, row], where a null row is one that has gone."""
     pending: dict[tuple[str, str], Row | None] = {}
     changed, afresh = asyncio.Event(), True

@@ -1,4 +1,4 @@
-"""The dashboard's HTTP server: its files, its event stream, and one address for each method of the desk."""
+"""The dashboard's HTTP server: its files, its event stream, and one address for each method of the controller."""
 
 import asyncio
 import contextlib
@@ -16,8 +16,8 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from cotal.views.desk import Desk
-from cotal.views.web.door import Door
+from cotal.views.controller import Controller
+from cotal.views.web.auth import AuthMiddleware
 from cotal.views.web.events import events
 from cotal.wire import limits
 from cotal.wire.addresses import LOOPBACK
@@ -61,7 +61,7 @@ def listen(port: int | None) -> socket.socket:
         raise CotalError(f"Port {port} cannot be used: choose another with --port, or leave it out.") from None
 
 
-class _Server(uvicorn.Server):
+class _UvicornServer(uvicorn.Server):
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
         """Signals are left to the command, because the event streams must end before the server can."""
@@ -69,24 +69,24 @@ class _Server(uvicorn.Server):
 
 
 class Dashboard:
-    def __init__(self, desk: Desk, listener: socket.socket, on_entry: Callable[[], None]) -> None:
+    def __init__(self, controller: Controller, listener: socket.socket, on_entry: Callable[[], None]) -> None:
         self._listener = listener
         self._closing = asyncio.Event()
 
         async def stream(_: Request) -> Response:
-            return StreamingResponse(events(desk.model, self._closing), media_type="text/event-stream")
+            return StreamingResponse(events(controller.model, self._closing), media_type="text/event-stream")
 
-        methods = (*desk.READS, *(desk.ACTIONS if desk.model.connection.acts else ()))
+        methods = (*controller.READS, *(controller.ACTIONS if controller.model.connection.acts else ()))
         routes = [
             Route("/api/events", stream),
-            *(_route(getattr(desk, name)) for name in methods),
+            *(_route(getattr(controller, name)) for name in methods),
             Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
         ]
-        self.door = Door(Starlette(routes=routes), listener.getsockname()[1], on_entry)
+        self.auth = AuthMiddleware(Starlette(routes=routes), listener.getsockname()[1], on_entry)
 
     async def serve(self, until: asyncio.Event) -> None:
         config = uvicorn.Config(
-            self.door,
+            self.auth,
             lifespan="off",
             ws="none",
             proxy_headers=False,
@@ -95,7 +95,7 @@ class Dashboard:
             access_log=False,  # addresses hold the secrets
             timeout_graceful_shutdown=_LAST_REQUEST_SECONDS,
         )
-        server = _Server(config)
+        server = _UvicornServer(config)
         serving = asyncio.create_task(server.serve([self._listener]))
         serving.add_done_callback(lambda _: until.set())
         try:

@@ -78,7 +78,7 @@ export function Toast() {
   return html`<div role="status">${toast && html`<p class="toast ${toast.failed && "failed"}">${toast.text}</p>`}</div>`
 }
 
-/** Runs one of the desk's actions, shows its outcome, and says whether it worked. */
+/** Runs one of the controller's actions, shows its outcome, and says whether it worked. */
 export const act = (name, args) =>
   call(name, args).then(
     (text) => (showToast({ text }), true),

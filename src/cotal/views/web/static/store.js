@@ -1,4 +1,4 @@
-// The page's copy of the read model, and the way to the server's desk.
+// The page's copy of the read model, and the way to the server's controller.
 
 import { useEffect, useLayoutEffect, useReducer, useState } from "./vendor/libraries.js"
 

@@ -26,7 +26,7 @@ def _same(given: str | None, secret: str) -> bool:
     return secrets.compare_digest((given or "").encode(), secret.encode())
 
 
-class Door:
+class AuthMiddleware:
     """A browser sends a cookie to every port of a host, and so to any server that an agent runs on this machine.
 
     The data therefore also takes a key, which the page keeps in storage that only its own port can read.

@@ -12,10 +12,10 @@ from textual.screen import Screen
 from textual.widgets import ContentSwitcher, Input, Static
 
 from cotal.features.search.contract import SYNTAX
-from cotal.views.console import words
-from cotal.views.console.widgets import Keys, Posts, Rows
-from cotal.views.desk import Desk
-from cotal.views.rows import Place, Post, Run
+from cotal.views.console import styled
+from cotal.views.console.widgets import KeyHints, Posts, Rows
+from cotal.views.controller import Controller
+from cotal.views.rows import Place, Post, RunView
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.run_text import status_text
@@ -27,7 +27,7 @@ _TABS = {"team": "Team", "channels": "Channels", "threads": "DMs", "runs": "Runs
 _PRIVATE = ("threads", "runs")
 
 
-class Board(Screen[None]):
+class MainScreen(Screen[None]):
     AUTO_FOCUS = "#team-rows"
     BINDINGS: ClassVar[list[BindingType]] = [
         *(Binding(str(number), f"tab('{tab}')", show=False) for number, tab in enumerate(_TABS, 1)),
@@ -37,20 +37,20 @@ class Board(Screen[None]):
         Binding("escape", "tab('team')", show=False),
     ]
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, controller: Controller) -> None:
         super().__init__()
-        self._desk = desk
-        self._model = model = desk.model
+        self._controller = controller
+        self._model = model = controller.model
         self._tabs = {tab: name for tab, name in _TABS.items() if model.connection.acts or tab not in _PRIVATE}
         self._summary, self._stale, self._strip = Static(id="summary"), Static(id="stale"), Static(id="tabs")
         self._switcher = ContentSwitcher(initial="team")
-        self._needs = Rows("Needs you [dim](n)[/]", words.need, "Nobody needs you.", id="needs")
+        self._needs = Rows("Needs you [dim](n)[/]", styled.need, "Nobody needs you.", id="needs")
         self._lists: dict[str, Rows[Any]] = {
-            "team": Rows("Agents", words.teammate, "Nobody has joined yet: try `cotal spawn`.", id="team-rows"),
-            "channels": Rows("Channels", words.channel, "No channel has a post yet.", id="channel-rows"),
-            "threads": Rows("Threads", words.thread, "No DMs yet.", id="thread-rows"),
-            "runs": Rows("Runs", words.run, "No runs yet: try `cotal run start FILE`.", id="run-rows"),
-            "search": Rows("Results", words.hit, SYNTAX, id="hits"),
+            "team": Rows("Agents", styled.teammate, "Nobody has joined yet: try `cotal spawn`.", id="team-rows"),
+            "channels": Rows("Channels", styled.channel, "No channel has a post yet.", id="channel-rows"),
+            "threads": Rows("Threads", styled.thread, "No DMs yet.", id="thread-rows"),
+            "runs": Rows("Runs", styled.run, "No runs yet: try `cotal run start FILE`.", id="run-rows"),
+            "search": Rows("Results", styled.hit, SYNTAX, id="hits"),
         }
         self._logs = {
             "team": Posts(model, "Nothing has been said yet.", id="feed", mixed=True),
@@ -58,7 +58,7 @@ class Board(Screen[None]):
             "threads": Posts(model, "No messages.", id="thread"),
         }
         self._steps = Static()
-        self._run_shown: Run | None = None
+        self._run_shown: RunView | None = None
         self._drawn: dict[Static, Text] = {}
 
     @property
@@ -78,7 +78,7 @@ class Board(Screen[None]):
             with Vertical(self._lists["runs"], id="runs"), VerticalScroll(self._steps, id="steps") as steps:
                 steps.border_title = "Steps"
             yield Vertical(Input(placeholder="Search every message"), self._lists["search"], id="search")
-        yield Keys()
+        yield KeyHints()
 
     def on_mount(self) -> None:
         self._logs["team"].open(None, "Feed")
@@ -122,7 +122,7 @@ class Board(Screen[None]):
             if tab in self._tabs:
                 label = Text(f" {number} {name} ", "bold reverse" if tab == self.tab else "")
                 tabs.append(label.on(click=f"screen.tab('{tab}')")).append(" ")
-        texts = {self._summary: words.summary(self._model), self._stale: Text(f"Stale. {stale}"), self._strip: tabs}
+        texts = {self._summary: styled.summary(self._model), self._stale: Text(f"Stale. {stale}"), self._strip: tabs}
         for widget, text in texts.items():
             if text != self._drawn.get(widget):
                 widget.update(text, layout=False)
@@ -147,7 +147,7 @@ class Board(Screen[None]):
             case Place() if row.key != self._logs[self.tab].place:
                 self._logs[self.tab].open(row.key, row.title)
                 self._read_conversation(self._logs[self.tab], row.key)
-            case Run() if row != self._run_shown:
+            case RunView() if row != self._run_shown:
                 self._run_shown = row
                 self._read_run(row.key)
 
@@ -167,13 +167,13 @@ class Board(Screen[None]):
 
     @work(exclusive=True, group="conversation")
     async def _read_conversation(self, log: Posts, place: str) -> None:
-        posts = await self._ask(self._desk.conversation(place))
+        posts = await self._ask(self._controller.conversation(place))
         if log.place == place:
             log.add(posts or [post for post in self._model.posts if post.place == place], earlier=True)
 
     @work(exclusive=True, group="run")
     async def _read_run(self, run: str) -> None:
-        if status := await self._ask(self._desk.run(run)):
+        if status := await self._ask(self._controller.run(run)):
             text = Text(status_text(status, now_ms()))
             for pattern, style in (("✓", "green"), ("✗", "red"), ("…", "yellow"), ("Open:", "bold magenta")):
                 text.highlight_regex(rf"(?m)^ *{pattern}", style)
@@ -181,7 +181,7 @@ class Board(Screen[None]):
 
     @work(exclusive=True, group="search")
     async def on_input_submitted(self, event: Input.Submitted) -> None:
-        if found := await self._ask(self._desk.search(event.value)):
+        if found := await self._ask(self._controller.search(event.value)):
             hits = self._lists["search"]
             hits.empty = "Nothing matches."
             hits.show(found.hits)

@@ -29,13 +29,13 @@ _STEPS = 300
 _KINDS: dict[str, Kind] = {"#": "channel", "@": "anycast"}
 
 
-class Screen(Struct, frozen=True):
+class ScreenSnapshot(Struct, frozen=True):
     text: str
     offset: int
     ended: bool
 
 
-class Desk:
+class Controller:
     """Each action gives a sentence on what it did, or raises CotalError. The broker refuses an observer's."""
 
     READS = ("conversation", "search", "run", "screen", "personas")
@@ -67,12 +67,12 @@ class Desk:
     async def run(self, run: str) -> runs.RunStatus:
         return await self._client.call(runs.STATUS, runs.Inspect(run_id=run, limit=_STEPS))
 
-    async def screen(self, agent: str, offset: int | None = None) -> Screen:
+    async def screen(self, agent: str, offset: int | None = None) -> ScreenSnapshot:
         """Given the `offset` of the last answer, it waits a little for the screen to change."""
         agent, instance = await self._managers.locate(agent)
         output = await self._managers.call(manager.READ, manager.ReadTerminal(name=agent, offset=offset), instance)
         screen = await self._managers.call(manager.SCREEN, manager.Target(name=agent), instance)
-        return Screen(for_terminal(screen.text), output.offset, output.exit is not None)
+        return ScreenSnapshot(for_terminal(screen.text), output.offset, output.exit is not None)
 
     async def personas(self) -> list[str]:
         return [row.name for row in (await self._managers.call(manager.PERSONAS, Nothing(), MANAGER_ID)).personas]

@@ -10,9 +10,9 @@ from rich.text import Text
 
 from cotal.features.receipts.contract import Receipt
 from cotal.features.search.contract import Hit
-from cotal.views.model import Model
+from cotal.views.model import ReadModel
 from cotal.views.plain import cut_note
-from cotal.views.rows import Need, Place, Post, Run, Teammate, line, short
+from cotal.views.rows import Need, Place, Post, RunView, Teammate, line, short
 from cotal.wire.durations import now_ms, time_since
 from cotal.wire.run_text import run_state
 from cotal.wire.text import plural
@@ -96,7 +96,7 @@ def thread(row: Place, width: int) -> Text:
     return _ending(cell(row.title, 30, "bold"), Text(row.about, "dim"), f"{since(row.ts):>3}", width)
 
 
-def run(row: Run, width: int) -> Text:
+def run(row: RunView, width: int) -> Text:
     start = cell(short(row.key), 12, "dim") + cell(run_state(row.run), 25, _RUN[row.run.state])
     facts = f"{plural(row.run.steps, 'step')}  {since(row.run.started_at):>3}"
     return _ending(start, Text(line(row.run.file), "bold"), facts, width)
@@ -124,7 +124,7 @@ def post(row: Post, receipt: Receipt | None, *, glimpse: bool) -> Text:
     return text
 
 
-def summary(model: Model) -> Text:
+def summary(model: ReadModel) -> Text:
     connection = model.connection
     parts = [Text.assemble(("cotal ", "dim"), (connection.space, "bold"))]
     parts += [Text("read-only", "italic")] * (not connection.acts)
