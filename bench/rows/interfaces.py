@@ -15,8 +15,8 @@ async def measure(small):
         for interface, rounds in _ROUNDS.items():
             ours, reference = Clock(), Clock()
             for _ in range(1 if small else rounds):
-                await interface.walk(many, ours)
-                await interface.walk(few, reference)
+                await interface.run(many, ours)
+                await interface.run(few, reference)
             growth = LARGE.messages / SMALL.messages if interface is upkeep else LARGE.agents / SMALL.agents
             for name, samples in ours.ms.items():
                 medians = statistics.median(samples), statistics.median(reference.ms[name])

@@ -14,7 +14,7 @@ async def repeat(text: str) -> str:
     return text
 
 
-async def walk(space, clock):
+async def run(space, clock):
     serving = {"role": "echo", "serves": [echoes.name]}
     granted = [{"endpoint": echoes.name, "commands": ["repeat"]}]
     calling = {"allow_subscribe": [">"], "allow_publish": [">"], "endpoints": granted}

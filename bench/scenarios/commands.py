@@ -9,7 +9,7 @@ from cotal import join
 _UNREAD = 200
 
 
-async def walk(space, clock):
+async def run(space, clock):
     def cotal(line, *more, grows=False, **options):
         """Times a command. Only `line` goes into the row's name."""
         with clock(f"`cotal {line}`", grows=grows):

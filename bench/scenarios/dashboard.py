@@ -9,7 +9,7 @@ from bench.populated_mesh import WAITING
 from tests.rig.browser import serving
 
 
-async def walk(space, clock):
+async def run(space, clock):
     ids = {row["name"]: row["id"] for row in space.json("roster", "--all")}
     run = space.json("run", "start", space.home.write("wait.cotal.js", WAITING))["runId"]
     browser = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor())

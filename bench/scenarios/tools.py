@@ -9,7 +9,7 @@ from tests.rig.space import COTAL
 from tests.runs.playing import Operator, mail
 
 
-async def walk(space, clock):
+async def run(space, clock):
     rights = {"allowSubscribe": [">"], "allowPublish": [">"], "capabilities": ["spawn", "run"]}
     name = space.persona("caller", subscribe=["general"], **rights)
     space.cotal("trust", "--yes")

@@ -1,10 +1,10 @@
-"""The commands that handle the whole store. This walk comes last, since it clears the history."""
+"""The commands that handle the whole store. This scenario comes last, since it clears the history."""
 
 from tests.rig.home import Home
 from tests.rig.space import Space
 
 
-async def walk(space, clock):
+async def run(space, clock):
     space.cotal("start", "persona1")
     space.kill("daemon")
     with clock("`cotal up` after the daemon has died", grows=True):

@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from cotal.cli.output import note, progress, say
-from cotal.cli.startup import add_serving_options, served
+from cotal.cli.startup import add_serving_options, with_serving_options
 from cotal.cli.target import add_space, check_is_operator
 from cotal.daemon import backup as backups
 from cotal.daemon import cluster as clusters
@@ -62,8 +62,8 @@ async def restore(args: Namespace) -> None:
     """
     check_is_operator(args)
     with progress("Restoring"):
-        contents = backups.examine(args.file)
-        wanted = served(replace(contents.mesh, root=str(find_root(Path.cwd())), nodes=()), args)
+        contents = backups.read_contents(args.file)
+        wanted = with_serving_options(replace(contents.mesh, root=str(find_root(Path.cwd())), nodes=()), args)
         await backups.restore(args.file, contents, wanted, args.port)
         mesh, _ = lifecycle.up(wanted, args.port)
     moves.set_up_project(mesh.space)

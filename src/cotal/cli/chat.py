@@ -21,7 +21,7 @@ from cotal.wire import limits
 from cotal.wire.channels import check_channel, is_concrete
 from cotal.wire.errors import CotalError
 from cotal.wire.names import at_names
-from cotal.workspace.personas import split_list
+from cotal.wire.text import split_list
 
 _HELP = """A plain line goes to the current channel; @name in it wakes that reader, and // stands for a first /.
 /dm NAME TEXT   /ask ROLE TEXT   /join CHANNEL   /leave CHANNEL   /who   /help   /quit"""

@@ -55,10 +55,10 @@ async def _play(mesh: Mesh, args: Namespace) -> int:
         run = (await watcher.client.call(runs.START, runs.StartRun(source=source, file=_PROGRAM))).run_id
         if args.plain:
             return int(
-                await first_of(print_events(watcher), _see_through(watcher, run, ask=not args.yes)) != "completed"
+                await first_of(print_events(watcher), _answer_and_wait(watcher, run, ask=not args.yes)) != "completed"
             )
         if args.yes:
-            watcher.nursery.start(_see_through(watcher, run, ask=False))
+            watcher.nursery.start(_answer_and_wait(watcher, run, ask=False))
         if args.web:
             from cotal.cli.web import show_dashboard
 
@@ -68,7 +68,7 @@ async def _play(mesh: Mesh, args: Namespace) -> int:
     return 0
 
 
-async def _see_through(watcher: Watcher, run: str, *, ask: bool) -> runs.State:
+async def _answer_and_wait(watcher: Watcher, run: str, *, ask: bool) -> runs.State:
     """Answers the run's checkpoint, and gives the state that the run ends in."""
     model, changed, answered = watcher.model, asyncio.Event(), False
     with model.listening(lambda *_: changed.set()):

@@ -62,9 +62,9 @@ def dispatch(commands: dict[str, tuple[str, str]], name: str, arguments: list[st
         and hasattr(args, "space")
         and (link := getattr(args, "join_link", None) or os.getenv("COTAL_LINK"))
     ):
-        from cotal.cli.joining import accept
+        from cotal.cli.machines import accept_invitation
 
-        accept(link, args)
+        accept_invitation(link, args)
     try:
         outcome = args.run(args)
         if isinstance(outcome, Coroutine):

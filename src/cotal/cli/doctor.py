@@ -7,11 +7,10 @@ from collections.abc import AsyncIterator
 
 from cotal.agent.identity import project_root
 from cotal.cli.output import add_json, confirm, progress, say, say_json
-from cotal.cli.start import manager_here
 from cotal.cli.target import add_target, check_is_operator, login_for, only_reading
 from cotal.doctor import agent, live, machine
 from cotal.doctor.findings import Finding, fail
-from cotal.doctor.mesh import running
+from cotal.doctor.mesh import check_mesh
 from cotal.hosts import catalog
 from cotal.mesh.client import connect
 from cotal.wire.errors import CotalError
@@ -79,7 +78,7 @@ async def _everything(args: Namespace) -> AsyncIterator[Finding]:
     for finding in machine.keys(mesh):
         yield finding
     carries_mail = False
-    async for finding in running(mesh):
+    async for finding in check_mesh(mesh):
         carries_mail = carries_mail or (finding.check, finding.status) == ("round trip", "ok")
         yield finding
     if args.live and not hosts:
@@ -88,5 +87,5 @@ async def _everything(args: Namespace) -> AsyncIterator[Finding]:
         async with connect(mesh.login("operator")) as client:
             for usable in (finding.check for finding in checked if finding.status == "ok"):
                 with progress(f"Waiting for {usable} to answer"):
-                    finding = await live.one_turn(client, usable, root, manager_here(mesh.space))
+                    finding = await live.one_turn(client, usable, root)
                 yield finding

@@ -9,7 +9,7 @@ from typing import get_args
 
 from cotal.cli.output import say
 from cotal.cli.target import add_target, login_for
-from cotal.feedback.report import Kind, Report, Severity
+from cotal.feedback.report import FeedbackReport, Kind, Severity
 from cotal.feedback.sending import submit
 from cotal.wire.authority import is_agent
 from cotal.wire.channels import allows, check_channel
@@ -52,7 +52,7 @@ def feedback(args: Namespace) -> Awaitable[None] | None:
     if args.keys:
         return _run_intake(args)
     texts = {name: getattr(args, name) for name in _TEXTS}
-    say(submit(Report("human", args.type, args.summary, severity=args.severity, **texts)))
+    say(submit(FeedbackReport("human", args.type, args.summary, severity=args.severity, **texts)))
     return None
 
 

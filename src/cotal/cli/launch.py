@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from cotal.cli.output import add_json
-from cotal.cli.target import add_wait
+from cotal.cli.target import add_as_operator, add_channel_lists, add_wait, channel_lists
 from cotal.cli.trust import ask_operator
 from cotal.hosts import catalog
 from cotal.hosts.host import Resume
@@ -21,7 +21,6 @@ from cotal.workspace.personas import (
     load_persona,
     persona_label,
     persona_path,
-    split_list,
 )
 
 
@@ -47,11 +46,9 @@ def add_agent_options(parser: ArgumentParser) -> None:
     )
     add("--opt", metavar="KEY=VALUE", action="append", default=[], help="a launch option for the host; repeatable")
     add("--share-tools", metavar="A,B|none", help="which MCP servers of config.json it gets (default: all)")
-    add("--subscribe", metavar="A,B", type=_listed, help="the channels to join at the start")
-    add("--allow-subscribe", metavar="A,B", type=_listed, help="the channels that it may read")
-    add("--allow-publish", metavar="A,B", type=_listed, help="the channels that it may post to")
+    add_channel_lists(add)
     add("--no-events", action="store_true", help="do not mirror its transcript to tr-NAME")
-    add("--as-operator", action="store_true", help="confirm that a person is running this")
+    add_as_operator(parser)
 
 
 def add_manager_options(parser: ArgumentParser) -> None:
@@ -60,10 +57,6 @@ def add_manager_options(parser: ArgumentParser) -> None:
     add("--on", metavar="MANAGER", help="the manager to start it (default: this machine's)")
     add_wait(parser)
     add_json(parser)
-
-
-def _listed(text: str) -> tuple[str, ...]:
-    return tuple(split_list(text))
 
 
 def launch_from(args: Namespace, root: Path, *, any_host: bool = False) -> LaunchRequest:
@@ -78,10 +71,8 @@ def launch_from(args: Namespace, root: Path, *, any_host: bool = False) -> Launc
         agent=args.agent,
         model=args.model,
         variant=args.variant,
-        subscribe=args.subscribe,
-        allow_subscribe=args.allow_subscribe,
-        allow_publish=args.allow_publish,
         launch_options=dict(map(_option, args.opt)),
+        **channel_lists(args),
     )
     default_host = os.environ.get("COTAL_DEFAULT_AGENT")
     if any_host and not (persona.agent or default_host):

@@ -1,5 +1,6 @@
 """Letting other machines in, listing them, and cutting them off."""
 
+import asyncio
 import os
 import socket
 from argparse import ArgumentParser, Namespace
@@ -7,7 +8,7 @@ from argparse import ArgumentParser, Namespace
 from msgspec.structs import replace
 
 from cotal.cli.output import add_json, note, say, say_json, say_table
-from cotal.cli.target import add_space, add_target, check_is_operator, login_for
+from cotal.cli.target import add_as_operator, add_space, add_target, check_is_operator, login_for
 from cotal.mesh.client import connect
 from cotal.wire import registry
 from cotal.wire.addresses import EVERYWHERE, check_host, is_loopback, split_url, url_for
@@ -20,8 +21,9 @@ from cotal.wire.links import link_for
 from cotal.wire.login import Login
 from cotal.wire.names import LOCAL
 from cotal.wire.rights import OPERATOR_RIGHTS, Rights
-from cotal.workspace.meshes import Mesh, find_mesh
-from cotal.workspace.personas import split_list
+from cotal.wire.text import split_list
+from cotal.workspace.meshes import Mesh, find_mesh, load_mesh
+from cotal.workspace.variables import link_from
 
 
 def invite_arguments(parser: ArgumentParser) -> None:
@@ -33,7 +35,7 @@ def invite_arguments(parser: ArgumentParser) -> None:
     add("--allow-publish", type=split_list, metavar="A,B", help="channels its agents may post to (default: all)")
     add("--roles", type=split_list, metavar="A,B", help="roles whose requests its agents may take (default: none)")
     add("--address", metavar="HOST", help="how the other machine reaches this one (default: the mesh's --host)")
-    add("--as-operator", action="store_true", help="confirm that a person is running this")
+    add_as_operator(parser)
     add_space(parser)
 
 
@@ -53,7 +55,7 @@ async def invite(args: Namespace) -> None:
             "This mesh listens only on loopback: run `cotal down`, then `cotal up --host ADDRESS`.",
             "failed-precondition",
         )
-    outside = from_outside(mesh, login, args.address)
+    outside = login_for_others(mesh, login, args.address)
     if mesh.open:
         if (args.expires, args.allow_subscribe, args.allow_publish, args.roles) != (None,) * 4:
             raise CotalError(
@@ -78,11 +80,11 @@ def _rights(args: Namespace) -> Rights:
         if (args.allow_subscribe, args.allow_publish, args.roles) != (None, None, None):
             raise CotalError("--same-owner gives all your rights: leave it out to give fewer.")
         return OPERATOR_RIGHTS
-    read, post = (tuple([">"] if given is None else given) for given in (args.allow_subscribe, args.allow_publish))
-    return Rights("guest", read, post, ("spawn",), roles=tuple(args.roles or ()))
+    read, post = ((">",) if given is None else given for given in (args.allow_subscribe, args.allow_publish))
+    return Rights("guest", read, post, ("spawn",), roles=args.roles or ())
 
 
-def from_outside(mesh: Mesh, login: Login, address: str | None = None) -> Login:
+def login_for_others(mesh: Mesh, login: Login, address: str | None = None) -> Login:
     """Returns the login for a link. A mesh that listens everywhere is on loopback here, and needs a name there."""
     port = split_url(mesh.url)[1]
     if address is None and mesh.host in EVERYWHERE:
@@ -138,3 +140,21 @@ def _row(entry: Principal, everyone: list[Principal]) -> dict[str, object]:
         name, owner, state = entry.name, entry.owner, "joined" if entry.key else "expired"
     agents = sum(other.machine == entry.id and other.kind == "agent" and bool(other.key) for other in everyone)
     return {"name": name, "owner": owner, "state": state, "agents": agents, "expiresAt": entry.expires_at}
+
+
+def accept_invitation(text: str, args: Namespace) -> None:
+    """Redeems an invitation before any command runs, and aims the command at that mesh."""
+    from cotal.agent.invitation import redeem
+    from cotal.daemon.moves import set_up_project
+
+    link = link_from({**os.environ, "COTAL_LINK": text})
+    if link is None or (invitation := link.invitation) is None:
+        return
+    if args.space not in (None, link.space):
+        raise CotalError(f"The link is for the space {link.space}, not {args.space}: leave out --space.")
+    before = load_mesh(link.space)
+    if (mesh := asyncio.run(redeem(link, invitation))) != before:
+        set_up_project(mesh.space)
+        note(f"This machine has joined the mesh {mesh.space}: `cotal spawn` now starts agents on it.")
+    os.environ.pop("COTAL_LINK", None)
+    args.space, args.join_link = mesh.space, None

@@ -6,9 +6,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from cotal.agent.identity import applicant_for, project_root
-from cotal.cli.machines import from_outside
+from cotal.cli.machines import login_for_others
 from cotal.cli.output import note, say
-from cotal.cli.target import add_target, login_for
+from cotal.cli.target import add_channel_lists, add_target, channel_lists, login_for
 from cotal.mesh.client import connect
 from cotal.wire.errors import CotalError
 from cotal.wire.links import link_for
@@ -16,7 +16,7 @@ from cotal.wire.names import check_name, name_key
 from cotal.wire.rights import OPERATOR_RIGHTS, Rights
 from cotal.workspace.files import write_text
 from cotal.workspace.meshes import load_mesh, mesh_folder
-from cotal.workspace.personas import Persona, load_persona, persona_folder, split_list
+from cotal.workspace.personas import Persona, load_persona, persona_folder
 
 
 def mint_arguments(parser: ArgumentParser) -> None:
@@ -27,12 +27,7 @@ def mint_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="FILE", help="where to write it (default: under $COTAL_HOME)")
     parser.add_argument("--link", action="store_true", help="print a join link that carries it, and not its path")
     parser.add_argument("--role", help="the role whose requests it takes")
-    for flag, meaning in (
-        ("subscribe", "to join"),
-        ("allow-subscribe", "it may read"),
-        ("allow-publish", "it may post to"),
-    ):
-        parser.add_argument(f"--{flag}", type=split_list, metavar="A,B", help=f"channels {meaning}")
+    add_channel_lists(parser.add_argument)
     add_target(parser, acts=True)
 
 
@@ -50,11 +45,8 @@ async def mint(args: Namespace) -> None:
             "failed-precondition",
         )
     file = persona_folder(project_root(login.space)) / f"{check_name(args.name)}.md"
-    lists = {key: getattr(args, key) for key in ("subscribe", "allow_subscribe", "allow_publish")}
     persona = load_persona(file) if file.is_file() else Persona(name=args.name)
-    persona = persona.overridden(
-        role=args.role, **{key: tuple(value) for key, value in lists.items() if value is not None}
-    )
+    persona = persona.overridden(role=args.role, **channel_lists(args))
     applicant = replace(applicant_for(persona, args.name), exact_name=True, replace=True)
     if args.profile == "observer":
         applicant = replace(
@@ -70,6 +62,6 @@ async def mint(args: Namespace) -> None:
         entry, minted = await client.enrol(applicant)
     write_text(out, minted.credential.text, private=True)
     if args.link and (mesh := load_mesh(login.space)) and mesh.servers == login.servers:
-        minted = from_outside(mesh, minted)
+        minted = login_for_others(mesh, minted)
     say(link_for(minted) if args.link else str(out))
     note(f"{entry.name} ({entry.id}) has the {args.profile} profile on {login.servers[0]}.")

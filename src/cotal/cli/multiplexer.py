@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from cotal.cli.attach import MeshTerminal, watch
 from cotal.cli.output import note
-from cotal.cli.start import report_spawn, send_spawn, whereabouts
+from cotal.cli.start import report_spawn, whereabouts
 from cotal.cli.stopped import mention_replaced
-from cotal.cli.supervise import default_name, is_supervising
 from cotal.hosts.spawning import LaunchRequest
+from cotal.manager.local import default_name, is_supervising, send_spawn
 from cotal.manager.requests import operator_spawn
 from cotal.manager.runtimes import find_runtime
 from cotal.mesh.client import Client, connect

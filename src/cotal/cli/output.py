@@ -37,7 +37,7 @@ def note(text: str) -> None:
         print(for_terminal(text), file=sys.stderr, flush=True)
 
 
-class _Line:
+class _ProgressLine:
     """The terminal's last line, which `progress` borrows until something is printed."""
 
     def __init__(self) -> None:
@@ -59,7 +59,7 @@ class _Line:
             yield
 
 
-_line = _Line()
+_line = _ProgressLine()
 
 
 @contextlib.contextmanager

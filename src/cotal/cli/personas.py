@@ -11,7 +11,7 @@ import msgspec
 
 from cotal.agent.identity import project_root
 from cotal.cli.output import add_json, note, say, say_json, say_table
-from cotal.cli.target import add_space, check_is_operator, login_for
+from cotal.cli.target import add_channel_lists, add_space, channel_lists, check_is_operator, login_for
 from cotal.system.quoting import shell_quote
 from cotal.wire.errors import CotalError
 from cotal.wire.names import name_key
@@ -29,15 +29,8 @@ from cotal.workspace.personas import (
     persona_folder,
     persona_path,
     save_persona,
-    split_list,
 )
 from cotal.workspace.project import find_root
-
-_CHANNEL_KEYS = {
-    "subscribe": "to join at the start",
-    "allow_subscribe": "that it may read",
-    "allow_publish": "that it may post to",
-}
 
 
 def personas_arguments(parser: ArgumentParser) -> None:
@@ -55,8 +48,7 @@ def personas_arguments(parser: ArgumentParser) -> None:
     new.add_argument("--model", help="the model, as the host names it")
     new.add_argument("--agent", metavar="HOST", help="the coding agent to run, such as claude or codex")
     new.add_argument("--description", metavar="TEXT", help="what the roster says about it")
-    for key, meaning in _CHANNEL_KEYS.items():
-        new.add_argument(f"--{key.replace('_', '-')}", type=split_list, metavar="A,B", help=f"the channels {meaning}")
+    add_channel_lists(new.add_argument)
     add_json(parser)
     add_space(parser)
 
@@ -147,8 +139,7 @@ def _new(root: Path, args: Namespace) -> None:
         raise CotalError("A persona needs its text: pass --prompt TEXT or --from FILE.")
     if file.exists() and not args.force:
         raise CotalError(f"{file} already exists: edit it, or pass --force to replace it.", "already-exists")
-    changes = {key: getattr(args, key) for key in ("role", "model", "agent", "description")}
-    changes |= {key: tuple(listed) for key in _CHANNEL_KEYS if (listed := getattr(args, key)) is not None}
+    changes = {key: getattr(args, key) for key in ("role", "model", "agent", "description")} | channel_lists(args)
     save_persona(file, persona.overridden(name=args.persona, **changes), replace=args.force)
     say(str(file))
 

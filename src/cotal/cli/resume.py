@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from cotal.cli.output import each, note, progress, say
 from cotal.cli.start import report_spawn, whereabouts
 from cotal.cli.target import add_names, add_wait, login_for, names_from
-from cotal.cli.versions import renew_daemon
+from cotal.daemon.lifecycle import renew_daemon
 from cotal.mesh.client import Client, connect
 from cotal.mesh.feed import watch_subjects
 from cotal.mesh.managers import Managers
@@ -52,7 +52,7 @@ async def restart(args: Namespace) -> int:
     async with connect(login) as client:
         mesh = load_mesh(login.space)
         if mesh and mesh.url in login.servers and is_operator(await client.directory.me()):
-            renew_daemon(mesh)
+            renew_daemon(mesh, note)
         if not (names := names or await _names_in_state(client, "running")):
             note("No managed agent is running.")
         with progress("Restarting"):

@@ -11,11 +11,11 @@ from cotal.cli.launch import add_agent_options, add_manager_options, launch_from
 from cotal.cli.output import note
 from cotal.cli.start import start_detached
 from cotal.cli.startup import add_mesh_options, bring_up, follow_move
-from cotal.cli.stopped import last_conversation, mention_stopped
+from cotal.cli.stopped import mention_stopped
 from cotal.cli.target import add_space, check_is_operator
 from cotal.hosts.spawning import LaunchPlan, plan_launch
 from cotal.manager import runtimes
-from cotal.manager.requests import launch_key
+from cotal.manager.requests import last_conversation, launch_key
 from cotal.mesh.client import connect
 from cotal.wire.errors import CotalError
 from cotal.workspace.meshes import Mesh, find_mesh, mesh_to_start

@@ -9,18 +9,14 @@ from cotal.agent.identity import project_root
 from cotal.cli.launch import add_agent_options, add_manager_options, launch_from
 from cotal.cli.output import note, progress, say, say_json
 from cotal.cli.target import add_space, check_is_operator, login_for
+from cotal.manager.local import manager_with_windows, send_spawn
 from cotal.manager.requests import operator_spawn
-from cotal.manager.runtimes import find_runtime
-from cotal.mesh.client import Client, connect
-from cotal.mesh.managers import Managers
-from cotal.system.locks import running_pid
+from cotal.mesh.client import connect
 from cotal.system.quoting import shell_join
 from cotal.wire import manager
 from cotal.wire.errors import CotalError
 from cotal.wire.names import check_name
-from cotal.workspace.meshes import load_mesh, managers_folder
 from cotal.workspace.personas import load_persona, persona_path
-from cotal.workspace.shared_shells import share_shell
 
 _UNCERTAIN = 3  # the exit status when it is not known whether a launch will work
 
@@ -54,7 +50,7 @@ async def start_detached(args: Namespace) -> int:
     request = replace(request, wait=args.wait, fresh=args.fresh)
     with progress(f"Starting {launch.persona.name}"):
         async with connect(login) as client:
-            spawned = await send_spawn(client, request, args.on or await _manager_with_windows(client, args.runtime))
+            spawned = await send_spawn(client, request, args.on or await manager_with_windows(client, args.runtime))
     if not args.json:
         return report_spawn(spawned, login.space)
     say_json(spawned)
@@ -71,36 +67,6 @@ def _check_persona(root: Path, reference: str) -> None:
             raise
         plain = shell_join(["cotal", "start", "default", "--name", reference])
         raise CotalError(f"{error} For an agent without one, run `{plain}`.", error.code) from None
-
-
-async def _manager_with_windows(client: Client, runtime: str | None) -> str | None:
-    """Returns a `cotal supervise` that runs here to open windows, unless the launch asks for a runtime of its own."""
-    running = _running_managers(client.link.login.space)
-    if len(running) < 2 or (runtime and not find_runtime(runtime).inside_only):
-        return None
-    windowed = await Managers(client).with_windows(await client.directory.me())
-    return next((entry.id for entry in windowed if entry.id in running), None)
-
-
-async def send_spawn(client: Client, request: manager.SpawnRequest, pin: str | None = None) -> manager.Spawned:
-    """Sends a launch to the manager `pin`, or else to this machine's, since it names this machine's folders."""
-    space, me = client.link.login.space, await client.directory.me()
-    request = replace(request, shell=await share_shell(space))
-    return await Managers(client).call_nearest(manager.spawning(request), request, me, pin or manager_here(space))
-
-
-def manager_here(space: str) -> str:
-    """Returns the id of this machine's manager: the daemon's, or on an invited machine a `cotal supervise`."""
-    mesh = load_mesh(space)
-    if mesh and not mesh.invitation:
-        return mesh.manager
-    if running := _running_managers(space):
-        return min(running)
-    raise CotalError("No manager runs on this machine: start one with `cotal supervise`, or pass --on.", "unavailable")
-
-
-def _running_managers(space: str) -> list[str]:
-    return [file.parent.name for file in managers_folder(space).glob("*/manager.pid") if running_pid(file)]
 
 
 def whereabouts(agent: manager.AgentRow, space: str) -> str:

@@ -9,7 +9,6 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from cotal.cli.output import note, progress, say
-from cotal.cli.versions import renew_daemon
 from cotal.daemon import cluster, lifecycle, moves
 from cotal.mesh.client import connect
 from cotal.wire import limits, registry
@@ -42,7 +41,7 @@ def add_serving_options(parser: ArgumentParser) -> None:
     add("--credential-life", metavar="DURATION", help="how long an unused credential lasts (default: 30d)")
 
 
-def served(mesh: Mesh, args: Namespace) -> Mesh:
+def with_serving_options(mesh: Mesh, args: Namespace) -> Mesh:
     """Returns the mesh as these options would have it."""
     if bool(args.tls_cert) != bool(args.tls_key):
         raise CotalError("--tls-cert and --tls-key go together: give both.")
@@ -68,10 +67,7 @@ def served(mesh: Mesh, args: Namespace) -> Mesh:
 def follow_move(mesh: Mesh) -> Mesh:
     """Brings the mesh's team, worktrees and approvals along, if its project is no longer where its record says."""
     if (stored := load_mesh(mesh.space)) and stored.root != mesh.root:
-        from cotal.cli.trust import carry_approvals
-
         moves.relocate(stored, Path(mesh.root))
-        carry_approvals(Path(stored.root), Path(mesh.root))
         note(f"The mesh {mesh.space} has followed its project from {stored.root} to {mesh.root}.")
     return mesh
 
@@ -82,7 +78,7 @@ async def bring_up(mesh: Mesh, args: Namespace) -> Mesh:
     file = args.channels or root / PROJECT_FOLDER / "channels.json"
     cards = load_json(file).to(registry.Cards) if args.channels or file.exists() else registry.Cards()
     policy = load_config(root).policy
-    wanted = served(replace(mesh, open=args.open), args)
+    wanted = with_serving_options(replace(mesh, open=args.open), args)
     with progress(f"Starting the mesh {mesh.space}"):
         mesh, started = lifecycle.up(wanted, args.port)
     moves.set_up_project(mesh.space)
@@ -94,7 +90,7 @@ async def bring_up(mesh: Mesh, args: Namespace) -> Mesh:
         note("A cluster needs all three nodes for its first start, and any two after that.")
         return mesh
     with progress("Waiting for the daemon"):
-        renew_daemon(mesh)
+        lifecycle.renew_daemon(mesh, note)
         await _await_registry(mesh)
     async with connect(mesh.login("operator")) as client:
         await client.call(registry.SET_CARDS, cards)

@@ -4,21 +4,34 @@ import shutil
 from argparse import ArgumentParser, Namespace
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from cotal import __version__
-from cotal.cli.output import add_json, say, say_json
+from cotal.cli.output import add_json, note, say, say_json
 from cotal.cli.talk import member_json, say_roster
 from cotal.cli.target import add_space, login_for
-from cotal.cli.versions import Outdated, outdated
-from cotal.daemon import cluster
-from cotal.mesh.client import connect
+from cotal.daemon import cluster, lifecycle
+from cotal.mesh.client import Client, connect
+from cotal.mesh.managers import Managers
 from cotal.wire import limits, registry
+from cotal.wire.authority import hosts_runs
 from cotal.wire.commands import Nothing
 from cotal.wire.directory import Member
+from cotal.wire.errors import CotalError
 from cotal.wire.text import one_line
 from cotal.workspace.meshes import Mesh, find_mesh
 
+_NODE = "run `cotal up` on its machine"
+_SUPERVISOR = "end its `cotal supervise` with SIGTERM, and run it again"
 
-class _Found(NamedTuple):
+
+class Outdated(Struct, frozen=True):
+    name: str
+    version: str
+    fix: str
+
+
+class _MeshStatus(NamedTuple):
     pids: dict[str, int | None]
     disk_full: bool
     present: list[Member]
@@ -45,16 +58,37 @@ async def status(args: Namespace) -> int:
     if mesh.running:
         async with connect(login_for(args)) as client:
             present = [row for row in await client.directory.roster() if row.status != "offline"]
-            behind = await outdated(client, mesh, present)
+            behind = await _outdated(client, mesh, present)
             if mesh.invitation or (pids["daemon"] and not disk_full):
                 listed = await client.call(registry.CHANNELS, Nothing())
     channels = [row.name for row in listed.channels]
-    found = _Found(pids, disk_full, present, behind, channels, listed.unindexed)
+    found = _MeshStatus(pids, disk_full, present, behind, channels, listed.unindexed)
     (_say_as_json if args.json else _say_as_text)(mesh, found)
     return 0 if all(pids.values()) else 1
 
 
-def _say_as_json(mesh: Mesh, found: _Found) -> None:
+async def _outdated(client: Client, mesh: Mesh, present: list[Member]) -> list[Outdated]:
+    """Lists the processes that run another version than the one that is installed."""
+    found = [("daemon", daemon, "run `cotal up`")] if (daemon := lifecycle.daemon_version(mesh)) else []
+    if daemon or mesh.invitation:
+        try:
+            listings = await Managers(client).listings()
+        except CotalError as error:
+            note(f"The managers were not asked for their versions. {error}")
+            listings = {}
+        found += [
+            (entry.name, listing.version or "", _NODE if hosts_runs(entry) else _SUPERVISOR)
+            for entry, listing in listings.items()
+            if mesh.invitation or entry.id != mesh.manager
+        ]
+    for row in present:
+        if row.presence and row.presence.version:
+            fix = "run `cotal restart --all`" if row.entry.held_by and row.entry.parent else "start it again"
+            found.append((row.entry.name, row.presence.version, fix))
+    return [Outdated(name, version, fix) for name, version, fix in found if version != __version__]
+
+
+def _say_as_json(mesh: Mesh, found: _MeshStatus) -> None:
     facts = {"space": mesh.space, "url": mesh.url, "pids": found.pids, "open": mesh.open, "root": mesh.root}
     more = {
         "state": str(mesh.folder),
@@ -68,7 +102,7 @@ def _say_as_json(mesh: Mesh, found: _Found) -> None:
     say_json({**facts, **more, "roster": [member_json(row) for row in found.present]})
 
 
-def _say_as_text(mesh: Mesh, found: _Found) -> None:
+def _say_as_text(mesh: Mesh, found: _MeshStatus) -> None:
     say(f"space     {mesh.space} ({'open' if mesh.open else 'with auth'})")
     say(f"project   {mesh.root}\nstate     {mesh.folder}")
     if mesh.invitation:

@@ -9,20 +9,17 @@ from pathlib import Path
 from cotal.agent.identity import project_root
 from cotal.cli.output import say
 from cotal.cli.target import add_target, login_for
+from cotal.manager.local import default_name, is_supervising, manager_name
 from cotal.manager.runtimes import DEFAULT, find_runtime
 from cotal.manager.service import run_manager
-from cotal.mesh.client import Client, connect
+from cotal.mesh.client import connect
 from cotal.system import signals
-from cotal.system.locks import running_pid
 from cotal.wire.authority import is_manager
-from cotal.wire.directory import Principal
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
 from cotal.wire.manager import WINDOWS
-from cotal.wire.names import check_token, name_key
 from cotal.wire.registry import Applicant
 from cotal.wire.rights import Rights
-from cotal.workspace.meshes import managers_folder
 from cotal.workspace.project import PROJECT_FOLDER, find_root
 
 
@@ -81,18 +78,3 @@ async def _as_manager(login: Login, name: str, tags: tuple[str, ...], args: Name
                 )
             )
     return name, login
-
-
-def manager_name(name: str) -> str:
-    return f"manager-{check_token(name, 'manager name', 64)}"
-
-
-def default_name(me: Principal, runtime: str) -> str:
-    """Names a manager after its machine too, since it would take over from any other of its name on the mesh."""
-    return manager_name(f"{name_key(me.name)[:40]}-{runtime}" if me.machine else runtime)
-
-
-async def is_supervising(client: Client, name: str) -> bool:
-    """Tells whether the manager of this name runs on this machine."""
-    entry = await client.directory.by_name(name)
-    return bool(entry and running_pid(managers_folder(client.link.login.space) / entry.id / "manager.pid"))

@@ -1,7 +1,8 @@
-"""Which mesh a command talks to, and as whom."""
+"""Which mesh a command talks to and as whom, and the other options that commands share."""
 
 import os
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -9,6 +10,7 @@ from cotal.cli.output import note
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
+from cotal.wire.text import split_list
 from cotal.workspace.meshes import Mesh, find_mesh
 from cotal.workspace.variables import login_from
 
@@ -36,7 +38,22 @@ def add_target(parser: ArgumentParser, *, acts: bool = False) -> None:
     parser.add_argument("--server", metavar="URL", help="the broker's address, if it is not this machine's mesh")
     parser.set_defaults(reading=not acts)
     if acts:
-        parser.add_argument("--as-operator", action="store_true", help="confirm that a person is running this")
+        add_as_operator(parser)
+
+
+def add_as_operator(parser: ArgumentParser) -> None:
+    parser.add_argument("--as-operator", action="store_true", help="confirm that a person is running this")
+
+
+def add_channel_lists(add: Callable[..., object]) -> None:
+    add("--subscribe", metavar="A,B", type=split_list, help="the channels to join at the start")
+    add("--allow-subscribe", metavar="A,B", type=split_list, help="the channels that it may read")
+    add("--allow-publish", metavar="A,B", type=split_list, help="the channels that it may post to")
+
+
+def channel_lists(args: Namespace) -> dict[str, tuple[str, ...] | None]:
+    """Returns what `add_channel_lists` parsed, as changes to a persona."""
+    return {key: getattr(args, key) for key in ("subscribe", "allow_subscribe", "allow_publish")}
 
 
 def add_wait(parser: ArgumentParser) -> None:

@@ -6,8 +6,8 @@ from argparse import ArgumentParser, Namespace
 import msgspec
 
 from cotal.cli.output import add_json, each, note, progress, say, say_json, say_table
-from cotal.cli.start import manager_here
 from cotal.cli.target import add_target, login_for
+from cotal.manager.local import manager_here
 from cotal.mesh.client import connect
 from cotal.mesh.managers import Managers
 from cotal.wire import manager

@@ -8,13 +8,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from cotal.cli.output import note, progress, say, say_table
-from cotal.cli.start import report_spawn, send_spawn
+from cotal.cli.start import report_spawn
 from cotal.cli.startup import bring_up, follow_move
-from cotal.cli.stopped import last_conversation, mention_replaced
+from cotal.cli.stopped import mention_replaced
 from cotal.cli.trust import ask_operator
 from cotal.hosts import catalog as hosts
 from cotal.hosts.spawning import LaunchRequest, plan_launch
-from cotal.manager.requests import launch_key, operator_spawn
+from cotal.manager.local import send_spawn
+from cotal.manager.requests import last_conversation, launch_key, operator_spawn
 from cotal.manager.runtimes import DEFAULT, find_runtime
 from cotal.mesh.client import Client, connect
 from cotal.mesh.managers import Managers

@@ -1,23 +1,18 @@
 """Approving what a project's files ask for."""
 
-import contextlib
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from cotal.cli.output import add_json, confirm, note, say, say_json
-from cotal.cli.target import check_is_operator
+from cotal.cli.target import add_as_operator, check_is_operator
 from cotal.wire.errors import CotalError
-from cotal.wire.rights import Rights
 from cotal.wire.text import plural
-from cotal.workspace.config import load_config, project_config
-from cotal.workspace.manifest import MANIFEST_FILE, load_manifest
-from cotal.workspace.personas import has_frontmatter, list_personas, load_persona, persona_path
+from cotal.workspace.personas import persona_path
+from cotal.workspace.privileges import privileges_in, project_files
 from cotal.workspace.project import find_root
-from cotal.workspace.trust import Privilege, launch_privileges, revoke, rights_privilege
+from cotal.workspace.trust import Privilege, revoke
 
 
 def ask_operator(privileges: Sequence[Privilege]) -> bool:
@@ -40,7 +35,7 @@ def trust_arguments(parser: ArgumentParser) -> None:
     how.add_argument("-y", "--yes", action="store_true", help="approve without asking")
     how.add_argument("--check", action="store_true", help="only list what is not approved, and exit with 1 if any")
     how.add_argument("--revoke", action="store_true", help="forget all of this project's approvals")
-    parser.add_argument("--as-operator", action="store_true", help="confirm that a person is running this")
+    add_as_operator(parser)
     add_json(parser)
 
 
@@ -59,9 +54,9 @@ def trust(args: Namespace) -> int:
         say(f"Forgot {plural(revoke(root), 'approval')} for {root}.")
         return 0
     pending, broken = [], False
-    for file in [_file(root, name) for name in args.files] or _project_files(root):
+    for file in [_file(root, name) for name in args.files] or project_files(root):
         try:
-            pending += [found for found in _privileges(root, file) if not found.approved]
+            pending += [found for found in privileges_in(root, file) if not found.approved]
         except CotalError as error:
             if args.files:
                 raise
@@ -83,37 +78,5 @@ def trust(args: Namespace) -> int:
     return 1 if broken or (args.check and pending) else 0
 
 
-def carry_approvals(old: Path, new: Path) -> None:
-    """Approves in a moved project whatever was approved, with the same value, in its old place."""
-    for file in _project_files(new):
-        with contextlib.suppress(CotalError):  # a broken file is reported by whatever needs it
-            for privilege in _privileges(new, file):
-                inside = privilege.file.is_relative_to(new)
-                before = old / privilege.file.relative_to(new) if inside else privilege.file
-                if replace(privilege, root=old, file=before).approved:
-                    privilege.approve()
-    if not old.exists():  # or the next project in that folder would inherit them
-        revoke(old)
-
-
 def _file(root: Path, name: str) -> Path:
     return Path(name).absolute() if name.endswith((".json", ".yaml", ".yml")) else persona_path(root, name)
-
-
-def _project_files(root: Path) -> list[Path]:
-    personas = filter(has_frontmatter, list_personas(root).values())  # any other file asks for nothing
-    return [file for file in (project_config(root), *personas, root / MANIFEST_FILE) if file.exists()]
-
-
-def _privileges(root: Path, file: Path) -> Iterator[Privilege]:
-    if file.resolve() == project_config(root).resolve():
-        yield from load_config(root).privileges()
-    elif file.name == "config.json":
-        raise CotalError(f"{file} is not this project's config.json: run `cotal trust` in the project that it is for.")
-    elif file.suffix in (".json", ".yaml", ".yml"):
-        yield from load_manifest(file).privileges(root)
-    else:
-        persona = load_persona(file)
-        if persona.rights != Rights():
-            yield rights_privilege(root, file, persona)
-        yield from launch_privileges(root, file, persona)

@@ -97,7 +97,7 @@ class Daemon:
         while True:
             try:
                 async with Link(trusted_login(self._mesh, self._keys)) as link:
-                    await Streams(link, len(self._mesh.nodes)).lay_out()
+                    await Streams(link, len(self._mesh.nodes)).create_all()
                     await Lease(link, self._mesh.manager).hold(self._lead)
                 log.warning("This daemon has lost the lease, and stands by")
             except CotalError as error:

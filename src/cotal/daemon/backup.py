@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from cotal.daemon import lifecycle
-from cotal.daemon.keys import Keys, signing_keys_of
+from cotal.daemon.keys import MeshKeys, signing_keys_of
 from cotal.mesh import snapshots
 from cotal.mesh.admin import Streams, stream_configs
 from cotal.mesh.link import Link
@@ -27,8 +27,8 @@ _CONTENTS = "contents.json"
 class Contents(Struct, frozen=True):
     format: int
     mesh: Mesh
-    keys: Keys
-    streams: dict[Stream, snapshots.Snapshot]
+    keys: MeshKeys
+    streams: dict[Stream, snapshots.StreamSnapshot]
 
     @property
     def messages(self) -> int:
@@ -43,11 +43,11 @@ async def back_up(mesh: Mesh, out: Path) -> Contents:
             lasting = [stream for stream in stream_configs(link.subjects) if stream is not Stream.PRESENCE]
             order = sorted(lasting, key=lambda stream: stream is not Stream.DIRECTORY)
             with zipfile.ZipFile(draft, "w") as archive:
-                taken: dict[Stream, snapshots.Snapshot] = {}
+                taken: dict[Stream, snapshots.StreamSnapshot] = {}
                 for stream in order:
                     with archive.open(stream, "w", force_zip64=True) as member:
                         taken[stream] = await snapshots.take(link, stream, member)
-                contents = Contents(mesh.format, mesh, Keys.of(mesh), taken)
+                contents = Contents(mesh.format, mesh, MeshKeys.of(mesh), taken)
                 archive.writestr(_CONTENTS, msgspec.json.encode(contents))
         draft.flush()
         os.fsync(draft.fileno())
@@ -55,7 +55,7 @@ async def back_up(mesh: Mesh, out: Path) -> Contents:
     return contents
 
 
-def examine(file: Path) -> Contents:
+def read_contents(file: Path) -> Contents:
     """Reads all of it, so that damage is found before anything is changed."""
     if not file.is_file():
         raise CotalError(f"There is no file {file}: name one that `cotal backup` wrote.", "not-found")
@@ -83,7 +83,7 @@ async def restore(file: Path, contents: Contents, mesh: Mesh, port: int | None) 
             async with Link(trusted_login(mesh, signing_keys_of(mesh))) as link:
                 for stream, snapshot in contents.streams.items():
                     with archive.open(stream) as member:
-                        await snapshots.put_back(link, stream, snapshot, member)
+                        await snapshots.restore(link, stream, snapshot, member)
                 # A registry that does not find its own entry makes every account and queue again.
                 await Streams(link).purge_subject(Stream.DIRECTORY, link.subjects.by_id(REGISTRY_ID))
     except BaseException:

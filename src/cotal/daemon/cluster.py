@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from cotal.broker.config import ROUTE_OFFSET
 from cotal.daemon import lifecycle
-from cotal.daemon.keys import Keys
+from cotal.daemon.keys import MeshKeys
 from cotal.wire.addresses import EVERYWHERE, split_url, url_for
 from cotal.wire.errors import CotalError
 from cotal.workspace.files import read_text
@@ -20,13 +20,13 @@ from cotal.workspace.meshes import FORMAT, Mesh, check_format, load_mesh
 NODES = 3
 
 
-class Node(Struct, frozen=True):
+class NodeFile(Struct, frozen=True):
     format: int
     mesh: Mesh
-    keys: Keys
+    keys: MeshKeys
 
 
-def plan(space: str, addresses: Sequence[str]) -> list[Node]:
+def plan(space: str, addresses: Sequence[str]) -> list[NodeFile]:
     from cotal.broker import certificates
 
     places = [split_url(f"//{address}") for address in addresses]
@@ -36,21 +36,21 @@ def plan(space: str, addresses: Sequence[str]) -> list[Node]:
             f"A cluster takes {NODES} different addresses that reach each other, each with its port "
             f"and the one {ROUTE_OFFSET} above it to itself."
         )
-    keys = Keys(os.urandom(32).hex(), certificates.generate(host for host, _ in places))
+    keys = MeshKeys(os.urandom(32).hex(), certificates.generate(host for host, _ in places))
     urls = tuple(url_for(*place, tls=True) for place in places)
     meshes = [Mesh(space=space, root="", url=url, host=split_url(url)[0], nodes=urls) for url in urls]
-    return [Node(FORMAT, mesh, keys) for mesh in meshes]
+    return [NodeFile(FORMAT, mesh, keys) for mesh in meshes]
 
 
 def adopt(file: Path, root: Path) -> Mesh:
     """Makes this machine that node, unless it is already."""
     try:
         check_format(text := read_text(file), f"The node file {file}")
-        node = msgspec.json.decode(text, type=Node)
+        node = msgspec.json.decode(text, type=NodeFile)
     except msgspec.DecodeError as error:
         raise CotalError(f"{file} is not a node file ({error}): make them with `cotal cluster`.") from None
     known = load_mesh(node.mesh.space)
-    if known and known.url == node.mesh.url and not known.invitation and Keys.of(known) == node.keys:
+    if known and known.url == node.mesh.url and not known.invitation and MeshKeys.of(known) == node.keys:
         return known
     lifecycle.create(mesh := replace(node.mesh, root=str(root)), node.keys)
     return mesh

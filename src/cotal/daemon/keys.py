@@ -21,7 +21,7 @@ def _certificate_file(mesh: Mesh) -> Path:
     return mesh.store / "tls.pem"
 
 
-class Keys(Struct, frozen=True):
+class MeshKeys(Struct, frozen=True):
     """As they travel, in a backup or to a cluster's node."""
 
     secret: Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
@@ -57,7 +57,7 @@ def _read_certificate(mesh: Mesh) -> str:
     return read_text(file)
 
 
-def certified(mesh: Mesh) -> tuple[Mesh, tuple[str, str] | None]:
+def with_certificate(mesh: Mesh) -> tuple[Mesh, tuple[str, str] | None]:
     """Returns the mesh with its pin, and the certificate and key files to serve. Only loopback may go without."""
     if mesh.certificate or (is_loopback(mesh.host) and not mesh.nodes):
         return replace(mesh, pin=None), mesh.certificate

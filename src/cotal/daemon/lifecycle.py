@@ -1,16 +1,18 @@
 """Starts and stops a mesh's two processes. Neither is the other's child, so either can be restarted alone."""
 
 import contextlib
+import re
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from cotal import __version__
 from cotal.broker.binary import find_broker
 from cotal.broker.config import BrokerAddress, broker_config
 from cotal.daemon import detached, integrity
-from cotal.daemon.keys import Keys, certified, signing_keys_of
+from cotal.daemon.keys import MeshKeys, signing_keys_of, with_certificate
 from cotal.system.files import flush_disks
 from cotal.system.locks import locked
 from cotal.wire.addresses import DEFAULT_PORT, EVERYWHERE, LOOPBACK, is_loopback, url_for
@@ -26,7 +28,7 @@ VERSION_FILE = "daemon.version"
 _LOADING_FILE = "loading"
 
 
-def create(mesh: Mesh, keys: Keys) -> None:
+def create(mesh: Mesh, keys: MeshKeys) -> None:
     """Creates a mesh whose keys come from elsewhere."""
     check_space(mesh.space)
     if mesh.folder.exists():
@@ -120,11 +122,24 @@ def daemon_version(mesh: Mesh) -> str | None:
     return file.read_text(errors="replace") if mesh.pid("daemon") and file.exists() else None
 
 
-def renew_daemon(mesh: Mesh) -> None:
-    """Restarts the daemon. Its agents and the broker run on."""
-    with locked(mesh.folder / "lock"):
-        _stop(mesh, "daemon")
-        _start_daemon(mesh)
+def _version_numbers(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)[:3]]
+
+
+def renew_daemon(mesh: Mesh, tell: Callable[[str], None]) -> None:
+    """Replaces this machine's daemon if it is older than this command. Its agents and the broker run on."""
+    running = daemon_version(mesh) or __version__
+    if _version_numbers(running) > _version_numbers(__version__):
+        raise CotalError(
+            f"The mesh {mesh.space} runs Cotal {running}, which is newer than this {__version__}: upgrade, "
+            "or run `cotal down` first.",
+            "unsupported-version",
+        )
+    if running != __version__:
+        with locked(mesh.folder / "lock"):
+            _stop(mesh, "daemon")
+            _start_daemon(mesh)
+        tell(f"The daemon went from Cotal {running} to {__version__}.")
 
 
 def down(mesh: Mesh) -> bool:
@@ -192,7 +207,7 @@ def _start_broker(before: Mesh, wanted: Mesh, asked: int | None) -> Mesh:
     program, config, log = find_broker(), wanted.store / "broker.conf", wanted.folder / "broker.log"
     keys = signing_keys_of(wanted)
     integrity.verify_checksums(wanted)
-    mesh, certificate = certified(wanted)
+    mesh, certificate = with_certificate(wanted)
     if integrity.remove_damaged_accounts(mesh, keys) or not _has_credentials(mesh):
         _stop(mesh, "daemon")  # a new one is ready only once it has made them again
     fsync = not (wanted.folder / _LOADING_FILE).exists()

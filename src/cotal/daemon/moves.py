@@ -37,7 +37,9 @@ def set_up_project(space: str) -> None:
 
 
 def relocate(mesh: Mesh, new: Path) -> None:
-    """Points a mesh, its agents and their worktrees at `new`. The mesh is saved last, so a crash repeats the rest."""
+    """Points a mesh, its agents, worktrees and approvals at `new`. The mesh is saved last, so a crash repeats this."""
+    from cotal.workspace.privileges import carry_approvals
+
     old, managers = Path(mesh.root), managers_folder(mesh.space)
     with locked(mesh.folder / "lock"):
         if mesh.pid("broker") or mesh.pid("daemon") or any(map(running_pid, managers.glob("*/*.pid"))):
@@ -53,6 +55,7 @@ def relocate(mesh: Mesh, new: Path) -> None:
                 tree_root = record.worktree_root and _moved(record.worktree_root, old, new)
                 cwd = _moved(record.cwd, old, new)
                 records.save(replace(record, cwd=cwd, worktree_root=tree_root, moved=record.moved or cwd != record.cwd))
+        carry_approvals(old, new)
         replace(mesh, root=str(new)).save()
 
 

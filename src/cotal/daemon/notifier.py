@@ -33,7 +33,7 @@ _TEXT_CHARS = 1_000
 _RUNS_EVERY_SECONDS = 1
 
 
-class Event(msgspec.Struct, frozen=True):
+class Notification(msgspec.Struct, frozen=True):
     event: Kind
     space: str
     agent: str  # a name, or a run's id
@@ -113,7 +113,7 @@ class Notifier:
                 entry = await self._client.directory.by_id(who)
                 if entry and kind == "blocked":
                     text = one_line(await self._client.dialog_details(entry) or text, _TEXT_CHARS)
-                event = Event(kind, self._client.link.login.space, entry.name if entry else who, text, when)
+                event = Notification(kind, self._client.link.login.space, entry.name if entry else who, text, when)
                 stdin = msgspec.json.encode(event) + b"\n"
                 if problem := await run_configured(command, self._root, limits.NOTIFY_SECONDS, stdin=stdin):
                     log.warning("The notify command %s.", problem)

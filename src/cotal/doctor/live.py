@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from cotal.doctor.findings import Finding, fail, ok
 from cotal.hosts.spawning import LaunchRequest
+from cotal.manager.local import send_spawn
 from cotal.manager.requests import operator_spawn
 from cotal.mesh import asking
 from cotal.mesh.client import Client
@@ -19,15 +20,14 @@ from cotal.wire.names import OPERATOR
 from cotal.wire.text import one_line
 from cotal.workspace.config import load_config
 from cotal.workspace.personas import Persona
-from cotal.workspace.shared_shells import share_shell
 
 _START_SECONDS = 90
 _TURN_SECONDS = 120
 QUESTION = f"This is a connection test. Answer {OPERATOR} with cotal_dm, saying only: ready. Do nothing else."
 
 
-async def one_turn(client: Client, host: str, root: Path, instance: str) -> Finding:
-    check, managers = f"{host} live", Managers(client)
+async def one_turn(client: Client, host: str, root: Path) -> Finding:
+    check = f"{host} live"
     try:
         launch = LaunchRequest(
             persona=Persona(name=f"doctor-{host}", agent=host, text="You are testing a connection."),
@@ -35,16 +35,15 @@ async def one_turn(client: Client, host: str, root: Path, instance: str) -> Find
             pass_env=load_config(root).settings(host, "none").pass_env,
             mirror=False,
         )
-        shell = await share_shell(client.link.login.space)
-        request = replace(operator_spawn(launch, window=False), wait=_START_SECONDS, lasting=False, shell=shell)
-        spawned = await managers.call(manager.SPAWN, request, instance)
+        request = replace(operator_spawn(launch, window=False), wait=_START_SECONDS, lasting=False)
+        spawned = await send_spawn(client, request)
         try:
             if spawned.agent.state != "running":
                 why = spawned.asking or f"It did not join, and its screen ends: {one_line(spawned.screen[-300:], 300)}."
                 return fail(check, f"{why} Run `cotal spawn --agent {host}` here once, and answer it.")
             return await _ask(client, check, spawned.agent)
         finally:
-            await managers.despawn(spawned.agent.id)
+            await Managers(client).despawn(spawned.agent.id)
     except CotalError as error:
         return fail(check, error)
 

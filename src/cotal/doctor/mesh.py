@@ -26,7 +26,7 @@ _LISTED = 10
 _RESTART = "run `cotal down`, then `cotal up`"
 
 
-async def running(mesh: Mesh) -> AsyncIterator[Finding]:
+async def check_mesh(mesh: Mesh) -> AsyncIterator[Finding]:
     """Checks the broker, the daemon, a round trip and the team, and stops if one of the first two fails."""
     if not mesh.running:
         yield fail("broker", f"The mesh {mesh.space} is not running: start it with `cotal up`.")
@@ -100,9 +100,9 @@ async def _round_trip(client: Client) -> Finding:
 
 
 async def _team(client: Client) -> list[Finding]:
-    ailing = [(row.entry.name, health(row)) for row in await client.roster() if row.status != "offline"]
+    present = [(row.entry.name, health(row)) for row in await client.roster() if row.status != "offline"]
     agents = [
-        warn("agents", f"{name}: {state.cause}. See `cotal doctor {name}`.") for name, state in ailing if state.cause
+        warn("agents", f"{name}: {state.cause}. See `cotal doctor {name}`.") for name, state in present if state.cause
     ]
     mail = [
         warn(
@@ -113,6 +113,9 @@ async def _team(client: Client) -> list[Finding]:
         for stuck in (await client.call(receipts.STUCK, receipts.StuckQuery())).stuck
     ]
     return [
-        *(agents[:_LISTED] or [ok("agents", f"{len(ailing):,} present, and none is blocked, stalled, failed or held")]),
+        *(
+            agents[:_LISTED]
+            or [ok("agents", f"{len(present):,} present, and none is blocked, stalled, failed or held")]
+        ),
         *(mail[:_LISTED] or [ok("mail", "none is stuck")]),
     ]

@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
-from cotal.feedback.report import Report, file_report, too_large
+from cotal.feedback.report import FeedbackReport, file_report, too_large
 from cotal.mesh.nursery import log
 from cotal.wire import limits
 from cotal.wire.errors import Code, CotalError
@@ -38,7 +38,7 @@ class Tester(Struct, frozen=True):
                 raise CotalError("A key is ASCII text without spaces, such as fbk_ and 32 random letters.")
 
 
-class Keys(Struct, frozen=True):
+class KeyFile(Struct, frozen=True):
     keys: tuple[Tester, ...]
 
     def __post_init__(self) -> None:
@@ -48,7 +48,7 @@ class Keys(Struct, frozen=True):
 
 
 def load_keys(file: Path) -> tuple[Tester, ...]:
-    return load_json(file).to(Keys).keys
+    return load_json(file).to(KeyFile).keys
 
 
 def _tester(request: Request, keys: Path) -> Tester:
@@ -64,19 +64,19 @@ def _tester(request: Request, keys: Path) -> Tester:
     raise CotalError("This intake needs a key that it knows: check COTAL_FEEDBACK_KEY.", "unauthenticated")
 
 
-async def _report(request: Request) -> Report:
+async def _report(request: Request) -> FeedbackReport:
     body = bytearray()
     try:
         async for chunk in request.stream():
             body += chunk
             if len(body) > limits.FEEDBACK_BYTES:
                 raise too_large()
-        return msgspec.json.decode(body, type=Report)
+        return msgspec.json.decode(body, type=FeedbackReport)
     except (ValueError, RecursionError, ClientDisconnect) as error:
         raise CotalError(f"The body is not a report: {error}.") from None
 
 
-def _announcement(identifier: str, tester: Tester, report: Report) -> str:
+def _announcement(identifier: str, tester: Tester, report: FeedbackReport) -> str:
     who = f"{tester.tester} ({attribute(tester.name)})" if tester.name else tester.tester
     facts = ", ".join(filter(None, (report.type, report.severity, f"origin {report.origin}")))
     area = f' on "{attribute(report.area, 60)}"' if report.area else ""

@@ -20,7 +20,7 @@ Kind = Literal["bug", "idea", "friction", "praise", "other"]
 Severity = Literal["low", "medium", "high"]
 
 
-class Report(Struct, frozen=True, omit_defaults=True):
+class FeedbackReport(Struct, frozen=True, omit_defaults=True):
     origin: Origin
     type: Kind
     summary: str
@@ -48,7 +48,7 @@ def too_large() -> CotalError:
     return CotalError(f"A report may have {limits.FEEDBACK_BYTES // 1024} KiB: shorten it.", "resource-exhausted")
 
 
-def file_report(file: Path, report: Report, **attribution: str | None) -> str:
+def file_report(file: Path, report: FeedbackReport, **attribution: str | None) -> str:
     """Appends the report as one JSON line, and gives its id once that is on disk."""
     identifier, received = new_id(), datetime.now(UTC).isoformat(timespec="seconds")
     line = msgspec.json.encode({"id": identifier, "receivedAt": received, **attribution, **msgspec.to_builtins(report)})

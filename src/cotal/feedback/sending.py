@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from cotal import __version__
-from cotal.feedback.report import Report, file_report
+from cotal.feedback.report import FeedbackReport, file_report
 from cotal.wire.addresses import is_loopback
 from cotal.wire.errors import CotalError
 from cotal.wire.text import one_line
@@ -26,7 +26,7 @@ class _NoRedirects(HTTPRedirectHandler):
         return None
 
 
-def submit(report: Report) -> str:
+def submit(report: FeedbackReport) -> str:
     """Blocks until the report is sent or filed, and says which."""
     url, key = (os.environ.get(f"COTAL_FEEDBACK_{name}", "").strip() for name in ("URL", "KEY"))
     report = replace(report, version=__version__)

@@ -12,10 +12,12 @@ from msgspec.structs import replace
 
 from cotal import __version__
 from cotal.hosts import catalog as hosts
+from cotal.hosts.host import Resume
 from cotal.hosts.spawning import LaunchPlan, LaunchRequest, plan_launch, reopening
 from cotal.manager import personas
-from cotal.manager.records import AgentRecord, settings_key
+from cotal.manager.records import AgentRecord, foreground_pid, settings_key, stopped_namesake
 from cotal.manager.runtimes import find_runtime
+from cotal.mesh.client import Client
 from cotal.system.quoting import shell_quote
 from cotal.wire.authority import is_owner, permissions_bound
 from cotal.wire.directory import Principal
@@ -25,6 +27,7 @@ from cotal.wire.names import did_you_mean, quote
 from cotal.wire.rights import child_permissions
 from cotal.workspace import trust, worktrees
 from cotal.workspace.config import LaunchSettings, ProjectConfig, load_config
+from cotal.workspace.meshes import Mesh
 from cotal.workspace.personas import Persona, find_persona, list_personas, load_persona
 from cotal.workspace.shared_shells import Shell
 
@@ -190,3 +193,21 @@ def _check_options(persona: Persona, request: SpawnRequest, settings: LaunchSett
             "start an agent without any, or ask the operator to start this one.",
             "permission-denied",
         )
+
+
+async def last_conversation(client: Client, mesh: Mesh, launch: LaunchRequest, host: str) -> Resume | None:
+    """Finds this agent's last conversation, unless it is still running or had another host or kind of folder."""
+    if stopped := stopped_namesake(mesh.space, launch):
+        fits = stopped.host == host and bool(stopped.worktree) == bool(launch.worktree)
+        moved = stopped.moved or not (launch.worktree or stopped.cwd == launch.cwd)
+        return reopening(host, stopped.next_conversation, moved=moved) if fits else None
+    entry = await client.directory.by_name(launch.persona.name)
+    if entry is None or entry.persona != launch.file or entry.held_by or foreground_pid(mesh.space, entry.id):
+        return None
+    if (presence := await client.directory.presence(entry.id)) is None or presence.conversation is None:
+        return None
+    meta = presence.card.meta
+    fits = meta.get("host") == host and ("branch" in meta) == bool(launch.worktree)
+    saved = not presence.blank or meta.get("reopened") == presence.conversation
+    moved = not launch.worktree and meta.get("cwd", launch.cwd) != launch.cwd
+    return reopening(host, Resume(presence.conversation, fork=False), moved=moved) if fits and saved else None

@@ -14,7 +14,7 @@ from cotal.workspace.files import read_stream, read_text
 _OTHER_NAMES = {"channels-and-permissions": "messaging"}  # as personas written for the original know them
 
 
-class Page(Struct, frozen=True):
+class DocPage(Struct, frozen=True):
     name: str
     text: str
 
@@ -31,20 +31,20 @@ class Page(Struct, frozen=True):
 
 
 @cache
-def pages() -> dict[str, Page]:
+def pages() -> dict[str, DocPage]:
     here = Path(__file__).resolve().parent
     folder = here / "docs" if (here / "docs").is_dir() else here.parents[2] / "docs"  # a wheel, or a checkout
     files = sorted(folder.glob("*.md"))
     if not files:
         raise CotalError("This installation has no docs: install Cotal again.", "not-found")
-    return {file.stem: Page(file.stem, read_text(file)) for file in files}
+    return {file.stem: DocPage(file.stem, read_text(file)) for file in files}
 
 
 def index() -> str:
     return "\n".join([f"The docs of Cotal {__version__}:", *(f"- {p.name}: {p.summary}" for p in pages().values())])
 
 
-def find_page(name: str) -> Page:
+def find_page(name: str) -> DocPage:
     wanted = name.strip().lower().removeprefix("docs/").removesuffix(".md")
     if page := pages().get(_OTHER_NAMES.get(wanted, wanted)):
         return page
@@ -52,7 +52,7 @@ def find_page(name: str) -> Page:
     raise CotalError(f"There is no page {quote(name)}.{advice}", "not-found")
 
 
-def refreshed(page: Page) -> tuple[Page, str]:
+def refreshed(page: DocPage) -> tuple[DocPage, str]:
     """Returns this version's copy from COTAL_DOCS_URL, or else the bundled page, and a sentence saying which."""
     from http.client import HTTPException
     from urllib.request import urlopen
@@ -70,4 +70,4 @@ def refreshed(page: Page) -> tuple[Page, str]:
         return page, f"This is the bundled copy: {url} could not be read ({error})."
     if not text.startswith("# "):  # many sites answer an unknown path with their home page
         return page, f"This is the bundled copy: {url} is not a page of these docs."
-    return Page(page.name, text), f"This copy is from {url}."
+    return DocPage(page.name, text), f"This copy is from {url}."

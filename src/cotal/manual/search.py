@@ -8,7 +8,7 @@ from functools import cache
 
 from msgspec import Struct
 
-from cotal.manual.pages import Page, pages
+from cotal.manual.pages import DocPage, pages
 from cotal.wire.names import quote
 
 _RESULTS = 5
@@ -31,7 +31,7 @@ def _terms(text: str) -> list[str]:
     return [term.lower().removesuffix("s") or term for term in terms]
 
 
-def _sections(page: Page) -> Iterator[Section]:
+def _sections(page: DocPage) -> Iterator[Section]:
     heading, fenced = page.title, False
     lines: list[str] = []
     for line in page.text.splitlines()[1:]:

@@ -18,15 +18,15 @@ class _Client(Struct):
     acc: str = ""
 
 
-class _Usage(Struct):
+class _AccountStats(Struct):
     account_statz: list[_Client] | None = None
 
 
 class _UsageReport(Struct):
-    data: _Usage
+    data: _AccountStats
 
 
-class _Stored(Struct):
+class _AccountList(Struct):
     data: list[str] | None = None
 
 
@@ -61,7 +61,7 @@ class Accounts:
         if self._open:
             return set()
         reply = await retry(lambda: self._link.request("$SYS.REQ.CLAIMS.LIST"))
-        return accounts.difference(msgspec.json.decode(reply.data, type=_Stored).data or ())
+        return accounts.difference(msgspec.json.decode(reply.data, type=_AccountList).data or ())
 
     async def connected(self) -> set[str]:
         """Returns the accounts that have a connection, on the nodes that answer."""

@@ -101,7 +101,7 @@ class Streams:
     async def _ask(self, subject: str, kind: type[T], body: object = None) -> T:
         return msgspec.json.decode(await self._api(subject, body) or b"", type=kind)
 
-    async def lay_out(self) -> None:
+    async def create_all(self) -> None:
         configs = stream_configs(self._link.subjects, self._replicas)
         await asyncio.gather(*(self._ensure(*stream) for stream in configs.items()))
 

@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator
+from datetime import datetime
 
 import msgspec
+from msgspec import Struct
 
 from cotal.features.endpoints.contract import EndpointDescription
-from cotal.mesh.clock import follow_clock, read_clock
 from cotal.mesh.directory import Directory
 from cotal.mesh.endpoints import Caller
 from cotal.mesh.link import Link
@@ -15,10 +17,15 @@ from cotal.wire import control, registry
 from cotal.wire.channels import transcript_channel
 from cotal.wire.commands import Nothing
 from cotal.wire.directory import Member, Principal
+from cotal.wire.durations import correct_clock
 from cotal.wire.errors import CotalError
 from cotal.wire.keys import Credential, NKey
 from cotal.wire.login import Login
 from cotal.wire.rights import Rights
+from cotal.wire.subjects import JS, Stream
+
+_CLOCK_SECONDS = 30  # between readings, since this machine's clock may be put right meanwhile
+_CLOCK_TOLERANCE_SECONDS = 3
 
 
 class Client:
@@ -62,6 +69,27 @@ class Client:
 async def connect(login: Login) -> AsyncIterator[Client]:
     async with Link(login) as link, Caller(link) as call:
         if login.tls:  # without it, the broker is on this machine
-            await read_clock(link)
-            link.nursery.start(follow_clock(link))
+            await _read_clock(link)
+            link.nursery.start(_follow_clock(link))
         yield Client(link, call)
+
+
+class _Stamped(Struct):
+    ts: datetime | None = None
+
+
+async def _read_clock(link: Link) -> None:
+    """Adopts the broker's time. With a wrong clock we would take every peer for gone, and fresh mail for expired."""
+    with contextlib.suppress(CotalError):  # the last reading stands
+        before = time.time()
+        reply = await link.request(f"{JS}.STREAM.INFO.{Stream.DIRECTORY}", timeout=1)
+        theirs, ours = msgspec.json.decode(reply.data, type=_Stamped).ts, time.time()
+        if theirs and abs(ours - before) < _CLOCK_TOLERANCE_SECONDS:  # or we slept in between
+            ahead = theirs.timestamp() - ours
+            correct_clock(int(ahead * 1000) if abs(ahead) > _CLOCK_TOLERANCE_SECONDS else 0)
+
+
+async def _follow_clock(link: Link) -> None:
+    while True:
+        await asyncio.sleep(_CLOCK_SECONDS)
+        await _read_clock(link)

@@ -7,7 +7,7 @@ from nats.aio.client import Client
 _CLOSE_SECONDS = 5
 
 
-class Connection(Client):
+class NatsConnection(Client):
     """nats-py says goodbye to the broker before it calls back. If the link is broken, that hangs or raises."""
 
     def __init__(self) -> None:

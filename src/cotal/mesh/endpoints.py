@@ -14,7 +14,7 @@ from msgspec import Raw
 from nats.aio.msg import Msg
 
 from cotal import __version__
-from cotal.mesh.link import Link
+from cotal.mesh.link import Link, status_of
 from cotal.mesh.nursery import Nursery, first_of, log
 from cotal.wire import limits
 from cotal.wire.commands import PROTOCOL, Answer, CallFailure, Command, Nothing, Request
@@ -42,7 +42,7 @@ _ABSENT = {
 }
 
 
-def _towards(link: Link, other: str, subject: str) -> str:
+def _routed(link: Link, other: str, subject: str) -> str:
     """Routes a subject through the relay, unless it is for the registry or for the principal's own connections."""
     return subject if other == link.id or REGISTRY_ID in (other, link.id) else link.subjects.relayed(subject)
 
@@ -116,7 +116,7 @@ class Caller:
             deliver(Answer(request.id, error=failure))
 
         subject = link.subjects.call(command.access, command.endpoint, instance, command.name, link.id)
-        subject = _towards(link, REGISTRY_ID if command.endpoint == "registry" else instance, subject)
+        subject = _routed(link, REGISTRY_ID if command.endpoint == "registry" else instance, subject)
         self._waiting |= {request.id: deliver, request.id + _PULSE: pulsed}
         try:
             with link.replies(undelivered) as inbox:
@@ -180,7 +180,7 @@ async def serve(link: Link, handlers: Handlers, *, anycast: bool = True) -> Asyn
 
     def listener(command: Command[Any, Any]) -> Callable[[Msg], Awaitable[None]]:
         async def answer(caller: str, request: Request) -> None:
-            subject = _towards(link, caller, link.subjects.answer(caller, link.id))
+            subject = _routed(link, caller, link.subjects.answer(caller, link.id))
             work = _run(command, handlers[command], caller, request)
             reply = await (first_of(work, _pulse(link, subject, request)) if command.timeout >= _SLOW_SECONDS else work)
             try:
@@ -205,4 +205,27 @@ async def serve(link: Link, handlers: Handlers, *, anycast: bool = True) -> Asyn
                 group = "servers" if instance == ANY_INSTANCE else ""
                 await stack.enter_async_context(link.listen(subject, listener(command), group))
         await link.flush()
+        yield
+
+
+@contextlib.asynccontextmanager
+async def relay(link: Link) -> AsyncIterator[None]:
+    """Carries endpoint calls and answers from one agent's account to another's.
+
+    They enter the space's account by a service import and leave it by a stream export, and the broker never chains
+    those two. So the registry publishes each one again, unread. The importer's grant has fixed who may say what.
+    It keeps no state: the caller's reply subject rides inside ours, to pass on the word that nobody listens.
+    """
+    subjects, inbox = link.subjects, f"{link.new_inbox()}."
+
+    async def forward(received: Msg) -> None:
+        await link.publish(
+            subjects.unrelayed(received.subject), received.data, received.reply and inbox + received.reply
+        )
+
+    async def bounce(reply: Msg) -> None:
+        if status_of(reply) == "503":
+            await link.publish(reply.subject.removeprefix(inbox))
+
+    async with link.listen(f"{inbox}>", bounce), link.listen(subjects.relayed(f"{subjects.root}.>"), forward, "relays"):
         yield

@@ -40,7 +40,7 @@ class Lease:
         """Writes the lease, or returns False if anyone has written since we last looked."""
         fence = {"Nats-Expected-Last-Subject-Sequence": str(self._seq)}
         reply = await self._link.request(self._subject, data, fence, timeout=2)
-        stored = msgspec.json.decode(reply.data, type=streams.Stored)
+        stored = msgspec.json.decode(reply.data, type=streams.StoreAck)
         self._seq = self._seq if stored.error else stored.seq
         return stored.error is None
 

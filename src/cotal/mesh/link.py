@@ -14,7 +14,7 @@ import nats.errors
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
-from cotal.mesh.connection import Connection
+from cotal.mesh.connection import NatsConnection
 from cotal.mesh.nursery import Nursery, log, wait_for
 from cotal.mesh.tls import client_context
 from cotal.wire.errors import CotalError
@@ -60,7 +60,7 @@ class Link:
         self.on_change: list[Callable[[], None]] = []  # called when the link goes up or down
         self._options = options
         self._servers = collections.deque(login.servers)
-        self._client = Connection()
+        self._client = NatsConnection()
         self._down_since = time.monotonic()
         self._inbox = f"_INBOX.{os.urandom(9).hex()}"
         self._serial = itertools.count()
@@ -72,7 +72,7 @@ class Link:
     async def __aenter__(self) -> Self:
         await self._connect()
         await self.nursery.__aenter__()
-        self.nursery.start(self._heal())
+        self.nursery.start(self._keep_connected())
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -104,7 +104,7 @@ class Link:
         raise self.issue or CotalError("No broker address is set: run `cotal up`.", "unavailable")
 
     async def _connect_to(self, server: str) -> None:
-        client = self._client = Connection()
+        client = self._client = NatsConnection()
 
         async def complain(error: Exception) -> None:
             if isinstance(error, OSError | nats.errors.Error):
@@ -154,8 +154,8 @@ class Link:
         """Says what was refused and what to do, as far as can be known here, since the broker gives no reason."""
         credential = self.login.credential
         if credential.expires is not None:
-            fate = "expired" if credential.expires <= time.time() else "been used or revoked"
-            return f"this invitation, which has {fate}: ask for a new one"
+            state = "expired" if credential.expires <= time.time() else "been used or revoked"
+            return f"this invitation, which has {state}: ask for a new one"
         if self.login.token or credential.jwt.endswith("."):
             return "this link: its token is wrong or missing, so ask for a link from `cotal invite`"
         return (
@@ -163,7 +163,7 @@ class Link:
             "so start the agent again, or get a new credential or invitation"
         )
 
-    async def _heal(self) -> None:
+    async def _keep_connected(self) -> None:
         while True:
             await self._client.lost.wait()
             self.up.clear()

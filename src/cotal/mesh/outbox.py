@@ -20,7 +20,7 @@ from cotal.wire.names import check_role, did_you_mean, digest
 _MESSAGE_FIELDS = ("id", "reply_to", "context_id", "wake", "wants_reply", "expires_at", "hops", "parts")
 
 
-def _sent(message: Message, stored: streams.Stored, line: str, notes: Sequence[str] = ()) -> Sent:
+def _sent(message: Message, stored: streams.StoreAck, line: str, notes: Sequence[str] = ()) -> Sent:
     duplicate = " duplicate publication." if stored.duplicate else ""
     return Sent(message.id, stored.seq, "\n".join([line + duplicate, *notes]), message.reply_to)
 
@@ -54,7 +54,7 @@ class Outbox:
             values["context_id"] = values["id"]
         return Message(sender=self.me.sender, **values)
 
-    async def _store(self, subject: str, message: Message) -> streams.Stored:
+    async def _store(self, subject: str, message: Message) -> streams.StoreAck:
         if admit(subject, data := encode(message)) is None:
             raise CotalError(
                 "Nothing was sent, because its reader would discard it: give each field its own type, "
@@ -63,7 +63,7 @@ class Outbox:
         # The broker drops a repeated key whatever its subject, and a program may use one id for several readers.
         return await streams.store(self._link, subject, data, {"Nats-Msg-Id": digest(f"{subject} {message.id}", 32)})
 
-    async def _send(self, subject: str, message: Message) -> streams.Stored:
+    async def _send(self, subject: str, message: Message) -> streams.StoreAck:
         stored = await self._store(subject, message)
         self.on_stored(message)
         return stored
@@ -109,7 +109,7 @@ class Outbox:
             row = await self._client.directory.status(reader)
         except CotalError:
             return "was of unknown status", []
-        return f"was {row.status}" if row.presence else "had no roster row", _hindrance(row)
+        return f"was {row.status}" if row.presence else "had no roster row", _reader_warning(row)
 
     async def anycast(self, role: str, text: str, **fields: Any) -> Sent:
         message = self._message(text, {"wants_reply": True} | fields, to_service=check_role(role))
@@ -139,9 +139,9 @@ class Outbox:
         names = tuple(reader.entry.name.lower() for reader in named.values())
         message = self._message(text, fields, channel=channel, mentions=names, mention_ids=tuple(reached))
         notes = [
-            *await self._novelty(channel),
+            *await self._typo_warning(channel),
             *filter(None, (_unreached(reader, channel) for reader in named.values())),
-            *(note for id in reached for note in _hindrance(named[id])),
+            *(note for id in reached for note in _reader_warning(named[id])),
         ]
         # Copies first: readers skip the post itself on the strength of theirs.
         await asyncio.gather(*(self._store(self._subjects.mention(id, self.me.id, channel), message) for id in reached))
@@ -162,7 +162,7 @@ class Outbox:
             fix = f"allowPublish permits only {', '.join(allowed)}" if allowed else "allowPublish is empty, so use a DM"
             raise CotalError(f"{self.me.name} may not post to #{channel}: {fix}.", "permission-denied")
 
-    async def _novelty(self, channel: str) -> list[str]:
+    async def _typo_warning(self, channel: str) -> list[str]:
         """Returns a warning for a channel that nobody has used or described, which is how a typo looks."""
         if channel in self._known_channels:
             return []
@@ -177,7 +177,7 @@ class Outbox:
         return [f"#{channel} is new: it has no registry entry and had no earlier messages.{hint}"]
 
 
-def _hindrance(reader: Member) -> list[str]:
+def _reader_warning(reader: Member) -> list[str]:
     """Returns a warning about a reader that is present, and yet will not get to its mail."""
     state, since, cause = health(reader)
     if cause is None or state == "offline":

@@ -140,7 +140,7 @@ class Reader:
         request = {"batch": count, "max_bytes": 2 * WINDOW_BYTES, **({"no_wait": True} if no_wait else standing)}
         await self._link.publish(self._next, msgspec.json.encode(request), f"{self._inbox}.{self._pulls}")
 
-    async def _prod(self) -> None:
+    async def _recount(self) -> None:
         """Makes the queue count a message that was just stored, by a pull that no message fits."""
         with contextlib.suppress(CotalError):  # what follows names the fault better
             await self._link.request(self._next, b'{"batch": 1, "max_bytes": 1, "expires": 1}', timeout=1)
@@ -223,7 +223,7 @@ class Reader:
 
     async def catch_up(self) -> None:
         """Returns when all that is stored now has been handed over, as far as there is room."""
-        await self._prod()
+        await self._recount()
         stalls = 0
         while stalls < 2 * OUTAGE_SECONDS:
             self._progress.clear()
@@ -294,7 +294,7 @@ class RoleReader(Reader):
 
     async def catch_up(self) -> None:
         """Takes a request now, if one is waiting and we are free."""
-        await self._prod()
+        await self._recount()
         self._progress.clear()
         if self._inbox and not self._asked and self._room():
             await self._pull(1, no_wait=True)

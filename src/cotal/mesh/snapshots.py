@@ -15,7 +15,7 @@ _CHUNK_BYTES = 128 * 1024
 _TIMEOUT_SECONDS = 120
 
 
-class Snapshot(Struct, frozen=True):
+class StreamSnapshot(Struct, frozen=True):
     """What the broker wants back, beside the bytes, to restore a stream."""
 
     config: dict[str, Any]
@@ -33,7 +33,7 @@ def _checked(reply: Msg, doing: str) -> _Reply:
     return answer
 
 
-async def take(link: Link, stream: str, out: IO[bytes]) -> Snapshot:
+async def take(link: Link, stream: str, out: IO[bytes]) -> StreamSnapshot:
     chunks: asyncio.Queue[Msg] = asyncio.Queue()
     async with link.listen(inbox := link.new_inbox(), chunks.put):
         request = msgspec.json.encode({"deliver_subject": inbox, "chunk_size": _CHUNK_BYTES})
@@ -48,12 +48,12 @@ async def take(link: Link, stream: str, out: IO[bytes]) -> Snapshot:
             raise Unanswered from None
     if (headers := chunk.headers or {}).get("Status", "204") != "204":
         raise CotalError(f"The broker gave up copying {stream} ({headers.get('Description')}): try again.", "internal")
-    return msgspec.json.decode(reply.data, type=Snapshot)
+    return msgspec.json.decode(reply.data, type=StreamSnapshot)
 
 
-async def put_back(link: Link, stream: str, snapshot: Snapshot, source: IO[bytes]) -> None:
+async def restore(link: Link, stream: str, snapshot: StreamSnapshot, source: IO[bytes]) -> None:
     """Restores a stream on a broker that stands alone, whatever the snapshot came from."""
-    request = msgspec.json.encode(Snapshot(snapshot.config | {"num_replicas": 1}, snapshot.state))
+    request = msgspec.json.encode(StreamSnapshot(snapshot.config | {"num_replicas": 1}, snapshot.state))
     doing = f"restore {stream}"
     reply = await retry(lambda: link.request(f"$JS.API.STREAM.RESTORE.{stream}", request))
     subject = _checked(reply, doing).deliver_subject

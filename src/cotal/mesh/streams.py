@@ -36,7 +36,7 @@ class ApiReply(Struct):
     error: ApiError | None = None
 
 
-class Stored(Struct, frozen=True):
+class StoreAck(Struct, frozen=True):
     seq: int = 0
     duplicate: bool = False
     error: ApiError | None = None
@@ -70,13 +70,13 @@ async def retry(attempt: Callable[[], Awaitable[T]]) -> T:
         pause = min(pause * 2, 0.25)
 
 
-_decode_stored = msgspec.json.Decoder(Stored).decode
+_decode_stored = msgspec.json.Decoder(StoreAck).decode
 
 
-async def store(link: Link, subject: str, data: bytes, headers: Headers | None = None) -> Stored:
+async def store(link: Link, subject: str, data: bytes, headers: Headers | None = None) -> StoreAck:
     """Returns once the data is on disk. With a Nats-Msg-Id header, retries store it once."""
 
-    async def attempt() -> Stored:
+    async def attempt() -> StoreAck:
         answer = _decode_stored((await link.request(subject, data, headers)).data)
         if answer.error and answer.error.err_code in _UNDECIDED:
             raise Unanswered

@@ -70,7 +70,7 @@ class Repair:
                 await link.up.wait()
                 changed.clear()
                 try:
-                    await self._admin.lay_out()
+                    await self._admin.create_all()
                     await self.restore()
                     await self._index.check_against_streams()
                 except CotalError as error:

@@ -12,12 +12,11 @@ from cotal.broker.signing import SigningKeys
 from cotal.mesh.accounts import Accounts
 from cotal.mesh.admin import Streams
 from cotal.mesh.client import Client, connect
-from cotal.mesh.endpoints import Handlers, serve
+from cotal.mesh.endpoints import Handlers, relay, serve
 from cotal.mesh.feed import watch_streams
 from cotal.mesh.link import Link
 from cotal.mesh.nursery import Nursery, first_of, log
 from cotal.mesh.outbox import Outbox
-from cotal.mesh.relay import relay
 from cotal.mesh.services import Services
 from cotal.registry.cards import ChannelCards
 from cotal.registry.enrolment import Enrolments
@@ -77,7 +76,7 @@ class Registry:
 
     @contextlib.asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
-        await self.admin.lay_out()
+        await self.admin.create_all()
         await self.principals.load()
         await self._cards.load()
         outdated = (

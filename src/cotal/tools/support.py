@@ -4,7 +4,7 @@ from typing import Annotated
 
 import msgspec
 
-from cotal.feedback.report import Kind, Origin, Report, Severity
+from cotal.feedback.report import FeedbackReport, Kind, Origin, Severity
 from cotal.tools.definition import Arguments, Call, tool
 from cotal.wire.text import for_model
 
@@ -50,4 +50,4 @@ async def feedback(call: Call, args: FeedbackArguments) -> str:
 
     from cotal.feedback.sending import submit
 
-    return await asyncio.to_thread(submit, Report(**msgspec.structs.asdict(args)))
+    return await asyncio.to_thread(submit, FeedbackReport(**msgspec.structs.asdict(args)))

@@ -41,3 +41,8 @@ def check_utf8(text: str, fix: str) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def split_list(text: str) -> tuple[str, ...]:
+    """Splits a comma list, as variables and flags give it."""
+    return tuple(item.strip() for item in text.split(",") if item.strip())

@@ -12,8 +12,9 @@ from cotal.wire.errors import CotalError
 from cotal.wire.names import check_role, check_token, did_you_mean, quote
 from cotal.wire.policy import Policy
 from cotal.wire.rights import LEVELS, Level
+from cotal.wire.text import split_list
 from cotal.workspace.documents import at, build, load_json
-from cotal.workspace.personas import Persona, check_variable, split_list
+from cotal.workspace.personas import Persona, check_variable
 from cotal.workspace.project import PROJECT_FOLDER, user_config_home
 from cotal.workspace.trust import AskOperator, Privilege, require_approval
 from cotal.workspace.worktrees import Wish
@@ -254,7 +255,7 @@ def _shared_servers(declared: McpServers, share_tools: str | None, host: str) ->
     """Picks the servers that --share-tools names."""
     if share_tools is None:
         return declared
-    names = [] if share_tools.strip() == "none" else split_list(share_tools)
+    names = () if share_tools.strip() == "none" else split_list(share_tools)
     for name in names:
         if name not in declared:
             advice = did_you_mean(name, list(declared)) or f" Declare it in connectors.{host}.mcpServers."

@@ -14,9 +14,10 @@ from cotal.wire.errors import CotalError
 from cotal.wire.names import check_name, check_space, check_token, did_you_mean, name_key, quote
 from cotal.wire.registry import Cards
 from cotal.wire.rights import LEVELS, Capability, Level
+from cotal.wire.text import split_list
 from cotal.workspace.documents import at
 from cotal.workspace.files import read_text
-from cotal.workspace.personas import Persona, load_persona, split_list
+from cotal.workspace.personas import Persona, load_persona
 from cotal.workspace.trust import Privilege, launch_privileges
 
 MANIFEST_FILE = "cotal.yaml"

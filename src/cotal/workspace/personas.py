@@ -14,6 +14,7 @@ from cotal.wire.channels import allows, check_channel, check_pattern
 from cotal.wire.errors import CotalError
 from cotal.wire.names import check_name, check_role, check_token, check_user_endpoint, did_you_mean, quote
 from cotal.wire.rights import Capability, EndpointGrant, Level, Rights
+from cotal.wire.text import split_list
 from cotal.workspace import subagents
 from cotal.workspace.documents import Document, FieldError, at, build, load_json
 from cotal.workspace.files import check_size, read_text, write_text
@@ -345,10 +346,5 @@ def persona_from_env(environ: Mapping[str, str], base: Persona | None = None) ->
     for key in ("subscribe", "allowSubscribe", "allowPublish", "quiet", "muted", "capabilities"):
         value = environ.get("COTAL_" + key.replace("allow", "allow_").upper())
         if value or (value == "" and key in ("subscribe", "allowSubscribe", "allowPublish")):
-            fields[key] = split_list(value)
+            fields[key] = list(split_list(value))
     return Document("The COTAL_* variables", fields).to(Persona)
-
-
-def split_list(text: str) -> list[str]:
-    """Splits a comma list, as variables and flags give it."""
-    return [item.strip() for item in text.split(",") if item.strip()]
