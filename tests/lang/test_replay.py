@@ -5,9 +5,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cotal.lang.checker import check
-from cotal.lang.errors import Failure
+from cotal.lang.errors import ProgramFailure
 from cotal.lang.execution import Execution
-from cotal.lang.journal import LANGUAGE_VERSION, Entry, Finished, Logged, Outcome, Perform, Pins, Store, Withdraw
+from cotal.lang.journal import (
+    LANGUAGE_VERSION,
+    Finished,
+    JournalEntry,
+    Logged,
+    Perform,
+    Pins,
+    StepOutcome,
+    StoreEntry,
+    Withdraw,
+)
 
 PINS = Pins("run-1", "run-1", "", 0, LANGUAGE_VERSION)
 
@@ -17,7 +27,7 @@ class Host:
 
     def __init__(self, source, journal=(), now=0):
         self.journal, self.performed, self.withdrawn, self.log = list(journal), [], set(), []
-        stored = [msgspec.json.decode(data, type=Entry) for _, data in journal]
+        stored = [msgspec.json.decode(data, type=JournalEntry) for _, data in journal]
         self.execution = execution = Execution(check(source).tree, PINS, now, stored)
         for entry in execution.unsettled():
             self.settle(entry)
@@ -28,7 +38,7 @@ class Host:
 
     def act(self, output):
         match output:
-            case Store(entry):
+            case StoreEntry(entry):
                 self.journal.append((self.execution.now, msgspec.json.encode(entry)))
             case Perform(entry):
                 self.performed.append((entry.key, entry.attempt))
@@ -44,11 +54,11 @@ class Host:
         dice = zlib.crc32(f"{entry.key}{entry.attempt}".encode())
         at = (entry.deadline_at - 3_000 if entry.attempt else entry.started_at) + 1_000 * (dice % 3 + 1)
         if entry.kind == "conclave":
-            self.execution.settle(entry.key, Outcome(entry.started_at + 1_000, {"channel": "room"}))
+            self.execution.settle(entry.key, StepOutcome(entry.started_at + 1_000, {"channel": "room"}))
         elif dice % 7 == 0 and entry.kind != "sleep":
-            self.execution.settle(entry.key, Outcome(at, error=Failure("L4002", "down")))
+            self.execution.settle(entry.key, StepOutcome(at, error=ProgramFailure("L4002", "down")))
         elif entry.kind == "turn" or (entry.kind == "checkpoint" and dice % 2):
-            self.execution.settle(entry.key, Outcome(at, {"status": "resolved", "value": dice}))
+            self.execution.settle(entry.key, StepOutcome(at, {"status": "resolved", "value": dice}))
 
 
 LEAVES = st.sampled_from(
@@ -93,7 +103,9 @@ def test_cutting_the_journal_anywhere_and_resuming_gives_the_same_run(expression
         resumed = Host(source, kept, now=kept[-1][0])
         assert (resumed.log, resumed.finished) == (whole.log, whole.finished)
         assert dict(resumed.execution.entries) == dict(whole.execution.entries)
-        begun = {(entry.key, entry.attempt) for _, data in kept for entry in [msgspec.json.decode(data, type=Entry)]}
+        begun = {
+            (entry.key, entry.attempt) for _, data in kept for entry in [msgspec.json.decode(data, type=JournalEntry)]
+        }
         assert not begun.intersection(resumed.performed)
 
 

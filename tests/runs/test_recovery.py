@@ -80,7 +80,7 @@ async def test_a_run_rides_out_a_broker_restart(operator):
 async def test_runs_are_listed_as_they_stand_before_they_are_taken_back(operator, monkeypatch):
     run = await operator.start('await sleep("1ms"); await checkpoint("a", "?")')
     await operator.reached(run, "/checkpoint:a#0")
-    monkeypatch.setattr(Runs, "take_back", lambda _: asyncio.sleep(0))
+    monkeypatch.setattr(Runs, "recover", lambda _: asyncio.sleep(0))
     async with connect(await managers_login(operator)) as successor, host_runs(successor) as hosted:
         listed = await hosted.commands[runs.LIST](await operator.client.directory.me(), Nothing())
     (row,) = (row for row in listed.runs if row.run_id == run)

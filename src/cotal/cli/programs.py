@@ -60,7 +60,7 @@ def _script(file: str | None) -> simulator.Script:
         raise CotalError(f"{file} is not a simulation script: {str(error).rstrip('.')}.") from None
 
 
-def _text(report: simulator.Report) -> str:
+def _text(report: simulator.SimulationReport) -> str:
     rows = (StepRow(step=e.step, effect=e.kind, name=e.name, status=e.status, started_at=0) for e in report.effects)
     lines = [*step_tree(tuple(rows)), *(f"log: {log_line(line)}" for line in report.log)]
     if report.unused_script:

@@ -15,7 +15,7 @@ from cotal.lang.values import (
     UNDEFINED,
     Array,
     Function,
-    Task,
+    Routine,
     Value,
     builtins,
     check_length,
@@ -32,7 +32,7 @@ from cotal.lang.values import (
 MUTATORS = frozenset({"push", "pop", "shift", "unshift", "splice"})
 
 
-class Visit:
+class Iteration:
     """A method with a callback. The method passes it `(item, i, array)` and the free function `(item, i)`."""
 
     def __init__(self, branch: Branch, name: str, items: Value, callback: Value, *, free: bool = False) -> None:
@@ -41,24 +41,24 @@ class Visit:
         self._callback = expect(callback, Function, name)
         self._extra = () if free else (items,)
 
-    def map(self) -> Task[Array]:
+    def map(self) -> Routine[Array]:
         results = [UNDEFINED] * len(self._items)
         for index in self._present():
             results[index] = yield from self._call(index)
         return self._branch.array(results)
 
-    def flat_map(self) -> Task[Array]:
+    def flat_map(self) -> Routine[Array]:
         results = []
         for index in self._present():
             results.append((yield from self._call(index)))
         return concat(self._branch, *results)
 
-    def for_each(self) -> Task[Value]:
+    def for_each(self) -> Routine[Value]:
         for index in self._present():
             yield from self._call(index)
         return UNDEFINED
 
-    def filter(self) -> Task[Array]:
+    def filter(self) -> Routine[Array]:
         kept = []
         for index in self._present():
             item = self._items[index]
@@ -66,21 +66,21 @@ class Visit:
                 kept.append(item)
         return self._branch.array(kept)
 
-    def until(self, verdict: bool) -> Task[bool]:
-        """`some` stops at the first true and `every` at the first false."""
+    def until(self, verdict: bool) -> Routine[bool]:
+        """Calls back until it gets `verdict`: true for `some`, and false for `every`."""
         for index in self._present():
             if truthy((yield from self._call(index))) == verdict:
                 return verdict
         return not verdict
 
-    def find(self, *, last: bool = False, index: bool = False, missing: Value = UNDEFINED) -> Task[Value]:
+    def find(self, *, last: bool = False, index: bool = False, missing: Value = UNDEFINED) -> Routine[Value]:
         for position in range(len(self._items))[:: -1 if last else 1]:
             item = self._item(position)
             if truthy((yield from self._call(position))):
                 return float(position) if index else item
         return -1.0 if index else missing
 
-    def reduce(self, initial: tuple[Value, ...]) -> Task[Value]:
+    def reduce(self, initial: tuple[Value, ...]) -> Routine[Value]:
         if not initial and not self._items:
             raise Fault("L4016", "reduce of an empty array has no result: give it an initial value.")
         total = initial[0] if initial else self._items[0]
@@ -98,7 +98,7 @@ class Visit:
     def _item(self, index: int) -> Value:
         return self._items[index] if index < len(self._items) else UNDEFINED
 
-    def _call(self, index: int, *before: Value) -> Task[Value]:
+    def _call(self, index: int, *before: Value) -> Routine[Value]:
         return self._branch.call(self._callback, *before, self._item(index), float(index), *self._extra)
 
 
@@ -110,7 +110,7 @@ def concat(branch: Branch, *parts: Value) -> Array:
     return joined
 
 
-def join(branch: Branch, items: Array, separator: Value) -> Task[str]:
+def join(branch: Branch, items: Array, separator: Value) -> Routine[str]:
     separator = "," if separator is UNDEFINED else to_string(separator)
     texts = []
     for item in items:
@@ -125,7 +125,7 @@ def section(branch: Branch, items: Array, start: Value, end: Value) -> Array:
     return branch.array(items[to_integer(start) : to_integer(end, len(items))])
 
 
-def total(branch: Branch, items: Array) -> Task[Value]:
+def total(branch: Branch, items: Array) -> Routine[Value]:
     result = 0.0
     for item in items:
         result = binary("+", result, item, branch)
@@ -134,7 +134,7 @@ def total(branch: Branch, items: Array) -> Task[Value]:
     return result
 
 
-def unique(branch: Branch, items: Array) -> Task[Array]:
+def unique(branch: Branch, items: Array) -> Routine[Array]:
     first: dict[object, Value] = {}
     for item in items:
         first.setdefault(_identity(item), item)
@@ -143,7 +143,7 @@ def unique(branch: Branch, items: Array) -> Task[Array]:
     return branch.array(list(first.values()))
 
 
-def sort(branch: Branch, items: Array, key: Value) -> Task[Array]:
+def sort(branch: Branch, items: Array, key: Value) -> Routine[Array]:
     if key is not UNDEFINED:
         expect(key, Function, "sort")
     ranked = []
@@ -171,7 +171,7 @@ def _rank(branch: Branch, value: Value) -> tuple[int, Any]:
 
 
 def _identity(item: Value) -> object:
-    """Equal for two values when `includes` takes them to be the same."""
+    """Returns a key that is equal for two values when `includes` takes them to be the same."""
     if type(item) is float:
         return item if item == item else ()
     return item if type(item) is str else (id(item),)
@@ -181,7 +181,7 @@ def _weight(item: Value) -> float:
     return len(item) / limits.UNITS_PER_STEP if type(item) is str else 0
 
 
-def _search(branch: Branch, items: Array, wanted: Value, indexes: range, *, finds_nan: bool = False) -> Task[float]:
+def _search(branch: Branch, items: Array, wanted: Value, indexes: range, *, finds_nan: bool = False) -> Routine[float]:
     if finds_nan or type(wanted) is not float or wanted == wanted:
         identity, cost = _identity(wanted), 0.125 + _weight(wanted)
         for index in indexes:
@@ -192,15 +192,15 @@ def _search(branch: Branch, items: Array, wanted: Value, indexes: range, *, find
     return -1.0
 
 
-def _includes(branch: Branch, items: Array, wanted: Value, start: Value) -> Task[bool]:
+def _includes(branch: Branch, items: Array, wanted: Value, start: Value) -> Routine[bool]:
     return (yield from _search(branch, items, wanted, range(len(items))[to_integer(start) :], finds_nan=True)) >= 0
 
 
-def _last_index_of(branch: Branch, items: Array, wanted: Value, *start: Value) -> Task[float]:
+def _last_index_of(branch: Branch, items: Array, wanted: Value, *start: Value) -> Routine[float]:
     return _search(branch, items, wanted, range(len(items))[to_integer(start[0]) if start else -1 :: -1])
 
 
-def _flat(branch: Branch, items: Array, depth: Value) -> Task[Array]:
+def _flat(branch: Branch, items: Array, depth: Value) -> Routine[Array]:
     flat = branch.array(items)
     for _ in range(to_integer(depth, 1)):
         if branch.meter.spend(len(flat) / 2):
@@ -250,17 +250,17 @@ def count_to(branch: Branch, count: Value) -> Array:
 
 ARRAY_METHODS = builtins(
     {
-        "map": lambda branch, xs, f: Visit(branch, "map", xs, f).map(),
-        "filter": lambda branch, xs, f: Visit(branch, "filter", xs, f).filter(),
-        "find": lambda branch, xs, f: Visit(branch, "find", xs, f).find(),
-        "findIndex": lambda branch, xs, f: Visit(branch, "findIndex", xs, f).find(index=True),
-        "findLast": lambda branch, xs, f: Visit(branch, "findLast", xs, f).find(last=True),
-        "findLastIndex": lambda branch, xs, f: Visit(branch, "findLastIndex", xs, f).find(last=True, index=True),
-        "some": lambda branch, xs, f: Visit(branch, "some", xs, f).until(True),
-        "every": lambda branch, xs, f: Visit(branch, "every", xs, f).until(False),
-        "forEach": lambda branch, xs, f: Visit(branch, "forEach", xs, f).for_each(),
-        "reduce": lambda branch, xs, f, *initial: Visit(branch, "reduce", xs, f).reduce(initial),
-        "flatMap": lambda branch, xs, f: Visit(branch, "flatMap", xs, f).flat_map(),
+        "map": lambda branch, xs, f: Iteration(branch, "map", xs, f).map(),
+        "filter": lambda branch, xs, f: Iteration(branch, "filter", xs, f).filter(),
+        "find": lambda branch, xs, f: Iteration(branch, "find", xs, f).find(),
+        "findIndex": lambda branch, xs, f: Iteration(branch, "findIndex", xs, f).find(index=True),
+        "findLast": lambda branch, xs, f: Iteration(branch, "findLast", xs, f).find(last=True),
+        "findLastIndex": lambda branch, xs, f: Iteration(branch, "findLastIndex", xs, f).find(last=True, index=True),
+        "some": lambda branch, xs, f: Iteration(branch, "some", xs, f).until(True),
+        "every": lambda branch, xs, f: Iteration(branch, "every", xs, f).until(False),
+        "forEach": lambda branch, xs, f: Iteration(branch, "forEach", xs, f).for_each(),
+        "reduce": lambda branch, xs, f, *initial: Iteration(branch, "reduce", xs, f).reduce(initial),
+        "flatMap": lambda branch, xs, f: Iteration(branch, "flatMap", xs, f).flat_map(),
         "includes": _includes,
         "indexOf": lambda branch, xs, x, start: _search(branch, xs, x, range(len(xs))[to_integer(start) :]),
         "lastIndexOf": _last_index_of,

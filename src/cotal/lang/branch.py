@@ -1,4 +1,4 @@
-"""One line of execution, and what its code can yield: a `Call`, a task to run likewise, a `Wait` or `PAUSE`."""
+"""One line of execution, and what its code can yield: a `FunctionCall`, another routine, `Suspend` or `PAUSE`."""
 
 from __future__ import annotations
 
@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING, Final, NamedTuple
 
 from cotal.lang import limits
 from cotal.lang.errors import Abrupt, Fault, Halt
-from cotal.lang.values import Array, Builtin, Function, Task, Value, check_length, kind_of
+from cotal.lang.values import Array, Builtin, Function, Routine, Value, check_length, kind_of
 
 if TYPE_CHECKING:
     from cotal.lang.ledger import Ledger
     from cotal.lang.scheduler import Scheduler
 
 
-class Call(NamedTuple):
+class FunctionCall(NamedTuple):
     """Runs a program's function on the branch's own stack, so that its recursion is not Python's."""
 
     function: Function
     arguments: list[Value]
 
 
-class Wait(NamedTuple):
+class Suspend(NamedTuple):
     """Sleeps until that time, or until something wakes the branch."""
 
     until: int | None
@@ -68,7 +68,7 @@ class Branch:
         self.counts: dict[str, int] = {}
         self.draws = 0
         self.children: Sequence[Branch] = ()
-        self.stack: list[Task[Value]] = []
+        self.stack: list[Routine[Value]] = []
         self.ticket = 0  # names the one wake-up that still counts
         self.on_end: Callable[[Value | Abrupt], None]
 
@@ -89,7 +89,7 @@ class Branch:
         check_length(length, str)
         self.meter.spend(length / limits.UNITS_PER_STEP)
 
-    def call(self, function: Value, *arguments: Value) -> Task[Value]:
+    def call(self, function: Value, *arguments: Value) -> Routine[Value]:
         if self.meter.spend(1):
             yield PAUSE
         if type(function) is Builtin:
@@ -103,4 +103,4 @@ class Branch:
             return result
         if not isinstance(function, Function):
             raise Fault("L4011", f"The program calls {kind_of(function)}, which is not a function.")
-        return (yield Call(function, list(arguments)))
+        return (yield FunctionCall(function, list(arguments)))

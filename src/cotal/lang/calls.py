@@ -4,25 +4,25 @@ from typing import Any
 
 from cotal.lang import rules
 from cotal.lang.errors import Fault, brief
-from cotal.lang.names import Doings
+from cotal.lang.names import FunctionFacts
 from cotal.lang.parser import FUNCTIONS, Node, children, field_name, start
-from cotal.lang.problems import Findings
+from cotal.lang.problems import ProblemList
 from cotal.lang.signatures import SCOPES, SIGNATURES, STEPS, Signature
 
 
-def check_calls(program: Node, calls: list[Node], findings: Findings) -> None:
+def check_calls(program: Node, calls: list[Node], findings: ProblemList) -> None:
     _check_awaited(program, findings, awaited=False, in_scope=False)
     for call in calls:
         signature = SIGNATURES.get(_builtin(call))
         if signature and not any(argument.type == "SpreadElement" for argument in call.arguments):
-            _Call(call, signature, findings).check()
+            _CallChecker(call, signature, findings).check()
 
 
 def _builtin(call: Node) -> str:
     return "" if call.callee.binding else call.callee.name or ""
 
 
-def _check_awaited(node: Node, findings: Findings, *, awaited: bool, in_scope: bool) -> None:
+def _check_awaited(node: Node, findings: ProblemList, *, awaited: bool, in_scope: bool) -> None:
     if node.type == "CallExpression":
         function = node.callee.binding and node.callee.binding.function
         if not awaited and (_builtin(node) in STEPS or (function and function.isAsync)):
@@ -38,7 +38,7 @@ def _check_awaited(node: Node, findings: Findings, *, awaited: bool, in_scope: b
 
 
 def _literal(node: Node) -> Any:
-    """The JSON that the node spells out, or `...` if any of it is computed."""
+    """Returns the JSON that the node spells out, or `...` if any of it is computed."""
     match node.type:
         case "Literal" if not node.regex:
             return node.value
@@ -54,18 +54,18 @@ def _literal(node: Node) -> Any:
 
 
 def _fields(node: Node | None) -> dict[str, Node]:
-    """The fields that a record literal names."""
+    """Returns the fields that a record literal names."""
     fields = node.properties if node and node.type == "ObjectExpression" else ()
     return {name: field for field in fields if (name := field_name(field)) is not None}
 
 
 def _function(node: Node | None) -> Node | None:
-    """The function that the node is, or is known to name."""
+    """Returns the function that the node is, or is known to name."""
     return node and (node if node.type in FUNCTIONS else node.binding and node.binding.function)
 
 
-class _Call:
-    def __init__(self, call: Node, signature: Signature, findings: Findings) -> None:
+class _CallChecker:
+    def __init__(self, call: Node, signature: Signature, findings: ProblemList) -> None:
         self._call = call
         self._signature = signature
         self._findings = findings
@@ -130,24 +130,24 @@ class _Call:
         branches = [function for node in self._branch_nodes() if (function := _function(node))]
         worktrees: dict[str, int] = {}
         for index, function in enumerate(branches):
-            self._check_branch(function.doings)
-            for label, field in function.doings.worktrees.items() if len(branches) > 1 else ():
+            self._check_branch(function.facts)
+            for label, field in function.facts.worktrees.items() if len(branches) > 1 else ():
                 if worktrees.setdefault(label, index) != index:
                     self._report("L3022", field, f"Another branch also spawns into {brief(label)}.")
 
-    def _check_branch(self, doings: Doings) -> None:
+    def _check_branch(self, facts: FunctionFacts) -> None:
         scope = self._signature.name
-        if scope in doings.examined:
+        if scope in facts.examined:
             return
-        doings.examined.add(scope)
-        for target in doings.writes:
+        facts.examined.add(scope)
+        for target in facts.writes:
             self._report("L2032", target, f"`{target.name}` is declared outside this {scope}.")
-        for call in doings.calls:
+        for call in facts.calls:
             if scope == "once" and _builtin(call) in STEPS and _builtin(call) != "ask":
                 self._report("L2033", call, f"{_builtin(call)} could run twice after a crash.")
             field = _fields([*call.arguments, None, None][1]).get("worktree") if _builtin(call) == "spawn" else None
             if field and isinstance(label := _literal(field.value), str):
-                doings.worktrees[label] = field
+                facts.worktrees[label] = field
 
     def _branch_nodes(self) -> list[Node | None]:
         given = self._given

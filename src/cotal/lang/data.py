@@ -9,8 +9,8 @@ import rfc8785
 
 from cotal.lang import limits
 from cotal.lang.branch import Branch
-from cotal.lang.errors import Abrupt, Failure, Fault, Thrown
-from cotal.lang.values import UNDEFINED, Array, Function, Record, Value, from_units, to_string, to_units
+from cotal.lang.errors import Abrupt, Fault, ProgramFailure, Thrown
+from cotal.lang.values import UNDEFINED, Array, Function, RecordValue, Value, from_units, to_string, to_units
 
 Json: TypeAlias = Any
 
@@ -31,7 +31,7 @@ class Exporter:
         self._code = code
         self._values = 0
         self._units = 0
-        self._containers: list[Array | Record] = []
+        self._containers: list[Array | RecordValue] = []
 
     def copy(self, value: Value, depth: int = 0) -> Json:
         self._values += 1
@@ -52,7 +52,7 @@ class Exporter:
         if type(value) is Array:
             self._containers.append(value)
             return [self.copy(item, depth + 1) for item in value]
-        if type(value) is Record:
+        if type(value) is RecordValue:
             self._containers.append(value)
             return {self.copy(key): self.copy(item, depth + 1) for key, item in value.fields()}
         if isinstance(value, Function):
@@ -85,7 +85,7 @@ class LogExporter(Exporter):
 
 
 def from_json(data: Json, owner: Branch | None = None, *, exported: bool = False) -> Value:
-    """A copy, frozen unless it has an owner. `exported` says that a `ResultExporter` made the data."""
+    """Copies JSON to a value, frozen unless it has an owner. `exported` says that a `ResultExporter` made it."""
     kind = type(data)
     if kind is str:
         return to_units(data)
@@ -97,12 +97,12 @@ def from_json(data: Json, owner: Branch | None = None, *, exported: bool = False
         if exported and data == _UNDEFINED:
             return UNDEFINED
         fields = ((key, item) for key, item in data.items() if key != "__proto__")
-        return Record([(to_units(key), from_json(item, owner, exported=exported)) for key, item in fields], owner)
+        return RecordValue([(to_units(key), from_json(item, owner, exported=exported)) for key, item in fields], owner)
     return data
 
 
-def unfit(data: Json) -> str | None:
-    """Why a program cannot be given this JSON, if it cannot."""
+def json_problem(data: Json) -> str | None:
+    """Says why a program cannot be given this JSON, if it cannot."""
     level, count = [data], 0
     for _ in range(limits.NESTING + 1):
         count += len(level)
@@ -117,31 +117,31 @@ def unfit(data: Json) -> str | None:
 
 
 def caught(error: Fault | Thrown) -> Value:
-    """What a `catch` receives."""
+    """Returns what a `catch` receives."""
     if isinstance(error, Thrown):
         return error.value
     detail = {} if error.detail is None else {"detail": error.detail}
     return from_json({"code": error.code, "kind": error.kind, "message": str(error), **detail})
 
 
-def to_failure(error: Fault | Thrown, branch: Branch) -> Failure:
+def to_failure(error: Fault | Thrown, branch: Branch) -> ProgramFailure:
     if isinstance(error, Fault):
         return error.failure()
     try:
         data = ResultExporter(branch, "The thrown value", "L4000").copy(error.value)
     except Fault as fault:
-        return Failure(fault.code, str(fault), "scope-fault", line=error.line)
+        return ProgramFailure(fault.code, str(fault), "scope-fault", line=error.line)
     match data:
         case {"code": str(code), "kind": str(kind), "message": str(message)} if re.fullmatch(r"L[0-9]{4}", code):
-            return Failure(code, message[: limits.FAILURE_CHARS], kind[:64], line=error.line, thrown=[data])
+            return ProgramFailure(code, message[: limits.FAILURE_CHARS], kind[:64], line=error.line, thrown=[data])
         case {"message": str(message)} | str(message):
             pass
         case _:
             message = "undefined" if data == _UNDEFINED else rfc8785.dumps(data).decode()
-    return Failure(None, message[: limits.FAILURE_CHARS], "thrown", line=error.line, thrown=[data])
+    return ProgramFailure(None, message[: limits.FAILURE_CHARS], "thrown", line=error.line, thrown=[data])
 
 
-def from_failure(failure: Failure) -> Abrupt:
+def from_failure(failure: ProgramFailure) -> Abrupt:
     error: Abrupt
     if failure.thrown:
         error = Thrown(from_json(failure.thrown[0], exported=True))

@@ -3,21 +3,21 @@
 from typing import Any
 
 from cotal.lang import requests, rules
-from cotal.lang.branch import Branch, Wait
+from cotal.lang.branch import Branch, Suspend
 from cotal.lang.data import Exporter, from_failure, from_json
-from cotal.lang.errors import Failure, Fault, brief
-from cotal.lang.journal import Entry, Outcome, Perform
+from cotal.lang.errors import Fault, ProgramFailure, brief
+from cotal.lang.journal import JournalEntry, Perform, StepOutcome
 from cotal.lang.signatures import CONSTRUCTORS, EFFECTS, Signature
-from cotal.lang.values import UNDEFINED, Builtin, Record, Task, Value, expect
+from cotal.lang.values import UNDEFINED, Builtin, RecordValue, Routine, Value, expect
 
 
 def read_call(signature: Signature, branch: Branch, arguments: tuple[Value, ...]) -> dict[str, Any]:
-    """The arguments and options by name. Those with a rule are checked, frozen and turned into JSON."""
+    """Returns the arguments and options by name. Those with a rule are checked, frozen and turned into JSON."""
     padded = (*arguments, *[UNDEFINED] * (len(signature.parameters) + 1))
     given = dict(zip(signature.parameters, padded, strict=False))
     options = padded[len(signature.parameters)] if signature.options else UNDEFINED
     if options is not UNDEFINED:
-        for key, value in expect(options, Record, f"{signature.name}, for its options,").items():
+        for key, value in expect(options, RecordValue, f"{signature.name}, for its options,").items():
             if key not in signature.options:
                 raise Fault("L3011", f"{signature.name} has no option {brief(key)}: call it as {signature}.")
             given[key] = value
@@ -30,22 +30,22 @@ def read_call(signature: Signature, branch: Branch, arguments: tuple[Value, ...]
             given[key] = rule(exporter.copy(value))
     rules.check_together(signature.name, given)
     exporter.freeze()
-    if type(options) is Record and options.owner is branch:
+    if type(options) is RecordValue and options.owner is branch:
         options.owner = None
     return given
 
 
-def deliver(branch: Branch, entry: Entry) -> Task[Any]:
+def deliver(branch: Branch, entry: JournalEntry) -> Routine[Any]:
     """Moves the branch's clock to the end of a settled step, and returns its result or raises its error."""
     branch.clock = max(branch.clock, entry.ended_at or 0)
-    yield Wait(branch.clock)
+    yield Suspend(branch.clock)
     if entry.error:
         raise from_failure(entry.error)
     return entry.result
 
 
 def _effect(signature: Signature) -> Builtin:
-    def perform(branch: Branch, *arguments: Value) -> Task[Value]:
+    def perform(branch: Branch, *arguments: Value) -> Routine[Value]:
         given = read_call(signature, branch, arguments)
         given |= given.pop("persona", {})
         name = given.pop("name", given.get("persona", ""))
@@ -57,48 +57,52 @@ def _effect(signature: Signature) -> Builtin:
         while entry.status == "pending":
             entry = yield from _await(branch, entry)
         result = yield from deliver(branch, entry)
-        return from_json(_answer(entry, request) if isinstance(request, requests.Checkpoint) else result)
+        return from_json(_answer(entry, request) if isinstance(request, requests.CheckpointStep) else result)
 
     return Builtin(perform)
 
 
 def _limit(request: requests.Effect, default: int) -> int | None:
     match request:
-        case requests.Turn(deadline=limit) | requests.Ask(deadline=limit) | requests.Checkpoint(timeout=limit):
+        case (
+            requests.TurnStep(deadline=limit)
+            | requests.AskStep(deadline=limit)
+            | requests.CheckpointStep(timeout=limit)
+        ):
             return default if limit is None else limit
-        case requests.Sleep(duration=limit) | requests.Wait(timeout=limit):
+        case requests.SleepStep(duration=limit) | requests.WaitStep(timeout=limit):
             return limit
     return None
 
 
-def _await(branch: Branch, entry: Entry) -> Task[Entry]:
+def _await(branch: Branch, entry: JournalEntry) -> Routine[JournalEntry]:
     ledger = branch.ledger
     if outcome := (yield from ledger.outcome(branch, entry)):
         return ledger.close(branch, entry.key, outcome)
     due = entry.deadline_at
     assert due is not None
     match entry.request:
-        case requests.Checkpoint(on_expiry="escalate") if not entry.attempt:
+        case requests.CheckpointStep(on_expiry="escalate") if not entry.attempt:
             deadline = branch.scheduler.now + due - entry.started_at
             entry = ledger.update(entry.key, attempt=1, deadline_at=deadline, external=None)
             ledger.outputs.append(Perform(entry))
             return entry
-        case requests.Checkpoint():
-            return ledger.close(branch, entry.key, Outcome(due, {"status": "expired"}))
-    return ledger.close(branch, entry.key, Outcome(due, error=_overdue(entry)))
+        case requests.CheckpointStep():
+            return ledger.close(branch, entry.key, StepOutcome(due, {"status": "expired"}))
+    return ledger.close(branch, entry.key, StepOutcome(due, error=_overdue(entry)))
 
 
-def _overdue(entry: Entry) -> Failure | None:
+def _overdue(entry: JournalEntry) -> ProgramFailure | None:
     if entry.hold:
-        return Failure("L4027", f"Nobody said how {entry.key} ended before its hold expired.", "outcome-unknown")
-    if isinstance(entry.request, requests.Ask):
-        return Failure("L4006", f"{entry.key} got no answer that fits before its deadline.", "ask-deadline")
-    if isinstance(entry.request, requests.Turn):
-        return Failure("L4003", f"{entry.key} did not end before its deadline.", "turn-deadline")
+        return ProgramFailure("L4027", f"Nobody said how {entry.key} ended before its hold expired.", "outcome-unknown")
+    if isinstance(entry.request, requests.AskStep):
+        return ProgramFailure("L4006", f"{entry.key} got no answer that fits before its deadline.", "ask-deadline")
+    if isinstance(entry.request, requests.TurnStep):
+        return ProgramFailure("L4003", f"{entry.key} did not end before its deadline.", "turn-deadline")
     return None
 
 
-def _answer(entry: Entry, request: requests.Checkpoint) -> dict[str, Any]:
+def _answer(entry: JournalEntry, request: requests.CheckpointStep) -> dict[str, Any]:
     if entry.result["status"] == "expired" and request.on_expiry == "fail":
         raise Fault("L4007", f"Nobody answered {entry.key} before its timeout.", "checkpoint-expired")
     return {**entry.result, "at": entry.ended_at}

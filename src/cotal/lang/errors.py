@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 
-class Failure(msgspec.Struct, frozen=True, omit_defaults=True):
+class ProgramFailure(msgspec.Struct, frozen=True, omit_defaults=True):
     """Why a step or a run failed. `thrown` holds the value of a program's own `throw`, as its only item."""
 
     code: str | None
@@ -42,8 +42,8 @@ class Fault(Abrupt):
         self.kind = kind
         self.detail = detail
 
-    def failure(self) -> Failure:
-        return Failure(self.code, str(self), self.kind, self.detail, self.line)
+    def failure(self) -> ProgramFailure:
+        return ProgramFailure(self.code, str(self), self.kind, self.detail, self.line)
 
 
 class Halt(Abrupt):
@@ -55,5 +55,5 @@ class Halt(Abrupt):
 
 
 def brief(text: str) -> str:
-    """A program's text, short and on one line, for a message."""
+    """Quotes a program's text, short and on one line, for a message."""
     return repr(text if len(text) <= 60 else text[:60] + "…")

@@ -10,8 +10,8 @@ from cotal.lang.operators import binary, unary
 from cotal.lang.values import (
     UNDEFINED,
     Array,
-    Record,
-    Task,
+    RecordValue,
+    Routine,
     Value,
     check_length,
     is_nullish,
@@ -28,7 +28,7 @@ _SHORT_CIRCUITS: dict[str, Callable[[Value], bool]] = {
 }
 
 
-def evaluate(node: Any, env: Env) -> Task[Value]:
+def evaluate(node: Any, env: Env) -> Routine[Value]:
     env.branch.meter.left -= 0.25
     kind = type(node)
     if kind is tree.Identifier:
@@ -42,7 +42,7 @@ def evaluate(node: Any, env: Env) -> Task[Value]:
     return (yield from _RULES[kind](node, env))
 
 
-def bind(pattern: Any, value: Value, env: Env, store: Callable[[str, Value], None]) -> Task[None]:
+def bind(pattern: Any, value: Value, env: Env, store: Callable[[str, Value], None]) -> Routine[None]:
     """Takes `value` apart as `pattern` says. `store` is the environment's `define` or `assign`."""
     env.branch.meter.left -= 0.25
     match pattern:
@@ -63,7 +63,7 @@ def bind(pattern: Any, value: Value, env: Env, store: Callable[[str, Value], Non
 
 def bind_items(
     patterns: tuple[tree.Pattern | None, ...], items: list[Value], env: Env, store: Callable[[str, Value], None]
-) -> Task[None]:
+) -> Routine[None]:
     for index, pattern in enumerate(patterns):
         if type(pattern) is tree.RestElement:
             yield from bind(pattern.argument, env.branch.array(items[index:]), env, store)
@@ -73,14 +73,14 @@ def bind_items(
 
 def _bind_fields(
     pattern: tree.ObjectPattern, value: Value, env: Env, store: Callable[[str, Value], None]
-) -> Task[None]:
+) -> Routine[None]:
     if is_nullish(value):
         raise Fault("L4010", f"There are no fields to take out of {kind_of(value)}: check the value first.")
     taken = set()
     for field in pattern.properties:
         if isinstance(field, tree.RestElement):
             rest = [pair for pair in members.fields_of(value, env.branch) if pair[0] not in taken]
-            yield from bind(field.argument, Record(rest, env.branch), env, store)
+            yield from bind(field.argument, RecordValue(rest, env.branch), env, store)
         else:
             taken.add(name := _field_name(field))
             yield from bind(field.value, members.read(value, name, env.branch), env, store)
@@ -98,14 +98,14 @@ def _function(node: tree.FunctionExpression, env: Env) -> Closure:
     return closure
 
 
-def _template(node: tree.TemplateLiteral, env: Env) -> Task[str]:
+def _template(node: tree.TemplateLiteral, env: Env) -> Routine[str]:
     pieces = [node.quasis[0].value.cooked]
     for expression, text in zip(node.expressions, node.quasis[1:], strict=True):
         pieces += to_string((yield from evaluate(expression, env))), text.value.cooked
     return strings.concat(env.branch, *pieces)
 
 
-def _items(nodes: tuple[tree.Expression | tree.SpreadElement, ...], env: Env) -> Task[list[Value]]:
+def _items(nodes: tuple[tree.Expression | tree.SpreadElement, ...], env: Env) -> Routine[list[Value]]:
     items: list[Value] = []
     for node in nodes:
         if isinstance(node, tree.SpreadElement):
@@ -118,13 +118,13 @@ def _items(nodes: tuple[tree.Expression | tree.SpreadElement, ...], env: Env) ->
     return items
 
 
-def _array(node: tree.ArrayExpression, env: Env) -> Task[Array]:
+def _array(node: tree.ArrayExpression, env: Env) -> Routine[Array]:
     return env.branch.array((yield from _items(node.elements, env)))
 
 
-def _record(node: tree.ObjectExpression, env: Env) -> Task[Record]:
+def _record(node: tree.ObjectExpression, env: Env) -> Routine[RecordValue]:
     env.branch.meter.left -= 1
-    record = Record((), env.branch)
+    record = RecordValue((), env.branch)
     for field in node.properties:
         if isinstance(field, tree.SpreadElement):
             record.update(members.fields_of((yield from evaluate(field.argument, env)), env.branch))
@@ -135,7 +135,7 @@ def _record(node: tree.ObjectExpression, env: Env) -> Task[Record]:
     return record
 
 
-def _place(node: tree.MemberExpression, env: Env) -> Task[tuple[Value, Value]]:
+def _place(node: tree.MemberExpression, env: Env) -> Routine[tuple[Value, Value]]:
     target = yield from evaluate(node.object, env)
     if target is _SKIPPED or (node.optional and is_nullish(target)):
         return _SKIPPED, None
@@ -144,12 +144,12 @@ def _place(node: tree.MemberExpression, env: Env) -> Task[tuple[Value, Value]]:
     return target, (yield from evaluate(node.property, env))
 
 
-def _member(node: tree.MemberExpression, env: Env) -> Task[Value]:
+def _member(node: tree.MemberExpression, env: Env) -> Routine[Value]:
     target, key = yield from _place(node, env)
     return target if target is _SKIPPED else members.read(target, key, env.branch)
 
 
-def _call(node: tree.CallExpression, env: Env) -> Task[Value]:
+def _call(node: tree.CallExpression, env: Env) -> Routine[Value]:
     receiver = []
     function: Value
     if isinstance(node.callee, tree.MemberExpression):
@@ -166,39 +166,39 @@ def _call(node: tree.CallExpression, env: Env) -> Task[Value]:
     return (yield from env.branch.call(function, *receiver, *arguments))
 
 
-def _chain(node: tree.ChainExpression, env: Env) -> Task[Value]:
+def _chain(node: tree.ChainExpression, env: Env) -> Routine[Value]:
     value = yield from evaluate(node.expression, env)
     return UNDEFINED if value is _SKIPPED else value
 
 
-def _unary(node: tree.UnaryExpression, env: Env) -> Task[Value]:
+def _unary(node: tree.UnaryExpression, env: Env) -> Routine[Value]:
     return unary(node.operator, (yield from evaluate(node.argument, env)), env.branch)
 
 
-def _binary(node: tree.BinaryExpression, env: Env) -> Task[Value]:
+def _binary(node: tree.BinaryExpression, env: Env) -> Routine[Value]:
     left = yield from evaluate(node.left, env)
     return binary(node.operator, left, (yield from evaluate(node.right, env)), env.branch)
 
 
-def _logical(node: tree.LogicalExpression, env: Env) -> Task[Value]:
+def _logical(node: tree.LogicalExpression, env: Env) -> Routine[Value]:
     left = yield from evaluate(node.left, env)
     return left if _SHORT_CIRCUITS[node.operator](left) else (yield from evaluate(node.right, env))
 
 
-def _conditional(node: tree.ConditionalExpression, env: Env) -> Task[Value]:
+def _conditional(node: tree.ConditionalExpression, env: Env) -> Routine[Value]:
     chosen = node.consequent if truthy((yield from evaluate(node.test, env))) else node.alternate
     return (yield from evaluate(chosen, env))
 
 
-def _reference(node: Any, env: Env) -> Task[tuple[Callable[[], Value], Callable[[Value], None]]]:
-    """How to read and how to write a variable or member, whose parts are evaluated once."""
+def _reference(node: Any, env: Env) -> Routine[tuple[Callable[[], Value], Callable[[Value], None]]]:
+    """Returns a reader and a writer for a variable or member, whose parts are evaluated once."""
     if type(node) is tree.Identifier:
         return lambda: env.get(node.name), lambda value: env.assign(node.name, value)
     target, key = yield from _place(node, env)
     return lambda: members.read(target, key, env.branch), lambda value: members.write(target, key, value, env.branch)
 
 
-def _assignment(node: tree.AssignmentExpression, env: Env) -> Task[Value]:
+def _assignment(node: tree.AssignmentExpression, env: Env) -> Routine[Value]:
     if isinstance(node.left, tree.ArrayPattern | tree.ObjectPattern):
         value = yield from evaluate(node.right, env)
         yield from bind(node.left, value, env, env.assign)
@@ -215,7 +215,7 @@ def _assignment(node: tree.AssignmentExpression, env: Env) -> Task[Value]:
     return value
 
 
-def _update(node: tree.UpdateExpression, env: Env) -> Task[float]:
+def _update(node: tree.UpdateExpression, env: Env) -> Routine[float]:
     read, write = yield from _reference(node.argument, env)
     old = read()
     if type(old) is not float:
@@ -225,7 +225,7 @@ def _update(node: tree.UpdateExpression, env: Env) -> Task[float]:
     return new if node.prefix else old
 
 
-_RULES: dict[type, Callable[[Any, Env], Task[Value]]] = {
+_RULES: dict[type, Callable[[Any, Env], Routine[Value]]] = {
     tree.TemplateLiteral: _template,
     tree.ArrayExpression: _array,
     tree.ObjectExpression: _record,

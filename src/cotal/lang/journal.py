@@ -7,8 +7,8 @@ from typing import Any, Literal
 import msgspec
 import rfc8785
 
-from cotal.lang.errors import Failure
-from cotal.lang.requests import Conclave, Request
+from cotal.lang.errors import ProgramFailure
+from cotal.lang.requests import ConclaveStep, Request
 
 LANGUAGE_VERSION = "2"
 DEFAULT_TIMEOUT = 3_600_000
@@ -16,11 +16,11 @@ DEFAULT_TIMEOUT = 3_600_000
 Status = Literal["pending", "ok", "failed", "cancelled"]
 
 
-class Stored(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
+class JournalStruct(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
     pass
 
 
-class Pins(Stored, frozen=True):
+class Pins(JournalStruct, frozen=True):
     """Fixed when a run starts. Times here and below are epoch milliseconds."""
 
     run: str
@@ -30,20 +30,20 @@ class Pins(Stored, frozen=True):
     language_version: str
 
 
-class Cancel(Stored, frozen=True):
+class Cancel(JournalStruct, frozen=True):
     """The branches that a scope cancelled, and whether the host has cleaned up after them."""
 
     losers: tuple[str, ...]
     issued: bool = False
 
 
-class Observation(Stored, frozen=True):
+class Observation(JournalStruct, frozen=True):
     number: int
     at: int
     value: Any
 
 
-class Entry(Stored, frozen=True):
+class JournalEntry(JournalStruct, frozen=True):
     """One step. It is stored while pending, before anything acts on it, and again each time that it changes."""
 
     key: str
@@ -59,7 +59,7 @@ class Entry(Stored, frozen=True):
     observation: Observation | None = None  # the latest of a waitUntil, or the opening of a conclave
     status: Status = "pending"
     result: Any = None
-    error: Failure | None = None
+    error: ProgramFailure | None = None
     cancel: Cancel | None = None
     ended_at: int | None = None
 
@@ -69,46 +69,46 @@ class Entry(Stored, frozen=True):
 
     @property
     def scope(self) -> str:
-        """The path of the branch that it is in; empty at the top level."""
+        """Returns the path of the branch that it is in; empty at the top level."""
         return self.key.rpartition("/")[0]
 
     def request_id(self, run: str) -> str:
-        """The same on every resume, so that the host can tell work that it has already started."""
+        """Returns an id that is the same on every resume, by which the host knows work that it has started."""
         hashed = hashlib.sha256(rfc8785.dumps([run, self.key, self.input_hash, self.attempt]))
         return base64.urlsafe_b64encode(hashed.digest()).decode().rstrip("=")
 
     def conclave_channel(self, run: str) -> str:
-        named = self.request.channel if isinstance(self.request, Conclave) else None
+        named = self.request.channel if isinstance(self.request, ConclaveStep) else None
         return named or "conclave-" + hashlib.sha256(self.request_id(run).encode()).hexdigest()[:12]
 
-    def out_of_attempts(self, reason: str) -> Failure:
-        return Failure("L4006", f"{self.key} got no answer that fits its schema: {reason}.", "ask-nonconforming")
+    def out_of_attempts(self, reason: str) -> ProgramFailure:
+        return ProgramFailure("L4006", f"{self.key} got no answer that fits its schema: {reason}.", "ask-nonconforming")
 
 
-class Outcome(msgspec.Struct, frozen=True):
+class StepOutcome(msgspec.Struct, frozen=True):
     """How the host says that an effect ended."""
 
     at: int
     result: Any = None
-    error: Failure | None = None
+    error: ProgramFailure | None = None
 
 
-class Store(msgspec.Struct, frozen=True):
+class StoreEntry(msgspec.Struct, frozen=True):
     """Write the entry durably before acting on any later output."""
 
-    entry: Entry
+    entry: JournalEntry
 
 
 class Perform(msgspec.Struct, frozen=True):
     """Start the effect, and `settle` it when it ends. Its deadline is not the host's to watch."""
 
-    entry: Entry
+    entry: JournalEntry
 
 
 class Withdraw(msgspec.Struct, frozen=True):
     """Undo what is left of these steps: stop their agents, drop their notices, close their conclaves."""
 
-    entries: list[Entry]
+    entries: list[JournalEntry]
 
 
 class Logged(msgspec.Struct, frozen=True):
@@ -117,7 +117,7 @@ class Logged(msgspec.Struct, frozen=True):
 
 
 class Finished(msgspec.Struct, frozen=True):
-    failure: Failure | None
+    failure: ProgramFailure | None
 
 
-Output = Store | Perform | Withdraw | Logged | Finished
+Output = StoreEntry | Perform | Withdraw | Logged | Finished

@@ -7,20 +7,20 @@ import msgspec
 from msgspec.structs import replace
 
 from cotal.lang import limits, requests
-from cotal.lang.branch import Branch, Wait
+from cotal.lang.branch import Branch, Suspend
 from cotal.lang.data import digest
 from cotal.lang.errors import Fault, Halt
-from cotal.lang.journal import Cancel, Entry, Outcome, Output, Pins, Store, Withdraw
-from cotal.lang.values import Task
+from cotal.lang.journal import Cancel, JournalEntry, Output, Pins, StepOutcome, StoreEntry, Withdraw
+from cotal.lang.values import Routine
 
 
 class Ledger:
-    def __init__(self, pins: Pins, journal: Iterable[Entry], default_timeout: int) -> None:
+    def __init__(self, pins: Pins, journal: Iterable[JournalEntry], default_timeout: int) -> None:
         self.pins = pins
         self.default_timeout = default_timeout
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, JournalEntry] = {}
         self.outputs: list[Output] = []
-        self.outcomes: dict[str, Outcome] = {}  # given by the host, and not yet taken by their branch
+        self.outcomes: dict[str, StepOutcome] = {}  # given by the host, and not yet taken by their branch
         self.waiting: dict[str, Branch] = {}
         self._steps: dict[str, list[str]] = {}  # the keys directly under each scope's key
         self._effects = 0
@@ -29,8 +29,8 @@ class Ledger:
 
     def open(
         self, branch: Branch, name: str, request: requests.Request, limit: int | None = None
-    ) -> tuple[Entry, bool]:
-        """The entry of the branch's next step, and whether it is new. `limit` sets a new entry's deadline."""
+    ) -> tuple[JournalEntry, bool]:
+        """Returns the entry of the branch's next step, and whether it is new. `limit` sets a new entry's deadline."""
         kind = str(request.__struct_config__.tag)
         if branch.once and kind != "ask":
             raise Fault("L4028", f"{kind} cannot run inside once, which allows only ask: move it outside.")
@@ -43,7 +43,9 @@ class Ledger:
         if isinstance(request, requests.Effect):
             self.check_ceiling()
         now = branch.scheduler.now
-        entry = Entry(key, name, request, input_hash, now, None if limit is None else now + limit, once=branch.once)
+        entry = JournalEntry(
+            key, name, request, input_hash, now, None if limit is None else now + limit, once=branch.once
+        )
         return self.store(entry), True
 
     def check_ceiling(self) -> None:
@@ -51,26 +53,26 @@ class Ledger:
             cause = f"The run has reached its ceiling of {limits.EFFECT_CEILING:,} effects"
             raise Fault("L4009", f"{cause}: look for an endless loop, or split the work between runs.")
 
-    def store(self, entry: Entry) -> Entry:
+    def store(self, entry: JournalEntry) -> JournalEntry:
         if len(msgspec.json.encode(entry)) > limits.ENTRY_BYTES:
             cause = f"The step {entry.key} holds more than {limits.ENTRY_BYTES:,} bytes"
             raise Halt("L5006", f"{cause}: pass a file's path, not its content.")
         self._keep(entry)
-        self.outputs.append(Store(entry))
+        self.outputs.append(StoreEntry(entry))
         return entry
 
-    def update(self, key: str, **changes: Any) -> Entry:
+    def update(self, key: str, **changes: Any) -> JournalEntry:
         return self.store(replace(self.entries[key], **changes))
 
-    def outcome(self, branch: Branch, entry: Entry) -> Task[Outcome | None]:
+    def outcome(self, branch: Branch, entry: JournalEntry) -> Routine[StepOutcome | None]:
         """Waits for the host to settle the entry. None says that its deadline came first."""
         given = self.outcomes.get(entry.key)
         self.waiting[entry.key] = branch
-        yield Wait(given.at if given else entry.deadline_at)
+        yield Suspend(given.at if given else entry.deadline_at)
         del self.waiting[entry.key]
         return self.outcomes.pop(entry.key, None)
 
-    def close(self, branch: Branch, key: str, outcome: Outcome, losers: tuple[str, ...] = ()) -> Entry:
+    def close(self, branch: Branch, key: str, outcome: StepOutcome, losers: tuple[str, ...] = ()) -> JournalEntry:
         entry = self.update(
             key,
             status="failed" if outcome.error else "ok",
@@ -83,7 +85,7 @@ class Ledger:
         self.clean_up(entry)
         return entry
 
-    def clean_up(self, scope: Entry) -> None:
+    def clean_up(self, scope: JournalEntry) -> None:
         if scope.cancel and not scope.cancel.issued:
             self.withdraw(list(self.lost(scope)), scope.ended_at or scope.started_at)
             self.update(scope.key, cancel=replace(scope.cancel, issued=True))
@@ -97,8 +99,8 @@ class Ledger:
         if keys:
             self.outputs.append(Withdraw([self.entries[key] for key in keys]))
 
-    def lost(self, scope: Entry) -> Iterator[str]:
-        """The keys of every step in the branches that the scope cancelled."""
+    def lost(self, scope: JournalEntry) -> Iterator[str]:
+        """Yields the key of every step in the branches that the scope cancelled."""
         paths = {f"{scope.key}/b:{loser}" for loser in scope.cancel.losers} if scope.cancel else set()
         for key in self._steps.get(scope.key, ()):
             if self.entries[key].scope in paths:
@@ -109,7 +111,7 @@ class Ledger:
         for inner in self._steps.get(key, ()):
             yield from self._subtree(inner)
 
-    def _keep(self, entry: Entry) -> None:
+    def _keep(self, entry: JournalEntry) -> None:
         earlier = self.entries.get(entry.key)
         if not earlier and (scope := entry.scope):
             self._steps.setdefault(scope.rpartition("/")[0], []).append(entry.key)
@@ -117,5 +119,5 @@ class Ledger:
         self.entries[entry.key] = entry
 
 
-def _effects_in(entry: Entry) -> int:
+def _effects_in(entry: JournalEntry) -> int:
     return entry.observation.number + 1 if entry.observation else isinstance(entry.request, requests.Effect)

@@ -9,9 +9,9 @@ from typing import Any, NoReturn
 import rfc8785
 
 from cotal.lang import arrays, limits, numbers, strings
-from cotal.lang.arrays import Visit
+from cotal.lang.arrays import Iteration
 from cotal.lang.branch import Branch
-from cotal.lang.data import Exporter, LogExporter, from_json, unfit
+from cotal.lang.data import Exporter, LogExporter, from_json, json_problem
 from cotal.lang.errors import Fault
 from cotal.lang.journal import Logged
 from cotal.lang.members import field_name, fields_of
@@ -20,7 +20,7 @@ from cotal.lang.values import (
     UNDEFINED,
     Array,
     Builtin,
-    Record,
+    RecordValue,
     Value,
     builtins,
     expect,
@@ -34,7 +34,7 @@ from cotal.lang.values import (
 
 
 def _fields(branch: Branch, record: Value, user: str) -> list[tuple[str, Value]]:
-    return fields_of(expect(record, Record, user), branch)
+    return fields_of(expect(record, RecordValue, user), branch)
 
 
 def _length(_: Branch, value: Value) -> float:
@@ -76,7 +76,7 @@ def _parse(branch: Branch, text: Value) -> Value:
         data = json.loads(text, parse_int=float, parse_constant=refuse, object_hook=record)
     except (ValueError, RecursionError) as error:
         raise Fault("L4016", f"json.parse cannot read this text: {error}.") from None
-    if reason := unfit(data):
+    if reason := json_problem(data):
         raise Fault("L4016", f"json.parse cannot read this text: {reason}.")
     return from_json(data, branch)
 
@@ -117,20 +117,22 @@ def _run(branch: Branch) -> Value:
 
 LIBRARY: dict[str, Value] = {
     "undefined": UNDEFINED,
-    "json": Record([("parse", Builtin(_parse)), ("stringify", Builtin(_stringify))], None),
+    "json": RecordValue([("parse", Builtin(_parse)), ("stringify", Builtin(_stringify))], None),
     **builtins(
         {
             "keys": lambda branch, r: branch.array([key for key, _ in _fields(branch, r, "keys")]),
             "values": lambda branch, r: branch.array([value for _, value in _fields(branch, r, "values")]),
             "entries": lambda branch, r: branch.array([branch.array(pair) for pair in _fields(branch, r, "entries")]),
-            "has": lambda branch, r, key: field_name(key, branch) in expect(r, Record, "has"),
-            "merge": lambda branch, a, b: Record(_fields(branch, a, "merge") + _fields(branch, b, "merge"), branch),
+            "has": lambda branch, r, key: field_name(key, branch) in expect(r, RecordValue, "has"),
+            "merge": lambda branch, a, b: RecordValue(
+                _fields(branch, a, "merge") + _fields(branch, b, "merge"), branch
+            ),
             "len": _length,
-            "map": lambda branch, xs, f: Visit(branch, "map", xs, f, free=True).map(),
-            "filter": lambda branch, xs, f: Visit(branch, "filter", xs, f, free=True).filter(),
-            "find": lambda branch, xs, f: Visit(branch, "find", xs, f, free=True).find(missing=None),
-            "some": lambda branch, xs, f: Visit(branch, "some", xs, f, free=True).until(True),
-            "every": lambda branch, xs, f: Visit(branch, "every", xs, f, free=True).until(False),
+            "map": lambda branch, xs, f: Iteration(branch, "map", xs, f, free=True).map(),
+            "filter": lambda branch, xs, f: Iteration(branch, "filter", xs, f, free=True).filter(),
+            "find": lambda branch, xs, f: Iteration(branch, "find", xs, f, free=True).find(missing=None),
+            "some": lambda branch, xs, f: Iteration(branch, "some", xs, f, free=True).until(True),
+            "every": lambda branch, xs, f: Iteration(branch, "every", xs, f, free=True).until(False),
             "sort": lambda branch, xs, key: arrays.sort(branch, expect(xs, Array, "sort"), key),
             "slice": lambda branch, xs, start, end: arrays.section(branch, expect(xs, Array, "slice"), start, end),
             "concat": lambda branch, xs, ys: arrays.concat(branch, expect(xs, Array, "concat"), ys),

@@ -10,7 +10,7 @@ from cotal.lang.values import (
     Array,
     Builtin,
     Function,
-    Record,
+    RecordValue,
     Value,
     as_index,
     check_length,
@@ -33,7 +33,7 @@ def find_method(target: Value, key: Value) -> Builtin | None:
 
 def read(target: Value, key: Value, branch: Branch) -> Value:
     kind = type(target)
-    if kind is Record:
+    if kind is RecordValue:
         return target.get(field_name(key, branch), UNDEFINED)
     if kind is Array or kind is str:
         if key == "length":
@@ -49,7 +49,7 @@ def read(target: Value, key: Value, branch: Branch) -> Value:
 
 
 def write(target: Value, key: Value, value: Value, branch: Branch) -> None:
-    if type(target) is Record:
+    if type(target) is RecordValue:
         check_writable(target, branch)
         name = field_name(key, branch)
         check_field(name, value)
@@ -86,11 +86,11 @@ def check_field(name: str, value: Value) -> None:
 
 
 def items_of(value: Value, branch: Branch) -> list[Value]:
-    """What spreading or looping gives. An array is given as it is, since a loop sees changes to it."""
+    """Returns the items to spread or loop over. An array is not copied, since a loop sees changes to it."""
     if type(value) is Array:
         return value
     if type(value) is not str:
-        hint = ": use keys, values or entries" if type(value) is Record else ""
+        hint = ": use keys, values or entries" if type(value) is RecordValue else ""
         raise Fault("L4015", f"Only arrays and strings can be iterated, not {kind_of(value)}{hint}.")
     branch.meter.spend(len(value) / 4)
     check_length(len(value), Array)
@@ -98,11 +98,11 @@ def items_of(value: Value, branch: Branch) -> list[Value]:
 
 
 def fields_of(value: Value, branch: Branch) -> list[tuple[str, Value]]:
-    """What spreading into a record gives."""
-    if type(value) not in (Record, Array, str):
+    """Returns the fields to spread into a record."""
+    if type(value) not in (RecordValue, Array, str):
         return []
     branch.meter.spend(len(value) * (1 if len(value) < 1_000 else 8))  # a large record is slow to build in one go
-    return value.fields() if type(value) is Record else [(str(index), item) for index, item in enumerate(value)]
+    return value.fields() if type(value) is RecordValue else [(str(index), item) for index, item in enumerate(value)]
 
 
 def _index(key: Value) -> int | None:

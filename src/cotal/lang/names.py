@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from cotal.lang.arrays import MUTATORS
 from cotal.lang.execution import GLOBALS
 from cotal.lang.parser import FUNCTIONS, Node, children, start
-from cotal.lang.problems import Findings
+from cotal.lang.problems import ProblemList
 from cotal.lang.subset import OPAQUE
 
 _RESERVED = {*GLOBALS, "participant"}
@@ -54,7 +54,7 @@ class Binding:
 
 
 @dataclasses.dataclass
-class Doings:
+class FunctionFacts:
     """A function's writes to variables outside it, and all its calls."""
 
     writes: list[Node]
@@ -64,9 +64,9 @@ class Doings:
 
 
 class Names:
-    """After `visit`, each name's node has its `binding`, and each function's its `doings`."""
+    """After `visit`, each name's node has its `binding`, and each function's its `facts`."""
 
-    def __init__(self, findings: Findings) -> None:
+    def __init__(self, findings: ProblemList) -> None:
         self.calls: list[Node] = []
         self._findings = findings
         self._scope: ChainMap[str, Binding] = ChainMap()
@@ -136,7 +136,7 @@ class Names:
         if node.type == "FunctionExpression" and node.id:
             self._scope = self._scope.new_child()
             self._declare(node.id, constant=True, ready=True, function=node)
-        node.doings = Doings([], [])
+        node.facts = FunctionFacts([], [])
         self._functions.append(node)
         self._parameters(node, node.params, constant=False)
         self._functions.pop()
@@ -182,7 +182,7 @@ class Names:
         self._visit_all(children(node))
         self.calls.append(node)
         for function in self._functions:
-            function.doings.calls.append(node)
+            function.facts.calls.append(node)
         if (
             node.callee.type == "MemberExpression"
             and not node.callee.computed
@@ -195,7 +195,7 @@ class Names:
             target = target.object
         if target.binding:
             for function in self._functions[target.binding.depth :]:
-                function.doings.writes.append(target)
+                function.facts.writes.append(target)
 
     def _use(self, node: Node) -> Binding | None:
         name, at = node.name, start(node)

@@ -13,7 +13,7 @@ from esprima.token import Token  # type: ignore[import-untyped]
 
 from cotal.lang import limits
 from cotal.lang.numbers import parse_number
-from cotal.lang.problems import Findings
+from cotal.lang.problems import ProblemList
 
 Node: TypeAlias = Any
 
@@ -27,8 +27,8 @@ class TooDeep(Exception):
     pass
 
 
-def parse(findings: Findings) -> Node | None:
-    """None when there is no tree to check any further."""
+def parse(findings: ProblemList) -> Node | None:
+    """Parses the source. Returns None when there is no tree to check any further."""
     parser = None
     try:
         parser = _Parser(findings)
@@ -60,7 +60,7 @@ def start(node: Node) -> int:
 
 
 def field_name(field: Node) -> str | None:
-    """The name of a record's field, unless it is computed or a spread."""
+    """Returns the name of a record's field, unless it is computed or a spread."""
     if field.type != "Property" or field.computed:
         return None
     return str(field.key.name or field.key.value)
@@ -69,7 +69,7 @@ def field_name(field: Node) -> str | None:
 class _Parser(Parser):  # type: ignore[misc]
     """Lets through what the checker explains better, finds the newline hazards, and mends two slips of esprima's."""
 
-    def __init__(self, findings: Findings) -> None:
+    def __init__(self, findings: ProblemList) -> None:
         self._findings = findings
         self._depth = 0
         self._openers: list[int] = []

@@ -18,7 +18,7 @@ def matches(pattern: str, text: str) -> bool:
 
 @functools.lru_cache(maxsize=64)
 def compile_pattern(pattern: str) -> Callable[[str], bool]:
-    """A test that takes time in proportion to the text, whatever the pattern."""
+    """Returns a test that takes time in proportion to the text, whatever the pattern."""
     import jsonschema_rs  # for its engine, which reads JavaScript's patterns and never backtracks
 
     if len(pattern) > limits.PATTERN_CHARS or not pattern.startswith("^"):
@@ -36,7 +36,7 @@ def compile_pattern(pattern: str) -> Callable[[str], bool]:
 
 
 def _repeats(pattern: str) -> Iterator[tuple[str, int]]:
-    """Each repeated part, with a class or an escape as one character, and its highest count: 0 for * and +."""
+    """Yields each repeated part and its highest count (0 for * and +). A class or an escape is one character."""
     outline = _LITERAL.sub(lambda found: "" if found[0] == "?:" else "x", pattern)
     opened = []
     for index, part in enumerate(outline):

@@ -97,7 +97,7 @@ class Problem(msgspec.Struct, frozen=True, omit_defaults=True):
         return "\n  ".join([heading, *lines])
 
 
-class Findings:
+class ProblemList:
     """Gathers the problems of one source text."""
 
     def __init__(self, source: str, file: str) -> None:

@@ -5,23 +5,25 @@ from typing import Any, Literal
 import msgspec
 
 
-class Data(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel", forbid_unknown_fields=True):
+class StrictStruct(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel", forbid_unknown_fields=True):
     pass
 
 
-class Step(Data, frozen=True, tag_field="kind", tag=lambda name: name[0].lower() + name[1:]):
+class Step(
+    StrictStruct, frozen=True, tag_field="kind", tag=lambda name: name[0].lower() + name[1:].removesuffix("Step")
+):
     def identity(self) -> Any:
-        """The part that must not change between a run and its replay."""
+        """Returns the part that must not change between a run and its replay."""
         return msgspec.to_builtins(self)
 
 
-class Catalogued(Data, frozen=True):
+class NamedPersona(StrictStruct, frozen=True):
     persona: str
     model: str | None = None
     variant: str | None = None
 
 
-class Inline(Data, frozen=True):
+class InlinePersona(StrictStruct, frozen=True):
     """A persona written out in the program."""
 
     name: str
@@ -38,27 +40,27 @@ class Inline(Data, frozen=True):
     save: bool = False
 
 
-class Permits(Data, frozen=True, forbid_unknown_fields=False):
+class Permits(StrictStruct, frozen=True, forbid_unknown_fields=False):
     turns: int | None = None
     wall_clock: int | None = None
     unmetered: tuple[str, ...] = ()  # budgets such as `tokens`, which only the simulator lets pass
 
 
-class Supervise(Data, frozen=True):
+class Supervise(StrictStruct, frozen=True):
     restarts: int
     window: int = 600_000
 
 
-class Placement(Data, frozen=True):
+class Placement(StrictStruct, frozen=True):
     endpoint: str
     instance_id: str
 
 
-class Spawn(Step, frozen=True):
+class SpawnStep(Step, frozen=True):
     persona: str
     model: str | None = None
     variant: str | None = None
-    inline: Inline | None = None
+    inline: InlinePersona | None = None
     worktree: str | None = None
     join: tuple[str, ...] = ()
     role: str | None = None
@@ -75,24 +77,24 @@ class Spawn(Step, frozen=True):
         return msgspec.to_builtins(msgspec.structs.replace(self, **policy))
 
     def handle(self, agent: str) -> dict[str, str]:
-        """What the program gets for the agent."""
+        """Returns the handle that the program gets for the agent."""
         fields = {"agent": agent, "persona": self.persona, "worktree": self.worktree, "role": self.role}
         return {key: value for key, value in fields.items() if value is not None}
 
 
-class Turn(Step, frozen=True):
+class TurnStep(Step, frozen=True):
     agent: str
     deadline: int | None = None
 
 
-class Ask(Step, frozen=True):
+class AskStep(Step, frozen=True):
     agent: str
     schema: dict[str, str]
     deadline: int | None = None
     attempts: int | None = None
 
 
-class Checkpoint(Step, frozen=True):
+class CheckpointStep(Step, frozen=True):
     prompt: str
     schema: Any = None
     timeout: int | None = None
@@ -105,79 +107,79 @@ class Checkpoint(Step, frozen=True):
         return msgspec.to_builtins(same)
 
 
-class Sleep(Step, frozen=True):
+class SleepStep(Step, frozen=True):
     duration: int
 
 
-class Event(Data, frozen=True, tag_field="event", tag=str.lower):
+class WaitEvent(StrictStruct, frozen=True, tag_field="event", tag=lambda name: name.removesuffix("Event").lower()):
     pass
 
 
-class Message(Event, frozen=True):
+class MessageEvent(WaitEvent, frozen=True):
     channel: str
     sender: str | None = msgspec.field(default=None, name="from")
     matches: str | None = None
 
 
-class Idle(Event, frozen=True):
+class IdleEvent(WaitEvent, frozen=True):
     channel: str
     duration: str
 
 
-class Replied(Event, frozen=True):
+class RepliedEvent(WaitEvent, frozen=True):
     agent: str
 
 
-class Down(Event, frozen=True):
+class DownEvent(WaitEvent, frozen=True):
     agent: str
 
 
-class Wait(Step, frozen=True):
-    event: Message | Idle | Replied | Down
+class WaitStep(Step, frozen=True):
+    event: MessageEvent | IdleEvent | RepliedEvent | DownEvent
     timeout: int | None = None
 
 
-class WaitUntil(Step, frozen=True):
+class WaitUntilStep(Step, frozen=True):
     every: int
     deadline: int
 
 
-class Fact(Data, frozen=True):
+class NoticeFact(StrictStruct, frozen=True):
     decision: str
     outcome: str
     detail: dict[str, str | bool | int | float] = {}
 
 
-class Notify(Step, frozen=True):
+class NotifyStep(Step, frozen=True):
     agents: tuple[str, ...]
-    fact: Fact
+    fact: NoticeFact
 
 
-class Monitor(Step, frozen=True):
+class MonitorStep(Step, frozen=True):
     agent: str
 
 
-class Conclave(Step, frozen=True):
+class ConclaveStep(Step, frozen=True):
     members: tuple[str, ...]
     channel: str | None = None
 
 
-class Parallel(Step, frozen=True):
+class ParallelStep(Step, frozen=True):
     pass
 
 
-class Race(Step, frozen=True):
+class RaceStep(Step, frozen=True):
     pass
 
 
-class FanOut(Step, frozen=True):
+class FanOutStep(Step, frozen=True):
     pass
 
 
-class Once(Step, frozen=True):
+class OnceStep(Step, frozen=True):
     pass
 
 
-Effect = Spawn | Turn | Ask | Checkpoint | Sleep | Wait | Notify | Monitor
-Scope = Parallel | Race | FanOut | Once | Conclave | WaitUntil
+Effect = SpawnStep | TurnStep | AskStep | CheckpointStep | SleepStep | WaitStep | NotifyStep | MonitorStep
+Scope = ParallelStep | RaceStep | FanOutStep | OnceStep | ConclaveStep | WaitUntilStep
 Request = Effect | Scope

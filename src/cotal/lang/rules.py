@@ -50,7 +50,7 @@ def duration(text: Any) -> Any:
 
 
 def key_part(text: Any) -> str:
-    """A step's name or a branch's key."""
+    """Checks a step's name or a branch's key."""
     if not isinstance(text, str):
         raise Fault("L3025", f"{brief(str(text))} cannot name a step or branch: use a string.")
     if re.search(r"[/#:\x00-\x1f\x7f-\x9f]", text) or len(text) > limits.NAME_CHARS:
@@ -90,13 +90,15 @@ def channels(handles: Any) -> list[str]:
 
 
 def persona(given: Any) -> dict[str, Any]:
-    """The fields of a `Spawn` that its first argument decides."""
+    """Returns the fields of a `SpawnStep` that its first argument decides."""
     if isinstance(given, dict) and "persona" not in given:
-        inline = shaped(given, requests.Inline, "The inline persona", "L3049")
+        inline = shaped(given, requests.InlinePersona, "The inline persona", "L3049")
         if not re.fullmatch(r"[A-Za-z0-9_-]+", inline.name) or not inline.prompt.strip():
             raise Fault("L3049", "An inline persona needs a prompt, and a name of letters, digits, _ or -.")
         return {"persona": inline.name, "model": inline.model, "variant": inline.variant, "inline": given}
-    named = shaped({"persona": given} if isinstance(given, str) else given, requests.Catalogued, "The persona", "L3049")
+    named = shaped(
+        {"persona": given} if isinstance(given, str) else given, requests.NamedPersona, "The persona", "L3049"
+    )
     key_part(named.persona)
     return msgspec.structs.asdict(named)
 
@@ -136,8 +138,8 @@ def schema(given: Any) -> Any:
     return given
 
 
-def misfit(fields: dict[str, str], answer: Any) -> str | None:
-    """Why an answer does not fit an ask's schema, if it does not."""
+def schema_mismatch(fields: dict[str, str], answer: Any) -> str | None:
+    """Says why an answer does not fit an ask's schema, if it does not."""
     if not isinstance(answer, dict):
         return "the answer must be a record"
     wrong = [
@@ -147,7 +149,7 @@ def misfit(fields: dict[str, str], answer: Any) -> str | None:
 
 
 def fact(given: Any) -> Any:
-    notice = shaped(given, requests.Fact, "The notice", "L3043")
+    notice = shaped(given, requests.NoticeFact, "The notice", "L3043")
     if not (STEP_NAME.fullmatch(notice.decision) and STEP_NAME.fullmatch(notice.outcome)):
         raise Fault("L3043", 'A notice\'s decision and outcome are kebab-case words, such as "needs-work".')
     if len(notice.detail) > 8 or not all(STEP_NAME.fullmatch(key) and len(key) <= 32 for key in notice.detail):
@@ -177,7 +179,7 @@ def anything(given: Any) -> Any:
 
 
 def check_together(call: str, given: dict[str, Any]) -> None:
-    """The rules that span arguments. The checker passes `...` for a value that is not a literal."""
+    """Applies the rules that span arguments. The checker passes `...` for a value that is not a literal."""
     if call == "checkpoint" and "to" in given and given.get("onExpiry") not in ("escalate", ...):
         raise Fault("L3044", '`to` names whom an expired checkpoint goes to: add onExpiry: "escalate", or drop `to`.')
     if call == "spawn" and "cwd" in given and "placement" not in given:

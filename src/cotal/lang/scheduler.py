@@ -7,7 +7,7 @@ import heapq
 from types import GeneratorType
 
 from cotal.lang import limits
-from cotal.lang.branch import PAUSE, Branch, Meter, Wait
+from cotal.lang.branch import PAUSE, Branch, Meter, Suspend
 from cotal.lang.errors import Fault, Halt, Thrown
 from cotal.lang.statements import invoke
 from cotal.lang.values import Value
@@ -62,7 +62,7 @@ class Scheduler:
             value = error = None
             if asked is PAUSE:
                 return self.wake(branch, at)
-            if type(asked) is Wait:
+            if type(asked) is Suspend:
                 return None if asked.until is None else self.wake(branch, asked.until)
             if len(stack) > limits.CALL_DEPTH:
                 cause = f"Calls are nested more than {limits.CALL_DEPTH:,} deep"

@@ -6,26 +6,26 @@ from typing import Any, Literal
 import msgspec
 
 from cotal.lang import requests, rules
-from cotal.lang.data import unfit
-from cotal.lang.errors import Failure, Fault, brief
+from cotal.lang.data import json_problem
+from cotal.lang.errors import Fault, ProgramFailure, brief
 from cotal.lang.execution import Execution
 from cotal.lang.journal import (
     DEFAULT_TIMEOUT,
     LANGUAGE_VERSION,
-    Entry,
     Finished,
+    JournalEntry,
+    JournalStruct,
     Logged,
-    Outcome,
     Perform,
     Pins,
     Status,
-    Stored,
+    StepOutcome,
 )
-from cotal.lang.requests import Data
-from cotal.lang.tree import Program
+from cotal.lang.requests import StrictStruct
+from cotal.lang.tree import SyntaxTree
 
 
-class Clock(Data, frozen=True):
+class ScriptedClock(StrictStruct, frozen=True):
     start: int = 0
     turn: str = "5m"
     ask: str = "1m"
@@ -33,20 +33,20 @@ class Clock(Data, frozen=True):
     wait: str = "1m"
 
 
-class ScriptedFault(Data, frozen=True):
+class ScriptedFault(StrictStruct, frozen=True):
     at: str
     kind: str = "agent-down"
     code: str = "L4002"
     message: str | None = None
 
 
-class ScriptedTurn(Data, frozen=True):
+class ScriptedTurn(StrictStruct, frozen=True):
     status: Literal["done", "blocked", "handoff"]
     to: dict[str, Any] | None = None
     note: str | None = None
 
 
-class ScriptedAnswer(Data, frozen=True):
+class ScriptedAnswer(StrictStruct, frozen=True):
     status: Literal["resolved", "expired"]
     value: Any = msgspec.UNSET
     by: str | None = None
@@ -60,20 +60,20 @@ class Script(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     asks: dict[str, Any] = {}
     checkpoints: dict[str, ScriptedAnswer | list[ScriptedAnswer]] = {}
     events: dict[str, Any] = {}
-    clock: Clock = Clock()
+    clock: ScriptedClock = ScriptedClock()
     faults: list[ScriptedFault] = []
 
 
-class EffectRow(Stored, frozen=True):
+class EffectRow(JournalStruct, frozen=True):
     step: str
     kind: str
     name: str
     status: Status
 
 
-class Report(Stored, frozen=True):
+class SimulationReport(JournalStruct, frozen=True):
     outcome: Literal["completed", "failed"]
-    failure: Failure | None
+    failure: ProgramFailure | None
     steps: int
     elapsed_ms: int
     effects: list[EffectRow]
@@ -86,16 +86,16 @@ class Report(Stored, frozen=True):
 
 def read_script(data: Any) -> Script:
     """Raises a `Fault` that says what is wrong with it."""
-    if reason := unfit(data):
+    if reason := json_problem(data):
         raise Fault("L6001", f"The script cannot be used: {reason}.")
     return rules.shaped(data, Script, "The script", "L6001")
 
 
-def simulate(tree: Program, program_hash: str, script: Script, timeout: int = DEFAULT_TIMEOUT) -> Report:
+def simulate(tree: SyntaxTree, program_hash: str, script: Script, timeout: int = DEFAULT_TIMEOUT) -> SimulationReport:
     """Raises a `Fault` when the script has no result for a step, since none is ever invented."""
     start = script.clock.start
     execution = Execution(tree, Pins("sim", "sim", program_hash, start, LANGUAGE_VERSION), start, timeout=timeout)
-    world, log = _World(script, execution), []
+    world, log = _ScriptedWorld(script, execution), []
     while True:
         now = execution.next_wake()
         assert now is not None  # every effect here has an outcome or a deadline
@@ -110,8 +110,8 @@ def simulate(tree: Program, program_hash: str, script: Script, timeout: int = DE
 
 
 def _report(
-    execution: Execution, failure: Failure | None, elapsed: int, unused: list[str], log: list[Logged]
-) -> Report:
+    execution: Execution, failure: ProgramFailure | None, elapsed: int, unused: list[str], log: list[Logged]
+) -> SimulationReport:
     entries = list(execution.entries.values())
 
     def rows(kind: str) -> list[dict[str, Any]]:
@@ -120,7 +120,7 @@ def _report(
             {"step": e.key, **msgspec.to_builtins(e.request), "status": e.status, "result": e.result} for e in found
         ]
 
-    return Report(
+    return SimulationReport(
         outcome="failed" if failure else "completed",
         failure=failure,
         steps=len(entries),
@@ -134,7 +134,7 @@ def _report(
     )
 
 
-class _World:
+class _ScriptedWorld:
     def __init__(self, script: Script, execution: Execution) -> None:
         self._script = script
         self._execution = execution
@@ -142,35 +142,35 @@ class _World:
         self._used: Counter[tuple[str, str]] = Counter()
         self._spawned: Counter[str] = Counter()
 
-    def outcome(self, entry: Entry) -> Outcome | None:
-        """None leaves the step to its deadline."""
+    def outcome(self, entry: JournalEntry) -> StepOutcome | None:
+        """Returns the scripted outcome, or None to leave the step to its deadline."""
         now = self._execution.now
         at = now + rules.milliseconds(getattr(self._script.clock, entry.kind, "0s"))
         for place in (entry.key, entry.key[1:], entry.key.rpartition("/")[2]):
             if fault := self._faults.get(place):
                 self._used["faults", place] += 1
                 message = fault.message or f"The script fails {entry.key} with {fault.kind}."
-                return Outcome(now, error=Failure(fault.code, message, fault.kind))
+                return StepOutcome(now, error=ProgramFailure(fault.code, message, fault.kind))
         match request := entry.request:
-            case requests.Spawn():
+            case requests.SpawnStep():
                 self._spawned[request.persona] += 1
                 number = self._spawned[request.persona]
-                return Outcome(at, request.handle(f"sim.{request.persona}" + (f"-{number}" if number > 1 else "")))
-            case requests.Turn():
-                return Outcome(at, {**msgspec.to_builtins(self._take("turns", entry)), "at": at})
-            case requests.Ask():
+                return StepOutcome(at, request.handle(f"sim.{request.persona}" + (f"-{number}" if number > 1 else "")))
+            case requests.TurnStep():
+                return StepOutcome(at, {**msgspec.to_builtins(self._take("turns", entry)), "at": at})
+            case requests.AskStep():
                 return self._ask(entry, request, at - now)
-            case requests.Checkpoint():
+            case requests.CheckpointStep():
                 answer = self._take("checkpoints", entry)
-                return Outcome(at, msgspec.to_builtins(answer)) if answer.status == "resolved" else None
-            case requests.Wait():
+                return StepOutcome(at, msgspec.to_builtins(answer)) if answer.status == "resolved" else None
+            case requests.WaitStep():
                 value = self._take("events", entry)
-                return None if value is None and request.timeout is not None else Outcome(at, value)
-            case requests.Conclave():
-                return Outcome(at, {"channel": entry.conclave_channel("sim")})
-            case requests.Sleep():
+                return None if value is None and request.timeout is not None else StepOutcome(at, value)
+            case requests.ConclaveStep():
+                return StepOutcome(at, {"channel": entry.conclave_channel("sim")})
+            case requests.SleepStep():
                 return None
-        return Outcome(at)
+        return StepOutcome(at)
 
     def unused(self) -> list[str]:
         tables = {table: getattr(self._script, table) for table in ("turns", "asks", "checkpoints", "events")}
@@ -181,16 +181,16 @@ class _World:
             if self._used[table, name] < (len(result) if isinstance(result, list) else 1)
         ]
 
-    def _ask(self, entry: Entry, request: requests.Ask, cost: int) -> Outcome:
+    def _ask(self, entry: JournalEntry, request: requests.AskStep, cost: int) -> StepOutcome:
         at = self._execution.now
         for _ in range(min(request.attempts or 1, 1_000)):
             at += cost
             answer = self._take("asks", entry)
-            if not (reason := rules.misfit(request.schema, answer)):
-                return Outcome(at, answer)
-        return Outcome(at, error=entry.out_of_attempts(str(reason)))
+            if not (reason := rules.schema_mismatch(request.schema, answer)):
+                return StepOutcome(at, answer)
+        return StepOutcome(at, error=entry.out_of_attempts(str(reason)))
 
-    def _take(self, table: str, entry: Entry) -> Any:
+    def _take(self, table: str, entry: JournalEntry) -> Any:
         name = entry.name or entry.kind
         result = getattr(self._script, table).get(name, [])
         used = self._used[table, name]

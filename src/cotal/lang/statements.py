@@ -11,7 +11,7 @@ from cotal.lang.data import caught
 from cotal.lang.errors import Abrupt, Fault, Thrown
 from cotal.lang.expressions import bind, bind_items, evaluate
 from cotal.lang.operators import binary
-from cotal.lang.values import UNDEFINED, Task, Value, truthy
+from cotal.lang.values import UNDEFINED, Routine, Value, truthy
 
 
 class Jump(enum.Enum):
@@ -33,7 +33,7 @@ _PLAIN = {
 }
 
 
-def invoke(closure: Closure, arguments: list[Value], branch: Branch) -> Task[Value]:
+def invoke(closure: Closure, arguments: list[Value], branch: Branch) -> Routine[Value]:
     node = closure.node
     env = closure.env.inner(node.declared, branch)
     yield from bind_items(node.params, arguments, env, env.define)
@@ -43,7 +43,7 @@ def invoke(closure: Closure, arguments: list[Value], branch: Branch) -> Task[Val
     return exit.value if isinstance(exit, Return) else UNDEFINED
 
 
-def execute(node: tree.Statement, env: Env) -> Task[Exit]:
+def execute(node: tree.Statement, env: Env) -> Routine[Exit]:
     try:
         if env.branch.meter.spend(1):
             yield PAUSE
@@ -64,41 +64,41 @@ def _enter(names: tuple[str, ...], statements: Iterable[tree.Statement], env: En
     return env
 
 
-def _sequence(statements: Iterable[tree.Statement], env: Env) -> Task[Exit]:
+def _sequence(statements: Iterable[tree.Statement], env: Env) -> Routine[Exit]:
     for statement in statements:
         if exit := (yield from execute(statement, env)):
             return exit
     return None
 
 
-def _block(node: tree.BlockStatement, env: Env) -> Task[Exit]:
+def _block(node: tree.BlockStatement, env: Env) -> Routine[Exit]:
     return _sequence(node.body, _enter(node.declared, node.body, env))
 
 
-def _expression(node: tree.ExpressionStatement, env: Env) -> Task[None]:
+def _expression(node: tree.ExpressionStatement, env: Env) -> Routine[None]:
     yield from evaluate(node.expression, env)
 
 
-def _declaration(node: tree.VariableDeclaration, env: Env) -> Task[None]:
+def _declaration(node: tree.VariableDeclaration, env: Env) -> Routine[None]:
     for declarator in node.declarations:
         value = (yield from evaluate(declarator.init, env)) if declarator.init else UNDEFINED
         yield from bind(declarator.id, value, env, env.define)
 
 
-def _if(node: tree.IfStatement, env: Env) -> Task[Exit]:
+def _if(node: tree.IfStatement, env: Env) -> Routine[Exit]:
     if truthy((yield from evaluate(node.test, env))):
         return (yield from _block(node.consequent, env))
     return (yield from execute(node.alternate, env)) if node.alternate else None
 
 
-def _while(node: tree.WhileStatement, env: Env) -> Task[Exit]:
+def _while(node: tree.WhileStatement, env: Env) -> Routine[Exit]:
     while truthy((yield from evaluate(node.test, env))):
         if (exit := (yield from execute(node.body, env))) and exit is not Jump.CONTINUE:
             return _past_break(exit)
     return None
 
 
-def _for(node: tree.ForStatement, env: Env) -> Task[Exit]:
+def _for(node: tree.ForStatement, env: Env) -> Routine[Exit]:
     env = env.inner(node.declared)
     if isinstance(node.init, tree.VariableDeclaration):
         yield from _declaration(node.init, env)
@@ -114,7 +114,7 @@ def _for(node: tree.ForStatement, env: Env) -> Task[Exit]:
     return None
 
 
-def _for_of(node: tree.ForOfStatement, env: Env) -> Task[Exit]:
+def _for_of(node: tree.ForOfStatement, env: Env) -> Routine[Exit]:
     for item in members.items_of((yield from evaluate(node.right, env.inner(node.declared))), env.branch):
         inner = env.inner(node.declared)
         if isinstance(node.left, tree.VariableDeclaration):
@@ -126,7 +126,7 @@ def _for_of(node: tree.ForOfStatement, env: Env) -> Task[Exit]:
     return None
 
 
-def _switch(node: tree.SwitchStatement, env: Env) -> Task[Exit]:
+def _switch(node: tree.SwitchStatement, env: Env) -> Routine[Exit]:
     def statements(first: int) -> Iterable[tree.Statement]:
         return (statement for case in node.cases[first:] for statement in case.consequent)
 
@@ -146,7 +146,7 @@ def _past_break(exit: Exit) -> Exit:
     return None if exit is Jump.BREAK else exit
 
 
-def _try(node: tree.TryStatement, env: Env) -> Task[Exit]:
+def _try(node: tree.TryStatement, env: Env) -> Routine[Exit]:
     outcome = yield from _attempt(_block(node.block, env))
     if node.handler and isinstance(outcome, Fault | Thrown):
         outcome = yield from _attempt(_catch(node.handler, caught(outcome), env))
@@ -157,30 +157,30 @@ def _try(node: tree.TryStatement, env: Env) -> Task[Exit]:
     return outcome
 
 
-def _attempt(task: Task[Exit]) -> Task[Exit | Fault | Thrown]:
+def _attempt(task: Routine[Exit]) -> Routine[Exit | Fault | Thrown]:
     try:
         return (yield from task)
     except (Fault, Thrown) as error:
         return error.with_traceback(None)
 
 
-def _catch(node: tree.CatchClause, value: Value, env: Env) -> Task[Exit]:
+def _catch(node: tree.CatchClause, value: Value, env: Env) -> Routine[Exit]:
     env = env.inner(node.declared)
     if node.param:
         yield from bind(node.param, value, env, env.define)
     return (yield from _block(node.body, env))
 
 
-def _return(node: tree.ReturnStatement, env: Env) -> Task[Return]:
+def _return(node: tree.ReturnStatement, env: Env) -> Routine[Return]:
     return Return((yield from evaluate(node.argument, env)) if node.argument else UNDEFINED)
 
 
-def _throw(node: tree.ThrowStatement, env: Env) -> Task[None]:
+def _throw(node: tree.ThrowStatement, env: Env) -> Routine[None]:
     raise Thrown((yield from evaluate(node.argument, env)))
 
 
-_RULES: dict[type, Callable[[Any, Env], Task[Exit]]] = {
-    tree.Program: _block,
+_RULES: dict[type, Callable[[Any, Env], Routine[Exit]]] = {
+    tree.SyntaxTree: _block,
     tree.BlockStatement: _block,
     tree.ExpressionStatement: _expression,
     tree.VariableDeclaration: _declaration,

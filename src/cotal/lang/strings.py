@@ -11,7 +11,7 @@ from cotal.lang.values import (
     UNDEFINED,
     Array,
     Function,
-    Task,
+    Routine,
     Value,
     builtins,
     check_length,
@@ -48,7 +48,7 @@ def split(branch: Branch, text: str, separator: Value, limit: Value) -> Array:
     return branch.array(pieces)
 
 
-def replace(branch: Branch, text: str, pattern: Value, replacement: Value, *, every: bool) -> Task[str]:
+def replace(branch: Branch, text: str, pattern: Value, replacement: Value, *, every: bool) -> Routine[str]:
     pattern = to_string(pattern)
     template = None if isinstance(replacement, Function) else _SUBSTITUTION.split(to_string(replacement))
     pieces: list[str] = []

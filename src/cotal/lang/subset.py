@@ -2,7 +2,7 @@
 
 from cotal.lang import tree
 from cotal.lang.parser import FUNCTIONS, Node, children, field_name, start
-from cotal.lang.problems import Findings
+from cotal.lang.problems import ProblemList
 
 _REFUSED_NODES = {
     "ClassDeclaration": ("L1001", "There are no classes."),
@@ -42,20 +42,20 @@ _REFUSED_WORDS = {
     "using": ("L1029", "There is no `using`."),
     "await using": ("L1029", "There is no `using`."),
 }
-_ACCEPTED = {name for name, kind in vars(tree).items() if isinstance(kind, type) and issubclass(kind, tree.Node)}
+_ACCEPTED = {kind.__struct_config__.tag for kind in vars(tree).values() if isinstance(kind, type(tree.SyntaxNode))}
 _JUMPS = ("ReturnStatement", "BreakStatement", "ContinueStatement", "ThrowStatement")
 
 # What is inside these says nothing more about the program than their own refusal.
 OPAQUE = frozenset(kind for kind, (code, _) in _REFUSED_NODES.items() if code in ("L1001", "L1020"))
 
 
-def check_subset(program: Node, findings: Findings) -> None:
+def check_subset(program: Node, findings: ProblemList) -> None:
     if all(statement.type == "EmptyStatement" for statement in program.body):
         findings.add("L1031", 0, "The program has no statements.")
     _visit(program, None, findings)
 
 
-def _visit(node: Node, function: Node | None, findings: Findings) -> None:
+def _visit(node: Node, function: Node | None, findings: ProblemList) -> None:
     if refusal := _refusal(node, function):
         findings.add(refusal[0], start(node), refusal[1])
     for body in _bodies(node):

@@ -12,15 +12,15 @@ import msgspec
 from cotal.lang.values import to_units
 
 
-class Node(msgspec.Struct, tag=True, tag_field="type", gc=False):
+class SyntaxNode(msgspec.Struct, tag=True, tag_field="type", gc=False):
     pass
 
 
-class Identifier(Node):
+class Identifier(SyntaxNode):
     name: str
 
 
-class Literal(Node):
+class Literal(SyntaxNode):
     value: Any
 
     def __post_init__(self) -> None:
@@ -37,61 +37,61 @@ class TemplateText(msgspec.Struct, gc=False):
         self.cooked = to_units(self.cooked)
 
 
-class TemplateElement(Node):
+class TemplateElement(SyntaxNode):
     value: TemplateText
 
 
-class TemplateLiteral(Node):
+class TemplateLiteral(SyntaxNode):
     quasis: tuple[TemplateElement, ...]
     expressions: tuple[Expression, ...]
 
 
-class SpreadElement(Node):
+class SpreadElement(SyntaxNode):
     argument: Expression
 
 
-class ArrayExpression(Node):
+class ArrayExpression(SyntaxNode):
     elements: tuple[Expression | SpreadElement, ...]
 
 
-class Property(Node):
+class Property(SyntaxNode):
     key: Identifier | Literal
     value: Expression | ObjectPattern | ArrayPattern | AssignmentPattern
 
 
-class ObjectExpression(Node):
+class ObjectExpression(SyntaxNode):
     properties: tuple[Property | SpreadElement, ...]
 
 
-class MemberExpression(Node):
+class MemberExpression(SyntaxNode):
     object: Expression
     property: Expression
     computed: bool
     optional: bool | None
 
 
-class CallExpression(Node):
+class CallExpression(SyntaxNode):
     callee: Expression
     arguments: tuple[Expression | SpreadElement, ...]
     optional: bool | None
 
 
-class ChainExpression(Node):
+class ChainExpression(SyntaxNode):
     expression: Expression
 
 
-class UnaryExpression(Node):
+class UnaryExpression(SyntaxNode):
     operator: str
     argument: Expression
 
 
-class UpdateExpression(Node):
+class UpdateExpression(SyntaxNode):
     operator: str
     argument: Identifier | MemberExpression
     prefix: bool
 
 
-class BinaryExpression(Node):
+class BinaryExpression(SyntaxNode):
     operator: str
     left: Expression
     right: Expression
@@ -101,23 +101,23 @@ class LogicalExpression(BinaryExpression):
     pass
 
 
-class ConditionalExpression(Node):
+class ConditionalExpression(SyntaxNode):
     test: Expression
     consequent: Expression
     alternate: Expression
 
 
-class AssignmentExpression(Node):
+class AssignmentExpression(SyntaxNode):
     operator: str
     left: Pattern
     right: Expression
 
 
-class AwaitExpression(Node):
+class AwaitExpression(SyntaxNode):
     argument: Expression
 
 
-class FunctionExpression(Node):
+class FunctionExpression(SyntaxNode):
     id: Identifier | None
     params: tuple[Pattern, ...]
     body: BlockStatement | Expression
@@ -128,68 +128,68 @@ class ArrowFunctionExpression(FunctionExpression):
     pass
 
 
-class AssignmentPattern(Node):
+class AssignmentPattern(SyntaxNode):
     left: Pattern
     right: Expression
 
 
-class RestElement(Node):
+class RestElement(SyntaxNode):
     argument: Pattern
 
 
-class ArrayPattern(Node):
+class ArrayPattern(SyntaxNode):
     elements: tuple[Pattern | None, ...]
 
 
-class ObjectPattern(Node):
+class ObjectPattern(SyntaxNode):
     properties: tuple[Property | RestElement, ...]
 
 
-class Line(Node):
+class StatementNode(SyntaxNode):
     line: int
 
 
-class ExpressionStatement(Line):
+class ExpressionStatement(StatementNode):
     expression: Expression
 
 
-class VariableDeclarator(Node):
+class VariableDeclarator(SyntaxNode):
     id: Pattern
     init: Expression | None
 
 
-class VariableDeclaration(Line):
+class VariableDeclaration(StatementNode):
     declarations: tuple[VariableDeclarator, ...]
 
 
-class FunctionDeclaration(Line):
+class FunctionDeclaration(StatementNode):
     id: Identifier
     params: tuple[Pattern, ...]
     body: BlockStatement
     declared: tuple[str, ...]
 
 
-class BlockStatement(Line):
+class BlockStatement(StatementNode):
     body: tuple[Statement, ...]
     declared: tuple[str, ...]
 
 
-class Program(BlockStatement):
+class SyntaxTree(BlockStatement, tag="Program"):
     pass
 
 
-class IfStatement(Line):
+class IfStatement(StatementNode):
     test: Expression
     consequent: BlockStatement
     alternate: BlockStatement | IfStatement | None
 
 
-class WhileStatement(Line):
+class WhileStatement(StatementNode):
     test: Expression
     body: BlockStatement
 
 
-class ForStatement(Line):
+class ForStatement(StatementNode):
     init: VariableDeclaration | Expression | None
     test: Expression | None
     update: Expression | None
@@ -197,53 +197,53 @@ class ForStatement(Line):
     declared: tuple[str, ...]
 
 
-class ForOfStatement(Line):
+class ForOfStatement(StatementNode):
     left: VariableDeclaration | Pattern
     right: Expression
     body: BlockStatement
     declared: tuple[str, ...]
 
 
-class SwitchCase(Node):
+class SwitchCase(SyntaxNode):
     test: Expression | None
     consequent: tuple[Statement, ...]
 
 
-class SwitchStatement(Line):
+class SwitchStatement(StatementNode):
     discriminant: Expression
     cases: tuple[SwitchCase, ...]
     declared: tuple[str, ...]
 
 
-class CatchClause(Node):
+class CatchClause(SyntaxNode):
     param: Pattern | None
     body: BlockStatement
     declared: tuple[str, ...]
 
 
-class TryStatement(Line):
+class TryStatement(StatementNode):
     block: BlockStatement
     handler: CatchClause | None
     finalizer: BlockStatement | None
 
 
-class ReturnStatement(Line):
+class ReturnStatement(StatementNode):
     argument: Expression | None
 
 
-class ThrowStatement(Line):
+class ThrowStatement(StatementNode):
     argument: Expression
 
 
-class BreakStatement(Line):
+class BreakStatement(StatementNode):
     pass
 
 
-class ContinueStatement(Line):
+class ContinueStatement(StatementNode):
     pass
 
 
-class EmptyStatement(Line):
+class EmptyStatement(StatementNode):
     pass
 
 

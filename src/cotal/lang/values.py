@@ -17,8 +17,8 @@ from cotal.lang.numbers import format_number, parse_number
 
 T = TypeVar("T")
 
-Value: TypeAlias = Any  # None, UNDEFINED, bool, float, str, Array, Record or Function
-Task: TypeAlias = Generator[Any, Any, T]  # code that may call a function or wait; branch.py lists what it yields
+Value: TypeAlias = Any  # None, UNDEFINED, bool, float, str, Array, RecordValue or Function
+Routine: TypeAlias = Generator[Any, Any, T]  # code that may call a function or wait; branch.py lists what it yields
 
 
 class Undefined(enum.Enum):
@@ -38,7 +38,7 @@ class Array(list[Value]):
         self.owner = owner
 
 
-class Record(dict[str, Value]):
+class RecordValue(dict[str, Value]):
     """`owner` is as for an array."""
 
     __slots__ = ("owner",)
@@ -48,7 +48,7 @@ class Record(dict[str, Value]):
         self.owner = owner
 
     def fields(self) -> list[tuple[str, Value]]:
-        """In JavaScript's order: index-like keys ascending, then the rest as they were added."""
+        """Lists the fields in JavaScript's order: index-like keys ascending, then the rest as they were added."""
         indexes = sorted((at, key) for key in self if (at := as_index(key)) is not None)
         if not indexes:
             return list(self.items())
@@ -60,7 +60,7 @@ class Function:
 
 
 class Builtin(Function):
-    """A Python function of the branch and the arguments, which returns a value or a `Task` for one."""
+    """A Python function of the branch and the arguments, which returns a value or a `Routine` for one."""
 
     __slots__ = ("_arity", "_body", "_variadic")
 
@@ -84,7 +84,7 @@ def builtins(bodies: dict[str, Callable[..., Any]]) -> dict[str, Builtin]:
 _ASTRAL = re.compile("[\U00010000-\U0010ffff]")
 _UTF16 = f"utf-16-{sys.byteorder[0]}e"
 _INDEX = re.compile("0|[1-9][0-9]{0,9}")
-_KINDS = {bool: "a boolean", float: "a number", str: "a string", Array: "an array", Record: "a record"}
+_KINDS = {bool: "a boolean", float: "a number", str: "a string", Array: "an array", RecordValue: "a record"}
 
 
 def to_units(text: str) -> str:
@@ -165,7 +165,7 @@ def expect(value: Value, kind: type[T], user: str) -> T:
     raise Fault("L4016", f"{user} takes {_KINDS.get(kind, 'a function')}, not {kind_of(value)}.")
 
 
-def check_writable(container: Array | Record, branch: object) -> None:
+def check_writable(container: Array | RecordValue, branch: object) -> None:
     if container.owner is None:
         raise Fault("L2031", "This value went into or came out of an effect, so it is frozen: change a copy of it.")
     if container.owner is not branch:

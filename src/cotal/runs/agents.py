@@ -9,14 +9,14 @@ import msgspec
 
 from cotal.lang import requests
 from cotal.lang.errors import Fault
-from cotal.lang.journal import Entry, Stored
+from cotal.lang.journal import JournalEntry, JournalStruct
 from cotal.mesh.feed import watch_subjects
 from cotal.mesh.managers import Managers
 from cotal.mesh.nursery import log
 from cotal.runs import channels
 from cotal.runs.principal import RunPrincipal
 from cotal.runs.report import agent_name
-from cotal.runs.run import Run
+from cotal.runs.run import ActiveRun
 from cotal.wire import manager
 from cotal.wire.authority import speaks_for_user
 from cotal.wire.commands import Nothing
@@ -27,7 +27,7 @@ from cotal.wire.names import name_key, quote
 _FIRST_WAIT_SECONDS = 5  # long enough to hear why a host exits at once; a cancelled spawn waits no longer
 
 
-class Launched(Stored, frozen=True):
+class SpawnNotes(JournalStruct, frozen=True):
     """The notes on a spawn: which process stands behind its handle now."""
 
     id: str
@@ -39,14 +39,14 @@ class Launched(Stored, frozen=True):
 
 
 @dataclasses.dataclass
-class Agent:
+class RunAgent:
     handle: str
     key: str  # of its spawn
-    request: requests.Spawn
-    launched: Launched
+    request: requests.SpawnStep
+    launched: SpawnNotes
     turn: asyncio.Lock = dataclasses.field(default_factory=asyncio.Lock)
     watcher: asyncio.Task[None] | None = None
-    reply: Entry | None = None  # its latest finished turn
+    reply: JournalEntry | None = None  # its latest finished turn
     _changed: asyncio.Event = dataclasses.field(default_factory=asyncio.Event)
 
     @property
@@ -62,71 +62,71 @@ class Agent:
             await self._changed.wait()
 
 
-class Agents:
-    def __init__(self, run: Run, principal: RunPrincipal) -> None:
-        self.by_handle: dict[str, Agent] = {}
+class RunAgents:
+    def __init__(self, run: ActiveRun, principal: RunPrincipal) -> None:
+        self.by_handle: dict[str, RunAgent] = {}
         self._run = run
         self._principal = principal
         self._starting: dict[str, asyncio.Task[manager.Spawned]] = {}
 
-    def take_back(self) -> None:
+    def recover(self) -> None:
         abandoned = self._run.execution.abandoned()
-        for entry, request in self._run.steps(requests.Spawn):
+        for entry, request in self._run.steps(requests.SpawnStep):
             if entry.status == "ok" and entry.key not in abandoned:
-                launched = msgspec.convert(entry.external, Launched)
-                self._adopt(Agent(entry.result["agent"], entry.key, request, launched), taken_back=True)
-        for entry, _ in self._run.steps(requests.Turn):
+                launched = msgspec.convert(entry.external, SpawnNotes)
+                self._adopt(RunAgent(entry.result["agent"], entry.key, request, launched), taken_back=True)
+        for entry, _ in self._run.steps(requests.TurnStep):
             self.note_reply(entry)
 
-    def note_reply(self, entry: Entry) -> None:
-        if entry.status == "ok" and isinstance(turn := entry.request, requests.Turn):
+    def note_reply(self, entry: JournalEntry) -> None:
+        if entry.status == "ok" and isinstance(turn := entry.request, requests.TurnStep):
             agent = self.by_handle.get(turn.agent)
             if agent and (not agent.reply or (agent.reply.ended_at or 0) <= (entry.ended_at or 0)):
                 agent.reply = entry
                 agent.changed()
 
-    def get(self, handle: str) -> Agent:
+    def get(self, handle: str) -> RunAgent:
         if handle not in self.by_handle:
             raise Fault("L4002", f"{quote(agent_name(handle))} is not an agent of this run.", "agent-down")
         return self.by_handle[handle]
 
-    async def standing_for(self, handle: str) -> str:
-        """The id of the process behind the handle, once a restart that is under way has ended."""
+    async def current_id(self, handle: str) -> str:
+        """Returns the id of the process behind the handle, once a restart that is under way has ended."""
         agent = self.get(handle)
         if not await self._is_running(principal := agent.launched.id):
             await agent.until(lambda: agent.down or agent.launched.id != principal)
         return agent.launched.id
 
-    def named(self, name: str) -> tuple[str, Agent] | None:
-        """With its handle."""
+    def named(self, name: str) -> tuple[str, RunAgent] | None:
+        """Finds an agent by its name, handle or id, and returns its handle too."""
         for handle, agent in reversed(self.by_handle.items()):
             if name_key(name) in (name_key(agent.launched.name), name_key(handle), name_key(agent.launched.id)):
                 return handle, agent
         return None
 
-    async def spawn(self, entry: Entry, request: requests.Spawn) -> dict[str, str]:
+    async def spawn(self, entry: JournalEntry, request: requests.SpawnStep) -> dict[str, str]:
         if request.permits and request.permits.unmetered:
             raise Fault(
                 "L4000", f"Nothing meters {quote(request.permits.unmetered[0])}: use turns or wallClock.", "host"
             )
         for channel in request.join:
             channels.check_may_use(self._run, channel)
-        launched = msgspec.convert(entry.external, Launched | None)
+        launched = msgspec.convert(entry.external, SpawnNotes | None)
         if launched is None:
             self._check_worktree(entry, request)
         if launched is None or not await self._is_running(launched.id):
             launched = await self._launch(entry, request, launched.life + 1 if launched else 0, ())
         try:
-            await self._arrive(request, launched)
+            await self._wait_until_joined(request, launched)
         except (Fault, CotalError):
             await self._despawn(launched.id)
             raise
         handle = f"{launched.name}#{launched.id}"
-        self._adopt(Agent(handle, entry.key, request, launched))
+        self._adopt(RunAgent(handle, entry.key, request, launched))
         return request.handle(handle)
 
-    async def stop(self, entry: Entry) -> None:
-        """The agent of a spawn that was cancelled, or whose branch was."""
+    async def stop(self, entry: JournalEntry) -> None:
+        """Stops the agent of a spawn that was cancelled, or whose branch was."""
         ids = {entry.external["id"]} if entry.external else set()
         for handle, agent in list(self.by_handle.items()):
             if agent.key == entry.key and agent.watcher:
@@ -139,25 +139,27 @@ class Agents:
             await self._despawn(principal)
 
     async def stop_all(self, *, adopted_too: bool) -> None:
-        """By the directory and not the journal, so that an agent which a crash left unrecorded is found."""
+        """Stops the run's agents. The directory lists them, also one that a crash kept out of the journal."""
         await asyncio.gather(*self._starting.values(), return_exceptions=True)
         if parent := await self._principal.entry():
             kept = {a.launched.id for a in self.by_handle.values() if a.request.on_fork == "adopt" and not adopted_too}
             children = [entry.id for entry in await self._run.client.directory.entries() if entry.parent == parent.id]
             await asyncio.gather(*(self._despawn(child) for child in children if child not in kept))
 
-    def _check_worktree(self, entry: Entry, request: requests.Spawn) -> None:
+    def _check_worktree(self, entry: JournalEntry, request: requests.SpawnStep) -> None:
         if request.worktree is None:
             return
         live = {agent.key for agent in self.by_handle.values() if not agent.down}
-        for other, theirs in self._run.steps(requests.Spawn):
+        for other, theirs in self._run.steps(requests.SpawnStep):
             if other.key == entry.key:
                 return
             if theirs.worktree == request.worktree and (other.status == "pending" or other.key in live):
                 cause = f"The worktree {quote(request.worktree)} is held by the agent of {other.key}"
                 raise Fault("L4008", f"{cause}: give each agent its own.", "worktree-held")
 
-    async def _launch(self, entry: Entry, request: requests.Spawn, life: int, restarts: tuple[int, ...]) -> Launched:
+    async def _launch(
+        self, entry: JournalEntry, request: requests.SpawnStep, life: int, restarts: tuple[int, ...]
+    ) -> SpawnNotes:
         # A task of its own, so that a cancellation still learns which agent there is to stop.
         key = f"{entry.request_id(self._run.id)}-{life}"
         starting = self._starting[entry.key] = asyncio.create_task(self._ask_manager(entry, request, key))
@@ -169,12 +171,12 @@ class Agents:
                 "L4001" if error.code == "resource-exhausted" else "L4002" if error.outcome == "executed" else "L4000"
             )
             raise Fault(code, str(error), "spawn") from None
-        launched = Launched(spawned.agent.id, spawned.agent.name, life, restarts, spawned.asking)
+        launched = SpawnNotes(spawned.agent.id, spawned.agent.name, life, restarts, spawned.asking)
         await self._run.annotate(entry.key, launched)
         del self._starting[entry.key]
         return launched
 
-    async def _ask_manager(self, entry: Entry, request: requests.Spawn, key: str) -> manager.Spawned:
+    async def _ask_manager(self, entry: JournalEntry, request: requests.SpawnStep, key: str) -> manager.Spawned:
         run = self._run
         definition = msgspec.convert(msgspec.to_builtins(request.inline), manager.Definition | None)
         order = manager.SpawnRequest(
@@ -201,7 +203,7 @@ class Agents:
             pin = request.placement.instance_id if request.placement else None
             return await Managers(client).call_nearest(manager.spawning(order), order, await client.directory.me(), pin)
 
-    async def _arrive(self, request: requests.Spawn, launched: Launched) -> None:
+    async def _wait_until_joined(self, request: requests.SpawnStep, launched: SpawnNotes) -> None:
         """Waits for the agent to join. One that is blocked on a dialog has the run's default timeout for a person."""
         client = self._run.client
         subjects = (client.link.subjects.by_id(launched.id), client.link.subjects.presence(launched.id))
@@ -220,22 +222,22 @@ class Agents:
         for channel in request.join:
             await channels.lend(self._run, await channels.loan(self._run, launched.id, channel))
 
-    async def _return(self, agent: Agent, launched: Launched) -> None:
-        """A restarted agent is a new principal, which has none of the channels that were lent to the last."""
-        await self._arrive(agent.request, launched)
+    async def _return(self, agent: RunAgent, launched: SpawnNotes) -> None:
+        """Waits for a restarted agent, and lends it its channels again."""
+        await self._wait_until_joined(agent.request, launched)
         for conclave in channels.conclaves_of(self._run, agent.handle):
-            await channels.convene(self._run, conclave, [launched.id])
+            await channels.join_conclave(self._run, conclave, [launched.id])
 
     async def _is_running(self, principal: str) -> bool:
-        """The registry revokes an agent's key when its process ends, on whichever machine that was."""
+        """Tells whether an agent has a key, which is revoked when its process ends on any machine."""
         entry = await self._run.client.directory.by_id(principal)
         return entry is not None and entry.key is not None
 
-    def _adopt(self, agent: Agent, *, taken_back: bool = False) -> None:
+    def _adopt(self, agent: RunAgent, *, taken_back: bool = False) -> None:
         self.by_handle[agent.handle] = agent
         agent.watcher = self._run.nursery.start(self._watch(agent, taken_back))
 
-    async def _watch(self, agent: Agent, taken_back: bool) -> None:
+    async def _watch(self, agent: RunAgent, taken_back: bool) -> None:
         run, link = self._run, self._run.client.link
         if taken_back and agent.launched.life:  # the last driver may have ended halfway through its restart
             with contextlib.suppress(Fault, CotalError):  # if it is gone, that is dealt with below
@@ -260,7 +262,7 @@ class Agents:
                     return
                 await news.wait()
 
-    async def _restart(self, agent: Agent, excused: bool) -> bool:
+    async def _restart(self, agent: RunAgent, excused: bool) -> bool:
         policy, earlier = agent.request.supervise, agent.launched
         recent = tuple(at for at in earlier.restarts if policy and now_ms() - at < policy.window)
         if not excused and len(recent) >= (policy.restarts if policy else 0):
@@ -286,7 +288,7 @@ class Agents:
 
 
 async def _save(managers: Managers, definition: manager.Definition, instance: str) -> None:
-    """A persona that is in the catalog already stays as it is."""
+    """Saves a persona in the catalog, unless it is there already."""
     try:
         await managers.call(manager.DEFINE, definition, instance)
     except CotalError:

@@ -8,14 +8,14 @@ import msgspec
 
 from cotal.lang import requests
 from cotal.lang.errors import Fault
-from cotal.lang.journal import Entry, Stored
-from cotal.runs.run import Run
+from cotal.lang.journal import JournalEntry, JournalStruct
+from cotal.runs.run import ActiveRun
 from cotal.wire import control, registry
 from cotal.wire.channels import allows, check_channel, is_transcript
 from cotal.wire.errors import CotalError
 
 
-class Loan(Stored, frozen=True):
+class ChannelLoan(JournalStruct, frozen=True):
     """What an agent lacks to be in a channel, and so what is taken back afterwards."""
 
     agent: str
@@ -25,17 +25,17 @@ class Loan(Stored, frozen=True):
     membership: bool
 
 
-class Loans(Stored, frozen=True):
-    loans: tuple[Loan, ...]
+class ConclaveNotes(JournalStruct, frozen=True):
+    loans: tuple[ChannelLoan, ...]
 
 
-def _is_own(run: Run, channel: str) -> bool:
-    """Whether one of the run's conclaves made the channel."""
-    conclaves = run.steps(requests.Conclave) if channel.startswith("conclave-") else []
+def _is_own(run: ActiveRun, channel: str) -> bool:
+    """Tells whether one of the run's conclaves made the channel."""
+    conclaves = run.steps(requests.ConclaveStep) if channel.startswith("conclave-") else []
     return any(not asked.channel and entry.conclave_channel(run.id) == channel for entry, asked in conclaves)
 
 
-def check_may_use(run: Run, channel: str) -> None:
+def check_may_use(run: ActiveRun, channel: str) -> None:
     if is_transcript(check_channel(channel)):
         raise Fault("L4000", f"#{channel} is a transcript, which a run cannot use.", "permission-denied")
     if not (run.head.rights.may_read(channel) or _is_own(run, channel)):
@@ -43,62 +43,62 @@ def check_may_use(run: Run, channel: str) -> None:
         raise Fault("L4000", f"{cause}.", "permission-denied")
 
 
-async def loan(run: Run, agent: str, channel: str) -> Loan:
+async def loan(run: ActiveRun, agent: str, channel: str) -> ChannelLoan:
     entry = await run.client.directory.by_id(agent)
     if entry is None or entry.key is None:
         raise Fault("L4002", f"{entry.name if entry else agent} is down, and cannot join #{channel}.", "agent-down")
     may_post = allows(run.head.rights.post, channel) or _is_own(run, channel)
     read, post = not entry.rights.may_read(channel), may_post and not allows(entry.rights.post, channel)
-    return Loan(agent, channel, read, post, not entry.hears(channel))
+    return ChannelLoan(agent, channel, read, post, not entry.hears(channel))
 
 
-async def lend(run: Run, loan: Loan) -> None:
+async def lend(run: ActiveRun, loan: ChannelLoan) -> None:
     await _set_rights(run, loan, given=True)
     await _tell(run, loan, joined=True)
 
 
-def conclaves_of(run: Run, handle: str) -> list[Entry]:
-    """Those that this agent is in now."""
-    return [step for step, to in run.steps(requests.Conclave) if step.status == "pending" and handle in to.members]
+def conclaves_of(run: ActiveRun, handle: str) -> list[JournalEntry]:
+    """Lists the conclaves that this agent is in now."""
+    return [step for step, to in run.steps(requests.ConclaveStep) if step.status == "pending" and handle in to.members]
 
 
-def _loans(run: Run, conclave: str) -> tuple[Loan, ...]:
+def _loans(run: ActiveRun, conclave: str) -> tuple[ChannelLoan, ...]:
     notes = run.execution.entries[conclave].external
-    return msgspec.convert(notes, Loans).loans if notes else ()
+    return msgspec.convert(notes, ConclaveNotes).loans if notes else ()
 
 
-async def convene(run: Run, conclave: Entry, agents: Collection[str]) -> None:
+async def join_conclave(run: ActiveRun, conclave: JournalEntry, agents: Collection[str]) -> None:
     """Puts them in the conclave's channel. A loan is on disk before it is made, so a repeat is harmless."""
     key, channel = conclave.key, conclave.conclave_channel(run.id)
     wanted = [await loan(run, agent, channel) for agent in agents]
     noted = _loans(run, key)
     if fresh := [new for new in wanted if all(new.agent != old.agent for old in noted)]:
-        await run.annotate(key, Loans((*noted, *fresh)))
+        await run.annotate(key, ConclaveNotes((*noted, *fresh)))
     for lent in _loans(run, key):
         if lent.agent in agents:
             await lend(run, lent)
     if run.execution.entries[key].status != "pending":  # it ended meanwhile
-        await adjourn(run, conclave)
+        await close_conclave(run, conclave)
 
 
-async def adjourn(run: Run, conclave: Entry) -> None:
-    await asyncio.gather(*(_take_back(run, lent) for lent in _loans(run, conclave.key)))
+async def close_conclave(run: ActiveRun, conclave: JournalEntry) -> None:
+    await asyncio.gather(*(_revoke(run, lent) for lent in _loans(run, conclave.key)))
 
 
-async def _take_back(run: Run, loan: Loan) -> None:
+async def _revoke(run: ActiveRun, loan: ChannelLoan) -> None:
     with contextlib.suppress(CotalError):  # an agent that has ended has nothing to give back
         await _set_rights(run, loan, given=False)
         await _tell(run, loan, joined=not loan.membership)
 
 
-async def _set_rights(run: Run, loan: Loan, *, given: bool) -> None:
+async def _set_rights(run: ActiveRun, loan: ChannelLoan, *, given: bool) -> None:
     if loan.read or loan.post:
         read, post = (given if lent else None for lent in (loan.read, loan.post))
         rights = registry.ChannelRights(id=loan.agent, channel=loan.channel, read=read, post=post)
         await run.client.call(registry.SET_CHANNEL_RIGHTS, rights)
 
 
-async def _tell(run: Run, loan: Loan, *, joined: bool) -> None:
-    """The connector joins or leaves by itself, and learns its new rights from the registry's answer."""
+async def _tell(run: ActiveRun, loan: ChannelLoan, *, joined: bool) -> None:
+    """Has the agent's connector join or leave. It learns its new rights from the registry's answer."""
     wanted = control.MembershipChange(channel=loan.channel, joined=joined)
     await run.client.call(control.SET_MEMBERSHIP, wanted, instance=loan.agent)

@@ -3,13 +3,13 @@
 import asyncio
 import collections
 
-from cotal.lang.errors import Failure
-from cotal.lang.journal import Entry, Finished, Logged, Output, Perform, Store, Withdraw
+from cotal.lang.errors import ProgramFailure
+from cotal.lang.journal import Finished, JournalEntry, Logged, Output, Perform, StoreEntry, Withdraw
 from cotal.mesh.nursery import log, wait_for
 from cotal.runs import prompts
 from cotal.runs.effects import Effects
 from cotal.runs.report import log_line, run_failure
-from cotal.runs.run import Run
+from cotal.runs.run import ActiveRun
 from cotal.wire.authority import speaks_for_user
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
@@ -23,7 +23,7 @@ _LONGEST_NAP_SECONDS = 60  # the loop's timers stand still while a laptop sleeps
 
 
 class Driver:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: ActiveRun) -> None:
         self.run = run
         self.effects = Effects(run)
         self.log: collections.deque[str] = collections.deque(maxlen=_KEPT_LINES)
@@ -31,11 +31,11 @@ class Driver:
         self.ready = asyncio.Event()  # it has taken back its agents and open steps
 
     async def drive(self) -> None:
-        """Until the run ends. If the journal refuses a write, the run is let go as it stands."""
+        """Drives the run until it ends. If the journal refuses a write, the run is let go as it stands."""
         run = self.run
         try:
             async with run.nursery:
-                await self.effects.take_back()
+                await self.effects.recover()
                 self.ready.set()
                 finished = await self._advance()
                 await self.effects.close()
@@ -50,7 +50,7 @@ class Driver:
             run.changed()
 
     async def _advance(self) -> Finished | None:
-        """None when the run is cancelled."""
+        """Advances the program to its end. Returns None if the run is cancelled."""
         run, execution = self.run, self.run.execution
         while not run.head.cancelling:
             run.wakeup.clear()
@@ -59,7 +59,7 @@ class Driver:
                 outputs = execution.advance(now_ms())
             except Exception as error:
                 log.exception("%s failed", run.id)
-                return Finished(Failure("L4000", f"A fault in Cotal: {error!r}.", "host"))
+                return Finished(ProgramFailure("L4000", f"A fault in Cotal: {error!r}.", "host"))
             if finished := await self._act(outputs):
                 return finished
             wake = execution.next_wake()
@@ -70,13 +70,13 @@ class Driver:
         return None
 
     async def _act(self, outputs: list[Output]) -> Finished | None:
-        """Entries are written together, up to the next output that may not run ahead of them."""
-        entries: list[Entry] = []
-        to_perform: list[Entry] = []
+        """Acts on outputs. Entries are written together, up to the next output that may not run ahead of them."""
+        entries: list[JournalEntry] = []
+        to_perform: list[JournalEntry] = []
         finished = None
         for output in outputs:
             match output:
-                case Store(entry):
+                case StoreEntry(entry):
                     entries.append(entry)
                 case Perform(entry):
                     to_perform.append(entry)
@@ -96,7 +96,7 @@ class Driver:
             self.effects.start(entry)
         return finished
 
-    async def _store(self, entries: list[Entry]) -> None:
+    async def _store(self, entries: list[JournalEntry]) -> None:
         await self.run.store(entries)
         for entry in entries:
             if entry.status != "pending":
@@ -109,7 +109,7 @@ class Driver:
             log.info("run %s: log %s", self.run.id, line)
 
     async def _end(self, finished: Finished | None) -> None:
-        """The head is written last, so a crash on the way here only means that this is done again."""
+        """Ends the run. The head is written last, so after a crash on the way all this is done again."""
         run, failure = self.run, finished.failure if finished else None
         state: State = "cancelled" if finished is None else "failed" if failure else "completed"
         if state != "failed":  # a failed run's agents are left for a person to look at
@@ -123,7 +123,7 @@ class Driver:
         log.info("run %s: %s", run.id, state)
 
     async def _tell_starter(self, text: str) -> None:
-        """An agent that started a run goes idle, and would otherwise have to poll."""
+        """Sends the starter a DM, so that it need not poll."""
         run = self.run
         try:
             await self.effects.principal.send(run.head.starter.id, digest(run.id, 16), (Part("text", text),), None)

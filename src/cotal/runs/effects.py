@@ -5,42 +5,42 @@ import contextlib
 from typing import Any
 
 from cotal.lang import requests
-from cotal.lang.errors import Failure, Fault
-from cotal.lang.journal import Entry, Outcome
+from cotal.lang.errors import Fault, ProgramFailure
+from cotal.lang.journal import JournalEntry, StepOutcome
 from cotal.mesh.nursery import log
 from cotal.runs import channels
-from cotal.runs.agents import Agents
+from cotal.runs.agents import RunAgents
 from cotal.runs.events import ChannelWait, agent_event
 from cotal.runs.principal import RunPrincipal
-from cotal.runs.run import Run
-from cotal.runs.turns import Turns
+from cotal.runs.run import ActiveRun
+from cotal.runs.turns import RunTurns
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 
 
 class Effects:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: ActiveRun) -> None:
         self.principal = RunPrincipal(run)
-        self.agents = Agents(run, self.principal)
-        self.turns = Turns(run, self.principal, self.agents)
+        self.agents = RunAgents(run, self.principal)
+        self.turns = RunTurns(run, self.principal, self.agents)
         self._run = run
         self._working: dict[str, asyncio.Task[None]] = {}
         self._withdrawing: set[asyncio.Task[None]] = set()
 
-    async def take_back(self) -> None:
-        """What happened on channels meanwhile is settled first, so that it can beat a deadline that has passed."""
+    async def recover(self) -> None:
+        """Picks up the open steps. Posts made meanwhile count first, so they can beat a deadline that has passed."""
         run = self._run
-        self.agents.take_back()
+        self.agents.recover()
         for entry in run.execution.unsettled():
-            if isinstance(entry.request, requests.Wait) and isinstance(entry.request.event, _OnChannel):
+            if isinstance(entry.request, requests.WaitStep) and isinstance(entry.request.event, _OnChannel):
                 with contextlib.suppress(Fault, CotalError):  # `start` meets the same trouble, and deals with it
                     if outcome := await ChannelWait(run, self.agents, entry, entry.request.event).look():
                         run.settle(entry.key, outcome)
         for entry in run.execution.unsettled():
             self.start(entry)
 
-    def start(self, entry: Entry) -> None:
-        only_waits = isinstance(entry.request, requests.Sleep | requests.Checkpoint) and not entry.attempt
+    def start(self, entry: JournalEntry) -> None:
+        only_waits = isinstance(entry.request, requests.SleepStep | requests.CheckpointStep) and not entry.attempt
         if not only_waits and not entry.hold and self._run.is_open(entry.key):
             self._working[entry.key] = self._run.nursery.start(self._perform(entry))
 
@@ -51,10 +51,10 @@ class Effects:
             task.cancel()
         return task is not None
 
-    def ended(self, entry: Entry) -> None:
-        """Call when a step that is no longer pending has been stored."""
+    def ended(self, entry: JournalEntry) -> None:
+        """Stops the work on a step. Call it once the step's end has been stored."""
         self.agents.note_reply(entry)
-        if self.stop(entry.key) and not (isinstance(entry.request, requests.Turn) and entry.status == "ok"):
+        if self.stop(entry.key) and not (isinstance(entry.request, requests.TurnStep) and entry.status == "ok"):
             self._withdrawing.add(task := self._run.nursery.start(self.turns.withdraw(entry)))
             task.add_done_callback(self._withdrawing.discard)
 
@@ -66,58 +66,60 @@ class Effects:
         await asyncio.gather(*self._withdrawing, *map(self.turns.withdraw, left))
         await self.withdraw(left)
 
-    async def withdraw(self, entries: list[Entry]) -> None:
+    async def withdraw(self, entries: list[JournalEntry]) -> None:
         for entry in reversed(entries):
-            if isinstance(entry.request, requests.Conclave):
-                await channels.adjourn(self._run, entry)
-        await asyncio.gather(*(self.agents.stop(e) for e in entries if isinstance(e.request, requests.Spawn)))
+            if isinstance(entry.request, requests.ConclaveStep):
+                await channels.close_conclave(self._run, entry)
+        await asyncio.gather(*(self.agents.stop(e) for e in entries if isinstance(e.request, requests.SpawnStep)))
 
-    async def _perform(self, entry: Entry) -> None:
+    async def _perform(self, entry: JournalEntry) -> None:
         run, outcome = self._run, None
         while outcome is None:
             try:
                 outcome = await self._outcome(run.execution.entries[entry.key])
             except Fault as fault:
-                outcome = Outcome(now_ms(), error=fault.failure())
+                outcome = StepOutcome(now_ms(), error=fault.failure())
             except CotalError as error:
                 if run.client.link.up.is_set():
-                    outcome = Outcome(now_ms(), error=Failure("L4000", str(error), "host"))
+                    outcome = StepOutcome(now_ms(), error=ProgramFailure("L4000", str(error), "host"))
                 await run.client.link.up.wait()  # an outage is no reason to fail a step
             except Exception as error:
                 log.exception("%s failed at %s", run.id, entry.key)
-                outcome = Outcome(now_ms(), error=Failure("L4000", f"A fault in Cotal: {error!r}.", "handler-fault"))
+                outcome = StepOutcome(
+                    now_ms(), error=ProgramFailure("L4000", f"A fault in Cotal: {error!r}.", "handler-fault")
+                )
         run.settle(entry.key, outcome)
 
-    async def _outcome(self, entry: Entry) -> Outcome:
+    async def _outcome(self, entry: JournalEntry) -> StepOutcome:
         run, result = self._run, None
         match request := entry.request:
-            case requests.Spawn():
+            case requests.SpawnStep():
                 result = await self.agents.spawn(entry, request)
-            case requests.Turn():
+            case requests.TurnStep():
                 await self.turns.turn(entry, request)
-            case requests.Ask():
+            case requests.AskStep():
                 await self.turns.ask(entry, request)
-            case requests.Checkpoint():
+            case requests.CheckpointStep():
                 await self.turns.escalate(entry, request)
-            case requests.Wait(event=requests.Message() | requests.Idle() as event):
+            case requests.WaitStep(event=requests.MessageEvent() | requests.IdleEvent() as event):
                 return await ChannelWait(run, self.agents, entry, event).wait()
-            case requests.Wait(event=requests.Replied() | requests.Down() as about):
+            case requests.WaitStep(event=requests.RepliedEvent() | requests.DownEvent() as about):
                 result = await agent_event(run, self.agents, about)
-            case requests.Conclave():
+            case requests.ConclaveStep():
                 result = await self._open_conclave(entry, request)
-            case requests.Notify():  # the journal is the queue that the next turn reads
+            case requests.NotifyStep():  # the journal is the queue that the next turn reads
                 for handle in request.agents:
                     self.agents.get(handle)
-            case requests.Monitor():
+            case requests.MonitorStep():
                 self.agents.get(request.agent)
-        return Outcome(now_ms(), result)
+        return StepOutcome(now_ms(), result)
 
-    async def _open_conclave(self, entry: Entry, request: requests.Conclave) -> Any:
+    async def _open_conclave(self, entry: JournalEntry, request: requests.ConclaveStep) -> Any:
         run, channel = self._run, entry.conclave_channel(self._run.id)
         channels.check_may_use(run, channel)
-        members = [await self.agents.standing_for(handle) for handle in dict.fromkeys(request.members)]
-        await channels.convene(run, entry, members)
+        members = [await self.agents.current_id(handle) for handle in dict.fromkeys(request.members)]
+        await channels.join_conclave(run, entry, members)
         return {"channel": channel}
 
 
-_OnChannel = requests.Message | requests.Idle
+_OnChannel = requests.MessageEvent | requests.IdleEvent

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from cotal.mesh.client import Client, connect
 from cotal.mesh.outbox import Outbox
-from cotal.runs.run import Run
+from cotal.runs.run import ActiveRun
 from cotal.wire import registry
 from cotal.wire.directory import Principal
 from cotal.wire.errors import CotalError
@@ -21,7 +21,7 @@ _ACTS_AT_ONCE = 16  # a wide fanOut must not take all of the daemon's sockets
 class RunPrincipal:
     """It is enrolled at its first act and connected only during each, so a waiting run costs the broker nothing."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: ActiveRun) -> None:
         self._run = run
         self._enrolled: tuple[Principal, Login] | None = None
         self._enrolling = asyncio.Lock()
@@ -36,7 +36,7 @@ class RunPrincipal:
                 yield client
 
     async def send(self, reader: str, message_id: str, parts: tuple[Part, ...], expires_at: int | None) -> None:
-        """Under one id however often it is sent, so the reader sees it once."""
+        """Sends a DM, which the reader sees once however often it is sent under this id."""
         async with self.acting() as client:
             outbox = Outbox(client, (await self._enrol())[0])
             addressee = await client.directory.addressee(reader)
@@ -50,7 +50,7 @@ class RunPrincipal:
             await self._run.client.call(registry.RELEASE, registry.Release(id=entry.id))
 
     async def _enrol(self) -> tuple[Principal, Login]:
-        """Each driver enrols under a new key, which revokes the last driver's."""
+        """Enrols the run once for this driver, under a new key, which revokes the last driver's."""
         run = self._run
         async with self._enrolling:
             if self._enrolled is None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from cotal.lang import requests
-from cotal.lang.journal import Entry
+from cotal.lang.journal import JournalEntry
 from cotal.runs.report import as_json
 from cotal.wire.durations import age, now_ms
 from cotal.wire.runs import RunFailure, State
@@ -12,7 +12,7 @@ from cotal.wire.text import attribute, for_model, one_line
 _NOTICES = 50
 
 
-def turn(run: str, entry: Entry, notices: list[requests.Fact], conclaves: Iterable[Entry]) -> str:
+def turn(run: str, entry: JournalEntry, notices: list[requests.NoticeFact], conclaves: Iterable[JournalEntry]) -> str:
     rows = [_row((fact.decision, fact.outcome, _pairs(fact.detail))) for fact in notices[-_NOTICES:]]
     left_out = [f"({len(notices) - len(rows):,} earlier notices are left out.)"] if len(notices) > len(rows) else []
     return "\n".join(
@@ -30,7 +30,7 @@ def turn(run: str, entry: Entry, notices: list[requests.Fact], conclaves: Iterab
     )
 
 
-def ask(run: str, entry: Entry, request: requests.Ask) -> str:
+def ask(run: str, entry: JournalEntry, request: requests.AskStep) -> str:
     tries = f" You have {request.attempts} attempts." if request.attempts else ""
     return for_model(
         f'A workflow asks you for "{entry.name}": a record with these fields and types: {as_json(request.schema)}.\n'
@@ -38,7 +38,7 @@ def ask(run: str, entry: Entry, request: requests.Ask) -> str:
     )
 
 
-def escalation(run: str, entry: Entry, request: requests.Checkpoint) -> str:
+def escalation(run: str, entry: JournalEntry, request: requests.CheckpointStep) -> str:
     shape = "" if request.schema is None else f"\nThe answer's shape: {as_json(request.schema)[:2_000]}"
     return for_model(
         f"Nobody answered this checkpoint of a workflow, so it comes to you: {request.prompt[:8_000]}{shape}\n"
@@ -51,13 +51,13 @@ def ended(run: str, state: State, failure: RunFailure | None) -> str:
     return f"Your workflow {run} has ended: {state}.{cause}\ncotal_run with verb status gives its results."
 
 
-def _how_to_answer(run: str, entry: Entry, what: str) -> str:
+def _how_to_answer(run: str, entry: JournalEntry, what: str) -> str:
     args = f'{{"runId":"{run}","stepKey":{as_json(entry.key)},"value":VALUE}}'
     call = f'{{"endpoint":"manager","command":"run-answer","args":{args}}}'
     return f"Answer within {_time_left(entry)} by calling cotal_invoke with {call}, where VALUE is {what} as JSON."
 
 
-def _time_left(entry: Entry) -> str:
+def _time_left(entry: JournalEntry) -> str:
     return age(round(((entry.deadline_at or 0) - now_ms()) / 1000 * 1.01))  # or a fresh hour would read as 59m
 
 

@@ -3,7 +3,7 @@
 import msgspec
 
 from cotal.lang.errors import Fault
-from cotal.lang.journal import DEFAULT_TIMEOUT, Entry, Pins, Stored
+from cotal.lang.journal import DEFAULT_TIMEOUT, JournalEntry, JournalStruct, Pins
 from cotal.lang.rules import milliseconds
 from cotal.mesh.journals import Journal
 from cotal.wire.errors import CotalError
@@ -11,10 +11,10 @@ from cotal.wire.messages import Sender
 from cotal.wire.rights import Rights
 from cotal.wire.runs import RunFailure, State
 
-_decode_steps = msgspec.json.Decoder(list[Entry]).decode
+_decode_steps = msgspec.json.Decoder(list[JournalEntry]).decode
 
 
-class Head(Stored, frozen=True):
+class RunHead(JournalStruct, frozen=True):
     """How a run stands. It is stored again at each change of driver or of state."""
 
     pins: Pins
@@ -33,22 +33,22 @@ class Head(Stored, frozen=True):
     shell: str | None = None  # the key to the starter's environment, which only a running manager has
 
 
-class Recorded(msgspec.Struct):
-    head: Head
+class StoredRun(msgspec.Struct):
+    head: RunHead
     source: str
-    entries: dict[str, Entry]
+    entries: dict[str, JournalEntry]
 
 
-async def load(journal: Journal) -> Recorded | None:
-    head, source, entries = None, "", dict[str, Entry]()
+async def load(journal: Journal) -> StoredRun | None:
+    head, source, entries = None, "", dict[str, JournalEntry]()
     async for section, data in journal.read():
         if section == "steps":
             entries.update((entry.key, entry) for entry in _decode_steps(data))
         elif section == "head":
-            head = msgspec.json.decode(data, type=Head)
+            head = msgspec.json.decode(data, type=RunHead)
         else:
             source = data.decode()
-    return Recorded(head, source, entries) if head else None
+    return StoredRun(head, source, entries) if head else None
 
 
 def default_timeout(duration: str | None, otherwise: int = DEFAULT_TIMEOUT) -> int:

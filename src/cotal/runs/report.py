@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 
 from cotal.lang import requests
-from cotal.lang.errors import Failure
-from cotal.lang.journal import Entry, Logged
-from cotal.runs.records import Head
+from cotal.lang.errors import ProgramFailure
+from cotal.lang.journal import JournalEntry, Logged
+from cotal.runs.records import RunHead
 from cotal.wire.runs import Question, RunFailure, RunRow, RunStatus, State, StepRow
 from cotal.wire.text import one_line
 
@@ -31,15 +31,15 @@ def log_line(logged: Logged) -> str:
     return one_line(f"[{logged.scope}] {text}" if logged.scope else text, 2_000)
 
 
-def run_failure(failure: Failure | None) -> RunFailure | None:
+def run_failure(failure: ProgramFailure | None) -> RunFailure | None:
     return RunFailure(message=failure.message, code=failure.code, line=failure.line) if failure else None
 
 
-def is_question(entry: Entry) -> bool:
-    return entry.status == "pending" and isinstance(entry.request, requests.Checkpoint | requests.Ask)
+def is_question(entry: JournalEntry) -> bool:
+    return entry.status == "pending" and isinstance(entry.request, requests.CheckpointStep | requests.AskStep)
 
 
-def run_row(head: Head, state: State, steps: int, open_questions: int) -> RunRow:
+def run_row(head: RunHead, state: State, steps: int, open_questions: int) -> RunRow:
     return RunRow(
         run_id=head.pins.run,
         state=state,
@@ -55,14 +55,20 @@ def run_row(head: Head, state: State, steps: int, open_questions: int) -> RunRow
     )
 
 
-def running_row(head: Head, entries: Mapping[str, Entry]) -> RunRow:
+def running_row(head: RunHead, entries: Mapping[str, JournalEntry]) -> RunRow:
     return run_row(head, "running", len(entries), sum(map(is_question, entries.values())))
 
 
 def run_status(
-    head: Head, state: State, revision: int, entries: Mapping[str, Entry], log: Iterable[str], limit: int, trusted: bool
+    head: RunHead,
+    state: State,
+    revision: int,
+    entries: Mapping[str, JournalEntry],
+    log: Iterable[str],
+    limit: int,
+    trusted: bool,
 ) -> RunStatus:
-    """Results and the log can quote channels, so they are only for a reader who is `trusted` with the run's rights."""
+    """Describes a run. Results and the log can quote channels, so only a `trusted` reader gets them."""
     questions = [entry for entry in entries.values() if is_question(entry)] if state == "running" else []
     keys: dict[str, None] = {}
     for key in list(entries)[-limit:]:
@@ -77,10 +83,10 @@ def run_status(
     )
 
 
-def _question(entry: Entry) -> Question:
+def _question(entry: JournalEntry) -> Question:
     request = entry.request
-    assert isinstance(request, requests.Checkpoint | requests.Ask)
-    if isinstance(request, requests.Checkpoint):
+    assert isinstance(request, requests.CheckpointStep | requests.AskStep)
+    if isinstance(request, requests.CheckpointStep):
         asks, on_expiry, to = request.prompt[:_PROMPT_CHARS], request.on_expiry, request.to if entry.attempt else None
     elif entry.hold:
         asks = f"{agent_name(request.agent)} was asked for {entry.name} before a restart. How did it end?"
@@ -93,10 +99,10 @@ def _question(entry: Entry) -> Question:
     )
 
 
-def _step_row(entry: Entry, trusted: bool, *, ended: bool) -> StepRow:
+def _step_row(entry: JournalEntry, trusted: bool, *, ended: bool) -> StepRow:
     if ended and entry.status == "pending":
         entry = msgspec.structs.replace(entry, status="cancelled")
-    answered = trusted and isinstance(entry.request, requests.Checkpoint | requests.Ask)
+    answered = trusted and isinstance(entry.request, requests.CheckpointStep | requests.AskStep)
     error = entry.error and msgspec.structs.replace(entry.error, message=entry.error.message[:_VALUE_BYTES])
     return StepRow(
         step=entry.key,
@@ -117,30 +123,30 @@ def _small(value: Any, most: int) -> Any:
     return value if len(text) <= most else text[:most] + "…"
 
 
-def _summary(entry: Entry) -> str:
+def _summary(entry: JournalEntry) -> str:
     match entry.request, entry.result:
-        case requests.Spawn(), {"agent": agent}:
+        case requests.SpawnStep(), {"agent": agent}:
             return agent_name(agent)
-        case requests.Spawn(), None if entry.external and entry.status == "pending":
+        case requests.SpawnStep(), None if entry.external and entry.status == "pending":
             return f"{entry.external['name']} has not joined yet. {entry.external.get('blocked', '')}"
-        case requests.Turn(agent=agent), {"status": status, **rest}:
+        case requests.TurnStep(agent=agent), {"status": status, **rest}:
             to = f" to {agent_name(entry.result['to']['agent'])}" if "to" in rest else ""
             note = f" ({rest['note']})" if "note" in rest else ""
             return f"{agent_name(agent)} {status}{to}{note}"
-        case requests.Turn(agent=agent) | requests.Ask(agent=agent) | requests.Monitor(agent=agent), None:
+        case requests.TurnStep(agent=agent) | requests.AskStep(agent=agent) | requests.MonitorStep(agent=agent), None:
             return agent_name(agent)
-        case requests.Checkpoint(), {"by": by, **rest}:
+        case requests.CheckpointStep(), {"by": by, **rest}:
             return f"{by} answered {as_json(rest['value']) if 'value' in rest else ''}"
-        case requests.Checkpoint(), {"status": status}:
+        case requests.CheckpointStep(), {"status": status}:
             return str(status)
-        case requests.Notify(fact=fact), _:
+        case requests.NotifyStep(fact=fact), _:
             return f"{fact.decision} {fact.outcome}"
-        case requests.Race(), {"index": index}:
+        case requests.RaceStep(), {"index": index}:
             return f"won by {index}"
-        case requests.Wait(), None if entry.status == "ok":
+        case requests.WaitStep(), None if entry.status == "ok":
             return "timed out"
-        case requests.Wait(event=event), None:
+        case requests.WaitStep(event=event), None:
             return as_json(event)
-        case requests.Ask() | requests.Wait() | requests.WaitUntil(), result if result is not None:
+        case requests.AskStep() | requests.WaitStep() | requests.WaitUntilStep(), result if result is not None:
             return as_json(result)
     return ""

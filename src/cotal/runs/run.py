@@ -9,23 +9,25 @@ from typing import Any, TypeVar
 import msgspec
 
 from cotal.lang import limits
-from cotal.lang.errors import Failure
+from cotal.lang.errors import ProgramFailure
 from cotal.lang.execution import Execution
-from cotal.lang.journal import Entry, Outcome
-from cotal.lang.tree import Program
+from cotal.lang.journal import JournalEntry, StepOutcome
+from cotal.lang.tree import SyntaxTree
 from cotal.mesh.client import Client
 from cotal.mesh.journals import Journal
 from cotal.mesh.nursery import Nursery
-from cotal.runs.aside import Aside
-from cotal.runs.records import Recorded
+from cotal.runs.offload import Offloader
+from cotal.runs.records import StoredRun
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 
 R = TypeVar("R")
 
 
-class Run:
-    def __init__(self, client: Client, journal: Journal, recorded: Recorded, tree: Program, matching: Aside) -> None:
+class ActiveRun:
+    def __init__(
+        self, client: Client, journal: Journal, recorded: StoredRun, tree: SyntaxTree, matching: Offloader
+    ) -> None:
         self.id = recorded.head.pins.run
         self.client = client  # the manager's
         self.matching = matching  # shared by all runs
@@ -46,7 +48,7 @@ class Run:
         self._changed = asyncio.Event()
 
     async def until(self, holds: Callable[[], object]) -> None:
-        """`holds` is tried again whenever a step is stored."""
+        """Waits until `holds` is true, trying it again whenever a step is stored."""
         while not holds():
             if self.over:
                 raise CotalError(
@@ -54,8 +56,8 @@ class Run:
                 )
             await self._changed.wait()
 
-    def steps(self, kind: type[R]) -> list[tuple[Entry, R]]:
-        """Those of one kind, in order, each with its request."""
+    def steps(self, kind: type[R]) -> list[tuple[JournalEntry, R]]:
+        """Lists the steps of one kind, in order, each with its request."""
         entries = self.execution.entries
         if (known := sum(map(len, self._keys.values()))) < len(entries):
             for entry in itertools.islice(entries.values(), known, None):
@@ -67,13 +69,13 @@ class Run:
         deadline = self.execution.entries[key].deadline_at
         return self.execution.is_open(key) and not self.head.cancelling and (deadline is None or now_ms() < deadline)
 
-    def settle(self, key: str, outcome: Outcome) -> None:
+    def settle(self, key: str, outcome: StepOutcome) -> None:
         self.execution.settle(key, outcome)
         self.wakeup.set()
 
-    async def conclude(self, key: str, result: Any = None, error: Failure | None = None) -> None:
+    async def conclude(self, key: str, result: Any = None, error: ProgramFailure | None = None) -> None:
         """Settles a step, and returns once that is on disk."""
-        self.settle(key, Outcome(now_ms(), result, error))
+        self.settle(key, StepOutcome(now_ms(), result, error))
         await self.until(lambda: key in self.stored and self.stored[key].status != "pending")
         if self.stored[key].status == "cancelled":
             raise CotalError(f"{key} was cancelled at that moment, so this was not taken.", "conflict")
@@ -91,8 +93,8 @@ class Run:
         self.head = head
         self.changed()
 
-    async def store(self, entries: list[Entry]) -> None:
-        """As few writes as will hold them. A crash may fall between any two: the journal can be cut anywhere."""
+    async def store(self, entries: list[JournalEntry]) -> None:
+        """Stores entries in as few writes as will hold them. A crash may fall between any two."""
         batches: list[list[bytes]] = []
         size = 0
         for data in map(msgspec.json.encode, entries):

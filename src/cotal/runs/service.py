@@ -16,10 +16,10 @@ from cotal.mesh.client import Client
 from cotal.mesh.journals import Journal
 from cotal.mesh.nursery import Nursery, in_batches, log
 from cotal.runs import report
-from cotal.runs.aside import Aside
 from cotal.runs.driver import Driver
-from cotal.runs.records import Head, Recorded, default_timeout, load
-from cotal.runs.run import Run
+from cotal.runs.offload import Offloader
+from cotal.runs.records import RunHead, StoredRun, default_timeout, load
+from cotal.runs.run import ActiveRun
 from cotal.wire import limits, registry, runs
 from cotal.wire.authority import is_operator
 from cotal.wire.commands import Command, Nothing
@@ -47,7 +47,7 @@ def _check(source: str, file: str) -> "Checked":
 class Runs:
     """Each handler gets the caller's directory entry."""
 
-    def __init__(self, client: Client, nursery: Nursery, heads: dict[str, Head]) -> None:
+    def __init__(self, client: Client, nursery: Nursery, heads: dict[str, RunHead]) -> None:
         self.commands: dict[Command[Any, Any], Callable[[Principal, Any], Awaitable[Any]]] = {
             runs.START: self._start,
             runs.LIST: self._list,
@@ -65,10 +65,10 @@ class Runs:
         self._orphans = {run for run, head in heads.items() if head.state == "running"}
         self._taking: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._checking = asyncio.Semaphore(2)  # parsing threads take turns with the event loop
-        self._checking_long, self._matching = Aside(), Aside()
+        self._checking_long, self._matching = Offloader(), Offloader()
 
-    async def take_back(self) -> None:
-        """One by one. A command for a run further down the line takes that one back first."""
+    async def recover(self) -> None:
+        """Takes back the unfinished runs, one by one. A command for a later one takes that one back first."""
         for run in list(self._orphans):
             await self._driver(run)
 
@@ -78,7 +78,7 @@ class Runs:
         if len(self._drivers) + len(self._orphans) >= limits.RUNS_PER_MANAGER:
             raise CotalError(f"{limits.RUNS_PER_MANAGER:,} runs are going on: cancel some.", "resource-exhausted")
         run = f"run-{os.urandom(16).hex()}"
-        head = Head(
+        head = RunHead(
             pins=Pins(run, run, checked.program_hash, now_ms(), LANGUAGE_VERSION),
             file=file,
             starter=caller.sender,
@@ -89,7 +89,7 @@ class Runs:
         )
         journal = Journal(self._client.link, run)
         await journal.append("source", request.source.encode())
-        await self._drive(journal, Recorded(head, request.source, {}), checked)
+        await self._drive(journal, StoredRun(head, request.source, {}), checked)
         return runs.Started(run_id=run, warnings=tuple(map(str, checked.problems)))
 
     async def _list(self, caller: Principal, _: Nothing) -> runs.RunList:
@@ -100,7 +100,7 @@ class Runs:
         return runs.RunList(runs=tuple(waiting[run] if run in self._orphans else self._row(run) for run in listed))
 
     async def _orphan_row(self, run: str) -> runs.RunRow:
-        """From its journal, which is far quicker than waiting until it has been taken back."""
+        """Describes a run from its journal, which is far quicker than waiting until it has been taken back."""
         try:
             recorded = (await self._load(run))[1]
         except msgspec.DecodeError:
@@ -108,7 +108,7 @@ class Runs:
         return report.running_row(recorded.head, recorded.entries)
 
     async def _status(self, caller: Principal, request: runs.Inspect) -> runs.RunStatus:
-        trusted = self._is_master(caller, request.run_id)
+        trusted = self._controls(caller, request.run_id)
         if driver := await self._driver(request.run_id):
             run = driver.run
             with contextlib.suppress(TimeoutError):
@@ -133,7 +133,7 @@ class Runs:
 
     async def _cancel(self, caller: Principal, request: runs.OneRun) -> runs.RunRow:
         run_id = request.run_id
-        if not self._is_master(caller, run_id):
+        if not self._controls(caller, run_id):
             raise CotalError("Only the operator or whoever started a run can cancel it.", "permission-denied")
         await self._driver(run_id)
         async with self._taking.setdefault(run_id, asyncio.Lock()):
@@ -158,17 +158,17 @@ class Runs:
         return runs.Deleted(runs=len(ended))
 
     async def _answer(self, caller: Principal, answer: runs.StepAnswer) -> None:
-        await (await self._running(answer.run_id)).effects.turns.take_answer(caller, answer)
+        await (await self._running(answer.run_id)).effects.turns.accept_answer(caller, answer)
 
     async def _yield(self, caller: Principal, word: runs.Yield) -> None:
-        await (await self._running(word.run_id)).effects.turns.take_yield(caller, word)
+        await (await self._running(word.run_id)).effects.turns.accept_yield(caller, word)
 
-    def _head(self, run: str) -> Head:
+    def _head(self, run: str) -> RunHead:
         if run not in self._heads:
             raise CotalError(f"There is no run {run}: list the runs to find it.", "not-found")
         return self._drivers[run].run.head if run in self._drivers else self._heads[run]
 
-    def _is_master(self, caller: Principal, run: str) -> bool:
+    def _controls(self, caller: Principal, run: str) -> bool:
         return self._head(run).starter.id == caller.id or is_operator(caller)
 
     def _row(self, run: str) -> runs.RunRow:
@@ -195,7 +195,7 @@ class Runs:
                 self._orphans.discard(run)
         return self._drivers.get(run)
 
-    async def _load(self, run: str) -> tuple[Journal, Recorded]:
+    async def _load(self, run: str) -> tuple[Journal, StoredRun]:
         journal = Journal(self._client.link, run)
         if recorded := await load(journal):
             return journal, recorded
@@ -219,7 +219,7 @@ class Runs:
             raise CotalError(f"{summary}\n{listed}", details=checked.problems)
         return checked
 
-    async def _drive(self, journal: Journal, recorded: Recorded, checked: "Checked") -> None:
+    async def _drive(self, journal: Journal, recorded: StoredRun, checked: "Checked") -> None:
         async def drive() -> None:
             try:
                 await driver.drive()
@@ -228,7 +228,7 @@ class Runs:
                 del self._drivers[run.id]
 
         assert checked.tree
-        run = Run(self._client, journal, recorded, checked.tree, self._matching)
+        run = ActiveRun(self._client, journal, recorded, checked.tree, self._matching)
         await run.save_head(epoch=run.head.epoch + 1)  # from here on, any earlier driver's writes are refused
         self._heads[run.id] = run.head
         driver = self._drivers[run.id] = Driver(run)
@@ -238,9 +238,9 @@ class Runs:
 
 @contextlib.asynccontextmanager
 async def host_runs(client: Client) -> AsyncIterator[Runs]:
-    """Leaving the block lets go of the runs as they stand, for the next manager to take back."""
-    heads = [msgspec.json.decode(record.data, type=Head) for record in await journals.heads(client.link)]
+    """Hosts runs. Leaving the block lets go of them as they stand, for the next manager to take back."""
+    heads = [msgspec.json.decode(record.data, type=RunHead) for record in await journals.heads(client.link)]
     async with Nursery() as nursery:
         service = Runs(client, nursery, {head.pins.run: msgspec.structs.replace(head, log=()) for head in heads})
-        nursery.start(service.take_back())
+        nursery.start(service.recover())
         yield service

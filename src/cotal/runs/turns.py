@@ -7,14 +7,14 @@ from typing import Any, NoReturn
 import msgspec
 
 from cotal.lang import limits, requests, rules
-from cotal.lang.data import unfit
+from cotal.lang.data import json_problem
 from cotal.lang.errors import Fault
-from cotal.lang.journal import Entry, Stored
+from cotal.lang.journal import JournalEntry, JournalStruct
 from cotal.runs import channels, prompts
-from cotal.runs.agents import Agent, Agents
+from cotal.runs.agents import RunAgent, RunAgents
 from cotal.runs.principal import RunPrincipal
 from cotal.runs.report import is_question
-from cotal.runs.run import Run
+from cotal.runs.run import ActiveRun
 from cotal.wire import control, directory, runs
 from cotal.wire.durations import age, now_ms, time_since
 from cotal.wire.errors import CotalError
@@ -24,7 +24,7 @@ from cotal.wire.names import digest, quote
 _ENTRY_ROOM = 4_096  # for what an answer brings besides its value
 
 
-class Delivery(Stored, frozen=True):
+class DeliveryNotes(JournalStruct, frozen=True):
     """The notes on a turn or question."""
 
     notices: tuple[str, ...] = ()  # the keys of those that the turn carries
@@ -32,40 +32,40 @@ class Delivery(Stored, frozen=True):
     misfits: int = 0
 
 
-def _notes(entry: Entry) -> Delivery:
-    return msgspec.convert(entry.external or {}, Delivery)
+def _notes(entry: JournalEntry) -> DeliveryNotes:
+    return msgspec.convert(entry.external or {}, DeliveryNotes)
 
 
-class Turns:
-    def __init__(self, run: Run, principal: RunPrincipal, agents: Agents) -> None:
+class RunTurns:
+    def __init__(self, run: ActiveRun, principal: RunPrincipal, agents: RunAgents) -> None:
         self._run = run
         self._principal = principal
         self._agents = agents
         self._sending: set[str] = set()  # the keys of steps that may have reached their agent
 
-    async def turn(self, entry: Entry, request: requests.Turn) -> NoReturn:
-        """Ends only by failing, or by being cancelled once the step is settled. So do `ask` and `escalate`."""
+    async def turn(self, entry: JournalEntry, request: requests.TurnStep) -> NoReturn:
+        """Delivers a turn. Like `ask` and `escalate`, it goes on until it fails or the step is settled."""
         run, agent = self._run, self._agents.get(request.agent)
         if entry.external is None:
             self._check_permits(entry, request, agent)
         async with agent.turn:
             if entry.external is None and (notices := self._unread_notices(request.agent)):
-                await run.annotate(entry.key, Delivery(notices))
+                await run.annotate(entry.key, DeliveryNotes(notices))
             carried = set(_notes(run.execution.entries[entry.key]).notices)
-            facts = [notice.fact for step, notice in run.steps(requests.Notify) if step.key in carried]
+            facts = [notice.fact for step, notice in run.steps(requests.NotifyStep) if step.key in carried]
             prompt = prompts.turn(run.id, entry, facts, channels.conclaves_of(run, request.agent))
             await self._keep_delivering(entry, agent, prompt, Part(runs.TURN_PART))
 
-    async def ask(self, entry: Entry, request: requests.Ask) -> NoReturn:
+    async def ask(self, entry: JournalEntry, request: requests.AskStep) -> NoReturn:
         await self._keep_delivering(entry, self._agents.get(request.agent), prompts.ask(self._run.id, entry, request))
 
-    async def escalate(self, entry: Entry, request: requests.Checkpoint) -> None:
+    async def escalate(self, entry: JournalEntry, request: requests.CheckpointStep) -> None:
         if agent := self._addressee(entry):
             with contextlib.suppress(Fault):
                 await self._keep_delivering(entry, agent, prompts.escalation(self._run.id, entry, request))
         await asyncio.Event().wait()  # with that agent or without, a person can answer
 
-    async def withdraw(self, entry: Entry) -> None:
+    async def withdraw(self, entry: JournalEntry) -> None:
         """Keeps a step that ended without its agent from being shown to it later."""
         agent = self._addressee(entry)
         if agent and not agent.down and (entry.key in self._sending or _notes(entry).sent_to):
@@ -73,9 +73,9 @@ class Turns:
             with contextlib.suppress(CotalError):  # the message expires with the step's deadline in any case
                 await self._run.client.call(control.WITHDRAW, withdrawal, instance=agent.launched.id)
 
-    async def take_yield(self, caller: directory.Principal, word: runs.Yield) -> None:
+    async def accept_yield(self, caller: directory.Principal, word: runs.Yield) -> None:
         run = self._run
-        theirs = (step for step, _ in reversed(run.steps(requests.Turn)) if self._is_for(step, caller))
+        theirs = (step for step, _ in reversed(run.steps(requests.TurnStep)) if self._is_for(step, caller))
         entry = next((entry for entry in theirs if self._message_id(entry, caller.id) == word.turn), None)
         if entry is None:
             raise CotalError(f"{run.id} has no turn {quote(word.turn)} for you.", "not-found")
@@ -89,30 +89,30 @@ class Turns:
                 raise CotalError(f"{fault} The step has failed.", "failed-precondition", "executed") from None
         await run.conclude(entry.key, result)
 
-    async def take_answer(self, caller: directory.Principal, answer: runs.StepAnswer) -> None:
+    async def accept_answer(self, caller: directory.Principal, answer: runs.StepAnswer) -> None:
         run = self._run
         entry = run.stored.get(answer.step_key)
         if not (caller.rights.can("run") or (entry and self._is_for(entry, caller))):
             raise CotalError("Without the run capability you can answer only what you were asked.", "permission-denied")
-        if entry is None or not isinstance(entry.request, requests.Checkpoint | requests.Ask):
+        if entry is None or not isinstance(entry.request, requests.CheckpointStep | requests.AskStep):
             open_keys = [key for key, entry in run.stored.items() if is_question(entry)]
             fix = f"the open ones are {', '.join(open_keys[:10])}" if open_keys else "nothing is open"
             raise CotalError(f"{run.id} has no question {quote(answer.step_key, 200)}: {fix}.", "not-found")
         self._check_open(entry)
         value = None if answer.value is msgspec.UNSET else answer.value
         size = len(msgspec.json.encode([entry, value, answer.artifact])) + _ENTRY_ROOM
-        if reason := "it is too large" if size > limits.ENTRY_BYTES else unfit([value]):
+        if reason := "it is too large" if size > limits.ENTRY_BYTES else json_problem([value]):
             raise CotalError(f"The answer was not taken, because {reason}: pass a file's path.", "resource-exhausted")
-        if isinstance(entry.request, requests.Checkpoint):
+        if isinstance(entry.request, requests.CheckpointStep):
             given = {"value": answer.value, "artifact": answer.artifact or msgspec.UNSET}
             value = {"status": "resolved", "by": caller.name} | {
                 k: v for k, v in given.items() if v is not msgspec.UNSET
             }
-        elif not entry.hold and (reason := rules.misfit(entry.request.schema, value)):
+        elif not entry.hold and (reason := rules.schema_mismatch(entry.request.schema, value)):
             await self._refuse(entry, entry.request.attempts if self._is_for(entry, caller) else None, reason)
         await run.conclude(entry.key, value)
 
-    async def _refuse(self, entry: Entry, attempts: int | None, reason: str) -> NoReturn:
+    async def _refuse(self, entry: JournalEntry, attempts: int | None, reason: str) -> NoReturn:
         refusal = f"The answer does not fit, and was not taken: {reason}."
         if attempts is None:
             raise CotalError(refusal)
@@ -123,7 +123,7 @@ class Turns:
         await self._note(entry, misfits=misfits)
         raise CotalError(f"{refusal} Try again: that was attempt {misfits} of {attempts}.")
 
-    def _check_open(self, entry: Entry) -> None:
+    def _check_open(self, entry: JournalEntry) -> None:
         if self._run.is_open(entry.key):
             return
         entry, now = self._run.execution.entries[entry.key], now_ms()
@@ -133,27 +133,27 @@ class Turns:
         how = "was cancelled" if entry.status == "cancelled" or self._run.head.cancelling else "is settled already"
         raise CotalError(f"{entry.key} {how}, and stays as it is.", "conflict")
 
-    def _addressee(self, entry: Entry) -> Agent | None:
+    def _addressee(self, entry: JournalEntry) -> RunAgent | None:
         match entry.request:
-            case requests.Turn(agent=handle) | requests.Ask(agent=handle):
+            case requests.TurnStep(agent=handle) | requests.AskStep(agent=handle):
                 return self._agents.by_handle.get(handle)
-            case requests.Checkpoint(to=str(name)) if entry.attempt and (found := self._agents.named(name)):
+            case requests.CheckpointStep(to=str(name)) if entry.attempt and (found := self._agents.named(name)):
                 return found[1]
         return None
 
-    def _is_for(self, entry: Entry, caller: directory.Principal) -> bool:
+    def _is_for(self, entry: JournalEntry, caller: directory.Principal) -> bool:
         agent = self._addressee(entry)
         return agent is not None and agent.launched.id == caller.id
 
-    def _message_id(self, entry: Entry, reader: str) -> str:
+    def _message_id(self, entry: JournalEntry, reader: str) -> str:
         return digest(entry.request_id(self._run.id) + reader, 16)
 
-    async def _note(self, entry: Entry, **changes: Any) -> None:
+    async def _note(self, entry: JournalEntry, **changes: Any) -> None:
         notes = _notes(self._run.execution.entries[entry.key])
         await self._run.annotate(entry.key, msgspec.structs.replace(notes, **changes))
 
-    async def _keep_delivering(self, entry: Entry, agent: Agent, text: str, *marks: Part) -> NoReturn:
-        """Once to each process that stands behind the handle."""
+    async def _keep_delivering(self, entry: JournalEntry, agent: RunAgent, text: str, *marks: Part) -> NoReturn:
+        """Delivers a step once to each process that stands behind the handle."""
         sent_to = _notes(entry).sent_to
         self._sending.add(entry.key)
         while True:
@@ -171,19 +171,19 @@ class Turns:
 
     def _unread_notices(self, handle: str) -> tuple[str, ...]:
         run = self._run
-        left = [step.key for step, to in run.steps(requests.Notify) if step.status == "ok" and handle in to.agents]
+        left = [step.key for step, to in run.steps(requests.NotifyStep) if step.status == "ok" and handle in to.agents]
         if not left:
             return ()
         gone = run.execution.abandoned()
-        for entry, turn in run.steps(requests.Turn):
+        for entry, turn in run.steps(requests.TurnStep):
             if entry.external and entry.status != "cancelled" and turn.agent == handle:
                 gone.update(entry.external.get("notices", ()))
         return tuple(key for key in left if key not in gone)
 
-    def _check_permits(self, entry: Entry, request: requests.Turn, agent: Agent) -> None:
+    def _check_permits(self, entry: JournalEntry, request: requests.TurnStep, agent: RunAgent) -> None:
         permits, steps = agent.request.permits, self._run.execution.entries
         if permits and permits.turns is not None:
-            theirs = [step for step, turn in self._run.steps(requests.Turn) if turn.agent == request.agent]
+            theirs = [step for step, turn in self._run.steps(requests.TurnStep) if turn.agent == request.agent]
             taken = [e.key for e in theirs if not (e.error and e.error.code == "L4001")]
             if taken.index(entry.key) >= permits.turns:
                 raise Fault("L4001", f"{agent.launched.name} has had its {permits.turns} turns.", "permit-turns")
@@ -193,7 +193,7 @@ class Turns:
                 cause = f"This turn's deadline is {age(over / 1000)} past the wallClock of {agent.launched.name}"
                 raise Fault("L4001", f"{cause}: give the turn a shorter one.", "permit-wall-clock")
 
-    def _handoff(self, entry: Entry, name: str) -> dict[str, str]:
+    def _handoff(self, entry: JournalEntry, name: str) -> dict[str, str]:
         giver, found = self._addressee(entry), self._agents.named(name)
         if found is None:
             raise Fault("L4005", f"The turn was handed to {quote(name)}, whom this run did not spawn.", "handoff")

@@ -16,8 +16,8 @@ from cotal.workspace.children import python_module
 R = TypeVar("R")
 
 
-class Aside:
-    """One child at a time."""
+class Offloader:
+    """Runs functions in a child process, one at a time."""
 
     def __init__(self) -> None:
         self._turn = asyncio.Lock()
