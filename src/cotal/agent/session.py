@@ -12,7 +12,9 @@ from cotal.agent.asking import ShellCommands
 from cotal.agent.identity import Identity
 from cotal.agent.peer import Peer
 from cotal.agent.transcript import ToolLines, TranscriptWriter, describe_call
+from cotal.features.approvals.client import OpenApprovals
 from cotal.features.claims.client import WriteGuard
+from cotal.features.usage.client import UsageMeter
 from cotal.inbox.mail_state import ReaderKind
 from cotal.inbox.paging import Page
 from cotal.inbox.state import Activity, Wake
@@ -34,7 +36,9 @@ class Session:
     def __init__(self, identity: Identity, reader: ReaderKind, *, mirrors: bool = False) -> None:
         """Mail wakes nobody until `wake_with` or `send_with` has been called, and `ready` too."""
         self.peer = Peer(identity, reader)
-        self.peer.commands |= ShellCommands(self.peer).handlers
+        self.approvals = OpenApprovals(self.peer)
+        self.usage = UsageMeter(self.peer)
+        self.peer.commands |= ShellCommands(self.peer).handlers | self.approvals.handlers | self.usage.handlers
         self.nursery = Nursery()
         self._state = self.peer.state
         self._transcript = TranscriptWriter(self.peer) if mirrors else None
@@ -47,7 +51,9 @@ class Session:
     async def __aenter__(self) -> Self:
         pin_code(*_OWN_PACKAGES)
         await self._exit.enter_async_context(self.peer)
+        self._exit.push_async_callback(self.usage.flush)
         await self._exit.enter_async_context(self.nursery)
+        self.nursery.start(self.usage.run())
         return self
 
     async def __aexit__(self, *exception: Any) -> None:
@@ -104,11 +110,14 @@ class Session:
 
     def describe(self, *, host: str = "", model: str | None = None, conversation: str = "", pid: int = 0) -> None:
         """Reports facts about the host for its presence. What is left out stays as it is."""
+        self.usage.uses_model(model)
         self._state.describe_host(host, model, conversation, pid)
 
     def started(self, *, model: str | None = None, conversation: str = "") -> None:
         """Reports that a conversation began, or was cleared."""
         self.describe(model=model, conversation=conversation)
+        self.approvals.clear()
+        self.usage.context(None)
         self._state.conversation_started()
 
     def turn_started(self) -> None:
@@ -125,13 +134,16 @@ class Session:
 
     def turn_ended(self, closing_words: str | None = None) -> None:
         """Reports a turn's normal end. Give `closing_words` if they were not reported with `said`."""
+        self.approvals.clear()
         self._state.turn_ended(closing_words)
 
     def turn_failed(self, reason: str) -> None:
+        self.approvals.clear()
         self._state.turn_failed(reason)
 
     def interrupted(self) -> None:
         """Reports that the person stopped the turn, or that the adapter did for a pause."""
+        self.approvals.clear()
         self._state.interrupted()
 
     # Tools and dialogs
@@ -154,11 +166,13 @@ class Session:
         """Reports that the host waits for a person: about `what`, or else about the tool that started last.
 
         Every peer can read `what`. So arguments, and all else that the host or its model wrote, go in `details`.
+        A permission prompt, or a question with choices, goes to `approvals` instead.
         """
         self._state.blocked(_activity(what, details) if what else None)
 
     def unblocked(self) -> None:
         """Reports that the dialog has closed. It may have been up with no turn going on."""
+        self.approvals.clear()
         self.progressed() if self.in_turn else self.turn_ended("")
 
     async def before_write(self, paths: Iterable[str], cwd: str | None = None, *, stops: bool = True) -> str | None:

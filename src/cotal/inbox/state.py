@@ -76,6 +76,7 @@ class PeerState(MailState):
         self.listening = False  # a program is waiting for its next message
         self.paused = False
         self.dialog: Activity | None = None
+        self._awaits_approval = False
         self._pages = PageTracker()
         self._wakes = WakePolicy()
         self._holds: set[str] = set()
@@ -161,10 +162,23 @@ class PeerState(MailState):
         self.advance("progress")
 
     def blocked(self, dialog: Activity | None) -> None:
-        before, self.dialog = self.dialog, dialog or self._tool
-        if self.dialog != before:  # views ask for its details when this time changes
-            self._status = ("waiting", self._clock.now())
+        dialog = dialog or self._tool
+        if dialog != self.dialog and not self._awaits_approval:
+            self._show_dialog(dialog)
         self.advance("block")
+
+    def approvals_changed(self, oldest: Activity | None) -> None:
+        """Keeps the turn blocked for as long as any approval is open, even if a parallel tool makes progress."""
+        self._awaits_approval = oldest is not None
+        if oldest:
+            self._show_dialog(oldest)
+            self.advance("block")
+        else:
+            self.advance("progress" if self.turn.running else "end")
+
+    def _show_dialog(self, dialog: Activity | None) -> None:
+        self.dialog = dialog
+        self._status = ("waiting", max(self._clock.now(), self._status[1] + 1))  # views ask again when this changes
 
     def halts(self) -> bool:
         """Returns whether a pause ends the turn here. If so, the model is told to carry on once the pause is over."""
@@ -220,7 +234,10 @@ class PeerState(MailState):
         self._active_at = self._clock.now()
         if event == "end":
             self._tool = self._page_due = None
-        if self.turn.advance(event):
+        changed = self.turn.advance(event)
+        if self._awaits_approval:
+            self.turn.advance("block")
+        if changed:
             self.dialog = self.dialog if self.turn.status == "waiting" else None
             self._host_changed()
 

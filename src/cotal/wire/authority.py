@@ -76,9 +76,13 @@ def speaks_for_user(principal: str) -> bool:
     return principal.startswith(OPERATOR_ID) and "_" not in principal
 
 
+def is_registry(principal: str) -> bool:
+    return principal == REGISTRY_ID
+
+
 def is_from_cotal(message: Message) -> bool:
     """Tells whether a message is a notice from Cotal itself, and not a peer's word."""
-    return message.sender.id == REGISTRY_ID
+    return is_registry(message.sender.id)
 
 
 # What it may do to others.
@@ -109,6 +113,11 @@ def may_call_manager(caller: Principal, manager_id: str, access: Access) -> bool
 
 def may_revoke(caller: Principal, entry: Principal) -> bool:
     return is_operator(caller) or entry.owner == caller.owner
+
+
+def may_steer(caller: Principal, agent: Principal) -> bool:
+    """Tells whether `caller` may answer an agent's approvals or have it compact. A guest's agents are the guest's."""
+    return is_owner(caller) and caller.owner == agent.owner
 
 
 def may_be_paused(entry: Principal) -> bool:
