@@ -1,4 +1,6 @@
 export { forceCollide, forceLink, forceManyBody, forceSimulation, forceX, forceY } from "d3-force"
+export { select } from "d3-selection"
+export { zoom, zoomIdentity } from "d3-zoom"
 export { default as htm } from "htm"
 export { default as MarkdownIt } from "markdown-it"
 export { Component, h, render } from "preact"

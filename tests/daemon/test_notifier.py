@@ -3,11 +3,14 @@ import json
 
 import psutil
 
+import cotal
 from cotal.system.process_tree import running
 from cotal.wire.messages import Draft
 from cotal.workspace.shell import run_configured
+from tests.rig.home import Home
 from tests.rig.puppet import LOOP_LIMIT, impatient_space, puppet
-from tests.rig.space import eventually
+from tests.rig.space import Space, eventually
+from tests.rig.standin import configure
 
 
 async def test_the_notify_command_hears_once_of_each_thing_that_needs_the_person():
@@ -42,7 +45,27 @@ async def test_the_notify_command_hears_once_of_each_thing_that_needs_the_person
         program = space.home.write("gate.cotal.js", 'await checkpoint("ship", "Ship it?")')
         run = json.loads(await asyncio.to_thread(space.cotal, "run", "start", program, "--json"))
         assert await hears("checkpoint", run["runId"]) == "Ship it?"
+        program = space.home.write("bad.cotal.js", 'await checkpoint("soon", "Quick?", { timeout: "0s" })')
+        run = json.loads(await asyncio.to_thread(space.cotal, "run", "start", program, "--json"))
+        await eventually(lambda: f'"event":"run","space":"{space.name}","agent":"{run["runId"]}"' in log.read_text())
         assert not list(space.home.project.glob("[iu]n*ed"))
+
+
+async def test_it_hears_of_an_agent_stuck_at_its_launch_and_of_stuck_mail(monkeypatch):
+    with Home() as home:
+        configure(home)
+        log = home.write("events", "")
+        home.write(home.path / ".config/cotal/config.json", json.dumps({"notify": "cat >> events"}))
+        home.write(".cotal/config.json", '{"mail": {"stuckAfter": "1s"}}')
+        with Space(home) as space:
+            home.enter(monkeypatch)
+            name = space.persona("asks", "prompt Trust this stand-in?")
+            async with cotal.join("deaf") as deaf:
+                space.cotal("send", "dm", deaf.name, "Hello?")
+                assert (await asyncio.to_thread(space.run, "start", name)).returncode == 3
+                await eventually(lambda: log.read_text().count("\n") >= 2)
+            heard = {(one["event"], one["agent"]) for one in map(json.loads, log.read_text().splitlines())}
+            assert heard == {("launch", name), ("stuck", "deaf")} and "whether to trust it" in log.read_text()
 
 
 async def test_a_command_that_hangs_is_killed_with_its_children_and_named(tmp_path):

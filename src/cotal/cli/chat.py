@@ -17,10 +17,9 @@ from cotal.cli.output import check_stdout_is_open, note, say, say_message
 from cotal.cli.talk import say_roster
 from cotal.cli.target import add_target, check_is_operator
 from cotal.mesh.nursery import first_of
-from cotal.wire import limits
 from cotal.wire.channels import check_channel, is_concrete
 from cotal.wire.errors import CotalError
-from cotal.wire.names import at_names
+from cotal.wire.mentions import find_mentions
 from cotal.wire.text import split_list
 
 _HELP = """A plain line goes to the current channel; @name in it wakes that reader, and // stands for a first /.
@@ -115,8 +114,10 @@ class _Chat:
         if self.channel is None:
             raise CotalError("You are in no channel: use /join CHANNEL, or /dm NAME TEXT.")
         directory = (await self.me.peer.ready()).client.directory
-        mentions = [name for name in at_names(text)[: limits.MENTIONS] if await directory.by_name(name)]
-        note((await self.me.send(text, self.channel, mentions=mentions)).line)
+        known = [entry.name for entry in await directory.entries() if entry.has_mailbox] if "@" in text else []
+        mentions = find_mentions(text, known)
+        sent = await self.me.send(text, self.channel, mentions=mentions.names)
+        note("\n".join([sent.line, *mentions.warnings]))
 
 
 async def read_line() -> str:

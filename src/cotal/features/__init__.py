@@ -16,6 +16,7 @@ from types import ModuleType
 
 FEATURES = [
     "receipts",
+    "needs",
     "search",
     "claims",
     "pause",

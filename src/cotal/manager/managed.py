@@ -18,6 +18,7 @@ from cotal.mesh.feed import watch_subjects
 from cotal.mesh.nursery import Nursery, log, wait_for
 from cotal.mesh.outbox import Outbox
 from cotal.system.quoting import shell_quote
+from cotal.wire import limits
 from cotal.wire.authority import is_owner
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import AgentRow, Spawned
@@ -37,6 +38,7 @@ class ManagedAgent(LaunchedAgent):
         self.shell: Shell | None = None  # the environment that it was started from, unless an earlier manager did that
         self.overdue = False  # whoever started it has stopped waiting for it to join
         self.ended = asyncio.Event()
+        self._stuck: str | None = None
         self._joined_or_ended = asyncio.Event()
         self._last_screen: Snapshot | None = None  # still None after the end if its terminal was lost
         self._client = client
@@ -74,6 +76,7 @@ class ManagedAgent(LaunchedAgent):
             tokens=record.earlier_tokens + record.tokens or None,
             withheld=record.withheld,
             in_run=record.in_run,
+            stuck=self._stuck if record.state == "starting" else None,
         )
 
     async def watch(self, forget: Callable[["ManagedAgent"], None]) -> None:
@@ -133,8 +136,11 @@ class ManagedAgent(LaunchedAgent):
             report += f"\nIf its conversation is gone, `cotal resume {self.record.name} --fresh` begins another."
         raise CotalError(report, "failed-precondition", "executed")
 
+    async def snapshot(self) -> Snapshot:
+        return self._last_screen or await self.terminal.snapshot()
+
     async def screen(self) -> str:
-        return await asyncio.to_thread(screen_text, self._last_screen or await self.terminal.snapshot())
+        return await asyncio.to_thread(screen_text, await self.snapshot())
 
     async def presence(self) -> Presence | None:
         """Fetches and notes the last presence of this launch, and not of an earlier one under the same id."""
@@ -166,13 +172,16 @@ class ManagedAgent(LaunchedAgent):
         return self._last_screen.typed_before_exit or not (host in catalog.names() and catalog.load(host).quits_by_keys)
 
     async def _watch_for_join(self) -> None:
-        link = self._client.link
+        link, began = self._client.link, monotonic()
         async with watch_subjects(link, [link.subjects.presence(self.record.id)]) as changed:
             while True:
                 changed.clear()
                 with contextlib.suppress(CotalError):
                     if (presence := await self.presence()) and presence.status != "offline":
                         break
+                    if (waited := monotonic() - began) > _SCREEN_SECONDS:
+                        overdue = "It has not joined." if waited > limits.JOIN_SECONDS else None
+                        self._stuck = catalog.load(self.record.host).asking(await self.screen()) or overdue
                 await wait_for(changed, _RETRY_SECONDS)  # the last look may have failed
         if self.record.state == "starting":
             self.become("running", keep=False)  # it was kept until now, so that a failed resume can be tried again

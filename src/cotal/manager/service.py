@@ -14,6 +14,7 @@ from cotal.manager.managed import ManagedAgent
 from cotal.manager.runtimes import DEFAULT
 from cotal.manager.team import Team
 from cotal.manager.terminals.client import Terminals
+from cotal.manager.terminals.screen import screen_text
 from cotal.mesh.client import Client, connect
 from cotal.mesh.endpoints import Handler, check_may_call, serve
 from cotal.mesh.feed import follow
@@ -138,7 +139,8 @@ class Manager:
         return _describe_tree(tree)
 
     async def _screen(self, caller: Principal, target: manager.Target) -> manager.ScreenText:
-        return manager.ScreenText(text=await self.team.find(target.name).screen())
+        snapshot = await self.team.find(target.name).snapshot()
+        return manager.ScreenText(text=await asyncio.to_thread(screen_text, snapshot), size=snapshot.size)
 
     async def _read(self, caller: Principal, request: manager.ReadTerminal) -> Output:
         return await self.team.find(request.name).terminal.read(request.offset)

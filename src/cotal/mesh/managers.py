@@ -88,6 +88,15 @@ class Managers:
         listings = list((await self.listings()).values()) or [await self.call(manager.PS, Nothing())]
         return sorted((agent for listing in listings for agent in listing.agents), key=lambda agent: agent.started_at)
 
+    async def survey(self) -> tuple[list[AgentRow], bool]:
+        """Lists the running managers' agents, and says whether one is about to change with no word in the directory."""
+        listings = await self.listings()
+        agents = [agent for listing in listings.values() for agent in listing.agents]
+        managers, running = {entry.id for entry in listings}, {a.id for a in agents if a.state == "running"}
+        launched = (e for e in await self._client.directory.entries() if e.held_by in managers and e.parent and e.key)
+        enrolled = {entry.id for entry in launched if entry.kind == "agent"}
+        return agents, enrolled != running or any(agent.state == "stopping" for agent in agents)
+
     async def own_agents(self) -> list[AgentRow]:
         """Lists the agents that have the caller's owner."""
         return [agent for agent in await self.agents() if owner_of(agent.id) == owner_of(self._client.link.id)]

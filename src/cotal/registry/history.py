@@ -17,8 +17,10 @@ from cotal.wire.directory import Principal
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Message, Posted, admit
-from cotal.wire.registry import ChannelRow, Channels, History, HistoryQuery
+from cotal.wire.registry import ChannelRow, Channels, History, HistoryQuery, Thread, Threads
+from cotal.wire.runs import is_run
 from cotal.wire.subjects import Stream
+from cotal.wire.text import for_terminal, one_line
 
 _A_MOMENT = 5_000  # records. Those who can do without the index wait for no more than these
 
@@ -85,6 +87,30 @@ class HistoryReader:
 
     def _counts(self) -> dict[str, int]:
         return dict(self._index.db.execute("SELECT name, messages FROM channels WHERE messages > 0"))
+
+    async def threads(self, _: str, __: Nothing) -> Threads:
+        """Lists who has written to whom, for the operator. A run's DMs are left out, since nobody can answer them."""
+        return Threads(threads=await self._index.read([Stream.ARCHIVE], self._threads))
+
+    def _threads(self) -> tuple[Thread, ...]:
+        pairs = self._index.db.execute(
+            "SELECT target, sender, count(*), max(seq) AS last FROM messages INDEXED BY by_both WHERE stream = ? "
+            "GROUP BY target, sender ORDER BY last",
+            (Stream.ARCHIVE,),
+        )
+        spoken = [pair for pair in pairs if not is_run(self._principals.sender(pair[1]).name)]
+        return tuple(self._thread(target, count, last) for target, _, count, last in spoken[-2 * limits.VIEW_PLACES :])
+
+    def _thread(self, target: str, count: int, last: int) -> Thread:
+        message, ms = self.message(Stream.ARCHIVE, last), "SELECT ms FROM messages WHERE stream = ? AND seq = ?"
+        return Thread(
+            sender=message.sender,
+            target=target,
+            to=self._principals.sender(target).name if message.to else target,
+            messages=count,
+            ts=self._index.db.execute(ms, (Stream.ARCHIVE, last)).fetchone()[0],
+            gist=one_line(message.text, 100, for_terminal),
+        )
 
     def channel_scopes(self, reader: Principal, pattern: str) -> list[Scope]:
         """Gives the part of a pattern that the reader may read. Replay policy binds agents, and not the operator."""

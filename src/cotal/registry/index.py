@@ -29,7 +29,7 @@ INDEXED = [Stream.CHAT, Stream.TRANSCRIPT, Stream.ARCHIVE]
 
 _WORTH_THE_WAIT = 50_000  # records, which take several seconds to index
 _SLICE = 20_000  # messages deleted at once, which holds up other queries for about a third of a second
-_LAYOUT = 4
+_LAYOUT = 5
 _SCHEMA = f"""
 CREATE TABLE messages (
     row INTEGER PRIMARY KEY, stream TEXT, seq INTEGER, ms INTEGER, target TEXT, sender TEXT, subject TEXT, data BLOB

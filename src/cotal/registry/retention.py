@@ -1,6 +1,7 @@
 """Rolls history by age and size. The registry does this itself so that it can tell each reader what it missed."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable, Sequence
 
 from cotal.mesh import streams
@@ -69,12 +70,18 @@ class Retention:
         if request.dms:  # receipts can hold an agent's closing words
             await self._admin.purge_subject(Stream.RECEIPT, ">")
         await self._look_at_old_mail()
+        await self._announce_deletion()
         return Cleared(messages=count)
 
     async def delete_journal(self, caller: str, ended: EndedRun) -> None:
         if not (hosts_runs(self._principals.get(caller)) and is_run(ended.run)):
             raise CotalError("Only a run's own manager deletes it: use `cotal run delete`.", "permission-denied")
         await self._admin.purge_subject(Stream.RUN, self._link.subjects.run(ended.run, ">"))
+        await self._announce_deletion()
+
+    async def _announce_deletion(self) -> None:
+        with contextlib.suppress(CotalError):  # history may be being cleared because the disk is full
+            await streams.store(self._link, self._link.subjects.deleted(), b"{}")
 
     async def _look_at_old_mail(self) -> None:
         """Goes through the unread mail that is older than the history, once after a start and after each cut.

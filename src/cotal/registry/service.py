@@ -99,6 +99,7 @@ class Registry:
             registry.LEAVE: self._membership.leave,
             registry.HISTORY: self.histories.read,
             registry.CHANNELS: self.histories.channels,
+            registry.THREADS: self.histories.threads,
             registry.SET_CARDS: self._cards.change,
             registry.CLEAR_HISTORY: self.retention.clear,
             registry.DELETE_JOURNAL: self.retention.delete_journal,

@@ -19,8 +19,9 @@ from cotal.wire.answers import NOTHING
 from cotal.wire.commands import Nothing
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
+from cotal.wire.mentions import find_mentions
 from cotal.wire.messages import Draft, Kind, Sent
-from cotal.wire.names import MANAGER_ID, at_names, name_key
+from cotal.wire.names import MANAGER_ID
 from cotal.wire.text import for_terminal, plural
 from cotal.workspace.shared_shells import share_shell
 
@@ -82,8 +83,7 @@ class Controller:
 
         `on_screen` are the ids of the messages that the writer could see as they began to write.
         """
-        to, named = to.strip(), set(map(name_key, at_names(text)))
-        mentions = tuple(who.name for who in self.model.team if name_key(who.name) in named)
+        to, mentions = to.strip(), find_mentions(text, [who.name for who in self.model.team]).names
         draft = Draft(_KINDS.get(to[:1], "dm"), to, text, mentions=mentions)
         sent = await sending.send(self._client, draft, on_screen)
         return await self._having_read((sent.reply_to,), sent) if sent.reply_to else sent.line

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from cotal.wire.directory import Member
 from cotal.wire.durations import age
 from cotal.wire.names import OPERATOR_ID
-from cotal.wire.presence import LATE_SECONDS
+from cotal.wire.presence import LATE_SECONDS, Presence
 from cotal.wire.text import one_line
 
 State = Literal["alive", "progressing", "stalled", "blocked", "failed", "held", "paused", "offline"]
@@ -21,6 +21,13 @@ class Health(NamedTuple):
     cause: str | None = None  # set when mail will not be read as things stand
 
 
+def is_stalled(presence: Presence) -> bool:
+    """Tells whether a turn has gone silent. Progress comes only with a heartbeat, so this is as of the last one."""
+    if presence.status != "working" or presence.active_at is None or not presence.stalls_after:
+        return False
+    return presence.ts - presence.active_at > presence.stalls_after
+
+
 def health(row: Member) -> Health:
     presence = row.presence
     if presence is None or row.status == "offline":
@@ -34,8 +41,7 @@ def health(row: Member) -> Health:
     if row.status == "working":
         if presence.active_at is None:  # its own word, with no host to report progress
             return Health("alive", presence.status_since)
-        # Progress is only published with a heartbeat, so silence is judged as of the last one.
-        if presence.stalls_after and presence.ts - presence.active_at > presence.stalls_after:
+        if is_stalled(presence):
             return Health("stalled", presence.active_at, "stalled in a turn")
         return Health("progressing", presence.active_at)
     if presence.fault:

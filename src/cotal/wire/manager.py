@@ -94,6 +94,7 @@ class AgentRow(Contract, frozen=True, kw_only=True):
     tokens: int | None = None  # in all its launches, where its host reports them
     withheld: str | None = None  # a sentence on what its launch kept from it
     in_run: bool = False  # a workflow started it, and starts it again itself
+    stuck: str | None = None  # a sentence on why it is still starting, once that needs a person
 
 
 class Spawned(Contract, frozen=True, kw_only=True):
@@ -162,6 +163,7 @@ class Trees(Contract, frozen=True):
 
 class ScreenText(Contract, frozen=True):
     text: str
+    size: Size = Size()
 
 
 class ReadTerminal(Contract, frozen=True):

@@ -86,9 +86,3 @@ def did_you_mean(wanted: str, known: list[str]) -> str:
     by_folded = {name.casefold(): name for name in known}
     close = get_close_matches(wanted.casefold()[: limits.CHANNEL_CHARS], by_folded, n=3)
     return f" Did you mean {' or '.join(by_folded[name] for name in close)}?" if close else ""
-
-
-def at_names(text: str) -> list[str]:
-    """Finds the names that a person's words call out, as in "Thanks, @ann!"."""
-    names = (word[1:].rstrip(".,:;!?") for word in text.split() if word.startswith("@"))
-    return list(dict.fromkeys(filter(None, names)))

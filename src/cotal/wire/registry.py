@@ -5,7 +5,7 @@ from cotal.wire.cards import ChannelCard
 from cotal.wire.channels import check_channel
 from cotal.wire.commands import Command, Contract, Nothing
 from cotal.wire.directory import Offer, Principal
-from cotal.wire.messages import Posted
+from cotal.wire.messages import Posted, Sender
 from cotal.wire.rights import Level, Rights
 
 
@@ -84,6 +84,21 @@ class History(Contract, frozen=True):
     gone: bool = False  # some of what follows `after` has rolled off or lies outside the replay policy
 
 
+class Thread(Contract, frozen=True):
+    """All the DMs or role requests from one sender to one target."""
+
+    sender: Sender
+    target: str  # an id, or @role
+    to: str  # a name, or @role
+    messages: int
+    ts: int  # of the newest
+    gist: str
+
+
+class Threads(Contract, frozen=True):
+    threads: tuple[Thread, ...] = ()  # those last written to, oldest first
+
+
 class ChannelRow(Contract, frozen=True):
     name: str
     card: ChannelCard  # with the space's defaults applied
@@ -131,6 +146,7 @@ JOIN = Command("registry", "join", Channel, JoinedChannel, "peer")
 LEAVE = Command("registry", "leave", Channel, Principal, "peer")
 HISTORY = Command("registry", "history", HistoryQuery, History, "anyone", "read", timeout=60)
 CHANNELS = Command("registry", "channels", Nothing, Channels, "anyone", "read")
+THREADS = Command("registry", "threads", Nothing, Threads, "admin", "read")
 SET_CARDS = Command("registry", "set-cards", Cards, Nothing, "admin")
 DELETE_JOURNAL = Command("registry", "delete-journal", EndedRun, Nothing, "control", timeout=60)
 CLEAR_HISTORY = Command("registry", "clear-history", Clear, Cleared, "admin", timeout=600)

@@ -8,7 +8,7 @@ from cotal.wire.durations import time_since, time_until
 from cotal.wire.runs import Question, RunRow, RunStatus, StepRow
 from cotal.wire.text import one_line, plural
 
-_MARKS = {"pending": "…", "ok": "✓", "failed": "✗", "cancelled": "-"}
+_MARKS = {"pending": "…", "ok": "✓", "failed": "✗", "cancelled": "-", "expired": "✗"}
 
 
 def run_state(run: RunRow) -> str:
@@ -21,9 +21,19 @@ def run_line(run: RunRow, now: int) -> str:
     return f"{run.run_id} {run_state(run)}: {one_line(run.file)}, {started}, {plural(run.steps, 'step')}.{failure}"
 
 
+def step_outcome(step: StepRow) -> str:
+    """Gives a step's status, or "expired" for a checkpoint that nobody answered, which its journal counts as ok."""
+    return "expired" if (step.effect, step.summary) == ("checkpoint", "expired") else step.status
+
+
+def branch_of(step: str) -> str:
+    """Names the branches that a step's key lies in, from the outermost."""
+    return " › ".join(part.removeprefix("b:") for part in step.split("/") if part.startswith("b:"))
+
+
 def step_line(step: StepRow, label: str) -> str:
-    said = one_line(str(step.error or step.summary), 300)
-    return f"{_MARKS[step.status]} {one_line(label, 300)} {step.status}{f': {said}' if said else ''}"
+    outcome, said = step_outcome(step), one_line(str(step.error or step.summary), 1_100)
+    return f"{_MARKS[outcome]} {one_line(label, 300)} {outcome}{f': {said}' if said not in ('', outcome) else ''}"
 
 
 def step_tree(steps: tuple[StepRow, ...]) -> Iterator[str]:

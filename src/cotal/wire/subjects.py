@@ -113,6 +113,13 @@ class Subjects:
     def run(self, run: str, section: str) -> str:
         return f"{self.root}.run.{run}.{section}"
 
+    def deleted(self) -> str:
+        """Gives the subject that is written after history or a run was deleted, so that views read afresh."""
+        return f"{self.root}.dir.deleted"
+
+    def dismissed(self) -> str:
+        return f"{self.root}.dir.dismissed"
+
     def policy(self) -> str:
         return f"{self.root}.dir.policy"
 

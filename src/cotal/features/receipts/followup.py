@@ -3,6 +3,7 @@
 import asyncio
 import time
 
+from cotal.features.needs.contract import LOOP_NOTICE
 from cotal.features.receipts.contract import LoopReport
 from cotal.features.receipts.delivery import DeliveryReports, DeliveryStatus, HealthCache
 from cotal.features.receipts.ledger import DirectedMail, MailLedger
@@ -18,6 +19,7 @@ from cotal.wire.directory import Principal
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.health import TURN_FAILED
+from cotal.wire.messages import new_id
 from cotal.wire.names import OPERATOR_ID, digest
 from cotal.wire.subjects import Stream
 
@@ -138,4 +140,5 @@ class FollowUp:
                 f"{name} and {peers} have woken each other {loop.turns} times with no other work and no word from you. "
                 f"Further wakes of {name} are held, and its mail is kept. "
                 f"To let them go on: cotal wake {shell_quote(name)}",
+                id=LOOP_NOTICE + new_id(),
             )

@@ -20,6 +20,7 @@ from cotal.wire.commands import Nothing
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Message, admit
+from cotal.wire.names import REGISTRY_ID
 from cotal.wire.subjects import ANY, Stream
 
 _LONGEST_WAIT_SECONDS = 10
@@ -79,6 +80,8 @@ class Replies:
         groups: dict[tuple[str, str | None], set[str]] = {}
         for item in await self._reports.read(find):
             groups.setdefault((item.sender, item.channel), set()).add(item.id)
+        if notices := set(read.ids).difference(*groups.values()):  # the ledger leaves out the registry's own mail
+            groups[REGISTRY_ID, None] = notices
         for (sender, channel), ids in groups.items():
             await self._remove_from_mailbox(caller, sender, channel, ids)
 

@@ -11,6 +11,11 @@ SYNTAX = 'Use words, "a phrase", prefix*, -without and OR.'
 
 _TERM = re.compile(r'(-?)(?:"([^"]*)"|([^\s"]+))(\*?)')
 _WORD = re.compile(r"[^\W_]+")
+# Thai, Lao, Burmese, Khmer, kana, Han and Hangul: scripts in which no space marks a word's end.
+_UNSPACED = re.compile(
+    "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff]"
+)
+BREAK = "\x02"  # FTS5 ends a word at it
 _PREFIX_CHARS = 3  # a shorter prefix would read a good part of the whole index
 
 
@@ -21,6 +26,7 @@ class SearchQuery(Contract, frozen=True):
     sender: str | None = None  # a name
     since: int | None = None  # epoch milliseconds
     limit: int = 10
+    skip: int = 0  # the hits of earlier pages
 
 
 class Hit(Contract, frozen=True):
@@ -30,6 +36,8 @@ class Hit(Contract, frozen=True):
     sender: str  # a name
     to: str  # #channel, @role or a name
     excerpt: str
+    sender_id: str = ""
+    target: str = ""  # a channel, an id or @role
 
 
 class Hits(Contract, frozen=True):
@@ -40,11 +48,16 @@ class Hits(Contract, frozen=True):
 SEARCH = Command("registry", "search", SearchQuery, Hits, "anyone", "read", timeout=60)
 
 
+def with_breaks(text: str) -> str:
+    """Makes each letter of an unspaced script a word, so that any run of them is found as a phrase."""
+    return text if text.isascii() else _UNSPACED.sub(rf"{BREAK}\g<0>{BREAK}", text)
+
+
 def _term(text: str, *, prefix: bool) -> str:
     last = _WORD.findall(text)[-1]
     if prefix and last.isascii() and len(last) < _PREFIX_CHARS:
         raise CotalError(f"{quote(text)} is too short a prefix: give {_PREFIX_CHARS} or more letters before the *.")
-    return f'"{text}"{"*" if prefix else ""}'
+    return f'"{with_breaks(text)}"{"*" if prefix else ""}'
 
 
 def match_expression(text: str) -> str:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from cotal.features.search.contract import SEARCH, Hit, Hits, SearchQuery, match_expression
+from cotal.features.search.contract import BREAK, SEARCH, Hit, Hits, SearchQuery, match_expression, with_breaks
 from cotal.mesh.services import Service
 from cotal.mesh.streams import Record
 from cotal.registry.history import Scope
@@ -21,7 +21,7 @@ from cotal.wire.names import digest
 from cotal.wire.subjects import Stream
 from cotal.wire.text import one_line
 
-_RANKED = 300  # of the newest matches
+_RANKED = 300  # matches are ranked among this many at a time, the newest first
 _RANKED_CHARS = 4 * limits.MIB
 _MARK = "\x01"
 _BEFORE, _EXCERPT = 80, 300
@@ -60,7 +60,7 @@ class WordIndex:
             [
                 (
                     record.seq,
-                    message.text.replace(_MARK, " ").replace("\0", " "),
+                    with_breaks(message.text.replace(_MARK, " ").replace("\0", " ")),
                     f"{_key('t', message.target)} {_key('s', message.sender.id)}",
                     record.ms,
                 )
@@ -75,17 +75,18 @@ class WordIndex:
             self._db.execute(f"DROP TABLE words_{stream}")
             self._create(stream)
 
-    def newest(self, stream: Stream, expression: str, since: int) -> Iterator[_Match]:
+    def newest(self, stream: Stream, expression: str, since: int, skip: int) -> Iterator[_Match]:
         rows = self._db.execute(
-            f"SELECT rowid, ms, highlight(words_{stream}, 0, ?, '') FROM words_{stream}(?) ORDER BY rowid DESC LIMIT ?",
-            (_MARK, expression, _RANKED),
+            f"SELECT rowid, ms, highlight(words_{stream}, 0, ?, '') FROM words_{stream}(?) "
+            "ORDER BY rowid DESC LIMIT ? OFFSET ?",
+            (_MARK, expression, _RANKED, skip),
         )
         room = _RANKED_CHARS
         for seq, ms, marked in rows:
             if ms < since or room < 0:
                 break
             room -= len(marked)
-            yield _Match(stream, seq, ms, marked)
+            yield _Match(stream, seq, ms, marked.replace(BREAK, ""))
         rows.close()
 
 
@@ -134,13 +135,20 @@ class SearchService(Service):
         for scope in scopes:
             if (since := max(scope.since, query.since or 0)) <= now_ms():
                 groups[scope.stream, since].append(_keys(scope))
-        matches: list[_Match] = []
+        searches: list[tuple[Stream, str, int]] = []
         for (stream, since), keys in groups.items():
             anywhere = not all(keys) or (stream is Stream.CHAT and len(keys) == self._channel_count())
             within = "" if anywhere else f" AND keys : ({' OR '.join(f'({key})' for key in keys)})"
-            matches += self._words.newest(stream, expression + within, since)
-        limit = max(1, min(query.limit, limits.SEARCH_HITS))
-        return Hits(hits=tuple(map(self._hit, _ranked(matches)[:limit])), more=len(matches) > limit)
+            searches.append((stream, expression + within, since))
+        start = max(0, query.skip)
+        end = start + max(1, min(query.limit, limits.SEARCH_HITS))
+        matches: list[_Match] = []
+        for older in range(0, end + 1, _RANKED):
+            found = [match for search in searches for match in self._words.newest(*search, older)]
+            matches += _ranked(found)
+            if not found or len(matches) > end:
+                break
+        return Hits(hits=tuple(map(self._hit, matches[start:end])), more=len(matches) > end)
 
     def _channel_count(self) -> int:
         return int(
@@ -157,6 +165,8 @@ class SearchService(Service):
             sender=message.sender.name,
             to=f"#{to}" if message.channel else to,
             excerpt=_excerpt(match.marked),
+            sender_id=message.sender.id,
+            target=message.target,
         )
 
 
