@@ -29,11 +29,18 @@ class Peer(RuleBasedStateMachine):
         self.queue, self.results, self.request = [], [], []  # the host's side: pages on their way to the model
         self.arrived, self.seen, self.acknowledged, self.requeued = [], set(), [], []
         self.marks, self.replied = Counter(), set()
+        self.kept = set()  # mail in the conversation from earlier turns
+
+    @staticmethod
+    def quoted(page):
+        """Lists the mail whose text is on a page, and not only pointed to."""
+        return [shown for shown in page.whole if f">{shown.body}<" in page.text]
 
     @rule(kind=st.sampled_from(["dm", "anycast", "mention", "chatter"]), task=st.booleans(), expires=st.booleans())
     def mail_arrives(self, kind, task, expires):
         expires_at = int(self.state.seconds * 1000) + 5_000 if expires else None
-        arrival = mail(kind, wants_reply=task and kind in ("dm", "anycast"), expires_at=expires_at)
+        text = f"number {len(self.arrived)}"
+        arrival = mail(kind, text, wants_reply=task and kind in ("dm", "anycast"), expires_at=expires_at)
         self.arrived.append(self.state.deliver(arrival))
 
     @rule(seconds=st.sampled_from([0.5, 6, 30, 300]))
@@ -64,7 +71,7 @@ class Peer(RuleBasedStateMachine):
     @in_turn
     @rule()
     def model_answers(self):
-        self.seen.update(shown for page in self.request for shown in page.whole)
+        self.seen.update(self.kept, (shown for page in self.request for shown in self.quoted(page)))
         self.state.advance_pages("answered")
 
     @in_turn
@@ -94,8 +101,13 @@ class Peer(RuleBasedStateMachine):
             self.state.sent(Message(sender=Sender("local.me"), parts=(), to=theirs.sender.id, reply_to=theirs.id))
 
     @in_turn
-    @rule(how=st.sampled_from(["ended", "interrupted", "cleared", "429", "no credit"]))
-    def turn_ends(self, how):
+    @rule(how=st.sampled_from(["ended", "interrupted", "cleared", "429", "no credit"]), keeps=st.booleans())
+    def turn_ends(self, how, keeps):
+        if keeps:
+            self.kept.update(shown for page in self.request for shown in self.quoted(page))
+            self.state.advance_pages("kept")
+        if how == "cleared":
+            self.kept.clear()
         self.running, self.results, self.request = False, [], []
         self.queue = self.queue if how == "ended" else []
         state = self.state

@@ -19,9 +19,9 @@ pytestmark = pytest.mark.hosts
 )
 async def test_a_managed_host_answers_mail_shows_its_screen_and_stops_cleanly(host):
     def configure(home, model):
-        deep = home.root / "tmp" / ("too-long-for-a-socket-" * 5)
+        deep = home.root / ("too-long-for-a-socket-" * 5)
         deep.mkdir()
-        home.env["TMPDIR"] = str(deep)
+        home.env["COTAL_HOME"] = str(deep)
         host.configure(home, model)
 
     with team_on(dataclasses.replace(host, configure=configure)) as team:

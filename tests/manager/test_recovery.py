@@ -29,7 +29,7 @@ def holder_pid(team):
 
 
 def launch_folders(team):
-    return list((team.home.root / "tmp").glob("cotal-*"))
+    return list(team.home.path.glob(".cotal/launches/*"))
 
 
 async def start(team, persona, count):

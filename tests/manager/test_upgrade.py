@@ -106,7 +106,7 @@ async def test_a_record_that_cannot_be_read_costs_no_running_agent_its_life(own_
     assert is_live(pids[name])
     team.cotal("stop", "--all")
     assert not any(map(is_live, pids.values()))
-    assert list((team.home.root / "tmp").glob("cotal-*")) == []
+    assert [*team.home.root.glob("tmp/cotal-*"), *team.home.path.glob(".cotal/launches/*")] == []
 
 
 async def test_a_stopped_agents_unreadable_record_is_named_and_can_be_repaired(own_team):

@@ -15,6 +15,7 @@ from cotal.agent.transcript import ToolLines, TranscriptWriter, describe_call
 from cotal.features.approvals.client import OpenApprovals
 from cotal.features.claims.client import WriteGuard
 from cotal.features.usage.client import UsageMeter
+from cotal.inbox.failures import FailureKind
 from cotal.inbox.mail_state import ReaderKind
 from cotal.inbox.paging import Page
 from cotal.inbox.state import Activity, Wake
@@ -137,9 +138,18 @@ class Session:
         self.approvals.clear()
         self._state.turn_ended(closing_words)
 
-    def turn_failed(self, reason: str) -> None:
+    def turn_failed(self, reason: str, kind: FailureKind | None = None, resets_at: int | None = None) -> None:
+        """Reports a turn that died. Leave out `kind` only if the host gives nothing but words.
+
+        A limit or an outage is retried for as long as it lasts, and not before `resets_at`, in epoch milliseconds.
+        """
         self.approvals.clear()
-        self._state.turn_failed(reason)
+        self._state.turn_failed(reason, kind, resets_at)
+
+    def misread(self, what: str) -> None:
+        """Reports that the host sent or did something that the adapter cannot follow. The roster shows it."""
+        log.warning("The host was not understood: %s", what)
+        self._state.misread(what)
 
     def interrupted(self) -> None:
         """Reports that the person stopped the turn, or that the adapter did for a pause."""
@@ -235,9 +245,16 @@ class Session:
         """Reports that the model has begun to answer the latest request. This clears the mail that had entered."""
         self._state.advance_pages("answered")
 
+    def kept(self) -> None:
+        """Reports, just before a turn's end, that the pages which entered stay in the conversation unanswered.
+
+        The next page then points to their mail and does not repeat it, unless `lost()` or `started()` comes first.
+        """
+        self._state.advance_pages("kept")
+
     def lost(self, key: Hashable = None) -> None:
         """Reports that the host has dropped the page with this key, or all of them. Their mail is offered again."""
-        self._state.advance_pages("lost", None if key is None else [key])
+        self._state.conversation_lost() if key is None else self._state.advance_pages("lost", [key])
 
     def confirm(self, page: Page) -> None:
         """Clears a page at once, where the host will give no better proof."""

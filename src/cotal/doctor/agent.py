@@ -16,7 +16,7 @@ from cotal.wire.durations import now_ms, time_since
 from cotal.wire.errors import CotalError
 from cotal.wire.health import TURN_FAILED, health
 from cotal.wire.names import did_you_mean, quote
-from cotal.wire.presence import Presence
+from cotal.wire.presence import HOST_NOT_UNDERSTOOD, Presence
 from cotal.wire.text import one_line, plural
 
 _LISTED = 5
@@ -95,6 +95,8 @@ def _host(row: Member, presence: Presence) -> Finding:
             fix = f"release them with `cotal wake {name}`"
         case "failed" if (cause or "").startswith(TURN_FAILED):
             fix = f"fix that, such as a login or a rate limit, then run `cotal wake {name}`"
+        case "failed" if (cause or "").startswith(HOST_NOT_UNDERSTOOD):
+            fix = "update Cotal, or install the version of the host that `cotal docs hosts` names"
         case "failed":
             fix = f"the host ignores wakes, so look in {screen}, then try again with `cotal wake {name}`"
         case "progressing":

@@ -31,7 +31,7 @@ class LaunchSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     host: str
     cwd: str
-    folder: str = ""  # mode 0700, short enough for sockets, deleted when the agent ends; not yet made at preflight
+    folder: str = ""  # mode 0700, and deleted when the agent ends; not yet made at preflight
     persona: str = ""
     model: str | None = None
     variant: str | None = None
@@ -106,6 +106,7 @@ class Host(ABC):
     command: str  # looked for on PATH, unless COTAL_<NAME>_BIN is set
     install: str  # the command that installs or updates it
     oldest: tuple[int, ...] = ()  # empty where the version need not be asked
+    tested: tuple[int, ...] = ()  # the newest version that the tests run
     supports: frozenset[Feature] = frozenset()
     inherits: tuple[str, ...] = ()  # shell patterns for the variables that hold its login and provider settings
     withholds: tuple[str, ...] = ()  # those among them that belong to one running session
@@ -128,6 +129,11 @@ class Host(ABC):
     @abstractmethod
     def launch(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> Launch:
         """Returns the command line, and the variables to add to `environ`, which is already allow-listed."""
+
+    def untested(self, program: Program) -> str | None:
+        """Says so if the program is newer than the tested version. A fault that this may explain then names it."""
+        found, tested = (".".join(map(str, version)) for version in (program.version, self.tested))
+        return f"{self.title} {found} is newer than the tested {tested}" if () < self.tested < program.version else None
 
     def asking(self, screen: str) -> str | None:
         """Describes the start-up dialog on this screen in a sentence, if it is a known one."""

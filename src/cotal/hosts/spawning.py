@@ -1,5 +1,6 @@
 """From a launch request to a command line. `cotal spawn` and the manager both go this way."""
 
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -13,15 +14,18 @@ from cotal.hosts import catalog, environment
 from cotal.hosts.host import Host, Launch, LaunchSpec, Program, Resume
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
+from cotal.wire.presence import UNTESTED
 from cotal.wire.registry import Applicant
 from cotal.wire.rights import LEVELS, Level, child_permissions
 from cotal.wire.text import one_line
 from cotal.workspace import worktrees
 from cotal.workspace.config import Inheritable, LaunchSettings
+from cotal.workspace.files import make_private_folder
 from cotal.workspace.personas import Persona
 from cotal.workspace.project import cotal_home
 from cotal.workspace.variables import login_variables
 
+_LAUNCHES = "launches"
 _SSH_AGENT = "SSH_AUTH_SOCK"
 _INHERITED = {"ssh": _SSH_AGENT, "env": "*"}  # what each word of `inherit` adds to `spawn.env`
 
@@ -98,9 +102,9 @@ def plan_launch(request: LaunchRequest, environ: Mapping[str, str]) -> LaunchPla
 
 
 def _denied_folders() -> tuple[str, ...]:
-    """Lists the folders with the meshes' keys and the operator's approvals, by each path that leads to them."""
+    """Lists the folders with Cotal's keys and the operator's approvals, by each path that leads to them."""
     homes = dict.fromkeys((cotal_home(), cotal_home().resolve()))
-    return tuple(str(home / name) for home in homes for name in ("meshes", "trust"))
+    return tuple(str(home / name) for home in homes for name in ("meshes", "trust", _LAUNCHES))
 
 
 def _permissions(host: Host, request: LaunchRequest) -> tuple[Level | None, str | None]:
@@ -146,6 +150,12 @@ def reopening(host: str, conversation: Resume | None, *, moved: bool) -> Resume 
     return replace(conversation, fork=True) if moved else conversation
 
 
+def make_launch_folder() -> str:
+    """Makes a private folder for one launch. It is not in $TMPDIR, which macOS sweeps while an agent still runs."""
+    make_private_folder(parent := cotal_home() / _LAUNCHES)
+    return tempfile.mkdtemp(prefix="", dir=parent)
+
+
 def build_launch(plan: LaunchPlan, login: Login, name: str, tree: worktrees.Worktree | None) -> Launch:
     """Fills the spec's launch folder for an agent that is enrolled, and returns its command line. This may block."""
     spec, persona, environ = plan.spec, plan.request.persona, plan.environ
@@ -155,6 +165,8 @@ def build_launch(plan: LaunchPlan, login: Login, name: str, tree: worktrees.Work
     meta = persona.meta | {"host": spec.host, "cwd": spec.cwd} | ({"branch": tree.branch} if tree else {})
     if spec.resume and not spec.resume.fork:  # presence calls any conversation blank until this launch has had a turn
         meta["reopened"] = spec.resume.session
+    if untested := catalog.load(spec.host).untested(plan.program):
+        meta[UNTESTED] = untested
     # As JSON, because the connector starts too often to load a YAML parser.
     card = replace(persona, name=name, text="", launch_options={}, env={}, subagent={}, meta=meta)
     variables = {

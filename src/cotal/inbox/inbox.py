@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from cotal.inbox.attention import Arrival, Treatment, treatment
 from cotal.inbox.mail import Mail, summary
-from cotal.inbox.paging import Page, paginate, width
+from cotal.inbox.paging import Page, paginate, reminder, width
 from cotal.inbox.recent import remember
 from cotal.wire.presence import Attention, ChannelMode
 from cotal.wire.runs import is_turn
@@ -15,6 +15,7 @@ from cotal.wire.runs import is_turn
 _ORDER = {arrival: rank for rank, arrival in enumerate(get_args(Arrival))}
 _REMEMBERED = 4_096
 _HEADING = "Cotal mail. Each tag quotes the sender that it names, who sees only what you send with a cotal tool."
+_FOLLOWS = "It follows by itself."
 
 
 class Inbox:
@@ -103,9 +104,30 @@ class Inbox:
         waiting = [mail for mail in self._waiting("inject") if not mid_turn or mail in urgent]
         if not waiting and not pointed:
             return None
+        if kept := [mail for mail in waiting if mail.kept is not None]:
+            return self._remind(kept, [mail for mail in waiting if mail.kept is None], size, beyond)
         pointer = f"\nHeld back by focus: {summary(pointed)}. Call cotal_inbox to read." if pointed else ""
-        page = paginate(waiting, size - width(pointer), heading=_HEADING, more="It follows by itself.", beyond=beyond)
+        page = paginate(waiting, size - width(pointer), heading=_HEADING, more=_FOLLOWS, beyond=beyond)
         return replace(page, text=page.text + pointer, announced=pointed)
+
+    def _remind(self, kept: list[Mail], new: list[Mail], size: int, beyond: int) -> Page:
+        """Makes a page that points to mail in the conversation, and shows new mail that may change what to do."""
+        page = reminder(kept)
+        if page.part or not new:
+            return page
+        rest = paginate(new, size - width(page.text) - 1, heading=_HEADING, more=_FOLLOWS, beyond=beyond)
+        return replace(rest, text=f"{page.text}\n{rest.text}", whole=page.whole + rest.whole)
+
+    def keep(self, page: Page) -> None:
+        """Notes that the conversation holds a page which the model has not answered."""
+        for mail in page.whole:
+            mail.kept = len(mail.body)
+        if page.part:
+            page.part[0].kept = page.part[1]
+
+    def forget_kept(self) -> None:
+        for mail in self.unread.values():
+            mail.kept = None
 
     def lease(self, page: Page) -> None:
         for mail in page.mails:
@@ -124,6 +146,7 @@ class Inbox:
             mail.passed_over = True
         if page.part:
             page.part[0].offset = max(page.part[0].offset, page.part[1])
+            page.part[0].kept = None
         return self.clear(page.whole)
 
     def clear(self, mails: Iterable[Mail]) -> list[Mail]:

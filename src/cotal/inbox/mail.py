@@ -20,6 +20,7 @@ class Mail(Struct, eq=False):
     received: int = 0  # epoch milliseconds
     recalled: bool = False  # fetched back from the channel, where it stays
     offset: int = 0  # how much of an oversized text has been shown
+    kept: int | None = None  # the offset up to which the conversation holds it, from a turn that did not answer it
     leased: bool = False  # on a page that is neither confirmed nor released
     announced: bool = False  # the model knows that this is waiting to be pulled
     nudged: bool = False  # the host has been woken for it

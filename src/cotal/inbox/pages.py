@@ -12,15 +12,15 @@ from cotal.inbox.paging import Page
 # queued: sent to the host as input, which may start the next turn.   refused: the host did not take that input.
 # returned: in the result of a tool or a hook.   entered: in the conversation, so the next request holds it.
 Stage = Literal["queued", "refused", "returned", "entered"]
-Outcome = Literal["read", "unread"]
-PageEvent = Literal["entered", "results_entered", "answered", "refused", "turn_ended", "lost"]
+Outcome = Literal["read", "unread", "kept"]  # kept: unread, and still in the conversation
+PageEvent = Literal["entered", "results_entered", "answered", "refused", "kept", "turn_ended", "lost"]
 
 # An event that a row leaves out changes nothing.
 TRANSITIONS: dict[Stage, dict[PageEvent, Stage | Outcome]] = {
     "queued": {"entered": "entered", "refused": "refused", "lost": "unread"},
     "refused": {"entered": "entered", "turn_ended": "unread", "lost": "unread"},
     "returned": {"entered": "entered", "results_entered": "entered", "turn_ended": "unread", "lost": "unread"},
-    "entered": {"answered": "read", "turn_ended": "unread", "lost": "unread"},
+    "entered": {"answered": "read", "kept": "kept", "turn_ended": "unread", "lost": "unread"},
 }
 
 
@@ -41,7 +41,7 @@ class PageTracker:
         for key in [key for key in self._pages if keys is None or key in keys]:
             page, stage = self._pages[key]
             match TRANSITIONS[stage].get(event, stage):
-                case "read" | "unread" as outcome:
+                case "read" | "unread" | "kept" as outcome:
                     del self._pages[key]
                     finished.append((page, outcome))
                 case following:

@@ -34,6 +34,13 @@ def _cut(text: str, room: int) -> str:
     return "\n".join(text.encode()[:room].decode(errors="ignore").split("\n", lines)[:lines])
 
 
+def reminder(kept: Sequence[Mail]) -> Page:
+    """Makes a page that only points to mail which the conversation holds already."""
+    whole = tuple(mail for mail in kept if mail.kept == len(mail.body))
+    part = next(((mail, mail.kept or 0) for mail in kept if mail not in whole), None)
+    return Page(f"Your last turn ended early. Act now on the Cotal mail above: {summary(kept)}.", whole, part)
+
+
 def paginate(waiting: Sequence[Mail], size: int, *, heading: str, more: str, beyond: int) -> Page:
     """Makes a page of `waiting`, in its order. `beyond` counts what is still on the broker; `more` says how to go on.
 

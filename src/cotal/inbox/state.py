@@ -12,6 +12,7 @@ Nothing here may know of NATS, asyncio or any one host.
 """
 
 import math
+import time
 from collections.abc import Callable, Hashable
 from typing import Literal, NamedTuple
 
@@ -20,6 +21,7 @@ from msgspec.structs import replace
 
 from cotal import __version__
 from cotal.features.receipts.contract import LoopReport
+from cotal.inbox.failures import TEMPORARY, FailureKind, kind_of_text
 from cotal.inbox.inbox import Inbox
 from cotal.inbox.loops import is_work
 from cotal.inbox.mail import Mail
@@ -28,18 +30,20 @@ from cotal.inbox.notices import carry_on, is_carry_on
 from cotal.inbox.pages import PageEvent, PageTracker
 from cotal.inbox.paging import Page
 from cotal.inbox.turn import HostTurn, TurnEvent
-from cotal.inbox.wakes import WakePolicy, is_outage
+from cotal.inbox.wakes import WakePolicy
 from cotal.wire import limits
 from cotal.wire.control import Woken
 from cotal.wire.health import TURN_FAILED
 from cotal.wire.messages import new_id
 from cotal.wire.policy import Policy
-from cotal.wire.presence import Card, Presence, Status
+from cotal.wire.presence import HOST_NOT_UNDERSTOOD, UNTESTED, Card, Presence, Status
 from cotal.wire.text import one_line
 
 WAKE_NOT_CONFIRMED = "wake not confirmed"
 QUEUED_SECONDS = 20  # an idle host that has not taken a page in by then never will
 _VISIBLE_AFTER_ATTEMPTS = 4
+_RESET_MARGIN_SECONDS = 5  # the provider's clock may be behind ours
+_RETRIED_AFTER = " (it will be retried after %Y-%m-%d %H:%M UTC)"
 
 
 class Wake(NamedTuple):
@@ -83,6 +87,8 @@ class PeerState(MailState):
         self._pinned_model = "model" in card.meta
         self._activity: str | None = None
         self._failure: str | None = None
+        self._outlook = ""  # what the roster adds to a failure about the next attempt
+        self._resets_at = 0  # when the usage limit that the last turn met is lifted
         self._tool: Activity | None = None  # the one that started last
         self._page_due: Literal["all", "urgent"] | None = None
         self._queued_until = math.inf
@@ -111,6 +117,7 @@ class PeerState(MailState):
         if continued and not self.turn.busy:
             self._carry_on("a failure")
         self._wakes.succeeded()
+        self._resets_at = 0
         self._host_changed()
         return Woken(released=len(looping), unread=len(self.inbox.unread) + backlog, continued=continued)
 
@@ -134,8 +141,13 @@ class PeerState(MailState):
         self.host.tokens = (self.host.tokens or 0) + tokens or None
         self._changed()
 
-    def conversation_started(self) -> None:
+    def conversation_lost(self) -> None:
+        """Has all unread mail shown afresh, since the conversation may no longer hold any of it."""
+        self.inbox.forget_kept()
         self.advance_pages("lost")
+
+    def conversation_started(self) -> None:
+        self.conversation_lost()
         self.inbox.reset_attention()
         self.drop(lambda mail: is_carry_on(mail) or self.inbox.treatment(mail).route == "drop")
         self.host.blank, self.host.unfinished = True, False
@@ -199,19 +211,26 @@ class PeerState(MailState):
             self.host.unfinished = False
         self.advance("end")
 
-    def turn_failed(self, reason: str) -> None:
+    def turn_failed(self, reason: str, kind: FailureKind | None = None, resets_at: int | None = None) -> None:
         self.advance_pages("lost")
-        self._failure = f"{TURN_FAILED}: {one_line(reason, 120)}"
-        if self._wakes_host and is_outage(reason):
-            self._failure += " (it will be retried)"
+        self._failure, self._outlook, self._resets_at = f"{TURN_FAILED}: {one_line(reason, 120)}", "", 0
+        if self._wakes_host and (kind or kind_of_text(reason)) in TEMPORARY:
+            self._outlook = " (it will be retried)"
+            if resets_at and resets_at > self._clock.now():
+                self._resets_at = resets_at
+                self._outlook = time.strftime(_RETRIED_AFTER, time.gmtime(resets_at / 1000))
             self._carry_on("a rate limit or a network fault")
             self._wakes.met_outage(self._clock.steady(), self._clock.chance())
         else:
             self.end_workflow_turns("blocked", self._failure)
             self._wakes.failed(self._clock.steady())
-        self._close_turn(self._failure)
-        self._fault = (self._failure, self._clock.now())  # also when it fails again in the same words
+        self._close_turn(self._failure + self._outlook)
+        self._fault = (None, None)  # so that its time is new also when it fails again in the same words
         self.advance("end")
+
+    def misread(self, what: str) -> None:
+        self._failure, self._outlook = self._with_version(f"{HOST_NOT_UNDERSTOOD}: {one_line(what, 160)}"), ""
+        self._host_changed()
 
     def interrupted(self) -> None:
         self.advance_pages("lost")
@@ -246,8 +265,9 @@ class PeerState(MailState):
         self._loops.turn_ended()
 
     def _carry_on(self, cause: str) -> None:
-        self.inbox.discard(is_carry_on)
-        self.inbox.add(carry_on(self.card.id, cause, self._clock.now()))
+        self.inbox.discard(lambda mail: is_carry_on(mail) and mail.kept is None)
+        if not any(is_carry_on(mail) and mail.kept for mail in self.inbox.unread.values()):
+            self.inbox.add(carry_on(self.card.id, cause, self._clock.now()))
         self._changed()
 
     def _host_changed(self) -> None:
@@ -278,6 +298,8 @@ class PeerState(MailState):
                 self._page_due = self._page_due or "urgent"
                 self.confirm(page)
             else:
+                if outcome == "kept":
+                    self.inbox.keep(page)
                 self.release(page)
 
     def confirm(self, page: Page) -> None:
@@ -322,7 +344,10 @@ class PeerState(MailState):
             return fresh, 0
         if self._wakes.exhausted and not any(mail.received > self._woke_at for mail in waking):
             return [], 0
-        return waking, self._wakes.due() - self._clock.steady()
+        wait = self._wakes.due() - self._clock.steady()
+        if self._failure and (to_reset := (self._resets_at - self._clock.now()) / 1000 + _RESET_MARGIN_SECONDS) > 0:
+            wait = max(wait, min(to_reset, 60))  # a timer stands still while the machine sleeps
+        return waking, wait
 
     def next_wake(self) -> Wake | None:
         """Returns the wake that is due now. Call it again after a change, or after `wake_timeout()`."""
@@ -404,7 +429,13 @@ class PeerState(MailState):
     def fault(self) -> str | None:
         """Why mail is not reaching the model."""
         unconfirmed = self._wakes.attempts >= _VISIBLE_AFTER_ATTEMPTS and not self.turn.busy
-        return self._failure or (WAKE_NOT_CONFIRMED if unconfirmed else None)
+        if self._failure:
+            return self._failure + ("" if self.turn.status == "waiting" else self._outlook)
+        return self._with_version(WAKE_NOT_CONFIRMED) if unconfirmed else None
+
+    def _with_version(self, fault: str) -> str:
+        """Adds that the host is newer than the tested one, if it is, since that is then the likely cause."""
+        return "; ".join(filter(None, (fault, self.card.meta.get(UNTESTED))))
 
     def is_free(self) -> bool:
         """Returns whether to take a role request now. A model that cannot be woken takes one only by asking."""

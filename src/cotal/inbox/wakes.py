@@ -3,23 +3,8 @@
 An outage, such as a rate limit, is waited out more slowly still, and for as long as it lasts.
 """
 
-import re
-
 RETRY_SECONDS = (1, 2, 4, 8, 16, 32, 64, 128)
 OUTAGE_SECONDS = (10, 30, 60, 120, 240)
-
-# Hosts report a failure only in words, their own or their HTTP library's.
-_OUTAGE = re.compile(
-    r"\b(429|50[234]|529)\b|rate.?limit|(usage|session|weekly).?limit|hit your limit|too many requests|overloaded"
-    r"|high demand|at capacity|resource.?exhausted|service.?unavailable|network|connection|(unable to|cannot) connect"
-    r"|disconnected|fetch failed|error sending request|socket|timed.?out|\bE(CONN[A-Z]+|NOTFOUND|AI_AGAIN|NETUNREACH)",
-    re.IGNORECASE,
-)
-
-
-def is_outage(failure: str) -> bool:
-    """Returns whether a turn failed on something that passes by itself."""
-    return _OUTAGE.search(failure) is not None
 
 
 class WakePolicy:

@@ -11,13 +11,12 @@ Each step after `prepare` can be repeated, so whoever runs them may be killed at
 """
 
 import asyncio
-import tempfile
 from typing import NoReturn
 
 from msgspec.structs import replace
 
 from cotal.hosts.host import Launch
-from cotal.hosts.spawning import LaunchPlan, build_launch
+from cotal.hosts.spawning import LaunchPlan, build_launch, make_launch_folder
 from cotal.manager.records import AgentRecord, Records, SavedLaunch
 from cotal.mesh.client import Client
 from cotal.mesh.nursery import first_of, log
@@ -52,7 +51,7 @@ class LaunchedAgent:
             )
             tree, cwd = await first_of(providing, self._fail_when_stopped())
             self.record = replace(self.record.in_worktree(tree), cwd=cwd)
-        folder = tempfile.mkdtemp(prefix="cotal-")
+        folder = make_launch_folder()
         self.record = record = replace(self.record, folder=folder)
         spec = replace(plan.spec, cwd=record.cwd, folder=folder)
         launch = await asyncio.to_thread(build_launch, replace(plan, spec=spec), login, record.name, record.worktree)

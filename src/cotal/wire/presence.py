@@ -10,6 +10,8 @@ ChannelMode = Literal["normal", "quiet", "muted"]
 
 HEARTBEAT_SECONDS = 15
 LATE_SECONDS = 1.5 * HEARTBEAT_SECONDS
+HOST_NOT_UNDERSTOOD = "host not understood"  # how that fault begins
+UNTESTED = "untested"  # the key in a card's meta that says so, if its host is newer than the tested one
 GONE_SECONDS = 4 * HEARTBEAT_SECONDS
 
 

@@ -1,7 +1,5 @@
 import asyncio
 
-import pytest
-
 from cotal.inbox import wakes
 from tests.rig.puppet import puppet
 from tests.rig.space import eventually
@@ -77,22 +75,6 @@ async def test_another_failure_waits_for_the_operators_wake(space):
         await eventually(lambda: "authentication_failed" in space.cotal("roster"))
         assert f"{bob.name} is continuing the turn" in await cotal(space, "wake", "--failed")
         assert f"{CARRY_ON} a failure" in await bob.turn()
-
-
-@pytest.mark.parametrize(
-    ("failure", "passes"),
-    [
-        ("rate_limit: You've hit your limit · resets 3pm", True),
-        ("exceeded retry limit, last status: 429 Too Many Requests", True),
-        ("stream disconnected before completion: error sending request", True),
-        ("unknown: API Error: Unable to connect to API (ECONNREFUSED)", True),
-        ("529 overloaded_error", True),
-        ("invalid_request: prompt is too long: 214290 tokens", False),
-        ("401 invalid x-api-key", False),
-    ],
-)
-def test_an_outage_is_told_from_a_failure_that_needs_a_person(failure, passes):
-    assert wakes.is_outage(failure) is passes
 
 
 def test_retries_slow_down_to_a_ceiling_and_are_spread_out():

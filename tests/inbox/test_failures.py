@@ -1,0 +1,92 @@
+"""What follows a failed turn: whether and when it is retried, and how much the retry adds to the conversation."""
+
+import pytest
+
+from cotal.inbox.failures import kind_of_text
+from tests.inbox.machine import Machine
+from tests.inbox.mails import mail
+
+
+@pytest.mark.parametrize(
+    ("reason", "kind"),
+    [
+        ("rate_limit: You've hit your limit · resets 3pm", "limit"),
+        ("exceeded retry limit, last status: 429 Too Many Requests", "limit"),
+        ("stream disconnected before completion: error sending request", "outage"),
+        ("unknown: API Error: Unable to connect to API (ECONNREFUSED)", "outage"),
+        ("529 overloaded_error", "outage"),
+        ('{"error":{"code":500,"message":"oops"}}', "outage"),
+        ("invalid_request: prompt is too long: 214290 tokens", "other"),
+        ("prompt is too long: 500,123 tokens", "other"),
+        ("400 The tool `network` timed out", "other"),
+        ("401 Invalid API key for connection 'prod'", "login"),
+        ("Invalid API key for connection 'prod'", "login"),
+    ],
+)
+def test_a_failure_in_words_goes_by_its_status_first(reason, kind):
+    assert kind_of_text(reason) == kind
+
+
+@pytest.fixture
+def state():
+    machine = Machine("steered")
+    machine.conversation_started()
+    return machine
+
+
+def enter(state):
+    """Waits for the next page, has it enter a turn, and returns its text."""
+    while not (due := state.next_page()):
+        state.seconds += state.wake_timeout()
+    state.turn_started()
+    state.advance_pages("entered", [due[0]])
+    return due[1].text
+
+
+def fail(state, *why):
+    state.advance_pages("kept")
+    state.turn_failed(*why)
+
+
+@pytest.mark.parametrize("size", [7_500, 70_000])
+def test_retries_do_not_repeat_mail_that_the_conversation_holds(state, size):
+    state.deliver(mail("dm", "ж" * size))
+    shown = []
+    for _ in range(50):
+        shown.append(enter(state))
+        fail(state, "slow down", "limit")
+    assert all(len(text) < 120 for text in shown[2:])
+    while state.inbox.unread:
+        shown.append(enter(state))
+        state.advance_pages("answered")
+        state.turn_ended()
+    assert "".join(shown).count("ж") == size
+
+
+def test_new_mail_comes_with_the_reminder_and_a_dropped_conversation_gets_all_of_it(state):
+    state.deliver(mail("dm", "first"))
+    enter(state)
+    fail(state, "bad request", "other")
+    state.deliver(mail("dm", "second"))
+    text = enter(state)
+    assert "second" in text and "first" not in text and "mail above: 1 DM" in text
+    fail(state, "bad request", "other")
+    state.conversation_started()
+    text = enter(state)
+    assert "first" in text and "second" in text
+
+
+def test_a_limit_is_waited_out_until_its_reset(state):
+    state.deliver(mail("dm", "hello"))
+    enter(state)
+    fail(state, "no more today", "limit", 5 * 3600 * 1000)
+    assert state.presence().fault == "turn failed: no more today (it will be retried after 1970-01-01 05:00 UTC)"
+    enter(state)
+    assert 5 * 3600 <= state.seconds < 5 * 3600 + 60
+
+
+def test_no_retry_is_promised_while_a_dialog_waits_for_a_person(state):
+    state.turn_started()
+    fail(state, "weekly limit", "limit")
+    state.blocked(None)
+    assert state.presence().fault == "turn failed: weekly limit"
