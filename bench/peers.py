@@ -76,7 +76,7 @@ class Hcom:
         self._event = {"session_id": str(uuid.uuid4()), "transcript_path": str(transcript), "cwd": str(home.path)}
 
     def __enter__(self) -> "Hcom":
-        self.primer = run(["hcom", "start", "--as", "alpha"], self._env)
+        run(["hcom", "start", "--as", "alpha"], self._env)
         run(["hcom", "start", "--as", "beta"], self._env)
         run(["hcom", "claude", "--headless", "--json"], self._env)
         deadline = now() + 30

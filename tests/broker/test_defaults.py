@@ -79,7 +79,7 @@ async def test_a_write_that_a_cluster_has_yet_to_decide_is_asked_again(space, co
             await link.publish(request.reply, json.dumps(next(answers)).encode())
 
         async with link.listen("stream", stream):
-            assert await streams.store(link, "stream", b"x") == streams.Stored(7, duplicate=True)
+            assert await streams.store(link, "stream", b"x") == streams.StoreAck(7, duplicate=True)
 
 
 async def test_a_read_that_the_broker_refuses_is_not_taken_for_an_empty_stream(space):

@@ -13,5 +13,5 @@ def python_module(module: str, *arguments: str, for_agent: bool = False) -> tupl
 
 
 def shell_status(returncode: int) -> int:
-    """As a shell gives it, where the signal N is 128 + N."""
+    """Returns an exit status as a shell gives it, where the signal N is 128 + N."""
     return 128 - returncode if returncode < 0 else returncode

@@ -11,7 +11,7 @@ from cotal.wire.errors import CotalError
 
 
 def read_text(path: Path, errors: str = "strict") -> str:
-    """A file that a person wrote, without its byte order mark and with plain newlines."""
+    """Reads a file that a person wrote, without its byte order mark and with plain newlines."""
     try:
         with path.open("rb") as file:
             return read_stream(file, str(path), errors)
@@ -39,14 +39,14 @@ def check_size(size: int, label: str) -> None:
 
 
 def make_private_folder(folder: Path) -> None:
-    """Unlike `mkdir`, it gives the mode to each missing parent too, of which $COTAL_HOME may be one."""
+    """Makes a private folder. Unlike `mkdir`, it makes each missing parent private too, such as $COTAL_HOME."""
     if not folder.is_dir():
         make_private_folder(folder.parent)
         folder.mkdir(mode=0o700, exist_ok=True)
 
 
 def write_text(path: Path, text: str, *, private: bool = False, replace: bool = True) -> None:
-    """Put a whole file in place, making its folder. Without `replace`, a file already there is "already-exists"."""
+    """Puts a whole file in place, making its folder. Without `replace`, an existing one is "already-exists"."""
     draft = path.with_name(f".{os.urandom(8).hex()}.tmp")
     try:
         if private:

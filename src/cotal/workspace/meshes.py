@@ -87,7 +87,7 @@ class Mesh(Struct, frozen=True, kw_only=True):
         return old != root and self.is_marked_in(root) and (not self.is_marked_in(old) or old.samefile(root))
 
     def pid(self, process: str) -> int | None:
-        """The pid of the `broker` or the `daemon`, while it runs."""
+        """Returns the pid of the `broker` or the `daemon`, while it runs."""
         return running_pid(self.folder / f"{process}.pid")
 
     @property
@@ -96,7 +96,7 @@ class Mesh(Struct, frozen=True, kw_only=True):
         return self.invitation is not None or is_locked(self.folder / "broker.pid")
 
     def creds(self, who: str) -> Path:
-        """The credential file of the `operator` or the `enroller`. An invited machine has one for both."""
+        """Returns the credential file of the `operator` or the `enroller`. An invited machine has one for both."""
         return self.store / f"{'machine' if self.invitation else who}.creds"
 
     def login(self, who: str) -> Login:
@@ -123,7 +123,7 @@ class Mesh(Struct, frozen=True, kw_only=True):
 
 
 def _locate(login: Login) -> Login:
-    """By this machine's record, which `cotal up` rewrites when the mesh gets another port or address. TLS stays."""
+    """Updates a login from this machine's record, which `cotal up` rewrites when the mesh moves. TLS stays."""
     try:
         mesh = load_mesh(login.space)
     except (CotalError, OSError):  # as in a host's sandbox; the old address is still worth trying
@@ -133,7 +133,7 @@ def _locate(login: Login) -> Login:
 
 
 def following(login: Login) -> Login:
-    """A login that spells out where a mesh of this machine is goes on to follow that mesh. Any other stays put."""
+    """Makes a login follow its mesh, if it spells out where a mesh of this machine is. Any other stays put."""
     here = _locate(login)
     return here if replace(here, locate=None) == login else login
 
@@ -320,7 +320,7 @@ def find_mesh(space: str | None = None, *, reading: bool = False) -> Mesh:
 
 
 def local_mesh(link: "JoinLink") -> Mesh | None:
-    """This machine's mesh, if the link points at it. Its credentials are offered to no other address."""
+    """Returns this machine's mesh, if the link points at it. Its credentials are offered to no other address."""
     mesh = load_mesh(link.space)
     address = link.servers[0].replace("//localhost:", "//127.0.0.1:").partition("//")[2]
     return mesh if mesh and address == mesh.url.partition("//")[2] else None

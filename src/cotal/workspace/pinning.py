@@ -48,7 +48,7 @@ def _modules(packages: Sequence[str]) -> Iterator[tuple[str, str]]:
 
 
 def pin_code(*packages: str) -> None:
-    """For these packages of Cotal's, or for all. Only the first call counts."""
+    """Pins the code of these packages of Cotal's, or of all. Only the first call counts."""
     if _pinned not in sys.meta_path:
         for name, file in _modules(packages):
             if name not in sys.modules:

@@ -12,7 +12,7 @@ _PROJECT_SIGNS = (".git", ".hg", ".jj", ".svn", "cotal.yaml", "pyproject.toml", 
 
 
 def cotal_home() -> Path:
-    """Keys, stores and approvals. It is kept apart from the folders that agents work in."""
+    """Returns the folder for keys, stores and approvals, which is kept apart from those that agents work in."""
     return Path(os.environ.get("COTAL_HOME") or _default_home()).expanduser().absolute()
 
 
@@ -21,7 +21,7 @@ def user_config_home() -> Path:
 
 
 def find_root(start: Path) -> Path:
-    """The project that `start` is in: the nearest folder upward that has a `.cotal/`, else `start` itself.
+    """Finds the project that `start` is in: the nearest folder upward that has a `.cotal/`, else `start` itself.
 
     A linked git worktree stands for the main one, so that all of a repository's trees share one mesh.
     """
@@ -56,7 +56,7 @@ def _default_home() -> Path:
 
 
 def _in_main_worktree(start: Path) -> Path | None:
-    """The same place in the repository's main worktree, if `start` is in a linked one."""
+    """Returns the same place in the repository's main worktree, if `start` is in a linked one."""
     top = next((folder for folder in (start, *start.parents) if (folder / ".git").exists()), None)
     if top is None or not (top / ".git").is_file():
         return None

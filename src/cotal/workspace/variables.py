@@ -24,7 +24,7 @@ def flag(environ: Mapping[str, str], name: str) -> bool:
 
 
 def login_from(environ: Mapping[str, str], creds: str | None = None) -> Login | None:
-    """The login from a credential file, named here or by COTAL_CREDS, or else from COTAL_LINK; None without one."""
+    """Reads the login from a credential file, named here or by COTAL_CREDS, or else from COTAL_LINK, if any."""
     link = link_from(environ)
     if not (path := creds or environ.get("COTAL_CREDS")):
         return link.login if link and not link.invitation else None
@@ -45,7 +45,7 @@ def _servers(environ: Mapping[str, str]) -> tuple[str, ...]:
 
 
 def link_from(environ: Mapping[str, str]) -> "JoinLink | None":
-    """COTAL_LINK, under the single variables. They can add TLS, and never take it away."""
+    """Reads COTAL_LINK, with the single variables on top. They can add TLS, and never take it away."""
     if not environ.get("COTAL_LINK"):
         return None
     from cotal.wire.links import JoinLink, parse_link

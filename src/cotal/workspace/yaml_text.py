@@ -20,7 +20,7 @@ _PLAIN_TAGS = {_TAG + name for name in ("map", "seq", "str", "int", "float", "bo
 
 
 def parse_yaml(text: str, label: str, *, typed_keys: frozenset[str] | None = None) -> Document:
-    """Parse one document. With `typed_keys`, a top-level scalar under any other key stays as it was written."""
+    """Parses one document. With `typed_keys`, a top-level scalar under any other key stays as it was written."""
     yaml = YAML(typ="safe", pure=True)
     yaml.max_depth = limits.FILE_DEPTH + 1  # ruamel counts the scalar at the bottom
     yaml.composer.warn_double_anchors = False  # YAML allows an anchor's name to be used again
@@ -52,7 +52,7 @@ def parse_yaml(text: str, label: str, *, typed_keys: frozenset[str] | None = Non
 
 class _Representer(SafeRepresenter):
     def represent_text(self, text: str) -> ScalarNode:
-        """Only double quotes have escapes. Without them a line break such as U+0085 reads back as a space."""
+        """Double-quotes what needs escapes. Otherwise a line break such as U+0085 would read back as a space."""
         return ScalarNode(_TAG + "str", text, style=None if text.isprintable() else '"')
 
 
@@ -79,7 +79,7 @@ class _Survey:
         self._known: dict[int, tuple[int, int]] = {}
 
     def measure(self, node: Node, above: int) -> tuple[int, int]:
-        """The size and the depth of `node`, which has `above` collections around it."""
+        """Returns the size and the depth of `node`, which has `above` collections around it."""
         if id(node) not in self._known:
             self._known[id(node)] = self._visit(node, above)
         size, depth = self._known[id(node)]
@@ -120,7 +120,7 @@ class _Survey:
 
 
 def _line_of(node: Node, keys: Keys) -> int:
-    """The line of the value under `keys`, or of the nearest thing around it that was written."""
+    """Finds the line of the value under `keys`, or of the nearest thing around it that was written."""
     line: int = node.start_mark.line
     for wanted in keys:
         if isinstance(node, MappingNode):

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from cotal.hosts.acp.approvals import Approvals
+from cotal.hosts.acp.approvals import ApprovalPrompts
 from cotal.hosts.acp.console import AcpConsole
 from cotal.hosts.acp.protocol import Option, Permission, ToolCall, ToolContent
 
@@ -18,7 +18,7 @@ REQUEST = Permission(
 def person():
     prompts = []
     console = AcpConsole(lambda line: approvals.answer(line) or prompts.append(line), lambda: approvals.cancel())
-    approvals = Approvals(console)
+    approvals = ApprovalPrompts(console)
     return console, approvals, prompts
 
 

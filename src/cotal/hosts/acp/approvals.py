@@ -10,7 +10,7 @@ from cotal.hosts.acp.console import BOLD, AcpConsole
 from cotal.hosts.acp.protocol import Permission, ToolCall
 
 
-class Approvals:
+class ApprovalPrompts:
     def __init__(self, console: AcpConsole) -> None:
         self._console = console
         self._turns = asyncio.Lock()

@@ -10,7 +10,7 @@ from collections import deque
 import msgspec
 
 from cotal.hosts.acp import protocol
-from cotal.hosts.acp.approvals import Approvals
+from cotal.hosts.acp.approvals import ApprovalPrompts
 from cotal.hosts.acp.console import BOLD, DIM, AcpConsole
 from cotal.hosts.acp.launch import Acp
 from cotal.hosts.acp.protocol import Permission, ToolCall
@@ -35,7 +35,7 @@ class AcpConversation:
         self._sidecar = sidecar
         self._session = sidecar.session
         self._host = host
-        self._approvals = Approvals(self.console)
+        self._approvals = ApprovalPrompts(self.console)
         self._prompts: deque[str] = deque()
         self._running = False
         self._briefed = False

@@ -37,17 +37,17 @@ class _Conversation(Struct, frozen=True):
     empty: bool = False
 
 
-class _Usage(Struct, frozen=True):
+class _HermesUsage(Struct, frozen=True):
     total_tokens: int = 0
 
 
-class _Answer(Struct, frozen=True):
+class _HermesAnswer(Struct, frozen=True):
     carried: tuple[int, ...]
     text: str
-    usage: _Usage
+    usage: _HermesUsage
 
 
-class _ToolCall(Struct, frozen=True):
+class _HermesToolCall(Struct, frozen=True):
     key: str
     name: str
     arguments: dict[str, Any]
@@ -97,8 +97,8 @@ class Plugin:
         rpc.on("ready", _Conversation, self.up.set_result)
         rpc.on("reset", _Conversation, self._reset)
         rpc.on("turn/started", _Conversation, self._turn_started)
-        rpc.on("model/answered", _Answer, self._answered)
-        rpc.on("tool/started", _ToolCall, self._tool_started)
+        rpc.on("model/answered", _HermesAnswer, self._answered)
+        rpc.on("tool/started", _HermesToolCall, self._tool_started)
         rpc.on("tool/finished", _ToolResult, self._tool_finished)
         rpc.on("approval/asked", _Approval, self._asked)
         rpc.on("approval/answered", _Nothing, lambda _: self._session.unblocked())
@@ -154,14 +154,14 @@ class Plugin:
         self._session.turn_started()
         return self._offer(mid_turn=False)
 
-    def _answered(self, answer: _Answer) -> None:
+    def _answered(self, answer: _HermesAnswer) -> None:
         for key in answer.carried:
             self._session.entered(key)
         self._session.answered()
         self._session.said(answer.text)
         self._session.used(answer.usage.total_tokens)
 
-    async def _tool_started(self, call: _ToolCall) -> str | None:
+    async def _tool_started(self, call: _HermesToolCall) -> str | None:
         """Gives the reason to stop the call, if there is one."""
         await self._session.wait_out_pause()
         if call.own:

@@ -21,7 +21,7 @@ _LISTENING = re.compile(rb"listening on http://[\d.]+:(\d+)")
 _WRITERS = ("write", "edit", "patch", "apply_patch")
 
 
-class _ToolCall(msgspec.Struct, frozen=True):
+class _OpenCodeToolCall(msgspec.Struct, frozen=True):
     tool: str
     path: str
     patch: str
@@ -40,7 +40,7 @@ async def drive(sidecar: Sidecar) -> int:
             await conversation.catch_up_with_call()
             return await super().run(tool, call)
 
-    async def guard_write(call: _ToolCall) -> str | None:
+    async def guard_write(call: _OpenCodeToolCall) -> str | None:
         paths = [call.path, *patched_files(call.patch)] if call.tool in _WRITERS else []
         return await sidecar.session.before_write(paths, spec.cwd)
 
@@ -49,7 +49,7 @@ async def drive(sidecar: Sidecar) -> int:
         "OPENCODE_SERVER_PASSWORD": password,
         CONFIG: config(spec, program, await sidecar.mcp(OpenCodeTools, bare_names=True), os.environ),
     }
-    plugin = {"COTAL_RELAY": await sidecar.relay(lambda rpc: rpc.on("tool_call", _ToolCall, guard_write))}
+    plugin = {"COTAL_RELAY": await sidecar.relay(lambda rpc: rpc.on("tool_call", _OpenCodeToolCall, guard_write))}
     if program.version < (2,):
         # With any plugin it waits for an npm install of its own, whose retries take over a minute with no network.
         plugin |= {"npm_config_fetch_retries": "0", "COTAL_NPM_RETRIES": "0"}

@@ -18,7 +18,7 @@ class _Choice(OpenCodeRecord, frozen=True):
     variant: str | None = None
 
 
-class _Message(OpenCodeRecord, frozen=True):
+class _V1Message(OpenCodeRecord, frozen=True):
     id: str
     role: str
     agent: str | None = None
@@ -48,7 +48,7 @@ class _Part(OpenCodeRecord, frozen=True):
     tokens: StepTokens = StepTokens()
 
 
-class _Error(OpenCodeRecord, frozen=True):
+class _V1Error(OpenCodeRecord, frozen=True):
     name: str
     data: dict[str, Any] = msgspec.field(default_factory=dict)
 
@@ -60,17 +60,17 @@ class _Properties(OpenCodeRecord, frozen=True):
     info: msgspec.Raw = msgspec.Raw()
     part: _Part = _Part()
     status: Any = None
-    error: _Error | None = None
+    error: _V1Error | None = None
     permission: str = ""
     patterns: tuple[str, ...] = ()
 
 
-class _Event(OpenCodeRecord, frozen=True):
+class _V1Event(OpenCodeRecord, frozen=True):
     type: str
     properties: msgspec.Raw = msgspec.Raw()
 
 
-class _Server(OpenCodeRecord, frozen=True):
+class _V1Server(OpenCodeRecord, frozen=True):
     status: str
     error: str = ""
 
@@ -103,9 +103,9 @@ class OpenCodeV1(OpenCodeConversation):
         # A prompt that names no agent gets the default one, which would take a session out of plan mode.
         self._settings: dict[str, object] = {}
         self._busy = False
-        self._reply: _Message | None = None
+        self._reply: _V1Message | None = None
         self._posted: dict[str, str] = {}  # the message that each key became
-        self._failure: _Error | None = None
+        self._failure: _V1Error | None = None
 
     async def open(self) -> None:
         spec = self._sidecar.spec
@@ -121,7 +121,7 @@ class OpenCodeV1(OpenCodeConversation):
         if spec.variant:
             await self._check_variant(model, spec.variant)
         self._choose(info.agent, model, spec.variant or (model.variant if model else None))
-        server = (await self.http.call("GET", "/mcp", result=dict[str, _Server]))["cotal"]
+        server = (await self.http.call("GET", "/mcp", result=dict[str, _V1Server]))["cotal"]
         if server.status != "connected":
             raise CotalError(f"OpenCode did not take Cotal's tools ({server.error or server.status}).", "unavailable")
         self.enter(info)
@@ -164,11 +164,11 @@ class OpenCodeV1(OpenCodeConversation):
         return ("attach", self.http.url, "--session", self.id)
 
     async def report(self, event: bytes) -> None:
-        outer = msgspec.json.decode(event, type=_Event)
+        outer = msgspec.json.decode(event, type=_V1Event)
         if not outer.type.startswith(_READ):
             return
         about = msgspec.json.decode(outer.properties, type=_Properties)
-        message = msgspec.json.decode(about.info, type=_Message) if outer.type == "message.updated" else None
+        message = msgspec.json.decode(about.info, type=_V1Message) if outer.type == "message.updated" else None
         prompted = message is not None and message.role == "user" and message.summary is None  # repeats have one
         own = await self.follows(about.session_id, starting=prompted)
         match outer.type:
@@ -194,7 +194,7 @@ class OpenCodeV1(OpenCodeConversation):
             case "session.idle" if own:
                 self._end()
 
-    def _message(self, message: _Message) -> None:
+    def _message(self, message: _V1Message) -> None:
         if message.role == "user":
             if message.summary is None and (choice := message.model):
                 self._choose(

@@ -17,11 +17,11 @@ _OURS = "msg_cotal"
 _ADOPT_SECONDS = 0.5  # it takes in a server's tools 100 ms after connecting, and no event says so
 
 
-class _Answer(OpenCodeRecord, Generic[T], frozen=True):
+class _V2Answer(OpenCodeRecord, Generic[T], frozen=True):
     data: T
 
 
-class _Server(OpenCodeRecord, frozen=True):
+class _V2Server(OpenCodeRecord, frozen=True):
     name: str
     status: dict[str, Any]
 
@@ -34,7 +34,7 @@ class _Item(OpenCodeRecord, frozen=True):
     type: str = ""
 
 
-class _Error(OpenCodeRecord, frozen=True):
+class _V2Error(OpenCodeRecord, frozen=True):
     message: str = ""
 
 
@@ -55,13 +55,13 @@ class _Data(OpenCodeRecord, frozen=True):
     input: dict[str, object] = msgspec.field(default_factory=dict)
     content: tuple[_Text, ...] = ()
     tokens: StepTokens = StepTokens()
-    error: _Error = _Error()
+    error: _V2Error = _V2Error()
     action: str = ""
     resources: tuple[str, ...] = ()
     form: _Form = _Form()
 
 
-class _Event(OpenCodeRecord, frozen=True):
+class _V2Event(OpenCodeRecord, frozen=True):
     type: str
     data: msgspec.Raw = msgspec.Raw()
 
@@ -96,7 +96,7 @@ class OpenCodeV2(OpenCodeConversation):
         """Waits for our tools. OpenCode connects to MCP servers in the background, and a turn does not wait."""
         async with self.http.events(self.events) as events:
             while True:
-                servers = await self._call("GET", "/mcp", None, list[_Server])
+                servers = await self._call("GET", "/mcp", None, list[_V2Server])
                 status = next((server.status for server in servers if server.name == "cotal"), {})
                 if status.get("status") == "connected":
                     return
@@ -107,7 +107,7 @@ class OpenCodeV2(OpenCodeConversation):
                     pass
 
     async def _call(self, method: str, path: str, body: object, result: type[T]) -> T:
-        return (await self.http.call(method, f"/api{path}", body, result=_Answer[result])).data  # type: ignore[valid-type]
+        return (await self.http.call(method, f"/api{path}", body, result=_V2Answer[result])).data  # type: ignore[valid-type]
 
     async def look_up(self, session: str) -> SessionInfo:
         return await self._call("GET", f"/session/{session}", None, SessionInfo)
@@ -126,7 +126,7 @@ class OpenCodeV2(OpenCodeConversation):
         return ("--server", self.http.url, "--session", self.id)
 
     async def report(self, event: bytes) -> None:
-        outer = msgspec.json.decode(event, type=_Event)
+        outer = msgspec.json.decode(event, type=_V2Event)
         if not outer.type.startswith(("session.", "permission.", "form.")) or outer.type.endswith(".delta"):
             return
         data = msgspec.json.decode(outer.data, type=_Data)

@@ -19,35 +19,35 @@ class _Started(Struct, frozen=True):
     model: str | None = None
 
 
-class _Event(Struct, frozen=True):
+class _PiEvent(Struct, frozen=True):
     aborted: bool = False
     title: str | None = None
 
 
-class _ToolCall(Struct, frozen=True, rename="camel"):
+class _PiToolCall(Struct, frozen=True, rename="camel"):
     tool_call_id: str
     tool_name: str
     input: dict[str, Any]
     cwd: str
 
 
-class _Block(Struct, frozen=True):
+class _PiBlock(Struct, frozen=True):
     text: str = ""  # thinking, images and tool calls have none
 
 
-class _Usage(Struct, frozen=True, rename="camel"):
+class _PiUsage(Struct, frozen=True, rename="camel"):
     total_tokens: int = 0
     cache_read: int = 0
 
 
-class _Message(Struct, frozen=True, rename="camel"):
+class _PiMessage(Struct, frozen=True, rename="camel"):
     role: str
-    content: str | tuple[_Block, ...] = ""
+    content: str | tuple[_PiBlock, ...] = ""
     custom_type: str = ""
     details: Any = None
     stop_reason: str = ""
     error_message: str = ""
-    usage: _Usage = _Usage()
+    usage: _PiUsage = _PiUsage()
     tool_call_id: str = ""
     is_error: bool = False
 
@@ -64,24 +64,24 @@ class Extension:
         self._session = sidecar.session
         self._rpc: Rpc | None = None
         self._kickoff = sidecar.spec.prompt
-        self._reply = _Message("assistant")
+        self._reply = _PiMessage("assistant")
         self._session.send_with(self._show)
 
     def connected(self, rpc: Rpc) -> None:
         sidecar, session = self._sidecar, self._session
-        rpc.on("system", _Event, lambda _: sidecar.system_prompt)
+        rpc.on("system", _PiEvent, lambda _: sidecar.system_prompt)
         rpc.on("session_start", _Started, lambda started: self._started(rpc, started))
-        rpc.on("session_shutdown", _Event, lambda _: session.not_ready())
-        rpc.on("agent_start", _Event, self._turn_started)
-        rpc.on("message_end", _Message, self._message)
-        rpc.on("tool_call", _ToolCall, self._tool_call)
-        rpc.on("turn_end", _Event, lambda _: session.results_entered())  # pi's turn is one model response
-        rpc.on("agent_settled", _Event, self._turn_ended)
-        rpc.on("ui_prompt_start", _Event, lambda event: session.blocked("a dialog", event.title or ""))
-        rpc.on("ui_prompt_end", _Event, lambda _: session.unblocked())
-        rpc.on("session_before_compact", _Event, lambda _: session.hold(_COMPACTING))
-        rpc.on("session_compact", _Event, lambda _: sidecar.nursery.start(self._compacted()))
-        rpc.on("session_compact_failed", _Event, lambda _: session.lift(_COMPACTING))
+        rpc.on("session_shutdown", _PiEvent, lambda _: session.not_ready())
+        rpc.on("agent_start", _PiEvent, self._turn_started)
+        rpc.on("message_end", _PiMessage, self._message)
+        rpc.on("tool_call", _PiToolCall, self._tool_call)
+        rpc.on("turn_end", _PiEvent, lambda _: session.results_entered())  # pi's turn is one model response
+        rpc.on("agent_settled", _PiEvent, self._turn_ended)
+        rpc.on("ui_prompt_start", _PiEvent, lambda event: session.blocked("a dialog", event.title or ""))
+        rpc.on("ui_prompt_end", _PiEvent, lambda _: session.unblocked())
+        rpc.on("session_before_compact", _PiEvent, lambda _: session.hold(_COMPACTING))
+        rpc.on("session_compact", _PiEvent, lambda _: sidecar.nursery.start(self._compacted()))
+        rpc.on("session_compact_failed", _PiEvent, lambda _: session.lift(_COMPACTING))
 
     async def _show(self, key: str, text: str, *, wakes: bool = True) -> None:
         assert self._rpc
@@ -99,13 +99,13 @@ class Extension:
         else:
             self._session.ready()
 
-    def _turn_started(self, _: _Event) -> None:
+    def _turn_started(self, _: _PiEvent) -> None:
         self._session.ready()
         if not self._session.in_turn:  # a retry starts pi's loop again within one turn
-            self._reply = _Message("assistant")
+            self._reply = _PiMessage("assistant")
             self._session.turn_started()
 
-    def _message(self, message: _Message) -> None:
+    def _message(self, message: _PiMessage) -> None:
         if message.custom_type == "cotal":
             self._session.entered(message.details["key"])
         elif message.role == "toolResult":
@@ -118,7 +118,7 @@ class Extension:
             if message.stop_reason not in ("error", "aborted"):
                 self._session.answered()
 
-    async def _tool_call(self, call: _ToolCall) -> str | None:
+    async def _tool_call(self, call: _PiToolCall) -> str | None:
         """Gives the reason to stop the call, if there is one."""
         await self._session.wait_out_pause()
         self._session.tool_started(call.tool_name, call.input, call.tool_call_id)
@@ -126,7 +126,7 @@ class Extension:
             return await self._session.before_write([path], call.cwd)
         return None
 
-    def _turn_ended(self, event: _Event) -> None:
+    def _turn_ended(self, event: _PiEvent) -> None:
         if event.aborted or self._reply.stop_reason == "aborted":
             self._session.interrupted()
         elif self._reply.stop_reason == "error":

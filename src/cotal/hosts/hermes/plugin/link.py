@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 
-class Link:
+class ConnectorLink:
     def __init__(self, path: str, handlers: Mapping[str, Callable[..., None]]) -> None:
         self._socket = socket.socket(socket.AF_UNIX)
         self._socket.connect(path)

@@ -11,7 +11,7 @@ from hermes_cli.config import load_config  # type: ignore[import-not-found]
 from hermes_cli.plugins import get_plugin_manager  # type: ignore[import-not-found]
 from tools.interrupt import is_interrupted  # type: ignore[import-not-found]
 
-from .link import Link
+from .link import ConnectorLink
 
 HOOKS = (
     *("pre_llm_call", "pre_api_request", "post_api_request", "api_request_error", "on_session_end"),
@@ -29,7 +29,7 @@ def connect() -> "Relay | None":
 class Relay:
     def __init__(self, path: str) -> None:
         self._cli: Any = None  # the terminal UI
-        self._link = Link(path, {"type": self._type, "watch": self._watch})
+        self._link = ConnectorLink(path, {"type": self._type, "watch": self._watch})
         self._turn: str | None = None
         self._outcome: dict[str, object] = {}
         self._pages: dict[int, str] = {}
@@ -65,7 +65,7 @@ class Relay:
         self._pages[key] = text
 
     def pre_llm_call(self, session_id: str, turn_id: str, **_: object) -> Any:
-        """Subagents, background tasks and the self-review fire the same hooks, and must not take the agent's mail."""
+        """Starts a turn. Subagents, background tasks and the self-review fire this too, and must not take mail."""
         agent, thread = getattr(self._cli, "agent", None), threading.current_thread()
         if agent is None or session_id != agent.session_id or thread.name == "bg-review":
             return None
