@@ -41,8 +41,6 @@ async def history(args: Namespace) -> None:
     """
     if args.channel == "clear":
         return await _clear(args)
-    if args.limit < 1:
-        raise CotalError("--limit takes a number from 1 up.")
     since = now_ms() - int(parse_duration(args.since) * 1000) if args.since else None
     query = registry.HistoryQuery(channel=args.channel.removeprefix("#"), dms=args.dms, since=since)
     if not args.dms:  # channels are not private to the operator
@@ -52,14 +50,22 @@ async def history(args: Namespace) -> None:
             if (sender := await client.directory.by_name(args.sender)) is None:
                 raise CotalError(f"No peer is named {quote(args.sender)}: see `cotal roster --all`.", "not-found")
             query = replace(query, sender=sender.id)
-        posts = await _newest(client, query, args.limit)
-        if args.json and not args.follow:
-            return say_json([message_json(post.message, seq=post.seq) for post in posts])
-        names: dict[str, str] = {}
-        await _show(client, posts, names, as_json=args.json)
-        if args.follow:
-            await _follow(client, replace(query, after=posts[-1].seq if posts else 0), names, as_json=args.json)
-    return None if posts else note("No messages.")
+        return None if await show_history(client, query, args) else note("No messages.")
+
+
+async def show_history(client: Client, query: registry.HistoryQuery, args: Namespace) -> bool:
+    """Prints messages as --limit, --follow and --json say. Returns whether it printed anything."""
+    if args.limit < 1:
+        raise CotalError("--limit takes a number from 1 up.")
+    posts = await _newest(client, query, args.limit)
+    if args.json and not args.follow:
+        say_json([message_json(post.message, seq=post.seq) for post in posts])
+        return True
+    names: dict[str, str] = {}
+    await _show(client, posts, names, as_json=args.json)
+    if args.follow:
+        await _follow(client, replace(query, after=posts[-1].seq if posts else 0), names, as_json=args.json)
+    return bool(posts)
 
 
 async def _newest(client: Client, query: registry.HistoryQuery, count: int) -> list[Posted]:

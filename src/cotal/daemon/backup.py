@@ -39,9 +39,9 @@ async def back_up(mesh: Mesh, out: Path) -> Contents:
     """Writes a backup. The file appears whole or not at all."""
     with tempfile.NamedTemporaryFile(dir=out.parent, prefix=f".{out.name}.") as draft:
         async with Link(trusted_login(mesh, signing_keys_of(mesh))) as link:
-            # The directory goes first, so that it never points past the end of another stream.
+            # The directory and the tables go first, so that they never point past the end of another stream.
             lasting = [stream for stream in stream_configs(link.subjects) if stream is not Stream.PRESENCE]
-            order = sorted(lasting, key=lambda stream: stream is not Stream.DIRECTORY)
+            order = sorted(lasting, key=lambda stream: stream not in (Stream.DIRECTORY, Stream.STATE))
             with zipfile.ZipFile(draft, "w") as archive:
                 taken: dict[Stream, snapshots.StreamSnapshot] = {}
                 for stream in order:

@@ -21,6 +21,8 @@ FEATURES = [
     "claims",
     "pause",
     "endpoints",
+    "approvals",
+    "usage",
 ]
 
 

@@ -72,6 +72,7 @@ def stream_configs(subjects: Subjects, replicas: int = 1) -> dict[Stream, dict[s
     }
     archived = [subjects.feed(Stream.DM), subjects.feed(Stream.ROLE), subjects.all(Stream.ARCHIVE)]
     layout[Stream.ARCHIVE] = {"subjects": archived, **history}
+    layout[Stream.STATE] = {"subjects": [subjects.all(Stream.STATE)], "max_msgs_per_subject": 1, "allow_msg_ttl": True}
     if replicas > 1:
         layout[Stream.LEASE] = {"subjects": [subjects.all(Stream.LEASE)], "max_msgs_per_subject": 1}
     return {stream: {"num_replicas": replicas, "max_consumers": _PLENTY, **config} for stream, config in layout.items()}

@@ -24,6 +24,7 @@ class Stream(StrEnum):
     PRESENCE = "PRESENCE"
     DIRECTORY = "DIR"
     RUN = "RUN"
+    STATE = "STATE"  # the tables of features' services
     LEASE = "LEASE"  # in a cluster, which daemon serves the registry
     ARCHIVE = "ARCHIVE"  # DMs and role requests, kept after their queues let go of them
 

@@ -104,3 +104,14 @@ def context_fullness(row: UsageRow) -> str:
     if not row.context_window:
         return f"{row.context_tokens:,}"
     return f"{row.context_tokens / row.context_window:.0%} of {row.context_window:,}"
+
+
+def describe_budget(status: BudgetStatus) -> str:
+    """Returns a sentence such as "The team has spent $3.10 of $20.00 today."."""
+    budget = status.budget
+    amounts = [
+        budget.cost_usd and f"{money(status.cost_usd if status.tokens else 0)} of {money(budget.cost_usd)}",
+        budget.tokens and f"{status.tokens:,} of {budget.tokens:,} tokens",
+    ]
+    period = "today" if budget.per == "day" else "in all"
+    return f"{budget.agent or 'The team'} has spent {' and '.join(str(one) for one in amounts if one)} {period}."
