@@ -58,11 +58,11 @@ async def gemini_alone(home, _):
     serving = asyncio.create_task(rpc.serve())
     try:
         await rpc.call("initialize", {"protocolVersion": protocol.VERSION}, protocol.Initialized)
-        session = await rpc.call("session/new", {"cwd": str(home.project), "mcpServers": []}, protocol.Opened)
+        session = await rpc.call("session/new", {"cwd": str(home.project), "mcpServers": []}, protocol.SessionReply)
 
         async def prepare(text):
             prompt = {"sessionId": session.session_id, "prompt": [{"type": "text", "text": text}]}
-            return rpc.call("session/prompt", prompt, protocol.Answered)
+            return rpc.call("session/prompt", prompt, protocol.PromptReply)
 
         yield prepare
     finally:

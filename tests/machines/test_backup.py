@@ -59,7 +59,7 @@ def test_a_restore_that_was_killed_leaves_no_mesh_that_would_start_with_part_of_
         space.cotal("backup", file := home.root / "backup.zip")
         space.cotal("down")
         shutil.rmtree(space.state)
-        dying = "import os; from cotal.mesh import snapshots; snapshots.put_back = lambda *_: os._exit(9)\n"
+        dying = "import os; from cotal.mesh import snapshots; snapshots.restore = lambda *_: os._exit(9)\n"
         command = [sys.executable, "-c", dying + "from cotal.cli import main; main()", "restore", file]
         assert subprocess.run(command, env=home.env, cwd=home.project, check=False).returncode == 9
 
