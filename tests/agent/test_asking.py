@@ -32,6 +32,7 @@ async def test_an_ask_returns_the_answer_once_and_other_mail_stays_unread(space)
         question = re.search(r'id="(\w+)"', await bob.turn())[1]
         await cy.call("cotal_dm", to=ann.name, text="Not asked", replyTo=question)
         await bob.call("cotal_dm", to=ann.name, text="x" * 30_000)
+        bob.session.turn_ended()
         result = await asking
         assert "of 30000 characters" in result and "Not asked" not in result
         assert "Not asked" in await ann.call("cotal_inbox")
@@ -114,8 +115,7 @@ async def test_a_one_shot_command_gets_its_answer_printed_or_kept_in_the_operato
         await bob.turn()
         bob.session.turn_ended("I said it here instead.")
         done = await waiting
-        assert (done.returncode, done.stdout) == (1, "")
-        assert "ended its turn without answering" in done.stderr and "I said it here instead." in done.stderr
+        assert (done.returncode, done.stdout) == (0, "I said it here instead.\n")
 
 
 async def test_commands_in_an_agents_shell_answer_and_ask_as_its_tools_do(space):
@@ -146,6 +146,7 @@ async def test_the_answer_to_a_command_that_was_killed_reaches_the_model(space, 
         command.kill()
         await command.wait()
         await bob.call("cotal_dm", to=ann.name, text="8080")
+        bob.session.turn_ended()
         assert ">8080<" in await ann.turn()
 
 

@@ -82,10 +82,19 @@ class Puppet:
 
         return await eventually(probe)
 
+    async def sees(self, words: str) -> None:
+        """Waits until its list of tasks holds these words."""
+
+        async def probe():
+            return words in await self.call("cotal_task", verb="list")
+
+        await eventually(probe)
+
     async def turn(self) -> str:
         """Waits for a wake that has mail behind it, starts a turn, and gives what the model is shown."""
         while True:
-            await asyncio.wait_for(self.wakes.get(), TIMEOUT)
+            async with asyncio.timeout(TIMEOUT):
+                await self.wakes.get()
             if self.session.has_mail():
                 break
         self.session.turn_started()

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from cotal.agent import asking
 from cotal.agent.identity import resolve
 from cotal.agent.peer import Peer
+from cotal.features.tasks.client import TaskBoard
 from cotal.inbox.loops import LoopCounter
 from cotal.inbox.mail import Mail
 from cotal.mesh.asking import check_is_answer
@@ -36,6 +37,7 @@ class Incoming:
         self.sender = message.sender
         self.channel = message.channel
         self.reply_to = message.reply_to
+        self.task = message.task  # the id of the task that the board sent it for
         self.mentioned = mail.arrival == "mention"
         self.history = mail.arrival == "history"
         counter = LoopCounter()
@@ -63,6 +65,7 @@ class Agent:
 
     def __init__(self, peer: Peer) -> None:
         self.peer = peer
+        self.tasks = TaskBoard(peer)
         self._state = peer.state
         self._handling: Mail | None = None
 

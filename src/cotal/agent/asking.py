@@ -3,12 +3,13 @@
 import asyncio
 import contextlib
 import time
+from typing import Any
 
 from msgspec.structs import replace
 
 from cotal.agent.peer import Peer
 from cotal.inbox.mail import Mail
-from cotal.mesh.asking import NoAnswerYet, draft_of, where_it_stands
+from cotal.mesh.asking import NoAnswerYet, await_reply, draft_of, where_it_stands
 from cotal.mesh.endpoints import Handlers
 from cotal.mesh.nursery import wait_for
 from cotal.wire import control
@@ -33,6 +34,17 @@ async def ask(peer: Peer, question: Question, *, yields: bool = False) -> Mail:
     to_role = draft.kind == "anycast"
     answer: Mail | None = None
     crossing: Message | None = None
+    early: dict[Mail, asyncio.Task[Any]] = {}  # replies that came before any work, and may turn out to be no answer
+
+    async def confirm(mail: Mail) -> None:
+        """Takes an early reply for the answer once its turn has ended without work, or if no daemon can tell."""
+        nonlocal answer
+        with contextlib.suppress(CotalError):
+            reply = await await_reply(client, draft, question.seconds)
+            if reply is None or reply.id != mail.message.id:
+                return
+        answer = answer or mail
+        settled.set()
 
     def look() -> None:
         """Runs as mail arrives, and so leases the answer before it can wake the host or be put on a page."""
@@ -42,10 +54,16 @@ async def ask(peer: Peer, question: Question, *, yields: bool = False) -> Mail:
             if answer or mail.leased or message.channel or message.id == question.id:
                 continue
             asked = sender.role == draft.to[1:] if to_role else sender.id == draft.to
-            if message.to and message.reply_to == question.id and (asked or is_from_cotal(message)):
-                answer, mail.leased = mail, True
-                mail.message = replace(message, hops=0)  # it wakes nobody, so it is no step of a loop
-                settled.set()
+            # Another holder's attempt has a request of its own, in the same conversation.
+            replies = message.to and message.reply_to and question.id in (message.reply_to, message.context_id)
+            if replies and (asked or is_from_cotal(message)):
+                # It wakes nobody, so it is no step of a loop.
+                mail.message = replace(message, hops=0, wake=message.interim != "acknowledgement")
+                if message.interim == "early":
+                    mail.leased, early[mail] = True, peer.nursery.start(confirm(mail))
+                elif message.interim != "acknowledgement":
+                    answer, mail.leased = mail, True
+                    settled.set()
             elif message.wants_reply and (asked or yields):
                 crossing = message
                 settled.set()
@@ -77,7 +95,11 @@ async def ask(peer: Peer, question: Question, *, yields: bool = False) -> Mail:
         raise
     finally:
         peer.on_change.remove(look)
-        if answer and not answer.leased:
+        for mail, confirming in early.items():
+            confirming.cancel()
+            if mail is not answer:
+                mail.message, mail.leased = replace(mail.message, wake=answer is None), False
+        if early or (answer and not answer.leased):
             peer.changed()
 
 

@@ -16,6 +16,8 @@ from cotal.agent.presence import PresencePublisher
 from cotal.agent.receipts import ReceiptWriter, StuckWatch
 from cotal.agent.turns import WorkflowTurns
 from cotal.features.receipts.contract import REPORT_LOOP, LoopReport, Mark
+from cotal.features.tasks.client import describe_work
+from cotal.features.tasks.contract import AGENDA
 from cotal.inbox.inbox import Inbox
 from cotal.inbox.mail_state import Acknowledge, Action, PeerClock, ReaderKind
 from cotal.inbox.state import PeerState
@@ -32,7 +34,7 @@ from cotal.wire.commands import Nothing
 from cotal.wire.directory import Principal
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
-from cotal.wire.messages import Draft, Message, Sent
+from cotal.wire.messages import Draft, Message, Sent, Work
 from cotal.wire.presence import Card, ChannelMode
 from cotal.wire.runs import Yield
 from cotal.wire.text import plural
@@ -40,6 +42,7 @@ from cotal.wire.text import plural
 ConnectionState = Literal["ready", "stalled", "degraded", "connecting", "disconnected", "stopped"]
 
 STALLED_SECONDS = 600
+_RECALL_SECONDS = 5
 
 
 class Peer(PeerConnection):
@@ -86,6 +89,8 @@ class Peer(PeerConnection):
             self.joined = Joined(client, outbox, mailbox)
             nursery.start(self._keep_acting(self.joined))
             nursery.start(self._receipts.run(link))
+            if self.state.reader != "program":
+                nursery.start(self._recall_tasks(client))
             with link.telling(self._link_changed):
                 if self._visible:
                     await self._presence.publish(link)
@@ -110,6 +115,13 @@ class Peer(PeerConnection):
         description, tags = me.description and me.description[:1000], tuple(tag[:40] for tag in me.tags[:32])
         self.state.joined(Card(me.id, me.name, me.kind, me.role, description, tags), policy)
         return me
+
+    async def _recall_tasks(self, client: Client) -> None:
+        """Learns of the tasks that an earlier connector read, and of the prompt that this agent was launched with."""
+        while True:
+            with contextlib.suppress(CotalError):  # the daemon is away
+                return self.state.recalled((await client.call(AGENDA, Nothing())).owed)
+            await asyncio.sleep(_RECALL_SECONDS)
 
     async def _join_channels(self, joined: Joined) -> None:
         me = joined.outbox.me
@@ -164,13 +176,30 @@ class Peer(PeerConnection):
         for action in actions:
             match action:
                 case Acknowledge(mails, requeue):
+                    if self.state.reader != "program" and any(mail.message.wants_reply for mail in mails):
+                        with contextlib.suppress(CotalError):  # first, or a kill could hide who has the task
+                            await self._receipts.flush(joined.client.link)
                     await joined.mailbox.acknowledge(mails, b"-NAK" if requeue else b"+ACK")
+                case Mark(state="unanswered"):
+                    self._receipts.add(replace(action, work=await self.work()))
                 case Mark():
                     self._receipts.add(action)
                 case LoopReport():
                     self.nursery.start(self._report_loop(joined.client, action))
                 case Yield():
                     self.nursery.start(self.turns.keep_telling(action))
+
+    async def flush_receipts(self) -> None:
+        """Returns once the broker has the receipts of all that has been read."""
+        joined = await self.ready()
+        async with self._acting:
+            await self._act(joined, self.state.next_actions())
+        await self._receipts.flush(joined.client.link)
+
+    async def work(self) -> Work | None:
+        """Says where this agent's changes are, if it has a worktree."""
+        meta = self.identity.persona.meta
+        return await asyncio.to_thread(describe_work, meta["cwd"]) if "branch" in meta and "cwd" in meta else None
 
     async def _report_loop(self, client: Client, loop: LoopReport) -> None:
         try:
@@ -215,7 +244,7 @@ class Peer(PeerConnection):
 
     async def _on_withdrawal(self, caller: str, withdrawal: control.Withdrawal) -> None:
         await (await self.ready()).mailbox.catch_up()
-        self.state.withdrawn(withdrawal.message)
+        self.state.withdrawn(withdrawal.message, withdrawal.sender)
 
     # How it is doing
 
@@ -250,7 +279,10 @@ class Peer(PeerConnection):
         if draft.kind != "dm":
             return await outbox.send(draft)
         reader = await self._addressee(client, draft.to)
-        sent = await outbox.send(draft, self.state.answers.unanswered(None if draft.reply_to else reader.id), reader)
+        waiting = self.state.unanswered(reader.id, named=draft.reply_to)
+        if any(message.request for message in waiting):
+            draft = replace(draft, work=await self.work())
+        sent = await outbox.send(draft, waiting, reader)
         if unread := sum(
             mail.message.sender.id == reader.id and mail.arrival == "directed" and not mail.leased
             for mail in self.inbox.unread.values()

@@ -11,13 +11,15 @@ from cotal.features.receipts.contract import Mark, Marks, stuck_line
 from cotal.mesh import streams
 from cotal.mesh.client import Client
 from cotal.mesh.link import Link
+from cotal.mesh.nursery import wait_for
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Message, new_id
 from cotal.wire.policy import Policy
 
 _BATCH_SECONDS = 0.2
-_BATCH = 200  # with closing words on each, still well within a message
+_BATCH = 200
+_BATCH_WITH_WORDS = 20  # with closing words on each, still within a message
 _WARNINGS = 5
 
 
@@ -29,26 +31,33 @@ class ReceiptWriter:
         self._session = new_id() if takes_over else None
         self._marks: list[Mark] = []
         self._pending = asyncio.Event()
+        self._urgent = asyncio.Event()
+        self._writing = asyncio.Lock()
         if takes_over:
             self._pending.set()
 
     def add(self, mark: Mark) -> None:
         self._marks.append(mark)
+        if mark.state in ("unanswered", "concluded"):  # somebody waits to hear how the turn ended
+            self._urgent.set()
         self._pending.set()
 
     async def flush(self, link: Link) -> None:
         """Writes all marks. One that is written twice does no harm."""
-        while (batch := self._marks[:_BATCH]) or self._session:
-            record = Marks(marks=tuple(batch), session=self._session)
-            await streams.store(link, link.subjects.receipt(link.id), msgspec.json.encode(record))
-            del self._marks[: len(batch)]
-            self._session = None
-        self._pending.clear()
+        async with self._writing:
+            while (batch := self._marks[:_BATCH]) or self._session:
+                batch = batch[:_BATCH_WITH_WORDS] if any(mark.closing_words for mark in batch) else batch
+                record = Marks(marks=tuple(batch), session=self._session)
+                await streams.store(link, link.subjects.receipt(link.id), msgspec.json.encode(record))
+                del self._marks[: len(batch)]
+                self._session = None
+            self._pending.clear()
 
     async def run(self, link: Link) -> None:
         while True:
             await self._pending.wait()
-            await asyncio.sleep(_BATCH_SECONDS)
+            await wait_for(self._urgent, _BATCH_SECONDS)
+            self._urgent.clear()
             await link.up.wait()
             with contextlib.suppress(CotalError):  # the marks are kept for the next round
                 await self.flush(link)

@@ -16,6 +16,7 @@ from types import ModuleType
 
 FEATURES = [
     "receipts",
+    "tasks",
     "needs",
     "search",
     "claims",

@@ -12,6 +12,9 @@ from cotal.wire.messages import Message
 from cotal.wire.runs import is_run
 from cotal.wire.text import attribute, for_model, one_line, plural
 
+# What its sender did not write goes into a tag of its own, so that it has none of the sender's authority.
+_BACKGROUND = '</channel>\n<channel source="cotal" kind="background">'
+
 
 class Mail(Struct, eq=False):
     message: Message
@@ -50,6 +53,7 @@ class Mail(Struct, eq=False):
             "channel": message.channel,
             "to": message.to_service and f"@{message.to_service}",
             "id": None if self.arrival in ("chatter", "history") else message.id,
+            "task": message.task,
             "replyTo": message.reply_to,
             "wantsReply": "true" if message.wants_reply and message.to else None,
             "mentioned": "true" if self.arrival == "mention" else None,
@@ -59,12 +63,15 @@ class Mail(Struct, eq=False):
 
     @property
     def body(self) -> str:
-        if is_run(self.message.sender.name):
-            return self.message.text  # the manager wrote it, and has escaped what it quotes
-        return ("(history) " if self.arrival == "history" else "") + for_model(self.message.text)
+        message = self.message
+        if is_run(message.sender.name) and not message.task:
+            return message.text  # the manager wrote it, and has escaped what it quotes
+        body = ("(history) " if self.arrival == "history" else "") + for_model(message.own_text)
+        return f"{body}{_BACKGROUND}{for_model(message.background)}" if message.background else body
 
     def tagged(self, body: str, part: str = "") -> str:
-        attributes = self.attributes | ({"part": part} if part else {})
+        in_background = self.offset and 0 <= self.body.find(_BACKGROUND) < self.offset
+        attributes = ({"kind": "background"} if in_background else self.attributes) | ({"part": part} if part else {})
         listed = "".join(f' {name}="{value}"' for name, value in attributes.items())
         return f'<channel source="cotal"{listed}>{body}</channel>'
 

@@ -1,10 +1,11 @@
 """The part of a peer's state machine that concerns only mail. `state.py` adds the host, its turns and presence."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
 from cotal.features.receipts.contract import LoopReport, Mark
+from cotal.features.tasks.contract import Owed
 from cotal.inbox.answers import AnswerTracker
 from cotal.inbox.inbox import Inbox
 from cotal.inbox.loops import LoopCounter
@@ -71,6 +72,13 @@ class MailState:
         """Notes that a program has a message. Its plain DMs answer only requests, since it has `reply` for the rest."""
         if mail.arrival in ("directed", "mention"):
             self.answers.shown(mail.message, links=mail.message.wants_reply)
+        if mail.message.task and mail.message.wants_reply:  # the board must know who has it before it is closed
+            self.mark(mail, "shown")
+
+    def recalled(self, owed: Iterable[Owed]) -> None:
+        """Takes up the tasks that the board says this peer was given before its connector started."""
+        for task in owed:
+            self._emit(*self.answers.recalled(task))
 
     def read(self, mail: Mail) -> None:
         """Clears a message that a program, or a command in the agent's shell, has dealt with."""
@@ -80,7 +88,7 @@ class MailState:
         """Records and acknowledges mail that the inbox has cleared. `head` is the automatic one that was oldest."""
         for mail in mails:
             if mail.arrival in ("directed", "mention") and self.reader != "program":
-                self.answers.shown(mail.message)
+                self._emit(*self.answers.shown(mail.message))
             if is_turn(mail.message):  # it stays on the broker until its run knows how it ended
                 self.workflow_turns[mail.message.id] = mail.message
                 self._unacknowledged_turns[mail.message.id] = mail
@@ -107,7 +115,6 @@ class MailState:
     def mark(self, mail: Mail, state: Literal["shown", "expired", "undeliverable"], cause: str | None = None) -> None:
         """Writes a receipt, if the mail is of a kind that has one."""
         message = mail.message
-        self.answers.awaited.pop(message.reply_to or "", None)
         if mail.arrival in ("directed", "mention") and not is_from_cotal(message):
             self._emit(Mark(id=message.id, sender=message.sender.id, state=state, cause=cause))
 
@@ -121,9 +128,15 @@ class MailState:
         if mail := self._unacknowledged_turns.pop(turn, None):
             self._acknowledge([mail])
 
-    def withdrawn(self, message_id: str) -> None:
-        """Takes back a run's turn or question."""
-        self.drop(lambda mail: mail.message.id == message_id and is_run(mail.message.sender.name))
+    def withdrawn(self, message_id: str, requester: str | None = None) -> None:
+        """Takes back the request that brought a task of `requester`, or else a run's turn or question."""
+
+        def is_withdrawn(mail: Mail) -> bool:
+            sender = mail.message.sender
+            return mail.message.id == message_id and (sender.id == requester or is_run(sender.name))
+
+        self.drop(is_withdrawn)
+        self.answers.forget(requester or "", message_id)
         self.workflow_turn_settled(message_id)
 
     # Attention

@@ -20,7 +20,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cotal import __version__
-from cotal.features.receipts.contract import LoopReport
+from cotal.features.receipts.contract import ENDED_TURN, LoopReport
 from cotal.inbox.failures import TEMPORARY, FailureKind, kind_of_text
 from cotal.inbox.inbox import Inbox
 from cotal.inbox.loops import is_work
@@ -32,6 +32,7 @@ from cotal.inbox.paging import Page
 from cotal.inbox.turn import HostTurn, TurnEvent
 from cotal.inbox.wakes import WakePolicy
 from cotal.wire import limits
+from cotal.wire.answers import OpenMessage
 from cotal.wire.control import Woken
 from cotal.wire.health import TURN_FAILED
 from cotal.wire.messages import new_id
@@ -159,6 +160,7 @@ class PeerState(MailState):
         turn = self.turn
         if not turn.running:
             if not turn.requested:  # so a person began it
+                self._emit(*self.answers.typed())
                 self._loops.break_off()
             turn.requested, turn.halted, turn.closing_words = False, False, ""
         if not self._pages.at("entered"):  # a turn that the person began also gets mail that was too quiet to wake for
@@ -205,9 +207,8 @@ class PeerState(MailState):
         self._failure = None
         if not self.turn.halted:
             self.end_workflow_turns("done")
-            hope = "; it waits on a request of its own, and may answer later" if self.answers.awaited else ""
             words = self.turn.closing_words if closing_words is None else closing_words
-            self._close_turn(f"ended its turn without answering{hope}", words)
+            self._close_turn(ENDED_TURN, words)
             self.host.unfinished = False
         self.advance("end")
 
@@ -436,6 +437,14 @@ class PeerState(MailState):
     def _with_version(self, fault: str) -> str:
         """Adds that the host is newer than the tested one, if it is, since that is then the likely cause."""
         return "; ".join(filter(None, (fault, self.card.meta.get(UNTESTED))))
+
+    def unanswered(self, peer: str, *, named: str | None = None) -> list[OpenMessage]:
+        """Returns the messages that a DM to a peer could answer, each with how such a reply is to be judged."""
+        waiting = self.answers.unanswered(peer, named=named)
+        if self.reader == "program":
+            return waiting
+        early = self.turn.running and not self.answers.has_worked
+        return [replace(message, reader="model_before_work" if early else "model") for message in waiting]
 
     def is_free(self) -> bool:
         """Returns whether to take a role request now. A model that cannot be woken takes one only by asking."""

@@ -15,6 +15,7 @@ from typing import NoReturn
 
 from msgspec.structs import replace
 
+from cotal.features.tasks.contract import ADD_TASKS, NewTask, Plan
 from cotal.hosts.host import Launch
 from cotal.hosts.spawning import LaunchPlan, build_launch, make_launch_folder
 from cotal.manager.records import AgentRecord, Records, SavedLaunch
@@ -25,12 +26,22 @@ from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
 from cotal.wire.manager import State
 from cotal.wire.names import name_key
+from cotal.wire.text import for_terminal
 from cotal.workspace import worktrees
 
 
 async def enrol(client: Client, plan: LaunchPlan, applicant: registry.Applicant) -> tuple[AgentRecord, Login]:
-    """Enrols an agent, and returns its record and its login. Nothing is written to disk yet."""
+    """Enrols an agent, and returns its record and its login. Nothing is written to disk yet.
+
+    Its prompt becomes a task, so that whoever gave it hears how it ends.
+    """
     entry, login = await client.enrol(applicant)
+    if (prompt := plan.request.prompt) and prompt.strip():
+        task = NewTask(text=for_terminal(prompt), to=entry.id)
+        try:
+            await client.call(ADD_TASKS, Plan(tasks=(task,), requester=entry.parent, started=True))
+        except CotalError as error:  # the host is given its prompt in any case
+            log.warning("The prompt of %s is not on the board: %s", entry.name, error)
     spec, launch = plan.spec, SavedLaunch.of(plan.request)
     record = AgentRecord.of(entry, spec.host, spec.cwd)
     return replace(record, launch=launch, model=spec.model, variant=spec.variant, withheld=plan.withheld), login

@@ -8,6 +8,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 
 from cotal.features.receipts import contract as receipts
+from cotal.features.tasks.contract import AWAIT_REPLY, AwaitedReply
 from cotal.mesh import sending
 from cotal.mesh.client import Client
 from cotal.wire import control, limits
@@ -64,24 +65,34 @@ async def ask(client: Client, question: Question, warn: Callable[[str], None]) -
     if asked:
         await client.call(control.COLLECT, control.Answered(question=question.id), instance=client.link.id)
     else:
-        await client.call(receipts.COLLECT_REPLY, receipts.AwaitedReply(id=question.id))
+        await client.call(receipts.COLLECT_REPLY, receipts.Collected(id=reply.id, sender=reply.sender.id))
     check_is_answer(reply)
 
 
-async def _ask_through_registry(client: Client, question: Question, warn: Callable[[str], None]) -> Message:
-    sent = await sending.send(client, await draft_of(client, question))
-    for warning in sent.line.splitlines()[1:]:
-        warn(warning)
-    deadline = time.monotonic() + question.seconds
+async def await_reply(client: Client, request: Draft, seconds: float) -> Message | None:
+    """Waits for the board to say which message ends the wait for a request: its answer, or why none is coming."""
+    deadline = time.monotonic() + seconds
     while True:
-        awaited = receipts.AwaitedReply(
-            id=question.id, seconds=min(max(deadline - time.monotonic(), 0), _SLICE_SECONDS)
-        )
+        left = min(max(deadline - time.monotonic(), 0), _SLICE_SECONDS)
         try:
-            if reply := (await client.call(receipts.AWAIT_REPLY, awaited)).message:
+            awaited = AwaitedReply(id=request.id or "", to=request.to, seconds=left)
+            if reply := (await client.call(AWAIT_REPLY, awaited)).message:
                 return reply
         except CotalError as error:
             if error.outcome != "unknown":
-                raise CotalError(f"The question was sent, and its answer will go to `cotal inbox`. {error}") from None
+                raise
         if time.monotonic() >= deadline:
-            raise NoAnswerYet(question, await where_it_stands(client, question), "goes to `cotal inbox`")
+            return None
+
+
+async def _ask_through_registry(client: Client, question: Question, warn: Callable[[str], None]) -> Message:
+    sent = await sending.send(client, request := await draft_of(client, question))
+    for warning in sent.line.splitlines()[1:]:
+        warn(warning)
+    try:
+        reply = await await_reply(client, request, question.seconds)
+    except CotalError as error:
+        raise CotalError(f"The question was sent, and its answer will go to `cotal inbox`. {error}") from None
+    if reply is None:
+        raise NoAnswerYet(question, await where_it_stands(client, question), "goes to `cotal inbox`")
+    return reply

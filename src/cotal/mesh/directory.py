@@ -39,7 +39,7 @@ def presence_of(record: Record) -> Presence | None:
 
 
 def member(entry: Principal, presence: Presence | None) -> Member:
-    return Member(entry, presence, presence.status_at(now_ms()) if presence and entry.key else "offline")
+    return Member.at(now_ms(), entry, presence)
 
 
 def _remember(cache: dict[str, tuple[float, T]], key: str, value: T) -> T:

@@ -1,8 +1,10 @@
 """Sending: DMs, role requests and channel posts. Each returns once the message is on the broker's disk."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
+
+from msgspec.structs import replace
 
 from cotal.mesh import streams
 from cotal.mesh.client import Client
@@ -14,7 +16,7 @@ from cotal.wire.directory import Member, Principal
 from cotal.wire.durations import now_ms, time_since
 from cotal.wire.errors import CotalError
 from cotal.wire.health import health
-from cotal.wire.messages import Draft, Message, Part, Sent, admit, encode, new_id
+from cotal.wire.messages import BACKGROUND, Draft, Message, Part, Sent, admit, encode, new_id
 from cotal.wire.names import check_role, did_you_mean, digest
 
 _MESSAGE_FIELDS = ("id", "reply_to", "context_id", "wake", "wants_reply", "expires_at", "hops", "parts")
@@ -69,7 +71,7 @@ class Outbox:
         return stored
 
     async def send(
-        self, draft: Draft, waiting: Iterable[answers.OpenMessage] = (), reader: Principal | None = None
+        self, draft: Draft, waiting: Sequence[answers.OpenMessage] = (), reader: Principal | None = None
     ) -> Sent:
         """Sends a draft of any kind.
 
@@ -85,7 +87,17 @@ class Outbox:
         reader = reader or await self._client.directory.addressee(draft.to)
         reply_to, context_id = answers.link(draft, reader.id, waiting)
         fields |= {"reply_to": reply_to, "context_id": draft.context_id or context_id}
+        if request := next((theirs for theirs in waiting if theirs.request and theirs.id == reply_to), None):
+            fields |= {"interim": answers.interim(draft, request), "work": draft.work}
+            if draft.work and not draft.parts:
+                fields["parts"] = (Part("text", draft.text), Part(BACKGROUND, f"Its work: {draft.work}."))
         return await self.dm(reader, draft.text, **fields)
+
+    async def forward(self, message: Message) -> None:
+        """Stores a DM or role request in its sender's name, which only the registry's credential can."""
+        sender, subjects = message.sender.id, self._subjects
+        subject = subjects.dm(message.to, sender) if message.to else subjects.role(message.to_service or "", sender)
+        await self._store(subject, replace(message, space=self._link.login.space))
 
     async def dm(self, reader: Principal, text: str, **fields: Any) -> Sent:
         """Sends a DM. `reader` comes from `Directory.addressee`; `fields` are those of `Message`."""

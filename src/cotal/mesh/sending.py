@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from cotal.features.receipts.contract import OPEN_QUESTIONS
+from cotal.features.tasks.contract import AGENDA
 from cotal.mesh.client import Client
 from cotal.mesh.outbox import Outbox
 from cotal.wire import control
@@ -51,6 +51,6 @@ async def send(client: Client, draft: Draft, on_screen: Collection[str] = ()) ->
 
 async def _open_questions(client: Client) -> tuple[OpenMessage, ...]:
     try:
-        return (await client.call(OPEN_QUESTIONS, Nothing())).questions
+        return tuple(owed.message for owed in (await client.call(AGENDA, Nothing())).owed)
     except CotalError:  # mail flows without the daemon, and then answers only what its writer names
         return ()

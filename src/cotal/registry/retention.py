@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from cotal.mesh import streams
 from cotal.mesh.admin import Streams, StreamState
@@ -29,6 +29,7 @@ _HISTORY_OF = {Stream.DM: Stream.ARCHIVE, Stream.ROLE: Stream.ARCHIVE, Stream.ME
 class Retention:
     def __init__(self, link: Link, principals: Principals, admin: Streams, index: Index, outbox: Outbox) -> None:
         self.on_old_mail: list[Callable[[Stream, Sequence[Record]], None]] = []  # unread, and older than the history
+        self.on_clear: list[Callable[[], Awaitable[None]]] = []  # for what else holds the words of DMs
         self._old_mail_known_to: int | None = None  # the generation of the index that has been told of it
         self._link = link
         self._principals = principals
@@ -39,6 +40,7 @@ class Retention:
 
     async def roll(self) -> None:
         """Deletes history that is too old or too large: a day or a tenth at a time, so that it is seldom needed."""
+        await self._index.catch_up(*self._index.takers)
         for stream in INDEXED:
             await self._index.catch_up(stream)
             state = await self._admin.state(stream)
@@ -62,6 +64,8 @@ class Retention:
     async def clear(self, _: str, request: Clear) -> Cleared:
         """Deletes the history. Unread DMs are not history, and stay."""
         count = 0
+        for callback in self.on_clear if request.dms else ():
+            await callback()
         for stream in reversed(INDEXED):  # the archive first, since the notices about channels go into it
             if request.dms or stream is not Stream.ARCHIVE:
                 await self._index.catch_up(stream)

@@ -19,6 +19,7 @@ _HOW_TO_WAIT = {
     True: "Mail wakes you: to wait for it, end your turn. Do not poll or sleep.",
     False: "Mail cannot wake you: read it with cotal_inbox between steps, and wait for an answer with cotal_ask.",
 }
+_HOW_TO_DELEGATE = "To delegate, start teammates with cotal_spawn, and give them work with cotal_task."
 
 
 def _listed(items: "list[str] | tuple[str, ...]", most: int = 40) -> str:
@@ -32,20 +33,25 @@ def _own_status(peer: "Peer") -> str:
 
 
 async def orientation_summary(peer: "Peer") -> list[str]:
-    """Tells an agent what it must know again after losing its context: name, role, peers and open requests."""
+    """Tells an agent what it must know again after losing its context: name, role, peers and tasks."""
+    from cotal.features.tasks.client import agenda_lines
     from cotal.wire.authority import belongs_to_guest
 
     client, outbox, _ = await peer.ready()
     me = outbox.me
     others = [row for row in await client.directory.roster() if row.status != "offline" and row.entry.id != me.id]
     present = [f"{row.entry.name} ({', '.join(filter(None, (row.entry.role, row.status)))})" for row in others]
-    owed = [f'{m.sender.name}: "{m.gist}" (id {one_line(m.id)})' for m in peer.state.answers.unanswered()]
+    tasks = await agenda_lines(client)
+    unanswered = [m for m in peer.state.answers.unanswered() if not (m.request and tasks)]
+    owed = [f'{m.sender.name}: "{m.gist}" (id {one_line(m.id)})' for m in unanswered]
     return [
         f"You are {me.name}{f' (role {me.role})' if me.role else ''} in the Cotal space {client.link.login.space}.",
         _HOW_TO_WAIT[peer.state.presence().wakeable],
         *([] if belongs_to_guest(me) else [f"A DM to {OPERATOR} reaches your user."]),
         f"Present: {one_line(_listed(present, _CARD_PEERS), 4000)}.",
         *([f"Not yet answered: {one_line(_listed(owed[::-1], 5), 1000)}."] if owed else []),
+        *([_HOW_TO_DELEGATE] if me.rights.can("spawn") else []),
+        *tasks,
     ]
 
 

@@ -97,6 +97,11 @@ def may_enrol_for(caller: Principal, parent: Principal) -> bool:
     return not is_enroller(caller) and parent.owner == caller.owner
 
 
+def may_ask_for(caller: Principal, requester: Principal) -> bool:
+    """Tells whether `caller` may add a task in the name of `requester`, as a launcher does for a prompt."""
+    return (is_owner(caller) or is_manager(caller)) and requester.owner == caller.owner
+
+
 def may_start_or_stop(caller: Principal, entry: Principal) -> bool:
     """Tells whether `caller` may resume or release `entry`: its owner may, and so may the launcher that holds it."""
     # In a cluster a run passes from one daemon's manager to another's.

@@ -12,7 +12,8 @@ class MembershipChange(Contract, frozen=True):
 
 
 class Withdrawal(Contract, frozen=True):
-    message: str  # the id of a run's turn or ask
+    message: str  # the id of a run's turn or ask, or of a task's request
+    sender: str | None = None  # that task's requester
 
 
 class Woken(Contract, frozen=True):

@@ -96,3 +96,7 @@ class Member(Struct, frozen=True):
     entry: Principal
     presence: Presence | None
     status: Status
+
+    @classmethod
+    def at(cls, now: int, entry: Principal, presence: Presence | None) -> "Member":
+        return cls(entry, presence, presence.status_at(now) if presence and entry.key else "offline")

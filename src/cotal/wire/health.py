@@ -51,6 +51,17 @@ def health(row: Member) -> Health:
     return Health("alive", presence.status_since)
 
 
+def role_health(holders: list[Member]) -> Health:
+    """Gives the health of a role's healthiest holder."""
+    healths = {holder.entry.name: health(holder) for holder in holders}
+    if healthy := [found for found in healths.values() if found.cause is None]:
+        return max(healthy, key=lambda found: (found.state == "progressing", found.since or 0))
+    for name, found in healths.items():
+        if found.state != "offline":
+            return Health(found.state, found.since, f"no holder can take it; {name}: {found.cause}")
+    return Health("offline", None, "every holder is offline" if holders else "nobody has that role")
+
+
 def remarks(row: Member, now: int) -> list[str]:
     """Lists what a sender should know beyond the status."""
     presence = row.presence

@@ -12,6 +12,10 @@ from cotal.wire.errors import CotalError
 from cotal.wire.subjects import MessageRoute, Stream, route
 
 Kind = Literal["dm", "anycast", "channel"]
+# Why a reply to a request is not, or not yet, its result. An early one came before any work in its turn.
+Interim = Literal["question", "acknowledgement", "early"]
+
+BACKGROUND = "background"  # a part of this kind holds text that its sender did not write, such as earlier results
 
 
 class Part(Struct, frozen=True, omit_defaults=True):
@@ -60,6 +64,9 @@ class Message(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only=T
     wants_reply: bool = False  # its sender is woken if the reader stops without answering
     expires_at: int | None = None  # epoch milliseconds, after which it is not shown
     hops: int = 0  # how many turns in a row led to it that were nothing but agents' talk
+    task: str | None = None  # the task that the board sent it for
+    interim: Interim | None = None
+    work: Work | None = None  # of a reply's writer
 
     @property
     def kind(self) -> Kind:
@@ -72,6 +79,16 @@ class Message(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only=T
 
     @property
     def text(self) -> str:
+        """All that it says, with any background."""
+        own = self.own_text
+        return f"{own}\n\n{background}" if len(self.parts) > 1 and (background := self.background) else own
+
+    @property
+    def background(self) -> str:
+        return "\n".join(part.text for part in self.parts if part.kind == BACKGROUND and isinstance(part.text, str))
+
+    @property
+    def own_text(self) -> str:
         """The text parts, and each data part as JSON."""
         return "\n".join(
             part.text if part.kind == "text" else msgspec.json.encode(part.data).decode()
@@ -106,6 +123,7 @@ class Draft(Struct, frozen=True, omit_defaults=True, rename="camel"):
     context_id: str | None = None
     hops: int | None = None
     parts: tuple[Part, ...] | None = None
+    work: Work | None = None
 
 
 class Sent(Struct, frozen=True):

@@ -2,22 +2,22 @@
 
 from typing import Literal
 
-from cotal.wire.answers import OpenMessage
 from cotal.wire.commands import Command, Contract, Nothing
 from cotal.wire.durations import time_since
-from cotal.wire.messages import Message
+from cotal.wire.messages import Work
 from cotal.wire.text import one_line, plural
 
 State = Literal["stored", "shown", "answered", "expired", "undeliverable"]
 
-CLOSING_CHARS = 1_500
+CLOSING_CHARS = 8_000
+ENDED_TURN = "ended its turn without answering"
 
 
 class Mark(Contract, frozen=True):
     """A reader's word on one message.
 
-    `unanswered` says that the turn which read a request is over. `reopened` says that the work on one began only after
-    its reply, which was therefore no answer, and `concluded` that the answer has followed.
+    `unanswered` says that a turn which had a request in hand is over, and `reopened` that one has taken it up again.
+    `concluded` says that a reply which came before any work was the answer, since no work followed.
     """
 
     id: str
@@ -25,6 +25,10 @@ class Mark(Contract, frozen=True):
     state: Literal["shown", "answered", "expired", "undeliverable", "unanswered", "reopened", "concluded"]
     cause: str | None = None
     closing_words: str | None = None
+    last_reply: str | None = None  # the id of the reader's last reply to it before this, or ""
+    waits_on: str | None = None  # a peer or @role that the turn wrote to, and has not heard from
+    unprompted: bool = False  # it was reopened without a word from its sender
+    work: Work | None = None
 
 
 class Marks(Contract, frozen=True):
@@ -84,17 +88,9 @@ class StuckMail(Contract, frozen=True):
     again: int | None = None  # milliseconds until it is worth asking again; None when nothing is unread
 
 
-class Questions(Contract, frozen=True):
-    questions: tuple[OpenMessage, ...] = ()  # oldest first
-
-
-class AwaitedReply(Contract, frozen=True):
-    id: str  # of the caller's own request
-    seconds: float = 0
-
-
-class Reply(Contract, frozen=True):
-    message: Message | None = None  # the answer, or the registry's notice that none is coming
+class Collected(Contract, frozen=True):
+    id: str  # of a DM in the caller's own mailbox
+    sender: str
 
 
 class ReadMessages(Contract, frozen=True):
@@ -108,11 +104,7 @@ class LoopReport(Contract, frozen=True):
 
 RECEIPTS = Command("registry", "receipts", ReceiptQuery, Receipts, "peer", "read", timeout=60)
 STUCK = Command("registry", "stuck", StuckQuery, StuckMail, "peer", "read", timeout=60)
-OPEN_QUESTIONS = Command("registry", "open-questions", Nothing, Questions, "peer", "read", timeout=3)
-AWAIT_REPLY = Command("registry", "await-reply", AwaitedReply, Reply, "peer", "read")
-COLLECT_REPLY = Command(
-    "registry", "collect-reply", AwaitedReply, Nothing, "peer"
-)  # takes it out of the caller's mailbox
+COLLECT_REPLY = Command("registry", "collect-reply", Collected, Nothing, "peer")  # marks it as read
 MARK_READ = Command("registry", "mark-read", ReadMessages, Nothing, "admin")  # for mail that a person read in a view
 REPORT_LOOP = Command("registry", "report-loop", LoopReport, Nothing, "peer")
 

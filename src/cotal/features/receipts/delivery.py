@@ -15,10 +15,10 @@ from cotal.wire.authority import is_operator, may_read_closing_words
 from cotal.wire.directory import Principal
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
-from cotal.wire.health import Health, health
+from cotal.wire.health import Health, health, role_health
 from cotal.wire.names import check_role, quote
 from cotal.wire.policy import Policy
-from cotal.wire.subjects import Stream
+from cotal.wire.subjects import Stream, Subjects
 
 T = TypeVar("T")
 
@@ -34,7 +34,15 @@ class DeliveryStatus(NamedTuple):
     reader: str | None = None  # an id
     cause: str | None = None
     words: str | None = None
-    reopened: bool = False  # it had a reply that was no answer
+
+
+def queue_of(subjects: Subjects, target: str, sender: str, channel: str | None) -> tuple[Stream, str]:
+    """Says where a sender's mail waits for a reader or a @role."""
+    if channel:
+        return Stream.MENTION, subjects.mention(target, sender, channel)
+    if target.startswith("@"):
+        return Stream.ROLE, subjects.role(target[1:], sender)
+    return Stream.DM, subjects.dm(target, sender)
 
 
 class HealthCache:
@@ -57,26 +65,8 @@ class HealthCache:
         return health(member(entry, await self._directory.presence(principal)))
 
     async def _of_role(self, role: str) -> Health:
-        """Gives the health of the role's healthiest holder."""
         holders = [entry for entry in self._principals.by_name.values() if entry.role == role]
-        present = {}
-        for holder in holders:
-            if (found := await self.of(holder.id)).cause is None:
-                return found
-            if found.state != "offline":
-                present[holder.name] = found
-        for name, found in present.items():
-            return Health(found.state, found.since, f"no holder can take it; {name}: {found.cause}")
-        return Health("offline", None, "every holder is offline" if holders else "nobody has that role")
-
-    async def nothing_wakes(self, target: str) -> bool:
-        """Tells whether all who could read it see mail only when they ask for it."""
-        holders = (entry.id for entry in self._principals.by_name.values() if entry.role == target[1:])
-        for reader in holders if target.startswith("@") else [target]:
-            presence = await self._directory.presence(reader)
-            if presence and presence.wakeable and (await self.of(reader)).state != "offline":
-                return False
-        return True
+        return role_health([member(entry, await self._directory.presence(entry.id)) for entry in holders])
 
     async def why_unread(self, target: str) -> str:
         found = await self.of(target)
@@ -96,9 +86,6 @@ class DeliveryReports:
             await self._client.directory.set_policy(policy)
             self.policy = policy
 
-    async def catch_up(self) -> None:
-        await self._index.catch_up(*_READ)
-
     async def read(self, work: Callable[[], T]) -> T:
         """Runs `work` on an index that holds all mail and marks so far, for a caller who is waiting."""
         return await self._index.read(_READ, work)
@@ -112,18 +99,11 @@ class DeliveryReports:
 
     def _fate(self, item: DirectedMail) -> DeliveryStatus:
         marks = self._ledger.marks(item)
-        reopened = "reopened" in marks
-        if answered := marks.get("concluded" if reopened else "answered"):
+        if answered := marks.get("answered") or marks.get("concluded"):
             return DeliveryStatus("answered", answered.ms, answered.reader)
         if shown := marks.get("shown"):
             over = marks.get("unanswered")
-            if item.watched and not over and self._ledger.restarted_since(shown):
-                return DeliveryStatus(
-                    "shown", shown.ms, shown.reader, "was restarted before it answered", None, reopened
-                )
-            return DeliveryStatus(
-                "shown", shown.ms, shown.reader, over and over.cause, (over and over.words) or None, reopened
-            )
+            return DeliveryStatus("shown", shown.ms, shown.reader, over and over.cause, (over and over.words) or None)
         if dropped := marks.get("undeliverable"):
             return DeliveryStatus("undeliverable", dropped.ms, cause=dropped.cause)
         if not item.reaches:
@@ -141,14 +121,8 @@ class DeliveryReports:
 
     async def _was_taken(self, item: DirectedMail) -> bool:
         """Tells whether a message has left its queue. A reader that is killed just after reading leaves no mark."""
-        link, subjects = self._client.link, self._client.link.subjects
-        if item.channel:
-            stream, subject = Stream.MENTION, subjects.mention(item.target, item.sender, item.channel)
-        elif item.target.startswith("@"):
-            stream, subject = Stream.ROLE, subjects.role(item.target[1:], item.sender)
-        else:
-            stream, subject = Stream.DM, subjects.dm(item.target, item.sender)
-        return await streams.last(link, stream, subject) is None
+        link = self._client.link
+        return await streams.last(link, *queue_of(link.subjects, item.target, item.sender, item.channel)) is None
 
     def _filters(self, caller: Principal, sender: str | None, to: str | None) -> dict[str, str]:
         filters = {} if is_operator(caller) else {"sender = ?": caller.id}
@@ -203,7 +177,7 @@ class DeliveryReports:
         )
 
     def _unread(self, where: str, values: Sequence[object], now: int) -> list[tuple[UnreadGroup, DeliveryStatus]]:
-        self._ledger.settle("unread", ("shown", "answered"), where, values)
+        self._ledger.settle(where, values)
         return [(pile, self._fate(pile.oldest)) for pile in self._ledger.unread(where, values, now)]
 
     async def stuck(self, caller_id: str, query: StuckQuery) -> StuckMail:

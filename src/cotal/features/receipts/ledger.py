@@ -18,13 +18,13 @@ from cotal.wire import limits
 from cotal.wire.authority import is_from_cotal
 from cotal.wire.durations import now_ms
 from cotal.wire.messages import Message, admit
-from cotal.wire.names import REGISTRY_ID, name_key
+from cotal.wire.names import name_key
 from cotal.wire.runs import without_framing
 from cotal.wire.subjects import Stream, last_id, reader_of
 from cotal.wire.text import one_line
 
 _SCHEMA = """
--- `target` is an id or @role. `unread` and `watched` only keep look-ups short, and are cleared late.
+-- `target` is an id or @role. `unread` only keeps look-ups short, and is cleared late. `watched` marks a request.
 CREATE TABLE IF NOT EXISTS mail (
     row INTEGER PRIMARY KEY, stream TEXT, seq INTEGER, id TEXT, sender TEXT, target TEXT, channel TEXT, ms INTEGER,
     expires INTEGER, wakes INTEGER, reaches INTEGER, gist TEXT, unread INTEGER, watched INTEGER
@@ -36,23 +36,16 @@ CREATE INDEX IF NOT EXISTS mail_by_both ON mail (sender, target);
 CREATE INDEX IF NOT EXISTS mail_by_id_and_target ON mail (id, target);
 CREATE INDEX IF NOT EXISTS mail_by_id ON mail (id, sender, target);
 CREATE INDEX IF NOT EXISTS mail_unread ON mail (sender, target) WHERE unread;
-CREATE INDEX IF NOT EXISTS mail_watched ON mail (target) WHERE watched;
 -- `seq` is that of the DM which the mark stands for, if one does.
 CREATE TABLE IF NOT EXISTS marks (
     id TEXT, sender TEXT, reader TEXT, state TEXT, role TEXT, ms INTEGER, cause TEXT, words TEXT, seq INTEGER,
     PRIMARY KEY (id, sender, reader, state)
 ) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS sessions (reader TEXT PRIMARY KEY, session TEXT, ms INTEGER) WITHOUT ROWID;
 """
 # A mark counts only if it comes from someone the mail was for. A post's `replyTo` does not say whose mail it answers.
 _ON_THIS_MAIL = (
     "marks.id = mail.id AND marks.sender IN (mail.sender, '') "
-    f"AND (marks.reader IN (mail.target, '{REGISTRY_ID}') OR marks.role = mail.target)"
-)
-_REOPEN = "UPDATE mail SET watched = 1 WHERE id = ? AND sender = ? AND channel IS NULL AND target IN (?, ?)"
-_BEGAN = (
-    "INSERT INTO sessions VALUES (?, ?, ?) "
-    "ON CONFLICT DO UPDATE SET session = excluded.session, ms = excluded.ms WHERE session != excluded.session"
+    "AND (marks.reader = mail.target OR marks.role = mail.target)"
 )
 # Mail that is older than the history has negative rows, so that it comes before all the rest.
 _OLD_MAIL = (
@@ -78,7 +71,7 @@ class DirectedMail(NamedTuple):
     expires: int | None
     reaches: bool  # False for a mention of someone who does not read the channel
     gist: str
-    watched: bool  # a request whose sender is still waiting
+    watched: bool  # it is a request
 
 
 class UnreadGroup(NamedTuple):
@@ -133,9 +126,8 @@ class MailLedger:
         mail, marks = list[tuple[object, ...]](), list[tuple[object, ...]]()
         for record, message in posts:
             sender = message.sender.id
-            if message.reply_to and not message.to_service:
-                state = "told" if is_from_cotal(message) else "answered"
-                about = (message.reply_to, message.to or "", sender, state, self._role(sender))
+            if message.reply_to and not (message.to_service or message.interim or is_from_cotal(message)):
+                about = (message.reply_to, message.to or "", sender, "answered", self._role(sender))
                 marks.append((*about, record.ms, None, None, message.to and record.seq))
             if message.id and not is_from_cotal(message) and (message.mentions or not message.channel):
                 watched = message.wants_reply and not message.channel
@@ -156,11 +148,6 @@ class MailLedger:
             role = self._role(reader)
             with contextlib.suppress(ValueError, RecursionError):  # garbage says nothing about anyone's mail
                 said = msgspec.json.decode(record.data, type=Marks)
-                if said.session:
-                    self.db.execute(_BEGAN, (reader, said.session, ms))
-                self.db.executemany(
-                    _REOPEN, [(mark.id, mark.sender, reader, role) for mark in said.marks if mark.state == "reopened"]
-                )
                 self._insert_marks(
                     [
                         (
@@ -193,27 +180,20 @@ class MailLedger:
         )
         return {state: StoredMark(*mark) for state, *mark in rows}
 
-    def restarted_since(self, mark: StoredMark) -> bool:
-        found = self.db.execute("SELECT 1 FROM sessions WHERE reader = ? AND ms > ?", (mark.reader, mark.ms))
-        return bool(found.fetchall())
-
-    def settle(self, flag: str, states: Sequence[str], where: str = "1", values: Sequence[object] = ()) -> None:
-        """Clears `unread` or `watched` on the mail that has a mark in one of these states."""
-        marked = f"SELECT 1 FROM marks WHERE {_ON_THIS_MAIL} AND state IN ({', '.join('?' * len(states))})"
-        self.db.execute(
-            f"UPDATE mail INDEXED BY mail_{flag} SET {flag} = 0 WHERE {flag} AND {where} AND EXISTS ({marked})",
-            (*values, *states),
+    def message(self, reader: str, sender: str, id: str) -> Message | None:
+        """Finds a DM, looking at the newest first."""
+        rows = self.db.execute(
+            "SELECT subject, data FROM messages WHERE stream = ? AND target = ? AND sender = ? ORDER BY seq DESC",
+            (Stream.ARCHIVE, reader, sender),
         )
+        return next((message for row in rows if (message := admit(*row)) and message.id == id), None)
 
-    def stop_watching(self, item: DirectedMail) -> None:
-        this = "id = ? AND sender = ? AND target = ?"  # its row may be another's in a rebuilt index
-        self.db.execute(f"UPDATE mail SET watched = 0 WHERE {this}", (item.id, item.sender, item.target))
-
-    def settle_requests(self) -> None:
-        """Stops watching those whose sender has had an answer, or has been told that none is coming."""
-        self.settle("watched", ("concluded", "told"))
-        reopened = f"EXISTS (SELECT 1 FROM marks WHERE {_ON_THIS_MAIL} AND state = 'reopened')"
-        self.settle("watched", ("answered",), f"NOT {reopened}")
+    def settle(self, where: str, values: Sequence[object]) -> None:
+        """Clears `unread` on the mail that has been read."""
+        marked = f"SELECT 1 FROM marks WHERE {_ON_THIS_MAIL} AND state IN ('shown', 'answered')"
+        self.db.execute(
+            f"UPDATE mail INDEXED BY mail_unread SET unread = 0 WHERE unread AND {where} AND EXISTS ({marked})", values
+        )
 
     def unread(self, where: str, values: Sequence[object], now: int) -> list[UnreadGroup]:
         """Gives unread mail in groups that share a sender, a reader and a status."""

@@ -110,6 +110,7 @@ class Agenda(Contract, frozen=True, kw_only=True):
 
     owed: tuple[Owed, ...] = ()  # oldest first
     current: Task | None = None  # with its text
+    background: str = ""  # the results and earlier attempts that came with it
     assigned: tuple[Task, ...] = ()
     requested: tuple[Task, ...] = ()
     left_out: int = 0
@@ -117,6 +118,7 @@ class Agenda(Contract, frozen=True, kw_only=True):
 
 class AwaitedReply(Contract, frozen=True):
     id: str  # of the caller's own request
+    to: str  # the id or @role that it went to
     seconds: float = 0
 
 

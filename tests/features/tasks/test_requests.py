@@ -1,4 +1,4 @@
-"""A lead that handed out work and went idle is woken, once, when no answer is coming."""
+"""A lead that handed out work and went idle is woken when no answer is coming, and only then."""
 
 import asyncio
 
@@ -116,10 +116,9 @@ async def test_a_reply_that_comes_before_the_work_leaves_the_request_open(impati
         async def acknowledged(task, *earlier):
             await lead.call("cotal_dm", to=worker.name, text=task, mode="task")
             await worker.turn()
-            await worker.call("cotal_dm", to=lead.name, text="On it")
-            assert "On it" in await lead.turn()
+            await worker.call("cotal_dm", to=lead.name, text="Sounds easy")
+            assert "Sounds easy" in await lead.turn()
             lead.session.turn_ended()
-            await lead.receipts_reach(*earlier, "answered")
             worker.session.tool_started("Bash: make")
             await lead.receipts_reach(*earlier, "shown")
 
@@ -134,14 +133,99 @@ async def test_a_reply_that_comes_before_the_work_leaves_the_request_open(impati
         await acknowledged("Second", "answered")
         worker.session.turn_ended()
         told = await lead.turn()
-        assert '"Second": ended its turn without answering. Its earlier reply came before' in told
+        assert '"Second": ended its turn without answering.' in told
         assert "First" not in told
 
 
-async def test_a_lead_hears_that_its_worker_has_passed_the_work_on(impatient):
+@pytest.mark.parametrize("mode", ["task", None])
+async def test_a_worker_that_waits_for_a_reviewer_wakes_nobody_and_is_still_guarded(space, mode):
+    async with (
+        puppet(space, "lead") as lead,
+        puppet(space, "mid", parent=lead.id) as mid,
+        puppet(space, "end") as end,
+    ):
+        await lead.call("cotal_dm", to=mid.name, text="Fix it", mode="task")
+        await mid.turn()
+        await mid.call("cotal_dm", to=end.name, text="Review it", mode=mode)
+        mid.session.turn_ended("Waiting for the review.")
+        await lead.sees(f"{end.name}'s move")
+        await end.turn()
+        await end.call("cotal_dm", to=mid.name, text="Looks good")
+        end.session.turn_ended()
+        await mid.turn()
+        mid.session.turn_ended("Fixed and reviewed.")
+        told = await lead.turn()
+        assert told.count("No answer") == 1 and "> Fixed and reviewed." in told
+
+
+async def test_a_third_peer_that_stays_silent_is_reported(impatient):
     async with puppet(impatient, "lead") as lead, puppet(impatient, "mid") as mid, puppet(impatient, "end") as end:
         await lead.call("cotal_dm", to=mid.name, text="Fix it", mode="task")
         await mid.turn()
-        await mid.call("cotal_dm", to=end.name, text="Review it", mode="task")
+        await mid.call("cotal_dm", to=end.name, text="Review it")
         mid.session.turn_ended()
-        assert "without answering; it waits on a request of its own, and may answer later." in await lead.turn()
+        assert f"waits for {end.name}, who has not answered" in await lead.turn()
+
+
+@pytest.mark.parametrize("question", ["Commas or tabs?", "Tell me which separator you want."])
+async def test_a_clarifying_question_does_not_use_up_the_guard(space, question):
+    async with puppet(space, "lead") as lead, puppet(space, "worker", parent=lead.id) as worker:
+        await lead.call("cotal_dm", to=worker.name, text="Export it", mode="task")
+        await worker.turn()
+        worker.session.tool_started("Read: export.py")
+        await worker.call("cotal_dm", to=lead.name, text=question)
+        worker.session.turn_ended("I have asked.")
+        assert "No answer" not in await lead.turn()
+        await lead.call("cotal_dm", to=worker.name, text="Tabs")
+        lead.session.turn_ended()
+        await worker.turn()
+        worker.session.tool_started("Edit: export.py")
+        worker.session.turn_ended("Exported with tabs.")
+        assert "> Exported with tabs." in await lead.turn()
+
+
+async def test_each_trouble_is_told_and_the_operator_hears_when_the_lead_does_nothing(impatient):
+    async with puppet(impatient, "lead") as lead, puppet(impatient, "worker", parent=lead.id) as worker:
+        await lead.call("cotal_dm", to=worker.name, text="Push it", mode="task")
+        await worker.turn()
+        blocks(worker)
+        assert "blocked on approval" in await lead.turn()
+        assert "operator's move" in await lead.call("cotal_task", verb="list")
+        worker.session.unblocked()
+        for words in ("Pushed.", "As I said, pushed."):
+            lead.session.turn_ended()
+            worker.session.turn_ended(words)
+            assert f"> {words}" in await lead.turn()
+            if words == "Pushed.":
+                await lead.call("cotal_dm", to=worker.name, text="Really?")
+                await worker.turn()
+        lead.session.turn_ended()
+        await eventually(lambda: f"{lead.name} asked for it, and is idle" in impatient.cotal("inbox"))
+
+
+async def test_a_report_after_a_follow_up_needs_no_reply_to(space):
+    async with puppet(space, "lead") as lead, puppet(space, "worker") as worker:
+        await lead.call("cotal_dm", to=worker.name, text="Export it", mode="task")
+        await lead.call("cotal_dm", to=worker.name, text="Use tabs")
+        await eventually(lambda: len(worker.peer.inbox.unread) == 2)
+        await worker.turn()
+        worker.session.tool_started("Edit: export.py")
+        await worker.call("cotal_dm", to=lead.name, text="Exported")
+        assert await lead.call("cotal_task", verb="list") == "You have no open tasks."
+
+
+@pytest.mark.parametrize("first", ["On it!", "Good question, that."])
+async def test_an_ask_waits_past_an_acknowledgement(space, first):
+    async with puppet(space, "ann") as ann, puppet(space, "bob") as bob:
+
+        async def works(asker):
+            await bob.turn()
+            await bob.call("cotal_dm", to=asker, text=first)
+            bob.session.tool_started("Grep: port")
+            await bob.call("cotal_dm", to=asker, text="8080")
+            bob.session.turn_ended()
+
+        answer, _ = await asyncio.gather(ann.call("cotal_ask", to=bob.name, text="Port?"), works(ann.name))
+        assert ">8080<" in answer and not ann.session.has_mail()
+        printed, _ = await asyncio.gather(asyncio.to_thread(space.cotal, "ask", bob.name, "Port?"), works("operator"))
+        assert printed == "8080\n"
