@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from cotal.workspace import worktrees
+from cotal.workspace import worktree_removal, worktrees
 from tests.manager.screens import is_live
 from tests.rig.git import Repository
 from tests.rig.space import eventually
@@ -173,7 +173,7 @@ async def test_a_failed_launch_keeps_a_tree_in_which_the_set_ups_files_were_edit
     tree, _ = await worktrees.provide(wish, "early", root, lasting=False)
     if edited:
         (tree.path / edited).write_text("precious")
-    worktrees.take_back(tree)
+    worktree_removal.take_back(tree)
     assert tree.exists == bool(edited)
 
 

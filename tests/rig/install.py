@@ -70,7 +70,15 @@ PINS = {
 LONG_ONLY = ("jcode", "copilot", "qwen", "kimi")  # the default run neither installs nor runs these
 
 # Commands that the tests run, and the Debian package of each.
-SYSTEM = {"git": "git", "tmux": "tmux", "chromium": "chromium", "ip": "iproute2", "nft": "nftables"}
+SYSTEM = {
+    "git": "git",
+    "git-lfs": "git-lfs",
+    "ssh-keygen": "openssh-client",
+    "tmux": "tmux",
+    "chromium": "chromium",
+    "ip": "iproute2",
+    "nft": "nftables",
+}
 
 
 def install_system_packages() -> None:

@@ -36,6 +36,7 @@ def add_agent_options(parser: ArgumentParser) -> None:
     add("--prompt", metavar="TEXT", help="its first turn")
     add("--cwd", metavar="FOLDER", help="the folder to work in (default: this one; in the background, the project's)")
     add("--worktree", action="store_true", help="give it a git worktree and a branch of its own")
+    add("--branch", metavar="NAME", help="that branch's name, or a branch to go on with (default: cotal/AGENT)")
     add("--base", metavar="REF", help="where that branch starts (default: the project's HEAD)")
     add("--resume", metavar="ID", help="start from a copy of this session of the host")
     add("--fresh", action="store_true", help="begin a new conversation, even if this agent has one to go on with")
@@ -61,6 +62,8 @@ def add_manager_options(parser: ArgumentParser) -> None:
 
 def launch_from(args: Namespace, root: Path, *, any_host: bool = False) -> LaunchRequest:
     """Builds the request: flags beat the agent file. With `any_host`, the default host is whichever is installed."""
+    if args.branch is not None and not args.worktree:
+        raise CotalError("--branch is a worktree's branch: add --worktree.")
     if args.base is not None and not args.worktree:
         raise CotalError("--base is where a worktree starts from: add --worktree.")
     base, file = _persona(args, root)
@@ -96,7 +99,9 @@ def launch_from(args: Namespace, root: Path, *, any_host: bool = False) -> Launc
         resume=None if args.resume is None else Resume(args.resume),
         permission_mode=args.permission_mode,
         mirror=not args.no_events,
-        worktree=config.worktree(None, args.base, ask_operator) if args.worktree or persona.isolation else None,
+        worktree=config.worktree(None, args.base, ask_operator, branch=args.branch)
+        if args.worktree or persona.isolation
+        else None,
     ).under(settings)
 
 

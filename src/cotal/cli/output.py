@@ -108,6 +108,11 @@ def say_json(value: object) -> None:
         print(msgspec.json.encode(value).decode(), flush=True)
 
 
+def shortest(path: str) -> str:
+    """Returns a path as it is or counted from here, whichever is shorter."""
+    return min(path, os.path.relpath(path), key=len)
+
+
 def say_table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     table = [heading, *rows]
     widths = [max(len(row[column]) for row in table) for column in range(len(heading))]

@@ -1,12 +1,13 @@
 """Listing managed agents, and stopping them."""
 
-import os
 from argparse import ArgumentParser, Namespace
+from collections.abc import Collection
 
 import msgspec
 
-from cotal.cli.output import add_json, each, note, progress, say, say_json, say_table
+from cotal.cli.output import add_json, each, note, progress, say, say_json, say_table, shortest
 from cotal.cli.target import add_target, login_for
+from cotal.features.landing.contract import REMOVE, TREES, RemoveRequest, Tree
 from cotal.manager.local import manager_here
 from cotal.mesh.client import connect
 from cotal.mesh.managers import Managers
@@ -14,10 +15,10 @@ from cotal.wire import manager
 from cotal.wire.commands import Nothing
 from cotal.wire.durations import time_since
 from cotal.wire.errors import CotalError
-from cotal.wire.names import name_key
+from cotal.wire.names import owner_of
 from cotal.wire.text import plural
 
-_IF_ANY = ("TOKENS", "BRANCH", "WORKTREE")
+_IF_ANY = ("TOKENS", "BRANCH", "WORKTREE", "WORK", "CONFLICTS")
 
 
 def ps_arguments(parser: ArgumentParser) -> None:
@@ -39,7 +40,7 @@ async def ps(args: Namespace) -> None:
         trees = {
             (instance, tree.name): tree
             for instance in {agent.manager for agent in agents if agent.worktree}
-            for tree in (await managers.call(manager.WORKTREES, Nothing(), instance)).trees
+            for tree in (await managers.call(TREES, Nothing(), instance)).trees
         }
     rows = [(agent, trees.get((agent.manager, agent.worktree or ""))) for agent in agents]
     if args.json:
@@ -54,13 +55,14 @@ async def ps(args: Namespace) -> None:
     return None
 
 
-def _tree_json(tree: manager.Tree | None) -> dict[str, object]:
-    return (
-        {"branch": tree.branch, "path": tree.path, "tree": tree.state, "dirty": tree.state == "dirty"} if tree else {}
-    )
+def _tree_json(tree: Tree | None) -> dict[str, object]:
+    if tree is None:
+        return {}
+    facts = msgspec.to_builtins(tree)
+    return {key: value for key, value in facts.items() if key not in ("name", "state")} | {"tree": tree.state}
 
 
-def _row(agent: manager.AgentRow, tree: manager.Tree | None, *, wide: bool) -> dict[str, object]:
+def _row(agent: manager.AgentRow, tree: Tree | None, *, wide: bool) -> dict[str, object]:
     return {
         "NAME": agent.name,
         "ROLE": agent.role,
@@ -72,13 +74,11 @@ def _row(agent: manager.AgentRow, tree: manager.Tree | None, *, wide: bool) -> d
         "STATUS": "paused" if agent.paused else agent.status,
         "TOKENS": agent.tokens and f"{agent.tokens:,}",
         "BRANCH": tree and tree.branch,
-        "WORKTREE": tree and f"{_shortest(tree.path)} ({tree.state})",
+        "WORKTREE": tree and f"{shortest(tree.path)} ({tree.state})",
+        "WORK": tree and tree.work,
+        "CONFLICTS": tree and tree.conflict_summary,
         **({"ID": agent.id, "MANAGER": agent.manager, "FOLDER": agent.cwd} if wide else {}),
     }
-
-
-def _shortest(path: str) -> str:
-    return min(path, os.path.relpath(path), key=len)
 
 
 def stop_arguments(parser: ArgumentParser) -> None:
@@ -86,7 +86,7 @@ def stop_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--name", action="append", default=[], help="the same as NAME")
     parser.add_argument("--all", action="store_true", help="stop all your managed agents")
     parser.add_argument("--force", action="store_true", help="kill at once, without asking it to exit")
-    parser.add_argument("--clean", action="store_true", help="also remove its worktree, if that is clean and merged")
+    parser.add_argument("--clean", action="store_true", help="also remove its worktree, if all its work is elsewhere")
     add_target(parser, acts=True)
 
 
@@ -111,20 +111,49 @@ async def stop(args: Namespace) -> int:
                 if not (args.clean and error.code == "not-found"):
                     raise
                 # It was stopped earlier, and its tree has its name.
-                trees.add((name_key(name), manager_here(client.link.login.space)))
+                trees.add((name, manager_here(client.link.login.space)))
 
         async def stop_one(target: str) -> None:
             request = manager.Despawn(name=target, graceful=not args.force)
             agent = await managers.call(manager.DESPAWN, request, targets[target])
-            kept = f" Its work is kept on the branch {agent.branch}." if agent.branch and not args.clean else ""
-            say(f"Stopped {agent.name}.{kept}")
             if args.clean and agent.worktree:
                 trees.add((agent.worktree, agent.manager))
-
-        async def clean(name: str, instance: str) -> None:
-            tree = await managers.call(manager.CLEAN, manager.Target(name=name), instance)
-            say(f"Removed the worktree {tree.path} and the branch {tree.branch}.")
+            say(f"Stopped {agent.name}.{'' if args.clean else await _what_is_left(managers, agent)}")
 
         with progress("Stopping"):
             status = await each(map(stop_one, targets))
-        return await each(clean(*tree) for tree in sorted(trees)) or status
+        status = await each(remove_tree(managers, *tree) for tree in sorted(trees)) or status
+        if args.all and args.clean:
+            for instance in [one.id for one in await managers.listings() if one.owner == owner_of(client.link.id)]:
+                await prune(managers, instance, but={name for name, _ in trees})
+        return status
+
+
+async def _what_is_left(managers: Managers, agent: manager.AgentRow) -> str:
+    """Says where a stopped agent's work is, in sentences that each have a leading space."""
+    trees = (await managers.call(TREES, Nothing(), agent.manager)).trees if agent.worktree else ()
+    if (tree := next((tree for tree in trees if tree.name == agent.worktree), None)) is None:
+        return ""
+    committed = f"on the branch {tree.branch}" if tree.branch else f"in {shortest(tree.path)}, on no branch"
+    said = f" Its work is kept {committed}." if tree.ahead else ""
+    if tree.uncommitted:
+        said += f" It left {plural(tree.uncommitted, 'uncommitted file')} in {shortest(tree.path)}."
+    return f" {tree.problem}" if tree.problem else said or " Its worktree has nothing to land."
+
+
+async def remove_tree(managers: Managers, name: str, instance: str, *, force: bool = False) -> None:
+    removed = await managers.call(REMOVE, RemoveRequest(name, force), instance)
+    say(f"{removed.summary} `cotal worktrees --restore {removed.name}` undoes that.")
+
+
+async def prune(managers: Managers, instance: str, but: Collection[str] = ()) -> int:
+    """Removes each of a manager's trees that can go, and says why the others stay. Returns how many there were."""
+    trees = [tree for tree in (await managers.call(TREES, Nothing(), instance)).trees if tree.name not in but]
+    for tree in sorted(trees, key=lambda tree: tree.path, reverse=True):  # one that is inside another goes first
+        try:
+            await remove_tree(managers, tree.path, instance)
+        except CotalError as error:
+            if error.code not in ("failed-precondition", "conflict", "not-found"):
+                raise
+            note(str(error))
+    return len(trees)

@@ -91,7 +91,7 @@ def _launch_for(agent: TeamAgent, root: Path, *, dry_run: bool) -> LaunchRequest
             cwd=str(root / (agent.cwd or ".")),
             prompt=agent.prompt,
             mirror=agent.events is not False,
-            worktree=config.worktree(agent.worktree, agent.base, ask) if agent.worktree else None,
+            worktree=config.worktree(agent.worktree, agent.base, ask, branch=agent.branch) if agent.worktree else None,
         ).under(settings)
         try:
             plan_launch(launch, os.environ)

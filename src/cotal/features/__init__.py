@@ -22,6 +22,7 @@ FEATURES = [
     "claims",
     "pause",
     "endpoints",
+    "landing",
     "approvals",
     "usage",
 ]

@@ -42,6 +42,8 @@ class LaunchSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     permission_mode: str | None = None
     subagent: dict[str, Any] = {}  # the keys of a Claude Code subagent that bind the agent, such as `tools`
     denied_folders: tuple[str, ...] = ()  # where Cotal's keys are: the host's own rules should keep its tools out
+    commit_folders: tuple[str, ...] = ()  # outside its worktree: a sandbox that lets it edit should let it write these
+    protected_files: tuple[str, ...] = ()  # in those folders, and not to be written
     own_servers: bool = False  # the user's own MCP servers are not to be withheld
     pass_env: tuple[str, ...] = ()  # further variables that the operator lets through, by name or pattern
     env: dict[str, str] = {}  # the persona's own variables, with ${VAR} left as references

@@ -176,4 +176,8 @@ def build_launch(plan: LaunchPlan, login: Login, name: str, tree: worktrees.Work
         "COTAL_TRANSCRIPT": str(int(plan.request.mirror)),
         **({"COTAL_ROLE": persona.role} if persona.role else {}),
     }
+    if tree:
+        access = worktrees.access(tree)
+        spec = replace(spec, commit_folders=access.writable, protected_files=access.protected)
+        variables |= {"COTAL_WORKTREE_NUMBER": str(access.number)} if access.number else {}
     return catalog.build(replace(spec, variables=variables), plan.program, environ)

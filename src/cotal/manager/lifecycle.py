@@ -27,7 +27,7 @@ from cotal.wire.login import Login
 from cotal.wire.manager import State
 from cotal.wire.names import name_key
 from cotal.wire.text import for_terminal
-from cotal.workspace import worktrees
+from cotal.workspace import worktree_removal, worktrees
 
 
 async def enrol(client: Client, plan: LaunchPlan, applicant: registry.Applicant) -> tuple[AgentRecord, Login]:
@@ -58,7 +58,13 @@ class LaunchedAgent:
         if wish := plan.request.worktree:
             record = self.record
             providing = worktrees.provide(
-                wish, name_key(record.name), record.cwd, lasting=record.lasting, environ=plan.environ
+                wish,
+                name_key(record.name),
+                record.cwd,
+                lasting=record.lasting,
+                environ=plan.environ,
+                agent_id=record.id,
+                parent_id=record.parent,
             )
             tree, cwd = await first_of(providing, self._fail_when_stopped())
             self.record = replace(self.record.in_worktree(tree), cwd=cwd)
@@ -85,7 +91,7 @@ class LaunchedAgent:
         """Deletes the launch folder. After a failed launch, a worktree that was made for it goes too, if untouched."""
         self.record.delete_folder()
         if launch_failed:
-            await asyncio.to_thread(worktrees.take_back, self.record.worktree)
+            await asyncio.to_thread(worktree_removal.take_back, self.record.worktree)
 
     async def release(self, client: Client) -> None:
         """Revokes the credential. A lasting name keeps its mail without being held, so its persona can start again."""

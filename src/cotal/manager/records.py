@@ -27,7 +27,7 @@ from cotal.workspace.config import Inheritable
 from cotal.workspace.files import write_text
 from cotal.workspace.meshes import managers_folder
 from cotal.workspace.personas import Persona
-from cotal.workspace.worktrees import Worktree
+from cotal.workspace.worktrees import BRANCH_PREFIX, FOLDER, Worktree
 
 VERSION = 2
 
@@ -114,6 +114,8 @@ class AgentRecord(Struct, frozen=True, kw_only=True):
     withheld: str | None = None
     worktree_root: str = ""
     worktree_name: str | None = None
+    worktree_branch: str | None = None  # None for the default
+    worktree_folder: str = FOLDER
     worktree_as_made: str | None = None
 
     # From its last presence, which the broker may lose to a power cut.
@@ -141,7 +143,14 @@ class AgentRecord(Struct, frozen=True, kw_only=True):
         )
 
     def in_worktree(self, tree: Worktree) -> Self:
-        return replace(self, worktree_root=tree.root, worktree_name=tree.name, worktree_as_made=tree.as_made)
+        return replace(
+            self,
+            worktree_root=tree.root,
+            worktree_name=tree.name,
+            worktree_branch=tree.branch,
+            worktree_folder=tree.folder,
+            worktree_as_made=tree.as_made,
+        )
 
     def succeeding(self, before: Self) -> Self:
         """Carries over what outlasts a resume. With the same terminal, one write replaces the earlier record."""
@@ -155,6 +164,8 @@ class AgentRecord(Struct, frozen=True, kw_only=True):
             request_digest=before.request_digest,
             worktree_root=before.worktree_root,
             worktree_name=before.worktree_name,
+            worktree_branch=before.worktree_branch,
+            worktree_folder=before.worktree_folder,
             earlier_tokens=before.earlier_tokens + before.tokens,
         )
 
@@ -175,7 +186,10 @@ class AgentRecord(Struct, frozen=True, kw_only=True):
 
     @property
     def worktree(self) -> Worktree | None:
-        return Worktree(self.worktree_root, self.worktree_name, self.worktree_as_made) if self.worktree_name else None
+        if not (name := self.worktree_name):
+            return None
+        branch = self.worktree_branch or BRANCH_PREFIX + name
+        return Worktree(self.worktree_root, name, branch, self.worktree_folder, self.worktree_as_made)
 
     def delete_folder(self) -> None:
         if self.folder:

@@ -27,6 +27,7 @@ from cotal.wire.names import did_you_mean, quote
 from cotal.wire.rights import child_permissions
 from cotal.workspace import trust, worktrees
 from cotal.workspace.config import LaunchSettings, ProjectConfig, load_config
+from cotal.workspace.git import is_repository
 from cotal.workspace.meshes import Mesh
 from cotal.workspace.personas import Persona, find_persona, list_personas, load_persona
 from cotal.workspace.shared_shells import Shell
@@ -94,7 +95,8 @@ def plan_resume(record: AgentRecord, shell: Shell, *, fresh: bool) -> LaunchPlan
     if tree and not tree.exists:
         raise CotalError(
             f"The worktree of {name} is gone: put it back with `git worktree add -f {shell_quote(str(tree.path))} "
-            f"{tree.branch}`, or give the agent up with `cotal stop {name}`.",
+            f"{shell_quote(tree.branch)}` (if it was pruned, with `cotal worktrees --restore {tree.name}`), "
+            f"or give the agent up with `cotal stop {name}`.",
             "not-found",
         )
     resume = None if fresh else reopening(record.host, record.next_conversation, moved=record.moved)
@@ -164,7 +166,7 @@ def _worktree(config: ProjectConfig, request: SpawnRequest, *, isolated: bool) -
         return config.worktree(None, request.base)
     if request.base is not None and not request.worktree:
         raise CotalError("`base` is where a worktree starts from: add `worktree`, or leave it out.")
-    if not request.worktree or (request.worktree_optional and not worktrees.is_repository(config.root)):
+    if not request.worktree or (request.worktree_optional and not is_repository(config.root)):
         return None
     return config.worktree(None if request.worktree is True else request.worktree, request.base)
 

@@ -22,7 +22,6 @@ from cotal.mesh.nursery import Nursery
 from cotal.mesh.services import Services
 from cotal.runs.service import host_runs
 from cotal.system.locks import pid_file
-from cotal.system.process_tree import working_folder
 from cotal.wire import manager
 from cotal.wire.authority import may_call_manager
 from cotal.wire.commands import Command, Nothing
@@ -30,15 +29,12 @@ from cotal.wire.directory import Principal
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
-from cotal.wire.presence import Presence
 from cotal.wire.subjects import Stream
 from cotal.wire.terminal import Output
-from cotal.workspace import worktrees
 from cotal.workspace.files import make_private_folder
 from cotal.workspace.meshes import managers_folder
 from cotal.workspace.pinning import pin_code
 from cotal.workspace.shared_shells import receive_shells
-from cotal.workspace.worktrees import Worktree
 
 _LAST_WORD_SECONDS = 0.5  # revoking cuts the link, and an agent that stops itself should get its answer first
 
@@ -59,8 +55,6 @@ class Manager:
             manager.RESTART: team.restart,
             manager.QUIT: self._quit,
             manager.PS: self._ps,
-            manager.WORKTREES: self._worktrees,
-            manager.CLEAN: self._clean_worktree,
             manager.SCREEN: self._screen,
             manager.READ: self._read,
             manager.INPUT: self._input,
@@ -120,24 +114,6 @@ class Manager:
         paused = bool(entry and entry.paused_at)
         return replace(agent, status=presence.status_at(now_ms()), paused=paused, pid=presence.host_pid or agent.pid)
 
-    async def _worktrees(self, caller: Principal, _: Nothing) -> manager.Trees:
-        trees = {tree.path: tree for member in self.team.members.values() if (tree := member.record.worktree)}
-        rows = await asyncio.gather(*(asyncio.to_thread(_describe_tree, tree) for tree in trees.values()))
-        return manager.Trees(trees=tuple(rows))
-
-    async def _clean_worktree(self, caller: Principal, target: manager.Target) -> manager.Tree:
-        tree, records = Worktree(str(self.team.root), target.name), [m.record for m in self.team.members.values()]
-        users = [record.name for record in records if Path(record.cwd).is_relative_to(tree.path)] + [
-            row.entry.name  # one that runs in a person's terminal, or under another manager
-            for row in await self.client.directory.roster()
-            if row.status != "offline" and row.presence and _works_in(row.presence, tree)
-        ]
-        if users:
-            problem = f"The worktree {tree.path} is kept, as {users[0]} works in it: stop that first."
-            raise CotalError(problem, "conflict")
-        await asyncio.to_thread(worktrees.remove, tree)
-        return _describe_tree(tree)
-
     async def _screen(self, caller: Principal, target: manager.Target) -> manager.ScreenText:
         snapshot = await self.team.find(target.name).snapshot()
         return manager.ScreenText(text=await asyncio.to_thread(screen_text, snapshot), size=snapshot.size)
@@ -160,21 +136,6 @@ class Manager:
 
     async def _show_persona(self, caller: Principal, target: manager.Target) -> manager.PersonaFile:
         return manager.PersonaFile(text=await asyncio.to_thread(personas.show, self.team.root, caller, target.name))
-
-
-def _describe_tree(tree: Worktree) -> manager.Tree:
-    if (found := worktrees.look(tree)) is None:
-        return manager.Tree(name=tree.name, path=str(tree.path), branch=tree.branch, state="gone")
-    branch, dirty = found
-    return manager.Tree(name=tree.name, path=str(tree.path), branch=branch, state="dirty" if dirty else "clean")
-
-
-def _works_in(presence: Presence, tree: Worktree) -> bool:
-    """Tells whether a peer was given the tree, or its host was started from a shell that stood there."""
-    folder = presence.host_pid and working_folder(presence.host_pid)  # the agent's word, or another machine's pid
-    if folder and folder.is_relative_to(tree.path.resolve()):
-        return True
-    return presence.card.meta.get("branch") == tree.branch
 
 
 def _check_can_spawn(caller: Principal, act: str) -> None:

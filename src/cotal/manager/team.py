@@ -111,7 +111,7 @@ class Team:
         async with self.locked(request.name) as member:
             if member.live:
                 return Spawned(agent=member.describe(), repeated=True)
-            member = await self._relaunch(member, self._shell(caller, request.shell), fresh=request.fresh)
+            member = await self._relaunch(member, self.shell(caller, request.shell), fresh=request.fresh)
         return await member.wait_until_joined(request.wait)
 
     async def restart(self, caller: Principal, request: ResumeRequest) -> Spawned:
@@ -120,7 +120,7 @@ class Team:
             if (state := member.record.state) != "running":
                 fix = "use `cotal resume`" if state == "stopped" else "try again once it runs"
                 raise CotalError(f"{member.record.name} is {state}: {fix}.", "failed-precondition")
-            shell = self._shell(caller, request.shell)
+            shell = self.shell(caller, request.shell)
             await asyncio.to_thread(plan_resume, member.record, shell, fresh=request.fresh)
             presence = await member.presence()
             if presence and presence.status_at(now_ms()) in ("working", "waiting"):
@@ -145,7 +145,7 @@ class Team:
     async def _spawn(self, caller: Principal, request: SpawnRequest) -> ManagedAgent:
         runtime_name, window = self._choose_runtime(caller, request)
         runtime = self._runtime(runtime_name, window)
-        plan = await asyncio.to_thread(authorize_spawn, self.root, caller, request, self._shell(caller, request.shell))
+        plan = await asyncio.to_thread(authorize_spawn, self.root, caller, request, self.shell(caller, request.shell))
         await runtime.check()
         exact_name = bool(request.operator and request.operator.exact_name)
         applicant = replace(plan.applicant, parent=caller.id, lasting=request.lasting, exact_name=exact_name)
@@ -251,7 +251,7 @@ class Team:
         parent = self._live_member(caller.id)
         return (parent.record.runtime, parent.record.window) if parent else (self._default_runtime, {})
 
-    def _shell(self, caller: Principal, key: str | None) -> Shell:
+    def shell(self, caller: Principal, key: str | None) -> Shell:
         """Returns the environment to launch from: the one shared under `key`, else the caller's, else our own."""
         if key and key in self._shells:
             return self._shells[key]

@@ -116,6 +116,17 @@ def may_call_manager(caller: Principal, manager_id: str, access: Access) -> bool
     return caller.owner == owner_of(manager_id) or access in ("anyone", "peer")
 
 
+def commands_manager(caller: Principal, manager_id: str) -> bool:
+    """Tells whether `caller` is a manager's owner, or a workflow run that the operator started."""
+    operators_run = caller.kind == "run" and speaks_for_user(caller.parent or "")
+    return caller.owner == owner_of(manager_id) and (is_owner(caller) or operators_run)
+
+
+def may_handle_worktree(caller: Principal, manager_id: str, *concerned: str | None) -> bool:
+    """Tells whether `caller` may read, land or remove a tree. `concerned` are its agent and whoever started that."""
+    return commands_manager(caller, manager_id) or (caller.owner == owner_of(manager_id) and caller.id in concerned)
+
+
 def may_revoke(caller: Principal, entry: Principal) -> bool:
     return is_operator(caller) or entry.owner == caller.owner
 

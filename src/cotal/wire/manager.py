@@ -150,17 +150,6 @@ class AgentList(Contract, frozen=True):
     version: str | None = None  # the manager's
 
 
-class Tree(Contract, frozen=True, kw_only=True):
-    name: str
-    path: str
-    branch: str | None = None  # the one that it is on now
-    state: Literal["clean", "dirty", "gone"]
-
-
-class Trees(Contract, frozen=True):
-    trees: tuple[Tree, ...] = ()
-
-
 class ScreenText(Contract, frozen=True):
     text: str
     size: Size = Size()
@@ -205,8 +194,6 @@ RESUME = Command("manager", "resume", ResumeRequest, Spawned, "owner", timeout=S
 RESTART = Command("manager", "restart", ResumeRequest, Spawned, "owner", timeout=SPAWN.timeout + 60)
 QUIT = Command("manager", "quit", Quit, AgentRow, "peer", targeted=True)
 PS = Command("manager", "ps", Nothing, AgentList, "anyone", "read")
-WORKTREES = Command("manager", "worktrees", Nothing, Trees, "anyone", "read", timeout=60)  # those that agents have
-CLEAN = Command("manager", "clean-worktree", Target, Tree, "owner", timeout=120)
 
 # Keys typed into a terminal carry the user's authority, and a screen shows private mail.
 SCREEN = Command("manager", "screen", Target, ScreenText, "owner", "read")

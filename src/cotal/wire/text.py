@@ -1,7 +1,7 @@
 """Keeps other people's text inert wherever it is shown."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from cotal.wire.errors import CotalError
 
@@ -46,3 +46,8 @@ def plural(count: int, noun: str) -> str:
 def split_list(text: str) -> tuple[str, ...]:
     """Splits a comma list, as variables and flags give it."""
     return tuple(item.strip() for item in text.split(",") if item.strip())
+
+
+def some(names: Sequence[str], most: int = 10) -> str:
+    """Lists the first few names, and counts the rest."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

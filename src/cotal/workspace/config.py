@@ -1,5 +1,6 @@
 """Reads config.json: the user's own, with the project's laid over it. It is read afresh for each launch."""
 
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -79,8 +80,20 @@ class ModelPolicy(Struct, frozen=True, omit_defaults=True):
                     raise CotalError("List at least one, and none that is blank.")
 
 
-class WorktreeSection(Struct, frozen=True):
+class WorktreeSection(Struct, frozen=True, rename="camel"):
     setup: str | None = None  # a shell command
+    branch_prefix: str | None = None
+    folder: str | None = None  # counted from the project
+
+    def __post_init__(self) -> None:
+        if self.folder is not None and not (self.folder.strip() and self.folder.isprintable()):
+            with at("folder"):
+                raise CotalError("Name the folder that is to hold the worktrees, or remove this.")
+
+
+class LandSection(Struct, frozen=True, rename="camel"):
+    check: str | None = None  # a shell command
+    allow_agents: bool | None = None  # their requests do not wait for the operator
 
 
 class ConfigFile(Struct, frozen=True, rename="camel"):
@@ -91,6 +104,7 @@ class ConfigFile(Struct, frozen=True, rename="camel"):
     model_policy: dict[str, ModelPolicy] = {}
     mail: Policy | None = None
     worktree: WorktreeSection = WorktreeSection()
+    land: LandSection = LandSection()
     notify: str | None = None  # a shell command
     inherit: tuple[Inheritable, ...] | None = None
     permissions: Level | None = None
@@ -187,7 +201,14 @@ class ProjectConfig(Struct, frozen=True):
         """Lists all that the project's file asks for beyond the user's own."""
         hosts = self.project.connectors
         servers = [found for host in hosts for found in self._server_privileges(host, self.project.servers(host))]
-        return [*servers, *self._spawn_privileges(), *self._setup_privileges(), *self._notify_privileges()]
+        return [
+            *servers,
+            *self._spawn_privileges(),
+            *self._worktree_privileges(),
+            *self._check_privileges(),
+            *self._landing_privileges(),
+            *self._notify_privileges(),
+        ]
 
     def notify(self) -> str | None:
         """Returns the command that notifies the operator. An unapproved edit cannot silence the user's own."""
@@ -202,14 +223,46 @@ class ProjectConfig(Struct, frozen=True):
     def _notify_privileges(self) -> list[Privilege]:
         return [self._privilege("notify", self.project.notify)] if self.project.notify else []
 
-    def worktree(self, name: str | None, base: str | None, ask: AskOperator | None = None) -> Wish:
-        """Describes a worktree to make. The project's set-up command, if it has one, must be approved."""
-        require_approval(self._setup_privileges(), ask)
-        setup = _overlay(self.project.worktree.setup, self.user.worktree.setup)
-        return Wish(root=str(self.root), name=name, base=base, setup=setup)
+    def worktree(
+        self, name: str | None, base: str | None, ask: AskOperator | None = None, *, branch: str | None = None
+    ) -> Wish:
+        """Describes a worktree to make. The project's set-up command, and a folder outside it, must be approved."""
+        require_approval(self._worktree_privileges(), ask)
+        user, project = self.user.worktree, self.project.worktree
+        folder = _overlay(project.folder, user.folder)
+        return Wish(
+            root=str(self.root),
+            name=name,
+            base=base,
+            branch=branch,
+            prefix=_overlay(project.branch_prefix, user.branch_prefix),
+            folder=folder and os.path.expanduser(folder),  # noqa: PTH111 - pathlib raises for an unknown user
+            setup=_overlay(project.setup, user.setup),
+        )
 
-    def _setup_privileges(self) -> list[Privilege]:
-        return [self._privilege("worktree.setup", setup)] if (setup := self.project.worktree.setup) else []
+    def _worktree_privileges(self) -> list[Privilege]:
+        setup, folder = self.project.worktree.setup, self.project.worktree.folder or ""
+        outside = folder.startswith("~") or not (self.root / folder).resolve().is_relative_to(self.root.resolve())
+        asked = {"worktree.setup": setup, "worktree.folder": outside and folder}
+        return [self._privilege(key, value) for key, value in asked.items() if value]
+
+    def land_check(self, ask: AskOperator | None = None) -> str | None:
+        """Returns the command that a landing must pass. The project's must be approved."""
+        require_approval(self._check_privileges(), ask)
+        return self.project.land.check or self.user.land.check
+
+    def _check_privileges(self) -> list[Privilege]:
+        return [self._privilege("land.check", check)] if (check := self.project.land.check) else []
+
+    def agents_may_land(self) -> bool:
+        """Tells whether agents' landings go ahead unasked. Until the project's setting is approved, they do not."""
+        allowed = _overlay(self.project.land.allow_agents, self.user.land.allow_agents)
+        return bool(allowed) and all(privilege.approved for privilege in self._landing_privileges())
+
+    def _landing_privileges(self) -> list[Privilege]:
+        """The approval covers the check too, or an agent could delete that and land what it liked."""
+        land = self.project.land
+        return [self._privilege("land.allowAgents", land)] if land.allow_agents else []
 
     def _server_privileges(self, host: str, used: Mapping[str, object]) -> list[Privilege]:
         return [

@@ -77,6 +77,7 @@ class _AgentEntry(Struct, frozen=True, rename="camel"):
     continuity: Literal["none", "exact"] = "none"
     worktree: bool | str = False
     base: str | None = None
+    branch: str | None = None
 
     def __post_init__(self) -> None:
         if not (self.persona or self.model or self.variant or self.instructions):
@@ -84,6 +85,9 @@ class _AgentEntry(Struct, frozen=True, rename="camel"):
         if isinstance(self.worktree, str):
             with at("worktree"):
                 check_token(self.worktree, "worktree name")
+        if self.branch is not None and not self.worktree:
+            with at("branch"):
+                raise CotalError("This is a worktree's branch: add worktree: true, or remove it.")
         if self.base is not None:
             with at("base"):
                 if not self.worktree:
@@ -133,6 +137,7 @@ class TeamAgent(Struct, frozen=True, kw_only=True):
     continuity: Literal["none", "exact"]
     worktree: str | None  # the name of a git worktree to work in
     base: str | None  # what that worktree starts from
+    branch: str | None = None  # and its branch, if not the usual one
 
 
 class Manifest(Struct, frozen=True, kw_only=True):
@@ -278,4 +283,5 @@ def _resolve_agent(name: str, entry: _AgentEntry, file: _TeamFile, access: _Chan
         continuity=entry.continuity,
         worktree=name_key(name) if worktree is True else worktree or None,
         base=entry.base,
+        branch=entry.branch,
     )

@@ -1,252 +1,353 @@
-"""Git worktrees for agents. They lie inside the project, where a host's trust in that folder still applies.
+"""Makes and lists agents' git worktrees. By default they lie inside the project, where a host's trust still applies.
 
-All but `provide` block.
+All but `provide` block. `worktree_removal` takes them away again.
 """
 
 import asyncio
 import contextlib
 import itertools
 import os
-import subprocess
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+import re
+import shutil
+import time
+from collections.abc import Mapping
 from pathlib import Path
 from weakref import WeakValueDictionary
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cotal.system import processes
-from cotal.system.locks import locked, unlock
+from cotal.system.quoting import shell_quote
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
-from cotal.wire.names import check_token, digest, quote
-from cotal.wire.text import one_line
+from cotal.wire.names import check_token, is_token, quote
 from cotal.workspace.files import write_text
+from cotal.workspace.git import Git, Repository, fill_submodules, is_repository, without_git_location
 from cotal.workspace.project import PROJECT_FOLDER
 from cotal.workspace.shell import run_configured
 
-_STATUS = ("status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=none")  # whatever the config says
-_preparing: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
+FOLDER = f"{PROJECT_FOLDER}/worktrees"
+BRANCH_PREFIX = "cotal/"
+SCRATCH = "_landing-check"  # begins the name of a tree that is no agent's
+
+_CLOCK_TICK_SECONDS = 0.02  # files that are written within one get the same time
+_preparing: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
 
 class Wish(Struct, frozen=True, kw_only=True):
     root: str
     name: str | None = None  # else it is named after its agent
     base: str | None = None
+    branch: str | None = None  # one that exists, or the name for a new one
+    prefix: str | None = None
+    folder: str | None = None
     setup: str | None = None  # approved already
 
 
 class Worktree(Struct, frozen=True):
+    """Where a worktree is."""
+
     root: str
     name: str
-    as_made: str | None = None  # its `_changes` after the set-up, if this launch made it
+    branch: str
+    folder: str = FOLDER  # counted from the project
+    as_made: str | None = None  # the commit that it began at, if this launch made it
 
     @property
     def path(self) -> Path:
-        return Path(self.root, PROJECT_FOLDER, "worktrees", check_token(self.name, "worktree name"))
-
-    @property
-    def branch(self) -> str:
-        return f"cotal/{self.name}"
+        return Path(os.path.normpath(Path(self.root, self.folder, check_token(self.name, "worktree name"))))
 
     @property
     def exists(self) -> bool:
         return (self.path / ".git").exists()
 
 
-def _git(cwd: Path | str, *arguments: str, may_fail: bool = False, lock: int | None = None) -> str:
-    """With `may_fail`, a failure gives "". Git inherits `lock`, so a killed manager's successor waits for it."""
-    try:
-        done = subprocess.run(
-            ["git", "--no-optional-locks", "-C", cwd, *arguments],  # a look must not make an agent's commit fail
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="surrogateescape",
-            **processes.start_options(lock=lock),
+class TreeRecord(Struct, frozen=True, kw_only=True):
+    """What is written down about a worktree. It is a stored format, so a new field needs a default."""
+
+    version: int = 1
+    name: str
+    branch: str
+    folder: str = FOLDER
+    own_branch: bool = True  # it was made for the tree, and goes with it
+    base: str | None = None  # as it was given
+    start: str | None = None  # the commit that the branch began at
+    target: str | None = None  # the branch that its work lands on
+    number: int | None = None
+    ready_at: int | None = None  # when its set-up ended, in nanoseconds by the file system's clock; 0 if not known
+    agent: str | None = None  # the id of the last one that was given it
+    parent: str | None = None  # and of whoever started that agent
+
+    def place(self, repository: Repository) -> Worktree:
+        return Worktree(str(repository.root), self.name, self.branch, self.folder)
+
+    def save(self, repository: Repository) -> None:
+        write_text(record_file(repository, self.name), msgspec.json.encode(self).decode())
+
+
+def record_file(repository: Repository, name: str) -> Path:
+    return repository.state / "trees" / f"{name}.json"
+
+
+def load_records(repository: Repository) -> dict[str, TreeRecord]:
+    """Lists a project's worktrees by name. Cotal 0.1.0 kept no records, and marked its branches in git's config."""
+    records = {}
+    marks = repository.git.attempt("config", "--get-regexp", r"^branch\.cotal/.*\.cotalbase$")
+    bases = dict(re.findall(r"(?m)^branch\.cotal/([\w-]+)\.cotalbase (.*)$", marks))
+    folders = [link.parent.name for link in repository.root.glob(f"{FOLDER}/*/.git")]
+    recorded = {file.stem: file for file in repository.state.glob("trees/*.json")}
+    for name in {*bases, *(name for name in folders if is_token(name) and not name.startswith(SCRATCH))}:
+        base = bases.get(name)
+        target = base if base and repository.git.tip(base) else None
+        records[name] = TreeRecord(
+            name=name, branch=BRANCH_PREFIX + name, own_branch=name in bases, base=base, target=target, ready_at=0
         )
-    except FileNotFoundError:
-        raise CotalError("A worktree needs git, which is not installed: install it.", "failed-precondition") from None
-    if done.returncode and not may_fail:
-        raise CotalError(f"`git {arguments[0]}` failed in {cwd}: {one_line(done.stderr, 400)}", "failed-precondition")
-    return "" if done.returncode else done.stdout.removesuffix("\n")
+    for name, file in recorded.items():
+        with contextlib.suppress(OSError, ValueError):  # it has just been removed, or is damaged
+            records[name] = msgspec.json.decode(file.read_bytes(), type=TreeRecord)
+    return {
+        name: record
+        for name, record in sorted(records.items())
+        if record.place(repository).exists or (record.own_branch and repository.git.tip(record.branch))
+    }
 
 
-@contextlib.contextmanager
-def _changing(tree: Worktree) -> Iterator[Callable[..., str]]:
-    """Git for the project, one change at a time: two at once would fail on git's own locks."""
-    if not (ignore := tree.path.with_name(".gitignore")).exists():
-        write_text(ignore, "*\n")
-    with locked(tree.path.with_name(".lock")) as lock:
-        try:
-            yield partial(_git, tree.root, lock=lock)
-        finally:
-            unlock(lock)  # or a daemon that one of git's hooks started would keep it
-
-
-def _commit(cwd: Path | str, ref: str) -> str:
-    return _git(cwd, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}", may_fail=True)
-
-
-def _base_key(tree: Worktree) -> str:
-    """Git deletes this setting with the branch, so it also marks the branch as one of ours."""
-    return f"branch.{tree.branch}.cotalBase"
-
-
-def is_repository(folder: Path) -> bool:
-    return any((above / ".git").exists() for above in (folder, *folder.parents))
+def target_of(repository: Repository, record: TreeRecord) -> str | None:
+    """Returns the branch that a tree lands on: the one that it started from, or else the project's own."""
+    return record.target if record.target and repository.git.tip(record.target) else repository.git.branch() or None
 
 
 def check(wish: Wish, cwd: str) -> None:
     """Refuses what cannot work, and changes nothing."""
-    if not is_repository(Path(wish.root)):
-        raise CotalError(
-            f"{wish.root} is not in a git repository: run `git init` and commit, or do without a worktree.",
-            "failed-precondition",
-        )
-    common = ("rev-parse", "--path-format=absolute", "--git-common-dir")
-    if cwd != wish.root and _git(cwd, *common, may_fail=True) != _git(wish.root, *common):
+    repository = Repository.of(wish.root)
+    git = repository.git
+    if cwd != wish.root and not (is_repository(Path(cwd)) and Repository.of(cwd).common == repository.common):
         raise CotalError(f"{cwd} is outside the project's repository, so no worktree has it: choose another folder.")
-    if wish.base is None and not _commit(wish.root, "HEAD"):
+    if wish.base is None and not git.commit("HEAD"):
         raise CotalError("The repository has no commit to start a worktree from: commit first.", "failed-precondition")
-    if wish.base is not None and not (wish.base.isprintable() and _commit(wish.root, wish.base)):
+    if wish.base is not None and not git.commit(wish.base):
         raise CotalError(f"The base {quote(wish.base)} is no branch, tag or commit: see `git branch`.", "not-found")
     if wish.name is not None:
         check_token(wish.name, "worktree name")
+    if wish.branch is not None and not _is_branch_name(git, wish.branch):
+        raise CotalError(f"Git does not allow {quote(wish.branch)} as the name of a branch: choose another.")
+    if wish.prefix and not _is_branch_name(git, f"{wish.prefix}name"):
+        raise CotalError(
+            f"No branch can begin with {quote(wish.prefix)}: correct worktree.branchPrefix in config.json."
+        )
+    if wish.folder is not None and Git(repository.root).attempt("ls-files", "--", f":(literal){wish.folder}"):
+        raise CotalError(f"{quote(wish.folder)} holds the project's own files: correct worktree.folder in config.json.")
+
+
+def _is_branch_name(git: Git, name: str) -> bool:
+    return name.isprintable() and name not in ("", "@") and git.attempt("check-ref-format", "--branch", name) == name
 
 
 async def provide(
-    wish: Wish, agent: str, cwd: str, *, lasting: bool, environ: Mapping[str, str] = os.environ
+    wish: Wish,
+    agent: str,
+    cwd: str,
+    *,
+    lasting: bool,
+    environ: Mapping[str, str] = os.environ,
+    agent_id: str | None = None,
+    parent_id: str | None = None,
 ) -> tuple[Worktree, str]:
     """Returns the worktree, made and set up if it is new, and the folder in it that corresponds to `cwd`.
 
     An agent with a `lasting` name goes back to the tree of that name. Another never inherits a namesake's work.
     """
-    tree = Worktree(wish.root, wish.name or agent)
-    if not (wish.name or lasting):
-        tree = await asyncio.to_thread(_unused, tree)
-    inside = tree.path / await asyncio.to_thread(_git, cwd, "rev-parse", "--show-prefix")
-    async with _preparing.setdefault(tree.path, asyncio.Lock()):
-        undo = await asyncio.to_thread(_make, tree, wish.base)
-        ready = Path(await asyncio.to_thread(_git, tree.path, "rev-parse", "--absolute-git-dir"), "cotal-ready")
-        if wish.setup and not ready.exists():
-            env = {"COTAL_PROJECT": tree.root, "COTAL_WORKTREE": str(tree.path), "COTAL_BRANCH": tree.branch}
+    repository = await asyncio.to_thread(Repository.of, wish.root)
+    name = wish.name or (agent if lasting else await asyncio.to_thread(_unused_name, repository, wish, agent))
+    inside = await asyncio.to_thread(Git(Path(cwd)), "rev-parse", "--show-prefix")
+    async with _preparing.setdefault((wish.root, name), asyncio.Lock()):
+        record, made = await asyncio.to_thread(_make, repository, wish, name, agent_id, parent_id)
+        tree = record.place(repository)
+        if record.ready_at is None:
             try:
-                if problem := await run_configured(wish.setup, tree.path, limits.SETUP_SECONDS, env={**environ, **env}):
+                await asyncio.to_thread(fill_submodules, Git(tree.path), [repository.top])
+                env = without_git_location(environ) | variables(repository, record)
+                if wish.setup and (
+                    problem := await run_configured(wish.setup, tree.path, limits.SETUP_SECONDS, env=env)
+                ):
                     raise CotalError(
                         f"The worktree.setup command {problem}: correct it in config.json.", "failed-precondition"
                     )
             except BaseException:  # it failed, or its agent was stopped
-                if undo:
-                    await asyncio.to_thread(undo)
+                if made:
+                    await asyncio.to_thread(unmake, repository, record, made)
                 raise
-        ready.touch()
-    inside.mkdir(parents=True, exist_ok=True)
-    if undo and not wish.name:  # one that has a name may be shared
-        tree = replace(tree, as_made=await asyncio.to_thread(_changes, tree))
-    return tree, str(inside)
+            await asyncio.to_thread(_mark_ready, repository, record)
+    (tree.path / inside).mkdir(parents=True, exist_ok=True)
+    if made and not wish.name:  # one that has a name may be shared
+        tree = replace(tree, as_made=made)
+    return tree, str(tree.path / inside)
 
 
-def _changes(tree: Worktree) -> str:
-    """A mark of what is uncommitted, or "". The status alone misses an edit to a file or folder that it lists."""
-    if not (status := _git(tree.path, *_STATUS)):
-        return ""
-    names = _git(tree.path, "ls-files", "-z", "--modified", "--others", "--exclude-standard").split("\0")[:-1]
-    stats = [(tree.path / name).lstat() for name in names if os.path.lexists(tree.path / name)]
-    return digest(repr((status, names, [(stat.st_size, stat.st_mtime_ns) for stat in stats])), 32)
+def variables(repository: Repository, record: TreeRecord) -> dict[str, str]:
+    """Returns what a command that runs in a tree is told about it."""
+    return {
+        "COTAL_PROJECT": str(repository.root),
+        "COTAL_WORKTREE": str(record.place(repository).path),
+        "COTAL_BRANCH": record.branch,
+        "COTAL_WORKTREE_NUMBER": str(record.number or 0),
+    }
 
 
-def _unused(tree: Worktree) -> Worktree:
-    names = itertools.chain([tree.name], (f"{tree.name[:100]}-{number}" for number in itertools.count(2)))
-    trees = (replace(tree, name=name) for name in names)
-    return next(one for one in trees if not (one.path.exists() or _commit(one.root, f"refs/heads/{one.branch}")))
+def _mark_ready(repository: Repository, record: TreeRecord) -> None:
+    """Notes the time before which every file in a tree is the work of git or of the set-up."""
+    time.sleep(_CLOCK_TICK_SECONDS)
+    link = record.place(repository).path / ".git"
+    link.touch()
+    replace(record, ready_at=link.stat().st_ctime_ns).save(repository)
 
 
-def _make(tree: Worktree, base: str | None) -> Callable[[], None] | None:
-    """Gives the way to undo it, unless it was there already."""
-    path = str(tree.path)
+def _planned(wish: Wish, name: str) -> TreeRecord:
+    prefix = BRANCH_PREFIX if wish.prefix is None else wish.prefix
+    return TreeRecord(name=name, branch=wish.branch or prefix + name, folder=wish.folder or FOLDER, base=wish.base)
 
-    def unmake(git: Callable[..., str]) -> None:
-        git("worktree", "remove", "--force", path, may_fail=True)
-        if not had_branch:
-            git("branch", "-D", tree.branch, may_fail=True)
 
-    def undo() -> None:
-        with _changing(tree) as git:
-            unmake(git)
+def _unused_name(repository: Repository, wish: Wish, agent: str) -> str:
+    def is_free(name: str) -> bool:
+        tree = _planned(wish, name).place(repository)
+        return not (name in known or tree.path.exists() or (not wish.branch and repository.git.tip(tree.branch)))
 
-    with _changing(tree) as git:
-        had_branch = _commit(tree.root, f"refs/heads/{tree.branch}")
-        began_at = git("config", _base_key(tree), may_fail=True)
-        if had_branch and began_at and base not in (None, began_at):
-            raise CotalError(
-                f"The branch {tree.branch} is there already and began at {began_at}: leave out the base to go on "
-                "with it, or choose another name.",
-                "already-exists",
-            )
+    known = load_records(repository)
+    names = itertools.chain([agent], (f"{agent[:100]}-{number}" for number in itertools.count(2)))
+    return next(filter(is_free, names))
+
+
+def free_number(records: Mapping[str, TreeRecord]) -> int:
+    taken = {record.number for record in records.values()}
+    return next(number for number in itertools.count(1) if number not in taken)
+
+
+def _make(
+    repository: Repository, wish: Wish, name: str, agent: str | None, parent: str | None
+) -> tuple[TreeRecord, str | None]:
+    """Returns a tree's record, and the commit that it begins at unless the tree was there already."""
+    with repository.changing() as git:
+        known = load_records(repository)
+        record = known.get(name) or _new_record(repository, wish, name, known)
+        _check_same_wish(record, wish)
+        record = replace(record, number=record.number or free_number(known), agent=agent, parent=parent)
+        tree = record.place(repository)
+        hide(repository, record.folder)
         if tree.exists:
-            return None
-        if tree.path.exists() or (had_branch and not began_at):
-            taken = f"The folder {path}" if tree.path.exists() else f"The branch {tree.branch}"
-            raise CotalError(f"{taken} is taken: move it, or give the agent another name.", "already-exists")
-        git("worktree", "remove", path, may_fail=True)  # git still lists one whose folder was deleted
+            record.save(repository)
+            return record, None
+        if os.path.lexists(tree.path):
+            raise CotalError(
+                f"The folder {tree.path} is taken: move it, or give the agent another name.", "already-exists"
+            )
+        git.attempt("worktree", "remove", str(tree.path))  # git still lists one whose folder was deleted
+        if other := next((one for one in repository.checkouts() if one.branch == tree.branch), None):
+            problem = f"The branch {tree.branch} is checked out in {other.path}: switch away from it there."
+            raise CotalError(problem, "conflict")
+        record = replace(record, ready_at=None)
+        record.save(repository)
         try:
-            if not had_branch:
-                git("config", _base_key(tree), base or "HEAD")
-                git("branch", "--no-track", tree.branch, _commit(tree.root, base or "HEAD"))
-            git("worktree", "add", "--quiet", path, tree.branch)
+            if record.own_branch and not git.tip(tree.branch):
+                git("branch", "--no-track", tree.branch, record.start or "HEAD")
+            git("worktree", "add", "--quiet", str(tree.path), tree.branch)  # it tracks a branch that only a remote has
         except CotalError:
-            unmake(git)
-            if not had_branch:
-                git("config", "--unset", _base_key(tree), may_fail=True)
+            _delete(repository, git, record, record.start)
             raise
-    return undo
+        return record, git.tip(tree.branch)
+
+
+def _new_record(repository: Repository, wish: Wish, name: str, known: Mapping[str, TreeRecord]) -> TreeRecord:
+    git, record = repository.git, _planned(wish, name)
+    branch, base = record.branch, wish.base or "HEAD"
+    source = git.attempt("rev-parse", "--symbolic-full-name", "--verify", "--end-of-options", base)
+    target = source.removeprefix("refs/heads/") if source.startswith("refs/heads/") else git.branch() or None
+    # A tree that starts from a teammate's branch lands where that one does.
+    target = next((other.target for other in known.values() if other.branch == target and other.own_branch), target)
+    if wish.branch and (git.tip(branch) or git("for-each-ref", f"refs/remotes/*/{branch}")):
+        if wish.base is not None:
+            raise CotalError(
+                f"The branch {branch} is there already: leave out the base to work on it.", "already-exists"
+            )
+        return replace(record, own_branch=False, target=target)
+    for other in git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads").split():
+        if other == branch:
+            fix = f"work on it with --branch {shell_quote(branch)}, or give the agent another name"
+            raise CotalError(f"The branch {branch} is taken: {fix}.", "already-exists")
+        if branch.startswith(f"{other}/") or other.startswith(f"{branch}/"):
+            fix = "pass --branch, or set worktree.branchPrefix in config.json"
+            raise CotalError(f"Git cannot have the branch {branch} beside {other}: {fix}.", "already-exists")
+    return replace(record, base=base, start=git.commit(base), target=target)
+
+
+def _check_same_wish(record: TreeRecord, wish: Wish) -> None:
+    if wish.branch not in (None, record.branch):
+        problem = f"The worktree {record.name} is there already, on the branch {record.branch}: leave out the branch"
+    elif wish.base not in (None, record.base):
+        problem = f"The branch {record.branch} is there already and began at {record.base}: leave out the base"
+    else:
+        return
+    raise CotalError(f"{problem} to go on with it, or choose another name.", "already-exists")
+
+
+def hide(repository: Repository, folder: str) -> None:
+    """Keeps the trees' folder out of `git status` and `git add`."""
+    repository.exclude(repository.root / folder)
+    if folder == FOLDER and not (ignore := repository.root / folder / ".gitignore").exists():
+        write_text(ignore, "*\n")  # this outranks a `!` line in the project's own, and other tools read it too
+
+
+def unmake(repository: Repository, record: TreeRecord, made_at: str) -> None:
+    with repository.changing() as git:
+        _delete(repository, git, record, made_at)
+
+
+def _delete(repository: Repository, git: Git, record: TreeRecord, made_at: str | None) -> None:
+    """Deletes a tree that no agent has had. A branch that it took over stays."""
+    git.attempt("worktree", "remove", "--force", "--force", str(record.place(repository).path))
+    if record.own_branch and made_at == record.start and git.tip(record.branch) == made_at:
+        git.attempt("branch", "-D", record.branch)
+    if not (record.own_branch and git.tip(record.branch)):
+        record_file(repository, record.name).unlink(missing_ok=True)
+
+
+def delete_folder(folder: Path) -> None:
+    """Deletes a folder, even if a build has made parts of it read-only."""
+    for above, folders, _ in os.walk(folder):
+        for inner in (Path(above, name) for name in folders):
+            with contextlib.suppress(OSError):
+                if not inner.is_symlink():
+                    inner.chmod(0o700)
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def repair(root: Path) -> None:
     """Links a moved project and its worktrees again, since git knows them by absolute paths."""
-    if trees := [str(link.parent) for link in root.glob(f"{PROJECT_FOLDER}/worktrees/*/.git")]:
-        _git(root, "worktree", "repair", *trees, may_fail=True)  # it repairs the rest if one is beyond that
+    with contextlib.suppress(CotalError):  # it is no repository, or one of them is beyond repair and the rest are done
+        repository = Repository.of(root)
+        trees = [record.place(repository) for record in load_records(repository).values()]
+        if paths := [str(tree.path) for tree in trees if tree.exists]:
+            repository.git("worktree", "repair", *paths)
 
 
-def look(tree: Worktree) -> tuple[str | None, bool] | None:
-    """The branch that it is on now, and whether it has uncommitted changes. None if it is gone."""
-    with contextlib.suppress(CotalError):  # git has forgotten it
-        if tree.exists:
-            return _git(tree.path, "branch", "--show-current") or None, bool(_git(tree.path, *_STATUS))
-    return None
+class Access(Struct, frozen=True):
+    """What an agent in a tree is given beyond the tree itself."""
+
+    number: int | None
+    writable: tuple[str, ...]  # the folders of the repository that a commit writes to
+    protected: tuple[str, ...]  # the files in those through which git would take other settings or hooks
 
 
-def remove(tree: Worktree) -> None:
-    """Deletes the tree and its branch, and refuses if that would lose a change or a commit."""
-    if not (tree.exists or _git(tree.root, "config", _base_key(tree), may_fail=True)):
-        raise CotalError(f"There is no worktree {quote(tree.name)}: see `git worktree list`.", "not-found")
-    with _changing(tree) as git:
-        if tree.exists and _changes(tree) not in ("", tree.as_made):
-            raise _kept(tree, "uncommitted changes: commit and merge them, or discard them")
-        tips = {_commit(tree.root, f"refs/heads/{tree.branch}"), _commit(tree.path, "HEAD") if tree.exists else ""}
-        base = _commit(tree.root, git("config", _base_key(tree), may_fail=True) or "HEAD")
-        current = _git(tree.path, "branch", "--show-current", may_fail=True) if tree.exists else ""
-        others = [
-            f"--exclude={tree.branch}",
-            f"--exclude={current or tree.branch}",
-            "--branches",
-            *filter(None, [base]),
-        ]
-        if git("rev-list", "--max-count=1", *filter(None, tips), "--not", *others, "--"):
-            raise _kept(tree, f"commits that no other branch has: merge {current or tree.branch}")
-        force = ["--force"] if tree.as_made else []
-        git("worktree", "remove", *force, str(tree.path), may_fail=not tree.path.exists())
-        git("branch", "-D", tree.branch, may_fail=True)  # its agent may have renamed it
-
-
-def _kept(tree: Worktree, why: str) -> CotalError:
-    return CotalError(f"The worktree {tree.path} is kept, as it has {why}, and try again.", "failed-precondition")
-
-
-def take_back(tree: Worktree | None) -> None:
-    """Removes a tree that was made for a launch that failed, if nothing has changed in it."""
-    if tree and tree.as_made is not None:
-        with contextlib.suppress(CotalError):  # then it holds work, and stays
-            remove(tree)
+def access(tree: Worktree) -> Access:
+    """Returns what a launch needs to know of its tree, and makes the folders that a sandbox could not."""
+    repository, private = Repository.of(tree.root), Git(tree.path).private_folder()
+    common, branches = repository.common, Path("refs/heads", tree.branch).parent
+    refs = [common / "reftable"] if (common / "reftable").is_dir() else [common / branches, common / "logs" / branches]
+    folders = [private, common / "objects", common / "lfs", *refs]
+    for folder in folders:
+        folder.mkdir(parents=True, exist_ok=True)
+    if common / branches in refs and branches != Path("refs/heads"):
+        (common / branches / "cotal-keep.lock").touch()  # git passes over it, and `git gc` deletes an empty folder
+    record = load_records(repository).get(tree.name)
+    protected = [private / name for name in ("commondir", "gitdir", "config.worktree")]
+    return Access(record.number if record else None, tuple(map(str, folders)), tuple(map(str, protected)))

@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import field
 
 from cotal.wire.commands import Command, Contract, Nothing
-from cotal.wire.text import plural
+from cotal.wire.text import plural, some
 
 
 class Conflict(Contract, frozen=True, kw_only=True):
@@ -102,6 +102,7 @@ class LandRequest(Contract, frozen=True, kw_only=True):
     into: str | None = None  # only an owner, or an owner's run, may choose this or the check
     check: str | None = None
     key: str | None = None  # a repeat under this key gives the same landings, whatever has become of them
+    shell: str | None = None  # the key to the environment for the check, from `share_shell`
 
 
 class Landing(Contract, frozen=True, kw_only=True):
@@ -129,7 +130,7 @@ class Landing(Contract, frozen=True, kw_only=True):
     @property
     def summary(self) -> str:
         words = {
-            "asked": f"waits for the operator's leave to land on {self.into}",
+            "asked": f"waits for the operator to allow its landing on {self.into}",
             "queued": f"is queued for {self.into}",
             "merging": f"is being merged with {self.into}",
             "checking": "is being checked",
@@ -151,15 +152,11 @@ class QueueRequest(Contract, frozen=True):
     seen: int | None = None  # a `version`: the answer then waits for a change, or for 45 seconds
 
 
-class Decision(Contract, frozen=True, kw_only=True):
+class LandingDecision(Contract, frozen=True, kw_only=True):
     id: str
     allow: bool  # False also withdraws a landing that is queued or being checked
     reason: str = ""
-
-
-def some(names: tuple[str, ...] | list[str], most: int = 10) -> str:
-    """Lists the first few names, and counts the rest."""
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+    shell: str | None = None
 
 
 TREES = Command("manager", "worktrees", Nothing, Trees, "anyone", "read", timeout=120)  # stopped agents' too
@@ -168,5 +165,5 @@ DIFF = Command("manager", "diff", DiffRequest, Diff, "peer", "read", timeout=120
 REMOVE = Command("manager", "clean-worktree", RemoveRequest, Removed, "peer", timeout=600)
 LAND = Command("manager", "land", LandRequest, Landings, "peer", timeout=120)  # answers at once: follow it with QUEUE
 QUEUE = Command("manager", "landings", QueueRequest, Landings, "peer", "read", timeout=60)  # the open and the latest
-DECIDE = Command("manager", "decide-landing", Decision, Landing, "owner")
+DECIDE = Command("manager", "decide-landing", LandingDecision, Landing, "peer")  # only an owner may allow one
 RESTORE = Command("manager", "restore-worktree", TreeRequest, Tree, "owner", timeout=600)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 from collections.abc import AsyncIterator
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from websockets.exceptions import ConnectionClosed
 
 from cotal.hosts.claude.hooks import deny
 from cotal.hosts.codex.conversation import CodexConversation
-from cotal.hosts.codex.settings import WRITE_HOOK, overrides
+from cotal.hosts.codex.settings import WRITE_HOOK, overrides, read_config
 from cotal.hosts.patches import patched_files
 from cotal.hosts.sidecar.rpc import Rpc
 from cotal.hosts.sidecar.run import Sidecar, main
@@ -36,7 +37,7 @@ async def drive(sidecar: Sidecar) -> int:
             return call.meta.get("threadId") != conversation.thread
 
     codex, path = sidecar.program.path, sidecar.socket_address("codex")
-    settings = overrides(sidecar.spec, await sidecar.mcp(CodexTools))
+    settings = overrides(sidecar.spec, await sidecar.mcp(CodexTools), read_config(os.environ))
     server = await sidecar.processes.server([codex, "app-server", "--listen", f"unix://{path}", *settings])
     async with await sidecar.until(_connect(Path(path)), server) as socket:
         conversation = CodexConversation(sidecar, rpc := _rpc_over(socket))

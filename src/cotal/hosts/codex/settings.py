@@ -2,9 +2,12 @@
 
 import hashlib
 import json
+import tomllib
 from collections.abc import Mapping, Sequence
 
-from cotal.hosts.host import LaunchSpec
+import msgspec
+
+from cotal.hosts.host import LaunchSpec, settings_folder
 from cotal.system.quoting import shell_join
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
@@ -16,12 +19,54 @@ WRITE_HOOK = "before_write"  # a tool that is not listed, so only the hook calls
 _OURS = ("hooks.PreToolUse.", "hooks.state.", "mcp_servers.cotal.", "features.instant_interrupt.")
 
 
-def overrides(spec: LaunchSpec, mcp_command: Sequence[str] = ("",)) -> list[str]:
+class _Service(msgspec.Struct, frozen=True):
+    """The keys by which a model provider or an MCP server names environment variables."""
+
+    env_key: str = ""
+    bearer_token_env_var: str = ""
+    env_http_headers: dict[str, str] = {}
+    env_vars: tuple[object, ...] = ()
+
+    def variables(self) -> list[str]:
+        names = (self.env_key, self.bearer_token_env_var, *self.env_http_headers.values(), *self.env_vars)
+        return [name for name in names if name and isinstance(name, str)]
+
+
+class _WorkspaceWrite(msgspec.Struct, frozen=True):
+    writable_roots: tuple[str, ...] = ()
+    network_access: bool = False
+    exclude_slash_tmp: bool = False
+    exclude_tmpdir_env_var: bool = False
+
+
+class ConfigToml(msgspec.Struct, frozen=True):
+    """The keys of the person's config.toml that a launch depends on."""
+
+    sandbox_mode: str = ""
+    sandbox_workspace_write: _WorkspaceWrite = _WorkspaceWrite()
+    model_provider: str = ""
+    model_providers: dict[str, _Service] = {}
+    mcp_servers: dict[str, _Service] = {}
+
+
+def read_config(environ: Mapping[str, str]) -> ConfigToml:
+    file = settings_folder(environ, "CODEX_HOME", ".codex") / "config.toml"
+    try:
+        return (
+            msgspec.convert(tomllib.loads(file.read_text("utf-8-sig")), ConfigToml) if file.exists() else ConfigToml()
+        )
+    except (OSError, ValueError) as error:
+        raise CotalError(f"Codex's settings in {file} cannot be read ({error}); correct that file.") from error
+
+
+def overrides(spec: LaunchSpec, mcp_command: Sequence[str] = ("",), config: ConfigToml | None = None) -> list[str]:
     """Raises CotalError for a launch that Codex's settings cannot express."""
     if spec.permission_mode not in (None, *SANDBOX_MODES):
         modes = ", ".join(SANDBOX_MODES)
         raise CotalError(f"Codex has no permission mode {quote(spec.permission_mode)}; use one of {modes}.")
     asked = {"model": spec.model, "model_reasoning_effort": spec.variant, "sandbox_mode": spec.permission_mode}
+    if profile := _commit_profile(spec, config or ConfigToml()):
+        asked["sandbox_mode"] = None
     settings = {
         # Otherwise mail that arrives mid-turn throws away the answer that the model is writing.
         "features.instant_interrupt": False,
@@ -38,6 +83,7 @@ def overrides(spec: LaunchSpec, mcp_command: Sequence[str] = ("",)) -> list[str]
             "tools": {tool: {"output_token_limit": limits.INBOX_BYTES} for tool in ("cotal_inbox", "cotal_ask")},
         },
         **_hooks(spec),
+        **profile,
     }
     for key in spec.options:  # ours would take its place without a word
         if key == "hooks" or f"{key}.".startswith(_OURS):
@@ -46,6 +92,30 @@ def overrides(spec: LaunchSpec, mcp_command: Sequence[str] = ("",)) -> list[str]
     pairs = [f"{key}={value if isinstance(value, str) else _toml(value)}" for key, value in spec.options.items()]
     pairs += [f"{key}={_toml(value)}" for key, value in settings.items()]
     return [argument for pair in pairs for argument in ("-c", pair)]
+
+
+def _commit_profile(spec: LaunchSpec, config: ConfigToml) -> dict[str, object]:
+    """Returns `workspace-write` as a permission profile that can also commit in a worktree, if that is needed.
+
+    Plain writable roots would not do, since only a profile can keep single files in them read-only.
+    """
+    chosen_by_option = any(key.startswith(("sandbox_", "default_permissions")) for key in spec.options)
+    if (
+        chosen_by_option
+        or not spec.commit_folders
+        or (spec.permission_mode or config.sandbox_mode) != "workspace-write"
+    ):
+        return {}
+    own = config.sandbox_workspace_write  # which a profile takes the place of
+    files = dict.fromkeys((*own.writable_roots, *spec.commit_folders), "write")
+    files |= {
+        name: "read"
+        for name, excluded in ((":slash_tmp", own.exclude_slash_tmp), (":tmpdir", own.exclude_tmpdir_env_var))
+        if excluded
+    }
+    files |= dict.fromkeys(spec.protected_files, "read")
+    profile = {"extends": ":workspace", "filesystem": files, "network": {"enabled": own.network_access}}
+    return {"default_permissions": "cotal-worktree", "permissions.cotal-worktree": profile}
 
 
 def _hooks(spec: LaunchSpec) -> dict[str, object]:

@@ -1,0 +1,113 @@
+"""What agents and the operator are told about conflicts and landings."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+
+from cotal.features.landing.contract import Tree
+from cotal.features.landing.queue import QueueEntry
+from cotal.features.tasks.contract import ADD_TASKS, NewTask, Plan
+from cotal.mesh.client import Client
+from cotal.mesh.nursery import log
+from cotal.mesh.outbox import Outbox
+from cotal.system.quoting import shell_quote
+from cotal.wire.authority import is_owner
+from cotal.wire.directory import Principal
+from cotal.wire.errors import CotalError
+from cotal.wire.names import OPERATOR_ID
+from cotal.wire.text import plural, some
+from cotal.workspace.files import write_text
+
+Pair = tuple[str, str, str]  # a project, the tree that was told, and the tree that it conflicts with
+
+
+class Notices:
+    def __init__(self, client: Client, told_file: Path) -> None:
+        self._client = client
+        self._told_file = told_file
+
+    async def _send(self, reader: Principal, text: str, id: str | None = None, *, wake: bool = True) -> None:
+        outbox = Outbox(self._client, await self._client.directory.me())
+        await outbox.dm(reader, text, wake=wake, **({"id": id} if id else {}))
+
+    async def warn_of_conflicts(self, root: str, trees: Sequence[Tree], workers: Mapping[str, Principal]) -> None:
+        """Tells each of two working agents that they conflict. It is news again only once either has landed."""
+        before: set[Pair] = set()
+        with contextlib.suppress(OSError, ValueError):
+            before = msgspec.json.decode(self._told_file.read_bytes(), type=set[Pair])
+        with_work = {tree.name for tree in trees if tree.files or tree.problem}
+        told = {pair for pair in before if pair[0] != root or with_work.issuperset(pair[1:])}
+        clashes = [(tree, conflict) for tree in trees for conflict in tree.conflicts if conflict.branch != tree.target]
+        try:
+            for tree, conflict in clashes:
+                pair = root, tree.name, conflict.other
+                if pair not in told and workers.keys() >= set(pair[1:]):
+                    text = (
+                        f"Your changes to {some(conflict.files, 5)} conflict with those of "
+                        f"{workers[conflict.other].name} on {conflict.branch}. Whoever lands second must resolve that."
+                    )
+                    await self._send(workers[tree.name], text, wake=False)
+                    told.add(pair)
+        finally:
+            if told != before:
+                write_text(self._told_file, msgspec.json.encode(told).decode(), private=True)
+
+    async def ask_operator(self, entry: QueueEntry) -> None:
+        check = f" That runs `{entry.check}` on its code." if entry.check else " The project has no check."
+        text = (
+            f"{entry.requester} asks to land {entry.branch} on {entry.into}.{check} See `cotal diff {entry.name}`, "
+            f"then `cotal land --allow {entry.id}` or `cotal land --deny {entry.id}`."
+        )
+        try:
+            await self._send(await self._person(), text, f"landing-{entry.id}-asked")
+        except CotalError as error:  # `cotal land` and the views still show it
+            log.warning("The operator was not told of the request %s: %s", entry.id, error)
+
+    async def report(self, entry: QueueEntry, *, more_to_come: bool) -> str:
+        """Sends work back to its agent, and tells the requester. Returns a sentence to add to the landing."""
+        said, in_hand = "", entry.state in ("landed", "denied")
+        if entry.state == "landed" and entry.uncommitted:
+            said = f"Left out: {plural(entry.uncommitted, 'uncommitted file')}."
+        if entry.state in ("conflict", "red") and entry.agent_id:
+            try:
+                said, in_hand = await self._send_back(entry), True
+            except CotalError as error:
+                said = f"It could not go back to its agent. {error}"
+        try:
+            requester = await self._client.directory.by_id(entry.requester_id)
+            if requester and requester.kind == "run":  # it follows the queue itself
+                return said
+            if requester is None or requester.retired:
+                requester = await self._person()
+            if not (in_hand and is_owner(requester)):
+                wake = not in_hand or (entry.state in ("landed", "denied") and not more_to_come)
+                text = f"{entry.landing.summary} {said}".strip()
+                await self._send(requester, text, f"landing-{entry.id}-{entry.asked_at}", wake=wake)
+        except CotalError as error:
+            log.warning("%s was not told how %s ended: %s", entry.requester, entry.id, error)
+        return said
+
+    async def _send_back(self, entry: QueueEntry) -> str:
+        merge = f"`git merge {shell_quote(entry.into)}`"
+        if entry.state == "conflict":
+            text = (
+                f"Resolve the conflict between {entry.branch} and {entry.into}\n"
+                f"It is in {some(entry.files, 30)}. In your worktree run {merge}, resolve it and commit."
+            )
+        else:
+            text = (
+                f"Fix the check, which fails when {entry.branch} is merged with {entry.into}\n"
+                f"In your worktree run {merge}, fix it and commit. {entry.detail} Its output ends:\n{entry.log}"
+            )
+        new = NewTask(text=text, to=entry.agent_id)
+        plan = Plan(tasks=(new,), key=f"landing-{entry.id}-{entry.asked_at}", requester=entry.requester_id)
+        (task,) = (await self._client.call(ADD_TASKS, plan)).tasks
+        return f"It went back to {task.assignee} as the task {task.id}."
+
+    async def _person(self) -> Principal:
+        """Returns the person whose manager this is."""
+        me = await self._client.directory.me()
+        starter = await self._client.directory.by_id(me.parent) if me.parent else None
+        return starter if starter and is_owner(starter) else await self._client.directory.addressee(OPERATOR_ID)
