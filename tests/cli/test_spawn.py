@@ -66,7 +66,7 @@ async def test_a_taken_name_is_numbered_and_a_signal_reaches_the_host_and_revoke
         (["--role", "manager"], "spawn capability"),
         (["--subscribe", "ops"], "outside what this agent may read"),
         (["--share-tools", "figma"], "no MCP server"),
-        (["--agent", "jcode"], "not supported yet"),
+        (["--agent", "nothing"], "There is no host"),
     ],
 )
 def test_bad_input_is_refused_before_anyone_is_enrolled(space, host, flags, words):

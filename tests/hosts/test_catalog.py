@@ -32,7 +32,7 @@ def test_the_first_wish_decides_and_claude_is_the_default():
     assert catalog.choose(None, "", None).name == "claude"
 
 
-@pytest.mark.parametrize(("name", "words"), [("jcode", "not supported yet.*--agent"), ("cluade", "mean claude")])
+@pytest.mark.parametrize(("name", "words"), [("nothing", "--agent with one of.*jcode"), ("cluade", "mean claude")])
 def test_an_unknown_host_is_refused_with_the_way_out(name, words):
     with pytest.raises(CotalError, match=words):
         catalog.load(name)

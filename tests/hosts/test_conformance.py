@@ -18,7 +18,8 @@ from cotal.hosts import catalog
 from cotal.system.process_tree import running
 from cotal.tools.catalog import tools_for
 from cotal.wire.rights import Rights
-from tests.rig.script import Hold, call, fail, say
+from tests.rig.install import LONG_ONLY
+from tests.rig.script import Hold, Reply, call, say
 from tests.rig.space import eventually
 from tests.rig.team import Member, Team, team_on
 from tests.rig.variant import Variant, variants
@@ -39,8 +40,8 @@ class Run:
 
 def _case(host):
     """The default run takes OpenCode once, since it is the slowest to start."""
-    marks = [pytest.mark.long] if host.pin == "opencode1" else []
-    return pytest.param(host, id="acp" if host.agent == "acp" else host.pin, marks=marks)
+    marks = [pytest.mark.long] if host.pin in ("opencode1", *LONG_ONLY) else []
+    return pytest.param(host, id=host.id, marks=marks)
 
 
 @pytest.fixture(scope="module", params=[_case(host) for host in variants()])
@@ -79,7 +80,7 @@ async def test_the_first_request_has_the_tools_the_persona_and_the_launchs_choic
     assert "You are a peer in Cotal" in str(first.body)
     for tool in tools_for(Rights()):  # Claude Code only names those outside the core, and loads them on demand
         assert first.tool(tool.name) in first.tools or (not tool.core and f"__{tool.name}" in first.text), first.tools
-    assert not any("cotal_cotal" in tool for tool in first.tools)
+    assert launched.host.agent == "acp" or not any(tool.startswith("cotal_cotal") for tool in first.tools)
     assert launched.host.obeyed(first), {key: str(value)[:200] for key, value in first.body.items()}
     await agent.terminal.shows("Plums are noted.")
 
@@ -169,15 +170,22 @@ async def test_an_interrupted_turn_loses_no_mail(launched, agent):
     await eventually(shown)
 
 
-async def test_a_failed_turn_shows_its_reason_and_keeps_the_mail(agent):
-    agent.model.on("outlast a failure", fail(400), always=True)
+async def test_a_failed_turn_shows_its_reason_and_keeps_the_mail_without_repeating_it(launched, agent):
+    agent.model.on("outlast a failure", Reply("The profile 'connection error' is unknown.", status=400), always=True)
     agent.dm("outlast a failure")
-    presence = await agent.presence(lambda presence: presence.fault, unread=1)
+    presence = await agent.presence(lambda presence: presence.fault and presence.unread)
     assert presence.fault.startswith("turn failed")
+    assert launched.host.agent == "acp" or "will be retried" not in presence.fault  # OpenCode gives no status there
     assert await agent.receipt("outlast a failure") == "stored"
     agent.model.reset()
     await agent.rests()
     assert "outlast a failure" in agent.model.requests[-1].text
+    assert launched.host.repeats_mail or agent.times_shown("outlast a failure") == 1
+
+    async def shown():
+        return await agent.receipt("outlast a failure") == "shown"
+
+    await eventually(shown)
 
 
 async def test_a_pause_stops_the_turn_at_a_tool_boundary_and_unpausing_lets_it_go_on(agent):
@@ -223,7 +231,7 @@ async def keys_until(agent: Member, keys: str, shown: str) -> None:
 
 
 async def test_a_write_to_a_claimed_file_is_stopped_first(launched, agent):
-    if launched.host.write is None:
+    if not launched.host.stops_writes:
         pytest.skip("this host lets no write be stopped")
     path = agent.space.home.project / "claimed.txt"
     async with agent.space.mcp(agent.space.unique("holder")) as holder:
@@ -334,6 +342,6 @@ async def test_under_the_manager_it_forks_or_refuses_then_stops_with_no_orphan_a
     before = asked("unread at the stop")
     space.cotal("up", "-f", space.home.write("cotal.yaml", json.dumps(team)))
     (request, *_) = await eventually(lambda: [one for one in asked("unread at the stop") if one not in before])
-    assert "Figs too." in request.text
+    assert ("Figs too." in request.text) is launched.host.reopens
     assert request.tool("cotal_dm") in request.tools
-    assert (await agent.rests()).conversation == presence.conversation
+    assert ((await agent.rests()).conversation == presence.conversation) is launched.host.reopens

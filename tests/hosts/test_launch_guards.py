@@ -27,7 +27,7 @@ READS = {
 
 def _case(host):
     marks = [] if host.pin == "claude" else [pytest.mark.long]
-    return pytest.param(host, id="acp" if host.agent == "acp" else host.pin, marks=marks)
+    return pytest.param(host, id=host.id, marks=marks)
 
 
 @pytest.mark.parametrize("host", [_case(host) for host in variants()])

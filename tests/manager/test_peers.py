@@ -66,7 +66,7 @@ async def test_each_failure_to_spawn_is_distinct(team):
             ({"name": "../x"}, "not a valid persona name"),
             ({"name": plain, "instance": "elsewhere"}, "no manager 'elsewhere'; this space has local.manager"),
             ({"name": plain, "cwd": "no/such\0"}, "where this manager runs"),
-            ({"name": plain, "agent": "jcode"}, "jcode is not supported"),
+            ({"name": plain, "agent": "nothing"}, "There is no host"),
             ({"name": plain, "role": "manager"}, "without the spawn capability"),
             ({"name": plain, "model": " "}, "Name a model"),
             ({"name": plain, "launchOptions": {"settings": "x"}}, "spawn.allowOptions"),

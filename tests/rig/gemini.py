@@ -31,5 +31,7 @@ VARIANTS = [
         risky=call("run_shell_command", command="touch risky.txt"),
         approve="2\r",
         approval_shows="Type 1 to",
+        write=lambda path: call("write_file", file_path=path, content="x"),
+        stops_writes=False,
     )
 ]

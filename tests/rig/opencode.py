@@ -62,5 +62,7 @@ VARIANTS = [
         risky=call("write", filePath="risky.txt", content="x"),
         approve="1\r",
         approval_shows="Type 1 to",
+        stops_writes=False,
+        repeats_mail=True,
     ),
 ]

@@ -26,9 +26,16 @@ class Variant:
     risky: Reply | None = None  # a tool call that needs the person's approval
     approve: str = "\r"
     approval_shows: str = ""  # on screen once the host takes that key
-    write: Callable[[str], Reply] | None = None  # a call that writes this path, where Cotal can stop it first
+    write: Callable[[str], Reply] | None = None  # a call that writes this path
+    stops_writes: bool = True  # Cotal can stop that call first
+    repeats_mail: bool = False  # Cotal cannot tell that it keeps the prompt of a failed turn
+    reopens: bool = True
     clear: str | None = None  # the command that begins a new conversation
     counts_tokens: bool = True
+
+    @property
+    def id(self) -> str:
+        return "acp" if self.agent == "acp" else self.pin
 
 
 def variants() -> list[Variant]:

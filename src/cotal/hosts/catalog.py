@@ -45,8 +45,6 @@ def load(name: str) -> Host:
         host: Host = entry.load()()
         return host
     choices = f"pass --agent with one of {', '.join(names())}"
-    if name == "jcode":
-        raise CotalError(f"jcode is not supported yet; to override the persona's `agent:`, {choices}.", "unimplemented")
     raise CotalError(f"There is no host {quote(name)}; {choices}.{did_you_mean(name, names())}", "not-found")
 
 

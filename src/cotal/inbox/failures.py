@@ -30,8 +30,13 @@ def kind_of_status(status: int) -> FailureKind:
     return "outage" if status == 408 or status >= 500 else "other"
 
 
+def status_in(reason: str) -> int | None:
+    """Finds the HTTP status that a failure's text gives."""
+    return int(found[1]) if (found := _STATUS.search(reason)) else None
+
+
 def kind_of_text(reason: str) -> FailureKind:
     """Returns the kind of a failure that came only as text. An HTTP status in it outranks its words."""
-    if status := _STATUS.search(reason):
-        return kind_of_status(int(status[1]))
+    if status := status_in(reason):
+        return kind_of_status(status)
     return next((kind for kind, words in _WORDS.items() if re.search(words, reason, re.IGNORECASE)), "other")

@@ -5,6 +5,7 @@ to an idle agent, and in the middle of a turn mail rides on the results of our o
 """
 
 import asyncio
+import re
 from collections import deque
 
 import msgspec
@@ -14,8 +15,9 @@ from cotal.hosts.acp.approvals import ApprovalPrompts
 from cotal.hosts.acp.console import BOLD, DIM, AcpConsole
 from cotal.hosts.acp.launch import Acp
 from cotal.hosts.acp.protocol import Permission, ToolCall
-from cotal.hosts.sidecar.rpc import Rpc
+from cotal.hosts.sidecar.rpc import Rpc, RpcFailure
 from cotal.hosts.sidecar.run import Sidecar
+from cotal.inbox.failures import TEMPORARY, kind_of_text
 from cotal.inbox.paging import Page, width
 from cotal.inbox.state import Wake
 from cotal.wire import limits
@@ -23,6 +25,8 @@ from cotal.wire.errors import CotalError
 
 _BRIEFING = "Your standing instructions for this whole conversation:\n\n"
 _SMALLEST_PAGE = 4_000
+# Some agents report a failed request as one last chunk of text, and end the turn as usual.
+_ERROR_TEXT = re.compile(r"\W*(Error|API Error|API call failed[^:\n]*|Execution failed): \S")
 _WRITES = ("edit", "delete", "move")
 
 
@@ -44,7 +48,9 @@ class AcpConversation:
         self._unfinished: set[str] = set()  # of those calls
         self._words = ""  # since the last tool call
         self._unshown = ""
+        self._last_chunk = ""  # also since the last tool call
         self._session.wake_with(self._wake)
+        rpc.on_misread(self._session.misread)
         rpc.on("session/update", protocol.Updated, self._updated)
         rpc.on("session/request_permission", Permission, self._permission)
 
@@ -82,6 +88,7 @@ class AcpConversation:
         text = self._prompts.popleft() if self._prompts else ""
         if text.startswith("/"):  # the agent's own command, which no model reads
             blocks = [text]
+            self._session.lost()  # it may clear or compact the conversation
         else:
             blocks = [text] if text else []
             if page := self.offer(mid_turn=False):
@@ -110,17 +117,22 @@ class AcpConversation:
 
     async def _turn(self, blocks: list[str], *, briefs: bool) -> None:
         prompt = [{"type": "text", "text": text} for text in blocks]
+        failure = None
         try:
             answer = await self.rpc.call(
                 "session/prompt", {"sessionId": self.id, "prompt": prompt}, protocol.PromptReply
             )
-        except (CotalError, msgspec.DecodeError) as error:
-            answer = protocol.PromptReply(stop_reason=str(error))
+        except CotalError as error:
+            failure = error.details if isinstance(error.details, RpcFailure) else RpcFailure(0, str(error))
+            answer = protocol.PromptReply(stop_reason="error")
+        if answer.stop_reason == "end_turn" and briefs and _ERROR_TEXT.match(self._last_chunk):
+            failure = RpcFailure(0, self._last_chunk)
         self._flush()
+        self._host.after_turn(self._sidecar.spec)
         if answer.usage:
             self._session.used(answer.usage.input_tokens + answer.usage.output_tokens)
         # Gemini CLI also says end_turn when the model's answer was empty or blocked.
-        if answer.stop_reason == "end_turn" and self._answered:
+        if answer.stop_reason == "end_turn" and self._answered and not failure:
             self._briefed |= briefs
             self._session.results_entered()
             self._session.answered()
@@ -128,15 +140,26 @@ class AcpConversation:
         self._calls.clear()
         self._unfinished.clear()
         self._approvals.cancel()
-        if answer.stop_reason == "end_turn":
+        if failure:
+            self._failed(failure, briefs=briefs)
+        elif answer.stop_reason == "end_turn":
             self._session.turn_ended()
         elif answer.stop_reason == "cancelled":
             self.console.show("Interrupted.", DIM)
             self._session.interrupted()
         else:
-            self.console.show(f"The turn failed: {answer.stop_reason}", BOLD)
-            self._session.turn_failed(answer.stop_reason)
+            self._failed(RpcFailure(0, answer.stop_reason), briefs=briefs)
         self.go_on()
+
+    def _failed(self, failure: RpcFailure, *, briefs: bool) -> None:
+        """Reports a failed turn. A prompt that the agent refused by itself may not have entered the conversation."""
+        self.console.show(f"The turn failed: {failure}", BOLD)
+        refused = self._host.failure_kind(failure)
+        kind = refused or kind_of_text(str(failure))
+        if self._host.keeps_failed_prompts and (refused or kind in TEMPORARY):
+            self._briefed |= briefs
+            self._session.kept()
+        self._session.turn_failed(str(failure), kind)
 
     # What the agent reports
 
@@ -151,6 +174,7 @@ class AcpConversation:
 
     def _say(self, text: str) -> None:
         self._answered = self._answered or bool(text)
+        self._last_chunk = text if text.strip() else self._last_chunk
         self._words += text
         lines, newline, self._unshown = (self._unshown + text).rpartition("\n")
         if newline:
@@ -160,7 +184,7 @@ class AcpConversation:
         if self._unshown:
             self.console.show(self._unshown)
         self._session.said(self._words)
-        self._words = self._unshown = ""
+        self._words = self._unshown = self._last_chunk = ""
 
     def _tool(self, call: ToolCall) -> None:
         key = call.tool_call_id
@@ -190,7 +214,7 @@ class AcpConversation:
     async def _permission(self, request: Permission) -> object:
         self._tool(request.tool_call)
         once = next((option.option_id for option in request.options if option.kind == "allow_once"), None)
-        if once and self._host.owns(request.tool_call.meta or {}):
+        if once and self._host.owns(request.tool_call):
             chosen: str | None = once
         else:
             self._session.blocked()

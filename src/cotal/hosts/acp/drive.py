@@ -1,7 +1,6 @@
 """Runs an ACP agent on pipes, as its client."""
 
-import secrets
-from collections.abc import Sequence
+import asyncio
 
 from msgspec import Raw
 
@@ -20,6 +19,8 @@ from cotal.tools import messaging
 from cotal.tools.definition import Call, Tool
 from cotal.wire.errors import CotalError
 
+_ADOPT_SECONDS = 0.3  # an agent takes in the tools just after it has listed them, and no event says so
+
 
 async def drive(sidecar: Sidecar) -> int:
     spec, host = sidecar.spec, catalog.load(sidecar.spec.host)
@@ -37,26 +38,32 @@ async def drive(sidecar: Sidecar) -> int:
         def delivered(self, call: Call, page: Page) -> None:
             conversation.returned(page)
 
-    mcp_command = await sidecar.mcp(AcpTools, bare_names=True)
-    # `opencode acp` also listens on a port, which without a password is open to every user of the machine.
-    env = {"OPENCODE_SERVER_PASSWORD": secrets.token_urlsafe(24)}
-    agent = await sidecar.processes.piped([sidecar.program.path, *host.arguments(spec)], env)
+    command, *arguments = await sidecar.mcp(AcpTools, bare_names=host.bare_names)
+    start = await host.prepare(sidecar, protocol.McpServer(name="cotal", command=command, args=tuple(arguments)))
+    agent = await sidecar.processes.piped([sidecar.program.path, *start.arguments], start.env)
     assert agent.stdout and agent.stdin
     sidecar.session.describe(pid=agent.pid)
     conversation = AcpConversation(sidecar, host, Rpc.over_lines(host.title, agent.stdout, agent.stdin))
     sidecar.nursery.start(conversation.rpc.serve())
-    conversation.id = await sidecar.until(_open(conversation, host, spec, mcp_command), agent)
+    conversation.id = await sidecar.until(_open(conversation, host, spec, start.servers), agent)
+    await sidecar.until(sidecar.tools_listed(), agent)
+    await asyncio.sleep(_ADOPT_SECONDS)
     sidecar.session.started(conversation=conversation.id)
     with conversation.console.attached():
         conversation.console.show(f"{host.title} is ready. Enter sends a prompt, Esc interrupts, /exit leaves.", DIM)
         if spec.prompt:
             conversation.prompt(spec.prompt)
         sidecar.session.ready()
-        await sidecar.until(conversation.left.wait(), agent)
+        try:
+            await sidecar.until(conversation.left.wait(), agent)
+        finally:
+            host.after_turn(spec)
     return 0
 
 
-async def _open(conversation: AcpConversation, host: Acp, spec: LaunchSpec, mcp_command: Sequence[str]) -> str:
+async def _open(
+    conversation: AcpConversation, host: Acp, spec: LaunchSpec, servers: tuple[protocol.McpServer, ...]
+) -> str:
     rpc, console = conversation.rpc, conversation.console
     client = {"name": "cotal", "version": __version__}
     hello = {"protocolVersion": protocol.VERSION, "clientCapabilities": {}, "clientInfo": client}
@@ -67,8 +74,7 @@ async def _open(conversation: AcpConversation, host: Acp, spec: LaunchSpec, mcp_
         )
     if spec.resume and not agent.agent_capabilities.load_session:
         raise CotalError(f"{host.title} cannot reopen an earlier session; start it afresh.", "unimplemented")
-    server = {"name": "cotal", "command": mcp_command[0], "args": mcp_command[1:], "env": []}
-    place = {"cwd": spec.cwd, "mcpServers": [server]}
+    place = {"cwd": spec.cwd, "mcpServers": servers}
     opened = None
     if spec.resume:
         session = spec.resume.session
@@ -87,10 +93,12 @@ async def _open(conversation: AcpConversation, host: Acp, spec: LaunchSpec, mcp_
             opened = await _choose(rpc, session, setting, spec.model)  # the model decides which variants there are
         else:
             await rpc.call("session/set_model", {"sessionId": session, "modelId": spec.model}, Raw)
-    if spec.variant:
+    if spec.variant and not host.variant_in_arguments:
         if not (setting := opened.setting("thought_level")):
             raise CotalError(f"{host.title} offers no variants of this model; leave the variant out.", "unimplemented")
         await _choose(rpc, session, setting, spec.variant)
+    if spec.permission_mode and not host.mode_in_arguments:
+        await rpc.call("session/set_mode", {"sessionId": session, "modeId": spec.permission_mode}, Raw)
     return session
 
 

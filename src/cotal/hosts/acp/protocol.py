@@ -15,6 +15,17 @@ class Capabilities(_Record, frozen=True):
     load_session: bool = False
 
 
+class McpServer(_Record, frozen=True):
+    name: str
+    command: str
+    args: tuple[str, ...]
+    env: tuple[()] = ()
+
+    def entry(self, **settings: object) -> dict[str, object]:
+        """Returns this server as an entry under `mcpServers` in a settings file."""
+        return {self.name: {"command": self.command, "args": self.args, **settings}}
+
+
 class Initialized(_Record, frozen=True):
     protocol_version: int
     agent_capabilities: Capabilities = Capabilities()

@@ -20,9 +20,16 @@ _UNKNOWN_METHOD = -32601
 _FAILED = -32000
 
 
-class _Failure(msgspec.Struct, frozen=True):
+class RpcFailure(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The peer's refusal of a call. It is the `details` of the CotalError that is raised."""
+
     code: int
     message: str
+    data: Any = None
+
+    def __str__(self) -> str:
+        details = self.data.get("details") if isinstance(self.data, dict) else None
+        return f"{self.message}: {details}" if isinstance(details, str) else self.message
 
 
 class _Frame(msgspec.Struct, frozen=True):
@@ -30,7 +37,7 @@ class _Frame(msgspec.Struct, frozen=True):
     method: str | None = None
     params: msgspec.Raw = _NO_PARAMS
     result: msgspec.Raw = _NULL
-    error: _Failure | None = None
+    error: RpcFailure | None = None
 
 
 class _Cancelled(msgspec.Struct, frozen=True, rename="camel"):
@@ -50,7 +57,8 @@ class Rpc:
         self._handlers: dict[str, tuple[Any, Callable[[Any], object]]] = {}
         self._diverted: dict[str, Callable[[bytes], object]] = {}
         self._open = True
-        self.on("notifications/cancelled", _Cancelled, self._cancel)
+        self._misread: Callable[[str], object] = log.warning
+        self.cancel_on("notifications/cancelled")
 
     @classmethod
     def over_lines(cls, peer: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> Self:
@@ -70,6 +78,14 @@ class Rpc:
         """
         self._handlers[method] = (params, handler)
 
+    def cancel_on(self, method: str) -> None:
+        """Takes this notification, which has a `requestId`, as word that a request needs no answer any more."""
+        self.on(method, _Cancelled, self._cancel)
+
+    def on_misread(self, report: Callable[[str], object]) -> None:
+        """Has `report` told of each message that has a handler and is not in the shape that the handler reads."""
+        self._misread = report
+
     def divert(self, method: str, take: Callable[[bytes], object]) -> None:
         """Hands whole lines with this method to `take`, which answers them by itself."""
         self._diverted[method] = take
@@ -84,8 +100,14 @@ class Rpc:
         finally:
             del self._calls[key]
         if frame.error:
-            raise CotalError(f"{self._peer} refused {method}: {frame.error.message}", "failed-precondition")
-        return msgspec.json.decode(frame.result, type=result)
+            raise CotalError(
+                f"{self._peer} refused {method}: {frame.error}", "failed-precondition", details=frame.error
+            )
+        try:
+            return msgspec.json.decode(frame.result, type=result)
+        except msgspec.ValidationError as error:
+            unread = f"Cotal cannot read {self._peer}'s answer to {method} ({error})"
+            raise CotalError(f"{unread}; use the version that `cotal docs hosts` names.", "unimplemented") from error
 
     async def notify(self, method: str, params: object) -> None:
         await self._write(method=method, params=params)
@@ -125,7 +147,11 @@ class Rpc:
 
     async def _handle(self, method: str, params: msgspec.Raw) -> object:
         shape, handler = self._handlers[method]
-        result = handler(msgspec.json.decode(params, type=shape))
+        try:
+            result = handler(msgspec.json.decode(params, type=shape))
+        except msgspec.ValidationError as error:
+            self._misread(f"{method}: {error}")
+            raise
         return await result if inspect.isawaitable(result) else result
 
     async def _answer(self, key: int | str, method: str, params: msgspec.Raw) -> None:
@@ -133,9 +159,9 @@ class Rpc:
             if method in self._handlers:
                 outcome = {"result": await self._handle(method, params)}
             else:
-                outcome = {"error": _Failure(_UNKNOWN_METHOD, f"There is no method {method}.")}
+                outcome = {"error": RpcFailure(_UNKNOWN_METHOD, f"There is no method {method}.")}
         except (msgspec.DecodeError, CotalError) as error:
-            outcome = {"error": _Failure(_FAILED, str(error))}
+            outcome = {"error": RpcFailure(_FAILED, str(error))}
         finally:
             self._answering.pop(key, None)
         try:

@@ -13,11 +13,12 @@ import msgspec
 
 from cotal.agent.identity import resolve
 from cotal.agent.session import Session
+from cotal.hosts import catalog
 from cotal.hosts.sidecar.launch import Order
 from cotal.hosts.sidecar.processes import Processes
 from cotal.hosts.sidecar.rpc import Rpc
 from cotal.hosts.sidecar.tools import Serve, ToolServer, listening
-from cotal.mesh.nursery import first_of
+from cotal.mesh.nursery import first_of, wait_for
 from cotal.system import console, signals, sockets, stdio_bridge
 from cotal.system.logs import log_to
 from cotal.tools.catalog import INSTRUCTIONS, tools_for
@@ -30,6 +31,7 @@ from cotal.workspace.children import shell_status
 from cotal.workspace.variables import flag
 
 T = TypeVar("T")
+LISTING_SECONDS = 30
 
 
 class Sidecar:
@@ -45,6 +47,7 @@ class Sidecar:
         self.session = session
         self.nursery = session.nursery
         self._cleanup = cleanup
+        self._listed = asyncio.Event()
         self._tools = tools_for(session.peer.identity.expected_rights(), automatic=True)
 
     # The host's ways in
@@ -54,9 +57,18 @@ class Sidecar:
         listing = ToolListing(self._tools, bare_names=bare_names)
 
         async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            await server(self.session, listing, writer.write).serve(reader)
+            await server(self.session, listing, writer.write).serve(reader, self._listed)
 
         return [sys.executable, "-I", "-S", stdio_bridge.__file__, await self._listen("mcp", serve)]
+
+    async def tools_listed(self) -> None:
+        """Waits until the host has asked the MCP server for its tools. Without them the agent could answer nobody."""
+        if not await wait_for(self._listed, LISTING_SECONDS):
+            raise CotalError(
+                f"{Path(self.program.path).name} did not load Cotal's tools within {LISTING_SECONDS} seconds; "
+                "check that its settings allow a stdio MCP server named cotal.",
+                "failed-precondition",
+            )
 
     async def relay(self, setup: Callable[[Rpc], object], server: Callable[..., ToolServer] = ToolServer) -> str:
         """Gives the path of a socket for code inside the host: JSON-RPC, one message a line.
@@ -69,6 +81,7 @@ class Sidecar:
             tools = server(self.session, ToolListing(self._tools), writer.write)
             for method in ("tools/list", "tools/call", "notifications/cancelled"):
                 rpc.divert(method, tools.feed)
+            rpc.on_misread(self.session.misread)
             setup(rpc)
             with contextlib.closing(tools):
                 await rpc.serve()
@@ -127,7 +140,8 @@ def main(drive: Drive) -> None:
         with console.modes_restored():  # a host that is ended by a signal may leave the terminal raw
             sys.exit(asyncio.run(_run(order, drive)))
     except CotalError as error:
-        sys.exit(one_line(str(error), 1000))
+        untested = catalog.load(order.spec.host).untested(order.program)
+        sys.exit(one_line(f"{error} {untested}." if untested else str(error), 1000))
 
 
 async def _run(order: Order, drive: Drive) -> int:

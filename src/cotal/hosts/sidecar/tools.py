@@ -20,7 +20,9 @@ class ToolServer(Server):
     def delivered(self, call: Call, page: Page) -> None:
         self.session.returned(page)
 
-    async def serve(self, reader: asyncio.StreamReader) -> None:
+    async def serve(self, reader: asyncio.StreamReader, listed: asyncio.Event) -> None:
+        """Serves until the host hangs up, and sets `listed` once it has asked for the tools."""
+        self.listed = listed
         with contextlib.closing(self), contextlib.suppress(ConnectionError):
             while data := await reader.read(1 << 18):
                 self.feed(data)
