@@ -1,9 +1,10 @@
 """An agent's side of approvals: it keeps the host's open requests, and hands the operator's answers to the host."""
 
 import difflib
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Mapping
 from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from cotal.agent.peer import Peer
@@ -34,6 +35,15 @@ def unified_diff(path: str, old: str, new: str) -> str:
     return "\n".join(difflib.unified_diff(before, after, path, path, lineterm="")) or f"--- {path}\n+++ {path}"
 
 
+def describe_arguments(arguments: Mapping[str, object]) -> str:
+    """Returns each argument that has a value, whole and on a line of its own."""
+    given = {name: value for name, value in arguments.items() if value not in (None, "") and value is not False}
+    return "\n".join(
+        f"{name}: {value if isinstance(value, str) else msgspec.json.encode(value).decode()}"
+        for name, value in given.items()
+    )
+
+
 def denial(decision: Decision) -> str:
     """Returns what the model is told when a request is denied."""
     return f"The operator denied this: {decision.reason}" if decision.reason else "The operator denied this."
@@ -54,9 +64,9 @@ class OpenApprovals:
     def opened(self, key: Hashable, approval: Approval, answer: AnswerHost | None) -> None:
         """Reports a request under a key of the host's. Without `answer` it can be read, but not answered from afar."""
         approval = replace(approval, id=new_id(), since=now_ms())
-        if len(approval.details) > _LONGEST_CHARS:
-            approval = replace(approval, details=approval.details[:_LONGEST_CHARS])
-            approval = replace(approval, terminal_only="it is too long to show whole")
+        if len(approval.details) + len(approval.note) > _LONGEST_CHARS:
+            details, note = approval.details[:_LONGEST_CHARS], approval.note[:1_000]
+            approval = replace(approval, details=details, note=note, terminal_only="it is too long to show whole")
         elif answer is None:
             approval = replace(approval, terminal_only="its host takes no answer from elsewhere")
         self._open[key] = _OpenApproval(approval, answer)

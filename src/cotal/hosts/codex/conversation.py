@@ -7,8 +7,10 @@ from typing import TypeVar
 
 from cotal import __version__
 from cotal.hosts.codex import protocol
+from cotal.hosts.codex.approvals import CodexApprovals
 from cotal.hosts.codex.protocol import (
     CodexRecord,
+    CodexTurn,
     ItemEvent,
     StatusChanged,
     Thread,
@@ -42,15 +44,18 @@ class CodexConversation:
         self._helpers: set[str] = set()  # subagents, and threads that write titles and the like
         self._switching = asyncio.Lock()
         self._turn: str | None = None
-        self._tokens = 0
+        self._tokens: dict[str, int] = {}  # each thread's total so far
+        self._approvals = CodexApprovals(self._session, rpc)
+        self._compaction: asyncio.Future[CodexTurn] | None = None
+        self._session.usage.compact_with(self._compact)
         self._session.send_with(self._show)
         rpc.on("thread/started", ThreadReply, lambda opened: self._noticed(opened.thread.id))
         rpc.on("thread/status/changed", StatusChanged, self._status_changed)
         self._on("turn/started", TurnEvent, self._turn_started)
         self._on("turn/completed", TurnEvent, self._turn_ended)
-        self._on("item/started", ItemEvent, self._item_started)
-        self._on("item/completed", ItemEvent, self._item_completed)
-        self._on("thread/tokenUsage/updated", UsageEvent, self._response_ended)
+        rpc.on("item/started", ItemEvent, self._item_started)
+        rpc.on("item/completed", ItemEvent, self._item_completed)
+        rpc.on("thread/tokenUsage/updated", UsageEvent, self._response_ended)
 
     def _on(self, method: str, shape: type[E], handler: Callable[[E], None]) -> None:
         self._rpc.on(method, shape, lambda event: handler(event) if event.thread_id == self.thread else None)
@@ -108,7 +113,7 @@ class CodexConversation:
                 await self._rpc.call("thread/unsubscribe", {"threadId": left}, CodexRecord)
 
     def _follow(self, thread: Thread) -> None:
-        self.thread, self._turn, self._tokens = thread.id, None, 0
+        self.thread, self._turn = thread.id, None
         self._session.started(model=thread.model, conversation=thread.id)
         if thread.status.type == "active":
             self._session.turn_started()
@@ -138,6 +143,14 @@ class CodexConversation:
                 async with asyncio.timeout(1):
                     await self._rpc.call("turn/interrupt", {"threadId": self.thread, "turnId": self._turn}, CodexRecord)
 
+    async def _compact(self) -> None:
+        """Has Codex compact the thread, which it does in a turn of its own."""
+        self._compaction = compaction = asyncio.get_running_loop().create_future()
+        await self._rpc.call("thread/compact/start", {"threadId": self.thread}, CodexRecord)
+        if (turn := await compaction).status != "completed":
+            why = turn.error.message if turn.error else turn.status
+            raise CotalError(f"Codex did not compact: {why}", "failed-precondition")
+
     # Events
 
     def _status_changed(self, event: StatusChanged) -> None:
@@ -156,6 +169,8 @@ class CodexConversation:
 
     def _turn_ended(self, event: TurnEvent) -> None:
         self._turn = None
+        if self._compaction and not self._compaction.done():
+            self._compaction.set_result(event.turn)
         if event.turn.status == "completed":
             self._session.turn_ended()
         elif event.turn.status == "interrupted":
@@ -165,6 +180,10 @@ class CodexConversation:
 
     def _item_started(self, event: ItemEvent) -> None:
         item = event.item
+        if item.changes:
+            self._approvals.changes[item.id] = item.changes
+        if event.thread_id != self.thread:
+            return
         if item.call or item.type in ("agentMessage", "reasoning"):
             self._session.answered()
         if item.call:
@@ -172,6 +191,9 @@ class CodexConversation:
 
     def _item_completed(self, event: ItemEvent) -> None:
         item = event.item
+        self._approvals.changes.pop(item.id, None)
+        if event.thread_id != self.thread:
+            return
         if item.type == "userMessage":
             self._session.entered(item.client_id)
         elif item.type == "agentMessage":
@@ -184,12 +206,16 @@ class CodexConversation:
 
     def _response_ended(self, event: UsageEvent) -> None:
         """Reads the usage, which comes after a response's tools and again, unchanged, after a failed request."""
-        usage = event.token_usage
-        if self._session.in_turn and usage.total.total_tokens != self._tokens:
-            self._session.used(usage.last.total_tokens - usage.last.cached_input_tokens)
-            self._session.results_entered()
-            self._session.step_ended(self.interrupt)
-        self._tokens = usage.total.total_tokens
+        usage, own = event.token_usage, event.thread_id == self.thread
+        is_new = usage.total.total_tokens != self._tokens.get(event.thread_id, 0)
+        self._tokens[event.thread_id] = usage.total.total_tokens
+        if own:
+            self._session.usage.context(usage.last.total_tokens, usage.model_context_window)
+        if is_new and (self._session.in_turn if own else event.thread_id in self._helpers):
+            self._session.usage.spent(usage.last.spend)
+            if own:
+                self._session.results_entered()
+                self._session.step_ended(self.interrupt)
 
     async def _compacted(self) -> None:
         persona = "" if self.thread == self._first else self._sidecar.spec.persona

@@ -5,6 +5,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from cotal.features.usage.contract import Spend
+
 # Codex puts a skill, app or plugin into the prompt wherever one piece of input has "$name" or "[@name](...)".
 _MENTION = re.compile(r"(?<=\$)(?=[\w:-])|(?<=\[@)")
 
@@ -67,6 +69,8 @@ class TurnEvent(ThreadEvent, frozen=True):
 
 class Change(CodexRecord, frozen=True):
     path: str
+    kind: dict[str, Any] = {}
+    diff: str = ""
 
 
 class Item(CodexRecord, frozen=True):
@@ -104,12 +108,22 @@ class ItemEvent(ThreadEvent, frozen=True):
 
 class TokenCount(CodexRecord, frozen=True):
     total_tokens: int
+    input_tokens: int = 0  # with the next two
     cached_input_tokens: int = 0
+    cache_write_input_tokens: int = 0
+    output_tokens: int = 0
+
+    @property
+    def spend(self) -> Spend:
+        read, written = self.cached_input_tokens, self.cache_write_input_tokens
+        fresh = max(0, self.input_tokens - read - written)
+        return Spend(input=fresh, output=self.output_tokens, cache_read=read, cache_write=written)
 
 
 class ThreadUsage(CodexRecord, frozen=True):
     total: TokenCount
     last: TokenCount
+    model_context_window: int | None = None
 
 
 class UsageEvent(ThreadEvent, frozen=True):
