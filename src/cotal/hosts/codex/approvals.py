@@ -67,7 +67,7 @@ class CodexApprovals:
         rpc.on("item/permissions/requestApproval", _CodexRequest, self._permissions)
         rpc.on("item/tool/requestUserInput", _CodexRequest, self._questions)
         rpc.on("mcpServer/elicitation/request", _CodexRequest, self._mcp_request)
-        rpc._handlers["serverRequest/resolved"] = rpc._handlers["notifications/cancelled"]  # TEMP
+        rpc.cancel_on("serverRequest/resolved")
 
     async def _command(self, request: _CodexRequest) -> object:
         approval = Approval(tool="shell", details=request.command or "", format="command", note=request.note)

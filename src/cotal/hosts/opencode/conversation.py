@@ -6,6 +6,9 @@ from collections.abc import AsyncIterator
 
 import msgspec
 
+from cotal.features.approvals.client import AnswerHost
+from cotal.features.approvals.contract import Approval, Decision
+from cotal.features.usage.contract import Spend
 from cotal.hosts.opencode.http import Http
 from cotal.hosts.opencode.protocol import SessionInfo
 from cotal.hosts.sidecar.run import Sidecar
@@ -23,14 +26,17 @@ class OpenCodeConversation(ABC):
     def __init__(self, sidecar: Sidecar, http: Http) -> None:
         self.id = ""
         self.calls: dict[str, str] = {}  # the tools that are running, by call
+        self.arguments: dict[str, dict[str, object]] = {}  # of those calls
         self.http = http
         self.session = sidecar.session
         self._sidecar = sidecar
         self._call_reported = asyncio.Event()
         self._queued: str | None = None
-        self._questions: dict[str, tuple[str, str]] = {}
+        self._windows: dict[str, int] | None = None
+        self._answering_model = ""
         self._card_due = False
         self.session.send_with(self._send)
+        self.session.usage.compact_with(self.compact)
 
     @abstractmethod
     async def open(self) -> None:
@@ -49,6 +55,14 @@ class OpenCodeConversation(ABC):
 
     @abstractmethod
     async def interrupt(self) -> None: ...
+
+    @abstractmethod
+    async def compact(self) -> None:
+        """Has the session compacted, and returns once that is done."""
+
+    @abstractmethod
+    async def context_windows(self) -> dict[str, int]:
+        """Returns each model's window, or 0 where OpenCode does not know it."""
 
     @abstractmethod
     async def report(self, event: bytes) -> None: ...
@@ -93,15 +107,16 @@ class OpenCodeConversation(ABC):
         self.session.entered(key)
 
     def answering(self, model: str) -> None:
+        self._answering_model = model
         self.session.describe(model=model)
         self.session.answered()
 
     def tool_started(self, call: str, name: str, arguments: dict[str, object], *, own: bool) -> None:
         if call in self.calls:  # OpenCode 1 repeats it with each piece of output
             return
-        self.calls[call] = name
+        self.calls[call], self.arguments[call] = name, arguments
         self._call_reported.set()
-        if own and not self._questions:
+        if own:
             self.session.tool_started(name, arguments, call)
 
     async def catch_up_with_call(self) -> None:
@@ -115,13 +130,18 @@ class OpenCodeConversation(ABC):
 
     def tool_finished(self, call: str, result: str, *, failed: bool) -> None:
         self.calls.pop(call, None)
+        self.arguments.pop(call, None)
         self.session.tool_ended(call, result, failed=failed)
 
-    def step_ended(self, tokens: int, *, own: bool) -> None:
-        self.session.used(tokens)
+    async def step_ended(self, spend: Spend, *, own: bool) -> None:
+        self.session.usage.spent(spend)
         if own:
             self.session.results_entered()
             self.session.step_ended(self._try_interrupt)
+            if self._windows is None:
+                self._windows = {}  # if the look-up fails, it is not tried again
+                self._windows = await self.context_windows()
+            self.session.usage.context(spend.tokens + spend.cache_read, self._windows.get(self._answering_model))
 
     async def _try_interrupt(self) -> None:
         try:
@@ -129,25 +149,26 @@ class OpenCodeConversation(ABC):
         except CotalError as error:
             log.warning("The turn was not stopped: %s", error)
 
-    def asked(self, question: str, what: str, details: str = "") -> None:
-        self._questions[question] = (what, details)
-        self.session.blocked(what, details)
+    def asked(self, request: str, approval: Approval, reply: AnswerHost | None) -> None:
+        async def answer(decision: Decision) -> None:
+            assert reply
+            try:
+                await reply(decision)
+            except CotalError as error:
+                if error.code == "not-found":
+                    raise CotalError("That was answered in OpenCode's terminal first.", error.code) from None
+                raise
 
-    def replied(self, question: str) -> None:
-        if self._questions.pop(question, None) is None:
-            return
-        if self._questions:
-            self.session.blocked(*next(iter(self._questions.values())))
-        else:
-            self.session.unblocked()
+        self.session.approvals.opened(request, approval, answer if reply else None)
 
     def compacted(self) -> None:
+        self.session.usage.context(None)
         self._card_due = True  # it goes with the next mail, since a prompt of its own would cost a turn
 
     def ended(self, *, error: str | None = None, interrupted: bool = False) -> None:
         if not self.session.in_turn and error is None:
             return None
-        self._questions.clear()
+        self.arguments.clear()
         self.calls.clear()
         if error is None and not interrupted:
             return self.session.turn_ended()

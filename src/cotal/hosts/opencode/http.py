@@ -4,12 +4,13 @@ import asyncio
 import base64
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
+from http import HTTPStatus
 from typing import Any, TypeVar
 
 import h11
 import msgspec
 
-from cotal.wire.errors import CotalError
+from cotal.wire.errors import Code, CotalError
 from cotal.wire.names import quote
 
 T = TypeVar("T")
@@ -60,7 +61,8 @@ class Http:
             chunks = _body(connection, reader)
             if status >= 300:
                 said = quote((await _whole(chunks)).decode(errors="replace"), 300)
-                raise CotalError(f"OpenCode answered {method} {path} with {status}: {said}", "failed-precondition")
+                code: Code = "not-found" if status == HTTPStatus.NOT_FOUND else "failed-precondition"
+                raise CotalError(f"OpenCode answered {method} {path} with {status}: {said}", code)
             yield chunks
 
 

@@ -1,6 +1,12 @@
 """The records that both of OpenCode's APIs share."""
 
+from typing import Any
+
 from msgspec import Struct
+
+from cotal.features.approvals.client import describe_arguments
+from cotal.features.approvals.contract import Approval
+from cotal.features.usage.contract import Spend
 
 
 class OpenCodeRecord(Struct, frozen=True, kw_only=True, rename=lambda name: _wire_name(name)):
@@ -34,6 +40,7 @@ class SessionInfo(OpenCodeRecord, frozen=True):
 
 
 class Cache(OpenCodeRecord, frozen=True):
+    read: int = 0
     write: int = 0
 
 
@@ -43,6 +50,30 @@ class StepTokens(OpenCodeRecord, frozen=True):
     reasoning: int = 0
     cache: Cache = Cache()
 
-    @property
-    def spent(self) -> int:
-        return self.input + self.cache.write + self.output + self.reasoning
+    def spend(self, cost: float) -> Spend:
+        """Returns what a step used. OpenCode gives a cost of 0 for a model whose price it does not know."""
+        output, cache = self.output + self.reasoning, self.cache
+        return Spend(
+            input=self.input, output=output, cache_read=cache.read, cache_write=cache.write, cost_usd=cost or None
+        )
+
+
+class ModelLimit(OpenCodeRecord, frozen=True):
+    context: int = 0
+
+
+def permission_request(
+    action: str, resources: tuple[str, ...], metadata: dict[str, Any], arguments: dict[str, Any]
+) -> Approval:
+    """Describes a request whole. Its resources are only patterns, so the rest comes from its metadata and its call."""
+    if action == "edit":
+        files = metadata.get("files", ())
+        diff = metadata.get("diff") or "\n".join(file.get("patch", "") for file in files)
+        moves = {f"moves {file.get('filePath')} to": file.get("movePath") for file in files}
+        if diff:
+            return Approval(tool=action, details=diff.rstrip("\n"), format="diff", note=describe_arguments(moves))
+    facts = {"for": ", ".join(resources), **metadata, **arguments}
+    if isinstance(command := facts.pop("command", None), str):
+        note = describe_arguments(facts | {"for": facts["for"] != command and facts["for"]})
+        return Approval(tool=action, details=command, format="command", note=note)
+    return Approval(tool=action, details=describe_arguments(facts))

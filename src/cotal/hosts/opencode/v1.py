@@ -1,12 +1,22 @@
 """OpenCode 1's API, whose events are snapshots of messages and of their parts."""
 
+import functools
 from typing import Any
 
 import msgspec
 
+from cotal.features.approvals.client import denial
+from cotal.features.approvals.contract import Approval, Choice, ChoiceQuestion, Decision
 from cotal.hosts.opencode.conversation import OpenCodeConversation
 from cotal.hosts.opencode.http import Http
-from cotal.hosts.opencode.protocol import ModelChoice, OpenCodeRecord, SessionInfo, StepTokens
+from cotal.hosts.opencode.protocol import (
+    ModelChoice,
+    ModelLimit,
+    OpenCodeRecord,
+    SessionInfo,
+    StepTokens,
+    permission_request,
+)
 from cotal.hosts.sidecar.run import Sidecar
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
@@ -18,6 +28,11 @@ class _Choice(OpenCodeRecord, frozen=True):
     variant: str | None = None
 
 
+class _V1Error(OpenCodeRecord, frozen=True):
+    name: str
+    data: dict[str, Any] = msgspec.field(default_factory=dict)
+
+
 class _V1Message(OpenCodeRecord, frozen=True):
     id: str
     role: str
@@ -27,6 +42,11 @@ class _V1Message(OpenCodeRecord, frozen=True):
     provider_id: str = ""
     model_id: str = ""
     summary: Any = None  # true on the reply that compacts the session
+    error: _V1Error | None = None
+
+
+class _V1StoredMessage(OpenCodeRecord, frozen=True):
+    info: _V1Message
 
 
 class _ToolState(OpenCodeRecord, frozen=True):
@@ -46,11 +66,14 @@ class _Part(OpenCodeRecord, frozen=True):
     call_id: str = ""
     state: _ToolState = _ToolState()
     tokens: StepTokens = StepTokens()
+    cost: float = 0
 
 
-class _V1Error(OpenCodeRecord, frozen=True):
-    name: str
-    data: dict[str, Any] = msgspec.field(default_factory=dict)
+class _V1Question(OpenCodeRecord, frozen=True):
+    question: str
+    options: tuple[Choice, ...] = ()
+    multiple: bool = False
+    custom: bool = True
 
 
 class _Properties(OpenCodeRecord, frozen=True):
@@ -63,6 +86,9 @@ class _Properties(OpenCodeRecord, frozen=True):
     error: _V1Error | None = None
     permission: str = ""
     patterns: tuple[str, ...] = ()
+    metadata: dict[str, Any] = msgspec.field(default_factory=dict)
+    tool: _Part = _Part()  # the call that asks
+    questions: tuple[_V1Question, ...] = ()
 
 
 class _V1Event(OpenCodeRecord, frozen=True):
@@ -77,6 +103,7 @@ class _V1Server(OpenCodeRecord, frozen=True):
 
 class _Offered(OpenCodeRecord, frozen=True):
     variants: dict[str, Any] = msgspec.field(default_factory=dict)
+    limit: ModelLimit = ModelLimit()
 
 
 class _Provider(OpenCodeRecord, frozen=True):
@@ -156,6 +183,29 @@ class OpenCodeV1(OpenCodeConversation):
     async def interrupt(self) -> None:
         await self.http.send("POST", f"/session/{self.id}/abort")
 
+    async def compact(self) -> None:
+        if not isinstance(model := self._settings.get("model"), dict):
+            raise CotalError("OpenCode has had no turn yet, so there is nothing to compact.", "failed-precondition")
+        await self.http.send("POST", f"/session/{self.id}/summarize", model)
+        (last,) = await self.http.call("GET", f"/session/{self.id}/message?limit=1", result=list[_V1StoredMessage])
+        if failure := last.info.error:  # the call succeeds even then
+            raise CotalError(
+                f"OpenCode did not compact: {failure.data.get('message') or failure.name}", "failed-precondition"
+            )
+
+    async def context_windows(self) -> dict[str, int]:
+        providers = (await self.http.call("GET", "/config/providers", result=_Providers)).providers
+        return {f"{one.id}/{name}": model.limit.context for one in providers for name, model in one.models.items()}
+
+    async def _answer_permission(self, request: str, decision: Decision) -> None:
+        reply = {"reply": "once"} if decision.allow else {"reply": "reject", "message": denial(decision)}
+        await self.http.send("POST", f"/permission/{request}/reply", reply)
+
+    async def _answer_questions(self, asked: _Properties, decision: Decision) -> None:
+        # A rejection would end the turn, and has no room for a reason.
+        answers = decision.answers if decision.allow else [[denial(decision)]] * len(asked.questions)
+        await self.http.send("POST", f"/question/{asked.id}/reply", {"answers": answers})
+
     async def withdraw(self, session: str, key: str) -> None:
         if message := self._posted.pop(key, None):
             await self.http.send("DELETE", f"/session/{session}/message/{message}")
@@ -173,11 +223,17 @@ class OpenCodeV1(OpenCodeConversation):
         own = await self.follows(about.session_id, starting=prompted)
         match outer.type:
             case "permission.asked":
-                self.asked(about.id, about.permission, f"{about.permission}: {', '.join(about.patterns)}")
+                arguments = self.arguments.get(about.tool.call_id, {})
+                approval = permission_request(about.permission, about.patterns, about.metadata, arguments)
+                self.asked(about.id, approval, functools.partial(self._answer_permission, about.id))
             case "question.asked":
-                self.asked(about.id, "a question")
+                questions = (ChoiceQuestion(q.question, q.options, q.multiple, q.custom) for q in about.questions)
+                approval = Approval(tool="a question", questions=tuple(questions))
+                self.asked(about.id, approval, functools.partial(self._answer_questions, about))
             case "permission.replied" | "question.replied" | "question.rejected":
-                self.replied(about.request_id)
+                self.session.approvals.closed(about.request_id)
+            case "message.part.updated" if about.part.type == "step-finish":
+                await self.step_ended(about.part.tokens.spend(about.part.cost), own=own)
             case "message.part.updated":
                 self._part(about.part, own=own)
             case "message.updated" if own and message:
@@ -211,8 +267,6 @@ class OpenCodeV1(OpenCodeConversation):
         match part.type:
             case "step-start" if reply:  # sent with the first of the model's answer
                 self.answering(f"{reply.provider_id}/{reply.model_id}")
-            case "step-finish":
-                self.step_ended(part.tokens.spent, own=own)
             case "text" if own and "cotal" in part.metadata:
                 self._posted[part.metadata["cotal"]] = part.message_id
             case "text" if reply and "end" in part.time:

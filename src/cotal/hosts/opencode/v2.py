@@ -1,13 +1,23 @@
 """OpenCode 2's API, which has an inbox for each session and an event for each step."""
 
 import asyncio
+import functools
 from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from cotal.features.approvals.client import denial
+from cotal.features.approvals.contract import Approval, Choice, ChoiceQuestion, Decision
 from cotal.hosts.opencode.conversation import OpenCodeConversation
 from cotal.hosts.opencode.http import Http
-from cotal.hosts.opencode.protocol import ModelChoice, OpenCodeRecord, SessionInfo, StepTokens
+from cotal.hosts.opencode.protocol import (
+    ModelChoice,
+    ModelLimit,
+    OpenCodeRecord,
+    SessionInfo,
+    StepTokens,
+    permission_request,
+)
 from cotal.hosts.sidecar.run import Sidecar
 from cotal.wire.errors import CotalError
 
@@ -38,9 +48,52 @@ class _V2Error(OpenCodeRecord, frozen=True):
     message: str = ""
 
 
+class _V2Model(OpenCodeRecord, frozen=True):
+    id: str
+    provider_id: str
+    limit: ModelLimit = ModelLimit()
+
+
+class _FormOption(OpenCodeRecord, frozen=True):
+    value: str
+    label: str
+    description: str = ""
+
+
+class _FormField(OpenCodeRecord, frozen=True):
+    key: str
+    type: str
+    title: str = ""
+    description: str = ""
+    options: tuple[_FormOption, ...] = ()
+    custom: bool = False
+    hidden: bool = False
+    when: Any = None
+
+    @property
+    def is_question(self) -> bool:
+        return self.type in ("string", "multiselect") and not (self.hidden or self.when)
+
+    def question(self) -> ChoiceQuestion:
+        choices = tuple(Choice(option.label, option.description) for option in self.options)
+        text = self.description or self.title or self.key
+        return ChoiceQuestion(text, choices, multiple=self.type == "multiselect", free_text=self.custom or not choices)
+
+    def value(self, labels: tuple[str, ...]) -> str | list[str]:
+        known = {option.label: option.value for option in self.options}
+        values = [known.get(label, label) for label in labels]
+        return values if self.type == "multiselect" else values[0]
+
+
 class _Form(OpenCodeRecord, frozen=True):
     id: str = ""
+    session_id: str = ""
     title: str = ""
+    fields: tuple[_FormField, ...] = ()
+
+
+class _Source(OpenCodeRecord, frozen=True):
+    id: str = ""
 
 
 class _Data(OpenCodeRecord, frozen=True):
@@ -55,9 +108,12 @@ class _Data(OpenCodeRecord, frozen=True):
     input: dict[str, object] = msgspec.field(default_factory=dict)
     content: tuple[_Text, ...] = ()
     tokens: StepTokens = StepTokens()
+    cost: float = 0
     error: _V2Error = _V2Error()
     action: str = ""
     resources: tuple[str, ...] = ()
+    metadata: dict[str, Any] | None = None
+    source: _Source = _Source()  # the call that asks
     form: _Form = _Form()
 
 
@@ -73,6 +129,7 @@ class OpenCodeV2(OpenCodeConversation):
         super().__init__(sidecar, http)
         self._model = ""
         self._tools: dict[str, str] = {}  # a call's name and its arguments come in separate events
+        self._compaction: asyncio.Future[str | None] | None = None  # it gets the error, if there is one
 
     async def open(self) -> None:
         spec = self._sidecar.spec
@@ -119,6 +176,34 @@ class OpenCodeV2(OpenCodeConversation):
     async def interrupt(self) -> None:
         await self.http.send("POST", f"/api/session/{self.id}/interrupt")
 
+    async def compact(self) -> None:
+        self._compaction = compaction = asyncio.get_running_loop().create_future()
+        await self.http.send("POST", f"/api/session/{self.id}/compact", {})
+        if (error := await compaction) is not None:
+            raise CotalError(f"OpenCode did not compact: {error}", "failed-precondition")
+
+    def _end_compaction(self, error: str | None) -> None:
+        if self._compaction and not self._compaction.done():
+            self._compaction.set_result(error)
+
+    async def context_windows(self) -> dict[str, int]:
+        models = await self._call("GET", "/model", None, list[_V2Model])
+        return {f"{model.provider_id}/{model.id}": model.limit.context for model in models}
+
+    async def _answer_permission(self, asked: _Data, decision: Decision) -> None:
+        reply = {"decision": "once"} if decision.allow else {"decision": "reject", "message": denial(decision)}
+        await self.http.send("POST", f"/api/session/{asked.session_id}/permission/{asked.id}/reply", reply)
+
+    async def _answer_form(self, form: _Form, decision: Decision) -> None:
+        path = f"/api/session/{form.session_id}/form/{form.id}"
+        if decision.allow or all(field.question().free_text for field in form.fields):
+            # A cancellation would end the turn, and has no room for a reason.
+            given = decision.answers if decision.allow else [(denial(decision),)] * len(form.fields)
+            answer = {field.key: field.value(labels) for field, labels in zip(form.fields, given, strict=True)}
+            await self.http.send("POST", f"{path}/reply", {"answer": answer})
+        else:
+            await self.http.send("DELETE", path)
+
     async def withdraw(self, session: str, key: str) -> None:
         await self.http.send("DELETE", f"/api/session/{session}/inbox/{_OURS}{key}")
 
@@ -135,11 +220,16 @@ class OpenCodeV2(OpenCodeConversation):
             self._own(outer.type, data)
         match outer.type:
             case "permission.asked":
-                self.asked(data.id, data.action, f"{data.action}: {', '.join(data.resources)}")
+                arguments = self.arguments.get(data.source.id, {})
+                approval = permission_request(data.action, data.resources, data.metadata or {}, arguments)
+                self.asked(data.id, approval, functools.partial(self._answer_permission, data))
             case "form.created":
-                self.asked(data.form.id, "a question", data.form.title)
+                form = data.form
+                approval = Approval(tool="a question", questions=tuple(field.question() for field in form.fields))
+                is_plain = all(field.is_question for field in form.fields)
+                self.asked(form.id, approval, functools.partial(self._answer_form, form) if is_plain else None)
             case "permission.replied" | "form.replied" | "form.cancelled":
-                self.replied(data.request_id or data.id)
+                self.session.approvals.closed(data.request_id or data.id)
             case "session.tool.input.started":
                 self._tools[data.id] = data.name
             case "session.tool.called":
@@ -148,7 +238,9 @@ class OpenCodeV2(OpenCodeConversation):
                 result = data.error.message or "\n".join(part.text for part in data.content)
                 self.tool_finished(data.id, result, failed=bool(data.error.message))
             case "session.step.ended":
-                self.step_ended(data.tokens.spent, own=own)
+                await self.step_ended(data.tokens.spend(data.cost), own=own)
+            case "session.compaction.ended" | "session.compaction.failed":
+                self.session.usage.spent(data.tokens.spend(data.cost))
 
     def _own(self, kind: str, data: _Data) -> None:
         match kind.removeprefix("session."):
@@ -164,9 +256,14 @@ class OpenCodeV2(OpenCodeConversation):
                 self.session.said(data.text)
             case "compaction.ended":
                 self.compacted()
+                self._end_compaction(None)
+            case "compaction.failed":
+                self._end_compaction(data.error.message)
             case "execution.succeeded":
                 self.ended()
             case "execution.interrupted":
+                self._end_compaction("it was interrupted")
                 self.ended(interrupted=True)
             case "execution.failed":
+                self._end_compaction(data.error.message)
                 self.ended(error=data.error.message)
