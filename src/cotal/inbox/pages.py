@@ -35,6 +35,9 @@ class PageTracker:
         """Returns the keys of the pages that are at one of these stages."""
         return [key for key, (_, stage) in self._pages.items() if stage in stages]
 
+    def text(self, key: Hashable) -> str:
+        return self._pages[key][0].text
+
     def advance(self, event: PageEvent, keys: list[Hashable] | None = None) -> list[tuple[Page, Outcome]]:
         """Applies an event to the pages with these keys, or to all. Returns those whose journey is over."""
         finished: list[tuple[Page, Outcome]] = []

@@ -28,7 +28,7 @@ from cotal.inbox.mail import Mail
 from cotal.inbox.mail_state import Action, MailState, PeerClock, ReaderKind
 from cotal.inbox.notices import carry_on, is_carry_on
 from cotal.inbox.pages import PageEvent, PageTracker
-from cotal.inbox.paging import Page
+from cotal.inbox.paging import Page, width
 from cotal.inbox.turn import HostTurn, TurnEvent
 from cotal.inbox.wakes import WakePolicy
 from cotal.wire import limits
@@ -43,6 +43,8 @@ from cotal.wire.text import one_line
 WAKE_NOT_CONFIRMED = "wake not confirmed"
 QUEUED_SECONDS = 20  # an idle host that has not taken a page in by then never will
 _VISIBLE_AFTER_ATTEMPTS = 4
+_END_CHARS = 120
+_SMALLEST_RESULT = 1_500
 _RESET_MARGIN_SECONDS = 5  # the provider's clock may be behind ours
 _RETRIED_AFTER = " (it will be retried after %Y-%m-%d %H:%M UTC)"
 
@@ -82,6 +84,7 @@ class PeerState(MailState):
         self.paused = False
         self.dialog: Activity | None = None
         self._awaits_approval = False
+        self.result_bytes = limits.INBOX_BYTES  # how much of a tool's result the host is taken to show its model
         self._pages = PageTracker()
         self._wakes = WakePolicy()
         self._holds: set[str] = set()
@@ -146,6 +149,10 @@ class PeerState(MailState):
         """Has all unread mail shown afresh, since the conversation may no longer hold any of it."""
         self.inbox.forget_kept()
         self.advance_pages("lost")
+
+    def conversation_summarised(self) -> None:
+        if any(mail.kept for mail in self.inbox.unread.values()):  # then a page on its way may only point to it
+            self.conversation_lost()
 
     def conversation_started(self) -> None:
         self.conversation_lost()
@@ -291,6 +298,19 @@ class PeerState(MailState):
 
     def returned(self, page: Page, key: Hashable) -> None:
         self._pages.add(key, page, "returned")
+
+    def result_shown(self, text: str) -> None:
+        """Checks what the host made of a tool's result. A page with only one of its ends in there has been cut."""
+        for key in self._pages.at("returned"):
+            page = self._pages.text(key)
+            if page not in text and (page[:_END_CHARS] in text or page[-_END_CHARS:] in text):
+                self.cut(key, width(text))
+
+    def cut(self, key: Hashable, shown: int = limits.INBOX_BYTES) -> None:
+        """Gives back a page that the host shortened, and makes later pages smaller."""
+        if key in self._pages.at("returned"):
+            self.result_bytes = max(min(width(self._pages.text(key)), shown) // 2, _SMALLEST_RESULT)
+            self.advance_pages("lost", [key])
 
     def advance_pages(self, event: PageEvent, keys: list[Hashable] | None = None) -> None:
         """Moves the pages with these keys, or all, to their next stage."""

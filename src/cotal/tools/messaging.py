@@ -42,7 +42,8 @@ async def _read(call: Call, *, peek: bool, only_deferred: bool) -> str:
         notes.append("More chatter is held on its channels: call cotal_inbox again.")
     if mailbox.role_backlog and not only_deferred:
         notes.append(f"{plural(mailbox.role_backlog, 'more request')} for your role: each call takes one.")
-    page = peer.inbox.pull(limits.INBOX_BYTES - _NOTES_ROOM, beyond=mailbox.backlog, only_deferred=only_deferred)
+    size = min(limits.INBOX_BYTES - _NOTES_ROOM, peer.state.result_bytes)
+    page = peer.inbox.pull(size, beyond=mailbox.backlog, only_deferred=only_deferred)
     if page and not peek:
         call.show(page)
     elif not peer.state.is_free():

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from cotal.wire.directory import Member
 from cotal.wire.durations import age
 from cotal.wire.names import OPERATOR_ID
-from cotal.wire.presence import LATE_SECONDS, Presence
+from cotal.wire.presence import LATE_SECONDS, UNTESTED, Presence
 from cotal.wire.text import one_line
 
 State = Literal["alive", "progressing", "stalled", "blocked", "failed", "held", "paused", "offline"]
@@ -42,7 +42,8 @@ def health(row: Member) -> Health:
         if presence.active_at is None:  # its own word, with no host to report progress
             return Health("alive", presence.status_since)
         if is_stalled(presence):
-            return Health("stalled", presence.active_at, "stalled in a turn")
+            causes = ("stalled in a turn", presence.fault or presence.card.meta.get(UNTESTED))
+            return Health("stalled", presence.active_at, one_line("; ".join(filter(None, causes))))
         return Health("progressing", presence.active_at)
     if presence.fault:
         return Health("failed", presence.fault_since, one_line(presence.fault))

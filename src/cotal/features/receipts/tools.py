@@ -28,7 +28,8 @@ async def ask(call: Call, args: AskArguments) -> str:
         mail = await asking.ask(call.peer, question, yields=True)
     except NoAnswerYet as late:
         return str(late)
-    page = paginate([mail], limits.INBOX_BYTES - _NOTES_ROOM, heading="", more="The rest follows as mail.", beyond=0)
+    size = min(limits.INBOX_BYTES - _NOTES_ROOM, call.peer.state.result_bytes)
+    page = paginate([mail], size, heading="", more="The rest follows as mail.", beyond=0)
     call.show(page)
     return page.text
 
