@@ -78,12 +78,14 @@ class _Handler(BaseHTTPRequestHandler):
         if reply.status == 200:
             return self._send(200, *dialect.render(request, reply))
         error = {"type": "error", "error": {"type": "api_error", "code": reply.status, "message": reply.text}}
-        return self._send(reply.status, "application/json", json.dumps(error))
+        return self._send(reply.status, "application/json", json.dumps(error), reply.headers)
 
-    def _send(self, status: int, kind: str, text: str) -> None:
+    def _send(self, status: int, kind: str, text: str, headers: dict[str, str] | None = None) -> None:
         data = text.encode()
         self.send_response(status)
         self.send_header("content-type", kind)
         self.send_header("content-length", str(len(data)))
+        for name, value in (headers or {}).items():
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write(data)

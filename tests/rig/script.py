@@ -7,7 +7,7 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 DEADLINE = 90  # seconds; only a failing test waits this long
 
@@ -43,6 +43,7 @@ class Reply:
     text: str = ""
     calls: tuple[Call, ...] = ()
     status: int = 200
+    headers: dict[str, str] = field(default_factory=dict)  # of a failure
 
     def __add__(self, other: "Reply") -> "Reply":
         return Reply(self.text + other.text, self.calls + other.calls)
@@ -56,8 +57,8 @@ def call(tool: str, /, **arguments) -> Reply:
     return Reply(calls=(Call(tool, arguments),))
 
 
-def fail(status: int = 500) -> Reply:
-    return Reply("scripted failure", status=status)
+def fail(status: int = 500, headers: dict[str, str] | None = None) -> Reply:
+    return Reply("scripted failure", status=status, headers=headers or {})
 
 
 OK = say("ok")
@@ -131,7 +132,7 @@ class Script:
             self._changed.notify_all()
         reply = step if isinstance(step, Reply) else step(request)
         calls = tuple(Call(request.tool(one.name), one.arguments) for one in reply.calls)
-        return Reply(reply.text, calls, reply.status)
+        return replace(reply, calls=calls)
 
     async def saw(self, wanted: str | Callable[[Request], object], since: int = 0, within: float = DEADLINE) -> Request:
         """Waits for the first request from number `since` on that holds this text, or passes this check."""

@@ -183,7 +183,7 @@ class Session:
     def unblocked(self) -> None:
         """Reports that the dialog has closed. It may have been up with no turn going on."""
         self.approvals.clear()
-        self.progressed() if self.in_turn else self.turn_ended("")
+        self._state.advance("progress" if self.in_turn else "end")
 
     async def before_write(self, paths: Iterable[str], cwd: str | None = None, *, stops: bool = True) -> str | None:
         """Checks file claims before a tool writes. Returns the text to stop the write with, or None. It never raises.

@@ -14,7 +14,7 @@ from cotal.wire.runs import is_turn
 
 _ORDER = {arrival: rank for rank, arrival in enumerate(get_args(Arrival))}
 _REMEMBERED = 4_096
-_HEADING = "Cotal mail. Each tag quotes the sender that it names, who sees only what you send with a cotal tool."
+HEADING = "Cotal mail. Each tag quotes the sender that it names, who sees only what you send with a cotal tool."
 _FOLLOWS = "It follows by itself."
 
 
@@ -107,7 +107,7 @@ class Inbox:
         if kept := [mail for mail in waiting if mail.kept is not None]:
             return self._remind(kept, [mail for mail in waiting if mail.kept is None], size, beyond)
         pointer = f"\nHeld back by focus: {summary(pointed)}. Call cotal_inbox to read." if pointed else ""
-        page = paginate(waiting, size - width(pointer), heading=_HEADING, more=_FOLLOWS, beyond=beyond)
+        page = paginate(waiting, size - width(pointer), heading=HEADING, more=_FOLLOWS, beyond=beyond)
         return replace(page, text=page.text + pointer, announced=pointed)
 
     def _remind(self, kept: list[Mail], new: list[Mail], size: int, beyond: int) -> Page:
@@ -115,7 +115,7 @@ class Inbox:
         page = reminder(kept)
         if page.part or not new:
             return page
-        rest = paginate(new, size - width(page.text) - 1, heading=_HEADING, more=_FOLLOWS, beyond=beyond)
+        rest = paginate(new, size - width(page.text) - 1, heading=HEADING, more=_FOLLOWS, beyond=beyond)
         return replace(rest, text=f"{page.text}\n{rest.text}", whole=page.whole + rest.whole)
 
     def keep(self, page: Page) -> None:

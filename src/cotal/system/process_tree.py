@@ -96,6 +96,11 @@ def environment_of(pid: int) -> dict[str, str]:
     return _inspect(lambda: psutil.Process(pid).environ()) or {}
 
 
+def ancestor_without(variable: str) -> int:
+    """Returns the id of the nearest ancestor that lacks this variable, and so is the one that set it."""
+    return next(parent.pid for parent in psutil.Process().parents() if variable not in environment_of(parent.pid))
+
+
 def _inspect(read: Callable[..., T], *arguments: object) -> T | None:
     """Reads a fact about a process, which may have just ended or be another user's.
 

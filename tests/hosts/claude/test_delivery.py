@@ -1,6 +1,7 @@
 """One real Claude Code, put through everything that could lose or repeat its mail."""
 
 import asyncio
+import json
 import re
 import signal
 
@@ -8,7 +9,7 @@ import pytest
 
 import cotal
 from tests.hosts.claude.team import claude_team
-from tests.rig.script import Hold, call, fail, say
+from tests.rig.script import Hold, call, fail, say, strings
 from tests.rig.space import eventually
 from tests.rig.terminal import CTRL_U, ENTER, ESC
 
@@ -56,6 +57,18 @@ async def test_an_idle_agent_wakes_and_peer_text_stays_text(agent):
     presence = await agent.rests()
     assert presence.card.meta == {"host": "claude", "model": request.model, "cwd": str(agent.space.home.project)}
     assert presence.host_pid == agent.connector.ppid()
+
+
+async def test_a_short_dm_adds_little_to_the_conversation_and_the_person_sees_it(agent):
+    sizes = []
+    for text in ("twenty bytes of text", "twenty bytes, again."):
+        agent.dm(text)
+        request = await agent.model.saw(text)
+        sizes.append(len(json.dumps(request.body)))
+        await agent.terminal.shows(f"operator: {text}")
+        await agent.rests()
+    assert sizes[1] - sizes[0] <= 248
+    assert text not in strings([message for message in request.body["messages"] if message["role"] == "user"])
 
 
 async def test_a_half_typed_line_stays_unsent(agent):
@@ -197,13 +210,18 @@ async def test_the_command_line_in_its_shell_leaves_the_agent_connected(agent):
 
 
 async def test_failing_turns_keep_the_mail_and_are_retried_ever_more_slowly(agent):
-    since = len(agent.model.requests)
-    agent.model.on("doomed", fail(500), fail(500), fail(500), hold := Hold())
+    hold, tries = Hold(), {}
+
+    def refuse(request):  # Claude Code makes several requests for each of our tries
+        tries.setdefault(request.text.count("Act now on the Cotal mail above"), request.at)
+        return hold(request) if len(tries) == 4 else fail(403)
+
+    agent.model.on("", refuse, always=True)
     agent.dm("doomed")
-    await agent.presence(lambda presence: "server_error" in (presence.fault or ""), unread=1)
+    await agent.presence(lambda presence: "authentication_failed" in (presence.fault or ""), unread=1)
     await hold.reached()
-    times = [request.at for request in agent.model.requests[since:]]
-    assert times[3] - times[0] >= 1 + 2 + 4
+    assert tries[3] - tries[0] >= 1 + 2 + 4
+    assert agent.times_shown("doomed") == 1
     hold.release()
 
 

@@ -5,6 +5,7 @@ import re
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 from cotal.hosts.claude.launch import Claude
@@ -150,13 +151,36 @@ async def test_only_shared_mcp_servers_load_and_their_secrets_stay_references(te
     assert "sesame" not in " ".join([*host.cmdline(), *(file.read_text() for file in launch_folder.glob("*.json"))])
 
 
-async def test_where_the_socket_is_refused_the_file_watch_wakes_it(team):
-    agent = team.spawn(*team.persona(), "--cwd", project_with(team, {"crossSessionInbound": "refuse"}))
-    await agent.started()
-    for text in ("by the second way", "and again"):
+@pytest.mark.parametrize(("inbound", "way"), [("accept", "Another Claude session"), ("refuse", '"FileChanged"')])
+async def test_after_esc_the_socket_wakes_it_or_else_the_file_watch(team, inbound, way):
+    name, script = team.persona()
+    script.on("think hard", hold := Hold())
+    folder = project_with(team, {"crossSessionInbound": inbound})
+    agent = team.spawn(name, script, "--cwd", folder, "--prompt", "think hard")
+    await hold.reached()
+    await agent.presence(status="working")
+    agent.terminal.type(ESC)
+    await agent.rests()
+    for text in ("by another way", "and again"):
         agent.dm(text)
-        assert '"FileChanged"' in (await agent.model.saw(text)).new
+        assert way in (await script.saw(text)).new
         await agent.rests()
+
+
+async def test_a_shell_prefix_and_a_low_result_limit_cost_no_mail(team):
+    home, long = team.space.home, "start " + "word " * 3_000 + "finish"
+    (wrapper := home.write("wrapper", '#!/bin/sh\nsh -c "$1"\nexit $?\n')).chmod(0o755)
+    agent = team.spawn(*team.persona(), CLAUDE_CODE_SHELL_PREFIX=str(wrapper), MAX_MCP_OUTPUT_TOKENS="200")
+    presence = await (await agent.started()).rests()
+    assert "--mcp-config" in " ".join(psutil.Process(presence.host_pid).cmdline())
+    agent.model.on("by the hook", hold := Hold(call("cotal_inbox")))
+    agent.dm(text := long[:8_000] + " by the hook")
+    await hold.reached()
+    assert text in agent.model.requests[0].text
+    agent.dm(long)
+    await agent.holds(2)
+    hold.release()
+    assert long in (await agent.model.saw("", since=1)).new
 
 
 async def test_with_hooks_switched_off_mail_still_comes_through_the_inbox_tool(team):

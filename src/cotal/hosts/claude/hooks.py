@@ -11,9 +11,12 @@ from cotal.system.processes import failing_command
 TOOL = "hook"  # served but never listed, so the model does not know of it
 CONTEXT_UNITS = 9_500  # past 10,000 UTF-16 units the model is given a file path instead, and the hook is not told
 START_SECONDS = 30
+_APPROVAL_SECONDS = 7 * 86_400
 
 NUDGE = "cotal: you have mail. If it is not shown here, call cotal_inbox."
 WAKE_FILE = "cotal_wake"
+
+RequestId = int | str | None
 
 
 class Hook(msgspec.Struct, frozen=True):
@@ -27,6 +30,7 @@ class Hook(msgspec.Struct, frozen=True):
     source: str = ""
     model: str = ""
     prompt: str = ""
+    permission_mode: str = ""
     tool_name: str = ""
     tool_use_id: str = ""
     tool_input: str = ""
@@ -57,7 +61,7 @@ _FIELDS = {
         "tool_input.command",
         "cwd",
     ),
-    "PermissionRequest": ("tool_name", "tool_input"),
+    "PermissionRequest": ("tool_name", "tool_input", "permission_mode", "cwd"),
     "PostToolBatch": (),
     "Notification": ("notification_type", "message"),
     "Stop": ("last_assistant_message",),
@@ -73,7 +77,7 @@ def settings(route: Route, meeting: Path) -> dict[str, object]:
             "server": route.server,
             "tool": TOOL,
             "input": {field.rpartition(".")[2]: f"${{{field}}}" for field in (*_ALWAYS, *fields)},
-            "timeout": 10,
+            "timeout": _APPROVAL_SECONDS if event == "PermissionRequest" else 10,
         }
         for event, fields in _FIELDS.items()
     }
@@ -95,6 +99,11 @@ def settings(route: Route, meeting: Path) -> dict[str, object]:
 
 def answer(event: str, **fields: object) -> str:
     return msgspec.json.encode({"hookSpecificOutput": {"hookEventName": event, **fields}}).decode()
+
+
+def context(event: str, for_model: str, for_person: str) -> str:
+    output = {"hookSpecificOutput": {"hookEventName": event, "additionalContext": for_model}}
+    return msgspec.json.encode(output | ({"systemMessage": for_person} if for_person else {})).decode()
 
 
 def deny(reason: str) -> str:

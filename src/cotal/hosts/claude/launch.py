@@ -9,8 +9,8 @@ import msgspec
 
 from cotal.hosts.claude import hooks
 from cotal.hosts.claude.folders import config_folder
-from cotal.hosts.claude.routes import LAUNCHED, PLUGIN_ID, Route
-from cotal.hosts.claude.start_hook import LAUNCHED_MARK
+from cotal.hosts.claude.routes import LAUNCHED, PLUGIN_API_SINCE, PLUGIN_ID, Route, relay_files
+from cotal.hosts.claude.start_hook import CONNECTOR_MARK, LAUNCHED_MARK
 from cotal.hosts.claude.subagent import preloaded_skills, subagent_flags
 from cotal.hosts.host import Dialog, Host, Launch, LaunchSpec, Program, as_list, check_choice, flags_from
 from cotal.hosts.version_probe import probe_output
@@ -32,6 +32,8 @@ _RESERVED_OPTIONS = {  # by the advice to give
 # Cloud credentials open far more than a model, so they pass only where Claude Code is set to use that cloud.
 _CLOUD_VARIABLES = {
     "CLAUDE_CODE_USE_BEDROCK": ("AWS_*",),
+    "CLAUDE_CODE_USE_MANTLE": ("AWS_*",),
+    "CLAUDE_CODE_USE_ANTHROPIC_AWS": ("AWS_*",),
     "CLAUDE_CODE_USE_VERTEX": ("GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_CLOUD_*", "GCLOUD_PROJECT", "CLOUDSDK_*"),
     "CLAUDE_CODE_USE_FOUNDRY": ("AZURE_*",),
 }
@@ -54,7 +56,7 @@ def _read_mcp_file(file: Path) -> _McpFile:
 def mcp_server(route: Route, meeting: Path) -> dict[str, object]:
     """Returns the entry that makes Claude Code run our connector."""
     command, *rest = python_module("cotal.hosts.claude.connector", route.server, str(meeting), for_agent=True)
-    return {"command": command, "args": rest}
+    return {"command": command, "args": rest, "env": {CONNECTOR_MARK: "1"}}
 
 
 class Claude(Host):
@@ -62,6 +64,7 @@ class Claude(Host):
     title = "Claude Code"
     install = "npm install -g @anthropic-ai/claude-code"
     oldest = (2, 1, 197)
+    tested = (2, 1, 358)
     quits_by_keys = True
     supports = frozenset(
         ("model", "variant", "prompt", "options", "fork", "continue", "subagent", "mcp_servers", "permission_mode")
@@ -129,7 +132,7 @@ class Claude(Host):
     def launch(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> Launch:
         servers = {"mcpServers": {**spec.mcp_servers, LAUNCHED.server: mcp_server(LAUNCHED, Path(spec.folder))}}
         settings = {
-            "hooks": _hooks(spec),
+            "hooks": hooks.settings(LAUNCHED, Path(spec.folder)),
             "permissions": {"allow": [f"mcp__{LAUNCHED.server}"], "deny": _deny_rules(spec)},
             "enabledPlugins": {PLUGIN_ID: False},  # its hooks would fire beside these
             # The left arrow would move the session to a supervisor that has the environment, and so the identity, of
@@ -142,6 +145,8 @@ class Claude(Host):
             "mcp-config": spec.write("mcp.json", msgspec.json.encode(servers)),
             "settings": spec.write("settings.json", msgspec.json.encode(settings)),
         }
+        if program.version >= PLUGIN_API_SINCE:
+            flags["plugin-dir"] = [*as_list(flags.get("plugin-dir", [])), _relay_plugin(spec)]
         text = "\n\n".join([spec.persona, *preloaded_skills(spec, environ)])
         chosen = {
             "append-system-prompt-file": text and spec.write("persona.md", text),
@@ -158,15 +163,12 @@ class Claude(Host):
         return Launch(_with_prompt(spec, program.path, *flags_from(flags)), {LAUNCHED_MARK: "1"})
 
 
-def _hooks(spec: LaunchSpec) -> dict[str, Any]:
-    """Returns our hooks. Plan mode ignores the allow rule for our tools, so there a hook applies that rule."""
-    events: dict[str, Any] = hooks.settings(LAUNCHED, Path(spec.folder))
-    if spec.permission_mode == "plan":
-        event, our_tools = "PermissionRequest", f"mcp__{LAUNCHED.server}__cotal_"
-        allow = {"type": "command", "command": "echo", "args": [hooks.answer(event, decision={"behavior": "allow"})]}
-        others = [group | {"matcher": f"^(?!{our_tools})"} for group in events[event]]
-        events[event] = [*others, {"matcher": f"^{our_tools}", "hooks": [allow]}]
-    return events
+def _relay_plugin(spec: LaunchSpec) -> str:
+    """Writes the plugin that holds `relay.js`, and returns its folder."""
+    spec.write("plugin/.claude-plugin/plugin.json", '{"name": "cotal"}')
+    for path, text in relay_files(LAUNCHED, Path(spec.folder)).items():
+        spec.write(f"plugin/{path}", text)
+    return str(Path(spec.folder, "plugin"))
 
 
 def _deny_rules(spec: LaunchSpec) -> list[str]:

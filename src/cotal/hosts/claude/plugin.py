@@ -1,5 +1,6 @@
 """The plugin that lets a hand-started `claude` join. Claude Code's own commands make every change to its settings."""
 
+import shutil
 import subprocess
 import zlib
 from collections.abc import Mapping
@@ -12,7 +13,7 @@ from cotal import __version__
 from cotal.hosts import catalog
 from cotal.hosts.claude import hooks
 from cotal.hosts.claude.launch import Claude, mcp_server
-from cotal.hosts.claude.routes import MARKETPLACE, PLUGIN, PLUGIN_ID
+from cotal.hosts.claude.routes import MARKETPLACE, PLUGIN, PLUGIN_API_SINCE, PLUGIN_ID, relay_files
 from cotal.wire.errors import CotalError
 from cotal.wire.text import one_line
 from cotal.workspace.files import make_private_folder, write_text
@@ -27,8 +28,9 @@ class _Installed(msgspec.Struct, frozen=True):
 
 
 def install(project: Path, environ: Mapping[str, str]) -> None:
-    run = partial(_run, catalog.find(Claude(), environ).path, project, environ)
-    run("marketplace", "add", str(_write_marketplace()), *_LOCAL)
+    program = catalog.find(Claude(), environ)
+    run = partial(_run, program.path, project, environ)
+    run("marketplace", "add", str(_write_marketplace(relayed=program.version >= PLUGIN_API_SINCE)), *_LOCAL)
     run("install", PLUGIN_ID, *_LOCAL)
     run("update", PLUGIN_ID, *_LOCAL)
 
@@ -48,7 +50,7 @@ def uninstall(project: Path, environ: Mapping[str, str]) -> bool:
     return True
 
 
-def _write_marketplace() -> Path:
+def _write_marketplace(*, relayed: bool) -> Path:
     folder = cotal_home() / "claude-plugin"
     make_private_folder(folder.parent)
     meeting = cotal_home() / "claude-sessions"
@@ -58,8 +60,12 @@ def _write_marketplace() -> Path:
         "mcpServers": {"cotal": mcp_server(PLUGIN, meeting)},
         "hooks": hooks.settings(PLUGIN, meeting),
     }
+    shutil.rmtree(folder / "cotal/hooks", ignore_errors=True)
+    module = relay_files(PLUGIN, meeting) if relayed else {}
+    for path, text in module.items():
+        write_text(folder / "cotal" / path, text)
     # Claude Code copies a plugin again only when its version changes, and ours holds this Python's path.
-    plugin["version"] = f"{__version__}-{zlib.crc32(msgspec.json.encode(plugin)):08x}"
+    plugin["version"] = f"{__version__}-{zlib.crc32(msgspec.json.encode([plugin, module])):08x}"
     listing = {"name": MARKETPLACE, "owner": {"name": "Cotal"}, "plugins": [{"name": "cotal", "source": "./cotal"}]}
     for path, content in ((".claude-plugin/marketplace.json", listing), ("cotal/.claude-plugin/plugin.json", plugin)):
         write_text(folder / path, msgspec.json.format(msgspec.json.encode(content).decode()))

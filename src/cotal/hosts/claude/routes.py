@@ -1,19 +1,38 @@
 """The two ways in which Claude Code comes to run our connector, and the names that it gives us in each."""
 
+from pathlib import Path
+from socket import socket
+
+import msgspec
 from msgspec import Struct
 
 MARKETPLACE = "cotal-mesh"
 PLUGIN_ID = f"cotal@{MARKETPLACE}"
+PLUGIN_API_SINCE = (2, 1, 358)  # the oldest version on which it was tried
 
 
 class Route(Struct, frozen=True):
     server: str
-    approves: bool = False  # whether the hook must allow our tools, as no setting of ours does
 
     @property
     def tool_prefix(self) -> str:
         return f"mcp__{self.server.replace(':', '_')}__"
 
 
+class MeetingPlace(Struct, frozen=True):
+    """Where the start hook and the relay find the connector."""
+
+    folder: Path  # named for Claude Code's process id
+    start_hooks: socket
+    relay: socket
+
+
 LAUNCHED = Route("cotal")
-PLUGIN = Route("plugin:cotal:cotal", approves=True)
+PLUGIN = Route("plugin:cotal:cotal")
+
+
+def relay_files(route: Route, meeting: Path) -> dict[str, str]:
+    """Returns the files that add `relay.js` to a plugin, by their paths in it."""
+    address = msgspec.json.encode({"server": route.server, "meeting": str(meeting)}).decode()
+    module = Path(__file__).with_name("relay.js").read_text(encoding="utf-8").replace("$ADDRESS", address)
+    return {"hooks/hooks.json": '{"modules": ["./relay.js"]}', "hooks/relay.js": module}

@@ -1,24 +1,26 @@
-"""The running connector: the MCP server that also takes the hooks, and the socket that the start hook calls."""
+"""The running connector: the MCP server that also takes the hooks, and the sockets of the start hook and the relay."""
 
 import asyncio
 import contextlib
 import os
-import shutil
 import socket
-from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import msgspec
 
 from cotal.agent.identity import Identity
 from cotal.agent.session import Session
-from cotal.hosts.claude import hooks, status
-from cotal.hosts.claude.conversation import ClaudeConversation, RequestId
+from cotal.hosts.claude import hooks
+from cotal.hosts.claude.approvals import ClaudeApprovals
+from cotal.hosts.claude.conversation import ClaudeConversation
 from cotal.hosts.claude.folders import config_folder
-from cotal.hosts.claude.hooks import Hook
-from cotal.hosts.claude.routes import Route
-from cotal.hosts.claude.start_hook import SOCKET
+from cotal.hosts.claude.hooks import Hook, RequestId
+from cotal.hosts.claude.relay import Relay, RelayEvent
+from cotal.hosts.claude.routes import MeetingPlace, Route
+from cotal.hosts.claude.status import StatusWatcher
 from cotal.hosts.claude.transcript import ClaudeTranscript
+from cotal.hosts.claude.usage import ClaudeUsage
 from cotal.hosts.claude.waking import Waker
 from cotal.inbox.paging import Page
 from cotal.inbox.state import Wake
@@ -31,38 +33,77 @@ from cotal.tools.definition import Call
 from cotal.tools.presence import orientation_summary
 from cotal.tools.server import Server, serve_stdio
 from cotal.wire.errors import CotalError
-from cotal.workspace.files import make_private_folder
 
 _TOOL_USE_ID = "claudecode/toolUseId"  # on every call that a model makes, and on no hook's
-_ADOPT_SECONDS = 0.3  # from our tool list to Claude Code having it in place
+_ADOPT_SECONDS = 0.3  # from our tool list to Claude Code having it in place, where the relay does not say so first
 _START_SECONDS = 5
 
 
 class ClaudeServer(Server):
-    def __init__(self, session: Session, listing: protocol.ToolListing, route: Route, waker: Waker) -> None:
+    def __init__(self, session: Session, listing: protocol.ToolListing, route: Route, folder: Path) -> None:
+        """`folder` is the meeting place, which is named for Claude Code's process id."""
         super().__init__(session, listing, protocol.write_stdout)
-        self.conversation = ClaudeConversation(session, route, waker)
-        self.transcript = ClaudeTranscript(payloads=session.peer.identity.persona.event_payloads)
-        self.hooked = asyncio.Event()
-        self._waker = waker
+        self.relay = Relay(self._relayed, session.misread)
+        self._waker = Waker(os.environ, folder / hooks.WAKE_FILE, self.relay)
+        self._approvals = ClaudeApprovals(session)
         self._greeted = asyncio.Event()
         self._adopted = asyncio.Event()
+        self.conversation = ClaudeConversation(session, route, self._waker)
+        self.transcript = ClaudeTranscript(payloads=session.peer.identity.persona.event_payloads)
+        self.usage = ClaudeUsage(session.usage)
+        status_file = config_folder(os.environ) / "sessions" / f"{folder.name}.json"
+        self.status = StatusWatcher(status_file, self.conversation, session, self._waker)
+        session.describe(host="claude", pid=int(folder.name))
 
     def receive(self, frame: protocol.Frame) -> None:
         params = frame.params
         if not (frame.method == "tools/call" and params and params.name == hooks.TOOL) or _TOOL_USE_ID in params.meta:
             return super().receive(frame)
         try:
-            hook = msgspec.convert(params.arguments, Hook)
-            output = self.conversation.handle(hook, frame.id)
+            return self._hooked(frame, msgspec.convert(params.arguments, Hook))
         except msgspec.DecodeError as error:
+            self.session.misread(f"one of its hooks has changed ({error})")
             return self.answer(frame, f"Cotal could not read this hook: {error}.", failed=True)
-        if hook.about_to_write and not self.session.paused:
-            self.session.nursery.start(self._guard_write(frame, hook))
+
+    def _hooked(self, request: protocol.Frame, hook: Hook) -> None:
+        event = hook.hook_event_name
+        if event in ("PostToolBatch", "Stop"):
+            self._approvals.step_ended(hook.agent_id)
+        output = self.conversation.handle(hook, request.id)
+        if event in ("Stop", "StopFailure"):
+            self._approvals.turn_ended()
+        if event == "PermissionRequest" and not output and _has_dialogs():
+            self._approvals.requested(hook, request.id, partial(self.answer, request))
+        elif hook.about_to_write and not self.session.paused:
+            self.session.nursery.start(self._guard_write(request, hook))
         else:
-            self.answer(frame, output)
+            self.answer(request, output)
         self.transcript.grew(hook.transcript_path)
-        return self.hooked.set()
+        self.status.changed.set()
+
+    def _relayed(self, event: RelayEvent) -> None:
+        self.conversation.totals = event.totals
+        self.usage.relayed(event)
+        self.status.report(event)
+        match event.event:
+            case "listening":
+                self._adopted.set()
+                self.session.usage.compact_with(self.relay.compact)
+            case "state" if event.status != "waiting":
+                self._approvals.no_dialog_is_up()
+            case "load":  # a rewind, for one
+                self.session.lost()
+            case "submit" if event.refusal:
+                self.session.nursery.start(self._waker.submit_refused())
+
+    async def wake(self, reason: Wake, *, channel: bool) -> None:
+        if self._waker.unheard and (dialog := self.status.open_dialog()):
+            self.session.blocked(dialog)
+            self.status.changed.set()
+            return
+        await self._waker.wake()
+        if channel:
+            await notify_channel(reason)
 
     async def _guard_write(self, request: protocol.Frame, hook: Hook) -> None:
         warning = await self.session.before_write([hook.about_to_write], hook.cwd)
@@ -72,6 +113,7 @@ class ClaudeServer(Server):
     def cancelled(self, request: RequestId) -> None:
         if request is not None:  # Claude Code cancels a call that timed out, and ignores the answer
             self.session.lost(request)
+            self._approvals.cancelled(request)
         super().cancelled(request)
 
     def by_subagent(self, call: Call) -> bool:
@@ -83,13 +125,14 @@ class ClaudeServer(Server):
     async def start(self) -> None:
         """Lets wakes begin, even with no start hook: none comes after a reconnect from /mcp, or with hooks off."""
         await self.listed.wait()
-        await asyncio.sleep(_ADOPT_SECONDS)
+        await wait_for(self._adopted, _ADOPT_SECONDS)
         self._adopted.set()
         await wait_for(self._greeted, _START_SECONDS)
         self.session.ready()
 
     async def answer_start_hooks(self, listener: socket.socket) -> None:
         loop = asyncio.get_running_loop()
+        listener.setblocking(False)
         while True:
             connection, _ = await loop.sock_accept(listener)
             reader, writer = await asyncio.open_connection(sock=connection)
@@ -117,15 +160,9 @@ class ClaudeServer(Server):
         return hooks.answer("SessionStart", additionalContext=context, watchPaths=[str(self._waker.file)])
 
 
-@contextlib.contextmanager
-def _meeting_place(folder: Path) -> Iterator[socket.socket]:
-    make_private_folder(folder)
-    try:
-        with sockets.listen(folder / SOCKET) as listener:
-            listener.setblocking(False)
-            yield listener
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+def _has_dialogs() -> bool:
+    """Says whether this is the terminal UI. Under `claude -p`, a hook that waits would only put off the refusal."""
+    return not os.environ.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk")
 
 
 async def serve(
@@ -133,30 +170,17 @@ async def serve(
     listing: protocol.ToolListing,
     unread: bytes,
     route: Route,
-    folder: Path,
+    place: MeetingPlace,
     *,
     channel: bool,
     mirrors: bool,
 ) -> None:
-    status_file = config_folder(os.environ) / "sessions" / f"{os.getppid()}.json"
-    with _meeting_place(folder) as listener:
-        waker = Waker(os.environ, folder / hooks.WAKE_FILE)
-
-        async def wake(reason: Wake) -> None:
-            if waker.unheard and (dialog := status.open_dialog(status_file)):
-                session.blocked(dialog)
-                server.hooked.set()
-                return
-            await waker.wake()
-            if channel:
-                await notify_channel(reason)
-
-        async with Session(identity, "woken", mirrors=mirrors) as session:
-            session.describe(host="claude", pid=os.getppid())
-            server = ClaudeServer(session, listing, route, waker)
-            session.wake_with(wake)
-            session.nursery.start(server.start())
-            session.nursery.start(server.answer_start_hooks(listener))
-            session.nursery.start(status.watch(status_file, server.conversation, session, waker, server.hooked))
-            session.nursery.start(server.transcript.follow(session))
+    async with Session(identity, "woken", mirrors=mirrors) as session:
+        server = ClaudeServer(session, listing, route, place.folder)
+        session.wake_with(partial(server.wake, channel=channel))
+        session.nursery.start(server.start())
+        session.nursery.start(server.answer_start_hooks(place.start_hooks))
+        session.nursery.start(server.status.run())
+        session.nursery.start(server.transcript.follow(session.mirror, server.usage.counted))
+        with contextlib.closing(await sockets.serve(place.relay, server.relay.accept)):
             await serve_stdio(server, unread)

@@ -1,7 +1,7 @@
 """The SessionStart hook: hands its input to this session's connector and prints the answer.
 
 Claude Code sends its first prompt without waiting for MCP servers, but it does wait for this hook, and the connector
-answers only once the tools are listed. The two share a parent, and meet in a folder named for its process id.
+answers only once the tools are listed. The two meet in a folder named for Claude Code's process id.
 This runs with `python -IS`, so it has only the standard library and `cotal.system`.
 """
 
@@ -10,8 +10,9 @@ import sys
 import time
 
 TIMEOUT = 25  # seconds; Claude Code gives up a little later
-SOCKET, REFUSAL = "socket", "refusal"
+SOCKET, RELAY_SOCKET, REFUSAL = "socket", "relay", "refusal"
 LAUNCHED_MARK = "COTAL_LAUNCHED"  # set in an agent that Cotal started, and so in any `claude` that the agent runs
+CONNECTOR_MARK = "COTAL_CONNECTOR"  # set in the connector, and so in any wrapper between it and Claude Code
 
 
 def joins(server: str) -> bool:

@@ -5,18 +5,20 @@ It goes by an allow-list, since other lines hold injected mail.
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from cotal.agent.session import Session
 from cotal.agent.transcript import ToolLines
+from cotal.features.usage.contract import Spend
 
 _FLUSH_SECONDS = 0.3  # Claude Code writes a line up to 150 ms after the hook that follows it
+_NOTHING = Spend()
 
 
 class _Block(Struct, frozen=True):
@@ -30,18 +32,29 @@ class _Block(Struct, frozen=True):
     is_error: bool = False
 
 
-class _Usage(Struct, frozen=True):
-    """Reads from the prompt cache are left out: they count the whole conversation again at every step."""
-
+class TokenCounts(Struct, frozen=True):
     input_tokens: int | None = None
-    cache_creation_input_tokens: int | None = None
     output_tokens: int | None = None
+    cache_read_input_tokens: int | None = None
+    cache_creation_input_tokens: int | None = None
+    model: str | None = None
+
+    def spend(self, counted: Spend = _NOTHING) -> Spend:
+        """Returns these counts, less those that were counted before."""
+        return Spend(
+            input=(self.input_tokens or 0) - counted.input,
+            output=(self.output_tokens or 0) - counted.output,
+            cache_read=(self.cache_read_input_tokens or 0) - counted.cache_read,
+            cache_write=(self.cache_creation_input_tokens or 0) - counted.cache_write,
+            model=self.model,
+        )
 
 
 class _Message(Struct, frozen=True):
     content: list[_Block]
     id: str = ""
-    usage: _Usage | None = None
+    model: str | None = None
+    usage: TokenCounts | None = None
 
 
 class _Line(Struct, frozen=True, rename="camel"):
@@ -59,8 +72,8 @@ class ClaudeTranscript:
 
     def __init__(self, *, payloads: bool) -> None:
         self._tool_lines = ToolLines(payloads=payloads)
-        self.tokens = 0
-        self._counted = ("", 0)  # the latest reply, whose every block is a line that repeats its usage
+        self._spends: list[tuple[Spend, int]] = []  # each with the size of the conversation after it
+        self._counted = ("", _NOTHING)  # the latest reply, whose every block is a line that repeats its usage
         # By time and not by offset: a fork's copied history reaches the file after the session has started.
         self._since = time.time()
         self._offsets: dict[str, int] = {}
@@ -77,16 +90,16 @@ class ClaudeTranscript:
         self._file = file or self._file
         self._grown.set()
 
-    async def follow(self, session: Session) -> None:
+    async def follow(self, mirror: Callable[[str], None], count: Callable[[Spend, int], None]) -> None:
         while True:
             await self._grown.wait()
             self._grown.clear()
             for pause in (_FLUSH_SECONDS, 5 * _FLUSH_SECONDS):  # the second look is for a slow machine
                 await asyncio.sleep(pause)
-                counted = self.tokens
                 for entry in await asyncio.to_thread(self.read):
-                    session.mirror(entry)
-                session.used(self.tokens - counted)
+                    mirror(entry)
+                while self._spends:
+                    count(*self._spends.pop(0))
                 if self._grown.is_set():
                     break
 
@@ -110,10 +123,10 @@ class ClaudeTranscript:
             return
         if line.is_sidechain or line.timestamp.timestamp() < self._since:
             return
-        if usage := line.message.usage:
-            used = sum(filter(None, msgspec.structs.astuple(usage)))
-            self.tokens += used - (self._counted[1] if self._counted[0] == line.message.id else 0)
-            self._counted = (line.message.id, used)
+        if (usage := line.message.usage) and (whole := usage.spend()).tokens:
+            new = usage.spend(self._counted[1]) if self._counted[0] == line.message.id else whole
+            self._spends.append((replace(new, model=line.message.model), whole.tokens + whole.cache_read))
+            self._counted = (line.message.id, whole)
         for block in line.message.content:
             if line.type == "assistant" and block.type == "text":
                 yield block.text

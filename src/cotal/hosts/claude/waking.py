@@ -9,9 +9,13 @@ from pathlib import Path
 import msgspec
 
 from cotal.hosts.claude.hooks import NUDGE
+from cotal.hosts.claude.relay import Relay
 from cotal.system import sockets
 
 log = logging.getLogger("cotal")
+
+# It reads as the user's words, which spares the paragraph that Claude Code would put round it for good.
+SHORT_NUDGE = "Cotal mail"
 
 _ECHO = re.compile(
     rf'{re.escape(NUDGE)} \(wake \d+\)|<task-notification>.*"FileChanged": {re.escape(NUDGE)}.*', re.DOTALL
@@ -19,18 +23,21 @@ _ECHO = re.compile(
 
 
 def is_nudge(prompt: str) -> bool:
-    return _ECHO.fullmatch(prompt) is not None
+    return prompt == SHORT_NUDGE or _ECHO.fullmatch(prompt) is not None
 
 
 class Waker:
-    """Posts to the session's messaging socket, or changes a file that one of its hooks watches.
+    """Submits a prompt through the plugin API, posts to the messaging socket, or changes a file that a hook watches.
 
-    The socket is ten times quicker, but older versions lack it, a setting can refuse it, and it drops a flood. None of
-    that is reported, so a nudge that was not heard is followed by one through the other way.
+    The first way costs the fewest bytes, but is closed from Esc until the person types again. The socket is ten times
+    quicker than the file, but older versions lack it, a setting can refuse it, and it drops a flood. None of that is
+    reported, so a nudge that was not heard is followed by one through the next way.
     """
 
-    def __init__(self, environ: Mapping[str, str], file: Path) -> None:
+    def __init__(self, environ: Mapping[str, str], file: Path, relay: Relay) -> None:
         self.file = file
+        self._relay = relay
+        self._submitted = False  # the latest nudge went through the plugin API
         self._socket = environ.get("CLAUDE_CODE_MESSAGING_SOCKET")
         self._token = environ.get("CLAUDE_CODE_MESSAGING_TOKEN", "")
         self._count = 0
@@ -41,13 +48,22 @@ class Waker:
     def heard(self, prompt: str) -> None:
         """Keeps to the way that this nudge came by."""
         self.unheard = False
-        self._by_socket = prompt.startswith(NUDGE)
+        if prompt != SHORT_NUDGE:
+            self._by_socket = prompt.startswith(NUDGE)
+
+    async def submit_refused(self) -> None:
+        """Takes the next way at once, unless it was our own hook that refused the prompt."""
+        if self.unheard and self._submitted:
+            await self.wake()
 
     async def wake(self) -> None:
-        self._count += 1  # the socket drops a text that it has just seen
-        if self.unheard:
+        if self.unheard and not self._submitted:
             self._by_socket = not self._by_socket
+        self._submitted = not self.unheard and self._relay.submit(SHORT_NUDGE)
         self.unheard = True
+        if self._submitted:
+            return
+        self._count += 1  # the socket drops a text that it has just seen
         if not (self._by_socket and await self._post(f"{NUDGE} (wake {self._count})")):
             self._by_socket = False
             self.file.write_text(str(self._count))
