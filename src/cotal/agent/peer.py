@@ -16,7 +16,6 @@ from cotal.agent.presence import PresencePublisher
 from cotal.agent.receipts import ReceiptWriter, StuckWatch
 from cotal.agent.turns import WorkflowTurns
 from cotal.features.receipts.contract import REPORT_LOOP, LoopReport, Mark
-from cotal.features.tasks.client import describe_work
 from cotal.features.tasks.contract import AGENDA
 from cotal.inbox.inbox import Inbox
 from cotal.inbox.mail_state import Acknowledge, Action, PeerClock, ReaderKind
@@ -176,7 +175,7 @@ class Peer(PeerConnection):
         for action in actions:
             match action:
                 case Acknowledge(mails, requeue):
-                    if self.state.reader != "program" and any(mail.message.wants_reply for mail in mails):
+                    if self.state.reader in ("woken", "steered") and any(mail.message.wants_reply for mail in mails):
                         with contextlib.suppress(CotalError):  # first, or a kill could hide who has the task
                             await self._receipts.flush(joined.client.link)
                     await joined.mailbox.acknowledge(mails, b"-NAK" if requeue else b"+ACK")
@@ -199,7 +198,11 @@ class Peer(PeerConnection):
     async def work(self) -> Work | None:
         """Says where this agent's changes are, if it has a worktree."""
         meta = self.identity.persona.meta
-        return await asyncio.to_thread(describe_work, meta["cwd"]) if "branch" in meta and "cwd" in meta else None
+        if not ("branch" in meta and "cwd" in meta):
+            return None
+        from cotal.workspace.work import describe_work  # most agents never need git
+
+        return await asyncio.to_thread(describe_work, meta["cwd"])
 
     async def _report_loop(self, client: Client, loop: LoopReport) -> None:
         try:

@@ -162,6 +162,9 @@ def build_launch(plan: LaunchPlan, login: Login, name: str, tree: worktrees.Work
     if missing := _variables_left_behind(spec, environ):
         notice = f"Your environment lacks these from your user's shell: {missing}. If you need one, say so."
         spec = replace(spec, persona=f"{spec.persona}\n\n{notice}".lstrip())
+    if tree:
+        notice = f"You work in {spec.cwd}, on your own branch {tree.branch}. Commit there before you close a task."
+        spec = replace(spec, persona=f"{spec.persona}\n\n{notice}".lstrip())
     meta = persona.meta | {"host": spec.host, "cwd": spec.cwd} | ({"branch": tree.branch} if tree else {})
     if spec.resume and not spec.resume.fork:  # presence calls any conversation blank until this launch has had a turn
         meta["reopened"] = spec.resume.session

@@ -23,13 +23,13 @@ from cotal.wire.authority import is_owner, permissions_bound
 from cotal.wire.directory import Principal
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import OperatorChoices, SpawnRequest
-from cotal.wire.names import did_you_mean, quote
-from cotal.wire.rights import child_permissions
+from cotal.wire.names import check_name, did_you_mean, quote
+from cotal.wire.rights import Rights, child_permissions
 from cotal.workspace import trust, worktrees
 from cotal.workspace.config import LaunchSettings, ProjectConfig, load_config
 from cotal.workspace.git import is_repository
 from cotal.workspace.meshes import Mesh
-from cotal.workspace.personas import Persona, find_persona, list_personas, load_persona
+from cotal.workspace.personas import DEFAULT_PERSONA, Persona, find_persona, list_personas, load_persona
 from cotal.workspace.shared_shells import Shell
 
 
@@ -132,11 +132,18 @@ def _from_catalog(
         saved = personas.build(caller, request.definition)
     elif file.is_file():
         saved = load_persona(file)
+    elif request.name and request.persona in (request.name, DEFAULT_PERSONA.name):
+        saved = DEFAULT_PERSONA
     else:
         hint = did_you_mean(request.persona, list(list_personas(root))) or " Define it first, with cotal_persona."
         raise CotalError(f"There is no persona {quote(request.persona)} in .cotal/agents.{hint}", "not-found")
+    if request.name and saved.rights == DEFAULT_PERSONA.rights and saved.rights.beyond(caller.rights):
+        saved = _within(saved, caller.rights)
     _check_rights(root, file, saved, caller, narrow=request.narrow)
+    started_by = f"{caller.name} started you, and gets the results of the tasks that it gives you."
     persona = saved.overridden(
+        name=request.name and check_name(request.name),
+        text=f"{saved.text}\n\n{started_by}".lstrip() if caller.kind == "agent" and not is_owner(caller) else None,
         role=request.role,
         agent=request.agent,
         model=request.model,
@@ -159,6 +166,14 @@ def _from_catalog(
         worktree=_worktree(config, request, isolated=bool(persona.isolation)),
     ).under(settings)
     return launch, settings
+
+
+def _within(persona: Persona, rights: Rights) -> Persona:
+    """Cuts a persona that may do everything down to the rights of the peer that starts it."""
+    channels = tuple(channel for channel in persona.subscribe if rights.may_read(channel))
+    return persona.overridden(
+        subscribe=channels, allow_subscribe=rights.read, allow_publish=rights.post, capabilities=rights.capabilities
+    )
 
 
 def _worktree(config: ProjectConfig, request: SpawnRequest, *, isolated: bool) -> worktrees.Wish | None:

@@ -104,24 +104,28 @@ class Outbox:
         message = self._message(text, fields, to=reader.id)
         asking = None if self._client.directory.just_seen(reader) else self._link.nursery.start(self._beside(reader))
         stored = await self._send(self._subjects.dm(reader.id, self.me.id), message)
-        status, notes = await (asking or self._state(reader))
+        status, notes, row = await (asking or self._state(reader))
         doubt = f"recipient {status} at send; delivery not confirmed"
         line = f"DM stored as seq {stored.seq} for {reader.name} ({doubt})."
-        return _sent(message, stored, line, notes)
+        return replace(_sent(message, stored, line, notes), next_step="" if notes else _next_step(message, row))
 
-    async def _beside(self, reader: Principal) -> tuple[str, list[str]]:
+    async def _beside(self, reader: Principal) -> tuple[str, list[str], Member | None]:
         """Lets the message leave first, and asks while the broker stores it."""
         await asyncio.sleep(0)
         return await self._state(reader)
 
-    async def _state(self, reader: Principal) -> tuple[str, list[str]]:
+    async def _state(self, reader: Principal) -> tuple[str, list[str], Member | None]:
         if reader.retired:
-            return "had no roster row", [f"{reader.name} has left for good, so only the space's history has this."]
+            return (
+                "had no roster row",
+                [f"{reader.name} has left for good, so only the space's history has this."],
+                None,
+            )
         try:
             row = await self._client.directory.status(reader)
         except CotalError:
-            return "was of unknown status", []
-        return f"was {row.status}" if row.presence else "had no roster row", _reader_warning(row)
+            return "was of unknown status", [], None
+        return f"was {row.status}" if row.presence else "had no roster row", _reader_warning(row), row
 
     async def anycast(self, role: str, text: str, **fields: Any) -> Sent:
         message = self._message(text, {"wants_reply": True} | fields, to_service=check_role(role))
@@ -187,6 +191,15 @@ class Outbox:
             return []
         hint = did_you_mean(channel, [row.name for row in rows if row.name != channel])
         return [f"#{channel} is new: it has no registry entry and had no earlier messages.{hint}"]
+
+
+def _next_step(message: Message, reader: Member | None) -> str:
+    if reader is None or not message.wake:
+        return ""
+    step = "gets it when it next reads its mail"
+    if reader.presence and reader.presence.wakeable and reader.status != "offline":
+        step = "is being woken" if reader.status == "idle" else "sees it at its next step"
+    return f"{reader.entry.name} {step}.{' Its result, or why none came, arrives as mail.' * message.wants_reply}"
 
 
 def _reader_warning(reader: Member) -> list[str]:

@@ -55,7 +55,7 @@ async def orientation_summary(peer: "Peer") -> list[str]:
     ]
 
 
-@tool("Your identity, channels, rights, tools, peers and unread count.", core=True, read_only=True)
+@tool("Your identity, channels, rights, tools, peers and unread count.", read_only=True)
 async def orientation(call: Call, args: Arguments) -> str:
     peer = call.peer
     _, outbox, mailbox = await peer.ready()
@@ -101,13 +101,11 @@ async def roster(call: Call, args: Arguments) -> str:
 
 class StatusArguments(Arguments, frozen=True):
     status: Literal["idle", "working", "waiting"] | None = None
-    attention: Annotated[
-        Attention | None, "Channel posts: open: wake you. dnd: wait for your next turn. focus: wait for cotal_inbox"
-    ] = None
-    activity: Annotated[str | None, "What you are doing, for the roster"] = None
+    attention: Annotated[Attention | None, "Posts wake you, wait for your next turn, or for cotal_inbox"] = None
+    activity: str | None = None
 
 
-@tool("Set your status, activity or attention, or report them. DMs and mentions wake you in every mode.", core=True)
+@tool("Set or report your status, activity or attention. DMs always wake you.", core=True)
 async def status(call: Call, args: StatusArguments) -> str:
     peer = call.peer
     mailbox = (await peer.ready()).mailbox

@@ -3,6 +3,7 @@
 import os
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
+from msgspec import field
 from msgspec.structs import asdict
 
 from cotal.tools.definition import Arguments, Call, tool
@@ -28,32 +29,37 @@ async def _ask(call: Call, command: "Command[A, R]", args: A, pin: str | None = 
 
 
 class SpawnArguments(Arguments, frozen=True):
-    name: Annotated[str, "A persona from cotal_personas. A taken name is numbered"]
-    prompt: Annotated[str | None, "Its first task, sent as your DM. It sees nothing of your conversation"] = None
+    name: Annotated[str, "A persona, or default"]
+    as_: Annotated[str | None, "Its own name"] = field(default=None, name="as")
+    prompt: Annotated[str | None, "Its first task. It has none of your context"] = None
     role: str | None = None
-    agent: Annotated[str | None, "Host: claude, codex…"] = None
+    agent: Annotated[str | None, "claude, codex…"] = None
     model: str | None = None
-    variant: Annotated[str | None, "Reasoning effort, as its host names it"] = None
-    launch_options: Annotated[dict[str, Any] | None, "Host options that the operator has allowed"] = None
-    cwd: Annotated[str | None, "Its folder. Default: the project"] = None
-    worktree: Annotated[bool, "Give it a git worktree and branch of its own"] = False
-    base: Annotated[str | None, "Where that branch starts"] = None
-    events: Annotated[bool | None, "false: no transcript"] = None
-    instance: Annotated[str | None, "The manager to use, if there are several"] = None
+    variant: str | None = None
+    launch_options: dict[str, Any] | None = None
+    cwd: str | None = None
+    worktree: Annotated[bool, "Its own git branch"] = False
+    base: str | None = None
+    events: bool | None = None
+    instance: str | None = None
 
 
-@tool(
-    "Start a teammate: a real process that joins as a peer. Your user can watch the team with `cotal web`.",
-    needs="spawn",
-)
+@tool("Start a teammate: a real agent that joins as a peer.", needs="spawn")
 async def spawn(call: Call, args: SpawnArguments) -> str:
-    from cotal.wire.manager import SpawnRequest, spawning
+    import asyncio
 
-    chosen = {key: value for key, value in asdict(args).items() if key not in ("name", "prompt", "instance")}
+    from cotal.wire.manager import SpawnRequest, spawning
+    from cotal.workspace.work import describe_start
+
+    chosen = {key: value for key, value in asdict(args).items() if key not in ("name", "as_", "prompt", "instance")}
     chosen["launch_options"] = args.launch_options or {}
-    request = SpawnRequest(persona=args.name, default_agent=os.environ.get("COTAL_DEFAULT_AGENT") or None, **chosen)
+    request = SpawnRequest(
+        persona=args.name, name=args.as_, default_agent=os.environ.get("COTAL_DEFAULT_AGENT") or None, **chosen
+    )
     spawned = await _ask(call, spawning(request), request, args.instance)
-    lines = [for_model(line) for line in (spawned.summary, spawned.agent.withheld) if line]
+    place = await asyncio.to_thread(describe_start, spawned.agent.cwd) if spawned.agent.branch else ""
+    where = f"It works in {spawned.agent.cwd}. {place}".rstrip()
+    lines = [for_model(line) for line in (spawned.summary, where, spawned.agent.withheld) if line]
     if spawned.agent.state != "running":
         lines += [
             "Watch the roster: once it has joined, spawning again starts a second agent.",
@@ -70,7 +76,7 @@ async def _kick_off(call: Call, agent: str, prompt: str, repeated: bool) -> str:
         return "The prompt was not sent again: if it is new, send it with cotal_dm."
     try:
         sent = await call.peer.send(Draft("dm", agent, prompt, wants_reply=True))
-        return f"Prompt: {sent.line}\nIts answer, or why none came, arrives as mail."
+        return f"Prompt: {sent.line}\n{sent.next_step or 'Its result, or why none came, arrives as mail.'}"
     except CotalError as error:
         return f"It is started, but its prompt was not confirmed stored, so send it with cotal_dm. {error}"
 

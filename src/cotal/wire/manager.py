@@ -49,6 +49,7 @@ class OperatorChoices(Contract, frozen=True, kw_only=True):
 
 class SpawnRequest(Contract, frozen=True, kw_only=True):
     persona: str
+    name: str | None = None  # the agent's, in place of its persona's. A taken one is numbered
     role: str | None = None
     agent: str | None = None
     default_agent: str | None = None  # the caller's, which counts only when the persona names no host

@@ -133,6 +133,7 @@ class Sent(Struct, frozen=True):
     seq: int
     line: str
     reply_to: str | None = None
+    next_step: str = ""  # what becomes of a DM, for a model, which polls if it is left in doubt
 
 
 def new_id() -> str:

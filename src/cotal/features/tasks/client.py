@@ -1,6 +1,5 @@
 """The board for a peer or a command: the calls, and how a model reads the answers."""
 
-import subprocess
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -12,7 +11,6 @@ from cotal.mesh.client import Client
 from cotal.wire.commands import Nothing
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
-from cotal.wire.messages import Work
 from cotal.wire.text import attribute, check_utf8, for_model, one_line
 
 if TYPE_CHECKING:
@@ -58,28 +56,6 @@ def parse_plan(items: object) -> tuple[NewTask, ...]:
         except msgspec.ValidationError as error:
             raise CotalError(f"Task {place} of the plan is wrong ({error}): write it as in {example}.") from None
     return tuple(tasks)
-
-
-def describe_work(folder: str) -> Work | None:
-    """Reads a worktree's branch, its commit, and what it adds to its base. This blocks."""
-
-    def git(*arguments: str) -> str:
-        command = ["git", "--no-optional-locks", "-C", folder, *arguments]
-        return (
-            subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
-            .stdout.decode(errors="replace")
-            .strip()
-        )
-
-    try:
-        commit, _, branch = git("rev-parse", "HEAD", "--abbrev-ref", "HEAD").partition("\n")
-    except OSError:  # git is not on the agent's path
-        return None
-    base = git("config", f"branch.{branch}.cotalBase") or "HEAD"
-    diffstat = git(
-        "diff", "--shortstat", "--end-of-options", f"{'main-worktree/HEAD' if base == 'HEAD' else base}...HEAD"
-    )
-    return Work(branch, commit, diffstat, len(git("status", "--porcelain").splitlines())) if branch else None
 
 
 class TaskBoard:
