@@ -23,9 +23,10 @@ class Home:
         (commands / "cotal").symlink_to(Path(sys.executable).with_name("cotal"))
         if node := shutil.which("node"):
             (commands / "node").symlink_to(node)
+        git = [folder] if (folder := os.environ.get("TEST_GIT_FOLDER")) else []  # to try another version
         self.env = {
             "HOME": str(self.path),
-            "PATH": ":".join([*(str(installed(host)) for host in hosts), str(commands), "/usr/bin", "/bin"]),
+            "PATH": ":".join([*(str(installed(host)) for host in hosts), str(commands), *git, "/usr/bin", "/bin"]),
             "TMPDIR": str(temporary),
             "XDG_RUNTIME_DIR": str(temporary),
             "LANG": "C.UTF-8",

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from tests.features.landing.project import Project
+from tests.manager.screens import is_live
 from tests.rig.home import Home
 from tests.rig.space import Space, eventually
 
@@ -23,7 +24,7 @@ STAGES = [
 GIT = """#!/bin/sh
 die() {{ rm {trap}; kill -9 "$daemon"; }}
 test -e {trap} && read -r daemon when words < {trap} && case "$*" in *"$words"*) ;; *) when= ;; esac
-test "$when" = before && die
+test "$when" = before && die && exit 1
 {git} "$@"; status=$?
 test "$when" = after && die
 exit $status
@@ -57,7 +58,8 @@ async def test_the_target_only_ever_holds_commits_that_passed(trapped, monkeypat
     project.write(project.root, {"src/app.txt": stem})
     trap.write_text(f"{space.pids['daemon']} {when} {words}\n")
     terminal = space.home.terminal("cotal", "land", *names, "--check", CHECK, *(["--squash"] if squash else []))
-    await eventually(lambda: not trap.exists() and not space.json("status")["pids"].get("daemon"))
+    await eventually(lambda: not is_live(space.pids["daemon"]))
+    assert not trap.exists()
     terminal.close()
     space.up()
 

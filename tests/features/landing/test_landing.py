@@ -1,7 +1,10 @@
+import asyncio
 import json
 
 import pytest
 
+import cotal
+from cotal.workspace import worktrees
 from tests.rig.space import eventually
 from tests.rig.standin import use_tool
 
@@ -152,3 +155,33 @@ async def test_a_lead_handles_only_its_own_teammates_and_lands_when_allowed(proj
     assert "works in it" in await use_tool(lead, "cotal_worktree", verb="clean", names=[worker])
     await use_tool(lead, "cotal_despawn", name=worker)
     assert "Removed the worktree" in await use_tool(lead, "cotal_worktree", verb="clean", names=[worker])
+
+
+async def test_a_task_can_wait_until_the_one_before_has_landed_and_its_worker_then_has_that_work(own_project):
+    project, space, git = own_project, own_project.space, own_project.git
+    first, second = project.tree("first"), project.tree("second", {"own.txt": "x"})
+    root = str(project.root)
+
+    async def states():
+        return [task["state"] for task in await asyncio.to_thread(space.json, "tasks", "--all")]
+
+    async with cotal.join(first) as one, cotal.join(second) as two:
+        for agent in (one, two):
+            await worktrees.provide(worktrees.Wish(root=root), agent.name, root, lasting=True, agent_id=agent.id)
+        build = space.cotal("tasks", "add", "Build it", "--to", first).strip()
+        landing = space.cotal("land", "--after", build, "--check", "test ! -e bad").strip()
+        space.cotal("tasks", "add", "Use it", "--to", second, "--after", landing)
+        await one.receive()
+        project.commit(git.tree(first), {"built.txt": "x", "bad": ""})
+        await one.tasks.done("Built.", id=build)
+        assert "Fix the check" in (await one.receive()).text
+        assert (await states())[:3] == ["done", "active", "waiting"] and not project.files_on()
+
+        space.kill("daemon")
+        await asyncio.to_thread(space.up)
+        git("rm", "bad", cwd=git.tree(first))
+        git("commit", "-m", "Fix", cwd=git.tree(first))
+        await one.tasks.done("Fixed.")
+        assert "landed on main" in (await two.receive()).text
+        assert (git.tree(second) / "built.txt").exists() and (git.tree(second) / "own.txt").exists()
+        assert project.files_on() == {"built.txt"} and len(await states()) == 4

@@ -5,6 +5,7 @@ Everything here blocks.
 
 import os
 import time
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from cotal.wire.errors import CotalError
@@ -20,9 +21,9 @@ class MergeConflictError(Exception):
         self.files = tuple(map(for_terminal, files))
 
 
-def combine(git: Git, onto: str, tip: str, message: str, *, squash: bool = False) -> str:
+def combine(git: Git, onto: str, tip: str, message: str, *, squash: bool = False, bases: Sequence[str] = ()) -> str:
     """Returns a commit that adds the work of `tip` to `onto`, or `onto` if it has that work. No branch moves."""
-    if not (bases := git.bases(onto, tip)):
+    if not (bases := bases or git.bases(onto, tip)):
         raise CotalError("The two branches have no commit in common: merge them yourself.", "failed-precondition")
     if tip in bases:
         return onto

@@ -5,13 +5,23 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from cotal.cli.output import add_json, each, note, progress, say, say_json, say_table, shortest
 from cotal.cli.target import add_target, login_for, only_reading
 from cotal.cli.team import prune, remove_tree
 from cotal.cli.trust import ask_operator
 from cotal.features.landing import contract
 from cotal.features.landing.client import diff_pages, follow, manager_of
-from cotal.features.landing.contract import DiffRequest, Landing, LandingDecision, LandRequest, QueueRequest, Tree
+from cotal.features.landing.contract import (
+    DiffRequest,
+    Landing,
+    LandingDecision,
+    Landings,
+    LandRequest,
+    QueueRequest,
+    Tree,
+)
 from cotal.manager.local import manager_here
 from cotal.mesh.client import Client, connect
 from cotal.mesh.managers import Managers
@@ -126,6 +136,13 @@ def land_arguments(parser: ArgumentParser) -> None:
     add("--squash", action="store_true", help="make one commit of each branch")
     add("--into", metavar="BRANCH", help="the branch to land on (default: the one that the tree started from)")
     add("--check", metavar="COMMAND", help="what must pass on the merged result (default: land.check in config.json)")
+    add(
+        "--after",
+        action="append",
+        default=[],
+        metavar="TASK",
+        help="land once this task is done, and print the id of a task that others can come after; repeatable",
+    )
     answer = parser.add_mutually_exclusive_group().add_argument
     answer("--allow", metavar="ID", help="let a landing that an agent asked for go ahead")
     answer("--deny", metavar="ID", help="refuse such a request, or withdraw a landing that is in the queue")
@@ -139,41 +156,61 @@ async def land(args: Namespace) -> int:
 
     examples:
     cotal land api ui --check "npm test"
+    cotal land --after T1
     cotal land --allow L3
     """
     decided = args.allow or args.deny
-    if args.names and decided:
+    asked = args.names or args.after
+    if asked and decided:
         raise CotalError("Name agents to land, or answer a request, but not both.")
-    if not args.names and (args.squash or args.into is not None or args.check is not None):
+    if not asked and (args.squash or args.into is not None or args.check is not None):
         raise CotalError("Name the agents to land: see `cotal worktrees`.")
-    if not (args.names or decided):
+    if not (asked or decided):
         only_reading(args)
     async with connect(login_for(args)) as client:
         managers, space = Managers(client), client.link.login.space
-        if not (args.names or decided):
+        if not (asked or decided):
             _show_queue((await managers.call(contract.QUEUE, QueueRequest(), manager_here(space))).landings, args.json)
             return 0
-        shell = await share_shell(space)
-        queued: dict[str, tuple[Landing, ...]] = {}
         if decided:
-            decision = LandingDecision(id=decided, allow=bool(args.allow), reason=args.reason, shell=shell)
-            queued[manager_here(space)] = (await managers.call(contract.DECIDE, decision, manager_here(space)),)
+            decision = LandingDecision(
+                id=decided, allow=bool(args.allow), reason=args.reason, shell=await share_shell(space)
+            )
+            landing = await managers.call(contract.DECIDE, decision, manager_here(space))
+            queued = {manager_here(space): Landings((landing,))}
         else:
-            if args.check is None:
-                load_config(find_root(Path.cwd())).land_check(ask_operator)
-            holders = {name: await _manager_for(client, name) for name in args.names}
-            for instance in dict.fromkeys(holders.values()):
-                names = tuple(name for name, holder in holders.items() if holder == instance)
-                request = LandRequest(names=names, squash=args.squash, into=args.into, check=args.check, shell=shell)
-                queued[instance] = (await managers.call(contract.LAND, request, instance)).landings
+            queued = await _request(client, args)
+        if tasks := [answer.task for answer in queued.values() if answer.task]:
+            say_json(tasks) if args.json else say("\n".join(tasks))
+            return 0
         with progress("Landing"):
-            waits = (_wait(managers, landings, one, quiet=args.json) for one, landings in queued.items())
+            waits = (_wait(managers, answer.landings, one, quiet=args.json) for one, answer in queued.items())
             ended = [landing for landings in await asyncio.gather(*waits) for landing in landings]
     if args.json:
         say_json(ended)
     elif any(landing.state == "landed" and not landing.check for landing in ended):
         note("No check was run: set land.check in config.json, or pass --check.")
     return 0 if args.deny or all(landing.state == "landed" for landing in ended) else 1
+
+
+async def _request(client: Client, args: Namespace) -> dict[str, Landings]:
+    """Asks each manager to land the trees that it has, and returns their answers."""
+    space, answers = client.link.login.space, {}
+    if args.check is None:
+        load_config(find_root(Path.cwd())).land_check(ask_operator)
+    request = LandRequest(
+        names=(),
+        squash=args.squash,
+        into=args.into,
+        check=args.check,
+        after=tuple(args.after),
+        shell=await share_shell(space),
+    )
+    holders = {name: await _manager_for(client, name) for name in args.names}
+    for instance in dict.fromkeys(holders.values()) or [manager_here(space)]:
+        names = tuple(name for name, holder in holders.items() if holder == instance)
+        answers[instance] = await Managers(client).call(contract.LAND, replace(request, names=names), instance)
+    return answers
 
 
 async def _wait(managers: Managers, landings: tuple[Landing, ...], instance: str, *, quiet: bool) -> list[Landing]:

@@ -101,6 +101,8 @@ class LandRequest(Contract, frozen=True, kw_only=True):
     squash: bool = False
     into: str | None = None  # only an owner, or an owner's run, may choose this or the check
     check: str | None = None
+    # Tasks' ids. It then becomes a task that comes after them, and by default lands their workers' trees.
+    after: tuple[str, ...] = ()
     key: str | None = None  # a repeat under this key gives the same landings, whatever has become of them
     shell: str | None = None  # the key to the environment for the check, from `share_shell`
 
@@ -146,6 +148,7 @@ class Landing(Contract, frozen=True, kw_only=True):
 class Landings(Contract, frozen=True):
     landings: tuple[Landing, ...] = ()  # oldest first
     version: int = 0
+    task: str | None = None  # for a request with `after`
 
 
 class QueueRequest(Contract, frozen=True):

@@ -20,6 +20,7 @@ from cotal.features.landing.contract import (
     Trees,
 )
 from cotal.features.landing.notices import Notices
+from cotal.features.landing.planned import PlannedLandings
 from cotal.features.landing.queue import LandingQueue, QueueEntry
 from cotal.features.landing.trees import FoundTree, ProjectTrees
 from cotal.manager.service import Manager
@@ -49,6 +50,9 @@ class LandingService(Service):
         self._notices = Notices(manager.client, folder / "conflicts.json")
         self._trees = ProjectTrees(manager.client, manager.team, folder / "objects", self._notices)
         self._queue = LandingQueue(folder / "queue.json", link.id, self._report)
+        self._planned = PlannedLandings(
+            manager.client, manager.nursery, folder / "planned", self._trees, self._queue, self._request
+        )
         self._adding = asyncio.Lock()
         self.handlers = {
             contract.TREES: self._list_trees,
@@ -64,6 +68,7 @@ class LandingService(Service):
         self._queue.load()
 
     async def run(self) -> None:
+        self._planned.resume()
         async with Nursery() as nursery:
             nursery.start(self._queue.run())
             await self._trees.run()
@@ -96,6 +101,16 @@ class LandingService(Service):
         return await self._trees.restore(request.name)
 
     async def _land(self, caller: Principal, request: LandRequest) -> Landings:
+        if not commands_manager(caller, self._id) and (request.into is not None or request.check is not None):
+            raise CotalError("Only the operator may choose a landing's branch or its check.", "permission-denied")
+        if request.after:
+            for name in request.names:
+                await self._find(caller, name)
+            return Landings(task=await self._planned.add(caller, request))
+        entries = await self._request(caller, request)
+        return Landings(tuple(entry.landing for entry in entries), self._queue.version)
+
+    async def _request(self, caller: Principal, request: LandRequest, task: str | None = None) -> list[QueueEntry]:
         """Queues all the named trees, or none of them."""
         async with self._adding:
             entries = [
@@ -108,15 +123,13 @@ class LandingService(Service):
                     found.place.path: found for found in [await self._find(caller, name) for name in request.names]
                 }
                 wanted = [await asyncio.to_thread(self._plan, caller, request, found) for found in trees.values()]
-                entries = await self._enqueue(caller, request, wanted)
-        return Landings(tuple(entry.landing for entry in entries), self._queue.version)
+                entries = await self._enqueue(caller, request, [replace(one, for_task=task) for one in wanted])
+        return entries
 
     def _plan(self, caller: Principal, request: LandRequest, found: FoundTree) -> QueueEntry:
         """Describes the landing that a caller asks for, or refuses it. This blocks."""
         record, tree, git = found.record, found.place, found.repository.git
         config, in_command = load_config(found.repository.root), commands_manager(caller, self._id)
-        if not in_command and (request.into is not None or request.check is not None):
-            raise CotalError("Only the operator may choose a landing's branch or its check.", "permission-denied")
         into = worktrees.target_of(found.repository, record) if request.into is None else request.into
         if into is None:
             raise CotalError(
@@ -158,7 +171,9 @@ class LandingService(Service):
                 one for one in self._queue.entries.values() if one.landing.is_open and _same_tree(one, entry)
             ]:
                 if other.state == "asked" and entry.state == "queued" and is_owner(caller):  # this answers it
-                    theirs = {name: getattr(other, name) for name in ("id", "requester", "requester_id", "key")}
+                    theirs = {
+                        name: getattr(other, name) for name in ("id", "requester", "requester_id", "key", "for_task")
+                    }
                     entries[entry.name] = replace(entry, **theirs)
                     self._queue.update(entries[entry.name], shell=self._team.shell(caller, request.shell))
                 elif _terms(other) == _terms(entry):
@@ -192,7 +207,7 @@ class LandingService(Service):
             await self._queue.withdraw(entry.id, one_line(decision.reason, 1_000))
         return self._queue.entries[entry.id].landing
 
-    async def _report(self, entry: QueueEntry) -> str:
+    async def _report(self, entry: QueueEntry) -> QueueEntry:
         others = (other for other in self._queue.entries.values() if other.id != entry.id)
         more_to_come = any(other.requester_id == entry.requester_id and other.landing.is_open for other in others)
         return await self._notices.report(entry, more_to_come=more_to_come)

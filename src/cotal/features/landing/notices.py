@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from cotal.features.landing.contract import Tree
 from cotal.features.landing.queue import QueueEntry
@@ -65,31 +66,34 @@ class Notices:
         except CotalError as error:  # `cotal land` and the views still show it
             log.warning("The operator was not told of the request %s: %s", entry.id, error)
 
-    async def report(self, entry: QueueEntry, *, more_to_come: bool) -> str:
-        """Sends work back to its agent, and tells the requester. Returns a sentence to add to the landing."""
-        said, in_hand = "", entry.state in ("landed", "denied")
+    async def report(self, entry: QueueEntry, *, more_to_come: bool) -> QueueEntry:
+        """Sends work back to its agent, and tells the requester. Returns the entry with what came of that."""
         if entry.state == "landed" and entry.uncommitted:
-            said = f"Left out: {plural(entry.uncommitted, 'uncommitted file')}."
+            entry = _with_sentence(entry, f"Left out: {plural(entry.uncommitted, 'uncommitted file')}.")
         if entry.state in ("conflict", "red") and entry.agent_id:
             try:
-                said, in_hand = await self._send_back(entry), True
+                entry = await self._send_back(entry)
             except CotalError as error:
-                said = f"It could not go back to its agent. {error}"
+                entry = _with_sentence(entry, f"It could not go back to its agent. {error}")
         try:
-            requester = await self._client.directory.by_id(entry.requester_id)
-            if requester and requester.kind == "run":  # it follows the queue itself
-                return said
-            if requester is None or requester.retired:
-                requester = await self._person()
-            if not (in_hand and is_owner(requester)):
-                wake = not in_hand or (entry.state in ("landed", "denied") and not more_to_come)
-                text = f"{entry.landing.summary} {said}".strip()
-                await self._send(requester, text, f"landing-{entry.id}-{entry.asked_at}", wake=wake)
+            await self._tell_requester(entry, more_to_come)
         except CotalError as error:
             log.warning("%s was not told how %s ended: %s", entry.requester, entry.id, error)
-        return said
+        return entry
 
-    async def _send_back(self, entry: QueueEntry) -> str:
+    async def _tell_requester(self, entry: QueueEntry, more_to_come: bool) -> None:
+        """Tells an agent every result, and a person only what nobody else is dealing with."""
+        requester = await self._client.directory.by_id(entry.requester_id)
+        if entry.for_task or (requester and requester.kind == "run"):  # those follow the queue themselves
+            return
+        if requester is None or requester.retired:
+            requester = await self._person()
+        settled = entry.state in ("landed", "denied")
+        if not (is_owner(requester) and (settled or entry.sent_back_as)):
+            wake = not more_to_come if settled else not entry.sent_back_as
+            await self._send(requester, entry.landing.summary, f"landing-{entry.id}-{entry.asked_at}", wake=wake)
+
+    async def _send_back(self, entry: QueueEntry) -> QueueEntry:
         merge = f"`git merge {shell_quote(entry.into)}`"
         if entry.state == "conflict":
             text = (
@@ -104,10 +108,15 @@ class Notices:
         new = NewTask(text=text, to=entry.agent_id)
         plan = Plan(tasks=(new,), key=f"landing-{entry.id}-{entry.asked_at}", requester=entry.requester_id)
         (task,) = (await self._client.call(ADD_TASKS, plan)).tasks
-        return f"It went back to {task.assignee} as the task {task.id}."
+        sent = replace(entry, sent_back_as=task.id)
+        return _with_sentence(sent, f"It went back to {task.assignee} as the task {task.id}.")
 
     async def _person(self) -> Principal:
         """Returns the person whose manager this is."""
         me = await self._client.directory.me()
         starter = await self._client.directory.by_id(me.parent) if me.parent else None
         return starter if starter and is_owner(starter) else await self._client.directory.addressee(OPERATOR_ID)
+
+
+def _with_sentence(entry: QueueEntry, sentence: str) -> QueueEntry:
+    return replace(entry, detail=f"{entry.detail} {sentence}".lstrip())

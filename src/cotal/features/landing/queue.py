@@ -52,6 +52,8 @@ class QueueEntry(Struct, frozen=True, kw_only=True):
     log: str = ""
     commit: str | None = None
     uncommitted: int = 0  # files that the tree had beside `tip`
+    for_task: str | None = None  # the task on the board that it is a try at
+    sent_back_as: str | None = None  # a task's id
 
     @property
     def landing(self) -> Landing:
@@ -75,8 +77,8 @@ class _QueueFile(Struct, frozen=True):
     move: _Move | None = None
 
 
-# Tells those concerned how a landing ended, and returns a sentence to add to it. A crash may repeat the call.
-Report = Callable[[QueueEntry], Awaitable[str]]
+# Tells those concerned how a landing ended, and returns it with what came of that. A crash may repeat the call.
+Report = Callable[[QueueEntry], Awaitable[QueueEntry]]
 
 
 class LandingQueue:
@@ -129,6 +131,14 @@ class LandingQueue:
     async def changed(self, seconds: float | None = None) -> None:
         await wait_for(self._changed, seconds)
 
+    async def ended(self, id: str) -> QueueEntry:
+        """Waits for a landing to end, and returns it."""
+        while (entry := self.entries.get(id)) and entry.state in OPEN:
+            await self.changed()
+        if entry is None:
+            raise CotalError(f"{id} ended too long ago for the queue to say how.", "failed-precondition")
+        return entry
+
     async def withdraw(self, id: str, detail: str) -> None:
         if self._move and id in self._move.ids:
             raise CotalError(f"{id} has passed its check and is landing now, so it is too late.", "conflict")
@@ -166,12 +176,11 @@ class LandingQueue:
         shown = {entry.id: replace(entry, state=state, detail=detail) for entry in self._still_waiting(entries)}
         self._publish(self.entries | shown)
 
-    async def _end(self, entry: QueueEntry, state: LandingState, **facts: Any) -> None:
+    async def _end(self, entry: QueueEntry, state: LandingState, detail: str = "", **facts: Any) -> None:
         """Reports first, so that a crash cannot leave an end that nobody hears of."""
         if not self._still_waiting([entry]):
             return
-        entry = replace(entry, **{"state": state, "detail": ""} | facts)
-        entry = replace(entry, detail=for_terminal(f"{entry.detail} {await self._report(entry)}".strip()))
+        entry = await self._report(replace(entry, state=state, detail=for_terminal(detail), **facts))
         try:
             self.update(entry)
         except CotalError as error:  # a full disk must not keep the queue turning on this entry

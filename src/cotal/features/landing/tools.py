@@ -13,6 +13,7 @@ class WorktreeArguments(Arguments, frozen=True):
     names: Annotated[tuple[str, ...], "Teammates"] = ()
     paths: Annotated[tuple[str, ...], "To narrow a diff"] = ()
     squash: bool = False
+    after: Annotated[tuple[str, ...], "Tasks: land their work once done, as a task that others can follow"] = ()
 
 
 @tool("Your teammates' worktrees. land merges their commits if the project's check passes.", needs="spawn")
@@ -32,11 +33,14 @@ async def worktree(call: Call, args: WorktreeArguments) -> str:
             for tree in trees
         ]
         return "\n".join(one_line(line, 500) for line in lines) or "There are no worktrees."
-    if not args.names:
+    if not (args.names or (args.verb == "land" and args.after)):
         raise CotalError(f"{args.verb} needs `names`.")
     if args.verb == "land":
-        request = contract.LandRequest(names=args.names, squash=args.squash)
-        queued = await managers.call_nearest(contract.LAND, request, me, await manager_of(managers, args.names[0]))
+        request = contract.LandRequest(names=args.names, squash=args.squash, after=args.after)
+        instance = await manager_of(managers, args.names[0]) if args.names else None
+        queued = await managers.call_nearest(contract.LAND, request, me, instance)
+        if queued.task:
+            return f"Added the task {queued.task}. A task that comes after it starts with the landed work."
         return for_model("\n".join([*(one.summary for one in queued.landings), "The result comes as mail."]))
 
     async def diff(name: str, instance: str | None) -> str:

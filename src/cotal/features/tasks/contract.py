@@ -116,6 +116,14 @@ class Agenda(Contract, frozen=True, kw_only=True):
     left_out: int = 0
 
 
+class Handover(Contract, frozen=True, kw_only=True):
+    """What a manager needs in order to do a task of its own, such as a landing."""
+
+    state: TaskState
+    workers: tuple[str, ...] = ()  # the ids of those who did the tasks that it comes after
+    next: tuple[str, ...] = ()  # whom the tasks that come after it are for, as ids or @role
+
+
 class AwaitedReply(Contract, frozen=True):
     id: str  # of the caller's own request
     to: str  # the id or @role that it went to
@@ -131,6 +139,8 @@ ADD_TASKS = Command("registry", "add-tasks", Plan, Tasks, "peer", timeout=50)
 LIST_TASKS = Command("registry", "tasks", TaskQuery, Tasks, "peer", "read", timeout=WATCH_SECONDS + 15)
 SHOW_TASK = Command("registry", "task", TaskRef, Task, "peer", "read", timeout=WATCH_SECONDS + 15)
 CHANGE_TASK = Command("registry", "change-task", TaskChange, Task, "peer")
+# With `wait`, it answers once the task is active or closed.
+HANDOVER = Command("registry", "task-handover", TaskRef, Handover, "launcher", "read", timeout=WATCH_SECONDS + 15)
 AGENDA = Command("registry", "agenda", Nothing, Agenda, "peer", "read", timeout=3)
 AWAIT_REPLY = Command("registry", "await-reply", AwaitedReply, Reply, "peer", "read")
 

@@ -9,7 +9,7 @@ import itertools
 import msgspec
 
 from cotal.features.tasks.board import Board
-from cotal.features.tasks.contract import Agenda, NewTask, Owed, Plan, Task, TaskChange, TaskQuery
+from cotal.features.tasks.contract import Agenda, Handover, NewTask, Owed, Plan, Task, TaskChange, TaskQuery
 from cotal.features.tasks.guard import Guard
 from cotal.features.tasks.letters import title
 from cotal.features.tasks.states import TaskRecord
@@ -48,7 +48,8 @@ class TaskRequests:
             )
         first = self._store.last_number + 1
         tasks = {
-            number: self._record(requester, plan, new, number, first) for number, new in enumerate(plan.tasks, first)
+            number: self._record(caller, requester, plan, new, number, first)
+            for number, new in enumerate(plan.tasks, first)
         }
         try:
             order = list(graphlib.TopologicalSorter({n: task.after for n, task in tasks.items()}).static_order())
@@ -61,7 +62,9 @@ class TaskRequests:
                 self._board.add(tasks[number])
         return list(tasks.values())
 
-    def _record(self, requester: Principal, plan: Plan, new: NewTask, number: int, first: int) -> TaskRecord:
+    def _record(
+        self, caller: Principal, requester: Principal, plan: Plan, new: NewTask, number: int, first: int
+    ) -> TaskRecord:
         if not new.text.strip():
             raise CotalError("A task needs a text: say what is to be done.")
         if len(new.after) > limits.PLAN_TASKS or abs(new.priority) > limits.TASK_PRIORITY:
@@ -76,7 +79,7 @@ class TaskRequests:
             text=new.text if plan.started else _checked(new.text),
             created=self._team.now,
             since=self._team.now,
-            target=None if new.to is None else self._target(requester, new.to),
+            target=new.to if new.to in (None, caller.id) else self._target(requester, new.to),
             after=tuple(dict.fromkeys(after)),
             priority=new.priority,
             batch=plan.batch,
@@ -210,6 +213,15 @@ class TaskRequests:
         readable = caller.id == task.worker or self._board.letters.may_read_result(task, caller.id)
         result = task.cause if task.stage == "cancelled" else task.result if readable else None
         return msgspec.structs.replace(self.row(task), text=task.text, result=result, attempts=task.earlier)
+
+    def handover(self, caller: Principal, id: str) -> Handover:
+        if (task := self.find(caller, id)).target != caller.id:
+            raise CotalError(f"{task.id} has been given to another.", "not-found")
+        return Handover(
+            state=task.state,
+            workers=tuple(earlier.worker for earlier in self._store.before(task) if earlier.worker),
+            next=tuple(later.target for later in self._store.followers.get(task.number, ()) if later.target),
+        )
 
     def agenda(self, caller: Principal) -> Agenda:
         store = self._store

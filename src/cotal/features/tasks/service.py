@@ -77,6 +77,7 @@ class TasksService(Service):
             contract.CHANGE_TASK: self.change,
             contract.LIST_TASKS: self.list_tasks,
             contract.SHOW_TASK: self.show,
+            contract.HANDOVER: self.handover,
             contract.AGENDA: self.agenda,
             contract.AWAIT_REPLY: self.await_reply,
         }
@@ -142,6 +143,13 @@ class TasksService(Service):
 
         await self._until(lambda: not wanted.wait or find().state in ("done", "cancelled", "blocked"), WATCH_SECONDS)
         return self._requests.details(self._caller(caller), find())
+
+    async def handover(self, caller: str, wanted: contract.TaskRef) -> contract.Handover:
+        def find() -> contract.Handover:
+            return self._requests.handover(self._caller(caller), wanted.id)
+
+        await self._until(lambda: not wanted.wait or find().state in ("active", "done", "cancelled"), WATCH_SECONDS)
+        return find()
 
     async def agenda(self, caller: str, _: Nothing) -> Agenda:
         async with self._current():

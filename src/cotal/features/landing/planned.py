@@ -1,0 +1,165 @@
+"""Landings that are steps of a plan: each is a task on the board, which the manager does once those before it are done.
+
+Work that goes back to its agent is tried again when that agent has dealt with it. Once it has landed, the trees of the
+next tasks' workers are given it, and only then does the task end and release them.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cotal.features.landing import branches
+from cotal.features.landing.contract import LandRequest
+from cotal.features.landing.queue import LandingQueue, QueueEntry
+from cotal.features.landing.trees import FoundTree, ProjectTrees
+from cotal.features.tasks.client import wait_for_task
+from cotal.features.tasks.contract import ADD_TASKS, CHANGE_TASK, HANDOVER, Handover, NewTask, Plan, TaskChange, TaskRef
+from cotal.mesh.client import Client
+from cotal.mesh.nursery import Nursery, log
+from cotal.system.quoting import shell_quote
+from cotal.wire.directory import Principal
+from cotal.wire.errors import CotalError
+from cotal.workspace.files import write_text
+from cotal.workspace.git import Git
+from cotal.workspace.worktrees import target_of
+
+_RETRY_SECONDS = 2
+
+# Queues what a caller asks for, on behalf of a task.
+Enqueue = Callable[[Principal, LandRequest, str], Awaitable[list[QueueEntry]]]
+
+
+class PlannedLanding(Struct, frozen=True, kw_only=True):
+    """What is written down about such a task. It is a stored format, so a new field needs a default."""
+
+    version: int = 1
+    task: str
+    requester_id: str
+    names: tuple[str, ...]
+    squash: bool
+    into: str | None
+    check: str | None
+    attempt: int = 1
+
+
+class PlannedLandings:
+    def __init__(
+        self, client: Client, nursery: Nursery, folder: Path, trees: ProjectTrees, queue: LandingQueue, enqueue: Enqueue
+    ) -> None:
+        self._client = client
+        self._nursery = nursery
+        self._folder = folder
+        self._trees = trees
+        self._queue = queue
+        self._enqueue = enqueue
+
+    def resume(self) -> None:
+        for file in self._folder.glob("*.json"):
+            try:
+                self._nursery.start(self._follow(msgspec.json.decode(file.read_bytes(), type=PlannedLanding), None))
+            except (OSError, ValueError) as error:
+                log.error("The planned landing in %s cannot be read: %s", file, error)
+
+    async def add(self, caller: Principal, request: LandRequest) -> str:
+        """Puts the landing on the board, and returns its task's id."""
+        what = ", ".join(request.names) or f"the work of {', '.join(request.after)}"
+        new = NewTask(text=f"Land {what}", to=self._client.link.id, after=request.after)
+        (task,) = (await self._client.call(ADD_TASKS, Plan(tasks=(new,), key=request.key, requester=caller.id))).tasks
+        if task.is_open and not self._file(task.id).exists():
+            terms = {name: getattr(request, name) for name in ("names", "squash", "into", "check")}
+            self._save(planned := PlannedLanding(task=task.id, requester_id=caller.id, **terms))
+            self._nursery.start(self._follow(planned, request.shell))
+        return task.id
+
+    def _file(self, task: str) -> Path:
+        return self._folder / f"{task}.json"
+
+    def _save(self, planned: PlannedLanding) -> None:
+        write_text(self._file(planned.task), msgspec.json.encode(planned).decode(), private=True)
+
+    async def _follow(self, planned: PlannedLanding, shell: str | None) -> None:
+        """Works on the task whenever it is the manager's move, until it is closed. Each step can be repeated."""
+        while True:
+            try:
+                handover = await self._client.call(HANDOVER, TaskRef(id=planned.task, wait=True))
+                if handover.state in ("done", "cancelled"):
+                    break
+                if handover.state == "active":
+                    await self._try(planned, handover, shell)
+                    self._save(planned := replace(planned, attempt=planned.attempt + 1))
+            except CotalError as error:
+                if error.code == "not-found":
+                    break
+                log.info("The landing of %s waits: %s", planned.task, error)
+                await asyncio.sleep(_RETRY_SECONDS)
+        self._file(planned.task).unlink(missing_ok=True)
+
+    async def _try(self, planned: PlannedLanding, handover: Handover, shell: str | None) -> None:
+        try:
+            entries = await self._land(planned, handover, shell)
+        except CotalError as error:
+            if error.code in ("unavailable", "deadline-exceeded"):
+                raise
+            return await self._close(planned, "block", str(error))
+        summary = " ".join(entry.landing.summary for entry in entries)
+        if not (failed := [entry for entry in entries if entry.state != "landed"]):
+            return await self._close(planned, "done", summary + await self._hand_on(handover, entries[0].into))
+        for entry in failed:
+            fixed = entry.sent_back_as and (await wait_for_task(self._client, entry.sent_back_as)).state == "done"
+            if not (fixed and await self._has_moved_on(entry)):
+                return await self._close(planned, "block", summary)
+        return None
+
+    async def _land(self, planned: PlannedLanding, handover: Handover, shell: str | None) -> list[QueueEntry]:
+        names = planned.names or tuple(str(found.place.path) for found in await self._trees_of(handover.workers))
+        if not names:
+            raise CotalError("No worker of the tasks before it has a worktree on this machine.")
+        if (requester := await self._client.directory.by_id(planned.requester_id)) is None:
+            raise CotalError("Whoever asked for it has left.")
+        terms = {name: getattr(planned, name) for name in ("squash", "into", "check")}
+        request = LandRequest(names=names, key=f"{planned.task}.{planned.attempt}", shell=shell, **terms)
+        ids = [entry.id for entry in await self._enqueue(requester, request, planned.task)]
+        return [await self._queue.ended(id) for id in ids]
+
+    async def _has_moved_on(self, entry: QueueEntry) -> bool:
+        """Tells whether a branch has a new commit. Without one, another try would only send it back again."""
+        return await asyncio.to_thread(Git(Path(entry.root)).tip, entry.branch) != entry.tip
+
+    async def _close(self, planned: PlannedLanding, verb: Literal["done", "block"], text: str) -> None:
+        if verb == "block":
+            text += f" Land it by hand and close {planned.task}, or cancel that."
+        await self._client.call(CHANGE_TASK, TaskChange(verb=verb, id=planned.task, text=text))
+
+    async def _trees_of(self, agents: tuple[str, ...] | list[str]) -> list[FoundTree]:
+        found = []
+        for agent in agents:
+            with contextlib.suppress(CotalError):  # it has none
+                found.append(await self._trees.find(agent))
+        return found
+
+    async def _hand_on(self, handover: Handover, target: str) -> str:
+        """Merges the target into the trees of those who may get the next tasks. Returns a sentence for them."""
+        agents = [agent for agent in handover.next if not agent.startswith("@")]
+        for role in {agent[1:] for agent in handover.next if agent.startswith("@")}:
+            agents += [holder.entry.id for holder in await self._client.directory.holders(role)]
+        for found in await self._trees_of(agents):
+            try:
+                await asyncio.to_thread(_catch_up, found, target)
+            except (CotalError, OSError, branches.MergeConflictError) as error:
+                log.info("%s was not merged into the worktree %s: %r", target, found.record.name, error)
+        return f" If your worktree lacks that, run `git merge {shell_quote(target)}`."
+
+
+def _catch_up(found: FoundTree, target: str) -> None:
+    """Merges the target into a tree's branch, with the same care for uncommitted work as a landing. This blocks."""
+    git, branch = found.repository.git, Git(found.place.path).branch() if found.place.exists else ""
+    if branch and target == target_of(found.repository, found.record):
+        message, old = f"Merge branch '{target}' into {branch}", git.tip(branch)
+        new = branches.combine(git, old, git.tip(target), message, bases=git.bases(git.tip(target), old))
+        branches.move(found.repository, branch, old, new, message)
