@@ -1,8 +1,16 @@
 """Rules for the shape of the whole source, which ruff and the import layers cannot state."""
 
+import ast
 import graphlib
+from collections import defaultdict
+from pathlib import Path
 
 import grimp
+
+import cotal
+
+SOURCE = Path(cotal.__file__).parent
+STILL_SHARED = {"Question", "Table"}  # rename one of each pair, and add no more
 
 
 def test_no_modules_import_each_other_in_a_circle():
@@ -10,3 +18,13 @@ def test_no_modules_import_each_other_in_a_circle():
     imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
     order = list(graphlib.TopologicalSorter(imports).static_order())  # a CycleError names the modules
     assert order.index("cotal.wire.errors") < order.index("cotal.cli.dispatch")
+
+
+def test_one_class_name_has_one_class():
+    places = defaultdict(list)
+    for file in SOURCE.rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.ClassDef):
+                places[node.name].append(str(file.relative_to(SOURCE)))
+    assert "CotalError" in places
+    assert {name: files for name, files in places.items() if len(files) > 1 and name not in STILL_SHARED} == {}

@@ -51,7 +51,8 @@ class Puppet:
         answer = self._waiting[request] = asyncio.get_running_loop().create_future()
         frame = {"jsonrpc": "2.0", "id": request, "method": "tools/call"}
         self._server.feed(json.dumps(frame | {"params": {"name": tool, "arguments": arguments}}).encode() + b"\n")
-        result = await asyncio.wait_for(asyncio.shield(answer), TIMEOUT)
+        async with asyncio.timeout(TIMEOUT):
+            result = await asyncio.shield(answer)
         self._results.append(result["content"][0]["text"])
         assert result["isError"] is fails, result
         return self._results[-1]

@@ -17,7 +17,7 @@ from cotal.wire.directory import Principal
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Message, Posted, admit
-from cotal.wire.registry import ChannelRow, Channels, History, HistoryQuery, Thread, Threads
+from cotal.wire.registry import ChannelRow, Channels, History, HistoryQuery, MessageThread, Threads
 from cotal.wire.runs import is_run
 from cotal.wire.subjects import Stream
 from cotal.wire.text import for_terminal, one_line
@@ -92,7 +92,7 @@ class HistoryReader:
         """Lists who has written to whom, for the operator. A run's DMs are left out, since nobody can answer them."""
         return Threads(threads=await self._index.read([Stream.ARCHIVE], self._threads))
 
-    def _threads(self) -> tuple[Thread, ...]:
+    def _threads(self) -> tuple[MessageThread, ...]:
         pairs = self._index.db.execute(
             "SELECT target, sender, count(*), max(seq) AS last FROM messages INDEXED BY by_both WHERE stream = ? "
             "GROUP BY target, sender ORDER BY last",
@@ -101,9 +101,9 @@ class HistoryReader:
         spoken = [pair for pair in pairs if not is_run(self._principals.sender(pair[1]).name)]
         return tuple(self._thread(target, count, last) for target, _, count, last in spoken[-2 * limits.VIEW_PLACES :])
 
-    def _thread(self, target: str, count: int, last: int) -> Thread:
+    def _thread(self, target: str, count: int, last: int) -> MessageThread:
         message, ms = self.message(Stream.ARCHIVE, last), "SELECT ms FROM messages WHERE stream = ? AND seq = ?"
-        return Thread(
+        return MessageThread(
             sender=message.sender,
             target=target,
             to=self._principals.sender(target).name if message.to else target,

@@ -84,7 +84,7 @@ class History(Contract, frozen=True):
     gone: bool = False  # some of what follows `after` has rolled off or lies outside the replay policy
 
 
-class Thread(Contract, frozen=True):
+class MessageThread(Contract, frozen=True):
     """All the DMs or role requests from one sender to one target."""
 
     sender: Sender
@@ -96,7 +96,7 @@ class Thread(Contract, frozen=True):
 
 
 class Threads(Contract, frozen=True):
-    threads: tuple[Thread, ...] = ()  # those last written to, oldest first
+    threads: tuple[MessageThread, ...] = ()  # those last written to, oldest first
 
 
 class ChannelRow(Contract, frozen=True):

@@ -12,7 +12,7 @@ from cotal.agent.identity import Identity
 from cotal.agent.session import Session
 from cotal.hosts.claude.conversation import ClaudeConversation
 from cotal.hosts.claude.hooks import NUDGE, Hook
-from cotal.hosts.claude.relay import Relay
+from cotal.hosts.claude.relay import ClaudeRelay
 from cotal.hosts.claude.routes import LAUNCHED
 from cotal.hosts.claude.waking import Waker, is_nudge
 from cotal.inbox.paging import Page
@@ -32,7 +32,7 @@ class Host(RuleBasedStateMachine):
         self.session = session = Session(Identity(persona=Persona(name="ann")), "woken")
         session.offer, session.has_mail = self.lease, lambda: True
         session.peer.state.confirm, session.peer.state.release = self.confirm, self.leased.remove
-        self.conversation = ClaudeConversation(session, LAUNCHED, Waker({}, Mock(Path), Mock(Relay)))
+        self.conversation = ClaudeConversation(session, LAUNCHED, Waker({}, Mock(Path), Mock(ClaudeRelay)))
 
     def lease(self, *_, **__):
         self.leased.add(page := Page(f"<page {next(self.numbers)}>"))

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from cotal.features.pause.contract import PauseRequest
 from cotal.features.pause.service import PauseService
 from cotal.features.usage.contract import Budget, BudgetStatus, describe_budget
-from cotal.features.usage.ledger import Totals
+from cotal.features.usage.ledger import UsageTotals
 from cotal.mesh.tables import Table
 from cotal.registry.service import Registry
 from cotal.wire.authority import may_be_paused
@@ -33,7 +33,7 @@ def _key(agent: str | None) -> str:
 
 
 class Budgets:
-    def __init__(self, registry: Registry, spent: Callable[[Budget], Totals]) -> None:
+    def __init__(self, registry: Registry, spent: Callable[[Budget], UsageTotals]) -> None:
         self._principals = registry.principals
         self._outbox = registry.outbox
         self._pauses = registry.services.find(PauseService)
@@ -75,7 +75,7 @@ class Budgets:
             await self._enforce(key)
         return self._status(budget)
 
-    async def check(self, agent: Principal, spent: Totals) -> None:
+    async def check(self, agent: Principal, spent: UsageTotals) -> None:
         """Applies the budgets that cover an agent which has just spent something."""
         async with self._lock:
             for key in self._covering(agent):

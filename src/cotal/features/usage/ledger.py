@@ -10,15 +10,15 @@ from cotal.features.usage.contract import UsageRow
 NO_TASK = "(no task)"
 
 
-class Totals(Struct, frozen=True, omit_defaults=True):
+class UsageTotals(Struct, frozen=True, omit_defaults=True):
     tokens: int = 0
     cost_usd: float | None = None
     estimated: bool = False
     unpriced_tokens: int = 0
 
-    def __add__(self, other: "Totals") -> "Totals":
+    def __add__(self, other: "UsageTotals") -> "UsageTotals":
         costs = [cost for cost in (self.cost_usd, other.cost_usd) if cost is not None]
-        return Totals(
+        return UsageTotals(
             tokens=self.tokens + other.tokens,
             cost_usd=round(sum(costs), 9) if costs else None,
             estimated=self.estimated or other.estimated,
@@ -33,7 +33,7 @@ class AgentDay(Struct, frozen=True, omit_defaults=True, kw_only=True):
     agent: str  # an id
     name: str
     day: str
-    tasks: dict[str, Totals] = {}
+    tasks: dict[str, UsageTotals] = {}
     report: str = ""  # the id of the last one that was counted
     model: str | None = None
     context_tokens: int | None = None
@@ -46,7 +46,7 @@ class Line(NamedTuple):
     agent: str
     task: str
     day: str
-    totals: Totals
+    totals: UsageTotals
 
 
 def lines(records: Iterable[AgentDay]) -> Iterator[Line]:
@@ -55,8 +55,8 @@ def lines(records: Iterable[AgentDay]) -> Iterator[Line]:
             yield Line(record.name, task, record.day, totals)
 
 
-def total(some: Iterable[Line]) -> Totals:
-    return sum((line.totals for line in some), Totals())
+def total(some: Iterable[Line]) -> UsageTotals:
+    return sum((line.totals for line in some), UsageTotals())
 
 
 def row(name: str, some: list[Line]) -> UsageRow:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from cotal.features.usage import contract, ledger, prices
 from cotal.features.usage.budgets import Budgets
 from cotal.features.usage.contract import Budget, BudgetStatus, Spend, Usage, UsageQuery, UsageReport, UsageRow
-from cotal.features.usage.ledger import NO_TASK, AgentDay, Line, Totals
+from cotal.features.usage.ledger import NO_TASK, AgentDay, Line, UsageTotals
 from cotal.mesh.nursery import wait_for
 from cotal.mesh.services import Service
 from cotal.mesh.tables import Table
@@ -26,19 +26,19 @@ def _day(days_ago: int = 0) -> str:
     return datetime.date.fromordinal(max(1, today.toordinal() - days_ago)).isoformat()
 
 
-def _priced(spend: Spend) -> Totals:
+def _priced(spend: Spend) -> UsageTotals:
     cost = prices.list_price(spend) if spend.cost_usd is None else spend.cost_usd
     if cost is None:
-        return Totals(tokens=spend.tokens, unpriced_tokens=spend.tokens)
-    return Totals(tokens=spend.tokens, cost_usd=cost, estimated=spend.cost_usd is None)
+        return UsageTotals(tokens=spend.tokens, unpriced_tokens=spend.tokens)
+    return UsageTotals(tokens=spend.tokens, cost_usd=cost, estimated=spend.cost_usd is None)
 
 
-def _appraise(report: UsageReport) -> tuple[Totals, int | None]:
+def _appraise(report: UsageReport) -> tuple[UsageTotals, int | None]:
     """Returns what a report adds up to, and its context's window. It may load the price library."""
     window = report.context.window
     if window is None and report.context.tokens and report.model:
         window = prices.context_window(report.model)
-    return sum(map(_priced, report.spends), Totals()), window
+    return sum(map(_priced, report.spends), UsageTotals()), window
 
 
 class UsageService(Service):
@@ -71,7 +71,7 @@ class UsageService(Service):
                 tasks = dict(self._days[key].tasks) if key in self._days else {}
                 if report.spends:
                     task = NO_TASK
-                    tasks[task] = tasks.get(task, Totals()) + spent
+                    tasks[task] = tasks.get(task, UsageTotals()) + spent
                 record = AgentDay(
                     version=1,
                     agent=caller,
@@ -104,7 +104,7 @@ class UsageService(Service):
         first, name = _day(days - 1) if days else "", agent and name_key(agent)
         return [one for one in self._days.values() if one.day >= first and (not name or name_key(one.name) == name)]
 
-    def _spent_under(self, budget: Budget) -> Totals:
+    def _spent_under(self, budget: Budget) -> UsageTotals:
         return ledger.total(ledger.lines(self._records(budget.agent, 1 if budget.per == "day" else None)))
 
     async def show(self, caller: str, query: UsageQuery) -> Usage:

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _OF_ONE_DAEMON = ("mcp.json", "mcp-schema-cache.json", "servers.json")
 
 
-class _McpFile(msgspec.Struct, frozen=True, rename="camel"):
+class _JcodeMcpFile(msgspec.Struct, frozen=True, rename="camel"):
     mcp_servers: dict[str, object] = {}
     servers: dict[str, object] = {}
 
@@ -80,7 +80,7 @@ def _make_home(spec: LaunchSpec, server: McpServer) -> Path:
     theirs, home = _their_home(), Path(spec.folder, "jcode")
     file = theirs / "mcp.json"
     try:
-        own = msgspec.json.decode(file.read_text("utf-8-sig"), type=_McpFile) if file.exists() else _McpFile()
+        own = msgspec.json.decode(file.read_text("utf-8-sig"), type=_JcodeMcpFile) if file.exists() else _JcodeMcpFile()
     except (OSError, ValueError) as error:
         raise CotalError(f"jcode's MCP servers in {file} cannot be read ({error}); correct that file.") from error
     spec.write("jcode/mcp.json", json.dumps({"mcpServers": own.servers | own.mcp_servers | server.entry()}))

@@ -63,7 +63,7 @@ class RelayEvent(Struct, frozen=True, rename="camel"):
     refusal: str = ""
 
 
-class Relay:
+class ClaudeRelay:
     def __init__(self, on_event: Callable[[RelayEvent], None], on_unreadable: Callable[[str], None]) -> None:
         self._on_event = on_event
         self._on_unreadable = on_unreadable

@@ -16,7 +16,7 @@ from cotal.hosts.claude.approvals import ClaudeApprovals
 from cotal.hosts.claude.conversation import ClaudeConversation
 from cotal.hosts.claude.folders import config_folder
 from cotal.hosts.claude.hooks import Hook, RequestId
-from cotal.hosts.claude.relay import Relay, RelayEvent
+from cotal.hosts.claude.relay import ClaudeRelay, RelayEvent
 from cotal.hosts.claude.routes import MeetingPlace, Route
 from cotal.hosts.claude.status import StatusWatcher
 from cotal.hosts.claude.transcript import ClaudeTranscript
@@ -43,7 +43,7 @@ class ClaudeServer(Server):
     def __init__(self, session: Session, listing: protocol.ToolListing, route: Route, folder: Path) -> None:
         """`folder` is the meeting place, which is named for Claude Code's process id."""
         super().__init__(session, listing, protocol.write_stdout)
-        self.relay = Relay(self._relayed, session.misread)
+        self.relay = ClaudeRelay(self._relayed, session.misread)
         self._waker = Waker(os.environ, folder / hooks.WAKE_FILE, self.relay)
         self._approvals = ClaudeApprovals(session)
         self._greeted = asyncio.Event()

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from cotal.hosts.claude.hooks import NUDGE
-from cotal.hosts.claude.relay import Relay
+from cotal.hosts.claude.relay import ClaudeRelay
 from cotal.system import sockets
 
 log = logging.getLogger("cotal")
@@ -34,7 +34,7 @@ class Waker:
     reported, so a nudge that was not heard is followed by one through the next way.
     """
 
-    def __init__(self, environ: Mapping[str, str], file: Path, relay: Relay) -> None:
+    def __init__(self, environ: Mapping[str, str], file: Path, relay: ClaudeRelay) -> None:
         self.file = file
         self._relay = relay
         self._submitted = False  # the latest nudge went through the plugin API
