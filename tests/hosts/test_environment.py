@@ -69,7 +69,8 @@ def test_a_personas_variables_beat_the_shells_and_can_refer_to_them():
 
 def test_cloud_credentials_pass_only_where_that_cloud_serves_the_model(tmp_path):
     secrets = {"AWS_SECRET_ACCESS_KEY": "x", "AZURE_CLIENT_SECRET": "x"}
-    assert passed(secrets | {"CLAUDE_CODE_USE_BEDROCK": "1"}).keys() & secrets.keys() == {"AWS_SECRET_ACCESS_KEY"}
+    for cloud in ("BEDROCK", "MANTLE", "ANTHROPIC_AWS"):
+        assert passed(secrets | {f"CLAUDE_CODE_USE_{cloud}": "1"}).keys() & secrets.keys() == {"AWS_SECRET_ACCESS_KEY"}
     (tmp_path / "settings.json").write_text('{"env": {"CLAUDE_CODE_USE_FOUNDRY": "1"}}')
     assert passed(secrets | {"CLAUDE_CONFIG_DIR": str(tmp_path)}).keys() & secrets.keys() == {"AZURE_CLIENT_SECRET"}
 

@@ -4,6 +4,7 @@ import os
 from argparse import ArgumentParser, Namespace
 
 from cotal.agent.identity import resolve
+from cotal.hosts.claude.start_hook import MEETING
 from cotal.tools import connector
 from cotal.workspace.variables import flag
 
@@ -19,4 +20,8 @@ def mcp(args: Namespace) -> None:
 
     example: cotal mcp reviewer
     """
-    connector.run(resolve(os.environ, args.persona, args.space), channel=flag(os.environ, "COTAL_CHANNEL"))
+    if (meeting := os.environ.get(MEETING)) and not (args.persona or args.space):
+        from cotal.hosts.claude.connector import main_as_command
+
+        return main_as_command(meeting)
+    return connector.run(resolve(os.environ, args.persona, args.space), channel=flag(os.environ, "COTAL_CHANNEL"))

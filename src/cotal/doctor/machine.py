@@ -101,7 +101,9 @@ def host(name: str, root: Path, environ: Mapping[str, str]) -> Finding:
         program = catalog.preflight(LaunchSpec(host=name, cwd=str(root)), environ)
     except CotalError as error:
         return fail(name, error)
-    return ok(name, f"{'.'.join(map(str, program.version))} at {program.path}".strip())
+    found = f"{'.'.join(map(str, program.version))} at {program.path}".strip()
+    drawbacks = catalog.load(name).drawbacks(environ)
+    return warn(name, " ".join([f"{found}.", *drawbacks])) if drawbacks else ok(name, found)
 
 
 def no_host(environ: Mapping[str, str]) -> Iterator[Finding]:

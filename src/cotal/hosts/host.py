@@ -128,6 +128,10 @@ class Host(ABC):
     def check(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> None:  # noqa: B027
         """Raises CotalError for what only this host knows to be wrong, such as a resume id. Writes nothing."""
 
+    def drawbacks(self, environ: Mapping[str, str]) -> list[str]:
+        """Says what works less well under this machine's settings for the host. `cotal doctor` warns of each."""
+        return []
+
     @abstractmethod
     def launch(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> Launch:
         """Returns the command line, and the variables to add to `environ`, which is already allow-listed."""

@@ -97,8 +97,9 @@ def environment_of(pid: int) -> dict[str, str]:
 
 
 def ancestor_without(variable: str) -> int:
-    """Returns the id of the nearest ancestor that lacks this variable, and so is the one that set it."""
-    return next(parent.pid for parent in psutil.Process().parents() if variable not in environment_of(parent.pid))
+    """Returns the id of the nearest ancestor that lacks our value of a variable, and so is the one that set it."""
+    parents = (parent.pid for parent in psutil.Process().parents())
+    return next((pid for pid in parents if environment_of(pid).get(variable) != os.getenv(variable)), os.getppid())
 
 
 def _inspect(read: Callable[..., T], *arguments: object) -> T | None:

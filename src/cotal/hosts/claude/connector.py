@@ -33,7 +33,13 @@ def _host_pid() -> int:
         return os.getppid()
     from cotal.system.process_tree import ancestor_without
 
-    return ancestor_without(start_hook.CONNECTOR_MARK)
+    return ancestor_without("CLAUDE_CODE_SESSION_ID")
+
+
+def main_as_command(meeting: str) -> None:
+    """Runs the connector for `cotal mcp`. Every `claude` in the project runs that, also one that the agent starts."""
+    with contextlib.suppress(KeyboardInterrupt):
+        _stay_inert() if "CLAUDE_PID" in os.environ else main(LAUNCHED.server, meeting)
 
 
 def main(server: str, meeting: str) -> None:

@@ -9,8 +9,9 @@ import msgspec
 
 from cotal.hosts.claude import hooks
 from cotal.hosts.claude.folders import config_folder
+from cotal.hosts.claude.policy import STABLE_COMMAND, ConnectorRoute, read_policy, refusal
 from cotal.hosts.claude.routes import LAUNCHED, PLUGIN_API_SINCE, PLUGIN_ID, Route, relay_files
-from cotal.hosts.claude.start_hook import CONNECTOR_MARK, LAUNCHED_MARK
+from cotal.hosts.claude.start_hook import LAUNCHED_MARK, MEETING
 from cotal.hosts.claude.subagent import preloaded_skills, subagent_flags
 from cotal.hosts.host import Dialog, Host, Launch, LaunchSpec, Program, as_list, check_choice, flags_from
 from cotal.hosts.version_probe import probe_output
@@ -56,7 +57,7 @@ def _read_mcp_file(file: Path) -> _McpFile:
 def mcp_server(route: Route, meeting: Path) -> dict[str, object]:
     """Returns the entry that makes Claude Code run our connector."""
     command, *rest = python_module("cotal.hosts.claude.connector", route.server, str(meeting), for_agent=True)
-    return {"command": command, "args": rest, "env": {CONNECTOR_MARK: "1"}}
+    return {"command": command, "args": rest}
 
 
 class Claude(Host):
@@ -118,6 +119,7 @@ class Claude(Host):
         check_choice(self, "effort", spec.variant, EFFORTS)
         if LAUNCHED.server in spec.mcp_servers:
             raise CotalError("The MCP server name `cotal` is taken by the mesh; rename that server in config.json.")
+        self._check_policy(spec, environ)
         if spec.resume:
             session, projects = spec.resume.session, config_folder(environ) / "projects"
             # Given anything but an id, Claude Code waits in a picker rather than failing.
@@ -129,9 +131,22 @@ class Claude(Host):
                     "not-found",
                 )
 
+    def _check_policy(self, spec: LaunchSpec, environ: Mapping[str, str]) -> None:
+        policy = read_policy(environ)
+        policy.connector_route(self.withheld_servers(spec.cwd, environ))
+        if spec.mcp_servers and (name := policy.bars_added_servers()):
+            raise refusal(name, "lets no launch add an MCP server: pass --share-tools none")
+        if spec.subagent and policy.disable_sideload_flags:
+            keys = " and ".join(f"`{key}:`" for key in spec.subagent)
+            raise refusal("disableSideloadFlags", f"lets no launch define an agent: take {keys} out of the persona")
+
+    def drawbacks(self, environ: Mapping[str, str]) -> list[str]:
+        return read_policy(environ).drawbacks()
+
     def launch(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> Launch:
-        servers = {"mcpServers": {**spec.mcp_servers, LAUNCHED.server: mcp_server(LAUNCHED, Path(spec.folder))}}
-        settings = {
+        policy, own_servers = read_policy(environ), self.withheld_servers(spec.cwd, environ)
+        route = policy.connector_route(own_servers)
+        settings: dict[str, object] = {
             "hooks": hooks.settings(LAUNCHED, Path(spec.folder)),
             "permissions": {"allow": [f"mcp__{LAUNCHED.server}"], "deny": _deny_rules(spec)},
             "enabledPlugins": {PLUGIN_ID: False},  # its hooks would fire beside these
@@ -139,13 +154,13 @@ class Claude(Host):
             # the first agent that used it.
             "disableAgentView": True,
         }
-        flags = {
-            **spec.options,
-            "strict-mcp-config": not spec.own_servers,
-            "mcp-config": spec.write("mcp.json", msgspec.json.encode(servers)),
-            "settings": spec.write("settings.json", msgspec.json.encode(settings)),
-        }
-        if program.version >= PLUGIN_API_SINCE:
+        flags = dict(spec.options)
+        if route != "registered":
+            flags |= {"strict-mcp-config": not spec.own_servers, "mcp-config": _mcp_config(spec, route)}
+        elif not spec.own_servers:
+            settings["deniedMcpServers"] = [{"serverName": name} for name in own_servers if name != LAUNCHED.server]
+        flags["settings"] = spec.write("settings.json", msgspec.json.encode(settings))
+        if program.version >= PLUGIN_API_SINCE and policy.loads_plugins:
             flags["plugin-dir"] = [*as_list(flags.get("plugin-dir", [])), _relay_plugin(spec)]
         text = "\n\n".join([spec.persona, *preloaded_skills(spec, environ)])
         chosen = {
@@ -160,7 +175,17 @@ class Claude(Host):
             # A version that has this flag otherwise keeps the old system prompt, and ignores the persona.
             if "--system-prompt-snapshot" in probe_output(self, program.path, "--help", environ):
                 flags["system-prompt-snapshot"] = "off"
-        return Launch(_with_prompt(spec, program.path, *flags_from(flags)), {LAUNCHED_MARK: "1"})
+        variables = {LAUNCHED_MARK: "1"} | ({} if route == "module" else {MEETING: spec.folder})
+        return Launch(_with_prompt(spec, program.path, *flags_from(flags)), variables)
+
+
+def _mcp_config(spec: LaunchSpec, route: ConnectorRoute) -> str:
+    """Writes the MCP servers of a launch, and returns the file's path."""
+    command, *arguments = STABLE_COMMAND
+    connector = (
+        mcp_server(LAUNCHED, Path(spec.folder)) if route == "module" else {"command": command, "args": arguments}
+    )
+    return spec.write("mcp.json", msgspec.json.encode({"mcpServers": {**spec.mcp_servers, LAUNCHED.server: connector}}))
 
 
 def _relay_plugin(spec: LaunchSpec) -> str:

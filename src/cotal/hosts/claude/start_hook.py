@@ -12,7 +12,7 @@ import time
 TIMEOUT = 25  # seconds; Claude Code gives up a little later
 SOCKET, RELAY_SOCKET, REFUSAL = "socket", "relay", "refusal"
 LAUNCHED_MARK = "COTAL_LAUNCHED"  # set in an agent that Cotal started, and so in any `claude` that the agent runs
-CONNECTOR_MARK = "COTAL_CONNECTOR"  # set in the connector, and so in any wrapper between it and Claude Code
+MEETING = "COTAL_CLAUDE_MEETING"  # the meeting folder, for a connector that is run as `cotal mcp`
 
 
 def joins(server: str) -> bool:
