@@ -5,6 +5,7 @@ import contextlib
 import json
 import shutil
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
@@ -18,6 +19,7 @@ from bench.row import now, timed
 from cotal.broker.binary import find_broker
 from tests.rig.home import Home
 from tests.rig.install import Pin, cached
+from tests.rig.terminal import Terminal
 
 BODY = "x" * 200
 
@@ -63,15 +65,45 @@ def node_reference() -> list[str]:
     return [shutil.which("node"), str(tools.parent / "server.cjs")]
 
 
+def _hcom_environment(home: Home) -> dict[str, str]:
+    home.write(home.path / ".hcom/.tmp/flags/update_check", "")  # a fresh stamp, so it looks for no update
+    path = f"{cached('hcom', _HCOM)}:{home.env['PATH']}"
+    return home.env | {"PATH": path, "HCOM_DIR": str(home.path / ".hcom"), "DO_NOT_TRACK": "1"}
+
+
+class HcomOnClaude:
+    """hcom with the real Claude Code, in a terminal."""
+
+    def __init__(self, home: Home) -> None:
+        self._home, self._env = home, _hcom_environment(home)
+        run(["hcom", "start", "--as", "alpha"], self._env)
+
+    def launch(self, system_prompt: str) -> tuple[str, Terminal]:
+        """Starts an agent, and returns once hcom takes mail for it."""
+        with contextlib.closing(sqlite3.connect(self._home.path / ".hcom/hcom.db")) as database:
+
+            def names() -> set[str]:  # `hcom list` would take processor time from the launch
+                return {name for (name,) in database.execute("SELECT name FROM instances WHERE status = 'listening'")}
+
+            before, deadline = names(), now() + 60
+            terminal = self._home.terminal("hcom", "claude", "--append-system-prompt", system_prompt, **self._env)
+            while not (new := names() - before - {"alpha"}):
+                assert now() < deadline, terminal.screen
+                time.sleep(0.01)
+        return new.pop(), terminal
+
+    def send(self, to: str, text: str) -> None:
+        run(["hcom", "send", f"@{to}", "--name", "alpha", "--", text], self._env)
+
+
 class Hcom:
     """hcom through its own interfaces: its command line, and the hooks that it gives Claude Code."""
 
     def __init__(self, home: Home) -> None:
         self._note = home.path / "launched.json"
         home.write(home.root / "stand-in/claude", _STAND_IN).chmod(0o755)
-        home.write(home.path / ".hcom/.tmp/flags/update_check", "")  # a fresh stamp, so it looks for no update
-        path = f"{home.root / 'stand-in'}:{cached('hcom', _HCOM)}:{home.env['PATH']}"
-        self._env = home.env | {"PATH": path, "HCOM_DIR": str(home.path / ".hcom"), "DO_NOT_TRACK": "1"}
+        self._env = _hcom_environment(home)
+        self._env["PATH"] = f"{home.root / 'stand-in'}:{self._env['PATH']}"
         transcript = home.write(home.path / "transcript.jsonl", "")
         self._event = {"session_id": str(uuid.uuid4()), "transcript_path": str(transcript), "cwd": str(home.path)}
 

@@ -42,9 +42,13 @@ class Mcp:
     def begin(self, tool: str, /, **arguments) -> None:
         self._write(id=next(self._ids), method="tools/call", params={"name": tool, "arguments": arguments})
 
-    def _result(self) -> dict:
+    def _answer(self) -> dict:
         while "id" not in (frame := self.read()):
             pass
+        return frame
+
+    def _result(self) -> dict:
+        frame = self._answer()
         assert "result" in frame and not frame["result"].get("isError"), frame
         return frame["result"]
 
@@ -58,6 +62,11 @@ class Mcp:
     def call(self, tool: str, /, **arguments) -> str:
         self.begin(tool, **arguments)
         return self.end()
+
+    def tries(self, tool: str, /, **arguments) -> bool:
+        """Calls a tool, and returns whether that succeeded."""
+        self.begin(tool, **arguments)
+        return not self._answer()["result"].get("isError")
 
     def private_mb(self) -> float:
         return psutil.Process(self.process.pid).memory_full_info().uss / 2**20

@@ -20,7 +20,8 @@ _PREFERENCES = Path("/Library/Managed Preferences/com.anthropic.claudecode.plist
 _MANAGED_SERVERS = _FOLDER / "managed-mcp.json"
 _ENTRY = '{"command": "cotal", "args": ["mcp"]}'
 
-# module: by --mcp-config, as usual.   command: by --mcp-config, as `cotal mcp`.   registered: Claude Code has it already.
+# module: by --mcp-config, as usual.   command: by --mcp-config, as `cotal mcp`.
+# registered: the user or the policy has given Claude Code `cotal mcp` already.
 ConnectorRoute = Literal["module", "command", "registered"]
 
 
