@@ -1,6 +1,5 @@
 """The board: adding, listing and dispatch, on an empty board and a full one, and what it costs in model requests."""
 
-import json
 import shutil
 import subprocess
 import time
@@ -31,10 +30,10 @@ def backlog_md(home):
     return lambda *arguments: run(program, *arguments, "--plain")
 
 
-def fill(space, count):
+def fill(lead, count):
     for start in range(0, count, limits.PLAN_TASKS):
         plan = [{"text": f"Task {number}"} for number in range(start, min(start + limits.PLAN_TASKS, count))]
-        space.cotal("tasks", "plan", "-", stdin=json.dumps(plan))
+        lead.call("cotal_task", verb="add", plan=plan)
 
 
 def board_rows(rounds, sizes):
@@ -62,7 +61,7 @@ def board_rows(rounds, sizes):
                 return took * 1000
 
             for size in sizes:
-                fill(space, size - filled)
+                fill(lead, size - filled)
                 filled, board = size, f"on a board of {size:,}"
                 by_tool, by_command, theirs = side_by_side(
                     rounds,
@@ -78,7 +77,14 @@ def board_rows(rounds, sizes):
                     lambda: timed(lambda: space.cotal("tasks")),
                     lambda: backlog("task", "list"),
                 )
-                yield Row(f"List an agent's tasks by tool, {board}", "ms", by_tool, "Backlog.md", theirs, at_most=0.1)
+                yield Row(
+                    f"List by tool (the first page and a count), {board}",
+                    "ms",
+                    by_tool,
+                    "Backlog.md",
+                    theirs,
+                    at_most=0.1,
+                )
                 target = 0.2 if size == sizes[0] else None
                 yield Row(
                     f"`cotal tasks`, listing all {size:,}", "ms", by_command, "Backlog.md", theirs, at_most=target

@@ -53,8 +53,8 @@ async def _read(call: Call, *, peek: bool, only_deferred: bool) -> str:
 
 class SendArguments(Arguments, frozen=True):
     text: str
-    channel: Annotated[str | None, "No wildcards. Default: the first that you read and may post to"] = None
-    mentions: Annotated[tuple[str, ...], "Names to wake, only if they must act now. @name in text is no mention"] = ()
+    channel: Annotated[str | None, "Default: your first"] = None
+    mentions: Annotated[tuple[str, ...], "Names to wake; @name in text does not"] = ()
 
 
 @tool("Post to everyone on a channel.", core=True)
@@ -63,17 +63,17 @@ async def send(call: Call, args: SendArguments) -> str:
 
 
 class DmArguments(Arguments, frozen=True):
-    to: Annotated[str, "Name or id"]
+    to: str
     text: str
-    reply_to: Annotated[str | None, "Id of the message you answer. Default: their oldest unanswered"] = None
+    reply_to: Annotated[str | None, "Default: their open message"] = None
     mode: Annotated[
         Literal["task", "fyi"] | None,
-        "task: a request; you are told if they stop without answering. fyi: a progress note; wakes nobody",
+        "task: you want a result. fyi: wakes nobody",
     ] = None
     expires: Annotated[str | None, "Drop it if unread after e.g. 10m"] = None
 
 
-@tool("Message one peer privately, and return at once. It wakes them, or is kept until they are back.", core=True)
+@tool("Message one peer privately. It wakes them, or waits for them.", core=True)
 async def dm(call: Call, args: DmArguments) -> str:
     draft = Draft(
         "dm",
@@ -86,7 +86,7 @@ async def dm(call: Call, args: DmArguments) -> str:
         choose_with="replyTo",
     )
     sent = await call.peer.send(draft)
-    return f"{sent.line}\nId: {sent.id}"
+    return "\n".join(filter(None, (sent.line, sent.next_step, f"Id: {sent.id}")))
 
 
 class AnycastArguments(Arguments, frozen=True):
@@ -94,7 +94,7 @@ class AnycastArguments(Arguments, frozen=True):
     text: str
 
 
-@tool("Queue a request for any one free holder of a role. The answer, or why none came, arrives as mail.", core=True)
+@tool("Queue a request for any one free holder of a role. The answer, or why none came, arrives as mail.")
 async def anycast(call: Call, args: AnycastArguments) -> str:
     sent = await call.peer.send(Draft("anycast", args.role, args.text))
     return f"{sent.line}\nId: {sent.id}"

@@ -44,7 +44,7 @@ class SpawnArguments(Arguments, frozen=True):
     instance: str | None = None
 
 
-@tool("Start a teammate: a real agent that joins as a peer.", needs="spawn")
+@tool("Start a teammate: a real agent that joins as a peer.", core=True, needs="spawn")
 async def spawn(call: Call, args: SpawnArguments) -> str:
     import asyncio
 

@@ -20,6 +20,8 @@ async def test_a_teammate_is_named_placed_and_reports_its_branch(monkeypatch):
             name = space.persona("lead", capabilities=["spawn"], allowSubscribe=["work"], allowPublish=["work"])
             personas = set(home.project.glob(".cotal/agents/*"))
             async with space.mcp(name) as lead:
+                core, _, rest = (await lead.call("cotal_orientation")).partition("Other tools")
+                assert "cotal_spawn" in core and "start teammates with cotal_spawn" in rest
                 started = await lead.call("cotal_spawn", name="default", worktree=True, **{"as": "csv"})
                 tree = git.tree("csv")
                 for words in ("Started csv", f"It works in {tree}", "cotal/csv began at main", "there: notes.txt."):
@@ -31,13 +33,21 @@ async def test_a_teammate_is_named_placed_and_reports_its_branch(monkeypatch):
                 (tree / "csv.py").write_text("one\ntwo\n")
                 git("add", "csv.py", cwd=tree)
                 git("commit", "-m", "Add the parser", cwd=tree)
-                await lead.call("cotal_dm", to="csv", text="Report", mode="task")
+                assert "csv is being woken." in await lead.call("cotal_dm", to="csv", text="Report", mode="task")
                 (task,) = await eventually(
                     lambda: [t for t in space.json("tasks", "--all") if t["title"] == "Report" and t["work"]]
                 )
                 work = {"branch": "cotal/csv", "commit": git("rev-parse", "HEAD", cwd=tree)}
                 assert task["work"] == work | {"diffstat": "1 file changed, 2 insertions(+)"}
                 assert "branch cotal/csv, commit" in await lead.call("cotal_inbox")
+
+
+def test_a_launch_that_fails_leaves_no_task(monkeypatch):
+    with standin.standin_space() as space:
+        space.home.enter(monkeypatch)
+        assert space.run("start", space.persona("doomed", "exit 3"), "--prompt", "Begin").returncode == 1
+        assert [task["state"] for task in space.json("tasks", "--all")] == ["cancelled"]
+        assert "Begin" not in space.cotal("inbox")
 
 
 async def test_the_open_requests_of_the_last_release_become_tasks(monkeypatch):

@@ -2,6 +2,7 @@
 
 import time
 
+from cotal.features.needs.contract import LOOP_NOTICE
 from cotal.features.receipts import contract
 from cotal.features.receipts.delivery import DeliveryReports
 from cotal.features.receipts.ledger import MailLedger
@@ -9,6 +10,7 @@ from cotal.features.receipts.replies import Replies
 from cotal.mesh.services import Service
 from cotal.registry.service import Registry
 from cotal.system.quoting import shell_quote
+from cotal.wire.messages import new_id
 from cotal.wire.names import OPERATOR_ID
 from cotal.wire.policy import SET_POLICY
 from cotal.wire.subjects import Stream
@@ -51,6 +53,7 @@ class ReceiptsService(Service):
             f"{name} and {peers} have woken each other {loop.turns} times with no other work and no word from you. "
             f"Further wakes of {name} are held, and its mail is kept. "
             f"To let them go on: cotal wake {shell_quote(name)}",
+            id=LOOP_NOTICE + new_id(),
         )
 
 

@@ -16,7 +16,7 @@ class AskArguments(Arguments, frozen=True):
     timeout: Annotated[str, "Default 50s"] = "50s"  # several hosts give up on a tool after a minute
 
 
-@tool("Ask a short question and wait for the answer. To hand out work, use cotal_dm with mode task.", core=True)
+@tool("Ask a short question and wait for the answer. For work, use cotal_task.", core=True)
 async def ask(call: Call, args: AskArguments) -> str:
     from cotal.agent import asking
     from cotal.inbox.paging import paginate

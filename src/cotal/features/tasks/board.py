@@ -39,6 +39,9 @@ class Board:
     # Dispatch
 
     def add(self, task: TaskRecord) -> None:
+        for earlier in self.store.held_by(task.target) if task.prompt and task.target else ():
+            if earlier.prompt and earlier.stage == "sent":
+                self.cancel(earlier, "its agent ended before it had begun")
         self.store.insert(task)
         self._release(task)
 

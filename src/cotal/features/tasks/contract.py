@@ -71,6 +71,7 @@ class Tasks(Contract, frozen=True):
     tasks: tuple[Task, ...] = ()  # oldest first
     revision: int = 0
     more: str | None = None  # the `start` of the next page
+    left: int = 0  # how many follow this page
 
 
 class TaskQuery(Contract, frozen=True, kw_only=True):

@@ -20,6 +20,11 @@ def _why_stuck(task: TaskRecord) -> str | None:
     return task.cause or task.trouble or ("it has no assignee" if task.target is None else None)
 
 
+def _is_guarded(task: TaskRecord) -> bool:
+    """Returns whether the operator may yet have to be told of it."""
+    return not (task.escalated or speaks_for_user(task.requester))
+
+
 class Guard:
     def __init__(self, board: Board) -> None:
         self._board = board
@@ -30,7 +35,11 @@ class Guard:
     @property
     def has_work(self) -> bool:
         """Whether the mere passing of time can call for another review."""
-        return bool(self._store.under_way) or any(self._store.unassigned.values())
+        return any(task.stage not in ("blocked", "ready") or task.role or _is_guarded(task) for task in self._watched())
+
+    def _watched(self) -> list[TaskRecord]:
+        """Returns the tasks that are under way, and one for each requester that has left some unassigned."""
+        return [*self._store.under_way, *(next(iter(tasks)) for tasks in self._store.unassigned.values() if tasks)]
 
     def review(self) -> None:
         """Acts on the time and on presence, and then sends what is ready."""
@@ -40,11 +49,10 @@ class Guard:
         for task in list(self._store.under_way):
             self._check_worker(task)
         self._board.dispatch()
-        unassigned = [next(iter(tasks)) for tasks in self._store.unassigned.values() if tasks]
         moving = {task.requester for task in self._store.under_way if task.stage in _MOVING and not task.trouble}
         neglected: dict[str, list[TaskRecord]] = {}
-        for task in [*self._store.under_way, *unassigned]:
-            if not (task.escalated or task.requester in moving) and self._is_neglected(task):
+        for task in self._watched():
+            if _is_guarded(task) and task.requester not in moving and self._is_neglected(task):
                 neglected.setdefault(task.requester, []).append(task)
         for requester, tasks in neglected.items():
             self._board.letters.escalate(tasks, _why_stuck(tasks[0]) or "", self._whereabouts(requester))
@@ -84,6 +92,10 @@ class Guard:
         team, target = self._team, task.target or ""
         if task.origin and task.origin.expires and task.origin.expires <= team.now:
             return self._board.undelivered(task, None)
+        if task.prompt and (team.has_left(target) or team.by_id[target].key is None):
+            return self._board.cancel(task, "its agent ended before it had begun")  # which its launcher reports
+        if task.prompt and team.now - task.since < self._longest_silence:
+            return None
         if not task.role and team.has_left(target):
             return self._board.undelivered(task, "its reader has left the mesh for good")
         if team.is_person(target):
@@ -153,7 +165,7 @@ class Guard:
     def _is_neglected(self, task: TaskRecord) -> bool:
         """Returns whether a task is its requester's move, and the requester has gone or has long been idle."""
         requester, team = task.requester, self._team
-        if _why_stuck(task) is None or speaks_for_user(requester):
+        if _why_stuck(task) is None:
             return False
         _, since, hindrance = team.health(requester)
         idle_since = (since or 0) if hindrance else team.idle_since(requester)

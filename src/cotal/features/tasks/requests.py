@@ -9,7 +9,7 @@ import itertools
 import msgspec
 
 from cotal.features.tasks.board import Board
-from cotal.features.tasks.contract import Agenda, Handover, NewTask, Owed, Plan, Task, TaskChange, TaskQuery
+from cotal.features.tasks.contract import Agenda, Handover, NewTask, Owed, Plan, Task, TaskChange, TaskQuery, Tasks
 from cotal.features.tasks.guard import Guard
 from cotal.features.tasks.letters import title
 from cotal.features.tasks.states import TaskRecord
@@ -179,8 +179,8 @@ class TaskRequests:
         whose = "" if is_operator(caller) else " that you asked for or were given"
         raise CotalError(f"There is no task {quote(id)}{whose}: list the tasks to find its id.", "not-found")
 
-    def page(self, caller: Principal, query: TaskQuery) -> tuple[tuple[Task, ...], str | None]:
-        """Returns a page of the board, and where the next one starts."""
+    def page(self, caller: Principal, query: TaskQuery) -> Tasks:
+        """Returns a page of the board."""
         start = int(query.start[1:13]) if query.start and query.start[1:].isdecimal() else 0
         limit, tasks = max(1, min(query.limit, TaskQuery().limit)), self._store.by_number
         wanted = (tasks[number] for number in sorted(tasks) if number >= start)
@@ -188,10 +188,10 @@ class TaskRequests:
         found, room = list[Task](), limits.MESSAGE_BYTES
         for task in seen:
             if len(found) == limit or room <= 0:
-                return tuple(found), task.id
+                return Tasks(tasks=tuple(found), more=task.id, left=1 + sum(1 for _ in seen))
             found.append(self.row(task))
             room -= len(msgspec.json.encode(found[-1]))
-        return tuple(found), None
+        return Tasks(tasks=tuple(found))
 
     def row(self, task: TaskRecord) -> Task:
         assignee = task.worker or task.target

@@ -134,8 +134,7 @@ class TasksService(Service):
 
     async def list_tasks(self, caller: str, query: contract.TaskQuery) -> Tasks:
         await self._until(lambda: query.seen != self._revision, WATCH_SECONDS)
-        tasks, more = self._requests.page(self._caller(caller), query)
-        return Tasks(tasks=tasks, revision=self._revision, more=more)
+        return msgspec.structs.replace(self._requests.page(self._caller(caller), query), revision=self._revision)
 
     async def show(self, caller: str, wanted: contract.TaskRef) -> Task:
         def find() -> TaskRecord:

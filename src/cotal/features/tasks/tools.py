@@ -9,7 +9,7 @@ from cotal.wire.text import for_model, one_line
 if TYPE_CHECKING:
     from cotal.features.tasks.contract import Task
 
-_LISTED = 100
+_LISTED = 60
 
 
 class TaskArguments(Arguments, frozen=True):
@@ -26,6 +26,7 @@ class TaskArguments(Arguments, frozen=True):
 @tool("Tasks go to workers when ready; results come as mail, once for a plan. done: text is your result.", core=True)
 async def task(call: Call, args: TaskArguments) -> str:
     from cotal.features.tasks.client import TaskBoard, task_line
+    from cotal.features.tasks.contract import LIST_TASKS, TaskQuery
 
     board = TaskBoard(call.peer)
     if args.verb == "add":
@@ -36,9 +37,9 @@ async def task(call: Call, args: TaskArguments) -> str:
         batch = args.wake == "batch" if args.wake else len(plan) > 1
         return _added(await board.plan(plan, batch=batch), batch=batch, wakeable=call.peer.state.reader != "polling")
     if args.verb == "list":
-        tasks = await board.list()
-        rest = [f"And {len(tasks) - _LISTED:,} more."] if len(tasks) > _LISTED else []
-        return "\n".join([*(f"- {task_line(task)}" for task in tasks[:_LISTED]), *rest]) or "You have no open tasks."
+        page = await (await call.client()).call(LIST_TASKS, TaskQuery(limit=_LISTED))
+        rest = [f"And {page.left:,} more."] if page.left else []
+        return "\n".join([*(f"- {task_line(task)}" for task in page.tasks), *rest]) or "You have no open tasks."
     if args.verb == "show":
         return _shown(await board.show(args.id or ""))
     changed = await board.change(args.verb, args.id, args.text, args.to)
