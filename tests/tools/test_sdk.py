@@ -49,6 +49,7 @@ async def test_the_official_sdk_drives_every_tool(space, mode):
         ("cotal_ask", {"to": helper, "text": "there?"}, f"{helper} heard: there?"),
         ("cotal_receipts", {"to": helper}, "answered"),
         ("cotal_despawn", {"name": helper}, helper),
+        ("cotal_worktree", {"verb": "list"}, "no worktrees"),
         ("cotal_task", {"verb": "add", "text": "Later"}, "Added T"),
         ("cotal_claim", {"paths": [f"{name}.py"]}, "Claimed 1 path"),
         ("cotal_run", {"verb": "start", "source": 'log("hi")'}, "run-"),

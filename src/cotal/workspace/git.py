@@ -169,6 +169,8 @@ class Git(Struct, frozen=True):
             place = {"GIT_DIR": str(self.private_folder()), "GIT_WORK_TREE": empty}
             git = git.at(Path(empty)).using("core.sparseCheckout=false", GIT_LFS_SKIP_SMUDGE="1", **place)
             git("read-tree", ours)
+            # A merge by a newer git reads attributes only from files.
+            git("checkout-index", "--index", "-z", "--stdin", stdin=git("ls-files", "-z", ":(glob)**/.gitattributes"))
             try:
                 git("merge-recursive", *bases, "--", ours, theirs)
             except CotalError:
@@ -213,6 +215,7 @@ class Repository(Struct, frozen=True):
     root: Path  # the project
     top: Path  # of the checkout that holds it
     common: Path  # the git folder that all its checkouts share
+    inside: Path  # the project's place in a checkout
 
     @classmethod
     def of(cls, root: Path | str) -> Self:
@@ -221,17 +224,16 @@ class Repository(Struct, frozen=True):
                 f"{root} is not in a git repository: run `git init` and commit, or do without a worktree.",
                 "failed-precondition",
             )
-        found = Git(Path(root))("rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir")
-        return cls(Path(root), *map(Path, found.split("\n")))
+        found = Git(Path(root))(
+            "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir", "--show-prefix"
+        )
+        if len(paths := found.split("\n")) != 3:
+            raise CotalError("The repository's path has a line break in it: rename that folder.", "failed-precondition")
+        return cls(Path(root), *map(Path, paths))
 
     @property
     def git(self) -> Git:
         return Git(self.top)
-
-    @property
-    def inside(self) -> Path:
-        """The project's place in a checkout."""
-        return self.root.resolve().relative_to(self.top)
 
     @property
     def state(self) -> Path:

@@ -147,7 +147,9 @@ def _other_refs(git: Git, record: TreeRecord, current: str) -> list[str]:
 
 def _set_aside(git: Git) -> set[str]:
     """Lists the commits that only a checkout's own refs hold, and those that it left behind on a detached HEAD."""
-    left = re.findall(r"checkout: moving from ([0-9a-f]{40,64}) to", git.attempt("log", "-g", "--format=%gs", "HEAD"))
+    left = re.findall(
+        r"checkout: moving from ([0-9a-f]{40,64}) to", git.attempt("log", "-g", "--format=%gs", "HEAD", "--")
+    )
     return {*filter(git.commit, left), *git("for-each-ref", "--format=%(objectname)", "refs/worktree").split()}
 
 
@@ -219,7 +221,7 @@ def _loose_work(folder: Path, twin: Path, making: range) -> str | None:
     git = contents.git
     ignored = set(git.paths("ls-files", "--others", "--ignored", "--exclude-standard"))
     loose = set(filter(is_new, contents.loose))
-    staged = git.paths("diff-index", "--cached", "--name-only", "HEAD") if git.commit("HEAD") else []
+    staged = git.paths("diff-index", "--cached", "--name-only", "HEAD", "--") if git.commit("HEAD") else []
     if uncommitted := sorted({*(loose - ignored), *staged, *git.paths("ls-files", "--deleted")}):
         return f"uncommitted changes ({some(uncommitted, 3)}): commit and land them"
     if hidden := sorted(path for path in loose if not (_is_built(path) or _is_same(folder / path, twin / path))):
@@ -283,7 +285,7 @@ def _put_away(repository: Repository, git: Git, record: TreeRecord, private: Pat
 
 def _commits_of(git: Git) -> set[str]:
     """Lists every commit that a checkout has been at."""
-    visited = git.attempt("log", "-g", "--format=%H", "HEAD").split()
+    visited = git.attempt("log", "-g", "--format=%H", "HEAD", "--").split()
     return {git.commit("HEAD"), *visited, *_set_aside(git)}
 
 

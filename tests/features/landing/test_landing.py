@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 
 import pytest
 
@@ -185,3 +186,30 @@ async def test_a_task_can_wait_until_the_one_before_has_landed_and_its_worker_th
         assert "landed on main" in (await two.receive()).text
         assert (git.tree(second) / "built.txt").exists() and (git.tree(second) / "own.txt").exists()
         assert project.files_on() == {"built.txt"} and len(await states()) == 4
+
+
+async def test_a_request_to_a_second_manager_is_listed_and_answered(own_project):
+    space, project = own_project.space, own_project
+    terminal = space.home.terminal("cotal", "supervise", "--name", "second")
+    second = re.search(r"The manager (\S+)", await terminal.shows("serves"))[1]
+    lead, worker = space.persona("lead", capabilities=["spawn"]), space.persona("worker")
+    space.cotal("land", project.tree("earlier", {"earlier.txt": "x"}))
+    space.cotal("start", lead, "--on", second)
+    await use_tool(lead, "cotal_spawn", name=worker, worktree=True)
+    project.commit(project.git.tree(worker), {"a.txt": "x"})
+    await use_tool(lead, "cotal_worktree", verb="land", names=[worker])
+    earlier, asked = space.json("land")
+    assert asked["state"] == "asked" and asked["id"] != earlier["id"]
+    space.cotal("land", "--allow", asked["id"])
+    assert project.files_on() == {"earlier.txt", "a.txt"}
+    space.cotal("stop", "--all", "--force")
+    terminal.close()
+
+
+def test_landing_twice_sends_work_back_once(project):
+    name = project.agent("paused", {"src/app.txt": "theirs\n"})
+    project.commit(project.root, {"src/app.txt": "mine\n"})
+    project.space.cotal("pause", name)
+    first, second = (project.space.run("land", name).stdout for _ in range(2))
+    assert "It went back" in first and f"{name} still has that" in second
+    assert [task["assignee"] for task in project.space.json("tasks")].count(name) == 1

@@ -40,6 +40,10 @@ async def _manager_for(client: Client, name: str) -> str:
     return await manager_of(Managers(client), name) or manager_here(client.link.login.space)
 
 
+async def _running_managers(client: Client) -> list[str]:
+    return [instance.id for instance in await Managers(client).listings()] or [manager_here(client.link.login.space)]
+
+
 def worktrees_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help="only these worktrees")
     action = parser.add_mutually_exclusive_group().add_argument
@@ -82,7 +86,7 @@ async def worktrees(args: Namespace) -> int:
             if not await prune(managers, manager_here(client.link.login.space)):
                 note("There are no worktrees to remove.")
             return 0
-        instances = [instance.id for instance in await managers.listings()] or [manager_here(client.link.login.space)]
+        instances = await _running_managers(client)
         listings = await asyncio.gather(*(managers.call(contract.TREES, Nothing(), one) for one in instances))
     trees = list(dict.fromkeys(tree for listing in listings for tree in listing.trees))  # managers may share a project
     if missing := [name for name in args.names if not any(tree.name == name for tree in trees)]:
@@ -170,14 +174,17 @@ async def land(args: Namespace) -> int:
     async with connect(login_for(args)) as client:
         managers, space = Managers(client), client.link.login.space
         if not (asked or decided):
-            _show_queue((await managers.call(contract.QUEUE, QueueRequest(), manager_here(space))).landings, args.json)
+            _show_queue(sorted(await _all_landings(client), key=lambda landing: landing.asked_at), args.json)
             return 0
         if decided:
             decision = LandingDecision(
                 id=decided, allow=bool(args.allow), reason=args.reason, shell=await share_shell(space)
             )
-            landing = await managers.call(contract.DECIDE, decision, manager_here(space))
-            queued = {manager_here(space): Landings((landing,))}
+            holders = (
+                holder for landing, holder in (await _all_landings(client)).items() if landing.id == decided.upper()
+            )
+            instance = next(holders, None) or manager_here(space)
+            queued = {instance: Landings((await managers.call(contract.DECIDE, decision, instance),))}
         else:
             queued = await _request(client, args)
         if tasks := [answer.task for answer in queued.values() if answer.task]:
@@ -191,6 +198,16 @@ async def land(args: Namespace) -> int:
     elif any(landing.state == "landed" and not landing.check for landing in ended):
         note("No check was run: set land.check in config.json, or pass --check.")
     return 0 if args.deny or all(landing.state == "landed" for landing in ended) else 1
+
+
+async def _all_landings(client: Client) -> dict[Landing, str]:
+    """Returns the landings of every manager that is running, each with its manager."""
+    managers = Managers(client)
+    return {
+        landing: instance
+        for instance in await _running_managers(client)
+        for landing in (await managers.call(contract.QUEUE, QueueRequest(), instance)).landings
+    }
 
 
 async def _request(client: Client, args: Namespace) -> dict[str, Landings]:
@@ -233,7 +250,7 @@ async def _wait(managers: Managers, landings: tuple[Landing, ...], instance: str
     return list(last.values())
 
 
-def _show_queue(landings: tuple[Landing, ...], as_json: bool) -> None:
+def _show_queue(landings: list[Landing], as_json: bool) -> None:
     if as_json:
         say_json(landings)
     elif landings:

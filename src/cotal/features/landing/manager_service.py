@@ -208,9 +208,11 @@ class LandingService(Service):
         return self._queue.entries[entry.id].landing
 
     async def _report(self, entry: QueueEntry) -> QueueEntry:
-        others = (other for other in self._queue.entries.values() if other.id != entry.id)
+        others = [other for other in self._queue.entries.values() if other.id != entry.id]
         more_to_come = any(other.requester_id == entry.requester_id and other.landing.is_open for other in others)
-        return await self._notices.report(entry, more_to_come=more_to_come)
+        repeats = [o for o in others if _same_tree(o, entry) and (o.tip, o.state) == (entry.tip, entry.state)]
+        earlier_task = repeats[-1].sent_back_as if repeats else None
+        return await self._notices.report(entry, earlier_task, more_to_come=more_to_come)
 
 
 def _committed_work(found: FoundTree) -> tuple[str, str, int]:

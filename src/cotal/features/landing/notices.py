@@ -1,7 +1,7 @@
 """What agents and the operator are told about conflicts and landings."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from cotal.features.landing.contract import Tree
 from cotal.features.landing.queue import QueueEntry
-from cotal.features.tasks.contract import ADD_TASKS, NewTask, Plan
+from cotal.features.tasks.contract import ADD_TASKS, SHOW_TASK, NewTask, Plan, TaskRef
 from cotal.mesh.client import Client
 from cotal.mesh.nursery import log
 from cotal.mesh.outbox import Outbox
@@ -33,8 +33,13 @@ class Notices:
         outbox = Outbox(self._client, await self._client.directory.me())
         await outbox.dm(reader, text, wake=wake, **({"id": id} if id else {}))
 
-    async def warn_of_conflicts(self, root: str, trees: Sequence[Tree], workers: Mapping[str, Principal]) -> None:
-        """Tells each of two working agents that they conflict. It is news again only once either has landed."""
+    async def warn_of_conflicts(
+        self, root: str, trees: Sequence[Tree], workers: Mapping[str, Principal], ours: Collection[str]
+    ) -> None:
+        """Tells each of two working agents that they conflict. It is news again only once either has landed.
+
+        `workers` are by tree. Managers may share a project, so each tells only the agents whose ids are in `ours`.
+        """
         before: set[Pair] = set()
         with contextlib.suppress(OSError, ValueError):
             before = msgspec.json.decode(self._told_file.read_bytes(), type=set[Pair])
@@ -44,7 +49,7 @@ class Notices:
         try:
             for tree, conflict in clashes:
                 pair = root, tree.name, conflict.other
-                if pair not in told and workers.keys() >= set(pair[1:]):
+                if pair not in told and workers.keys() >= set(pair[1:]) and workers[tree.name].id in ours:
                     text = (
                         f"Your changes to {some(conflict.files, 5)} conflict with those of "
                         f"{workers[conflict.other].name} on {conflict.branch}. Whoever lands second must resolve that."
@@ -66,13 +71,16 @@ class Notices:
         except CotalError as error:  # `cotal land` and the views still show it
             log.warning("The operator was not told of the request %s: %s", entry.id, error)
 
-    async def report(self, entry: QueueEntry, *, more_to_come: bool) -> QueueEntry:
-        """Sends work back to its agent, and tells the requester. Returns the entry with what came of that."""
+    async def report(self, entry: QueueEntry, earlier_task: str | None, *, more_to_come: bool) -> QueueEntry:
+        """Sends work back to its agent, and tells the requester. Returns the entry with what came of that.
+
+        `earlier_task` is the one as which this same commit last went back.
+        """
         if entry.state == "landed" and entry.uncommitted:
             entry = _with_sentence(entry, f"Left out: {plural(entry.uncommitted, 'uncommitted file')}.")
         if entry.state in ("conflict", "red") and entry.agent_id:
             try:
-                entry = await self._send_back(entry)
+                entry = await self._send_back(entry, earlier_task)
             except CotalError as error:
                 entry = _with_sentence(entry, f"It could not go back to its agent. {error}")
         try:
@@ -93,7 +101,11 @@ class Notices:
             wake = not more_to_come if settled else not entry.sent_back_as
             await self._send(requester, entry.landing.summary, f"landing-{entry.id}-{entry.asked_at}", wake=wake)
 
-    async def _send_back(self, entry: QueueEntry) -> QueueEntry:
+    async def _send_back(self, entry: QueueEntry, earlier_task: str | None) -> QueueEntry:
+        with contextlib.suppress(CotalError):  # the board has forgotten it
+            if earlier_task and (task := await self._client.call(SHOW_TASK, TaskRef(id=earlier_task))).is_open:
+                sent = replace(entry, sent_back_as=task.id)
+                return _with_sentence(sent, f"{task.assignee} still has that as the task {task.id}.")
         merge = f"`git merge {shell_quote(entry.into)}`"
         if entry.state == "conflict":
             text = (

@@ -21,6 +21,7 @@ from cotal.features.landing.contract import OPEN, Landing, LandingState
 from cotal.mesh.nursery import first_of, log, wait_for
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
+from cotal.wire.names import MANAGER_ID, digest
 from cotal.wire.text import for_terminal, some
 from cotal.workspace.files import write_text
 from cotal.workspace.git import Repository
@@ -107,7 +108,8 @@ class LandingQueue:
 
     def add(self, entries: Sequence[QueueEntry], shell: Mapping[str, str]) -> list[QueueEntry]:
         """Gives each entry an id, and stores them together."""
-        added = [replace(entry, id=f"L{number}") for number, entry in enumerate(entries, self._last_number + 1)]
+        mark = "" if self._manager_id == MANAGER_ID else f"-{digest(self._manager_id, 4).upper()}"  # each has a queue
+        added = [replace(entry, id=f"L{number}{mark}") for number, entry in enumerate(entries, self._last_number + 1)]
         self._last_number += len(added)
         self.update(*added, shell=shell)
         return added
@@ -154,7 +156,9 @@ class LandingQueue:
             batch = [entry for entry in waiting if _terms(entry) == _terms(waiting[0])]
             try:
                 await self._land(await asyncio.to_thread(Repository.of, batch[0].root), batch, {})
-            except (CotalError, OSError) as error:
+            except Exception as error:  # or the next manager would meet the same entries, and end too
+                if not isinstance(error, CotalError):
+                    log.exception("A landing failed")
                 self._move = None
                 for entry in self._still_waiting(batch):
                     await self._end(entry, "failed", detail=str(error))

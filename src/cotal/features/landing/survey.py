@@ -60,18 +60,21 @@ class Survey:
 
     def trees(self) -> list[tuple[TreeRecord, Tree]]:
         with self._lock:
-            places = [self.repository.state, *(Path(row.path) for _, row in self._rows if row.state != "gone")]
-            self._prepare_scratch()
-            if (
-                not self._readings
-                or any(row.problem for _, row in self._rows)
-                or any(map(self._watch.has_changed, places))
-            ):
-                self._watch_repository()
-                rows, self._rows = self._rows, []  # so that a failure leaves nothing stale
-                self._readings, known = {}, self._readings if rows else {}
-                self._rows = self._survey(known)
-            return self._rows
+            return self._current_rows()
+
+    def _current_rows(self) -> list[tuple[TreeRecord, Tree]]:
+        self._prepare_scratch()
+        rows = [row for _, row in self._rows]
+        if not rows or self._watch.has_changed(self.repository.state) or any(map(self._may_be_stale, rows)):
+            self._watch_repository()
+            known, self._readings, self._rows = self._readings, {}, []  # so that a failure leaves nothing stale
+            self._rows = self._survey(known)
+        return self._rows
+
+    def _may_be_stale(self, row: Tree) -> bool:
+        if row.state == "gone":
+            return Path(row.path).exists()
+        return bool(row.problem) or self._watch.has_changed(Path(row.path))
 
     def diff(self, record: TreeRecord, request: DiffRequest) -> Diff:
         if request.page:
@@ -79,10 +82,12 @@ class Survey:
                 raise CotalError("That is no page of a diff: pass the `nextPage` of an earlier reply.")
             base, snapshot, start = page[1], page[2], int(page[3])
         else:
-            self.trees()
             with self._lock:
-                reading = self._read(record, self._checkouts(), self._readings)
-                base, snapshot, start = self._work_of(record, reading).base, reading.snapshot, 0
+                self._current_rows()
+                path = record.place(self.repository).path
+                reading = self._readings.get(path) or self._read(record, self._checkouts(), {})
+                work = self._work(self._target(record)[1], record.start, reading)
+            base, snapshot, start = work.base, reading.snapshot, 0
         if any("\0" in path for path in request.paths):
             raise CotalError("A path holds a NUL character: remove it.")
         form = "--stat=120" if request.stat else "--patch"
@@ -97,7 +102,7 @@ class Survey:
         if self._emptied_at is None or time.monotonic() - self._emptied_at > _SCRATCH_SECONDS:
             shutil.rmtree(self._scratch, ignore_errors=True)
             write_text(self._scratch / "info" / "alternates", f"{self.repository.common / 'objects'}\n", private=True)
-            self._emptied_at, self._readings = time.monotonic(), {}
+            self._emptied_at, self._readings, self._rows = time.monotonic(), {}, []
 
     def _watch_repository(self) -> None:
         """Watches all that a tree's row depends on, other than the tree: the branches, the settings and our records."""
@@ -115,8 +120,10 @@ class Survey:
         records, checkouts = load_records(self.repository), self._checkouts()
         rows: dict[str, Tree] = {}
         changes: dict[str, tuple[str, frozenset[str]]] = {}
+        one_for_each_target = {record.target: record for record in records.values()}
+        targets = {wanted: self._target(record) for wanted, record in one_for_each_target.items()}
         for name, record in records.items():
-            tree, target = record.place(self.repository), target_of(self.repository, record)
+            tree, (target, target_tip) = record.place(self.repository), targets[record.target]
             checkout = checkouts.get(tree.path.resolve()) if tree.exists else None
             branch = (checkout.branch or None) if checkout else record.branch
             row = Tree(
@@ -129,22 +136,23 @@ class Survey:
             )
             try:
                 reading = self._readings[tree.path] = self._read(record, checkouts, known)
-                rows[name] = self._with_work(row, reading, work := self._work_of(record, reading))
+                work = self._work(target_tip, record.start, reading)
+                rows[name] = self._with_work(row, reading, work, target_tip)
                 changes[name] = reading.snapshot, work.files
             except CotalError as error:
                 rows[name] = replace(row, problem=str(error))
         for one, other in itertools.combinations(changes, 2):
-            if _overlap(changes[one][1], changes[other][1]) and (
-                files := self._conflicts(changes[one][0], changes[other][0])
-            ):
+            (ours, our_files), (theirs, their_files) = changes[one], changes[other]
+            if _overlap(our_files, their_files) and (files := self._conflicts(ours, theirs)):
                 for name, rival in ((one, other), (other, one)):
                     conflict = Conflict(other=rival, branch=rows[rival].branch or records[rival].branch, files=files)
                     rows[name] = replace(rows[name], conflicts=(*rows[name].conflicts, conflict))
         return [(record, rows[name]) for name, record in records.items()]
 
-    def _with_work(self, row: Tree, reading: _Reading, work: _Work) -> Tree:
+    def _with_work(self, row: Tree, reading: _Reading, work: _Work, target_tip: str) -> Tree:
         files, insertions, deletions = work.totals
-        clashing = self._conflicts(self._git.tip(row.target), reading.snapshot) if row.target and files else ()
+        if row.target and files and (clashing := self._conflicts(target_tip, reading.snapshot)):
+            row = replace(row, conflicts=(Conflict(other=row.target, branch=row.target, files=clashing),))
         return replace(
             row,
             state="dirty" if reading.uncommitted else row.state,
@@ -155,9 +163,6 @@ class Survey:
             files=files,
             insertions=insertions,
             deletions=deletions,
-            conflicts=(Conflict(other=row.target, branch=row.target, files=clashing),)
-            if row.target and clashing
-            else (),
         )
 
     def _read(self, record: TreeRecord, checkouts: dict[Path, Checkout], known: dict[Path, _Reading]) -> _Reading:
@@ -176,12 +181,12 @@ class Survey:
         self._watch.add(tree.path, tree.path, deep=True, skip={str(tree.path / path) for path in folders})
         self._watch.add(tree.path, git.private_folder())
         uncommitted = len(git.uncommitted())
-        known[tree.path] = _Reading(checkout.head, git.snapshot() if uncommitted else checkout.head, uncommitted)
-        return known[tree.path]
+        return _Reading(checkout.head, git.snapshot() if uncommitted else checkout.head, uncommitted)
 
-    def _work_of(self, record: TreeRecord, reading: _Reading) -> _Work:
+    def _target(self, record: TreeRecord) -> tuple[str | None, str]:
+        """Returns the branch that a tree lands on, and the commit to compare the tree with."""
         target = target_of(self.repository, record)
-        return self._work(self._git.tip(target) if target else self._git.commit("HEAD"), record.start, reading)
+        return target, self._git.tip(target) if target else self._git.commit("HEAD")
 
     def _find_work(self, target: str, start: str | None, reading: _Reading) -> _Work:
         git = self._git

@@ -14,12 +14,13 @@ from cotal.manager.team import Team
 from cotal.mesh.client import Client
 from cotal.mesh.directory import presence_of
 from cotal.mesh.feed import follow
+from cotal.mesh.managers import Managers
 from cotal.mesh.nursery import log
 from cotal.mesh.streams import Record
 from cotal.system.folder_watch import FolderWatch
 from cotal.system.process_tree import working_folder
 from cotal.wire.errors import CotalError
-from cotal.wire.names import did_you_mean, digest, name_key, quote
+from cotal.wire.names import MANAGER_ID, did_you_mean, digest, name_key, quote
 from cotal.wire.presence import Presence
 from cotal.wire.subjects import Stream
 from cotal.workspace import worktree_removal, worktrees
@@ -156,11 +157,18 @@ class ProjectTrees:
         online = {row.entry.id: row for row in await self._client.directory.roster() if row.status != "offline"}
         if not any(row.presence and "branch" in row.presence.card.meta for row in online.values()):
             return
+        me, managers = self._client.link.id, {one.id for one in await Managers(self._client).instances()}
+        # One in a person's terminal has no manager, so the daemon's tells it.
+        ours = {
+            id
+            for id, row in online.items()
+            if (row.entry.held_by if row.entry.held_by in managers else MANAGER_ID) == me
+        }
         for survey in await self._projects():
             trees = await asyncio.to_thread(survey.trees)
             agents = {row.name: record.agent or self.agent_in(record.place(survey.repository)) for record, row in trees}
             workers = {name: online[agent].entry for name, agent in agents.items() if agent in online}
-            await self._notices.warn_of_conflicts(str(survey.repository.root), [row for _, row in trees], workers)
+            await self._notices.warn_of_conflicts(str(survey.repository.root), [row for _, row in trees], workers, ours)
 
 
 def _works_in(presence: Presence, tree: Worktree) -> bool:
