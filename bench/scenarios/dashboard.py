@@ -1,9 +1,12 @@
 """The dashboard's requests. The console uses the same controller."""
 
 import contextlib
+import hmac
 import json
 import urllib.request
 from urllib.parse import urlsplit
+
+from websockets.sync.client import connect
 
 from bench.populated_mesh import WAITING
 from tests.rig.browser import serving
@@ -12,22 +15,27 @@ from tests.rig.browser import serving
 async def run(space, clock):
     ids = {row["name"]: row["id"] for row in space.json("roster", "--all")}
     run = space.json("run", "start", space.home.write("wait.cotal.js", WAITING))["runId"]
-    browser = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor())
+    cookies = urllib.request.HTTPCookieProcessor()
+    browser = urllib.request.build_opener(urllib.request.ProxyHandler({}), cookies)
     async with contextlib.AsyncExitStack() as stack:
         with clock("`cotal web`, until it prints its link", grows=True):
             server = await stack.enter_async_context(serving(space.home, "web"))
         with clock("Dashboard: the page"), browser.open(server.link) as page:
             entered = urlsplit(page.url)
-        origin = f"http://{entered.netloc}"
-        stream = f"{origin}/api/events?{entered.fragment}"
-        with clock("Dashboard: `events`, until the whole model has come", grows=True), browser.open(stream) as events:
-            next(line for line in events if line.startswith(b"data:"))
+        headers = [("Cookie", f"{cookie.name}={cookie.value}") for cookie in cookies.cookiejar]
+        with clock("Dashboard: `events`, until the whole model has come", grows=True):
+            address, origin = f"ws://{entered.netloc}/api/socket", f"http://{entered.netloc}"
+            options = {"additional_headers": headers, "proxy": None, "max_size": None}
+            socket = stack.enter_context(connect(address, origin=origin, **options))
+            key, challenge = entered.fragment.removeprefix("key="), json.loads(socket.recv())["challenge"]
+            socket.send(hmac.new(key.encode(), challenge.encode(), "sha256").hexdigest())
+            socket.recv()
 
         def call(method, how="", /, *, grows=False, **arguments):
-            address, body = f"{origin}/api/{method}?{entered.fragment}", json.dumps(arguments).encode()
-            request = urllib.request.Request(address, body, {"Origin": origin})
-            with clock(f"Dashboard: `{method}` {how}".strip(), grows=grows), browser.open(request) as answer:
-                return json.load(answer)["result"]
+            with clock(f"Dashboard: `{method}` {how}".strip(), grows=grows):
+                socket.send(json.dumps({"id": 1, "method": method, "args": arguments}))
+                answer = next(frame for frame in map(json.loads, socket) if "event" not in frame)
+            assert "error" not in answer, answer
 
         call("conversation", "of a channel", place="#general")
         call("conversation", "of a transcript", place="#tr-w0")
@@ -35,7 +43,7 @@ async def run(space, clock):
         call("search", text="w30 w7", grows=True)
         call("personas", grows=True)
         call("run", run=run)
-        call("answer", run=run, step="/checkpoint:go#0", text="yes")
+        call("answer", run=run, step="/checkpoint:go#0", texts=["yes"])
         call("cancel", run=space.json("run", "start", "wait.cotal.js")["runId"])
         call("send", "to a channel", to="#team-1", text="Hello @w1")
         call("send", "to an agent", to="w1", text="Hello")

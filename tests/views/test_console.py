@@ -45,7 +45,7 @@ async def test_the_operator_answers_a_checkpoint_writes_reads_receipts_and_searc
         await person.sees("checkpoint", "Ship it?")
         await person.press("enter")
         await person.sees("Approve")
-        await person.press("right", "enter")
+        await person.press("right", "right", "enter")
         assert await answer_given(mesh, run) == "false"
         await person.picks("4", run)
         await person.sees("completed", "operator answered false")
@@ -85,8 +85,8 @@ async def test_enter_twice_in_quick_succession_sends_once(mesh, controller):
         for _ in range(2):  # both are queued before the form has closed, as in a paste or on a slow line
             await person.app.focused.action_submit()
         assert (await ann.receive()).text == "once"
-        await person.sees("DM stored")
-        assert [post.text for post in await controller.conversation(f"{ann.id} local.operator")] == ["once"]
+        await person.sees(f"Sent to {ann.name}.")
+        assert [post.text for post in (await controller.conversation(f"{ann.id} local.operator")).posts] == ["once"]
 
 
 async def test_markup_and_escapes_stay_text_and_a_huge_message_is_cut(mesh, controller):
@@ -132,7 +132,8 @@ async def test_in_a_real_tmux_the_operator_starts_attaches_to_and_stops_an_agent
 
     await after([], "Quit")
     await after(["s"], "Persona")
-    await after([name, "Enter", "Enter"], "standin")
+    await after([name, *["Enter"] * 4], "standin")
+    await after([], f"Started {name}")
     await after(["1", "Home"], "Attach")
     await after(["Enter"], f"{name} has joined")
     tmux("send-keys", "a")

@@ -1,13 +1,12 @@
 """The read model on its own."""
 
-import asyncio
 import json
 
 from hypothesis import given
 from hypothesis import strategies as st
 
 from cotal.views import rows
-from cotal.views.model import ReadModel, Table
+from cotal.views.model import LiveTable, ReadModel
 from cotal.views.plain import printer
 from cotal.views.web.events import events
 from cotal.wire import limits
@@ -33,7 +32,7 @@ def test_a_listener_can_keep_an_exact_copy_of_a_table(changes):
         assert before != after and copy.pop((before or after).key, None) == before
         copy.update({after.key: after} if after else {})
 
-    table = Table("t", [mirror], most=3)
+    table = LiveTable("t", [mirror], most=3)
     for key, seq in changes:
         table.drop(key) if seq is None else table.put(rows.Transcript(key=key, seq=seq))
         assert copy == {row.key: row for row in table} and len(table) <= 3
@@ -65,13 +64,12 @@ def test_a_message_that_reuses_an_id_does_not_replace_the_first():
 
 
 async def test_a_browser_that_falls_behind_starts_afresh():
-    seen, closing = model(), asyncio.Event()
-    stream = events(seen, closing)
-    assert b"event: everything" in await anext(stream)
+    seen = model()
+    stream = events(seen)
+    assert '"event":"everything"' in await anext(stream)
     seen.add_post(post(channel="general"))
-    assert b"event: changes" in await anext(stream)
+    assert '"event":"changes"' in await anext(stream)
     for number in range(20 * limits.VIEW_POSTS):
         seen.add_post(post(str(number), channel="general"))
-    assert (event := await anext(stream)).count(b'["posts"') == limits.VIEW_POSTS and b"event: everything" in event
-    closing.set()
-    assert await anext(stream, None) is None
+    assert (event := await anext(stream)).count('["posts"') == limits.VIEW_POSTS and '"event":"everything"' in event
+    await stream.aclose()

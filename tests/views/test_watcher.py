@@ -67,7 +67,7 @@ async def test_an_observer_can_neither_act_nor_read_mail_and_an_agent_cannot_wat
         await ann.dm(bob.name, "private")
         async with watch(mesh.login(mesh.mint(mesh.unique("eye"), "--profile", "observer"))) as watcher:
             controller = Controller(watcher)
-            assert await controller.conversation(f"{ann.id} {bob.id}") == []
+            assert (await controller.conversation(f"{ann.id} {bob.id}")).posts == []
             assert controller.model.team.get(ann.id).transcript is None
             for refused in (
                 controller.send(ann.name, "hi"),
@@ -106,13 +106,13 @@ async def test_mail_for_the_operator_leaves_its_mailbox_only_when_answered_or_ma
         )
         assert [mail["text"] for mail in mesh.json("inbox")] == ["still unread"]
         thread = await controller.conversation(f"{ann.id} local.operator")
-        assert [post.text for post in thread] == ["Which port?", "8080"]
+        assert [post.text for post in thread.posts] == ["Which port?", "8080"]
 
 
 async def test_a_text_answer_stays_text_where_the_checkpoint_asks_for_one(mesh, controller):
     run = await start_gate(mesh, "Which version?", '"string"')
     asked = await eventually(lambda: next((need for need in controller.model.needs if need.run == run), None))
-    await controller.answer(run, asked.question.step, "2.10")
+    await controller.answer(run, asked.question.step, ("2.10",))
     assert await answer_given(mesh, run) == "2.10"
     await eventually(
         lambda: controller.model.runs.get(run).run.state == "completed" and not controller.model.needs.get(asked.key)

@@ -2,46 +2,24 @@
 
 import asyncio
 import contextlib
+import hmac
 import http.client
+import json
 import re
 import signal
+from socket import create_server
 from urllib.parse import urlsplit
 
+import pytest
 from playwright.async_api import expect
+from websockets import ConnectionClosed, InvalidStatus, connect
 
 import cotal
-from tests.rig.browser import chromium, serving
+from tests.rig.browser import serving
 from tests.rig.puppet import puppet
 from tests.rig.space import TIMEOUT, eventually
+from tests.views.browsing import dashboard, terminal
 from tests.views.scenes import AWKWARD, AWKWARD_NAME, HUGE, answer_given, start_gate, talker
-
-RECORD_NOTIFICATIONS = """
-    window.notices = []
-    document.hasFocus = () => false
-    window.Notification = class {
-        static permission = "granted"
-        constructor(title, { body }) { notices.push(`${title}: ${body}`) }
-    }
-"""
-
-
-@contextlib.asynccontextmanager
-async def dashboard(mesh, *flags):
-    """A page that has entered. It must raise no error, and ask only its own server for only the dashboard's files."""
-    async with serving(mesh.home, "web", *flags) as server, chromium() as browser:
-        page, errors, asked = await browser.new_page(), [], []
-        page.set_default_timeout(TIMEOUT * 1000)
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("console", lambda said: errors.append(said.text) if "Content Security" in said.text else None)
-        page.on("request", lambda request: asked.append(urlsplit(request.url)))
-        await page.add_init_script(RECORD_NOTIFICATIONS)
-        await page.goto(server.link)
-        await expect(page.get_by_role("heading", name="Overview")).to_be_visible()
-        page.server = server
-        yield page
-        assert not errors
-        assert {url.netloc for url in asked} == {urlsplit(server.link).netloc}
-        assert not [url for url in asked if "pixel" in url.path]
 
 
 async def test_the_operator_sees_and_steers_a_team(mesh):
@@ -99,7 +77,7 @@ async def test_the_operator_sees_and_steers_a_team(mesh):
         await page.get_by_role("button", name="Start", exact=True).click()
         await expect(page.get_by_label("Feed").locator(".post", has_text="print at work")).to_contain_text("answered")
         await page.locator(".team").get_by_role("link", name=worker).click()
-        await expect(page.get_by_label("Screen")).to_contain_text("at work")
+        await expect(terminal(page)).to_contain_text("at work")
         await page.get_by_role("button", name="Pause").click()
         await expect(page.locator(".standing")).to_contain_text("paused by the operator")
         await page.get_by_role("button", name="Stop").click()
@@ -141,8 +119,10 @@ async def test_an_observer_sees_markup_as_text_and_has_no_dms_and_no_actions(mes
         assert await page.locator("main :is(img, script, b)").count() == 0
         assert "ran" not in await page.title()
         assert not re.search("between us|Direct messages|Start an agent", await page.locator("body").inner_text())
-        send = "fetch(`/api/send?key=${localStorage.getItem('key')}`, {method: 'POST', body: '{}'}).then(r => r.status)"
-        assert await page.evaluate(send) == 405
+        send = "import('./store.js').then(store => store.call('send', {to: 'x', text: 'x'})).catch(e => e.message)"
+        assert "read-only" in await page.evaluate(send)
+        await page.keyboard.press("3")
+        await expect(page.get_by_role("main")).to_have_text(re.compile("^This credential may not see that"))
 
 
 async def test_it_says_that_its_data_is_stale_and_recovers_by_itself(own_space):
@@ -176,23 +156,49 @@ async def test_the_link_works_once_and_only_the_dashboards_own_pages_get_in(mesh
                 response.text = response.read().decode()
                 return response
 
-        assert [ask(path).status for path in ("/", "/app.js", "/api/events", "/enter?token=%C3%A9")] == [401] * 4
+        assert [ask(path).status for path in ("/", "/app.js", "/api/socket", "/enter?token=%C3%A9")] == [401] * 4
         entered = ask(f"{link.path}?{link.query}")
         assert "HttpOnly" in entered.getheader("Set-Cookie")
         assert ask(f"{link.path}?{link.query}").status == 401
-        cookie, key = entered.getheader("Set-Cookie").partition(";")[0], entered.getheader("Location").partition("#")[2]
+        cookie, key = entered.getheader("Set-Cookie").partition(";")[0], entered.getheader("Location").partition("=")[2]
         page = ask("/", Cookie=cookie)
         assert page.status == 200 and "default-src 'none'" in page.getheader("Content-Security-Policy")
         assert "unsafe" not in page.getheader("Content-Security-Policy")
         assert ask("/", Cookie=cookie, Host=f"elsewhere.invalid:{link.port}").status == 403
 
-        own, search = {"Cookie": cookie, "Origin": f"http://{link.netloc}"}, f"/api/search?{key}"
-        assert ask(search, '{"text": "a"}', **own).status == 200
-        assert ask("/api/search", '{"text": "a"}', **own).status == 401
-        assert ask(search, '{"text": "a"}', Cookie=cookie).status == 403
-        assert ask(search, '{"text": "a"}', **own | {"Origin": f"http://127.0.0.1:{link.port + 1}"}).status == 403
-        assert [ask(search, body, **own).status for body in ("{", '{"text": 1}', '{"text": "\\""}')] == [400] * 3
-        assert f"Port {link.port} cannot be used" in mesh.refused("web", "--port", link.port)
+        assert ask("/", Cookie=cookie, Origin=f"http://127.0.0.1:{link.port + 1}").status == 403
+        own, address = f"http://{link.netloc}", f"ws://{link.netloc}/api/socket"
+
+        @contextlib.asynccontextmanager
+        async def socket(key=key, cookie=cookie, origin=own):
+            async with connect(address, origin=origin, additional_headers={"Cookie": cookie}, proxy=None) as opened:
+                challenge = json.loads(await opened.recv())["challenge"]
+                await opened.send(hmac.new(key.encode(), challenge.encode(), "sha256").hexdigest())
+                assert json.loads(await opened.recv())["event"] == "everything"
+                yield opened
+
+        async def search(opened, arguments):
+            await opened.send(f'{{"id": 1, "method": "search", "args": {arguments}}}')
+            while "event" in (answer := json.loads(await opened.recv())):
+                pass
+            return answer
+
+        async with socket() as opened:
+            assert "result" in await search(opened, '{"text": "a"}')
+            for arguments in ("{", '{"text": 1}', '{"text": "\\""}'):
+                assert "error" in await search(opened, arguments)
+        for wrong in (
+            {"key": "other"},
+            {"cookie": "a=b"},
+            {"origin": None},
+            {"origin": f"http://127.0.0.1:{link.port + 1}"},
+        ):
+            with pytest.raises((ConnectionClosed, InvalidStatus), match=r"4401|403"):
+                async with socket(**wrong):
+                    pass
+    with create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert f"Port {port} cannot be used" in mesh.refused("web", "--port", port)
 
 
 async def test_the_team_shows_tags_and_a_permission_prompts_arguments(mesh):

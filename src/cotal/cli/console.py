@@ -9,7 +9,7 @@ from cotal.cli.output import say
 from cotal.cli.target import add_target, login_for, only_reading
 from cotal.views.controller import Controller
 from cotal.views.plain import printer
-from cotal.views.watcher import Watcher, watch
+from cotal.views.watcher import Watcher, viewer_folder, watch
 from cotal.wire.errors import CotalError
 from cotal.workspace.children import python_module
 
@@ -62,7 +62,7 @@ async def show_console(watcher: Watcher, target: Sequence[str]) -> None:
         command = python_module("cotal", "attach", agent, "--as-operator", *target)
         return await (await asyncio.create_subprocess_exec(*command)).wait()
 
-    console = Console(Controller(watcher), attach)
+    console = Console(Controller(watcher), attach, viewer_folder(watcher.client.link.login) / "drafts.json")
     await console.run_async()
     if console.return_code:
         raise CotalError("The console failed on the fault in Cotal shown above: `cotal console --plain` still works.")

@@ -79,7 +79,7 @@ async def _answer_and_wait(watcher: Watcher, run: str, *, ask: bool) -> runs.Sta
                 if ask:
                     note("Approve the plan? [Y/n]")
                 refused = ask and (await read_line() or "n").strip().lower().startswith("n")
-                await Controller(watcher).answer(run, question.step, "false" if refused else "true")
+                await Controller(watcher).approve(run, question.step, not refused)
             await changed.wait()
             changed.clear()
     return row.run.state

@@ -1,129 +1,167 @@
-"""What a view can look up and do on request, through the same endpoint commands as the command line."""
+"""What the operator can do from a view, through the same endpoint commands as the command line."""
 
 import contextlib
-from typing import Any
+import re
 
-import msgspec
-from msgspec import Struct
-
+from cotal.features.approvals import contract as approvals
+from cotal.features.landing import contract as landing
+from cotal.features.needs.contract import DISMISS, Dismissed
 from cotal.features.pause import contract as pause
 from cotal.features.receipts import contract as receipts
-from cotal.features.search import contract as search
+from cotal.features.tasks import contract as tasks
+from cotal.features.usage.contract import COMPACT
 from cotal.mesh import sending
-from cotal.mesh.managers import Managers
 from cotal.views import rows
-from cotal.views.rows import Post
-from cotal.views.watcher import Watcher
-from cotal.wire import control, limits, manager, registry, runs
+from cotal.views.answers import read_answer
+from cotal.views.diffs import DiffLine, comment_task
+from cotal.views.needs import Need
+from cotal.views.reader import Reader
+from cotal.wire import control, manager, runs
 from cotal.wire.answers import NOTHING
 from cotal.wire.commands import Nothing
-from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.mentions import find_mentions
 from cotal.wire.messages import Draft, Kind, Sent
-from cotal.wire.names import MANAGER_ID
-from cotal.wire.text import for_terminal, plural
+from cotal.wire.names import MANAGER_ID, name_key
+from cotal.wire.terminal import Size
+from cotal.wire.text import plural
 from cotal.workspace.shared_shells import share_shell
 
-_PAGE = 100
-_STEPS = 300
 _KINDS: dict[str, Kind] = {"#": "channel", "@": "anycast"}
 
 
-class ScreenSnapshot(Struct, frozen=True):
-    text: str
-    offset: int
-    ended: bool
-
-
-class Controller:
+class Controller(Reader):
     """Each action gives a sentence on what it did, or raises CotalError. The broker refuses an observer's."""
 
-    READS = ("conversation", "search", "run", "screen", "personas")
-    ACTIONS = ("send", "reply", "mark_read", "answer", "cancel", "start", "stop", "wake", "pause")
-
-    def __init__(self, watcher: Watcher) -> None:
-        self.model = watcher.model
-        self._watcher = watcher
-        self._client = watcher.client
-        self._managers = Managers(watcher.client)
-
-    async def conversation(self, place: str) -> list[Post]:
-        """The newest posts of a channel, a transcript or a thread. A thread's receipts go into the model."""
-        if place.startswith("#"):
-            queries = [registry.HistoryQuery(channel=place[1:], limit=_PAGE)]
-        else:
-            one, _, other = place.partition(" ")
-            ways = [(one, other)] if other.startswith("@") or one == other else [(one, other), (other, one)]
-            queries = [registry.HistoryQuery(dms=True, sender=sender, to=to, limit=_PAGE) for sender, to in ways]
-            for sender, to in ways if self.model.connection.acts else ():
-                await self._watcher.mail.look_up(receipts.ReceiptQuery(sender=sender, to=to, limit=_PAGE))
-        stored = [posted for query in queries for posted in (await self._client.call(registry.HISTORY, query)).posts]
-        stored.sort(key=lambda posted: posted.seq)
-        return [await self._watcher.post_of(posted.message, now_ms()) for posted in stored[-_PAGE:]]
-
-    async def search(self, text: str) -> search.Hits:
-        return await self._client.call(search.SEARCH, search.SearchQuery(text=text, limit=limits.SEARCH_HITS))
-
-    async def run(self, run: str) -> runs.RunStatus:
-        return await self._client.call(runs.STATUS, runs.Inspect(run_id=run, limit=_STEPS))
-
-    async def screen(self, agent: str, offset: int | None = None) -> ScreenSnapshot:
-        """Given the `offset` of the last answer, it waits a little for the screen to change."""
-        agent, instance = await self._managers.locate(agent)
-        output = await self._managers.call(manager.READ, manager.ReadTerminal(name=agent, offset=offset), instance)
-        screen = await self._managers.call(manager.SCREEN, manager.Target(name=agent), instance)
-        return ScreenSnapshot(for_terminal(screen.text), output.offset, output.exit is not None)
-
-    async def personas(self) -> list[str]:
-        return [row.name for row in (await self._managers.call(manager.PERSONAS, Nothing(), MANAGER_ID)).personas]
+    # Mail
 
     async def send(self, to: str, text: str, on_screen: tuple[str, ...] = ()) -> str:
         """Sends to a name, a @role, or a #channel, where @name wakes that reader.
 
         `on_screen` are the ids of the messages that the writer could see as they began to write.
         """
-        to, mentions = to.strip(), find_mentions(text, [who.name for who in self.model.team]).names
-        draft = Draft(_KINDS.get(to[:1], "dm"), to, text, mentions=mentions)
-        sent = await sending.send(self._client, draft, on_screen)
-        return await self._having_read((sent.reply_to,), sent) if sent.reply_to else sent.line
+        to = to.strip()
+        if (kind := _KINDS.get(to[:1], "dm")) != "channel":
+            sent = await sending.send(self._client, Draft(kind, to, text), on_screen)
+            await self._having_read((sent.reply_to,) if sent.reply_to else ())
+            return self._outcome(to, sent)
+        mentions = find_mentions(text, [entry.name for entry in self._watcher.entries.values() if entry.has_mailbox])
+        sent = await sending.send(self._client, Draft(kind, to, text, mentions=mentions.names))
+        unread = [message for need in self.model.needs if need.place == to for message in need.mail]
+        await self._having_read(tuple(message for message in unread if message in on_screen))
+        called = f", mentioning {', '.join(mentions.names)}" if mentions.names else ""
+        return "\n".join([self._outcome(to + called, sent), *mentions.warnings])
 
     async def reply(self, to: str, text: str, mail: tuple[str, ...]) -> str:
         """Answers the last of the messages that the writer was shown, and marks those as read."""
-        draft = Draft("dm", to, text, reply_to=mail[-1] if mail else NOTHING)
-        return await self._having_read(mail, await sending.send(self._client, draft))
+        sent = await sending.send(self._client, Draft("dm", to, text, reply_to=mail[-1] if mail else NOTHING))
+        await self._having_read(mail)
+        return self._outcome(to, sent)
 
-    async def _having_read(self, mail: tuple[str, ...], sent: Sent) -> str:
+    def _outcome(self, to: str, sent: Sent) -> str:
+        """Says that a message was sent, with the send's warnings but none of its numbers and ids."""
+        away = any(name_key(who.name) == name_key(to) and who.status == "offline" for who in self.model.team)
+        notes = (re.sub(r'\w+ \((".*?")\)', r"\1", note) for note in sent.line.splitlines()[1:])
+        return "\n".join([f"Sent to {to}{', who is offline and gets it on coming back' * away}.", *notes])
+
+    async def _having_read(self, mail: tuple[str, ...]) -> None:
         with contextlib.suppress(CotalError):  # it was sent all the same, and the mail stays listed
-            await self.mark_read(mail)
-        return sent.line
+            if mail:
+                await self.mark_read(mail)
 
     async def mark_read(self, mail: tuple[str, ...]) -> str:
         await self._client.call(receipts.MARK_READ, receipts.ReadMessages(ids=mail))
+        self._watcher.mail.refresh(own=True)
         return f"Marked {plural(len(mail), 'message')} as read."
 
-    async def answer(self, run: str, step: str, text: str) -> str:
-        """`text` is JSON, or else a string as it stands."""
-        need = self.model.needs.get(f"run {run} {step}")
-        value = text if need and need.question and need.question.schema == "string" else _json_or_text(text)
+    # Rows of "Needs you"
+
+    def _need(self, key: str) -> Need:
+        if (need := self.model.needs.get(key)) is None:
+            raise CotalError("That no longer waits for you: it was answered elsewhere, or withdrawn.", "not-found")
+        return need
+
+    async def dismiss(self, need: str) -> str:
+        await self._client.call(DISMISS, Dismissed(digests=(self._need(need).dismissal,)))
+        return "Dismissed."
+
+    async def decide(self, need: str, allow: bool, reason: str = "", answers: tuple[tuple[str, ...], ...] = ()) -> str:
+        """Allows or denies the one request in this row: a host's, or an agent's to land."""
+        row = self._need(need)
+        if row.approval and row.agent:
+            decision = approvals.Decision(
+                agent=row.agent, approval=row.approval.id, allow=allow, reason=reason, answers=answers
+            )
+            await self._client.call(approvals.DECIDE, decision)
+        elif row.landing and row.manager:
+            shell = await share_shell(self._client.link.login.space)
+            verdict = landing.LandingDecision(id=row.landing.id, allow=allow, reason=reason, shell=shell)
+            await self._managers.call(landing.DECIDE, verdict, row.manager)
+        else:
+            raise CotalError("That row holds no request to allow or deny.")
+        return f"{'Answered' if answers else 'Allowed' if allow else 'Denied'} {row.who}: {row.what}"
+
+    # Runs
+
+    async def approve(self, run: str, step: str, approved: bool = True) -> str:
+        await self._client.call(runs.ANSWER, runs.StepAnswer(run_id=run, step_key=step, value=approved))
+        return "Approved." if approved else "Rejected."
+
+    async def answer(self, run: str, step: str, texts: tuple[str, ...]) -> str:
+        """Answers a question with what was typed into each field of its form."""
+        status = await self._client.call(runs.STATUS, runs.Inspect(run_id=run, limit=1))
+        if (question := next((question for question in status.questions if question.step == step), None)) is None:
+            raise CotalError("That question is no longer open: it was answered elsewhere, or has expired.", "not-found")
+        value = read_answer(question.schema, texts)
         await self._client.call(runs.ANSWER, runs.StepAnswer(run_id=run, step_key=step, value=value))
-        return f"Answered {rows.line(step)}."
+        return "Answered."
 
     async def cancel(self, run: str) -> str:
         return f"The run is {(await self._client.call(runs.CANCEL, runs.OneRun(run_id=run))).state}."
 
-    async def start(self, persona: str, task: str = "") -> str:
-        request = manager.SpawnRequest(persona=persona.strip(), shell=await share_shell(self._client.link.login.space))
-        spawned = await self._managers.call(manager.SPAWN, request, MANAGER_ID)
+    # Tasks
+
+    async def add_task(self, to: str, text: str) -> str:
+        plan = tasks.Plan(tasks=(tasks.NewTask(text=text, to=to.strip() or None),))
+        (task,) = (await self._client.call(tasks.ADD_TASKS, plan)).tasks
+        return f"Added the task {task.id}{f' for {task.assignee}' if task.assignee else ''}."
+
+    async def comment(self, to: str, line: DiffLine, text: str) -> str:
+        """Gives an agent a comment on a line of its diff, as a task."""
+        if not text.strip():
+            raise CotalError("The comment is empty: give some text.")
+        return await self.add_task(to, comment_task(line, text))
+
+    async def reassign_task(self, task: str, to: str) -> str:
+        changed = await self._client.call(tasks.CHANGE_TASK, tasks.TaskChange(verb="reassign", id=task, to=to.strip()))
+        return f"{changed.id} is now for {changed.assignee}."
+
+    async def close_task(self, task: str, done: bool, text: str = "") -> str:
+        change = tasks.TaskChange(verb="done" if done else "cancel", id=task, text=text)
+        return f"{task} is {(await self._client.call(tasks.CHANGE_TASK, change)).state}."
+
+    # Agents
+
+    async def start(self, persona: str, task: str = "", name: str = "", worktree: bool = False) -> str:
+        shell = await share_shell(self._client.link.login.space)
+        request = manager.SpawnRequest(
+            persona=persona.strip(), name=name.strip() or None, worktree=worktree, shell=shell
+        )
+        spawned = await self._managers.call(manager.spawning(request), request, MANAGER_ID)
         if task.strip():
             await sending.send(self._client, Draft("dm", spawned.agent.id, task, wants_reply=True))
-        return spawned.summary
+        return _launch_outcome("Started", spawned)
+
+    async def resume(self, agent: str) -> str:
+        agent, instance = await self._managers.locate(agent)
+        request = manager.ResumeRequest(name=agent, shell=await share_shell(self._client.link.login.space))
+        return _launch_outcome("Resumed", await self._managers.call(manager.RESUME, request, instance))
 
     async def stop(self, agent: str) -> str:
         return f"Stopped {(await self._managers.despawn(agent)).name}."
 
     async def pause(self, agent: str | None, paused: bool) -> str:
-        """One agent, or with None all of them."""
+        """Pauses or unpauses one agent, or with None all of them."""
         whom = pause.PauseRequest(names=(agent,)) if agent else pause.PauseRequest(all=True)
         result = await self._client.call(pause.PAUSE if paused else pause.UNPAUSE, whom)
         return rows.line(pause.summary(result, paused=paused))
@@ -132,9 +170,23 @@ class Controller:
         woken = await self._client.call(control.WAKE, Nothing(), instance=agent)
         return f"Released {plural(woken.released, 'held message')}; {woken.unread:,} unread."
 
+    async def compact(self, agent: str) -> str:
+        await self._client.call(COMPACT, Nothing(), instance=agent)
+        return "Compacted."
 
-def _json_or_text(text: str) -> Any:
-    try:
-        return msgspec.json.decode(text)
-    except (ValueError, RecursionError):
-        return text
+    async def type_keys(self, agent: str, data: bytes) -> None:
+        agent, instance = await self._managers.locate(agent)
+        await self._managers.call(manager.INPUT, manager.TypeKeys(name=agent, data=data), instance)
+
+    async def resize(self, agent: str, size: Size) -> None:
+        agent, instance = await self._managers.locate(agent)
+        await self._managers.call(manager.RESIZE, manager.ResizeTerminal(name=agent, size=size), instance)
+
+
+def _launch_outcome(verb: str, spawned: manager.Spawned) -> str:
+    agent = spawned.agent
+    if agent.state != "running":
+        return f"{agent.name} has not joined yet. {spawned.asking or 'It is still starting.'}"
+    return (
+        f"{verb} {agent.name}{f' on the branch {agent.branch}' if agent.branch else ''}. {agent.withheld or ''}".strip()
+    )

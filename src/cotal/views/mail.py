@@ -1,22 +1,26 @@
-"""The read model's receipts, stuck mail and the operator's own unread mail."""
+"""Keeps the read model's receipts, stuck mail and the operator's own unread mail."""
 
 import asyncio
 import contextlib
+import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import msgspec
 
+from cotal.features.needs.contract import UNREAD
 from cotal.features.receipts import contract as receipts
 from cotal.features.receipts.contract import Marks, Receipt, ReceiptQuery
 from cotal.mesh.client import Client
 from cotal.mesh.nursery import wait_for
 from cotal.mesh.streams import Record
-from cotal.views import rows
+from cotal.views import needs, rows
 from cotal.views.model import ReadModel
-from cotal.views.rows import PostReceipt
+from cotal.wire import limits
+from cotal.wire.commands import Nothing
 from cotal.wire.directory import Principal
 from cotal.wire.errors import CotalError
+from cotal.wire.subjects import last_id
 
 _NEWEST = 100
 _SINGLY = 20  # older receipts asked for in one round
@@ -34,15 +38,22 @@ class MailWatch:
         self._changed = asyncio.Event()
         self._marked: set[str] = set()
         self._again: float | None = None
+        self._own_changed = True
 
-    def refresh(self) -> None:
+    def refresh(self, *, own: bool = False) -> None:
+        """Has the receipts read again and, with `own`, the operator's mailbox too."""
+        self._own_changed |= own
         self._changed.set()
 
     async def on_marks(self, record: Record) -> None:
         with contextlib.suppress(ValueError, RecursionError):  # garbage says nothing about anyone's mail
-            marks = msgspec.json.decode(record.data, type=Marks).marks
-            self._marked.update(mark.id for mark in marks if self._model.deliveries.get(mark.id))
-            self.refresh()
+            marks, reader = (
+                msgspec.json.decode(record.data, type=Marks).marks,
+                self._model.team.get(last_id(record.subject)),
+            )
+            known, mention = self._model.deliveries.get, f" {reader.name.lower()}" if reader else ""
+            self._marked.update(mark.id for mark in marks if known(mark.id) or known(mark.id + mention))
+            self.refresh(own=last_id(record.subject) == self._me.id)
 
     async def run(self, failed: Callable[[], None]) -> None:
         while True:
@@ -52,44 +63,32 @@ class MailWatch:
             try:
                 await self.read()
             except CotalError:
-                self._again = None
+                self._again, self._own_changed = None, True
                 failed()
             await asyncio.sleep(min(max(_PAUSE_SECONDS, _PAUSE_PER_COST * (time.monotonic() - began)), 3))
 
     async def look_up(self, query: ReceiptQuery) -> tuple[Receipt, ...]:
         found = (await self._client.call(receipts.RECEIPTS, query)).receipts
         for receipt in found:
-            if receipt.kind != "mention":
-                self._model.deliveries.put(
-                    PostReceipt(key=receipt.id, receipt=receipt, sender=rows.short(receipt.sender))
-                )
+            self._model.deliveries.put(rows.receipt(receipt))
         return found
 
-    async def read(self) -> None:
-        marked, self._marked = self._marked, set()
-        marked -= {receipt.id for receipt in await self.look_up(ReceiptQuery(limit=_NEWEST))}
-        for older in list(marked)[:_SINGLY]:
+    async def look_up_each(self, ids: Iterable[str]) -> None:
+        for message in itertools.islice(ids, _SINGLY):
             with contextlib.suppress(CotalError):  # it has rolled out of the history
-                await self.look_up(ReceiptQuery(id=older))
+                await self.look_up(ReceiptQuery(id=message, limit=limits.MENTIONS))
+
+    async def read(self) -> None:
+        if self._own_changed:
+            self._own_changed = False
+            unread = (await self._client.call(UNREAD, Nothing())).mail
+            self._model.needs.replace([needs.of_mail(mail, self._me.id) for mail in unread], "mail ")
+        marked, self._marked = self._marked, set()
+        await self.look_up_each(marked - {receipt.id for receipt in await self.look_up(ReceiptQuery(limit=_NEWEST))})
         ids = {who.name: who.key for who in self._model.team}
-        await self._read_own(ids)
         answer = await self._client.call(receipts.STUCK, receipts.StuckQuery())
-        stuck = [rows.need_of_stuck(row, ids.get(row.to)) for row in answer.stuck if row.to != self._me.name]
+        stuck = [needs.of_stuck(row, ids.get(row.to)) for row in answer.stuck if row.to != self._me.name]
         self._model.needs.replace(stuck, "stuck ")
         before, self._again = self._again, None if answer.again is None else answer.again / 1000
         if before is None and self._again is not None:
             self.refresh()  # `run` may be waiting with no deadline
-
-    async def _read_own(self, ids: dict[str, str]) -> None:
-        """Lists each question on its own, and the rest of a sender's unread mail together."""
-        unread: dict[tuple[str, str], list[Receipt]] = {}
-        for receipt in await self.look_up(ReceiptQuery(to=self._me.id, limit=_NEWEST)):
-            if receipt.state == "stored":
-                unread.setdefault((receipt.sender, receipt.id if receipt.awaited else ""), []).append(receipt)
-        posts = {(post.sender, post.id): post for post in self._model.posts}
-        threads = {name: rows.thread_key(ids[name], self._me.id) for name, _ in unread if name in ids}
-        needs = [
-            rows.need_of_mail(mail, posts.get((name, mail[-1].id)), threads.get(name))
-            for (name, _), mail in unread.items()
-        ]
-        self._model.needs.replace(needs, "mail ")

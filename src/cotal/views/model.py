@@ -1,14 +1,29 @@
 """The read model: tables of rows that announce their changes. It does no I/O, and no table outgrows the team."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar, get_args
 
 from msgspec.structs import replace
 
-from cotal.views import rows
-from cotal.views.rows import MeshStatus, Need, NeedKind, Place, Post, PostReceipt, Row, RunView, Teammate, Transcript
+from cotal.features.approvals.contract import Approval
+from cotal.features.receipts.contract import Receipt
+from cotal.views import needs, rows
+from cotal.views.needs import Need, NeedKind
+from cotal.views.rows import (
+    MeshStatus,
+    Place,
+    Post,
+    PostReceipt,
+    Row,
+    RunView,
+    TaskView,
+    Teammate,
+    Transcript,
+    UsageView,
+)
 from cotal.wire import limits
+from cotal.wire.registry import MessageThread
 
 R = TypeVar("R", bound=Row)
 
@@ -19,7 +34,7 @@ _URGENCY: tuple[NeedKind, ...] = get_args(NeedKind)
 _STATUSES = ("waiting", "working", "idle", "offline")
 
 
-class Table(Generic[R]):
+class LiveTable(Generic[R]):
     """Past `most` rows, it drops the one that changed longest ago."""
 
     def __init__(self, name: str, listeners: list[Listener], most: int | None = None) -> None:
@@ -63,23 +78,39 @@ class Table(Generic[R]):
             listener(self.name, before, after)
 
 
+class NeedTable(LiveTable[Need]):
+    """Leaves out the rows that the operator has dismissed."""
+
+    _dismissed: frozenset[str] = frozenset()
+
+    def put(self, row: Need) -> None:
+        self.drop(row.key) if row.dismissal in self._dismissed else super().put(row)
+
+    def set_dismissed(self, digests: Iterable[str]) -> None:
+        self._dismissed = frozenset(digests)
+        self.replace(list(self))
+
+
 class ReadModel:
     def __init__(self, connection: MeshStatus) -> None:
         self._listeners: list[Listener] = []
-        self.tables: list[Table[Any]] = []
-        self.connections: Table[MeshStatus] = self._table("connection")
-        self.team: Table[Teammate] = self._table("team")
-        self.channels: Table[Place] = self._table("channels", limits.VIEW_PLACES)
-        self.threads: Table[Place] = self._table("threads", limits.VIEW_PLACES)
-        self.posts: Table[Post] = self._table("posts", limits.VIEW_POSTS)
-        self.deliveries: Table[PostReceipt] = self._table("deliveries", 2 * limits.VIEW_POSTS)
-        self.transcripts: Table[Transcript] = self._table("transcripts", limits.VIEW_PLACES)
-        self.runs: Table[RunView] = self._table("runs", limits.RUNS_PER_MANAGER)
-        self.needs: Table[Need] = self._table("needs")
+        self.tables: list[LiveTable[Any]] = []
+        self.connections: LiveTable[MeshStatus] = self._table("connection")
+        self.team: LiveTable[Teammate] = self._table("team")
+        self.channels: LiveTable[Place] = self._table("channels", limits.VIEW_PLACES)
+        self.threads: LiveTable[Place] = self._table("threads", limits.VIEW_PLACES)
+        self.posts: LiveTable[Post] = self._table("posts", limits.VIEW_POSTS)
+        self.deliveries: LiveTable[PostReceipt] = self._table("deliveries", 2 * limits.VIEW_POSTS)
+        self.transcripts: LiveTable[Transcript] = self._table("transcripts", limits.VIEW_PLACES)
+        self.runs: LiveTable[RunView] = self._table("runs", limits.RUNS_PER_MANAGER)
+        self.tasks: LiveTable[TaskView] = self._table("tasks")  # the open ones
+        self.usage: LiveTable[UsageView] = self._table("usage")  # today's, by agent
+        self.needs = NeedTable("needs", self._listeners)
+        self.tables.append(self.needs)
         self.connections.put(connection)
 
-    def _table(self, name: str, most: int | None = None) -> Table[Any]:
-        self.tables.append(Table(name, self._listeners, most))
+    def _table(self, name: str, most: int | None = None) -> LiveTable[Any]:
+        self.tables.append(LiveTable(name, self._listeners, most))
         return self.tables[-1]
 
     @property
@@ -98,30 +129,44 @@ class ReadModel:
         finally:
             self._listeners.remove(listener)
 
-    def set_teammate(self, key: str, who: Teammate | None) -> None:
+    def update_connection(self, **changes: Any) -> None:
+        self.connections.put(replace(self.connection, **changes))
+
+    def set_teammate(self, key: str, who: Teammate | None, approvals: Sequence[Approval] = ()) -> None:
         self.team.put(who) if who else self.team.drop(key)
-        need = rows.need_of_teammate(who) if who else None
+        asked = [needs.of_approval(who, approval) for approval in approvals] if who and who.health == "blocked" else []
+        self.needs.replace(asked, f"approval {key} ")
+        need = needs.of_teammate(who) if who and not asked else None
         self.needs.put(need) if need else self.needs.drop(f"agent {key}")
 
     def add_post(self, post: Post) -> None:
         if self.posts.get(post.key):
             return
         self.posts.put(post)
-        if post.kind == "run":
-            return
         if post.kind == "channel":
-            table, place = self.channels, Place(key=post.place, title=post.to, write_to=post.to)
-        else:
-            table, place = self.threads, self._thread(post)
-        place = table.get(post.place) or place
-        about = place.about if post.kind == "channel" else rows.line(post.text, 100)
-        table.put(replace(place, about=about, messages=place.messages + 1, ts=post.ts))
+            place = self.channels.get(post.place) or Place(key=post.place, title=post.to, write_to=post.to)
+            self.channels.put(replace(place, messages=place.messages + 1, ts=post.ts))
+        elif post.kind != "run":
+            place = self.threads.get(post.place) or self._thread(post.place, post.sender, post.to)
+            self.threads.put(replace(place, about=rows.line(post.text, 100), messages=place.messages + 1, ts=post.ts))
 
-    def _thread(self, post: Post) -> Place:
-        title = f"{post.sender} → {post.to}" if post.kind == "anycast" else " ↔ ".join(sorted((post.sender, post.to)))
-        me = self.connection.me
-        write_to = post.sender if post.to == me else post.to if post.sender == me or post.kind == "anycast" else ""
-        return Place(key=post.place, title=title, write_to=write_to)
+    def set_threads(self, listed: Iterable[MessageThread]) -> None:
+        """Joins the two directions of each thread. They are listed oldest first."""
+        places: dict[str, Place] = {}
+        for one in listed:
+            key = rows.thread_key(one.sender.id, one.target)
+            place = places.pop(key, None) or self._thread(key, one.sender.name, one.to)
+            places[key] = replace(place, about=one.gist, messages=place.messages + one.messages, ts=one.ts)
+        self.threads.replace(list(places.values())[-limits.VIEW_PLACES :])
+
+    def _thread(self, key: str, sender: str, to: str) -> Place:
+        me, to_role = self.connection.me, to.startswith("@")
+        title = f"{sender} → {to}" if to_role else " ↔ ".join(sorted((sender, to)))
+        return Place(key=key, title=title, write_to=sender if to == me else to if sender == me or to_role else "")
+
+    def receipts_of(self, post: Post) -> list[Receipt]:
+        keys = [f"{post.id} {name}" for name in post.mentions] if post.kind == "channel" else [post.id]
+        return [row.receipt for row in map(self.deliveries.get, keys) if row and row.sender == post.sender]
 
     def roster(self) -> list[Teammate]:
         """Working and idle agents are listed together, so that rows do not jump at every turn."""

@@ -7,7 +7,8 @@ from typing import Any
 import msgspec
 
 from cotal.views.model import Listener
-from cotal.views.rows import MeshStatus, Need, Post, PostReceipt, Row, RunView, Teammate, line, short
+from cotal.views.needs import Need
+from cotal.views.rows import MeshStatus, Post, PostReceipt, Row, RunView, TaskView, Teammate, line, short
 from cotal.wire.durations import now_ms
 from cotal.wire.run_text import run_state
 
@@ -17,11 +18,13 @@ def cut_note(post: Post) -> str:
 
 
 def describe(before: Row | None, after: Row | None) -> tuple[str, str] | None:
-    """The kind of event and its words. None for a change that is no news."""
+    """Gives the kind of event and its words, or None for a change that is no news."""
     was, now = _words(before), _words(after)
     match before, after:
         case Teammate(name=name), None:
             return "left", f"{name} left"
+        case TaskView(key=key), None:
+            return "closed", f"{key} is closed"
         case Need(kind=kind, who=who), None:
             return "settled", f"settled: {who} ({kind})"
         case None, PostReceipt(receipt=receipt) if receipt.state == "stored":
@@ -52,6 +55,9 @@ def _words(row: Row | None) -> tuple[str, str] | None:
         case RunView(run=run):
             failure = f": {line(str(run.failure))}" if run.failure else ""
             return "run", f"{short(run.run_id)} ({line(run.file)}) is {run_state(run)}{failure}"
+        case TaskView(task=task):
+            move = f", and waits for {task.move.who}" if task.move else ""
+            return "task", line(f"{task.id} is {task.state}{move}: {task.title}")
     return None
 
 

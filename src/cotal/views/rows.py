@@ -4,18 +4,18 @@ from typing import Literal
 
 from msgspec import Struct
 
-from cotal.features.receipts.contract import Receipt, Stuck
-from cotal.wire import limits
+from cotal.features.receipts.contract import Receipt
+from cotal.features.tasks.contract import Task
+from cotal.features.usage.contract import UsageRow, context_fullness, money
+from cotal.wire import limits, manager
 from cotal.wire.channels import transcript_channel
 from cotal.wire.directory import Member
 from cotal.wire.health import State, health
 from cotal.wire.messages import Kind, Message
 from cotal.wire.names import digest
-from cotal.wire.presence import Status
-from cotal.wire.runs import Question, RunRow, is_run, without_framing
-from cotal.wire.text import for_terminal, one_line, plural
-
-NeedKind = Literal["blocked", "checkpoint", "mail", "failed", "held", "stalled", "stuck"]
+from cotal.wire.presence import Card, Presence, Status
+from cotal.wire.runs import RunRow, is_run, without_framing
+from cotal.wire.text import for_terminal, one_line
 
 
 class Row(Struct, frozen=True, kw_only=True, rename="camel"):
@@ -25,7 +25,10 @@ class Row(Struct, frozen=True, kw_only=True, rename="camel"):
 class MeshStatus(Row, frozen=True, kw_only=True):
     space: str
     me: str  # a name
+    me_id: str = ""
     acts: bool  # False for an observer
+    spent_today: str = ""
+    deletions: int = 0  # it rises whenever history is deleted
     stale: str | None = None  # why what is shown may be out of date
 
 
@@ -49,6 +52,10 @@ class Teammate(Row, frozen=True, kw_only=True):
     managed: bool
     paused: bool
     transcript: str | None  # its place, if this viewer may read it
+    process: manager.State | None = None  # as its manager has it
+    resumable: bool = False
+    stuck: str | None = None  # why its launch needs a person
+    tree: str | None = None  # the key of its worktree
 
 
 class Post(Row, frozen=True, kw_only=True):
@@ -64,6 +71,7 @@ class Post(Row, frozen=True, kw_only=True):
     to_id: str
     text: str
     cut: int  # characters left out of `text`
+    mentions: tuple[str, ...] = ()  # names, in lower case
 
 
 class Place(Row, frozen=True, kw_only=True):
@@ -76,25 +84,13 @@ class Place(Row, frozen=True, kw_only=True):
     write_to: str = ""  # where the operator's words go from here
 
 
-class Need(Row, frozen=True, kw_only=True):
-    kind: NeedKind
-    who: str
-    what: str
-    since: int
-    agent: str | None = None  # an id
-    place: str | None = None
-    run: str | None = None
-    question: Question | None = None
-    mail: tuple[str, ...] = ()  # ids
-
-
 class RunView(Row, frozen=True, kw_only=True):
     run: RunRow
     revision: int = 0
 
 
 class PostReceipt(Row, frozen=True, kw_only=True):
-    """Its key is the message's id."""
+    """Its key is the message's id and, for a mention, a space and the reader's name in lower case."""
 
     receipt: Receipt
     sender: str  # as a post gives it
@@ -106,6 +102,19 @@ class Transcript(Row, frozen=True, kw_only=True):
     seq: int
 
 
+class TaskView(Row, frozen=True, kw_only=True):
+    task: Task
+
+
+class UsageView(Row, frozen=True, kw_only=True):
+    """Its key is an agent's name, a task's id or a day."""
+
+    title: str
+    tokens: str
+    cost: str
+    context: str
+
+
 def line(text: str | None, most: int = limits.ACTIVITY_CHARS) -> str:
     return one_line(text or "", most, for_terminal)
 
@@ -115,9 +124,11 @@ def short(name: str) -> str:
     return name[:12] if is_run(name) else name
 
 
-def teammate(member: Member, *, transcript: bool) -> Teammate:
-    entry, presence = member.entry, member.presence
-    assert presence, "only those who have joined are shown"
+def teammate(member: Member, managed: manager.AgentRow | None, *, transcript: bool) -> Teammate:
+    entry = member.entry
+    presence = member.presence or Presence(
+        card=Card(entry.id, entry.name, entry.kind), status="offline", ts=entry.enrolled_at
+    )
     state, since, cause = health(member)
     return Teammate(
         key=entry.id,
@@ -138,6 +149,10 @@ def teammate(member: Member, *, transcript: bool) -> Teammate:
         managed=bool(entry.held_by and entry.parent),
         paused=entry.paused_at is not None,
         transcript=f"#{transcript_channel(entry.name)}" if transcript else None,
+        process=managed.state if managed else None,
+        resumable=bool(managed and managed.state == "stopped" and not managed.in_run),
+        stuck=line(managed.stuck) if managed and managed.stuck and state == "offline" else None,
+        tree=f"{managed.manager} {managed.worktree}" if managed and managed.worktree else None,
     )
 
 
@@ -150,10 +165,10 @@ def thread_key(one: str, other: str) -> str:
     return " ".join(sorted((one, other), key=lambda end: (end.startswith("@"), end)))
 
 
-def post(message: Message, reader: str, stored_by: int) -> Post:
-    """`message` is under its sender's true name, and `reader` names a DM's recipient."""
+def post(message: Message, reader: str, stored_by: int, most: int = limits.VIEW_CHARS) -> Post:
+    """Makes a message's row. `message` is under its sender's true name, and `reader` names a DM's recipient."""
     text, sender = without_framing(message), message.sender
-    shown = for_terminal(text[: limits.VIEW_CHARS])
+    shown = for_terminal(text[:most])
     return Post(
         key=digest(f"{sender.id} {message.id} {message.ts} {message.target} {shown}", 16),
         id=line(message.id),
@@ -165,50 +180,22 @@ def post(message: Message, reader: str, stored_by: int) -> Post:
         to=f"#{message.channel}" if message.channel else reader,
         to_id=f"#{message.channel}" if message.channel else message.target,
         text=shown,
-        cut=max(0, len(text) - limits.VIEW_CHARS),
+        cut=max(0, len(text) - most),
+        mentions=tuple(line(name).lower() for name in message.mentions[: limits.MENTIONS]),
     )
 
 
-def need_of_teammate(who: Teammate) -> Need | None:
-    match who.health:
-        case "blocked" | "failed" | "held" | "stalled" as kind:
-            what = (who.activity or "approval or input") if kind == "blocked" else who.cause or kind
-            return Need(key=f"agent {who.key}", kind=kind, who=who.name, what=what, since=who.since or 0, agent=who.key)
-    return None
+def receipt(found: Receipt) -> PostReceipt:
+    key = f"{found.id} {found.to.lower()}" if found.kind == "mention" else found.id
+    return PostReceipt(key=key, receipt=found, sender=short(found.sender))
 
 
-def need_of_question(run: RunRow, question: Question, since: int) -> Need:
-    return Need(
-        key=f"run {run.run_id} {question.step}",
-        kind="checkpoint",
-        who=line(run.file.rpartition("/")[2], 60),
-        what=line(question.asks),
-        since=since,
-        run=run.run_id,
-        question=question,
-    )
-
-
-def need_of_stuck(stuck: Stuck, reader: str | None) -> Need:
-    return Need(
-        key=f"stuck {stuck.sender}/{stuck.to}",
-        kind="stuck",
-        who=stuck.to,
-        what=f"{plural(stuck.count, 'message')} from {short(stuck.sender)} unread: {line(stuck.cause)}",
-        since=stuck.sent,
-        agent=reader,
-    )
-
-
-def need_of_mail(unread: list[Receipt], newest: Post | None, thread: str | None) -> Need:
-    """`unread` is one sender's, oldest first. The newest one's post may have left the model."""
-    more = f" (and {len(unread) - 1:,} earlier)" if len(unread) > 1 else ""
-    return Need(
-        key=f"mail {unread[0].sender}" + (f" {unread[0].id}" if unread[0].awaited else ""),
-        kind="mail",
-        who=unread[0].sender,
-        what=line(newest.text if newest else unread[-1].gist) + more,
-        since=unread[0].sent,
-        place=newest.place if newest else thread,
-        mail=tuple(receipt.id for receipt in unread),
+def usage(row: UsageRow) -> UsageView:
+    unpriced = " and more" if row.unpriced_tokens and row.cost_usd is not None else ""
+    return UsageView(
+        key=row.name,
+        title=line(row.title or row.model),
+        tokens="unknown" if row.tokens is None else f"{row.tokens:,}",
+        cost=money(row.cost_usd, estimated=row.estimated) + unpriced,
+        context=context_fullness(row),
     )

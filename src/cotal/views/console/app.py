@@ -5,22 +5,25 @@ import contextlib
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
+from pathlib import Path
 from typing import Any, ClassVar
 
-import msgspec
+from rich.text import Text
 from textual import work
 from textual.app import App, SuspendNotSupported, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
-from cotal.features.search.contract import Hit
-from cotal.views.console import styled
-from cotal.views.console.detail import AgentDetail
-from cotal.views.console.dialogs import Field, Form
+from cotal.views.console import prompts, styled
+from cotal.views.console.detail import AgentDetail, DiffScreen
+from cotal.views.console.dialogs import Drafts, Form, Prompt
 from cotal.views.console.main_screen import MainScreen
 from cotal.views.console.widgets import Posts, Rows
 from cotal.views.controller import Controller
-from cotal.views.rows import MeshStatus, Need, Place, Post, Row, RunView, Teammate, Transcript, line
+from cotal.views.diffs import DiffLine
+from cotal.views.needs import Need
+from cotal.views.reader import Result, TreeView
+from cotal.views.rows import MeshStatus, Place, Post, Row, RunView, TaskView, Teammate, Transcript
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.text import for_terminal
@@ -33,6 +36,10 @@ _ACTIONS = {
     "pause": ("p", "Pause", "Hold the selected agent at its next tool call"),
     "unpause": ("p", "Unpause", "Let the selected agent go on"),
     "wake": ("w", "Wake", "Let the selected agent go on, if its wakes are held or failing"),
+    "resume": ("r", "Resume", "Bring the selected agent back"),
+    "diff": ("v", "Diff", "Show what the selected agent has changed"),
+    "add_task": ("t", "Task", "Add a task"),
+    "dismiss_need": ("z", "Dismiss", "Take the selected row off the list of who needs you"),
     "stop": ("x", "Stop", "Stop the selected agent, or cancel the selected run"),
 }
 
@@ -47,13 +54,16 @@ class Console(App[None]):
         Binding("ctrl+c", "quit", show=False),
     ]
 
-    def __init__(self, controller: Controller, attach: Callable[[str], Awaitable[int]]) -> None:
+    def __init__(
+        self, controller: Controller, attach: Callable[[str], Awaitable[int]], drafts: Path | None = None
+    ) -> None:
         """`attach` runs on the bare terminal, and gives its exit status."""
         super().__init__()
         self._controller = controller
         self._model = controller.model
         self._take_over = attach
         self._main = MainScreen(controller)
+        self._drafts = Drafts(drafts)
         self._changed: set[str] = set()
         self._posts: list[Post] = []
         self._drawn_at = 0.0
@@ -83,7 +93,9 @@ class Console(App[None]):
                 del self._posts[: -limits.VIEW_POSTS]
             case _, Transcript(key=key):
                 self._changed.add(key)
-            case MeshStatus(stale=str()), MeshStatus(stale=None):
+            case MeshStatus() as was, MeshStatus() as now if (
+                was.stale and not now.stale
+            ) or was.deletions != now.deletions:
                 self.call_later(self._main.reread)
 
     def _redraw(self) -> None:
@@ -104,6 +116,8 @@ class Console(App[None]):
 
     @property
     def _selected(self) -> object:
+        if isinstance(self.screen, DiffScreen):
+            return None
         return self.screen.who if isinstance(self.screen, AgentDetail) else self._main.selected
 
     @property
@@ -113,17 +127,21 @@ class Console(App[None]):
 
     @property
     def _run(self) -> str | None:
+        """The selected run, if it has not ended."""
         row = self._selected
-        return (
-            row.run if isinstance(row, Need) else row.key if isinstance(row, RunView) and not row.run.ended_at else None
-        )
+        run = self._model.runs.get(row.run) if isinstance(row, Need) else row
+        return run.key if isinstance(run, RunView) and not run.run.ended_at else None
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action not in _ACTIONS:
             return True
-        agent = self._agent
+        agent, row = self._agent, self._selected
         possible = {
-            "attach": agent and agent.managed and agent.status != "offline",
+            "attach": agent and agent.managed and (agent.status != "offline" or agent.stuck),
+            "resume": agent and agent.resumable,
+            "diff": agent and agent.tree,
+            "add_task": self._main.tab == "tasks",
+            "dismiss_need": isinstance(row, Need) and not (row.mail or row.question or row.landing or row.approval),
             "pause": agent and agent.kind == "agent" and not agent.paused,
             "unpause": agent and agent.paused,
             "wake": agent and agent.health in ("held", "failed"),
@@ -136,118 +154,109 @@ class Console(App[None]):
             if self.check_action(action, ()):
                 yield SystemCommand(label, f"{meaning} ({key})", getattr(self, f"action_{action}"))
         for label, paused in (("Pause all", True), ("Unpause all", False)) if self._model.connection.acts else ():
-            yield SystemCommand(label, "Every agent of the space", partial(self._pause, None, paused))
+            yield SystemCommand(label, "Every agent of the space", partial(self._pause_all, paused))
+        if self._model.connection.acts and (agent := self._agent):
+            compact = partial(self._controller.compact, agent.key)
+            yield SystemCommand("Compact", "Have the selected agent sum up its context", lambda: self._do(compact()))
         yield from super().get_system_commands(screen)
 
     def on_rows_chosen(self, chosen: Rows.Chosen) -> None:
+        controller = self._controller
         match chosen.row:
             case Need(question=question) as need if question:
-                self._answer(need)
-            case Need(kind="mail") as need:
-                self._read_mail(need)
-            case RunView(key=run) if waiting := [need for need in self._model.needs if need.run == run]:
-                self._answer(waiting[0])
+                self._ask(prompts.checkpoint(controller, need))
+            case Need() as need if need.approval or need.landing:
+                self._ask(prompts.request(controller, need))
+            case Need() as need if need.mail:
+                self._ask_about(controller.unread(need.mail), partial(prompts.mail, controller, need))
+            case Need(run=str(run)):
+                self._main.go_to("runs", run)
+            case RunView(key=run) if waiting := [
+                need for need in self._model.needs if need.run == run and need.question
+            ]:
+                self._ask(prompts.checkpoint(controller, waiting[0]))
             case Place() | RunView():
                 self.screen.focus_next(f"{Posts.__name__}, #steps")
-            case Hit(to=to) if to.startswith("#"):
-                self._main.go_to(to)
-            case Hit(sender=sender, to=to):
-                titles = (f"{sender} → {to}", " ↔ ".join(sorted((sender, to))))
-                for thread in [thread for thread in self._model.threads if thread.title in titles][-1:]:
-                    self._main.go_to(thread.key)
+            case Result() as result:
+                self._main.show_result(result)
+            case TaskView(key=task):
+                self._ask_about(controller.task(task), partial(prompts.task, controller))
+            case TreeView(key=tree):
+                self.push_screen(DiffScreen(controller, tree))
+            case DiffLine() as about:
+                if about.number and isinstance(self.screen, DiffScreen) and self.screen.agent:
+                    self._ask(prompts.comment(controller, self.screen.agent, about))
             case _ if agent := self._agent:
-                self.push_screen(AgentDetail(self._controller, agent))
+                self.push_screen(AgentDetail(controller, agent))
 
     # Actions
 
+    def _ask(self, prompt: Prompt) -> None:
+        if not isinstance(self.screen, Form):
+            self.push_screen(Form(prompt, self._drafts))
+
+    @work(exclusive=True, group="ask")
+    async def _ask_about(self, reading: Awaitable[Any], prompt: Callable[[Any], Prompt]) -> None:
+        try:
+            self._ask(prompt(await reading))
+        except CotalError as error:
+            self.notify(for_terminal(str(error)), severity="error", markup=False, timeout=10)
+
+    @work
     async def _do(self, action: Awaitable[str]) -> None:
         try:
             self.notify(for_terminal(await action), markup=False)
         except CotalError as error:
             self.notify(for_terminal(str(error)), severity="error", markup=False, timeout=10)
 
-    @work
-    async def action_message(self) -> None:
-        """Words that could not be sent are offered again."""
-        row, agent, team, me = self._selected, self._agent, self._model.team, self._model.connection.me
+    @property
+    def _aimed_at(self) -> Teammate | None:
+        """The agent for a key that asks nothing first, unless its row has only just slid under the cursor."""
+        return None if self.screen is self._main and self._main.just_moved else self._agent
+
+    def action_message(self) -> None:
+        row, agent = self._selected, self._agent
         to = agent.name if agent else row.write_to if isinstance(row, Place) else ""
-        known = [*(who.name for who in team), *(place.key for place in self._model.channels)]
-        known += [f"@{who.role}" for who in team if who.role]
-        text = refusal = ""
-        while True:
-            fields = (Field("To", to, "a name, #channel or @role", known), Field("Text", text))
-            if (filled := await self.push_screen_wait(Form(f"Message from {me}", ["Send"], fields, refusal))) is None:
-                return None
-            to, text = filled.values
-            try:
-                return self.notify(for_terminal(await self._controller.send(to, text)), markup=False)
-            except CotalError as error:
-                refusal = for_terminal(str(error))
+        self._ask(prompts.message(self._controller, to))
 
-    @work
-    async def _read_mail(self, need: Need) -> None:
-        try:
-            posts = await self._controller.conversation(need.place) if need.place else []
-        except CotalError:
-            posts = list(self._model.posts)
-        text = "\n\n".join(post.text for post in posts if post.id in need.mail) or need.what
-        form = Form(f"From {need.who}", ["Reply", "Mark as read"], [Field("Reply")], text)
-        if filled := await self.push_screen_wait(form):
-            controller, replies = self._controller, filled.button == "Reply"
-            await self._do(
-                controller.reply(need.who, filled.values[0], need.mail) if replies else controller.mark_read(need.mail)
-            )
+    def action_start(self) -> None:
+        self._ask_about(self._controller.personas(), partial(prompts.start, self._controller))
 
-    @work
-    async def _answer(self, need: Need) -> None:
-        assert need.run and need.question
-        schema, asks = need.question.schema, for_terminal(need.question.asks)
-        if schema == "boolean":
-            form = Form(need.who, ["Approve", "Reject"], text=asks)
-        else:
-            hint = "text or JSON; empty approves" if schema is None else line(msgspec.json.encode(schema).decode())
-            form = Form(need.who, ["Answer"], [Field("Answer", hint=hint, required=schema is not None)], asks)
-        if filled := await self.push_screen_wait(form):
-            text = "".join(filled.values) or ("false" if filled.button == "Reject" else "true")
-            await self._do(self._controller.answer(need.run, need.question.step, text))
+    def action_add_task(self) -> None:
+        self._ask(prompts.new_task(self._controller))
 
-    @work
-    async def action_start(self) -> None:
-        try:
-            personas = await self._controller.personas()
-        except CotalError as error:
-            return self.notify(str(error), severity="error", markup=False)
-        fields = (Field("Persona", "", ", ".join(personas), personas), Field("Task", hint="optional", required=False))
-        if filled := await self.push_screen_wait(Form("Start an agent", ["Start"], fields)):
-            self.notify("Starting…", timeout=2)
-            await self._do(self._controller.start(*filled.values))
-        return None
-
-    @work
-    async def action_stop(self) -> None:
+    def action_stop(self) -> None:
         if agent := self._agent:
-            text = f"{agent.name} and every process that it started will end."
-            if await self.push_screen_wait(Form(f"Stop {agent.name}?", ["Stop"], text=text)):
-                await self._do(self._controller.stop(agent.key))
+            text = Text(f"{agent.name} and every process that it started will end.")
+            self._ask(Prompt(f"Stop {agent.name}?", {"Stop": partial(self._controller.stop, agent.key)}, text=text))
         elif run := self._run:
-            text = f"{run} will end, and its agents will be stopped."
-            if await self.push_screen_wait(Form("Cancel the run?", ["Cancel the run"], text=text)):
-                await self._do(self._controller.cancel(run))
+            text = Text(f"{run} will end, and its agents will be stopped.")
+            self._ask(Prompt("Cancel the run?", {"Cancel the run": partial(self._controller.cancel, run)}, text=text))
 
     def action_pause(self) -> None:
-        if agent := self._agent:
-            self._pause(agent.key, not agent.paused)
+        if agent := self._aimed_at:
+            self._do(self._controller.pause(agent.key, not agent.paused))
 
     action_unpause = action_pause
 
-    @work
-    async def _pause(self, agent: str | None, paused: bool) -> None:
-        await self._do(self._controller.pause(agent, paused))
+    def _pause_all(self, paused: bool) -> None:
+        self._do(self._controller.pause(None, paused))
 
-    @work
-    async def action_wake(self) -> None:
-        if agent := self._agent:
-            await self._do(self._controller.wake(agent.key))
+    def action_wake(self) -> None:
+        if agent := self._aimed_at:
+            self._do(self._controller.wake(agent.key))
+
+    def action_resume(self) -> None:
+        if agent := self._aimed_at:
+            self._do(self._controller.resume(agent.key))
+
+    def action_dismiss_need(self) -> None:
+        if isinstance(need := self._selected, Need) and not self._main.just_moved:
+            self._do(self._controller.dismiss(need.key))
+
+    def action_diff(self) -> None:
+        if (agent := self._agent) and agent.tree:
+            self.push_screen(DiffScreen(self._controller, agent.tree))
 
     @work(exclusive=True, group="attach")
     async def action_attach(self) -> None:

@@ -1,4 +1,4 @@
-"""One agent: how it is doing, its screen and its transcript."""
+"""The screens for one agent, with its terminal and transcript, and for one worktree's diff."""
 
 import asyncio
 from typing import ClassVar
@@ -12,9 +12,10 @@ from textual.screen import Screen
 from textual.widgets import Static
 
 from cotal.views.console import styled
-from cotal.views.console.widgets import KeyHints, Posts
+from cotal.views.console.widgets import KeyHints, Posts, Rows
 from cotal.views.controller import Controller
-from cotal.views.rows import Teammate
+from cotal.views.diffs import DiffLine
+from cotal.views.rows import Teammate, line
 from cotal.wire.errors import CotalError
 
 _PAUSE_SECONDS = 0.3
@@ -29,6 +30,7 @@ class AgentDetail(Screen[None]):
         self.who = who
         self._controller = controller
         self._grown = asyncio.Event()
+        self._deletions = controller.model.connection.deletions
         self._facts = Static(id="facts")
         self._terminal = Static()
         private = "This credential may not read its transcript."
@@ -56,7 +58,14 @@ class AgentDetail(Screen[None]):
     def redraw(self, grown: set[str]) -> None:
         now = self._controller.model.team.get(self.who.key)
         self.who = now or self.who
-        self._facts.update(Text("\n").join(styled.facts(now)) if now else Text("It has left the mesh.", "dim"))
+        model = self._controller.model
+        facts = list(styled.facts(now, model.usage.get(now.name))) if now else [Text("It has left the mesh.", "dim")]
+        stale = [Text(f"Stale. {model.connection.stale}", "bold reverse yellow")] if model.connection.stale else []
+        self._facts.update(Text("\n").join(stale + facts))
+        if model.connection.deletions != self._deletions:
+            self._deletions = model.connection.deletions
+            self._transcript.open(self.who.transcript, "Transcript")
+            self._grown.set()
         if self.who.transcript in grown:
             self._grown.set()
 
@@ -64,20 +73,56 @@ class AgentDetail(Screen[None]):
     async def _follow_screen(self) -> None:
         offset = None
         try:
-            while not (screen := await self._controller.screen(self.who.key, offset)).ended:
-                self._terminal.update(Text(screen.text))
-                offset = screen.offset
+            while (output := await self._controller.output(self.who.key, offset)).exit is None:
+                if output.offset != offset:
+                    self._terminal.update(Text((await self._controller.screen(self.who.key)).text))
+                offset = output.offset
                 await asyncio.sleep(_PAUSE_SECONDS)
         except CotalError as error:
             self._terminal.update(Text(str(error), "dim"))
+
+    @work(exclusive=True, group="page")
+    async def on_posts_wanted(self, wanted: Posts.Wanted) -> None:
+        try:
+            page = await self._controller.conversation(self.who.transcript or "", wanted.before)
+            self._transcript.show_page(page, wanted.before)
+        except CotalError as error:
+            self.notify(str(error), severity="error", markup=False)
 
     @work
     async def _follow_transcript(self, place: str) -> None:
         while True:
             try:
-                self._transcript.add(await self._controller.conversation(place))
+                self._transcript.show_page(await self._controller.conversation(place))
             except CotalError as error:
                 self.notify(str(error), severity="error", markup=False)
             await asyncio.sleep(_PAUSE_SECONDS)
             await self._grown.wait()
             self._grown.clear()
+
+
+class DiffScreen(Screen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", "Back")]
+
+    def __init__(self, controller: Controller, tree: str) -> None:
+        super().__init__()
+        self.agent: str | None = None  # who gets comments
+        self._controller = controller
+        self._tree = tree
+        self._lines = Rows("Diff", styled.diff_line, "Reading…", id="diff")
+
+    def compose(self) -> ComposeResult:
+        yield from (self._lines, KeyHints())
+
+    @work
+    async def on_mount(self) -> None:
+        try:
+            diff = await self._controller.diff(self._tree)
+        except CotalError as error:
+            self._lines.empty = line(str(error))
+            return self._lines.show([])
+        how = f": Enter on a line sends {diff.agent} a comment, as a task" if diff.agent else ""
+        self.agent, self._lines.empty = diff.agent, "No changes yet."
+        self._lines.border_title = Text(self._tree.partition(" ")[2] + how)
+        rest = [] if diff.whole else [DiffLine("note", "The diff goes on: `cotal diff` has all of it.", "")]
+        return self._lines.show(diff.lines + rest)

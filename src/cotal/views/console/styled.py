@@ -1,28 +1,40 @@
 """Rows as styled text. Other people's words only ever enter a `Text` as plain strings, so they cannot be markup."""
 
+import itertools
+import re
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rich.color import parse_rgb_hex
 from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 
+from cotal.features.approvals.contract import Approval
 from cotal.features.receipts.contract import Receipt
-from cotal.features.search.contract import Hit
+from cotal.features.tasks.contract import whose_move
+from cotal.views.diffs import DiffLine
 from cotal.views.model import ReadModel
+from cotal.views.needs import Need
 from cotal.views.plain import cut_note
-from cotal.views.rows import Need, Place, Post, RunView, Teammate, line, short
+from cotal.views.reader import Result, TreeView
+from cotal.views.rows import Place, Post, RunView, TaskView, Teammate, UsageView, line, short
 from cotal.wire.durations import now_ms, time_since
 from cotal.wire.run_text import run_state
-from cotal.wire.text import plural
+from cotal.wire.text import for_terminal, plural
 
 _STATUS = {"working": "● green", "waiting": "◆ yellow", "idle": "○ blue", "offline": "· dim"}
-_TROUBLE = {"blocked": "yellow", "checkpoint": "magenta", "mail": "cyan", "held": "yellow", "stalled": "yellow"}
+_TROUBLE = dict.fromkeys(("blocked", "launch", "held", "stalled"), "yellow")
+_TROUBLE |= {"checkpoint": "magenta", "landing": "magenta", "mail": "cyan", "notice": "cyan"}
+_TASK = {"ready": "blue", "active": "green", "blocked": "yellow"}
+_DIFF = {"+": "green", "-": "red", "@": "dim"}
 _RUN = {"running": "green", "failed": "red", "released": "yellow", "completed": "blue", "cancelled": "dim"}
 _RECEIPT = {"stored": "yellow", "shown": "dim", "answered": "green"}
 _SPEAKERS = ("cyan", "green", "magenta", "blue", "yellow")
-_GLIMPSE_CHARS = 240
+_GLIMPSE_CHARS = 400
+_GLIMPSE_LINES = 8
+_FENCE = re.compile(r" {0,3}(```|~~~)")
+_INLINE = re.compile(r"`([^`]+)`|\*\*([^*]+)\*\*|(?<![\w*])\*(\w[^*]*)(?<=\S)\*(?![\w*])")
 _ROOMY = 100  # columns, from which the roster has space for the role and the model
 
 
@@ -60,6 +72,8 @@ def _ending(start: Text, middle: Text, end: str, width: int) -> Text:
 def status(who: Teammate) -> tuple[str, str]:
     """A mark with a word, and their colour."""
     mark, colour = _STATUS[who.status].split()
+    if who.stuck or who.process == "stopped":
+        return ("◆ starting", "yellow") if who.stuck else ("· stopped", "dim")
     if who.health == "paused":
         return "‖ paused", "magenta"
     if who.health in ("stalled", "failed", "held"):
@@ -102,8 +116,65 @@ def run(row: RunView, width: int) -> Text:
     return _ending(start, Text(line(row.run.file), "bold"), facts, width)
 
 
-def hit(row: Hit, width: int) -> Text:
-    return _ending(_address(short(row.sender), row.to), Text(line(row.excerpt)), clock(row.ts), width)
+def result(row: Result, width: int) -> Text:
+    hit = row.hit
+    return _ending(_address(short(hit.sender), hit.to), Text(line(hit.excerpt)), clock(hit.ts), width)
+
+
+def task(row: TaskView, width: int) -> Text:
+    start = cell(row.key, 5, "dim") + cell(row.task.state, 9, _TASK.get(row.task.state, "dim"))
+    move = line(whose_move(row.task, now_ms()) or f"{since(row.task.since)} ago", width // 2)
+    return _ending(start, Text(line(row.task.title)), move, width)
+
+
+def tree(row: TreeView, width: int) -> Text:
+    conflicts = f"  conflicts with {row.conflicts}" if row.conflicts else ""
+    return _ending(cell(row.name, 16, "bold"), Text.assemble(row.work, (conflicts, "red")), row.branch[:24], width)
+
+
+def usage(row: UsageView, width: int) -> Text:
+    return _ending(
+        cell(row.key, 16, "bold"), Text(f"{row.tokens:>13} tokens {row.cost:>10}  {row.title}"), row.context, width
+    )
+
+
+def diff_line(row: DiffLine, _: int) -> Text:
+    if row.kind == "file":
+        return Text(row.text, "bold underline")
+    style = "dim" if row.kind == "note" else _DIFF.get(row.text[:1], "")
+    return Text.assemble((f"{row.number or '':>5} ", "dim"), (row.text.expandtabs(4), style))
+
+
+def approval(request: Approval) -> Text:
+    """Gives all of a host's request: its command or edit, or its questions with their choices by number."""
+    lines = [Text(request.note, "dim")] if request.note else []
+    for text in request.details.split("\n") if request.details else ():
+        lines.append(Text(text.expandtabs(4), _DIFF.get(text[:1], "") if request.format == "diff" else ""))
+    for question in request.questions:
+        lines.append(Text(for_terminal(question.text), "bold"))
+        for number, choice in enumerate(question.choices, 1):
+            lines.append(Text.assemble(f"  {number}. {line(choice.label)} ", (line(choice.description), "dim")))
+    return Text("\n").join(lines)
+
+
+def markdown(source: str) -> Text:
+    """Styles headings, emphasis and code. Lines stay as they are, so lists and tables keep their shape."""
+    lines, fence = list[Text](), None
+    for text in source.strip().expandtabs(4).split("\n"):
+        if (mark := _FENCE.match(text)) and fence in (None, mark[1]):
+            fence = None if fence else mark[1]
+        elif fence:
+            lines.append(Text.assemble(("│ ", "dim"), (text, "cyan")))
+        elif heading := re.match(r"#{1,6} +", text):
+            lines.append(Text(text[heading.end() :], "bold"))
+        else:
+            styles = itertools.cycle(("", "cyan", "bold", "italic"))  # as `split` gives the text and the groups
+            lines.append(Text.assemble(*(part for part in zip(_INLINE.split(text), styles, strict=False) if part[0])))
+    return Text("\n").join(lines)
+
+
+def words(row: Post) -> Text:
+    return markdown(row.text).append(f"\n{cut_note(row)}" if row.cut else "", "italic dim")
 
 
 def _address(sender: str, to: str | None) -> Text:
@@ -111,16 +182,18 @@ def _address(sender: str, to: str | None) -> Text:
     return Text.assemble((sender, f"bold {colour}"), (f" → {to}" if to else "", "dim"), "  ")
 
 
-def post(row: Post, receipt: Receipt | None, *, glimpse: bool) -> Text:
-    """A glimpse is for the feed of everything: it says where the post went, and is cut short."""
-    said = line(row.text, _GLIMPSE_CHARS) if glimpse else row.text.strip().expandtabs(4)
-    text = Text.assemble(_address(row.sender, row.to if glimpse else None), said)
-    if row.cut and not glimpse:
-        text.append(f"\n{cut_note(row)}", "italic dim")
-    if receipt:
+def post(row: Post, receipts: Sequence[Receipt], *, glimpse: bool) -> Text:
+    """Draws a post. A glimpse is for the feed of everything: it says where the post went, and is cut short."""
+    start = "\n".join(row.text.strip()[:_GLIMPSE_CHARS].split("\n")[:_GLIMPSE_LINES])
+    said = markdown(start).append(" …" * (start != row.text.strip()), "dim") if glimpse else words(row)
+    text = Text.assemble(
+        _address(row.sender, row.to if glimpse else None), "\n" * said.plain.startswith(("│", "|")), said
+    )
+    for receipt in receipts:
+        whom = f"@{receipt.to} " if receipt.kind == "mention" else ""
         reader = f" {'to' if receipt.state == 'shown' else 'by'} {receipt.reader}" if receipt.reader else ""
         cause = f": {line(receipt.cause)}" if receipt.cause else ""
-        text.append(f"  ‹{receipt.state}{reader}{cause}›", _RECEIPT.get(receipt.state, "red"))
+        text.append(f"  ‹{whom}{receipt.state}{reader}{cause}›", _RECEIPT.get(receipt.state, "red"))
     return text
 
 
@@ -133,16 +206,20 @@ def summary(model: ReadModel) -> Text:
         parts += [Text.assemble((mark, colour), f" {count:,} {word}")] * bool(count)
     if paused := sum(who.paused for who in model.team):
         parts.append(Text(f"‖ {paused:,} paused", "magenta"))
+    if connection.spent_today:
+        parts.append(Text(f"{connection.spent_today} today", "dim"))
     return Text("   ").join(parts)
 
 
-def facts(who: Teammate) -> Iterator[Text]:
+def facts(who: Teammate, spent: UsageView | None) -> Iterator[Text]:
     word, colour = status(who)
     about = " · ".join(
         filter(None, (who.role and f"@{who.role}", who.tags, who.host, who.model, *(f"#{c}" for c in who.channels)))
     )
     yield Text.assemble((word, f"bold {colour}"), f" {since(who.since)}   ", (about, "dim"))
+    if spent:
+        yield Text(f"Today: {spent.tokens} tokens, {spent.cost}. Context: {spent.context or 'unknown'}.", "dim")
     if who.health == "blocked":
         yield Text.assemble(("Blocked on ", "bold yellow"), who.activity or "approval or input")
-    elif doing := who.cause or who.activity or who.description:
+    elif doing := who.stuck or who.cause or who.activity or who.description:
         yield Text(doing)

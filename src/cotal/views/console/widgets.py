@@ -1,5 +1,6 @@
 """A list and a log that draw only the lines in sight, so that a crowd costs no more than a handful."""
 
+import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -15,12 +16,15 @@ from textual.widget import Widget
 
 from cotal.views.console import styled
 from cotal.views.model import ReadModel
+from cotal.views.reader import Page
 from cotal.views.rows import Post
 from cotal.wire import limits
 
 T = TypeVar("T")
 
 _GUTTER = 6
+_STEADY_SECONDS = 0.6
+_SCREENFUL = 50  # posts
 _FEW = 6  # rows, which need no count
 
 
@@ -72,6 +76,12 @@ class Rows(ScrollView, Generic[T], can_focus=True):
         self.rows: Sequence[T] = ()
         self._draw = draw
         self._cursor = 0
+        self._slid_at = 0.0
+
+    @property
+    def just_moved(self) -> bool:
+        """Whether the cursor's row has only just taken the place of one that went."""
+        return time.monotonic() - self._slid_at < _STEADY_SECONDS
 
     @property
     def current(self) -> T | None:
@@ -82,6 +92,8 @@ class Rows(ScrollView, Generic[T], can_focus=True):
         kept = next((index for index, row in enumerate(rows) if before and getattr(row, "key", None) == before), None)
         resized, self.rows = len(rows) != len(self.rows), rows
         self._cursor = max(0, min(self._cursor, len(rows) - 1)) if kept is None else kept
+        if before and kept is None:
+            self._slid_at = time.monotonic()
         if resized:
             self.virtual_size = Size(0, len(rows))
             self.border_subtitle = f"{len(rows):,}" if len(rows) > _FEW else ""
@@ -104,6 +116,7 @@ class Rows(ScrollView, Generic[T], can_focus=True):
 
     def action_move(self, by: int) -> None:
         self._cursor = max(0, min(self._cursor + by, len(self.rows) - 1))
+        self._slid_at = 0 if by else self._slid_at
         self.scroll_to_region(Region(0, self._cursor, 1, 1), animate=False, immediate=True)
         self.refresh()
         self.post_message(self.Moved())
@@ -133,8 +146,15 @@ class Posts(Widget, can_focus=True):
         Binding("pageup", "back(10)", show=False),
         Binding("pagedown", "back(-10)", show=False),
         Binding("home", "back(100000)", show=False),
-        Binding("end", "back(-100000)", show=False),
+        Binding("end", "newest", show=False),
     ]
+
+    class Wanted(Message):
+        """The reader has reached an end of what is loaded. With neither cursor, they want the newest page."""
+
+        def __init__(self, log: "Posts", before: int | None = None, after: int | None = None) -> None:
+            super().__init__()
+            self.log_widget, self.before, self.after = log, before, after
 
     def __init__(self, model: ReadModel, empty: str, *, id: str, mixed: bool = False) -> None:
         super().__init__(id=id)
@@ -145,24 +165,61 @@ class Posts(Widget, can_focus=True):
         self._posts: dict[str, Post] = {}
         self._frozen: list[Post] = []
         self._back = 0
+        self._before: int | None = None
+        self._after: int | None = None
+        self._found: str | None = None
         self._lines: list[Text] | None = None
         self._wrapped: dict[object, list[Text]] = {}
 
     def open(self, place: str | None, title: str) -> None:
         self.place, self.border_title = place, Text(title)
         self._posts, self._back = {}, 0
+        self._before = self._after = self._found = None
         self.redraw()
 
-    def add(self, posts: Iterable[Post], *, earlier: bool = False) -> None:
-        new = {post.key: post for post in posts}
-        self._posts = new | self._posts if earlier else self._posts | new
-        for key in list(self._posts)[: -limits.VIEW_POSTS]:
-            del self._posts[key]
+    def add(self, posts: Iterable[Post]) -> None:
+        """Adds posts as they are sent, unless an earlier stretch is being shown."""
+        if self._after is None:
+            self._posts |= {post.key: post for post in posts}
+        if self.place is None:
+            self._posts = dict(list(self._posts.items())[-limits.VIEW_POSTS :])
+        elif len(self._posts) > (100 if self._back else 1) * limits.VIEW_POSTS and not self._after:
+            self._read_afresh()
         self.redraw()
+
+    def _read_afresh(self) -> None:
+        """Lets go of all but the last screenful, which stays until the newest page has come."""
+        last = [] if self._after else list(self._posts.items())[-_SCREENFUL:]
+        self._posts, self._back, self._before, self._after = dict(last), 0, None, None
+        self.post_message(self.Wanted(self))
+
+    def show_page(self, page: Page, before: int | None = None, after: int | None = None) -> None:
+        """Adds the page that was read with one of these cursors, or else begins with it."""
+        new = {post.key: post for post in page.posts}
+        if before:
+            self._frozen = [post for post in page.posts if post.key not in self._posts] + self._frozen
+            self._posts, self._before = new | self._posts, page.before
+        elif after:
+            self._posts, self._after = self._posts | new, page.after
+            self._frozen, self._back = list(self._posts.values()), self._back + self._height_of(page.posts)
+        else:
+            known = list(self._posts)
+            overlap = known.index(page.posts[0].key) if page.posts and page.posts[0].key in known else 0
+            kept = {} if page.after else self._posts
+            self._posts = kept | new if overlap else new | kept
+            self._before, self._after, self._found = self._before if overlap else page.before, page.after, page.found
+        if page.found:
+            self._frozen = list(self._posts.values())
+            rest = self._frozen[list(self._posts).index(page.found) :]
+            self._back = max(0, self._height_of(rest) - self.size.height * 2 // 3)
+        self.redraw()
+
+    def _height_of(self, posts: list[Post]) -> int:
+        return sum(len(self._wrap(post)) for post in posts)
 
     def redraw(self) -> None:
         self._lines = None
-        self.border_subtitle = "held: End returns to the newest" if self._back else None
+        self.border_subtitle = "held: End returns to the newest" if self._back or self._after else None
         self.refresh()
 
     def on_resize(self) -> None:
@@ -174,11 +231,21 @@ class Posts(Widget, can_focus=True):
     def on_mouse_scroll_down(self) -> None:
         self.action_back(-3)
 
+    def action_newest(self) -> None:
+        self._back = 0
+        if self._after:
+            self._read_afresh()
+        self.redraw()
+
     def action_back(self, by: int) -> None:
         if not self._back:
             self._frozen = list(self._posts.values())
-        self._back = max(0, self._back + by)
-        self._back = max(0, min(self._back, len(self._last_lines(self._frozen)) - self.size.height))
+        wanted = self._back = max(0, self._back + by)
+        self._back = max(0, min(wanted, len(self._last_lines(self._frozen)) - self.size.height))
+        if self._back < wanted and self._before:
+            self.post_message(self.Wanted(self, before=self._before))
+        elif not wanted and self._after:
+            self.post_message(self.Wanted(self, after=self._after))
         self.redraw()
 
     def render_line(self, y: int) -> Strip:
@@ -192,17 +259,18 @@ class Posts(Widget, can_focus=True):
         lines: list[Text] = []
         before, self._wrapped = self._wrapped, {}
         for post in reversed(posts):
-            delivery = self._model.deliveries.get(post.id) if post.kind != "channel" else None
-            receipt = delivery.receipt if delivery and delivery.sender == post.sender else None
-            key = (post.key, receipt, self.size.width)
-            self._wrapped[key] = before.get(key) or self._wrap(post, styled.post(post, receipt, glimpse=self._mixed))
+            key = (post.key, *self._model.receipts_of(post), self.size.width, post.key == self._found)
+            self._wrapped[key] = before.get(key) or self._wrap(post)
             lines += reversed(self._wrapped[key])
             if len(lines) >= self.size.height + self._back:
                 break
         return lines[::-1]
 
-    def _wrap(self, post: Post, text: Text) -> list[Text]:
-        """Further lines are indented, so that no text can pose as another post."""
+    def _wrap(self, post: Post) -> list[Text]:
+        """Breaks a post into lines. Further ones are indented, so that no text can pose as another post."""
+        text = styled.post(post, self._model.receipts_of(post), glimpse=self._mixed)
+        if post.key == self._found:
+            text.stylize("reverse", 0, len(post.sender))
         lines = text.wrap(self.app.console, max(10, self.size.width - _GUTTER))
         gutters = [f"{styled.clock(post.ts)} ", *[" " * _GUTTER] * len(lines)]
         return [Text.assemble((gutter, "dim"), line) for gutter, line in zip(gutters, lines, strict=False)]

@@ -1,19 +1,29 @@
 """Who gets into the dashboard: a browser that came by a one-time link, and pages of the dashboard's own origin."""
 
+import hmac
+import re
 import secrets
 from collections.abc import Callable
 
 from starlette.datastructures import MutableHeaders
-from starlette.requests import Request
+from starlette.requests import HTTPConnection
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
 
+from cotal.views.web.site import Site
 from cotal.wire.addresses import LOOPBACK
 
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; frame-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+)
+# xterm.js writes styles into its page, so it gets a frame of its own, in which no script is loaded.
+_TERMINAL_POLICY = "default-src 'none'; style-src 'self' 'unsafe-inline'; base-uri 'none'; frame-ancestors 'self'"
+_HOST = re.compile(rf"({re.escape(LOOPBACK)}|localhost|\[::1\])(:\d+)?")  # a tunnel's near end may have any port
+_COOKIE_SECONDS = 365 * 86_400
+_GET_A_LINK = "Run `cotal web` in the project, and open the link that it prints. A dashboard that is running stays up."
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
-    "require-trusted-types-for 'script'",
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "no-referrer",
@@ -26,54 +36,59 @@ def _same(given: str | None, secret: str) -> bool:
     return secrets.compare_digest((given or "").encode(), secret.encode())
 
 
-class AuthMiddleware:
-    """A browser sends a cookie to every port of a host, and so to any server that an agent runs on this machine.
+def proves_key(site: Site, challenge: str, proof: str) -> bool:
+    """Checks that a page has the key. It never sends the key itself, since another program may have taken the port."""
+    return _same(proof, hmac.new(site.secrets.key.encode(), challenge.encode(), "sha256").hexdigest())
 
-    The data therefore also takes a key, which the page keeps in storage that only its own port can read.
+
+def has_cookie(site: Site, request: HTTPConnection) -> bool:
+    return _same(request.cookies.get(f"cotal-{site.port}"), site.secrets.cookie)
+
+
+class AuthMiddleware:
+    """Checks each request's host, origin and cookie.
+
+    A browser sends a cookie to every port of a host, and so to any server that an agent runs on this machine. The
+    socket therefore also wants proof of a key, which the page keeps in storage that only its own port can read.
     """
 
-    def __init__(self, app: ASGIApp, port: int, on_entry: Callable[[], None]) -> None:
+    def __init__(self, app: ASGIApp, site: Site, on_entry: Callable[[], None]) -> None:
         self._app = app
-        self._port = port
+        self._site = site
         self._on_entry = on_entry
-        self._cookie_name = f"cotal-{port}"
-        self._cookie, self._key = secrets.token_urlsafe(32), secrets.token_urlsafe(32)
-        self._tokens: set[str] = set()
-
-    def new_link(self) -> str:
-        self._tokens.add(token := secrets.token_urlsafe(24))
-        return f"http://{LOOPBACK}:{self._port}/enter?token={token}"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
+                policy = _TERMINAL_POLICY if scope["path"] == "/terminal.html" else _POLICY
+                MutableHeaders(scope=message).update(_HEADERS | {"Content-Security-Policy": policy})
             await send(message)
 
-        await (self._answer(Request(scope)) or self._app)(scope, receive, send_with_headers)
+        await (self._answer(HTTPConnection(scope)) or self._app)(scope, receive, send_with_headers)
 
-    def _answer(self, request: Request) -> Response | None:
-        """None lets the request through."""
-        host, origin, path = request.headers.get("host"), request.headers.get("origin"), request.scope["path"]
-        if host not in (f"{LOOPBACK}:{self._port}", f"localhost:{self._port}"):
-            return PlainTextResponse(f"The dashboard answers only at {LOOPBACK}:{self._port}.", 403)
-        if origin != f"http://{host}" and (origin or request.method not in ("GET", "HEAD")):
+    def _answer(self, request: HTTPConnection) -> ASGIApp | None:
+        """Gives a refusal or a redirect, or None to let the request through."""
+        host, origin = request.headers.get("host", ""), request.headers.get("origin")
+        if request.scope["type"] == "websocket":  # it checks the cookie itself, so that it can tell the page
+            ours = _HOST.fullmatch(host) and origin == f"http://{host}" and request.scope["path"] == "/api/socket"
+            return None if ours else WebSocketClose()
+        if not _HOST.fullmatch(host):
+            return PlainTextResponse(f"The dashboard answers only at {LOOPBACK} or localhost.", 403)
+        if origin not in (None, f"http://{host}") or request.scope["method"] not in ("GET", "HEAD"):
             return PlainTextResponse("The dashboard answers only its own pages.", 403)
-        known = _same(request.cookies.get(self._cookie_name), self._cookie)
-        if path == "/enter":
-            return self._enter(request, known=known)
-        if not known or (path.startswith("/api/") and not _same(request.query_params.get("key"), self._key)):
-            return PlainTextResponse("Enter the dashboard by the link that `cotal web` printed.", 401)
+        if request.scope["path"] == "/enter":
+            return self._enter(request)
+        if not has_cookie(self._site, request):
+            return PlainTextResponse(f"This browser is not signed in to the dashboard. {_GET_A_LINK}", 401)
         return None
 
-    def _enter(self, request: Request, *, known: bool) -> Response:
-        token = next((token for token in self._tokens if _same(request.query_params.get("token"), token)), None)
-        if token is None or request.method != "GET":
-            used = PlainTextResponse("That link works once, and has been used: get another from `cotal web`.", 401)
-            return RedirectResponse("/", 303) if known else used
-        self._tokens.remove(token)
+    def _enter(self, request: HTTPConnection) -> Response:
+        if request.scope["method"] != "GET" or not self._site.use_link(request.query_params.get("token", "")):
+            used = PlainTextResponse(f"That link works once, and has been used. {_GET_A_LINK}", 401)
+            return RedirectResponse("/", 303) if has_cookie(self._site, request) else used
         self._on_entry()
-        response = RedirectResponse(f"/#key={self._key}", 303)
+        kept = self._site.secrets
+        response = RedirectResponse(f"/#key={kept.key}", 303)
         # Lax, because a link that was opened from another page would lose a strict cookie in this redirect.
-        response.set_cookie(self._cookie_name, self._cookie, httponly=True, samesite="lax")
+        response.set_cookie(f"cotal-{self._site.port}", kept.cookie, _COOKIE_SECONDS, httponly=True, samesite="lax")
         return response

@@ -1,8 +1,12 @@
-"""The dashboard's HTTP server: its files, its event stream, and one address for each method of the controller."""
+"""The dashboard's server: its files, and one WebSocket for each page, which carries events and calls.
+
+A browser opens only six HTTP connections to a server and silently queues the rest, but has no such limit on these.
+"""
 
 import asyncio
 import contextlib
 import inspect
+import secrets
 import socket
 from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
@@ -11,96 +15,128 @@ from typing import Any
 import msgspec
 import uvicorn
 from starlette.applications import Starlette
-from starlette.requests import Request
-from starlette.responses import Response, StreamingResponse
-from starlette.routing import Mount, Route
+from starlette.routing import Mount, WebSocketRoute
 from starlette.staticfiles import StaticFiles
+from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
+from cotal.mesh.nursery import Nursery, first_of, log
 from cotal.views.controller import Controller
-from cotal.views.web.auth import AuthMiddleware
+from cotal.views.reader import Reader
+from cotal.views.web.auth import AuthMiddleware, has_cookie, proves_key
 from cotal.views.web.events import events
+from cotal.views.web.site import Site
 from cotal.wire import limits
-from cotal.wire.addresses import LOOPBACK
 from cotal.wire.errors import CotalError
 
-_BODY_BYTES = 2 * limits.MESSAGE_BYTES
 _LAST_REQUEST_SECONDS = 5
+_PROOF_SECONDS = 30
+_SIGNED_OUT = 4401  # the code with which a socket is closed
 
 
-def _json(value: object, status: int = 200) -> Response:
-    return Response(msgspec.json.encode(value), status, media_type="application/json")
+class PageCall(msgspec.Struct, frozen=True):
+    id: int
+    method: str
+    args: msgspec.Raw
 
 
-def _route(method: Callable[..., Awaitable[Any]]) -> Route:
-    """The method's parameters are the fields of the request's JSON."""
+def _from_json(method: Callable[..., Awaitable[Any]]) -> Callable[[msgspec.Raw], Awaitable[Any]]:
+    """Wraps a method, so that it takes its arguments from the fields of a JSON object."""
     fields = [
         (name, given.annotation, msgspec.NODEFAULT if given.default is given.empty else given.default)
         for name, given in inspect.signature(method).parameters.items()
     ]
     arguments = msgspec.defstruct(method.__name__, fields, forbid_unknown_fields=True)
 
-    async def call(request: Request) -> Response:
-        if int(request.headers.get("content-length", _BODY_BYTES + 1)) > _BODY_BYTES:
-            return _json({"error": "That is more than a message may hold, which is 1 MiB: shorten it."}, 413)
+    async def call(raw: msgspec.Raw) -> Any:
         try:
-            given = msgspec.structs.asdict(msgspec.json.decode(await request.body(), type=arguments))
+            given = msgspec.structs.asdict(msgspec.json.decode(raw, type=arguments))
         except ValueError as error:
-            return _json({"error": f"The request cannot be read ({error})."}, 400)
-        try:
-            return _json({"result": await method(**given)})
-        except CotalError as error:
-            return _json({"error": str(error)}, 400)
+            raise CotalError(f"The request cannot be read ({error}).") from None
+        return await method(**given)
 
-    return Route(f"/api/{method.__name__}", call, methods=["POST"])
-
-
-def listen(port: int | None) -> socket.socket:
-    try:
-        return socket.create_server((LOOPBACK, port or 0))
-    except (OSError, OverflowError):
-        raise CotalError(f"Port {port} cannot be used: choose another with --port, or leave it out.") from None
+    return call
 
 
 class _UvicornServer(uvicorn.Server):
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """Signals are left to the command, because the event streams must end before the server can."""
+        """Leaves signals to the command."""
         yield
 
 
 class Dashboard:
-    def __init__(self, controller: Controller, listener: socket.socket, on_entry: Callable[[], None]) -> None:
-        self._listener = listener
-        self._closing = asyncio.Event()
+    def __init__(self, controller: Controller, site: Site, on_entry: Callable[[], None]) -> None:
+        self._model = controller.model
+        self._site = site
+        self._calls = Nursery()  # an action goes on to its end, even if its page is closed
+        offered = inspect.getmembers(Controller if self._model.connection.acts else Reader, inspect.iscoroutinefunction)
+        self._methods = {name: _from_json(getattr(controller, name)) for name, _ in offered if name[0] != "_"}
+        files = StaticFiles(directory=Path(__file__).with_name("static"), html=True)
+        routes = [WebSocketRoute("/api/socket", self._serve_page), Mount("/", files)]
+        self._app = AuthMiddleware(Starlette(routes=routes), site, on_entry)
 
-        async def stream(_: Request) -> Response:
-            return StreamingResponse(events(controller.model, self._closing), media_type="text/event-stream")
-
-        methods = (*controller.READS, *(controller.ACTIONS if controller.model.connection.acts else ()))
-        routes = [
-            Route("/api/events", stream),
-            *(_route(getattr(controller, name)) for name in methods),
-            Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
-        ]
-        self.auth = AuthMiddleware(Starlette(routes=routes), listener.getsockname()[1], on_entry)
-
-    async def serve(self, until: asyncio.Event) -> None:
+    async def serve(self, listener: socket.socket, until: asyncio.Event) -> None:
         config = uvicorn.Config(
-            self.auth,
+            self._app,
             lifespan="off",
-            ws="none",
+            ws="websockets-sansio",
+            ws_max_size=8 * limits.MESSAGE_BYTES,
+            ws_per_message_deflate=False,
             proxy_headers=False,
             server_header=False,
             log_config=None,
-            access_log=False,  # addresses hold the secrets
+            access_log=False,  # a link's address is a secret
             timeout_graceful_shutdown=_LAST_REQUEST_SECONDS,
         )
         server = _UvicornServer(config)
-        serving = asyncio.create_task(server.serve([self._listener]))
-        serving.add_done_callback(lambda _: until.set())
+        async with self._calls:
+            serving = asyncio.create_task(server.serve([listener]))
+            serving.add_done_callback(lambda _: until.set())
+            try:
+                await until.wait()
+            finally:
+                server.should_exit = True
+                await serving
+
+    async def _serve_page(self, page: WebSocket) -> None:
+        with contextlib.suppress(WebSocketDisconnect, TimeoutError):
+            await page.accept()
+            await page.send_json({"challenge": (challenge := secrets.token_hex(32))})
+            proof = await asyncio.wait_for(page.receive_text(), _PROOF_SECONDS)
+            if proves_key(self._site, challenge, proof) and has_cookie(self._site, page):
+                await first_of(self._send_events(page), self._take_calls(page))
+            if WebSocketState.DISCONNECTED not in (page.client_state, page.application_state):
+                await page.close(_SIGNED_OUT)
+
+    async def _send_events(self, page: WebSocket) -> None:
+        async with contextlib.aclosing(events(self._model)) as stream:
+            async for event in stream:
+                if not has_cookie(self._site, page):
+                    return
+                await _send(page, event)
+
+    async def _take_calls(self, page: WebSocket) -> None:
+        async for text in page.iter_text():
+            try:
+                call = msgspec.json.decode(text, type=PageCall)
+            except (ValueError, RecursionError) as error:
+                await _send(page, msgspec.json.encode({"error": f"The request cannot be read ({error})."}).decode())
+            else:
+                self._calls.start(self._answer(page, call))
+
+    async def _answer(self, page: WebSocket, call: PageCall) -> None:
         try:
-            await until.wait()
-        finally:
-            self._closing.set()
-            server.should_exit = True
-            await serving
+            if call.method not in self._methods:
+                raise CotalError("This dashboard cannot do that: it may be read-only.", "permission-denied")
+            answer = {"id": call.id, "result": await self._methods[call.method](call.args)}
+        except CotalError as error:
+            answer = {"id": call.id, "error": str(error)}
+        except Exception:
+            log.exception("The dashboard's %s failed", call.method)
+            answer = {"id": call.id, "error": "That failed on a fault in Cotal, which `cotal web` has printed."}
+        await _send(page, msgspec.json.encode(answer).decode())
+
+
+async def _send(page: WebSocket, text: str) -> None:
+    with contextlib.suppress(WebSocketDisconnect, RuntimeError):  # the page has gone, and reading will say so
+        await page.send_text(text)

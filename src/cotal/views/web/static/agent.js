@@ -1,48 +1,29 @@
-// One agent: what it is doing or blocked on, its screen and its transcript.
+// One agent: what it is doing or blocked on, its terminal and its transcript.
 
-import { Action, Age, Asking, Empty, Heading, href, html, State, stateOf, Time } from "./parts.js"
-import { Write } from "./posts.js"
-import { call, link, mesh, tables, useCall, useTables } from "./store.js"
-import { useEffect, useState } from "./vendor/libraries.js"
-
-const SCREEN_PAUSE_MS = 300
-
-const shellWord = (name) => (/^\w[\w.-]*$/.test(name) ? name : `'${name.replaceAll("'", "'\\''")}'`)
-
-function Screen({ who }) {
-  const [{ text, error }, setScreen] = useState({})
-  useEffect(() => {
-    let watching = true
-    ;(async () => {
-      for (let screen = {}; watching && !screen.ended; ) {
-        setScreen((screen = await call("screen", { agent: who.key, offset: screen.offset })))
-        await new Promise((resolve) => setTimeout(resolve, SCREEN_PAUSE_MS))
-      }
-    })().catch((error) => setScreen({ error: error.message }))
-    return () => (watching = false)
-  }, [link.generation, who.status === "offline"])
-  return html`
-    <section class="card">
-      <header><h2>Screen</h2><span class="hint">To type here: <code>cotal attach ${shellWord(who.name)}</code></span></header>
-      ${error ? html`<${Empty} title="No screen">${error}<//>` : html`<pre class="screen" tabindex="0" aria-label="Screen">${text}</pre>`}
-    </section>`
-}
+import { Action, Dialog, Opens } from "./forms.js"
+import { Needs } from "./needs.js"
+import { Age, Empty, Heading, href, html, State, stateOf, Time } from "./parts.js"
+import { MessageDialog, usePages } from "./posts.js"
+import { mesh, tables, useTables } from "./store.js"
+import { AgentTerminal } from "./terminal.js"
 
 function Transcript({ place }) {
   useTables("transcripts")
-  const { result, error } = useCall("conversation", { place }, tables.transcripts.get(place)?.seq)
+  const { page, error, earlier } = usePages(place, undefined, tables.transcripts.get(place)?.seq)
   return html`
     <section class="card">
       <header><h2>Transcript</h2></header>
       <div class="log" tabindex="0" aria-label="Transcript"><div>
-        ${result?.map((post) => html`<div class="entry" key=${post.key}><${Time} ms=${post.ts} /><pre>${post.text}</pre></div>`)}
-        ${(error || result?.length === 0) && html`<${Empty} title="Nothing to show">${error ?? "Its host has mirrored nothing yet."}<//>`}
+        ${earlier && html`<button class="earlier repeats" onClick=${earlier}>Show earlier</button>`}
+        ${page?.posts.map((post) => html`<div class="entry" key=${post.key}><${Time} ms=${post.ts} /><pre>${post.text}</pre></div>`)}
+        ${(error || page?.posts.length === 0) && html`<${Empty} title="Nothing to show">${error ?? "Its host has mirrored nothing yet."}<//>`}
       </div></div>
     </section>`
 }
 
 function Standing({ who }) {
   const blocked = who.health === "blocked"
+  const usage = tables.usage.get(who.name)
   const facts = {
     Role: who.role && `@${who.role}`,
     Tags: who.tags,
@@ -50,6 +31,9 @@ function Standing({ who }) {
     Model: who.model,
     Channels: who.channels.length > 0 && who.channels.map((name) => [html`<a href=${href("place", `#${name}`)}>#${name}</a>`, " "]),
     Unread: who.unread > 0 && who.unread.toLocaleString(),
+    Worktree: who.tree && html`<a href=${href("diff", who.tree)}>Show its changes</a>`,
+    Today: usage && `${usage.tokens} tokens, ${usage.cost}`,
+    Context: usage?.context,
     Id: who.key,
   }
   return html`
@@ -63,27 +47,33 @@ function Standing({ who }) {
     </section>`
 }
 
+function Controls({ who }) {
+  const args = { agent: who.key }
+  return html`
+    ${who.resumable && html`<${Action} name="resume" args=${args} kind="primary">Resume<//>`}
+    ${who.kind === "agent" && html`<${Action} name="pause" args=${{ ...args, paused: !who.paused }}>${who.paused ? "Unpause" : "Pause"}<//>`}
+    ${["held", "failed"].includes(who.health) && html`<${Action} name="wake" args=${args} kind="primary">Wake<//>`}
+    ${tables.usage.get(who.name)?.context && who.status !== "offline" && html`<${Action} name="compact" args=${args}>Compact<//>`}
+    <${Opens} label="Message"><${MessageDialog} to=${who.name} /><//>
+    ${who.managed && html`
+      <${Opens} label="Stop" kind="danger">
+        <${Dialog} title="Stop ${who.name}?" name="stop" args=${args} submit="Stop" kind="danger"><p>It will end, with every process that it started.</p><//>
+      <//>`}`
+}
+
 export function Agent({ id }) {
-  useTables("team")
+  useTables("team", "usage", "connection")
   const who = tables.team.get(id)
   if (!who) return html`<div class="page"><${Empty} title="This agent is not on the roster">It has left, or has never joined.<//></div>`
-  const { acts } = mesh()
+  const { acts, deletions } = mesh()
   return html`
     <div class="page fill">
-      <${Heading} title=${who.name} about=${who.description}>
-        ${acts && html`
-          ${["held", "failed"].includes(who.health) && html`<${Action} name="wake" args=${{ agent: id }} kind="primary">Wake<//>`}
-          ${who.kind === "agent" && html`<${Action} name="pause" args=${{ agent: id, paused: !who.paused }}>${who.paused ? "Unpause" : "Pause"}<//>`}
-          <${Write} to=${who.name} />
-          ${who.managed && html`
-            <${Asking} label="Stop" kind="danger" title="Stop ${who.name}?" name="stop" args=${{ agent: id }} submit="Stop">
-              <p>It will end, with every process that it started.</p>
-            <//>`}`}
-      <//>
+      <${Heading} title=${who.name} about=${who.description}>${acts && html`<${Controls} who=${who} />`}<//>
       <${Standing} who=${who} />
+      ${acts && html`<${Needs} agent=${id} />`}
       <div class="columns">
-        ${acts && who.managed && html`<${Screen} who=${who} />`}
-        ${who.transcript && html`<${Transcript} place=${who.transcript} />`}
+        ${acts && who.managed && who.process !== "stopped" && html`<section key="terminal" class="card"><${AgentTerminal} agent=${id} /></section>`}
+        ${who.transcript && html`<${Transcript} key=${deletions} place=${who.transcript} />`}
       </div>
     </div>`
 }

@@ -1,15 +1,17 @@
 // Agents and channels as a graph on a canvas, with each message a dot on its way. It draws only while something moves.
 
 import { Empty, Heading, href, html, State, stateOf } from "./parts.js"
-import { listen, rows, tables, useTables } from "./store.js"
-import { forceCollide, forceLink, forceManyBody, forceSimulation, forceX, forceY, useEffect, useRef } from "./vendor/libraries.js"
+import { listen, mesh, rows, tables, useTables } from "./store.js"
+import { forceCollide, forceLink, forceManyBody, forceSimulation, forceX, forceY, select, useEffect, useRef, zoom, zoomIdentity } from "./vendor/libraries.js"
 
 const FLIGHT_MS = 900
 const STILL_MS = 400 // how far the nodes and lines may lag behind
 const TICK_MS = 4
 const MOST_FLIGHTS = 300
 const MOST_THREADS = 100
-const LABELLED = 60 // past this many nodes, only channels, agents in trouble and the one pointed at are named
+const CROWD = 60
+const MOST_LABELS = 150
+const LABEL_HEIGHT = 20
 const MARGIN = 56
 const TONES = { working: "good", idle: "info", offline: "faint", waiting: "warn", held: "warn", stalled: "warn", failed: "bad", paused: "accent" }
 
@@ -18,11 +20,12 @@ class Layout {
   nodes = new Map()
   memberships = []
   #shape = ""
+  #postedTo = new Set() // by the operator, who joins no channel
   #links = forceLink().distance(70)
   simulation = forceSimulation()
     .force("links", this.#links)
-    .force("apart", forceManyBody().theta(1.2).strength((node) => (node.hub || this.nodes.size < LABELLED ? -400 : -90)))
-    .force("room", forceCollide((node) => (node.hub ? 30 : 12)))
+    .force("apart", forceManyBody().theta(1.2).strength((node) => (node.hub || this.nodes.size < CROWD ? -400 : -90)))
+    .force("room", forceCollide((node) => (node.hub || this.nodes.size < CROWD ? 30 : 12)))
     .force("x", forceX().strength(0.05))
     .force("y", forceY().strength(0.09))
     .alphaDecay(0.04)
@@ -39,6 +42,12 @@ class Layout {
       const source = add(who.key, { name: who.name, tone: TONES[stateOf(who)], page: "agent" })
       const channels = who.channels.filter((name) => !/[*>]/.test(name)).map((name) => hub(`#${name}`, "place"))
       for (const target of who.role ? [...channels, hub(`@${who.role}`)] : channels) this.memberships.push({ source, target })
+    }
+    const { me, meId, acts } = mesh()
+    if (acts) {
+      const source = add(meId, { name: me, tone: "accent" })
+      for (const post of rows("posts")) if (post.senderId === meId && post.kind === "channel") this.#postedTo.add(post.place)
+      for (const key of this.#postedTo) if (this.nodes.has(key)) this.memberships.push({ source, target: this.nodes.get(key) })
     }
     const shape = `${[...this.nodes.keys()].sort()} ${this.memberships.length}`
     this.#links.links([])
@@ -57,6 +66,7 @@ class Drawing {
   layout = new Layout()
   flights = []
   pointed = null
+  view = zoomIdentity
   outdated = true
   drawnAt = -Infinity
   still = document.createElement("canvas")
@@ -124,7 +134,7 @@ class Drawing {
     // A small graph settles out of sight, and a large one over its first frames.
     for (const until = performance.now() + TICK_MS; layout.settling && performance.now() < until; ) layout.simulation.tick()
     const nodes = [...layout.nodes.values()]
-    const crowded = nodes.length > LABELLED
+    const crowded = nodes.length > CROWD
     this.size = crowded ? 4 : 9
     this.#fit(nodes)
     this.#use(this.still)
@@ -136,8 +146,29 @@ class Drawing {
     }
     this.#lines([...memberships, ...threads].filter((pair) => pair.includes(this.pointed)), colours.text, 0.7)
     for (const node of nodes) if (!node.hub) this.#dot(node.left, node.top, this.size, colours[node.tone])
-    const named = (node) => !crowded || node.hub || node.tone === "warn" || node.tone === "bad"
-    for (const node of [...nodes.filter(named).slice(0, 2 * LABELLED), this.pointed]) if (node) this.#label(node, this.size)
+    this.#labels(nodes)
+  }
+
+  /** Gives each name the first free place round its node, the most important first. One with no room waits for a zoom. */
+  #labels(nodes) {
+    const { pen, size } = this
+    const inSight = nodes.filter(({ left, top }) => left > 0 && left < this.width && top > 0 && top < this.height)
+    const weight = (node) => (node === this.pointed ? 3 : node.hub ? 2 : ["warn", "bad", "accent"].includes(node.tone) ? 1 : 0)
+    const crowded = inSight.length > CROWD
+    const wanted = inSight.filter((node) => !crowded || weight(node)).sort((one, other) => weight(other) - weight(one))
+    const taken = crowded ? [] : inSight.filter((node) => !node.hub).map(({ left, top }) => ({ left, top, width: 2 * size - 2 }))
+    const overlaps = (one, other) => Math.abs(one.left - other.left) < (one.width + other.width) / 2 && Math.abs(one.top - other.top) < LABEL_HEIGHT
+    const isFree = (box) => box.left > box.width / 2 && box.left < this.width - box.width / 2 && !taken.some((other) => overlaps(box, other))
+    Object.assign(pen, { font: `600 12px ${this.font}`, textAlign: "center", textBaseline: "middle" })
+    for (const node of wanted.slice(0, MOST_LABELS)) {
+      const name = node.name.length > 32 ? `${node.name.slice(0, 15)}…${node.name.slice(-16)}` : node.name
+      const width = pen.measureText(name).width + 14
+      const [aside, below] = [width / 2 + size + 2, LABEL_HEIGHT + 1]
+      const offsets = [...(node.hub ? [[0, 0]] : []), [0, below], [0, -below], [aside, 0], [-aside, 0]]
+      const boxes = offsets.map(([x, y]) => ({ left: node.left + x, top: node.top + y, width }))
+      const box = boxes.find(isFree) ?? (node === this.pointed && boxes[0])
+      if (box) (taken.push(box), this.#label(node, name, box))
+    }
   }
 
   #ends(...keys) {
@@ -157,8 +188,8 @@ class Drawing {
     const [[left, right], [top, bottom]] = [span("x"), span("y")]
     const scale = Math.min(2.6, (this.width - 2 * MARGIN) / (right - left), (this.height - 2 * MARGIN) / (bottom - top))
     for (const node of nodes) {
-      node.left = this.width / 2 + (node.x - (left + right) / 2) * scale
-      node.top = this.height / 2 + (node.y - (top + bottom) / 2) * scale
+      node.left = this.view.applyX(this.width / 2 + (node.x - (left + right) / 2) * scale)
+      node.top = this.view.applyY(this.height / 2 + (node.y - (top + bottom) / 2) * scale)
     }
   }
 
@@ -183,29 +214,28 @@ class Drawing {
     this.pen.fill()
   }
 
-  #label(node, size) {
+  #label(node, name, { left, top, width }) {
     const { pen, colours } = this
-    const name = node.name.length > 24 ? `${node.name.slice(0, 23)}…` : node.name
-    Object.assign(pen, { font: `${node.hub ? 500 : 600} 12px ${this.font}`, textAlign: "center", textBaseline: "middle" })
-    const [width, top] = [pen.measureText(name).width + 14, node.hub ? node.top : node.top + size + 12]
     Object.assign(pen, { fillStyle: colours.surface, strokeStyle: colours.faint })
     pen.beginPath()
-    pen.roundRect(node.left - width / 2, top - 10, width, 20, 10)
+    pen.roundRect(left - width / 2, top - LABEL_HEIGHT / 2, width, LABEL_HEIGHT, 10)
     pen.fill()
     if (node.hub) pen.stroke()
     pen.fillStyle = node.hub ? colours.muted : colours.text
-    pen.fillText(name, node.left, top)
+    pen.fillText(name, left, top)
   }
 }
 
 function Canvas() {
   const canvas = useRef()
+  const zooming = useRef(zoom().scaleExtent([0.5, 20])).current
   useEffect(() => {
     const element = canvas.current
     const drawing = new Drawing(element)
     const still = matchMedia("(prefers-reduced-motion: reduce)")
     const resized = new ResizeObserver(() => drawing.restyle())
     const restyle = () => drawing.restyle()
+    select(element).call(zooming.on("zoom", ({ transform }) => ((drawing.view = transform), drawing.redraw())))
     resized.observe(element)
     addEventListener("themechange", restyle)
     const unlisten = listen((changed, afresh) => {
@@ -225,7 +255,14 @@ function Canvas() {
     }
     return () => (unlisten(), resized.disconnect(), removeEventListener("themechange", restyle), drawing.stop())
   }, [])
-  return html`<canvas ref=${canvas} role="img" aria-label="Agents, their channels and their roles. The overview lists the same." />`
+  const by = (factor) => () => zooming.scaleBy(select(canvas.current), factor)
+  return html`
+    <canvas ref=${canvas} role="img" aria-label="Agents, their channels and their roles. The overview lists the same." />
+    <div class="buttons zoom">
+      <button class="repeats" aria-label="Zoom in" onClick=${by(1.5)}>+</button>
+      <button class="repeats" aria-label="Zoom out" onClick=${by(1 / 1.5)}>−</button>
+      <button onClick=${() => zooming.transform(select(canvas.current), zoomIdentity)}>Fit</button>
+    </div>`
 }
 
 export function Graph() {

@@ -13,6 +13,7 @@ const anchor = (token, attribute) => {
 function element(opening, children) {
   if (opening.hidden) return children
   if (opening.type === "link_open") return h("a", anchor(opening, "href"), children)
+  if (opening.type === "table_open") return h("div", { class: "scrolls" }, h("table", null, children))
   if (opening.type === "heading_open") return h("p", { class: "title" }, children)
   return h(opening.tag, opening.type === "ordered_list_open" ? { start: opening.attrGet("start") ?? 1 } : null, children)
 }
@@ -23,7 +24,7 @@ function leaf(token) {
       return tree(token.children)
     case "fence":
     case "code_block":
-      return h("pre", { tabindex: 0 }, h("code", null, token.content))
+      return h("pre", null, h("code", null, token.content))
     case "code_inline":
       return h("code", null, token.content)
     case "image":

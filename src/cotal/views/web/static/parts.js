@@ -1,11 +1,10 @@
 // Small parts that every page uses. Text only ever enters the page as text nodes, and the CSP forbids any other way.
 
-import { call } from "./store.js"
-import { Component, h, htm, useEffect, useLayoutEffect, useRef, useState } from "./vendor/libraries.js"
+import { Component, h, htm, useEffect, useState } from "./vendor/libraries.js"
 
 export const html = htm.bind(h)
 
-export const href = (page, key) => (key === undefined ? `#/${page}` : `#/${page}/${encodeURIComponent(key)}`)
+export const href = (page, ...keys) => ["#", page, ...keys.map(encodeURIComponent)].join("/")
 export const plural = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`
 export const byName = new Intl.Collator(undefined, { numeric: true }).compare
 
@@ -49,7 +48,12 @@ const timeOfDay = new Intl.DateTimeFormat(undefined, { timeStyle: "short" })
 const dayAndTime = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" })
 export const Time = ({ ms }) => html`<time>${(Date.now() - ms < 72e6 ? timeOfDay : dayAndTime).format(ms)}</time>`
 
-export const stateOf = (who) => (["stalled", "failed", "held", "paused"].includes(who.health) ? who.health : who.status)
+export function stateOf(who) {
+  if (who.stuck) return "starting"
+  if (who.process === "stopped") return "stopped"
+  return ["stalled", "failed", "held", "paused"].includes(who.health) ? who.health : who.status
+}
+
 export const State = ({ state, children }) => html`<span class="state ${state}">${children ?? state}</span>`
 
 export function Avatar({ name }) {
@@ -66,69 +70,12 @@ export const Heading = ({ title, about, children }) => html`
     <div class="buttons">${children}</div>
   </header>`
 
-let showToast = () => {}
+export const Countdown = ({ until }) => useClock(() => {
+  const left = until - Date.now()
+  return left <= 0 ? "expired" : `expires in ${duration(left)}`
+})
 
-export function Toast() {
-  const [toast, setToast] = useState(null)
-  showToast = setToast
-  useEffect(() => {
-    const timer = setTimeout(setToast, toast?.failed ? 10000 : 4000, null)
-    return () => clearTimeout(timer)
-  }, [toast])
-  return html`<div role="status">${toast && html`<p class="toast ${toast.failed && "failed"}">${toast.text}</p>`}</div>`
-}
-
-/** Runs one of the controller's actions, shows its outcome, and says whether it worked. */
-export const act = (name, args) =>
-  call(name, args).then(
-    (text) => (showToast({ text }), true),
-    (error) => (showToast({ text: error.message, failed: true }), false),
-  )
-
-export function Action({ name, args, kind, children }) {
-  const [busy, setBusy] = useState(false)
-  const run = () => (setBusy(true), act(name, args).then(() => setBusy(false)))
-  return html`<button type="button" class=${kind} disabled=${busy} onClick=${run}>${children}</button>`
-}
-
-/** A button that opens a form. Its named fields, with `args`, are the arguments of the action. */
-export function Asking({ label, kind, ...form }) {
-  const [open, setOpen] = useState(false)
-  return html`
-    <button type="button" class=${kind} onClick=${() => setOpen(true)}>${label}</button>
-    ${open && html`<${Dialog} ...${form} kind=${kind} onClose=${() => setOpen(false)} />`}`
-}
-
-export function Dialog({ title, name, args, submit, kind, onClose, children }) {
-  const dialog = useRef()
-  const [{ busy, error }, setState] = useState({})
-  useLayoutEffect(() => dialog.current.showModal(), [])
-  const onSubmit = (event) => {
-    event.preventDefault()
-    setState({ busy: true })
-    call(name, { ...args, ...Object.fromEntries(new FormData(event.target)) }).then(
-      (text) => (showToast({ text }), dialog.current?.close()),
-      (error) => setState({ error: error.message }),
-    )
-  }
-  return html`
-    <dialog ref=${dialog} onClose=${onClose} aria-label=${title}>
-      <form onSubmit=${onSubmit}>
-        <h2>${title}</h2>
-        ${children}
-        ${error && html`<p class="error" role="alert">${error}</p>`}
-        <div class="buttons">
-          <button type="button" onClick=${() => dialog.current.close()}>Close</button>
-          <button class=${kind === "danger" ? kind : "primary"} disabled=${busy}>${submit}</button>
-        </div>
-      </form>
-    </dialog>`
-}
-
-/** Enter submits, and Shift+Enter starts a line. */
-export function submitOnEnter(event) {
-  if (event.key === "Enter" && !event.shiftKey && !event.isComposing) {
-    event.preventDefault()
-    event.target.form.requestSubmit()
-  }
-}
+export const Segments = ({ label, options, value, onChange }) => html`
+  <div class="segments" role="group" aria-label=${label}>
+    ${Object.entries(options).map(([key, name]) => html`<button aria-pressed=${key === value} onClick=${() => onChange(key)}>${name}</button>`)}
+  </div>`

@@ -4,8 +4,7 @@ import { byName, href, html, pure } from "./parts.js"
 import { mesh, rows, tables, useTables } from "./store.js"
 import { useState } from "./vendor/libraries.js"
 
-const THREADS = 30
-const CHANNELS = 200
+const LISTED = { threads: 30, channels: 200 } // at first
 const THEMES = { auto: "light", light: "dark", dark: "auto" } // each, and the next
 
 const seen = new Map() // how many messages each place had when it was last open, or first listed
@@ -25,9 +24,12 @@ const Item = pure(({ to, current, label, count, urgent }) => html`
 function Places({ table, title, open, none }) {
   useTables(table)
   const all = rows(table)
-  const listed = table === "threads" ? all.sort((one, other) => other.ts - one.ts).slice(0, THREADS) : all.slice(0, CHANNELS)
+  const [most, setMost] = useState(LISTED[table])
+  if (table === "threads") all.sort((one, other) => other.ts - one.ts)
+  const listed = all.filter((place, index) => index < most || place.key === open)
+  const showMore = (event) => (event.stopPropagation(), setMost(most + 200))
   const unseen = ({ key, messages }) => {
-    if (key === open || !seen.has(key)) seen.set(key, messages)
+    if (key === open || !(seen.get(key) <= messages)) seen.set(key, messages)
     return messages - seen.get(key)
   }
   for (const key of seen.keys()) if (!tables.channels.has(key) && !tables.threads.has(key)) seen.delete(key)
@@ -35,6 +37,7 @@ function Places({ table, title, open, none }) {
     <h2>${title}</h2>
     ${listed.sort((one, other) => byName(one.title, other.title)).map((place) => html`
       <${Item} key=${place.key} to=${href("place", place.key)} current=${place.key === open} label=${place.title} count=${unseen(place)} />`)}
+    ${all.length > listed.length && html`<button class="more" onClick=${showMore}>Show ${(all.length - listed.length).toLocaleString()} more</button>`}
     ${!listed.length && html`<p class="none">${none}</p>`}`
 }
 
@@ -51,7 +54,7 @@ function Settings() {
 }
 
 export function Sidebar({ page, id }) {
-  useTables("needs", "runs")
+  useTables("needs", "runs", "tasks")
   const { space, acts } = mesh()
   const [unfolded, setUnfolded] = useState(false)
   const search = (event) => {
@@ -77,6 +80,10 @@ export function Sidebar({ page, id }) {
         <${Item} to=${href("overview")} current=${page === "overview"} label="Overview" count=${tables.needs.size} urgent />
         <${Item} to=${href("graph")} current=${page === "graph"} label="Graph" />
         ${acts && html`<${Item} to=${href("runs")} current=${page.startsWith("run")} label="Runs" count=${rows("runs").filter((row) => !row.run.endedAt).length} />`}
+        ${acts && html`
+          <${Item} to=${href("tasks")} current=${page === "tasks"} label="Tasks" count=${tables.tasks.size} />
+          <${Item} to=${href("changes")} current=${page === "changes" || page === "diff"} label="Changes" />
+          <${Item} to=${href("usage")} current=${page === "usage"} label="Usage" />`}
         <${Places} table="channels" title="Channels" open=${open} none="None yet" />
         ${acts && html`<${Places} table="threads" title="Direct messages" open=${open} none="None yet" />`}
       </nav>

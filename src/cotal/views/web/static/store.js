@@ -2,18 +2,23 @@
 
 import { useEffect, useLayoutEffect, useReducer, useState } from "./vendor/libraries.js"
 
-const NAMES = ["connection", "team", "channels", "threads", "posts", "deliveries", "transcripts", "runs", "needs"]
-const RETRY_MS = 2000
+const NAMES = ["connection", "team", "channels", "threads", "posts", "deliveries", "transcripts", "runs", "tasks", "usage", "needs"]
+const RETRY_MS = 1000
+const SILENT_MS = 8000
+const REQUEST_CHARS = 2 << 20
+const SIGNED_OUT = 4401
 
 export const tables = Object.fromEntries(NAMES.map((name) => [name, new Map()]))
 export const link = { trouble: null, generation: 0 } // `generation` rises whenever posts may have been missed
 const listeners = new Set()
+const answers = new Map() // by the call's id, what to do with its answer
+let lastCall = 0
+let socket
 
 if (location.hash.startsWith("#key=")) {
   localStorage.setItem("key", location.hash.slice("#key=".length))
   history.replaceState(null, "", "/")
 }
-const address = (name) => `/api/${name}?key=${localStorage.getItem("key")}`
 
 export const mesh = () => tables.connection.get("mesh")
 export const rows = (name) => [...tables[name].values()]
@@ -29,7 +34,7 @@ function apply(changes) {
   const changed = new Map()
   for (const [name, key, row] of changes) {
     if (!changed.has(name)) changed.set(name, [])
-    if (row && !tables[name].has(key)) changed.get(name).push(row)
+    if (row && (!tables[name].has(key) || row.kind !== tables[name].get(key).kind)) changed.get(name).push(row)
     row ? tables[name].set(key, row) : tables[name].delete(key)
   }
   if (wasStale && !mesh().stale) link.generation++
@@ -40,20 +45,48 @@ function announce(changed, afresh = false) {
   for (const listener of listeners) listener(changed, afresh)
 }
 
-export function connect() {
-  const source = new EventSource(address("events"))
-  source.addEventListener("changes", (event) => announce(apply(JSON.parse(event.data))))
-  source.addEventListener("everything", (event) => {
+function setTrouble(trouble) {
+  link.trouble = trouble
+  announce(new Map([["connection", []]]))
+}
+
+async function prove(challenge) {
+  const bytes = (text) => new TextEncoder().encode(text)
+  const secret = bytes(localStorage.getItem("key") || "none")
+  const key = await crypto.subtle.importKey("raw", secret, { name: "HMAC", hash: "SHA-256" }, false, ["sign"])
+  const proof = new Uint8Array(await crypto.subtle.sign("HMAC", key, bytes(challenge)))
+  return [...proof].map((byte) => byte.toString(16).padStart(2, "0")).join("")
+}
+
+function onEvent({ event, changes }) {
+  if (event === "everything") {
     Object.values(tables).forEach((table) => table.clear())
     link.trouble = null
     link.generation++
-    announce(new Map([...NAMES.map((name) => [name, []]), ...apply(JSON.parse(event.data))]), true)
-  })
-  source.onerror = () => {
-    const refused = source.readyState === EventSource.CLOSED // it retries by itself in every other case
-    link.trouble = refused ? "Open the link that “cotal web” printed." : "“cotal web” does not answer, and is being retried."
-    announce(new Map([["connection", []]]))
-    if (refused) setTimeout(connect, RETRY_MS)
+    return announce(new Map([...NAMES.map((name) => [name, []]), ...apply(changes)]), true)
+  }
+  if (link.trouble) setTrouble(null)
+  if (changes.length) announce(apply(changes))
+}
+
+export function connect() {
+  socket = new WebSocket(`ws://${location.host}/api/socket`)
+  let silence
+  socket.onmessage = async ({ data }) => {
+    clearTimeout(silence)
+    silence = setTimeout(setTrouble, SILENT_MS, "“cotal web” does not answer.")
+    const message = JSON.parse(data)
+    if (message.challenge) socket.send(await prove(message.challenge))
+    else if (message.event) onEvent(message)
+    else answers.get(message.id)?.(message)
+  }
+  socket.onclose = ({ code }) => {
+    clearTimeout(silence)
+    for (const answer of answers.values()) answer({ error: "“cotal web” went away, so it is not known whether that was done." })
+    setTrouble(code === SIGNED_OUT
+      ? "This browser is not signed in. Run “cotal web”, and open the link that it prints."
+      : "“cotal web” does not answer. This page comes back when it runs again.")
+    setTimeout(connect, RETRY_MS)
   }
 }
 
@@ -64,14 +97,16 @@ export function useTables(...names) {
   return version
 }
 
-export async function call(name, args = {}) {
-  const response = await fetch(address(name), { method: "POST", body: JSON.stringify(args) }).catch(() => {
-    throw new Error("“cotal web” does not answer, so it is not known whether that was done.")
+/** Calls a method of the controller. It is sent now or never: later, it could meet something that the person has not seen. */
+export function call(method, args = {}) {
+  if (link.trouble || socket.readyState !== WebSocket.OPEN) return Promise.reject(new Error("Nothing was done, because this page is not connected."))
+  const id = ++lastCall
+  const request = JSON.stringify({ id, method, args })
+  if (request.length > REQUEST_CHARS) return Promise.reject(new Error("That is more than a message may hold, which is 1 MiB: shorten it."))
+  return new Promise((resolve, reject) => {
+    answers.set(id, ({ result, error }) => (answers.delete(id), error ? reject(new Error(error)) : resolve(result)))
+    socket.send(request)
   })
-  if (response.headers.get("content-type") !== "application/json") throw new Error(await response.text())
-  const { result, error } = await response.json()
-  if (error) throw new Error(error)
-  return result
 }
 
 /** Looks something up, and again when `version` changes. The last result stays while the next is on its way. */
