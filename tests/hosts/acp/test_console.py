@@ -2,9 +2,12 @@ import asyncio
 
 import pytest
 
+from cotal.agent.identity import Identity
+from cotal.agent.session import Session
 from cotal.hosts.acp.approvals import ApprovalPrompts
 from cotal.hosts.acp.console import AcpConsole
 from cotal.hosts.acp.protocol import Option, Permission, ToolCall, ToolContent
+from cotal.workspace.personas import Persona
 
 REQUEST = Permission(
     tool_call=ToolCall(
@@ -18,7 +21,9 @@ REQUEST = Permission(
 def person():
     prompts = []
     console = AcpConsole(lambda line: approvals.answer(line) or prompts.append(line), lambda: approvals.cancel())
-    approvals = ApprovalPrompts(console)
+    approvals = ApprovalPrompts(
+        console, Session(Identity(persona=Persona(name="ann")), "woken").approvals, prompts.append
+    )
     return console, approvals, prompts
 
 
@@ -41,7 +46,7 @@ async def test_only_a_lone_escape_interrupts():
 async def test_a_half_typed_line_never_answers_an_approval_and_comes_back_after_it(person, capfd):
     console, approvals, prompts = person
     console.feed(b"1")
-    asking = asyncio.create_task(approvals.ask(REQUEST))
+    asking = asyncio.create_task(approvals.ask("edit", REQUEST))
     await asyncio.sleep(0)
     console.feed(b"\ryes\r3\r2\r")
     assert await asking == "no"
@@ -54,7 +59,7 @@ async def test_a_half_typed_line_never_answers_an_approval_and_comes_back_after_
 
 async def test_an_interrupt_cancels_every_approval_that_waits(person):
     console, approvals, _ = person
-    asking = [asyncio.create_task(approvals.ask(REQUEST)) for _ in range(2)]
+    asking = [asyncio.create_task(approvals.ask("edit", REQUEST)) for _ in range(2)]
     await asyncio.sleep(0)
     console.feed(b"\x03")
     assert await asyncio.gather(*asking) == [None, None]

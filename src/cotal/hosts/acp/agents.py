@@ -21,6 +21,7 @@ _TOOL_MILLISECONDS = 24 * 3600 * 1000  # our tools keep their own deadlines, and
 
 class Copilot(Acp):
     name = command = "copilot"
+    cumulative_usage = True
     title = "GitHub Copilot CLI"
     install = "npm install -g @github/copilot@latest"
     oldest = tested = (1, 0, 102)

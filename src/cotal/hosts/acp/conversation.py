@@ -15,6 +15,7 @@ from cotal.hosts.acp.approvals import ApprovalPrompts
 from cotal.hosts.acp.console import BOLD, DIM, AcpConsole
 from cotal.hosts.acp.launch import Acp
 from cotal.hosts.acp.protocol import Permission, ToolCall
+from cotal.hosts.acp.usage import AcpUsage
 from cotal.hosts.sidecar.rpc import Rpc, RpcFailure
 from cotal.hosts.sidecar.run import Sidecar
 from cotal.inbox.failures import TEMPORARY, kind_of_text
@@ -27,6 +28,7 @@ _BRIEFING = "Your standing instructions for this whole conversation:\n\n"
 _SMALLEST_PAGE = 4_000
 # Some agents report a failed request as one last chunk of text, and end the turn as usual.
 _ERROR_TEXT = re.compile(r"\W*(Error|API Error|API call failed[^:\n]*|Execution failed): \S")
+_COMPACT_COMMANDS = ("compact", "compress")
 _WRITES = ("edit", "delete", "move")
 
 
@@ -39,7 +41,10 @@ class AcpConversation:
         self._sidecar = sidecar
         self._session = sidecar.session
         self._host = host
-        self._approvals = ApprovalPrompts(self.console)
+        self._approvals = ApprovalPrompts(self.console, self._session.approvals, self.prompt)
+        resumed = sidecar.spec.resume is not None
+        self._usage = AcpUsage(self._session.usage, cumulative=host.cumulative_usage, resumed=resumed)
+        self._compact_command: str | None = None
         self._prompts: deque[str] = deque()
         self._running = False
         self._briefed = False
@@ -50,6 +55,7 @@ class AcpConversation:
         self._unshown = ""
         self._last_chunk = ""  # also since the last tool call
         self._session.wake_with(self._wake)
+        self._session.usage.compact_with(self._compact)
         rpc.on_misread(self._session.misread)
         rpc.on("session/update", protocol.Updated, self._updated)
         rpc.on("session/request_permission", Permission, self._permission)
@@ -99,9 +105,21 @@ class AcpConversation:
                 return
             if not self._briefed:  # the protocol has no system prompt
                 blocks.insert(0, f"{_BRIEFING}{self._sidecar.system_prompt}\n\n")
+        self._start_turn(blocks, briefs=not text.startswith("/"))
+
+    def _start_turn(self, blocks: list[str], *, briefs: bool) -> asyncio.Task[str | None]:
         self._running, self._answered, self._words = True, False, ""
         self._session.turn_started()
-        self._sidecar.nursery.start(self._turn(blocks, briefs=not text.startswith("/")))
+        return self._sidecar.nursery.start(self._turn(blocks, briefs=briefs))
+
+    async def _compact(self) -> None:
+        """Runs the agent's own command, since the protocol has no method for it."""
+        if self._compact_command is None:
+            raise CotalError(f"{self._host.title} offers no command to compact.", "unimplemented")
+        self._session.lost()
+        self._briefed = False  # a summary may leave the instructions out
+        if problem := await asyncio.shield(self._start_turn([self._compact_command], briefs=False)):
+            raise CotalError(f"{self._host.title} did not compact: {problem}", "failed-precondition")
 
     def offer(self, *, mid_turn: bool, beside: str = "") -> Page | None:
         """Leases a page that fits together with the result that it goes `beside`, or the agent would cut it."""
@@ -115,7 +133,8 @@ class AcpConversation:
         self._session.returned(page)
         self._answered = False
 
-    async def _turn(self, blocks: list[str], *, briefs: bool) -> None:
+    async def _turn(self, blocks: list[str], *, briefs: bool) -> str | None:
+        """Runs one turn. Returns why it did not end as usual, if it did not."""
         prompt = [{"type": "text", "text": text} for text in blocks]
         failure = None
         try:
@@ -129,8 +148,7 @@ class AcpConversation:
             failure = RpcFailure(0, self._last_chunk)
         self._flush()
         self._host.after_turn(self._sidecar.spec)
-        if answer.usage:
-            self._session.used(answer.usage.input_tokens + answer.usage.output_tokens)
+        self._usage.count(answer.usage)
         # Gemini CLI also says end_turn when the model's answer was empty or blocked.
         if answer.stop_reason == "end_turn" and self._answered and not failure:
             self._briefed |= briefs
@@ -150,6 +168,7 @@ class AcpConversation:
         else:
             self._failed(RpcFailure(0, answer.stop_reason), briefs=briefs)
         self.go_on()
+        return str(failure) if failure else None if answer.stop_reason == "end_turn" else answer.stop_reason
 
     def _failed(self, failure: RpcFailure, *, briefs: bool) -> None:
         """Reports a failed turn. A prompt that the agent refused by itself may not have entered the conversation."""
@@ -164,11 +183,19 @@ class AcpConversation:
     # What the agent reports
 
     def _updated(self, updated: protocol.Updated) -> None:
-        if not self._running:  # a loaded session replays its history
-            return
         match updated.update.get("sessionUpdate"):
+            case "usage_update":
+                self._usage.updated(msgspec.convert(updated.update, protocol.UsageUpdate))
+            case "available_commands_update":
+                offered = msgspec.convert(updated.update, protocol.AgentCommands).available_commands
+                self._compact_command = next((f"/{one.name}" for one in offered if one.name in _COMPACT_COMMANDS), None)
+            case _ if not self._running:  # a loaded session replays its history
+                pass
             case "agent_message_chunk":
-                self._say(msgspec.convert(updated.update, protocol.Chunk).content.text)
+                chunk = msgspec.convert(updated.update, protocol.Chunk)
+                self._say(chunk.content.text)
+                if chunk.meta and chunk.meta.usage:
+                    self._usage.count(chunk.meta.usage)
             case "tool_call" | "tool_call_update":
                 self._tool(msgspec.convert(updated.update, ToolCall))
 
@@ -217,8 +244,5 @@ class AcpConversation:
         if once and self._host.owns(request.tool_call):
             chosen: str | None = once
         else:
-            self._session.blocked()
-            chosen = await self._approvals.ask(request)
-            if self._running:
-                self._session.progressed()
+            chosen = await self._approvals.ask(self._host.named(request.tool_call)[0], request)
         return {"outcome": {"outcome": "selected", "optionId": chosen} if chosen else {"outcome": "cancelled"}}

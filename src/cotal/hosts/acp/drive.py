@@ -45,10 +45,11 @@ async def drive(sidecar: Sidecar) -> int:
     sidecar.session.describe(pid=agent.pid)
     conversation = AcpConversation(sidecar, host, Rpc.over_lines(host.title, agent.stdout, agent.stdin))
     sidecar.nursery.start(conversation.rpc.serve())
-    conversation.id = await sidecar.until(_open(conversation, host, spec, start.servers), agent)
+    conversation.id, model = await sidecar.until(_open(conversation, host, spec, start.servers), agent)
     await sidecar.until(sidecar.tools_listed(), agent)
     await asyncio.sleep(_ADOPT_SECONDS)
     sidecar.session.started(conversation=conversation.id)
+    sidecar.session.usage.uses_model(model)
     with conversation.console.attached():
         conversation.console.show(f"{host.title} is ready. Enter sends a prompt, Esc interrupts, /exit leaves.", DIM)
         if spec.prompt:
@@ -63,7 +64,8 @@ async def drive(sidecar: Sidecar) -> int:
 
 async def _open(
     conversation: AcpConversation, host: Acp, spec: LaunchSpec, servers: tuple[protocol.McpServer, ...]
-) -> str:
+) -> tuple[str, str | None]:
+    """Opens the session. Returns its id, and its model if that is known."""
     rpc, console = conversation.rpc, conversation.console
     client = {"name": "cotal", "version": __version__}
     hello = {"protocolVersion": protocol.VERSION, "clientCapabilities": {}, "clientInfo": client}
@@ -99,7 +101,7 @@ async def _open(
         await _choose(rpc, session, setting, spec.variant)
     if spec.permission_mode and not host.mode_in_arguments:
         await rpc.call("session/set_mode", {"sessionId": session, "modeId": spec.permission_mode}, Raw)
-    return session
+    return session, spec.model or opened.model
 
 
 async def _choose(rpc: Rpc, session: str, setting: str, value: str) -> protocol.SessionReply:

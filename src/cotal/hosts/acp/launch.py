@@ -50,6 +50,7 @@ class Acp(SidecarHost):
     variant_in_arguments = False
     mode_in_arguments = True
     bare_names = False  # it puts "cotal_" before a tool's name itself
+    cumulative_usage = False  # the counts that end a turn are the whole session's
     keeps_failed_prompts = False  # a prompt stays in the conversation when the provider refuses its request
 
     def check(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> None:
