@@ -15,7 +15,7 @@ from typing import NoReturn
 
 from msgspec.structs import replace
 
-from cotal.features.tasks.contract import ADD_TASKS, NewTask, Plan
+from cotal.features.tasks.contract import ADD_PROMPT, FirstPrompt
 from cotal.hosts.host import Launch
 from cotal.hosts.spawning import LaunchPlan, build_launch, make_launch_folder
 from cotal.manager.records import AgentRecord, Records, SavedLaunch
@@ -37,9 +37,8 @@ async def enrol(client: Client, plan: LaunchPlan, applicant: registry.Applicant)
     """
     entry, login = await client.enrol(applicant)
     if (prompt := plan.request.prompt) and prompt.strip():
-        task = NewTask(text=for_terminal(prompt), to=entry.id)
         try:
-            await client.call(ADD_TASKS, Plan(tasks=(task,), requester=entry.parent, started=True))
+            await client.call(ADD_PROMPT, FirstPrompt(agent=entry.id, text=for_terminal(prompt)))
         except CotalError as error:  # the host is given its prompt in any case
             log.warning("The prompt of %s is not on the board: %s", entry.name, error)
     spec, launch = plan.spec, SavedLaunch.of(plan.request)

@@ -98,7 +98,7 @@ def may_enrol_for(caller: Principal, parent: Principal) -> bool:
 
 
 def may_ask_for(caller: Principal, requester: Principal) -> bool:
-    """Tells whether `caller` may add a task in the name of `requester`, as a launcher does for a prompt."""
+    """Tells whether `caller` may add a task in the name of `requester`, as a manager does for a run or a landing."""
     return (is_owner(caller) or is_manager(caller)) and requester.owner == caller.owner
 
 

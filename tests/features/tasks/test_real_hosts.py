@@ -22,12 +22,16 @@ def start(team, *flags, **keys):
     return name, script, lambda: team.space.cotal("start", name, "--wait", "120", *flags)
 
 
-async def test_what_claude_code_says_on_its_own_screen_reaches_whoever_asked():
+@pytest.mark.parametrize("foreground", [False, pytest.param(True, marks=pytest.mark.long)])
+async def test_what_claude_code_says_on_its_own_screen_reaches_whoever_asked(foreground):
     with team_on(HOSTS["claude"]) as team:
         space = team.space
         name, script, launch = start(team, "--prompt", "Review the last commit")
         script.on("Review the last commit", say("It leaks a file. Shall I fix it?"))
-        await asyncio.to_thread(launch)
+        if foreground:
+            team.spawn(name, script, "--prompt", "Review the last commit")
+        else:
+            await asyncio.to_thread(launch)
         (finding,) = await eventually(lambda: space.json("inbox"))
         assert (finding["from"]["name"], finding["text"]) == (name, "It leaks a file. Shall I fix it?")
         assert space.json("tasks")[0]["move"]["party"] == "operator"

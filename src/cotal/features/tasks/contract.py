@@ -62,9 +62,14 @@ class Plan(Contract, frozen=True, kw_only=True):
     batch: bool = False  # their results wake the requester only once the last such task has ended
     key: str | None = None  # a repeat under this key gives the same tasks, whatever has become of them
     hops: int = 0  # for loop control
-    # Only an owner or a manager may pass these.
-    requester: str | None = None  # in whose name it asks
-    started: bool = False  # the assignee has the text already, as its first prompt, so no message is sent
+    requester: str | None = None  # in whose name it asks; only an owner or a manager may say
+
+
+class FirstPrompt(Contract, frozen=True, kw_only=True):
+    """The text that an agent is being launched with. It becomes a task of the agent's parent, and no mail is sent."""
+
+    agent: str  # an id
+    text: str
 
 
 class Tasks(Contract, frozen=True):
@@ -137,6 +142,7 @@ class Reply(Contract, frozen=True):
 
 # Managers and runs may call these too. One without a mailbox learns how its task ended from SHOW_TASK, with `wait`.
 ADD_TASKS = Command("registry", "add-tasks", Plan, Tasks, "peer", timeout=50)
+ADD_PROMPT = Command("registry", "add-prompt", FirstPrompt, Nothing, "launcher")
 LIST_TASKS = Command("registry", "tasks", TaskQuery, Tasks, "peer", "read", timeout=WATCH_SECONDS + 15)
 SHOW_TASK = Command("registry", "task", TaskRef, Task, "peer", "read", timeout=WATCH_SECONDS + 15)
 CHANGE_TASK = Command("registry", "change-task", TaskChange, Task, "peer")

@@ -9,7 +9,18 @@ import itertools
 import msgspec
 
 from cotal.features.tasks.board import Board
-from cotal.features.tasks.contract import Agenda, Handover, NewTask, Owed, Plan, Task, TaskChange, TaskQuery, Tasks
+from cotal.features.tasks.contract import (
+    Agenda,
+    FirstPrompt,
+    Handover,
+    NewTask,
+    Owed,
+    Plan,
+    Task,
+    TaskChange,
+    TaskQuery,
+    Tasks,
+)
 from cotal.features.tasks.guard import Guard
 from cotal.features.tasks.letters import title
 from cotal.features.tasks.states import TaskRecord
@@ -36,8 +47,10 @@ class TaskRequests:
 
     def add(self, caller: Principal, plan: Plan) -> list[TaskRecord]:
         requester = self._peer(plan.requester) if plan.requester else caller
-        if (plan.requester or plan.started) and not may_ask_for(caller, requester):
-            raise CotalError("Only a launcher adds a task in another's name: add it as your own.", "permission-denied")
+        if plan.requester and not may_ask_for(caller, requester):
+            raise CotalError(
+                "Only the operator adds a task in another's name: add it as your own.", "permission-denied"
+            )
         if plan.key and (known := self._store.by_key.get((requester.id, plan.key))):
             return known
         if not 0 < len(plan.tasks) <= limits.PLAN_TASKS:
@@ -62,6 +75,16 @@ class TaskRequests:
                 self._board.add(tasks[number])
         return list(tasks.values())
 
+    def add_prompt(self, caller: Principal, prompt: FirstPrompt) -> None:
+        team, agent = self._team, self._peer(prompt.agent)
+        is_launching = team.now - agent.enrolled_at < limits.JOIN_SECONDS * 1000 and team.health(agent.id).cause
+        if not (is_launching and agent.parent and agent.owner == caller.owner):
+            raise CotalError(f"{agent.name} is not being launched: add a task for it instead.", "permission-denied")
+        number, text = self._store.last_number + 1, prompt.text[: limits.TASK_BYTES]
+        task = TaskRecord(number=number, requester=agent.parent, text=text, created=team.now, since=team.now)
+        task.target, task.prompt = agent.id, True
+        self._board.add(task)
+
     def _record(
         self, caller: Principal, requester: Principal, plan: Plan, new: NewTask, number: int, first: int
     ) -> TaskRecord:
@@ -76,7 +99,7 @@ class TaskRequests:
         return TaskRecord(
             number=number,
             requester=requester.id,
-            text=new.text if plan.started else _checked(new.text),
+            text=_checked(new.text),
             created=self._team.now,
             since=self._team.now,
             target=new.to if new.to in (None, caller.id) else self._target(requester, new.to),
@@ -85,7 +108,6 @@ class TaskRequests:
             batch=plan.batch,
             key=plan.key and plan.key[: limits.PATH_CHARS],
             hops=max(0, min(plan.hops, 1 << 30)),
-            prompt=plan.started,
         )
 
     def _earlier(self, requester: Principal, id: str, first: int, count: int) -> int:

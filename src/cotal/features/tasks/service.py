@@ -74,6 +74,7 @@ class TasksService(Service):
         registry.retention.on_clear.append(self._forget_ended)
         self.handlers = {
             contract.ADD_TASKS: self.add,
+            contract.ADD_PROMPT: self.add_prompt,
             contract.CHANGE_TASK: self.change,
             contract.LIST_TASKS: self.list_tasks,
             contract.SHOW_TASK: self.show,
@@ -114,11 +115,19 @@ class TasksService(Service):
                 log.warning("The board of tasks is behind: %s", error)
             await asyncio.sleep(max(_PAUSE_SECONDS, min(4 * cost, 5)))  # a flood must not take a whole core
 
-    def task_of(self, worker: str) -> TaskRecord | None:
-        """Returns the task that an agent has in hand, or else the one that it closed last."""
-        held = [task for task in self._store.held_by(worker) if task.stage != "sent"]
-        latest = max(held, key=lambda task: (task.state == "active", task.began), default=None)
-        return latest or self._board.last_closed.get(worker)
+    async def task_of(self, worker: str, since: int) -> str | None:
+        """Returns the id of the task that an agent is working on, in a turn that began at `since`."""
+        async with self._current():
+            held = self._store.held_by(worker)
+            active = sorted((task for task in held if task.state == "active"), key=lambda task: -task.began)
+            unread = [task for task in held if task.stage == "sent"]  # its receipt follows the model's first answer
+            left = [task for task in (*held, self._board.last_closed.get(worker)) if task and task.since >= since]
+            return next((task.id for task in (*active, *unread, *left)), None)
+
+    def title_of(self, id: str) -> str | None:
+        """Returns a task's title, unless it has been forgotten."""
+        task = self._store.find(id)
+        return self._requests.row(task).title if task else None
 
     # Commands
 
@@ -126,6 +135,10 @@ class TasksService(Service):
         async with self._current():
             tasks = self._requests.add(self._caller(caller), plan)
         return Tasks(tasks=tuple(map(self._requests.row, tasks)), revision=self._revision)
+
+    async def add_prompt(self, caller: str, prompt: contract.FirstPrompt) -> None:
+        async with self._current():
+            self._requests.add_prompt(self._caller(caller), prompt)
 
     async def change(self, caller: str, change: contract.TaskChange) -> Task:
         async with self._current():

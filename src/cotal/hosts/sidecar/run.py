@@ -101,7 +101,7 @@ class Sidecar:
     @property
     def system_prompt(self) -> str:
         """The persona and the mesh's rules, for a host that shows its model no MCP instructions."""
-        return f"{self.spec.persona}\n\n{INSTRUCTIONS}".strip()
+        return f"{self.spec.persona}\n\n{INSTRUCTIONS} Your name is {self.session.peer.state.card.name}.".strip()
 
     async def card(self) -> str:
         """Returns what the agent must know again after a compaction."""
