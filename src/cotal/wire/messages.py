@@ -1,10 +1,10 @@
 """The message as it travels, and the checks that stand between the wire and a reader."""
 
 import os
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from cotal.wire import limits
 from cotal.wire.channels import check_channel, is_transcript
@@ -16,6 +16,7 @@ Kind = Literal["dm", "anycast", "channel"]
 Interim = Literal["question", "acknowledgement", "early"]
 
 BACKGROUND = "background"  # a part of this kind holds text that its sender did not write, such as earlier results
+_Line = Annotated[str, Meta(max_length=limits.PATH_CHARS)]
 
 
 class Part(Struct, frozen=True, omit_defaults=True):
@@ -35,9 +36,9 @@ class Sender(Struct, frozen=True, omit_defaults=True):
 class Work(Struct, frozen=True, omit_defaults=True):
     """Where the changes are that an agent made for a task."""
 
-    branch: str
-    commit: str
-    diffstat: str = ""  # against the branch's base, such as "2 files changed, 9 insertions(+)"
+    branch: _Line
+    commit: _Line
+    diffstat: _Line = ""  # against the branch's base, such as "2 files changed, 9 insertions(+)"
     uncommitted: int = 0  # files
 
     def __str__(self) -> str:

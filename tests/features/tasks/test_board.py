@@ -7,8 +7,9 @@ import re
 import pytest
 
 import cotal
+from tests.rig.home import Home
 from tests.rig.puppet import puppet
-from tests.rig.space import eventually
+from tests.rig.space import Space, eventually
 
 
 def ids_in(text):
@@ -181,3 +182,8 @@ async def test_a_backup_holds_the_board_and_clearing_dms_clears_what_has_ended(o
     space.cotal("down")
     space.up()
     assert space.cotal("tasks", "add", "Next") == "T3\n"
+    with Home() as elsewhere:
+        Space(elsewhere).cotal("restore", tmp_path / "backup.zip")
+        with Space(elsewhere) as restored:
+            assert [task["state"] for task in restored.json("tasks", "--all")] == ["ready", "done"]
+            assert restored.json("tasks", "show", "T2")["result"] == "Private"

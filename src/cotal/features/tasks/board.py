@@ -7,7 +7,7 @@ Events go in as method calls. What comes out is in the store: the tasks to save,
 import heapq
 from collections import Counter
 
-from cotal.features.receipts.contract import ENDED_TURN, Mark
+from cotal.features.receipts.contract import CLOSING_CHARS, ENDED_TURN, Mark
 from cotal.features.tasks.letters import Letters, quoted, title
 from cotal.features.tasks.states import Event, Origin, TaskRecord
 from cotal.features.tasks.store import TaskStore
@@ -287,7 +287,7 @@ class Board:
             elif task.stage == "cancelled" and task.worker is None:
                 self.letters.call_off(task, reader, "it was cancelled")
         elif mark.state in ("expired", "undeliverable"):
-            self.undelivered(task, None if mark.state == "expired" else mark.cause or "refused")
+            self.undelivered(task, None if mark.state == "expired" else one_line(mark.cause or "refused"))
         elif task.worker and mark.last_reply in (task.last_reply or "", None):  # else a later reply has overtaken it
             self._turn_reported(task, mark)
 
@@ -306,11 +306,11 @@ class Board:
         elif mark.state == "concluded" and task.is_open:
             self._conclude(task)
         elif mark.state == "unanswered" and task.stage == "active":
-            cause, words = one_line(mark.cause or ENDED_TURN), mark.closing_words
+            cause, words = one_line(mark.cause or ENDED_TURN), (mark.closing_words or "")[-CLOSING_CHARS:] or None
             task.work = mark.work or task.work
             if cause == ENDED_TURN and (mark.waits_on or self.subtasks(task)):
                 self.advance(task, "delegate")
-                task.waits_on, task.result, task.private = mark.waits_on, words, bool(words)
+                task.waits_on, task.result, task.private = one_line(mark.waits_on or "") or None, words, bool(words)
             else:
                 self.stopped(task, cause, words)
 

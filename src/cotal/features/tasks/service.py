@@ -66,6 +66,7 @@ class TasksService(Service):
         self._revision = now_ms()  # so that it differs from any before a restart
         self._revised = asyncio.Event()
         self._used = asyncio.Event()
+        self._reconnected = asyncio.Event()
         self._moves: list[contract.Move | None] = []
         self._sessions: dict[str, str] = {}
         self._read = dict.fromkeys((Stream.ARCHIVE, Stream.RECEIPT, Stream.PRESENCE), 0)
@@ -87,8 +88,9 @@ class TasksService(Service):
         tasks = (await self._tasks.load()).values()
         self._saved = (await self._positions.load()).get(_POSITION)
         position = self._saved or Position()
-        for stream, seq in ((Stream.ARCHIVE, position.mail), (Stream.RECEIPT, position.receipts)):
-            self._read[stream] = min(seq, (await self._registry.admin.state(stream)).last_seq)
+        self._read |= {Stream.ARCHIVE: position.mail, Stream.RECEIPT: position.receipts}
+        self._link.on_change.append(self._reconnected.set)
+        self._reconnected.set()
         self._store = TaskStore(tasks, position.last_number)
         self._board = Board(self._store, self._team)
         self._guard = Guard(self._board)
@@ -218,6 +220,11 @@ class TasksService(Service):
     async def _catch_up(self) -> None:
         """Reads presence, then receipts, then mail, since a peer writes them the other way round."""
         board, team, read = self._board, self._team, self._read
+        if self._reconnected.is_set():  # a broker that crashed may have lost the end of a stream, and numbers it again
+            for stream in (Stream.ARCHIVE, Stream.RECEIPT):
+                read[stream] = min(read[stream], (await self._registry.admin.state(stream)).last_seq)
+            read[Stream.PRESENCE] = 0
+            self._reconnected.clear()
         async for record in self._records(Stream.PRESENCE):
             team.presences[last_id(record.subject)], read[Stream.PRESENCE] = presence_of(record), record.seq
         receipts = [record async for record in self._records(Stream.RECEIPT)]
@@ -290,7 +297,7 @@ class TasksService(Service):
             try:
                 await (self._withdraw(letter) if letter.kind == "withdrawal" else self._send(task, letter))
             except CotalError as error:
-                if error.code != "resource-exhausted":  # a full mailbox has been told enough
+                if error.code not in ("resource-exhausted", "bad-request"):  # these would hold up the board for good
                     raise
                 if letter.kind == "request":
                     self._board.undelivered(task, str(error).rstrip("."))
