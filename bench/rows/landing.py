@@ -40,7 +40,8 @@ def ps_row(with_trees, without, count, files, rounds):
         return samplers[0]()
 
     ours, reference = side_by_side(rounds, after_an_edit, samplers[1])
-    yield Row("The same, right after an edit in one tree", "ms", ours, "with none", reference)
+    what = f"The same, right after an edit that conflicts with {count // 2 - 1} other trees"
+    yield Row(what, "ms", ours, "with none", reference)
 
 
 def measure(small):
