@@ -11,6 +11,7 @@ import tomllib
 
 import pytest
 
+from cotal.features.tasks.client import parse_plan
 from cotal.feedback.intake import load_keys
 from cotal.hosts.host import Host
 from cotal.lang.checker import check
@@ -64,6 +65,7 @@ LOADERS = {
     "feedback.md json": load_keys,
     **dict.fromkeys(("first-steps.md json", "mcp.md json"), load_server),
     "messaging.md json": lambda file: load_json(file).to(Cards),
+    "tasks.md json": lambda file: parse_plan(json.loads(file.read_text())),
     "workflows.md json": lambda file: read_script(json.loads(file.read_text())),
     "writing-a-host.md python": load_host,
     **dict.fromkeys(("", "text", "sh", "console", "machines.md ini", "schema.md json")),
