@@ -2,11 +2,19 @@ import pytest
 from hypothesis import settings
 
 from tests.rig.home import Home
+from tests.rig.install import LONG_ONLY
 from tests.rig.puppet import impatient_space
 from tests.rig.space import Space
 
 settings.register_profile("cotal", derandomize=True, deadline=None, database=None)
 settings.load_profile("cotal")
+
+
+def pytest_itemcollected(item):
+    """Marks as long each case of a host that the default run does not install."""
+    cases = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    if any(getattr(case, "pin", None) in LONG_ONLY for case in cases):
+        item.add_marker(pytest.mark.long)
 
 
 @pytest.fixture(scope="session")

@@ -77,7 +77,7 @@ class _Handler(BaseHTTPRequestHandler):
         reply = self.model.answer(request)
         if reply.status == 200:
             return self._send(200, *dialect.render(request, reply))
-        error = {"type": "error", "error": {"type": "api_error", "code": reply.status, "message": reply.text}}
+        error = {"type": "error", "error": {"type": reply.error_type, "code": reply.status, "message": reply.text}}
         return self._send(reply.status, "application/json", json.dumps(error), reply.headers)
 
     def _send(self, status: int, kind: str, text: str, headers: dict[str, str] | None = None) -> None:

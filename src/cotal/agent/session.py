@@ -256,6 +256,18 @@ class Session:
         """Reports that the host has dropped the page with this key, or all of them. Their mail is offered again."""
         self._state.conversation_lost() if key is None else self._state.advance_pages("lost", [key])
 
+    def summarised(self) -> None:
+        """Reports a compaction. Mail that earlier turns left unanswered may be gone, and is shown again in full."""
+        self._state.conversation_summarised()
+
+    def result_shown(self, text: str) -> None:
+        """Reports a cotal tool's result as the model gets it. If the host cut a page in it, that mail stays unread."""
+        self._state.result_shown(text)
+
+    def cut(self, key: Hashable) -> None:
+        """Reports that the host shortened a returned page. Its mail stays unread, and `result_bytes` is lowered."""
+        self._state.cut(key)
+
     def confirm(self, page: Page) -> None:
         """Clears a page at once, where the host will give no better proof."""
         self._state.confirm(page)
@@ -277,6 +289,11 @@ class Session:
     @property
     def paused(self) -> bool:
         return self._state.paused
+
+    @property
+    def result_bytes(self) -> int:
+        """The size of the largest page to put in a tool's result."""
+        return self._state.result_bytes
 
     @property
     def conversation(self) -> str | None:

@@ -11,7 +11,7 @@ from cotal.hosts.host import LaunchSpec
 from cotal.hosts.sidecar.rpc import Rpc
 from tests.rig import codex
 from tests.rig.home import Home
-from tests.rig.script import Hold, call, say
+from tests.rig.script import Hold, Reply, call, say
 from tests.rig.space import eventually
 from tests.rig.team import team_on
 from tests.rig.terminal import CTRL_U, ENTER
@@ -47,6 +47,31 @@ async def test_a_half_typed_line_stays_unsent(agent):
     assert "half a thought" in await agent.terminal.shows("Who is there?")
     assert "half a thought" not in agent.model.requests[-1].text
     agent.terminal.type(CTRL_U)
+
+
+async def test_mail_during_the_persons_shell_command_is_shown_once(agent):
+    agent.terminal.type("!\x1b[200~while [ ! -e go ]; do sleep 0.1; done\x1b[201~")
+    await agent.terminal.shows("sleep 0.1; done")
+    await asyncio.sleep(0.5)  # after fast typing, Enter would be a new line
+    agent.terminal.type(ENTER)
+    await agent.presence(status="working")
+    agent.dm("during the command")
+    await agent.holds(1)
+    agent.space.home.write("go", "")
+    await agent.model.saw("during the command")
+    await agent.rests()
+    assert agent.times_shown("during the command") == 1
+
+
+async def test_a_usage_limit_is_waited_out_until_the_reset_that_codex_was_told(agent):
+    window = {"x-codex-primary-used-percent": "100", "x-codex-primary-reset-at": "4102444800"}
+    agent.model.on("over the limit", Reply(status=429, headers=window, error_type="usage_limit_reached"))
+    agent.dm("over the limit")
+    presence = await agent.presence(lambda presence: presence.fault)
+    assert presence.fault.endswith("(it will be retried after 2100-01-01 00:00 UTC)")
+    agent.space.cotal("wake", agent.name)
+    await agent.rests()
+    assert agent.times_shown("over the limit") == 1
 
 
 async def test_a_message_longer_than_a_page_arrives_whole(agent):
@@ -122,9 +147,10 @@ async def test_quitting_codex_ends_the_agent_cleanly(launched):
     assert "trust" not in (launched.space.home.path / ".codex/config.toml").read_text()
 
 
-async def test_a_model_that_codex_does_not_know_is_shown_a_whole_page_too(team):
+async def test_a_model_that_codex_does_not_know_under_a_low_limit_is_shown_a_whole_page_too(team):
     name, script = team.persona(agent="codex", subscribe=["long"], allowSubscribe=["long"], quiet=["long"])
-    agent = await team.spawn(name, script, "--model", "not-in-the-catalog").started()
+    flags = ("--model", "not-in-the-catalog", "--opt", "tool_output_token_limit=500")
+    agent = await team.spawn(name, script, *flags).started()
     agent.space.cotal("send", "msg", "long", words := "many words " * 1_800 + "and the end")
     await agent.holds(1)
     agent.model.on("look in the inbox", call("cotal_inbox"))

@@ -123,7 +123,7 @@ class AcpConversation:
 
     def offer(self, *, mid_turn: bool, beside: str = "") -> Page | None:
         """Leases a page that fits together with the result that it goes `beside`, or the agent would cut it."""
-        room = limits.INBOX_BYTES - width(beside)
+        room = (self._session.result_bytes if mid_turn else limits.INBOX_BYTES) - width(beside)
         if room >= _SMALLEST_PAGE and (page := self._session.offer(room, mid_turn=mid_turn)):
             self.console.show(page.text, DIM)
             return page
@@ -226,6 +226,8 @@ class AcpConversation:
             self._sidecar.nursery.start(self._claim([location.path for location in call.locations]))
         if call.status in ("completed", "failed"):
             result = "\n".join(detail.content.text for detail in call.content or ())
+            if "cotal" in self._calls[key]:
+                self._session.result_shown(result)
             self._session.tool_ended(key, result, failed=call.status == "failed")
             if call.status == "failed":
                 self.console.show(f"✗ {result or self._calls[key]}", DIM)

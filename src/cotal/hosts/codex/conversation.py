@@ -48,7 +48,11 @@ class CodexConversation:
         self._approvals = CodexApprovals(self._session, rpc)
         self._compaction: asyncio.Future[CodexTurn] | None = None
         self._session.usage.compact_with(self._compact)
+        self._limits = protocol.RateLimits()
         self._session.send_with(self._show)
+        rpc.on_misread(self._session.misread)
+        rpc.on("account/rateLimits/updated", protocol.RateLimitsEvent, self._limits_changed)
+        self._on("thread/reverted", ThreadEvent, lambda _: self._session.lost())
         rpc.on("thread/started", ThreadReply, lambda opened: self._noticed(opened.thread.id))
         rpc.on("thread/status/changed", StatusChanged, self._status_changed)
         self._on("turn/started", TurnEvent, self._turn_started)
@@ -171,12 +175,18 @@ class CodexConversation:
         self._turn = None
         if self._compaction and not self._compaction.done():
             self._compaction.set_result(event.turn)
+        self._session.kept()  # also when it completes: a person's `!command` takes in mail, and asks no model
         if event.turn.status == "completed":
             self._session.turn_ended()
         elif event.turn.status == "interrupted":
             self._session.interrupted()
         else:
-            self._session.turn_failed(event.turn.error.message if event.turn.error else event.turn.status)
+            error = event.turn.error or protocol.TurnError(event.turn.status)
+            resets_at = self._limits.resets_at if error.kind == "limit" else None
+            self._session.turn_failed(error.message, error.kind, resets_at)
+
+    def _limits_changed(self, event: protocol.RateLimitsEvent) -> None:
+        self._limits = event.rate_limits
 
     def _item_started(self, event: ItemEvent) -> None:
         item = event.item
@@ -199,6 +209,7 @@ class CodexConversation:
         elif item.type == "agentMessage":
             self._session.said(item.text)
         elif item.type == "contextCompaction":
+            self._session.summarised()
             self._sidecar.nursery.start(self._compacted())
         elif item.call:
             failed = item.status in ("failed", "declined")

@@ -13,6 +13,7 @@ class Codex(SidecarHost):
     title = "Codex"
     install = "npm install -g @openai/codex"
     oldest = (0, 177, 0)
+    tested = (0, 177, 4)
     driver = "cotal.hosts.codex.drive"
     supports = frozenset({"model", "variant", "prompt", "options", "fork", "continue", "permission_mode"})
     inherits = ("CODEX_*", "OPENAI_*")

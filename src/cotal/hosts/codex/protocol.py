@@ -6,9 +6,17 @@ from typing import Any
 from msgspec import Struct
 
 from cotal.features.usage.contract import Spend
+from cotal.inbox.failures import FailureKind, kind_of_status, kind_of_text
 
 # Codex puts a skill, app or plugin into the prompt wherever one piece of input has "$name" or "[@name](...)".
 _MENTION = re.compile(r"(?<=\$)(?=[\w:-])|(?<=\[@)")
+_KINDS: dict[str, FailureKind | None] = {
+    **dict.fromkeys(("usageLimitExceeded", "rateLimitExceeded"), "limit"),
+    **dict.fromkeys(("serverOverloaded", "internalServerError"), "outage"),
+    **dict.fromkeys(("flexUnavailable", "policyCapacityUnavailable"), "outage"),
+    "unauthorized": "login",
+    "other": None,
+}
 
 
 def literal(text: str) -> list[dict[str, str]]:
@@ -55,6 +63,37 @@ class StatusChanged(ThreadEvent, frozen=True):
 
 class TurnError(CodexRecord, frozen=True):
     message: str
+    codex_error_info: Any = None  # a word, or one that is the key to more
+
+    @property
+    def kind(self) -> FailureKind:
+        info = self.codex_error_info or "other"
+        if isinstance(info, str):
+            return _KINDS.get(info, "other") or kind_of_text(self.message)
+        match next(iter(info.values())):
+            case {"httpStatusCode": status}:
+                return kind_of_status(status) if status else "outage"
+        return "other"
+
+
+class LimitWindow(CodexRecord, frozen=True):
+    used_percent: float
+    resets_at: int | None = None  # epoch seconds
+
+
+class RateLimits(CodexRecord, frozen=True):
+    primary: LimitWindow | None = None
+    secondary: LimitWindow | None = None
+
+    @property
+    def resets_at(self) -> int | None:
+        """When the last of the windows that are used up opens again, in epoch milliseconds."""
+        full = [window for window in (self.primary, self.secondary) if window and window.used_percent >= 100]
+        return max((window.resets_at * 1000 for window in full if window.resets_at), default=None)
+
+
+class RateLimitsEvent(CodexRecord, frozen=True):
+    rate_limits: RateLimits
 
 
 class CodexTurn(CodexRecord, frozen=True):

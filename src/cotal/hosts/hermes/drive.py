@@ -16,6 +16,7 @@ from cotal.hosts.patches import patched_files
 from cotal.hosts.sidecar.rpc import Rpc
 from cotal.hosts.sidecar.run import Sidecar, main
 from cotal.hosts.sidecar.tools import ToolServer
+from cotal.inbox.failures import FailureKind
 from cotal.inbox.paging import Page
 from cotal.inbox.state import Wake
 from cotal.tools.definition import Call
@@ -25,6 +26,11 @@ from cotal.wire.names import quote
 
 PAGE_UNITS = 9_500  # from 10,000 characters on, Hermes moves a hook's context to a file
 _TURN_START_SECONDS = 30  # its first turn begins by building the agent
+_KINDS: dict[str, FailureKind] = {
+    **dict.fromkeys(("rate_limit", "upstream_rate_limit"), "limit"),
+    **dict.fromkeys(("overloaded", "server_error", "timeout"), "outage"),
+    **dict.fromkeys(("auth", "auth_permanent", "billing"), "login"),
+}
 
 
 class _Nothing(Struct, frozen=True):
@@ -43,6 +49,8 @@ class _HermesUsage(Struct, frozen=True):
 
 class _HermesAnswer(Struct, frozen=True):
     carried: tuple[int, ...]
+    missing: tuple[int, ...]
+    has_kept: bool  # the request held the pages that earlier turns left unanswered
     text: str
     usage: _HermesUsage
 
@@ -68,6 +76,8 @@ class _Outcome(Struct, frozen=True):
     completed: bool = False
     interrupted: bool = False
     error: str = ""
+    reason: str = ""
+    kept: tuple[int, ...] = ()
 
 
 class Plugin:
@@ -99,6 +109,7 @@ class Plugin:
         rpc.on("turn/started", _Conversation, self._turn_started)
         rpc.on("model/answered", _HermesAnswer, self._answered)
         rpc.on("tool/started", _HermesToolCall, self._tool_started)
+        rpc.on("tool/may-run", _Nothing, lambda _: self._session.wait_out_pause())
         rpc.on("tool/finished", _ToolResult, self._tool_finished)
         rpc.on("approval/asked", _Approval, self._asked)
         rpc.on("approval/answered", _Nothing, lambda _: self._session.unblocked())
@@ -123,7 +134,7 @@ class Plugin:
         return page.text
 
     def _offer(self, *, mid_turn: bool) -> str | None:
-        page = self._session.offer(PAGE_UNITS, mid_turn=mid_turn)
+        page = self._session.offer(min(PAGE_UNITS, self._session.result_bytes), mid_turn=mid_turn)
         return self.watch(page) if page else None
 
     def begin(self, conversation: _Conversation) -> None:
@@ -147,7 +158,6 @@ class Plugin:
             self._type(f"/reasoning {variant}")  # lasts for one conversation, and is not saved
 
     def _turn_started(self, conversation: _Conversation) -> str | None:
-        self._session.lost()
         self._typed_at = float("-inf")
         # A compaction, /branch and /resume all change the id, and fire no hook.
         self._session.describe(model=conversation.model, conversation=conversation.session)
@@ -155,6 +165,10 @@ class Plugin:
         return self._offer(mid_turn=False)
 
     def _answered(self, answer: _HermesAnswer) -> None:
+        for key in answer.missing:
+            self._session.cut(key)
+        if not answer.has_kept:
+            self._session.lost()
         for key in answer.carried:
             self._session.entered(key)
         self._session.answered()
@@ -163,7 +177,6 @@ class Plugin:
 
     async def _tool_started(self, call: _HermesToolCall) -> str | None:
         """Gives the reason to stop the call, if there is one."""
-        await self._session.wait_out_pause()
         if call.own:
             self._session.tool_started(call.name, call.arguments, call.key)
         if call.name not in ("write_file", "patch"):
@@ -180,12 +193,16 @@ class Plugin:
         self._session.blocked("terminal", describe_call("terminal", {"command": approval.command}))
 
     def _turn_ended(self, outcome: _Outcome) -> None:
+        for key in outcome.kept:
+            self._session.entered(key)
+        self._session.kept()
         if outcome.completed and not outcome.interrupted and not outcome.error:
             self._session.turn_ended()
         elif outcome.interrupted:
             self._session.interrupted()
         else:
-            self._session.turn_failed(outcome.error or "Hermes stopped before the model had finished")
+            error = outcome.error or "Hermes stopped before the model had finished"
+            self._session.turn_failed(error, _KINDS.get(outcome.reason, "other"))
 
 
 async def drive(sidecar: Sidecar) -> int:

@@ -27,7 +27,7 @@ class Hermes(SidecarHost):
     name = command = "hermes"
     title = "Hermes"
     install = "uv tool install --upgrade hermes-agent"
-    oldest = (0, 19, 0)
+    oldest = tested = (0, 19, 0)
     driver = "cotal.hosts.hermes.drive"
     supports = frozenset({"model", "variant", "prompt", "fork", "continue"})
     inherits = ("HERMES_*", "TERMINAL_*", "NOUS_*", "GLM_*", "DASHSCOPE_*", "OLLAMA_*", "LM_*", *PROVIDER_VARIABLES)

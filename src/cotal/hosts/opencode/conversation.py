@@ -11,7 +11,9 @@ from cotal.features.approvals.contract import Approval, Decision
 from cotal.features.usage.contract import Spend
 from cotal.hosts.opencode.http import Http
 from cotal.hosts.opencode.protocol import SessionInfo
+from cotal.hosts.sidecar.rpc import Rpc
 from cotal.hosts.sidecar.run import Sidecar
+from cotal.inbox.failures import FailureKind
 from cotal.mesh.nursery import log, wait_for
 from cotal.wire.errors import CotalError
 
@@ -29,6 +31,7 @@ class OpenCodeConversation(ABC):
         self.arguments: dict[str, dict[str, object]] = {}  # of those calls
         self.http = http
         self.session = sidecar.session
+        self.terminal: Rpc | None = None  # our plugin in the terminal UI, where the version has one
         self._sidecar = sidecar
         self._call_reported = asyncio.Event()
         self._queued: str | None = None
@@ -71,6 +74,9 @@ class OpenCodeConversation(ABC):
     def attach(self) -> tuple[str, ...]:
         """Returns the arguments that open the terminal UI on this server."""
 
+    async def follow_terminal(self) -> None:  # noqa: B027
+        """Enters the session that the terminal shows, where the version can say which that is."""
+
     def enter(self, info: SessionInfo) -> None:
         self.id = info.id
         self.session.started(model=str(info.model) if info.model else None, conversation=info.id)
@@ -79,11 +85,17 @@ class OpenCodeConversation(ABC):
         async for event in events:
             try:
                 await self.report(event)
-            except (msgspec.DecodeError, CotalError) as error:
-                # OpenCode's next version may send what this one cannot read. That must not end the person's session.
+            except msgspec.DecodeError as error:  # it must not end the person's session
+                self.session.misread(f"an event: {error}")
+            except CotalError as error:
                 log.warning("Skipped an event from OpenCode: %s", error)
 
     async def _send(self, key: str, text: str) -> None:
+        before = self.id
+        if not self.session.in_turn:
+            await self.follow_terminal()
+        if self.id != before:  # the move gave the page back, and it is sent again
+            return
         self._queued = key
         card, self._card_due = f"{await self._sidecar.card()}\n\n" if self._card_due else "", False
         await self.post(card + text, key)
@@ -129,7 +141,8 @@ class OpenCodeConversation(ABC):
             await wait_for(self._call_reported, _EVENT_LAG_SECONDS)
 
     def tool_finished(self, call: str, result: str, *, failed: bool) -> None:
-        self.calls.pop(call, None)
+        if self.calls.pop(call, "").startswith("cotal_"):
+            self.session.result_shown(result)
         self.arguments.pop(call, None)
         self.session.tool_ended(call, result, failed=failed)
 
@@ -163,17 +176,26 @@ class OpenCodeConversation(ABC):
 
     def compacted(self) -> None:
         self.session.usage.context(None)
+        self.session.summarised()
         self._card_due = True  # it goes with the next mail, since a prompt of its own would cost a turn
 
-    def ended(self, *, error: str | None = None, interrupted: bool = False) -> None:
+    def ended(
+        self,
+        *,
+        error: str | None = None,
+        kind: FailureKind | None = None,
+        resets_at: int | None = None,
+        interrupted: bool = False,
+    ) -> None:
         if not self.session.in_turn and error is None:
             return None
         self.arguments.clear()
         self.calls.clear()
+        self.session.kept()
         if error is None and not interrupted:
             return self.session.turn_ended()
         self._withdraw_queued()
-        return self.session.interrupted() if error is None else self.session.turn_failed(error)
+        return self.session.interrupted() if error is None else self.session.turn_failed(error, kind, resets_at)
 
     def _withdraw_queued(self) -> None:
         async def withdraw(session: str, key: str) -> None:

@@ -12,6 +12,7 @@ from cotal.hosts.opencode.launch import CONFIG, config
 from cotal.hosts.opencode.v1 import OpenCodeV1
 from cotal.hosts.opencode.v2 import OpenCodeV2
 from cotal.hosts.patches import patched_files
+from cotal.hosts.sidecar.rpc import Rpc
 from cotal.hosts.sidecar.run import Sidecar, main
 from cotal.hosts.sidecar.tools import ToolServer
 from cotal.mesh.nursery import log
@@ -44,15 +45,23 @@ async def drive(sidecar: Sidecar) -> int:
         paths = [call.path, *patched_files(call.patch)] if call.tool in _WRITERS else []
         return await sidecar.session.before_write(paths, spec.cwd)
 
+    def connected(rpc: Rpc) -> None:
+        def terminal_is_up(_: object) -> None:
+            conversation.terminal = rpc
+
+        rpc.on("tool_call", _OpenCodeToolCall, guard_write)
+        rpc.on("terminal", object, terminal_is_up)
+
     password = secrets.token_urlsafe(24)
     env = {
         "OPENCODE_SERVER_PASSWORD": password,
         CONFIG: config(spec, program, await sidecar.mcp(OpenCodeTools, bare_names=True), os.environ),
+        "COTAL_RELAY": await sidecar.relay(connected),
     }
-    plugin = {"COTAL_RELAY": await sidecar.relay(lambda rpc: rpc.on("tool_call", _OpenCodeToolCall, guard_write))}
+    plugin = {}
     if program.version < (2,):
         # With any plugin it waits for an npm install of its own, whose retries take over a minute with no network.
-        plugin |= {"npm_config_fetch_retries": "0", "COTAL_NPM_RETRIES": "0"}
+        plugin = {"npm_config_fetch_retries": "0", "COTAL_NPM_RETRIES": "0"}
     server = await sidecar.processes.piped([program.path, "serve", "--hostname", HOST, "--port", "0"], env | plugin)
     assert server.stdout
     port = asyncio.get_running_loop().create_future()

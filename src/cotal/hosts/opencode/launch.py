@@ -35,6 +35,7 @@ class OpenCode(SidecarHost):
     title = "OpenCode"
     install = "npm install -g opencode-ai@latest"
     oldest = (1, 19, 5)
+    tested = (2, 2, 5)
     driver = "cotal.hosts.opencode.drive"
     supports = frozenset({"model", "variant", "prompt", "options", "fork", "continue", "permission_mode"})
     modes: ClassVar = {level: level for level in LEVELS}
@@ -51,6 +52,11 @@ class OpenCode(SidecarHost):
         texts = [environ.get(CONFIG, ""), *(file.read_text("latin-1") for file in files if file.is_file())]
         text = "\n".join(texts)
         return (*self.inherits, *_REFERENCE.findall(text), *(["AWS_*"] if _BEDROCK.search(text) else []))
+
+    def untested(self, program: Program) -> str | None:
+        if self.oldest < program.version < (2,):
+            return f"OpenCode {'.'.join(map(str, program.version))} is newer than the tested 1.19.5"
+        return super().untested(program)
 
     def check(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> None:
         if (2,) <= program.version < (2, 2, 5):

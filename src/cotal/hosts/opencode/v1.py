@@ -18,6 +18,7 @@ from cotal.hosts.opencode.protocol import (
     permission_request,
 )
 from cotal.hosts.sidecar.run import Sidecar
+from cotal.inbox.failures import FailureKind, kind_of_status
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
 
@@ -31,6 +32,12 @@ class _Choice(OpenCodeRecord, frozen=True):
 class _V1Error(OpenCodeRecord, frozen=True):
     name: str
     data: dict[str, Any] = msgspec.field(default_factory=dict)
+
+    @property
+    def kind(self) -> FailureKind | None:
+        if status := self.data.get("statusCode"):
+            return kind_of_status(status)
+        return "login" if self.name == "ProviderAuthError" else "outage" if self.data.get("isRetryable") else None
 
 
 class _V1Message(OpenCodeRecord, frozen=True):
@@ -241,6 +248,8 @@ class OpenCodeV1(OpenCodeConversation):
             case "session.status" if own and about.status["type"] != "idle":
                 self._busy = True
                 self.busy()
+            case "session.updated" if own and b'"revert":' in bytes(about.info):  # the person has undone messages
+                self.session.lost()
             case "session.compacted" if own:
                 self.compacted()
             case "session.error" if own and about.error and about.error.name != "ContextOverflowError":
@@ -281,4 +290,4 @@ class OpenCodeV1(OpenCodeConversation):
         if failure is None or failure.name == "MessageAbortedError":
             self.ended(interrupted=failure is not None)
         else:
-            self.ended(error=str(failure.data.get("message") or failure.name))
+            self.ended(error=str(failure.data.get("message") or failure.name), kind=failure.kind)

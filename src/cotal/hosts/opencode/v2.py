@@ -1,7 +1,10 @@
 """OpenCode 2's API, which has an inbox for each session and an event for each step."""
 
 import asyncio
+import contextlib
 import functools
+import re
+from datetime import datetime
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -19,12 +22,21 @@ from cotal.hosts.opencode.protocol import (
     permission_request,
 )
 from cotal.hosts.sidecar.run import Sidecar
+from cotal.inbox.failures import FailureKind
+from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 
 T = TypeVar("T")
 
 _OURS = "msg_cotal"
 _ADOPT_SECONDS = 0.5  # it takes in a server's tools 100 ms after connecting, and no event says so
+_TERMINAL_SECONDS = 2
+_KINDS: dict[str, FailureKind | None] = {
+    **dict.fromkeys(("rate-limit", "free-limit", "go-limit", "chatgpt-limit"), "limit"),
+    **dict.fromkeys(("transport", "internal", "timeout"), "outage"),
+    **dict.fromkeys(("auth", "quota"), "login"),
+    "unknown": None,
+}
 
 
 class _V2Answer(OpenCodeRecord, Generic[T], frozen=True):
@@ -44,8 +56,30 @@ class _Item(OpenCodeRecord, frozen=True):
     type: str = ""
 
 
+class _Route(OpenCodeRecord, frozen=True):
+    """What the terminal UI shows."""
+
+    type: str
+    session_id: str = ""
+
+
 class _V2Error(OpenCodeRecord, frozen=True):
+    type: str = ""
     message: str = ""
+    retry_after_ms: float | None = None
+    response: dict[str, Any] = msgspec.field(default_factory=dict)
+
+    @property
+    def kind(self) -> FailureKind | None:
+        return _KINDS.get(self.type.removeprefix("provider."), "other")
+
+    @property
+    def resets_at(self) -> int | None:
+        """When a limit is lifted. OpenCode's own plans name the time in the body of their refusal."""
+        if named := re.search(r'"resetsAt"\s*:\s*"([^"]+)"', str(self.response.get("body"))):
+            with contextlib.suppress(ValueError):
+                return int(datetime.fromisoformat(named[1]).timestamp() * 1000)
+        return now_ms() + int(self.retry_after_ms) if self.retry_after_ms else None
 
 
 class _V2Model(OpenCodeRecord, frozen=True):
@@ -169,6 +203,21 @@ class OpenCodeV2(OpenCodeConversation):
     async def look_up(self, session: str) -> SessionInfo:
         return await self._call("GET", f"/session/{session}", None, SessionInfo)
 
+    async def follow_terminal(self) -> None:
+        """Asks the terminal what it shows. After `/new` that is no session yet, so this makes one and opens it."""
+        if self.terminal is None:
+            return
+        with contextlib.suppress(CotalError, TimeoutError):  # it may be suspended, and mail must not wait for that
+            async with asyncio.timeout(_TERMINAL_SECONDS):
+                route = await self.terminal.call("route", {}, _Route)
+            if route.type == "home":
+                last = await self.look_up(self.id)  # whose agent it keeps, so that mail does not end a plan mode
+                choices = {key: value for key, value in (("agent", last.agent), ("model", last.model)) if value}
+                self.enter(await self._call("POST", "/session", choices, SessionInfo))
+                await self.terminal.notify("navigate", _Route(type="session", session_id=self.id))
+            elif route.type == "session":
+                await self.follows(route.session_id, starting=True)
+
     async def post(self, text: str, key: str | None = None) -> None:
         prompt = {"id": key and _OURS + key, "text": text, "delivery": "steer"}
         await self.http.send("POST", f"/api/session/{self.id}/prompt", prompt)
@@ -266,4 +315,6 @@ class OpenCodeV2(OpenCodeConversation):
                 self.ended(interrupted=True)
             case "execution.failed":
                 self._end_compaction(data.error.message)
-                self.ended(error=data.error.message)
+                self.ended(error=data.error.message, kind=data.error.kind, resets_at=data.error.resets_at)
+            case "revert.staged":  # the person has undone messages
+                self.session.lost()

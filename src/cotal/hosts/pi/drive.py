@@ -72,6 +72,7 @@ class Extension:
         rpc.on("system", _PiEvent, lambda _: sidecar.system_prompt)
         rpc.on("session_start", _Started, lambda started: self._started(rpc, started))
         rpc.on("session_shutdown", _PiEvent, lambda _: session.not_ready())
+        rpc.on("session_tree", _PiEvent, lambda _: session.lost())
         rpc.on("agent_start", _PiEvent, self._turn_started)
         rpc.on("message_end", _PiMessage, self._message)
         rpc.on("tool_call", _PiToolCall, self._tool_call)
@@ -127,14 +128,16 @@ class Extension:
         return None
 
     def _turn_ended(self, event: _PiEvent) -> None:
+        self._session.kept()
         if event.aborted or self._reply.stop_reason == "aborted":
             self._session.interrupted()
         elif self._reply.stop_reason == "error":
-            self._session.turn_failed(self._reply.error_message)
+            self._session.turn_failed(self._reply.error_message)  # pi gives only words, most often after a status
         else:
             self._session.turn_ended()
 
     async def _compacted(self) -> None:
+        self._session.summarised()
         try:
             await self._show("", await self._sidecar.card(), wakes=False)
         except CotalError:

@@ -17,7 +17,7 @@ _REFERENCE = re.compile(r"\$\{?([A-Za-z_][A-Za-z0-9_]*)")
 class Pi(SidecarHost):
     name = command = title = "pi"
     install = "npm install -g @earendil-works/pi-coding-agent@latest"  # without a tag, an old Node gets an old pi
-    oldest = (1, 11, 0)
+    oldest = tested = (1, 11, 0)
     driver = "cotal.hosts.pi.drive"
     supports = frozenset({"model", "variant", "prompt", "options", "fork", "continue"})
     inherits = ("PI_*", *PROVIDER_VARIABLES)

@@ -3,7 +3,7 @@ import { connect } from "node:net";
 import { constants } from "node:os";
 
 const SIGNALS = ["SIGTERM", "SIGHUP"];
-const EVENTS = ["agent_start", "agent_settled", "turn_end", "ui_prompt_start", "ui_prompt_end"];
+const EVENTS = ["agent_start", "agent_settled", "turn_end", "ui_prompt_start", "ui_prompt_end", "session_tree"];
 
 export default async function (pi) {
   const socket = connect(process.env.COTAL_RELAY).setEncoding("utf8");

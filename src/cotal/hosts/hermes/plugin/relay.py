@@ -4,7 +4,7 @@ import functools
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from hermes_cli.config import load_config  # type: ignore[import-not-found]
@@ -34,6 +34,9 @@ class Relay:
         self._outcome: dict[str, object] = {}
         self._pages: dict[int, str] = {}
         self._carried: list[int] = []
+        self._missing: list[int] = []  # pages that Hermes cut, or left out of the request
+        self._kept: list[str] = []  # pages of earlier turns that the model has not answered
+        self._has_kept = True
         self._tools = self._link.call("tools/list")["tools"]
         theirs = load_config()["agent"].get("system_prompt") or ""  # the variable would take its place
         os.environ["HERMES_EPHEMERAL_SYSTEM_PROMPT"] = f"{theirs}\n\n{self._link.call('system')}".strip()
@@ -45,12 +48,33 @@ class Relay:
             ctx.register_tool(tool["name"], "cotal", schema, functools.partial(self._run, tool["name"]))
         for hook in HOOKS:
             ctx.register_hook(hook, getattr(self, hook))
+        ctx.register_middleware("tool_execution", self._wait_out_pause)
 
     def _await_terminal(self) -> None:
         while (cli := get_plugin_manager()._cli_ref) is None:  # no hook says when it is up
             time.sleep(0.05)
         self._cli = cli
+        cli.chat = functools.partial(self._chat, cli.chat)
         self._link.notify("ready", session=cli.session_id, model=cli.model or "", empty=not cli.conversation_history)
+
+    def _chat(self, chat: Callable[..., object], *arguments: object, **keywords: object) -> object:
+        """Runs one of the terminal's turns and reports its end. One that fails may fire no closing hook."""
+        try:
+            return chat(*arguments, **keywords)
+        finally:
+            if self._turn:
+                self._turn = None
+                kept = _held(self._pages, self._cli.conversation_history)
+                self._kept += [self._pages[key] for key in kept]
+                self._link.notify("turn/ended", kept=kept, **self._outcome)
+
+    def _wait_out_pause(self, args: object, next_call: Callable[[object], object], **_: object) -> object:
+        """Runs a tool once the agent is not paused. A hook could not wait that long, since Hermes times those out."""
+        try:
+            self._link.call("tool/may-run", unless=is_interrupted)
+        except InterruptedError as error:
+            return str(error)
+        return next_call(args)
 
     def _run(self, name: str, arguments: object, **_: object) -> str:
         result = self._link.call("tools/call", unless=is_interrupted, name=name, arguments=arguments)
@@ -64,36 +88,33 @@ class Relay:
         """Notes a page, so as to tell the connector when the model has answered a request that held it."""
         self._pages[key] = text
 
-    def pre_llm_call(self, session_id: str, turn_id: str, **_: object) -> Any:
+    def pre_llm_call(self, session_id: str, task_id: str, turn_id: str, **_: object) -> Any:
         """Starts a turn. Subagents, background tasks and the self-review fire this too, and must not take mail."""
-        agent, thread = getattr(self._cli, "agent", None), threading.current_thread()
-        if agent is None or session_id != agent.session_id or thread.name == "bg-review":
+        agent = getattr(self._cli, "agent", None)
+        if agent is None or session_id != agent.session_id or task_id != self._cli.session_id:
             return None
         self._turn, self._outcome, self._pages = turn_id, {}, {}
-        threading.Thread(target=self._await_end, args=(thread, turn_id), daemon=True).start()
         return self._link.call("turn/started", session=session_id, model=agent.model)
-
-    def _await_end(self, thread: threading.Thread, turn: str) -> None:
-        thread.join()  # a turn that fails or is interrupted may fire no closing hook, but its thread ends
-        if turn == self._turn:
-            self._link.notify("turn/ended", **self._outcome)
 
     def pre_api_request(self, turn_id: str, request_messages: object, **_: object) -> None:
         if turn_id == self._turn:
-            pages = self._pages.copy().items()
-            self._carried = [key for key, page in pages if any(page in text for text in _strings(request_messages))]
+            pages = self._pages.copy()
+            self._carried = _held(pages, request_messages)
+            self._missing = [key for key in pages if key not in self._carried]
+            self._has_kept = len(_held(dict(enumerate(self._kept)), request_messages)) == len(self._kept)
 
     def post_api_request(self, turn_id: str, assistant_message: Any, usage: Any, **_: object) -> None:
         if turn_id == self._turn:
-            self._outcome = {}
-            for key in self._carried:
+            self._outcome, self._kept = {}, []
+            for key in (*self._carried, *self._missing):
                 self._pages.pop(key, None)
+            pages = {"carried": self._carried, "missing": self._missing, "has_kept": self._has_kept}
             text = "\n".join(_strings(assistant_message.content))
-            self._link.notify("model/answered", carried=self._carried, text=text, usage=usage or {})
+            self._link.notify("model/answered", text=text, usage=usage or {}, **pages)
 
-    def api_request_error(self, turn_id: str, error: dict[str, str], **_: object) -> None:
+    def api_request_error(self, turn_id: str, error: dict[str, str], reason: str | None = None, **_: object) -> None:
         if turn_id == self._turn:
-            self._outcome = {"error": error["message"]}
+            self._outcome = {"error": error["message"], "reason": reason or ""}
 
     def on_session_end(
         self, turn_id: str = "", completed: bool = False, interrupted: bool = False, **_: object
@@ -120,7 +141,13 @@ class Relay:
         self._link.notify("approval/answered")
 
     def on_session_reset(self, **_: object) -> None:
+        self._kept = []
         self._link.notify("reset", session=self._cli.session_id, model=self._cli.model or "")
+
+
+def _held(pages: dict[int, str], messages: object) -> list[int]:
+    """Returns the keys of the pages whose whole text is in these messages."""
+    return [key for key, page in pages.copy().items() if any(page in text for text in _strings(messages))]
 
 
 def _strings(value: object) -> Iterator[str]:
