@@ -213,3 +213,24 @@ def test_landing_twice_sends_work_back_once(project):
     first, second = (project.space.run("land", name).stdout for _ in range(2))
     assert "It went back" in first and f"{name} still has that" in second
     assert [task["assignee"] for task in project.space.json("tasks")].count(name) == 1
+
+
+async def test_a_leads_planned_landing_waits_for_the_operator_and_reaches_the_holders_of_a_role(project):
+    space, git, role = project.space, project.git, project.space.unique("role")
+    lead, builder = space.persona("lead", capabilities=["spawn"]), space.persona("builder")
+    holder = project.agent("holder", role=role)
+    space.cotal("start", lead)
+    await use_tool(lead, "cotal_spawn", name=builder, worktree=True)
+    project.commit(git.tree(builder), {"built.txt": "x"})
+
+    async def added(tool, **arguments):
+        return re.search(r"T\d+", await use_tool(lead, tool, **arguments))[0]
+
+    build = await added("cotal_task", verb="add", text="Build it", to=builder)
+    landing = await added("cotal_worktree", verb="land", after=[build])
+    last = await added("cotal_task", verb="add", text="Use it", to=f"@{role}", after=[landing])
+    (asked,) = await eventually(lambda: [one for one in space.json("land") if one["state"] == "asked"])
+    assert not project.files_on()
+    space.cotal("land", "--allow", asked["id"])
+    space.cotal("tasks", "wait", last)
+    assert (git.tree(holder) / "built.txt").exists()

@@ -1,5 +1,6 @@
 """Repositories as people have them."""
 
+import json
 import subprocess
 
 import pytest
@@ -109,3 +110,14 @@ def test_work_lands_and_is_cleaned_up_in_each_layout(layout):
             space.cotal("land", name, "--squash", "--check", "test -e made.txt")
             assert (home.project / "made.txt").exists() and git("status", "--porcelain", "--untracked-files=no") == ""
             assert "Removed the worktree" in space.cotal("stop", name, "--clean")
+
+
+def test_a_team_file_can_go_on_with_a_branch_that_only_a_remote_has(project):
+    space, git = project.space, project.git
+    git("remote", "add", "origin", str(project.root))
+    git("update-ref", "refs/remotes/origin/their-work", "main")
+    agents = {"heir": {"instructions": "Hello.", "worktree": True, "branch": "their-work"}}
+    team = {"apiVersion": "cotal/v1", "kind": "Mesh", "space": space.name, "agent": "standin", "agents": agents}
+    space.cotal("up", "-f", space.home.write("cotal.yaml", json.dumps(team | {"channels": {}})))
+    assert git("rev-parse", "--abbrev-ref", "@{upstream}", cwd=git.tree("heir")) == "origin/their-work"
+    git("update-ref", "-d", "refs/remotes/origin/their-work")

@@ -109,7 +109,7 @@ class PlannedLandings:
             return await self._close(planned, "block", str(error))
         summary = " ".join(entry.landing.summary for entry in entries)
         if not (failed := [entry for entry in entries if entry.state != "landed"]):
-            return await self._close(planned, "done", summary + await self._hand_on(handover, entries[0].into))
+            return await self._close(planned, "done", summary + await self._hand_on(planned.task, entries[0].into))
         for entry in failed:
             fixed = entry.sent_back_as and (await wait_for_task(self._client, entry.sent_back_as)).state == "done"
             if not (fixed and await self._has_moved_on(entry)):
@@ -143,8 +143,9 @@ class PlannedLandings:
                 found.append(await self._trees.find(agent))
         return found
 
-    async def _hand_on(self, handover: Handover, target: str) -> str:
+    async def _hand_on(self, task: str, target: str) -> str:
         """Merges the target into the trees of those who may get the next tasks. Returns a sentence for them."""
+        handover = await self._client.call(HANDOVER, TaskRef(id=task))  # more may have been added during the landing
         agents = [agent for agent in handover.next if not agent.startswith("@")]
         for role in {agent[1:] for agent in handover.next if agent.startswith("@")}:
             agents += [holder.entry.id for holder in await self._client.directory.holders(role)]
