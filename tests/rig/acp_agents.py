@@ -92,7 +92,7 @@ VARIANTS = [
         configure=configure_qwen,
         settings=(),  # it adds a version number to the file by itself
         risky=call("run_shell_command", command="touch risky.txt"),
-        approve="2\r",
+        approve="3\r",
         write=lambda path: call("write_file", file_path=path, content="x"),
     ),
     _variant(

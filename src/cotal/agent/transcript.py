@@ -55,6 +55,8 @@ class ToolLines:
         if key not in self._public:
             return ""
         self._public.remove(key)
+        if '<channel source="cotal"' in output:  # an adapter may not have known the call for one of ours
+            return ""
         return f"{'✗' if failed else '→'} {one_line(output, _RESULT_CHARS)}"
 
 

@@ -216,6 +216,8 @@ class AcpConversation:
     def _tool(self, call: ToolCall) -> None:
         key = call.tool_call_id
         if key not in self._calls:
+            if call.title is None and call.status in ("completed", "failed"):  # the late end of an earlier turn's call
+                return
             self._session.answered()  # text alone proves nothing, as some agents report their own errors that way
             self._flush()
             self._calls[key] = call.title or "tool"
