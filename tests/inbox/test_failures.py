@@ -2,7 +2,10 @@
 
 import pytest
 
+from cotal.hosts.codex.launch import Codex
+from cotal.hosts.host import Program
 from cotal.inbox.failures import kind_of_text
+from cotal.inbox.wakes import RETRY_SECONDS
 from tests.inbox.machine import Machine
 from tests.inbox.mails import mail
 
@@ -90,3 +93,13 @@ def test_no_retry_is_promised_while_a_dialog_waits_for_a_person(state):
     fail(state, "weekly limit", "limit")
     state.blocked(None)
     assert state.presence().fault == "turn failed: weekly limit"
+
+
+def test_a_host_that_ignores_mail_is_given_up_on_with_its_newer_version_named(state):
+    state.card.meta["untested"] = Codex().untested(Program("codex", (9, 0, 0)))
+    state.deliver(mail("dm", "hello"))
+    for _ in RETRY_SECONDS:
+        enter(state)
+        state.turn_ended()
+    assert state.next_page() is None and state.wake_timeout() is None
+    assert state.presence().fault.startswith("wake not confirmed; Codex 9.0.0 is newer than the tested ")
