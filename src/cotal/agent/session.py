@@ -122,16 +122,14 @@ class Session:
         self._state.conversation_started()
 
     def turn_started(self) -> None:
+        if not self.in_turn:
+            self.usage.turn_started()
         self._state.turn_started()
 
     def said(self, text: str) -> None:
         """Reports the model's words. The last of a turn go to whoever it leaves unanswered."""
         self._state.turn.closing_words = text
         self.mirror(text)
-
-    def used(self, tokens: int) -> None:
-        """Adds to the count of tokens that the agent has used."""
-        self._state.used(tokens)
 
     def turn_ended(self, closing_words: str | None = None) -> None:
         """Reports a turn's normal end. Give `closing_words` if they were not reported with `said`."""

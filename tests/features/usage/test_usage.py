@@ -55,6 +55,23 @@ async def test_a_cost_is_the_hosts_figure_else_a_list_price_else_unknown_and_is_
     assert "No peer is named" in await refused(space, "usage", "nobody-at-all")
 
 
+async def test_a_request_counts_towards_the_task_in_hand_up_to_the_end_of_the_turn_that_closes_it(space):
+    async with puppet(space, "ann") as ann:
+        task = (await cotal(space, "tasks", "add", "Paint the shed", "--to", ann.name)).strip()
+        await ann.turn()
+        ann.session.usage.spent(Spend(input=100))
+        await ann.call("cotal_task", verb="done", text="It is green.")
+        ann.session.usage.spent(Spend(input=20))
+        ann.session.turn_ended()
+        await counted(space, ann, 120)
+        ann.session.turn_started()
+        ann.session.usage.spent(Spend(input=3))
+        await counted(space, ann, 123)
+    found = await rows(space, by="task", agent=ann.name)
+    assert {name: row.tokens for name, row in found.items()} == {task: 120, "(no task)": 3}
+    assert "Paint the shed" in await cotal(space, "usage", ann.name, "--by", "task")
+
+
 async def test_a_watcher_hears_of_a_change_and_a_repeated_report_counts_once(space):
     async with puppet(space, "ann") as ann, connect(space.login()) as operator:
         seen = (await operator.call(contract.USAGE, UsageQuery())).revision

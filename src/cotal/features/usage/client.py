@@ -12,6 +12,7 @@ from cotal.mesh.endpoints import Handlers
 from cotal.mesh.nursery import log
 from cotal.wire.authority import may_steer
 from cotal.wire.commands import Nothing
+from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import new_id
 
@@ -29,6 +30,7 @@ class UsageMeter:
         self._model: str | None = None
         self._context = ContextSize()
         self._spends: list[Spend] = []
+        self._turn_began = 0
         self._unconfirmed: UsageReport | None = None
         self._changed = asyncio.Event()
         self._compact: Callable[[], Awaitable[object]] | None = None
@@ -47,6 +49,9 @@ class UsageMeter:
         if context != self._context:
             self._context = context
             self._changed.set()
+
+    def turn_started(self) -> None:
+        self._turn_began = now_ms()
 
     def uses_model(self, model: str | None) -> None:
         self._model = model or self._model
@@ -74,7 +79,9 @@ class UsageMeter:
     async def _report(self) -> None:
         if self._unconfirmed is None:
             spends, self._spends = tuple(self._spends[:_SPENDS_PER_REPORT]), self._spends[_SPENDS_PER_REPORT:]
-            self._unconfirmed = UsageReport(id=new_id(), spends=spends, context=self._context, model=self._model)
+            self._unconfirmed = UsageReport(
+                id=new_id(), spends=spends, turn_began=self._turn_began, context=self._context, model=self._model
+            )
             if not self._spends:
                 self._changed.clear()
         await (await self._peer.ready()).client.call(REPORT_USAGE, self._unconfirmed)

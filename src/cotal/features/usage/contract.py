@@ -34,6 +34,7 @@ class ContextSize(Contract, frozen=True):
 class UsageReport(Contract, frozen=True, kw_only=True):
     id: str  # a repeat under this id is not counted again
     spends: tuple[Spend, ...] = ()
+    turn_began: int = 0  # epoch milliseconds. A task that was closed since then still gets the turn's last words
     context: ContextSize = ContextSize()
     model: str | None = None
 

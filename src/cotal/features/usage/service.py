@@ -6,6 +6,7 @@ from collections import defaultdict
 
 from msgspec.structs import replace
 
+from cotal.features.tasks.service import TasksService
 from cotal.features.usage import contract, ledger, prices
 from cotal.features.usage.budgets import Budgets
 from cotal.features.usage.contract import Budget, BudgetStatus, Spend, Usage, UsageQuery, UsageReport, UsageRow
@@ -49,6 +50,7 @@ class UsageService(Service):
             contract.SET_BUDGET: self.set_budget,
         }
         self._principals = registry.principals
+        self._tasks = registry.services.find(TasksService)
         self._table = Table(registry.client.link, registry.admin, "usage", AgentDay)
         self._budgets = Budgets(registry, self._spent_under)
         self._days: dict[str, AgentDay] = {}  # the most recently written last
@@ -70,7 +72,7 @@ class UsageService(Service):
                 key = f"{caller}.{(day := _day())}"
                 tasks = dict(self._days[key].tasks) if key in self._days else {}
                 if report.spends:
-                    task = NO_TASK
+                    task = await self._tasks.task_of(caller, report.turn_began) or NO_TASK
                     tasks[task] = tasks.get(task, UsageTotals()) + spent
                 record = AgentDay(
                     version=1,
@@ -136,6 +138,8 @@ class UsageService(Service):
             )
         else:
             rows.sort(key=lambda row: (len(row.name), row.name))  # T9 before T10
+        if query.by == "task" and is_operator(person):
+            rows = [replace(row, title=self._tasks.title_of(row.name)) for row in rows]
         budgets = self._budgets.statuses() if is_operator(person) else ()
         return Usage(rows=tuple(rows), total=ledger.row("total", lines), budgets=budgets, revision=self._revision)
 

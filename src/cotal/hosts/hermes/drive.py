@@ -5,13 +5,16 @@ and mail goes in through hooks: as context when a turn starts, and after a tool'
 """
 
 import asyncio
+import functools
 import itertools
 import time
 from typing import Any
 
 from msgspec import Struct
 
-from cotal.agent.transcript import describe_call
+from cotal.features.approvals.client import denial
+from cotal.features.approvals.contract import Approval, Choice, ChoiceQuestion, Decision
+from cotal.features.usage.contract import Spend
 from cotal.hosts.patches import patched_files
 from cotal.hosts.sidecar.rpc import Rpc
 from cotal.hosts.sidecar.run import Sidecar, main
@@ -44,7 +47,25 @@ class _Conversation(Struct, frozen=True):
 
 
 class _HermesUsage(Struct, frozen=True):
-    total_tokens: int = 0
+    model: str
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    total_tokens: int | None = None
+    cost: float = 0  # also for a model whose price Hermes does not know
+    window: int | None = None
+
+    @property
+    def spend(self) -> Spend:
+        return Spend(
+            input=self.input_tokens,
+            output=self.output_tokens,
+            cache_read=self.cache_read_tokens,
+            cache_write=self.cache_write_tokens,
+            cost_usd=self.cost if self.cost > 0 else None,
+            model=self.model,
+        )
 
 
 class _HermesAnswer(Struct, frozen=True):
@@ -68,8 +89,16 @@ class _ToolResult(Struct, frozen=True):
     failed: bool
 
 
-class _Approval(Struct, frozen=True):
-    command: str
+class _HermesDialog(Struct, frozen=True):
+    key: int
+    command: str | None = None
+    description: str | None = None
+    question: str | None = None
+    choices: tuple[str, ...] | None = None
+
+
+class _Compression(Struct, frozen=True):
+    changed: bool
 
 
 class _Outcome(Struct, frozen=True):
@@ -89,7 +118,10 @@ class Plugin:
         self._session = sidecar.session
         self._keys = itertools.count()
         self._typed_at = float("-inf")  # when we last typed a prompt whose turn has not begun
+        self._denials: list[str] = []  # Hermes's answer has no room for a reason, so it follows the tool's result
+        self._compression: asyncio.Future[bool] | None = None
         self._session.wake_with(self._wake)
+        self._session.usage.compact_with(self._compact)
 
     def tool_server(self, *arguments: Any) -> ToolServer:
         plugin = self
@@ -111,8 +143,10 @@ class Plugin:
         rpc.on("tool/started", _HermesToolCall, self._tool_started)
         rpc.on("tool/may-run", _Nothing, lambda _: self._session.wait_out_pause())
         rpc.on("tool/finished", _ToolResult, self._tool_finished)
-        rpc.on("approval/asked", _Approval, self._asked)
-        rpc.on("approval/answered", _Nothing, lambda _: self._session.unblocked())
+        rpc.on("model/used", _HermesUsage, lambda usage: self._session.usage.spent(usage.spend))
+        rpc.on("dialog/opened", _HermesDialog, functools.partial(self._asked, rpc))
+        rpc.on("dialog/closed", _HermesDialog, lambda dialog: self._session.approvals.closed(dialog.key))
+        rpc.on("compressed", _Compression, self._compressed)
         rpc.on("turn/ended", _Outcome, self._turn_ended)
 
     def _type(self, text: str) -> None:
@@ -173,7 +207,8 @@ class Plugin:
             self._session.entered(key)
         self._session.answered()
         self._session.said(answer.text)
-        self._session.used(answer.usage.total_tokens)
+        self._session.usage.spent(answer.usage.spend)
+        self._session.usage.context(answer.usage.total_tokens, answer.usage.window)
 
     async def _tool_started(self, call: _HermesToolCall) -> str | None:
         """Gives the reason to stop the call, if there is one."""
@@ -187,12 +222,43 @@ class Plugin:
     def _tool_finished(self, result: _ToolResult) -> str | None:
         self._session.tool_ended(result.key, result.result, failed=result.failed)
         self._session.progressed()
-        return self._offer(mid_turn=True)
+        denials, self._denials = self._denials, []
+        return "\n\n".join(filter(None, [*denials, self._offer(mid_turn=True)])) or None
 
-    def _asked(self, approval: _Approval) -> None:
-        self._session.blocked("terminal", describe_call("terminal", {"command": approval.command}))
+    def _asked(self, rpc: Rpc, dialog: _HermesDialog) -> None:
+        async def answer(decision: Decision) -> None:
+            if dialog.question is None:
+                text = "once" if decision.allow else "deny"
+            else:
+                text = decision.answers[0][0] if decision.allow else denial(decision)
+            if reason := dialog.question is None and decision.reason and denial(decision):
+                self._denials.append(reason)  # now, since the tool may finish before the call returns
+            if not await rpc.call("answer", {"key": dialog.key, "text": text}, bool):
+                self._denials = [other for other in self._denials if other is not reason]
+                raise CotalError("That was answered in Hermes's terminal first.", "not-found")
+
+        if dialog.question is None:
+            details, note = dialog.command or "", dialog.description or ""
+            approval = Approval(tool="terminal", details=details, format="command", note=note)
+        else:
+            question = ChoiceQuestion(dialog.question, tuple(map(Choice, dialog.choices or ())))
+            approval = Approval(tool="a question", questions=(question,))
+        self._session.approvals.opened(dialog.key, approval, answer)
+
+    async def _compact(self) -> None:
+        self._compression = asyncio.get_running_loop().create_future()
+        self._type("/compress")
+        if not await self._compression:
+            raise CotalError("Hermes left its conversation as it was: its terminal says why.", "failed-precondition")
+
+    def _compressed(self, compression: _Compression) -> None:
+        if compression.changed:
+            self._session.usage.context(None)
+        if self._compression and not self._compression.done():
+            self._compression.set_result(compression.changed)
 
     def _turn_ended(self, outcome: _Outcome) -> None:
+        self._denials.clear()
         for key in outcome.kept:
             self._session.entered(key)
         self._session.kept()

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from cotal.features.usage.contract import ContextSize, Spend
 from cotal.hosts.host import LaunchSpec, flags_from
 from cotal.hosts.sidecar.rpc import Rpc
 from cotal.hosts.sidecar.run import Sidecar, main
@@ -35,9 +36,20 @@ class _PiBlock(Struct, frozen=True):
     text: str = ""  # thinking, images and tool calls have none
 
 
+class _PiCost(Struct, frozen=True):
+    total: float = 0  # also for a model whose price pi does not know
+
+
 class _PiUsage(Struct, frozen=True, rename="camel"):
-    total_tokens: int = 0
+    input: int = 0
+    output: int = 0
     cache_read: int = 0
+    cache_write: int = 0
+    cost: _PiCost = _PiCost()
+
+    def spend(self) -> Spend:
+        read, written, cost = self.cache_read, self.cache_write, self.cost.total or None
+        return Spend(input=self.input, output=self.output, cache_read=read, cache_write=written, cost_usd=cost)
 
 
 class _PiMessage(Struct, frozen=True, rename="camel"):
@@ -48,6 +60,8 @@ class _PiMessage(Struct, frozen=True, rename="camel"):
     stop_reason: str = ""
     error_message: str = ""
     usage: _PiUsage = _PiUsage()
+    provider: str = ""
+    model: str = ""
     tool_call_id: str = ""
     is_error: bool = False
 
@@ -66,6 +80,7 @@ class Extension:
         self._kickoff = sidecar.spec.prompt
         self._reply = _PiMessage("assistant")
         self._session.send_with(self._show)
+        self._session.usage.compact_with(self._compact)
 
     def connected(self, rpc: Rpc) -> None:
         sidecar, session = self._sidecar, self._session
@@ -81,7 +96,8 @@ class Extension:
         rpc.on("ui_prompt_start", _PiEvent, lambda event: session.blocked("a dialog", event.title or ""))
         rpc.on("ui_prompt_end", _PiEvent, lambda _: session.unblocked())
         rpc.on("session_before_compact", _PiEvent, lambda _: session.hold(_COMPACTING))
-        rpc.on("session_compact", _PiEvent, lambda _: sidecar.nursery.start(self._compacted()))
+        rpc.on("session_compact", _PiUsage, lambda usage: sidecar.nursery.start(self._compacted(usage)))
+        rpc.on("context", ContextSize, lambda size: session.usage.context(size.tokens, size.window))
         rpc.on("session_compact_failed", _PiEvent, lambda _: session.lift(_COMPACTING))
 
     async def _show(self, key: str, text: str, *, wakes: bool = True) -> None:
@@ -114,7 +130,8 @@ class Extension:
             self._session.progressed()
         elif message.role == "assistant":
             self._reply = message
-            self._session.used(message.usage.total_tokens - message.usage.cache_read)
+            self._session.usage.uses_model(message.model and f"{message.provider}/{message.model}")
+            self._session.usage.spent(message.usage.spend())
             self._session.said(message.text)
             if message.stop_reason not in ("error", "aborted"):
                 self._session.answered()
@@ -136,7 +153,15 @@ class Extension:
         else:
             self._session.turn_ended()
 
-    async def _compacted(self) -> None:
+    async def _compact(self) -> None:
+        if self._rpc is None:
+            raise CotalError("pi has no conversation yet, so there is nothing to compact.", "failed-precondition")
+        if problem := await self._rpc.call("compact", {}, str):
+            raise CotalError(f"pi did not compact: {problem}", "failed-precondition")
+
+    async def _compacted(self, usage: _PiUsage) -> None:
+        self._session.usage.spent(usage.spend())
+        self._session.usage.context(None)
         self._session.summarised()
         try:
             await self._show("", await self._sidecar.card(), wakes=False)

@@ -10,6 +10,7 @@ export default async function (pi) {
   const answers = new Map();
   let lastId = 0;
   let unfinished = "";
+  let context;
 
   // The connector refuses half of a surrogate pair, which a truncated tool result can end in.
   const wellFormed = (_, value) => (typeof value === "string" ? value.toWellFormed() : value);
@@ -41,13 +42,18 @@ export default async function (pi) {
         wakes ? { triggerTurn: true, deliverAs: "steer" } : { deliverAs: "steer" },
       ),
     prompt: ({ text }) => pi.sendUserMessage(text),
+    compact: (_, id) =>
+      context.compact({
+        onComplete: () => write({ id, result: "" }),
+        onError: (error) => write({ id, result: error.message || "It failed." }),
+      }),
   };
   socket.on("data", (data) => {
     const lines = data.split("\n");
     lines[0] = unfinished + lines[0];
     unfinished = lines.pop();
     for (const frame of lines.map((line) => JSON.parse(line))) {
-      frame.method ? commands[frame.method](frame.params) : answers.get(frame.id)?.(frame);
+      frame.method ? commands[frame.method](frame.params, frame.id) : answers.get(frame.id)?.(frame);
     }
   });
   socket.on("error", (error) => answers.forEach((answer) => answer({ error })));
@@ -67,7 +73,13 @@ export default async function (pi) {
     notify("session_start", { id: sessionManager.getSessionId(), model: model && `${model.provider}/${model.id}` }),
   );
   for (const name of EVENTS) pi.on(name, ({ aborted, title }) => notify(name, { aborted, title }));
-  for (const name of ["session_before_compact", "session_compact", "session_compact_failed"]) pi.on(name, () => notify(name));
+  for (const name of ["session_before_compact", "session_compact_failed"]) pi.on(name, () => notify(name));
+  pi.on("session_compact", ({ compactionEntry }) => notify("session_compact", compactionEntry.usage));
+  pi.on("session_start", (_, given) => void (context = given));
+  pi.on("turn_end", (_, given) => {
+    const { tokens, contextWindow } = given.getContextUsage() ?? {};
+    notify("context", { tokens, window: contextWindow });
+  });
   pi.on("message_end", ({ message }) => notify("message_end", message));
   pi.on("tool_call", async ({ toolCallId, toolName, input }, { cwd }) => {
     const reason = await call("tool_call", { toolCallId, toolName, input, cwd });

@@ -10,7 +10,7 @@ from typing import Any
 
 
 class ConnectorLink:
-    def __init__(self, path: str, handlers: Mapping[str, Callable[..., None]]) -> None:
+    def __init__(self, path: str, handlers: Mapping[str, Callable[..., object]]) -> None:
         self._socket = socket.socket(socket.AF_UNIX)
         self._socket.connect(path)
         self._handlers = handlers
@@ -51,6 +51,8 @@ class ConnectorLink:
     def _read(self) -> None:
         for frame in map(json.loads, self._socket.makefile("rb")):
             if "method" in frame:
-                self._handlers[frame["method"]](**frame["params"])
+                result = self._handlers[frame["method"]](**frame["params"])
+                if "id" in frame:
+                    self._write(id=frame["id"], result=result)
             elif answers := self._answers.get(frame["id"]):
                 answers.put(frame)

@@ -11,11 +11,12 @@ from hermes_cli.config import load_config  # type: ignore[import-not-found]
 from hermes_cli.plugins import get_plugin_manager  # type: ignore[import-not-found]
 from tools.interrupt import is_interrupted  # type: ignore[import-not-found]
 
+from .dialogs import TerminalDialogs
 from .link import ConnectorLink
 
 HOOKS = (
     *("pre_llm_call", "pre_api_request", "post_api_request", "api_request_error", "on_session_end"),
-    *("pre_tool_call", "transform_tool_result", "pre_approval_request", "post_approval_response", "on_session_reset"),
+    *("pre_tool_call", "transform_tool_result", "on_session_reset"),
 )
 
 
@@ -29,7 +30,8 @@ def connect() -> "Relay | None":
 class Relay:
     def __init__(self, path: str) -> None:
         self._cli: Any = None  # the terminal UI
-        self._link = ConnectorLink(path, {"type": self._type, "watch": self._watch})
+        self._link = ConnectorLink(path, {"type": self._type, "watch": self._watch, "answer": self._answer})
+        self._cost_before = 0.0  # the session's, when its latest request was sent
         self._turn: str | None = None
         self._outcome: dict[str, object] = {}
         self._pages: dict[int, str] = {}
@@ -54,7 +56,9 @@ class Relay:
         while (cli := get_plugin_manager()._cli_ref) is None:  # no hook says when it is up
             time.sleep(0.05)
         self._cli = cli
+        self._dialogs = TerminalDialogs(cli, self._link)
         cli.chat = functools.partial(self._chat, cli.chat)
+        cli._manual_compress = functools.partial(self._compress, cli._manual_compress)
         self._link.notify("ready", session=cli.session_id, model=cli.model or "", empty=not cli.conversation_history)
 
     def _chat(self, chat: Callable[..., object], *arguments: object, **keywords: object) -> object:
@@ -67,6 +71,17 @@ class Relay:
                 kept = _held(self._pages, self._cli.conversation_history)
                 self._kept += [self._pages[key] for key in kept]
                 self._link.notify("turn/ended", kept=kept, **self._outcome)
+
+    def _compress(self, compress: Callable[..., object], *arguments: object, **keywords: object) -> object:
+        """Runs /compress and reports its end, for which there is no hook."""
+        before = list(self._cli.conversation_history)
+        try:
+            return compress(*arguments, **keywords)
+        finally:
+            self._link.notify("compressed", changed=self._cli.conversation_history != before)
+
+    def _answer(self, key: int, text: str) -> bool:
+        return self._dialogs.answer(key, text)
 
     def _wait_out_pause(self, args: object, next_call: Callable[[object], object], **_: object) -> object:
         """Runs a tool once the agent is not paused. A hook could not wait that long, since Hermes times those out."""
@@ -98,19 +113,26 @@ class Relay:
 
     def pre_api_request(self, turn_id: str, request_messages: object, **_: object) -> None:
         if turn_id == self._turn:
+            self._cost_before = self._cli.agent.session_estimated_cost_usd
             pages = self._pages.copy()
             self._carried = _held(pages, request_messages)
             self._missing = [key for key in pages if key not in self._carried]
             self._has_kept = len(_held(dict(enumerate(self._kept)), request_messages)) == len(self._kept)
 
-    def post_api_request(self, turn_id: str, assistant_message: Any, usage: Any, **_: object) -> None:
-        if turn_id == self._turn:
+    def post_api_request(self, turn_id: str, assistant_message: Any, usage: Any, model: str, **_: object) -> None:
+        spent = {**(usage or {}), "model": model}
+        if turn_id != self._turn:  # a subagent, or the self-review
+            self._link.notify("model/used", **spent)
+        else:
+            agent = self._cli.agent
+            spent["cost"] = agent.session_estimated_cost_usd - self._cost_before
+            spent["window"] = agent.context_compressor.context_length
             self._outcome, self._kept = {}, []
             for key in (*self._carried, *self._missing):
                 self._pages.pop(key, None)
             pages = {"carried": self._carried, "missing": self._missing, "has_kept": self._has_kept}
             text = "\n".join(_strings(assistant_message.content))
-            self._link.notify("model/answered", text=text, usage=usage or {}, **pages)
+            self._link.notify("model/answered", text=text, usage=spent, **pages)
 
     def api_request_error(self, turn_id: str, error: dict[str, str], reason: str | None = None, **_: object) -> None:
         if turn_id == self._turn:
@@ -132,13 +154,6 @@ class Relay:
             return None
         page = self._link.call("tool/finished", key=tool_call_id, result=result[:4000], failed=status == "error")
         return f"{result}\n\n{page}" if page else None
-
-    def pre_approval_request(self, command: str, surface: str, **_: object) -> None:
-        if surface != "smart":  # that one asks a model
-            self._link.notify("approval/asked", command=command)
-
-    def post_approval_response(self, **_: object) -> None:
-        self._link.notify("approval/answered")
 
     def on_session_reset(self, **_: object) -> None:
         self._kept = []
