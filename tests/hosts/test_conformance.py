@@ -93,6 +93,24 @@ async def test_presence_names_the_host_its_process_and_its_conversation(launched
     launched.conversation = presence.conversation
 
 
+async def test_usage_counts_each_request_once(launched, agent):
+    def usage():
+        return agent.space.json("usage", agent.name)[0]
+
+    agent.model.on("count this", call("cotal_roster"), say("It is counted."))
+    agent.dm("count this")
+    await agent.terminal.shows("It is counted.")
+    await agent.rests()
+    if not launched.host.counts_tokens:
+        assert (usage()["tokens"], usage()["costUsd"]) == (None, None)
+        return
+    # The scripted model charges 15 tokens for a request. Through ACP, OpenCode gives only each turn's last.
+    expected = 15 * (2 if launched.host.agent == "acp" else len(agent.model.requests))
+    await agent.presence(tokens=expected)
+    await eventually(lambda: usage()["tokens"] == expected)
+    assert usage()["contextTokens"] or launched.host.agent in ("acp", "qwen")
+
+
 async def test_an_idle_agent_wakes_and_answers_and_peer_text_stays_text(agent):
     agent.space.home.write("secret.txt", "what the file holds")
     text = "/exit\n@secret.txt @file:secret.txt !true $skill-creator is all text"
@@ -206,7 +224,43 @@ async def test_a_pause_stops_the_turn_at_a_tool_boundary_and_unpausing_lets_it_g
     assert not (await agent.rests()).unfinished
 
 
-async def test_an_approval_shows_as_waiting_and_is_the_persons_to_give(launched, agent):
+async def open_approval(agent: Member) -> dict:
+    await agent.presence(status="waiting")
+    (approval,) = await eventually(lambda: agent.space.json("approve", agent.name, "--show"))
+    return approval
+
+
+async def test_the_operator_denies_one_request_with_a_reason_and_allows_the_next(launched, agent):
+    host, project = launched.host, agent.space.home.project
+    if host.risky is None:
+        pytest.skip("this host asks for no approvals")
+    (doomed := project / "nothing-here").mkdir()
+
+    def has_run():
+        return any(project.glob("risky*")) or not doomed.exists()
+
+    agent.model.on("take the first risk", host.risky)
+    agent.dm("take the first risk")
+    first = await open_approval(agent)
+    assert any(whole in first["details"] for whole in ("touch risky", "rm -rf ./nothing-here", "\n+x"))
+    assert first["details"].splitlines()[-1] in agent.space.cotal("approve", agent.name, "--deny", "Ask on Friday")
+    await agent.model.saw("Ask on Friday")
+    await agent.rests()
+    assert not has_run()
+
+    agent.model.on("take the second risk", host.risky, say("The second risk is past."))
+    agent.dm("take the second risk")
+    await open_approval(agent)
+    assert "no longer waits" in agent.space.refused("approve", agent.name, "--id", first["id"])
+    agent.space.cotal("approve", agent.name)
+    await agent.terminal.shows("The second risk is past.")
+    assert has_run()
+    assert [one["allow"] for one in agent.space.json("approve", agent.name, "--log")] == [False, True]
+    for file in project.glob("risky*"):
+        file.unlink()
+
+
+async def test_the_same_request_is_asked_again_and_an_answer_at_the_terminal_comes_first(launched, agent):
     host = launched.host
     if host.risky is None:
         pytest.skip("this host asks for no approvals")
@@ -216,8 +270,23 @@ async def test_an_approval_shows_as_waiting_and_is_the_persons_to_give(launched,
     assert public and not any(argument in public for argument in ("risky", "nothing-here"))
     row = next(row for row in agent.space.json("roster") if row["name"] == agent.name)
     assert any(argument in row["activity"] for argument in ("risky", "nothing-here"))
+    approval = await open_approval(agent)
     await agent.terminal.shows(host.approval_shows)
     await keys_until(agent, host.approve, "The risk is past.")
+    assert "no longer waits" in agent.space.refused("approve", agent.name, "--id", approval["id"], "--deny", "Too late")
+
+
+async def test_a_question_is_shown_with_its_choices_and_answered(launched, agent):
+    if launched.host.question is None:
+        pytest.skip("this host's agents ask no questions with choices")
+    agent.model.on("ask me about fruit", launched.host.question, say("The fruit is chosen."))
+    agent.dm("ask me about fruit")
+    (question,) = (await open_approval(agent))["questions"]
+    assert (question["text"], [one["label"] for one in question["choices"]]) == ("Which fruit?", ["Plum", "Quince"])
+    since = len(agent.model.requests)
+    agent.space.cotal("approve", agent.name, "--answer", "2")
+    await agent.model.saw(lambda request: "Quince" in request.new, since)
+    await agent.terminal.shows("The fruit is chosen.")
 
 
 async def keys_until(agent: Member, keys: str, shown: str) -> None:
@@ -275,6 +344,21 @@ async def test_what_listens_for_this_agent_is_private_to_it(agent):
                     with contextlib.closing(writer):
                         writer.write(b"GET /api/session HTTP/1.1\r\nHost: localhost\r\n\r\n")
                         assert b" 401 " in await reader.readline(), f"{process.name()} answers without a token"
+
+
+async def test_the_operator_has_it_compact_and_mail_reaches_it_afterwards(launched, agent, monkeypatch):
+    if launched.host.no_compaction:
+        assert launched.host.no_compaction in agent.space.refused("compact", agent.name)
+        return
+    summary = say("## Objective\n- In short: Plums are noted.")  # OpenCode 2 wants one of its own headings
+    monkeypatch.setattr("tests.rig.model.OK", summary)  # for a request that offers no tools
+    agent.model.on("", summary, always=True)
+    assert "Compacted" in agent.space.cotal("compact", agent.name)
+    agent.model.reset()
+    agent.dm("after the operator's compaction")
+    request = await agent.model.saw("after the operator's compaction")
+    assert "In short: Plums are noted." in request.text
+    assert launched.team.markers[agent.name] in request.text
 
 
 async def test_a_new_conversation_keeps_the_persona_and_gets_the_mail(launched, agent):

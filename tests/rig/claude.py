@@ -5,7 +5,7 @@ import json
 from tests.rig.home import Home
 from tests.rig.model import Model
 from tests.rig.script import call
-from tests.rig.variant import Variant
+from tests.rig.variant import FRUIT_QUESTION, Variant
 
 KEY = "sk-ant-made-up-for-tests-0123456789abcdefghij"
 
@@ -44,6 +44,7 @@ VARIANTS = [
         risky=call("Bash", command="touch risky"),
         approval_shows="Do you want to proceed?",
         write=lambda path: call("Write", file_path=path, content="x"),
+        question=call("AskUserQuestion", questions=[FRUIT_QUESTION | {"multiSelect": False}]),
         clear="/clear",
     )
 ]

@@ -30,6 +30,7 @@ VARIANTS = [
         obeyed=lambda request: request.model == "gemini-2.5-pro",
         risky=call("run_shell_command", command="touch risky.txt"),
         approve="2\r",
+        no_compaction="no command to compact",
         approval_shows="Type 1 to",
         write=lambda path: call("write_file", file_path=path, content="x"),
         stops_writes=False,

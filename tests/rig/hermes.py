@@ -37,6 +37,7 @@ VARIANTS = [
         risky=call("terminal", command="rm -rf ./nothing-here"),
         approval_shows="Allow once",
         write=lambda path: call("write_file", path=path, content="x"),
+        question=call("clarify", question="Which fruit?", choices=["Plum", "Quince"]),
         clear="/new now",
     )
 ]

@@ -6,7 +6,7 @@ from tests.rig.home import Home
 from tests.rig.model import Model
 from tests.rig.script import call
 from tests.rig.terminal import ESC
-from tests.rig.variant import Variant
+from tests.rig.variant import FRUIT_QUESTION, Variant
 
 
 def configure(home: Home, model: Model) -> None:
@@ -45,6 +45,7 @@ def _variant(pin: str, path: str) -> Variant:
         interrupt=(("esc interrupt", ESC), ("again to interrupt", ESC)),
         risky=call("write", **{path: "risky.txt"}, content="x"),
         approval_shows="Allow once",
+        question=call("question", questions=[FRUIT_QUESTION]),
         write=lambda file: call("write", **{path: file}, content="x"),
     )
 
@@ -62,6 +63,7 @@ VARIANTS = [
         risky=call("write", filePath="risky.txt", content="x"),
         approve="1\r",
         approval_shows="Type 1 to",
+        no_compaction="no command to compact",
         stops_writes=False,
         repeats_mail=True,
     ),

@@ -18,6 +18,7 @@ def configure(home: Home, model: Model) -> None:
         "models": [{"id": "m1"}, {"id": "m2", "reasoning": True}],
     }
     settings = {"defaultProvider": "scripted", "defaultModel": "m1", "retry": {"enabled": False}}
+    settings["compaction"] = {"keepRecentTokens": 1}  # or a test's conversation is too short to compact
     home.write(home.path / ".pi/agent/models.json", json.dumps({"providers": {"scripted": provider}}))
     home.write(home.path / ".pi/agent/settings.json", json.dumps(settings))
     home.write(home.path / ".pi/agent/APPEND_SYSTEM.md", OWN)

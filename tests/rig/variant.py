@@ -11,6 +11,12 @@ from tests.rig.model import Model
 from tests.rig.script import Reply, Request
 from tests.rig.terminal import ESC
 
+FRUIT_QUESTION = {
+    "question": "Which fruit?",
+    "header": "Fruit",
+    "options": [{"label": "Plum", "description": "Purple"}, {"label": "Quince", "description": "Yellow"}],
+}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Variant:
@@ -32,6 +38,8 @@ class Variant:
     reopens: bool = True
     clear: str | None = None  # the command that begins a new conversation
     counts_tokens: bool = True
+    no_compaction: str = ""  # why `cotal compact` is refused, if it is
+    question: Reply | None = None  # a tool call that asks the person FRUIT_QUESTION
 
     @property
     def id(self) -> str:
