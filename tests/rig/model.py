@@ -77,7 +77,8 @@ class _Handler(BaseHTTPRequestHandler):
         reply = self.model.answer(request)
         if reply.status == 200:
             return self._send(200, *dialect.render(request, reply))
-        error = {"type": "error", "error": {"type": reply.error_type, "code": reply.status, "message": reply.text}}
+        body = reply.error or {"type": "api_error", "code": reply.status, "message": reply.text}
+        error = {"type": "error", "error": body}
         return self._send(reply.status, "application/json", json.dumps(error), reply.headers)
 
     def _send(self, status: int, kind: str, text: str, headers: dict[str, str] | None = None) -> None:

@@ -44,7 +44,7 @@ class Reply:
     calls: tuple[Call, ...] = ()
     status: int = 200
     headers: dict[str, str] = field(default_factory=dict)  # of a failure
-    error_type: str = "api_error"
+    error: dict | None = None  # its body, where a vendor's own fields matter
 
     def __add__(self, other: "Reply") -> "Reply":
         return Reply(self.text + other.text, self.calls + other.calls)

@@ -65,7 +65,7 @@ async def test_mail_during_the_persons_shell_command_is_shown_once(agent):
 
 async def test_a_usage_limit_is_waited_out_until_the_reset_that_codex_was_told(agent):
     window = {"x-codex-primary-used-percent": "100", "x-codex-primary-reset-at": "4102444800"}
-    agent.model.on("over the limit", Reply(status=429, headers=window, error_type="usage_limit_reached"))
+    agent.model.on("over the limit", Reply(status=429, headers=window, error={"type": "usage_limit_reached"}))
     agent.dm("over the limit")
     presence = await agent.presence(lambda presence: presence.fault)
     assert presence.fault.endswith("(it will be retried after 2100-01-01 00:00 UTC)")

@@ -25,6 +25,14 @@ toolName = ["read_file", "read_many_files", "grep_search", "glob", "list_directo
 argsPattern = {pattern}
 decision = "deny"
 priority = 999
+
+# Plan mode would deny these, and a reviewer could not answer.
+[[rule]]
+toolName = "*"
+mcpName = "cotal"
+modes = ["plan"]
+decision = "allow"
+priority = 900
 """
 
 
@@ -114,11 +122,18 @@ class Gemini(Acp):
     model_in_arguments = bare_names = True
 
     def launch(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> Launch:
-        """Adds a policy that denies Cotal's keys, unless its flag would displace policies that the settings name."""
+        """Adds Cotal's policy, unless its flag would displace policies that the settings name."""
         home = environ.get("GEMINI_CLI_HOME") or environ.get("HOME", "")
         folders = (Path(home, ".gemini"), Path(spec.cwd, ".gemini"), Path("/etc/gemini-cli"))
         settings = [file.read_bytes() for folder in folders for file in folder.glob("*.json") if file.is_file()]
-        if spec.denied_folders and not any(b"adminPolicyPaths" in text for text in settings):
+        has_policies = any(b"adminPolicyPaths" in text for text in settings)
+        if has_policies and spec.permission_mode == "plan":
+            raise CotalError(
+                "Gemini CLI's plan mode denies Cotal's tools, and `adminPolicyPaths` in its settings keeps Cotal from "
+                "allowing them: use --permission-mode ask.",
+                "failed-precondition",
+            )
+        if spec.denied_folders and not has_policies:
             pattern = json.dumps("|".join(map(re.escape, spec.denied_words)), ensure_ascii=False)
             policy = spec.write("keys.toml", _GEMINI_POLICY.format(pattern=pattern))
             policies = [*as_list(spec.options.get("admin-policy", [])), policy]
@@ -126,8 +141,7 @@ class Gemini(Acp):
         return super().launch(spec, program, environ)
 
     def arguments(self, spec: LaunchSpec) -> list[str]:
-        talk = ["--allowed-tools=mcp_cotal_*"] if spec.permission_mode == "plan" else []  # or that mode hides them
-        return ["--acp", *talk, *launch_flags(spec, {"model": spec.model, "approval-mode": spec.permission_mode})]
+        return ["--acp", *launch_flags(spec, {"model": spec.model, "approval-mode": spec.permission_mode})]
 
     def owns(self, call: ToolCall) -> bool:
         match call.meta:
