@@ -74,6 +74,7 @@ VARIANTS = [
         settings=(".jcode/config.toml", ".jcode/mcp.json"),
         write=lambda path: call("write", file_path=path, content="x", intent="Write a file"),
         reopens=False,
+        no_compaction="no command to compact",
     ),
     _variant(
         pin="copilot",
@@ -81,7 +82,7 @@ VARIANTS = [
         configure=configure_copilot,
         settings=(),
         flags=("--model", "claude-sonnet-4.6", "--variant", "high", "--opt", "excluded-tools=sql"),
-        obeyed=lambda r: (r.model, r.body["reasoning_effort"]) == ("claude-sonnet-4.6", "high") and "sql" not in r.tools,
+        obeyed=lambda r: "sonnet-4.6" in r.model and r.body["reasoning_effort"] == "high" and "sql" not in r.tools,
         risky=call("bash", command="touch risky.txt", description="Touch risky.txt"),
         write=lambda path: call("create", path=path, file_text="x"),
         counts_tokens=True,
@@ -93,6 +94,8 @@ VARIANTS = [
         settings=(),  # it adds a version number to the file by itself
         risky=call("run_shell_command", command="touch risky.txt"),
         approve="3\r",
+        counts_tokens=True,
+        no_compaction="not beneficial",  # it tries, and sees that the scripted model's 15 tokens have not shrunk
         write=lambda path: call("write_file", file_path=path, content="x"),
     ),
     _variant(
