@@ -11,7 +11,7 @@ from bench.peers import BODY, Hcom, HcomOnClaude
 from bench.row import Row, now, side_by_side, timed
 from bench.stdio import Mcp, connector
 from bench.wakes import PAUSE
-from cotal.hosts.claude.launch import mcp_server
+from cotal.hosts.claude.launch import connector_command
 from cotal.hosts.claude.routes import LAUNCHED
 from tests.hosts.claude.team import claude_team
 from tests.rig.home import Home
@@ -39,8 +39,7 @@ def measure(small):
 
 
 def _hook_row(home: Home, rounds: int) -> Row:
-    server = mcp_server(LAUNCHED, home.root)
-    argv, env = [server["command"], *server["args"]], home.env | {"COTAL_NAME": "hooked", "COTAL_TRANSCRIPT": "1"}
+    argv, env = connector_command(LAUNCHED, home.root), home.env | {"COTAL_NAME": "hooked", "COTAL_TRANSCRIPT": "1"}
     with Hcom(home) as hcom, Mcp(argv, env, home.project) as hooked:
         hooked.call("cotal_status")
 

@@ -13,7 +13,7 @@ from bench.row import Row, now, side_by_side, timed
 from bench.seed import encoded, texts
 from bench.stdio import Mcp, connector, dm_wake_ms
 from cotal.features.search.service import WordIndex
-from cotal.hosts.claude.launch import mcp_server
+from cotal.hosts.claude.launch import connector_command
 from cotal.hosts.claude.routes import LAUNCHED
 from cotal.mesh.streams import Record
 from cotal.registry.index import Index
@@ -93,8 +93,8 @@ def measure(small):
             asked, sent = side_by_side(rounds, ask_ms, dm_ms)
             yield Row("`cotal_ask` of a program that answers at once", "ms", asked, "a one-way DM", sent, at_most=3)
 
-        server, files = mcp_server(LAUNCHED, home.root), itertools.count()
-        with Mcp([server["command"], *server["args"]], home.env | {"COTAL_NAME": "editor"}, home.project) as editor:
+        server, files = connector_command(LAUNCHED, home.root), itertools.count()
+        with Mcp(server, home.env | {"COTAL_NAME": "editor"}, home.project) as editor:
             editor.call("cotal_status")
 
             def hook_ms(tool):

@@ -10,11 +10,12 @@ import msgspec
 from cotal.hosts.claude import hooks
 from cotal.hosts.claude.folders import config_folder
 from cotal.hosts.claude.policy import STABLE_COMMAND, ConnectorRoute, read_policy, refusal
-from cotal.hosts.claude.routes import LAUNCHED, PLUGIN_API_SINCE, PLUGIN_ID, Route, relay_files
+from cotal.hosts.claude.routes import HANDOVER_SOCKET, LAUNCHED, PLUGIN_API_SINCE, PLUGIN_ID, Route, relay_files
 from cotal.hosts.claude.start_hook import LAUNCHED_MARK, MEETING
 from cotal.hosts.claude.subagent import preloaded_skills, subagent_flags
 from cotal.hosts.host import Dialog, Host, Launch, LaunchSpec, Program, as_list, check_choice, flags_from
 from cotal.hosts.version_probe import probe_output
+from cotal.system import handover
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
 from cotal.workspace.children import python_module
@@ -54,10 +55,13 @@ def _read_mcp_file(file: Path) -> _McpFile:
         return _McpFile()
 
 
-def mcp_server(route: Route, meeting: Path) -> dict[str, object]:
-    """Returns the entry that makes Claude Code run our connector."""
-    command, *rest = python_module("cotal.hosts.claude.connector", route.server, str(meeting), for_agent=True)
-    return {"command": command, "args": rest}
+def connector_command(route: Route, meeting: Path) -> tuple[str, ...]:
+    return python_module("cotal.hosts.claude.connector", route.server, str(meeting), for_agent=True)
+
+
+def mcp_server(command: tuple[str, ...]) -> dict[str, object]:
+    """Returns the entry that makes Claude Code run a command as an MCP server."""
+    return {"command": command[0], "args": command[1:]}
 
 
 class Claude(Host):
@@ -175,17 +179,20 @@ class Claude(Host):
             # A version that has this flag otherwise keeps the old system prompt, and ignores the persona.
             if "--system-prompt-snapshot" in probe_output(self, program.path, "--help", environ):
                 flags["system-prompt-snapshot"] = "off"
-        variables = {LAUNCHED_MARK: "1"} | ({} if route == "module" else {MEETING: spec.folder})
-        return Launch(_with_prompt(spec, program.path, *flags_from(flags)), variables)
+        argv = _with_prompt(spec, program.path, *flags_from(flags))
+        if route != "module":
+            return Launch(argv, {LAUNCHED_MARK: "1", MEETING: spec.folder})
+        head_start = python_module("cotal.hosts.claude.head_start", spec.folder, for_agent=True)
+        return Launch(handover.beside(head_start, argv), {LAUNCHED_MARK: "1"})
 
 
 def _mcp_config(spec: LaunchSpec, route: ConnectorRoute) -> str:
     """Writes the MCP servers of a launch, and returns the file's path."""
-    command, *arguments = STABLE_COMMAND
-    connector = (
-        mcp_server(LAUNCHED, Path(spec.folder)) if route == "module" else {"command": command, "args": arguments}
+    stand_in = handover.stand_in(
+        str(Path(spec.folder, HANDOVER_SOCKET)), connector_command(LAUNCHED, Path(spec.folder))
     )
-    return spec.write("mcp.json", msgspec.json.encode({"mcpServers": {**spec.mcp_servers, LAUNCHED.server: connector}}))
+    servers = {**spec.mcp_servers, LAUNCHED.server: mcp_server(stand_in if route == "module" else STABLE_COMMAND)}
+    return spec.write("mcp.json", msgspec.json.encode({"mcpServers": servers}))
 
 
 def _relay_plugin(spec: LaunchSpec) -> str:

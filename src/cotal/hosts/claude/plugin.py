@@ -12,7 +12,7 @@ import msgspec
 from cotal import __version__
 from cotal.hosts import catalog
 from cotal.hosts.claude import hooks
-from cotal.hosts.claude.launch import Claude, mcp_server
+from cotal.hosts.claude.launch import Claude, connector_command, mcp_server
 from cotal.hosts.claude.routes import MARKETPLACE, PLUGIN, PLUGIN_API_SINCE, PLUGIN_ID, relay_files
 from cotal.wire.errors import CotalError
 from cotal.wire.text import one_line
@@ -57,7 +57,7 @@ def _write_marketplace(*, relayed: bool) -> Path:
     plugin = {
         "name": "cotal",
         "description": "Joins a Cotal mesh when COTAL_NAME, COTAL_AGENT_FILE or COTAL_LINK is set",
-        "mcpServers": {"cotal": mcp_server(PLUGIN, meeting)},
+        "mcpServers": {"cotal": mcp_server(connector_command(PLUGIN, meeting))},
         "hooks": hooks.settings(PLUGIN, meeting),
     }
     shutil.rmtree(folder / "cotal/hooks", ignore_errors=True)

@@ -22,7 +22,7 @@ async function listen($) {
   listening = true
   try {
     await $.mcp.connect(server)
-    for (;;) void obey($, JSON.parse(await post($, { event: "listening" }, 600000)))
+    for (;;) await obey($, JSON.parse(await post($, { event: "listening" }, 600000)))
   } catch {
     listening = false
   }
@@ -36,7 +36,8 @@ async function obey($, { order, text }) {
   } catch (error) {
     outcome = { drop: String(error) }
   }
-  if (outcome) await report($, { event: order, refusal: outcome.drop ?? outcome.skip })
+  const refusal = outcome?.drop ?? outcome?.skip
+  if (refusal || order === "compact") void report($, { event: order, refusal })
 }
 
 export function register(on) {

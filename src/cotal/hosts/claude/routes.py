@@ -8,6 +8,7 @@ from msgspec import Struct
 
 MARKETPLACE = "cotal-mesh"
 PLUGIN_ID = f"cotal@{MARKETPLACE}"
+HANDOVER_SOCKET = "handover"  # in the launch folder
 PLUGIN_API_SINCE = (2, 1, 358)  # the oldest version on which it was tried
 
 
