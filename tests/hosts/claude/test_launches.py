@@ -206,11 +206,27 @@ async def test_esc_beside_a_background_subagent_does_not_leave_the_agent_deaf(te
     await script.saw("after the escape")
 
 
+async def test_a_newer_version_whose_hooks_have_changed_is_a_named_fault(team):
+    newer = """#!/bin/sh
+test "$1" = --version && exec echo 9.0.0
+for flag; do case $flag in --settings=*) sed -i 's/{prompt_id}/{renamed}/g' "${flag#*=}";; esac; done
+exec claude "$@"
+"""
+    (program := team.space.home.write("newer-claude", newer)).chmod(0o755)
+    agent = await team.spawn(*team.persona(), COTAL_CLAUDE_BIN=str(program)).started()
+    agent.dm("anyone there?")
+    presence = await agent.presence(lambda presence: presence.fault, unread=1)
+    assert "has no prompt_id" in presence.fault and "9.0.0 is newer than the tested" in presence.fault
+
+
 async def test_the_trust_dialog_is_recognised_and_left_for_the_person(team):
     untrusted = team.space.home.root / "elsewhere"
     untrusted.mkdir()
     agent = team.spawn(*team.persona(), "--cwd", str(untrusted))
     assert "trust this folder" in Claude().asking(await agent.terminal.shows(Claude().asking))
+    waiting = agent.connector
+    waiting.parent().kill()
+    await eventually(lambda: not waiting.is_running() or waiting.status() == "zombie")
 
 
 @pytest.mark.long
@@ -263,6 +279,7 @@ async def test_setup_lets_a_hand_started_claude_join_and_can_be_repeated_and_und
         script.on("pass it on", call("cotal_dm", to=spawned.name, text="passed on"))
         hand.dm("pass it on")
         request = await spawned.model.saw("passed on")
+        assert "Another Claude session" not in script.requests[0].text
         assert request.text.count("passed on") == request.text.count("You are a peer in Cotal") == 1
         assert not [tool for tool in request.tools if "plugin" in tool]
         assert "error" not in (await spawned.terminal.shows("● ok")).lower()

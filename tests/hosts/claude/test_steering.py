@@ -15,6 +15,8 @@ from tests.rig.terminal import ENTER, ESC
 
 pytestmark = pytest.mark.hosts
 
+UP = "\x1b[A"
+
 
 @pytest.fixture(scope="module")
 def running():
@@ -170,3 +172,38 @@ async def test_only_a_failure_that_passes_by_itself_is_waited_out(agent, status,
     agent.space.cotal("wake", agent.name)
     await agent.rests()
     assert agent.times_shown(f"fails with {status}") == 1
+
+
+async def test_mail_that_a_rewind_took_out_of_the_conversation_is_shown_again(team):
+    agent = await team.spawn(*team.persona()).started()
+    await agent.terminal.submit("an earlier prompt")
+    await agent.terminal.shows("● ok")
+    agent.model.on("rewound", fail(500))
+    agent.dm("rewound")
+    await agent.presence(lambda presence: presence.fault, status="idle")
+    team.space.cotal("pause", agent.name)
+    await agent.terminal.submit("/rewind")
+    for shown, keys in (("Rewind", [UP, UP, ENTER]), ("Restore conversation", [ENTER])):
+        await agent.terminal.shows(shown, 10)
+        for key in keys:
+            await asyncio.sleep(0.5)
+            agent.terminal.type(key)
+    await agent.terminal.shows("❯\xa0an earlier prompt", 10)
+    since = len(agent.model.requests)
+    team.space.cotal("unpause", agent.name)
+    team.space.cotal("wake", agent.name)
+    request = await agent.model.saw("", since)
+    assert "an earlier prompt" not in request.text and request.text.count("rewound</channel>") == 1
+    agent.terminal.close()
+
+
+async def test_in_plan_mode_it_answers_mail_and_the_operator_decides_on_its_plan(team):
+    agent = await team.spawn(*team.persona(), "--permission-mode", "read").started()
+    steps = call("cotal_dm", to="operator", text="only reading"), call("ExitPlanMode")
+    agent.model.on("review this", *steps)
+    agent.dm("review this")
+    assert (await open_approval(agent)).tool == "ExitPlanMode"
+    assert "only reading" in team.space.cotal("inbox")
+    team.space.cotal("approve", agent.name)
+    assert "approved" in (await agent.model.saw("", since=2, within=20)).new
+    agent.terminal.close()
