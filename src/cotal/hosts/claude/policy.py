@@ -30,7 +30,7 @@ class _ServerRule(Struct, frozen=True, rename="camel"):
     server_command: tuple[str, ...] = ()
 
 
-class Policy(Struct, frozen=True, rename="camel"):
+class ManagedSettings(Struct, frozen=True, rename="camel"):
     """The managed settings that bear on Cotal."""
 
     allowed_mcp_servers: tuple[_ServerRule, ...] | None = None
@@ -102,7 +102,7 @@ def refusal(policy: object, rest: str) -> CotalError:
     return CotalError(f"Your organisation's policy for Claude Code ({policy}) {rest}.", "failed-precondition")
 
 
-def read_policy(environ: Mapping[str, str]) -> Policy:
+def read_policy(environ: Mapping[str, str]) -> ManagedSettings:
     """Reads the first source of managed settings that has any. The user's own lists of servers add to its lists."""
     config = config_folder(environ)
     own_provider = any(name == "ANTHROPIC_BASE_URL" or name.startswith("CLAUDE_CODE_USE_") for name in environ)
@@ -115,9 +115,9 @@ def read_policy(environ: Mapping[str, str]) -> Policy:
     lists = ("deniedMcpServers", *(() if managed.get("allowManagedMcpServersOnly") else ("allowedMcpServers",)))
     own = {key: value for key, value in _read(config / "settings.json").items() if key in lists}
     try:
-        return msgspec.convert(_merge([managed, own]), Policy)
+        return msgspec.convert(_merge([managed, own]), ManagedSettings)
     except msgspec.ValidationError:  # Claude Code reports such a file itself
-        return Policy()
+        return ManagedSettings()
 
 
 def _read(file: Path) -> dict[str, Any]:
