@@ -1,5 +1,5 @@
 // Relays between Claude Code's plugin API and Cotal's connector, which decides everything (see relay.py).
-const { server, meeting } = $ADDRESS
+const meeting = $MEETING
 
 let socketPath
 let listening = false
@@ -21,7 +21,7 @@ async function listen($) {
   if (listening) return
   listening = true
   try {
-    await $.mcp.connect(server)
+    await $.mcp.connect("cotal")
     for (;;) await obey($, JSON.parse(await post($, { event: "listening" }, 600000)))
   } catch {
     listening = false

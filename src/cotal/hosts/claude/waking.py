@@ -43,7 +43,8 @@ class Waker:
         self._count = 0
         self._by_socket = self._socket is not None
         self.unheard = False
-        file.touch()
+        if not file.exists():  # touching one that a dead connector left would start a turn
+            file.touch()
 
     def heard(self, prompt: str) -> None:
         """Keeps to the way that this nudge came by."""
