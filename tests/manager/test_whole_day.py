@@ -152,7 +152,12 @@ class Day:
         after = await self.listed("ps")
         for name, was in before.items():
             assert all(after[name].get(key) == was.get(key) for key in ("id", "cwd", "branch", "agent"))
-            assert after[name]["tokens"] > was["tokens"] > 0
+
+        async def counted():  # Claude Code writes its counts a little after its turn has ended
+            after = await self.listed("ps")
+            return all(after[name]["tokens"] > was["tokens"] > 0 for name, was in before.items())
+
+        await eventually(counted)
 
 
 async def test_a_team_and_its_work_outlast_the_day():

@@ -62,7 +62,8 @@ class Member:
 
     @property
     def connector(self) -> psutil.Process:
-        return next(p for p in self.terminal.descendants() if any(a.startswith("cotal.hosts.") for a in p.cmdline()))
+        """The process that runs a module of `cotal.hosts`. A stand-in only names one, further on in its command."""
+        return next(p for p in self.terminal.descendants() if "".join(p.cmdline()[3:4]).startswith("cotal.hosts."))
 
 
 @dataclass
