@@ -2,6 +2,7 @@
 
 import re
 import statistics
+import subprocess
 import time
 from datetime import datetime
 from pathlib import Path
@@ -43,6 +44,19 @@ def answer_ms(agent: Mcp, rounds: int) -> float:
     return statistics.median(samples)
 
 
+def command_overhead_ms(agent: Mcp, space: Space, rounds: int) -> float:
+    """Returns what a step takes, journal writes and all, beyond the same command started from here."""
+    program = f"""await exec(["true"])
+    const began = now()
+    for (const i of range({rounds})) {{ await exec(["true"]) }}
+    log("each", (now() - began) / {rounds})
+    await checkpoint("end", "End?")"""
+    run = space.cotal("run", "start", space.home.write("commands.cotal.js", program)).strip()
+    reach(agent, run, "/checkpoint:end#0", pause=0.5)
+    each = float(re.search(r"log: each (\S+)", space.cotal("run", "status", run))[1])
+    return each - statistics.mean(timed(lambda: subprocess.run(["true"], check=True)) for _ in range(rounds))
+
+
 def resume_ms(steps: int, rounds: int) -> float:
     """Times, by the daemon's log, from its being ready until the program is back at its open step."""
     source = f'for (const i of range({steps})) {{ await sleep("1ms") }}\nlog("back")\nawait checkpoint("end", "End?")'
@@ -69,6 +83,8 @@ def measure(small):
     with Home() as home, Space(home) as space, connector(space) as agent:
         took = answer_ms(agent, rounds)
         yield Row("Answering a checkpoint, until status shows the next step", "ms", took, "limit", 20, at_most=1)
+        added = command_overhead_ms(agent, space, 3 * rounds)
+        yield Row("What a workflow adds to a command's own time", "ms", added, "limit", 20, at_most=1)
         daemon = psutil.Process(space.pids["daemon"])
         before = daemon.memory_full_info().uss
         for number in range(waiting):  # each a program of its own, so that none shares another's syntax tree

@@ -4,10 +4,10 @@ from cotal.lang.checker import check
 from cotal.lang.simulator import read_script, simulate
 
 
-def report(source, **script):
+def report(source, args=None, **script):
     checked = check(source)
     assert checked.tree, "\n".join(map(str, checked.problems))
-    return simulate(checked.tree, checked.program_hash, read_script(script))
+    return simulate(checked.tree, checked.program_hash, read_script(script), args=args)
 
 
 def logged(source, **script):

@@ -12,9 +12,16 @@ from tests.lang.running import logged, report
 
 ROOT = Path(__file__).parents[2]
 CARD = (ROOT / "docs/lang-card.md").read_text()
-LOGS = {"feature": ["reviewed", ["api", "ui"]], "review-loop": ["accepted", True], "watch-builds": ["fixes", 1]}
+LOGS = {
+    "feature": ["reviewed", ["api", "ui"]],
+    "review-loop": ["accepted", True],
+    "watch-builds": ["fixes", 1],
+    "ship": ["ship landed on main."],
+}
 SCRIPT = {
     "turns": {"draft": {"status": "done"}, "build": {"status": "done"}},
+    "commands": {"test": {"status": 0}},
+    "landings": {"land": {"state": "landed"}},
     "asks": {"size": {"words": 90}},
     "checkpoints": {"sign-off": {"status": "resolved", "value": True}},
     "events": {"verdict": {"parts": [{"kind": "text", "text": "green"}]}},
@@ -25,7 +32,8 @@ SCRIPT = {
 def test_each_example_runs_on_its_script(path):
     name = path.name.removesuffix(".cotal.js")
     assert not check(path.read_text()).problems
-    assert logged(path.read_text(), **json.loads(path.with_name(f"{name}.script.json").read_text())) == LOGS[name]
+    script = json.loads(path.with_name(f"{name}.script.json").read_text())
+    assert logged(path.read_text(), args={"task": "Anything"}, **script) == LOGS[name]
 
 
 @pytest.mark.parametrize("source", re.findall(r"```js\n(.*?)```", CARD, re.DOTALL), ids=lambda source: source[:30])

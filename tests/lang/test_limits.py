@@ -8,7 +8,7 @@ from cotal.lang.checker import check
 from cotal.lang.execution import Execution
 from cotal.lang.journal import LANGUAGE_VERSION, Finished, Pins
 from cotal.lang.patterns import compile_pattern
-from tests.lang.running import code, logged
+from tests.lang.running import code, logged, report
 
 BIG = "const big = 'x'.repeat(4000000);"
 TREE = "let t = [1]; for (const i of range(60)) { t = [t, t] };"
@@ -47,6 +47,33 @@ TREE = "let t = [1]; for (const i of range(60)) { t = [t, t] };"
 )
 def test_runaway_work_fails_the_run(expected, source):
     assert code(source) == expected
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "const all = []; for (const i of range(40)) { all.push(BIG + i) }",
+        "const all = {}; for (const i of range(40)) { all[BIG + i] = 1 }",
+        "function hold(n) { return n ? [BIG + n, hold(n - 1)] : [] } hold(40)",
+        "range(40).map((i) => { const mine = BIG + i; return () => mine })",
+        "[" + "BIG + 1, " * 40 + "]",
+        "await fanOut(range(40), async (i) => [BIG + i, await sleep('1s')], { name: 'all', key: (i) => i })",
+    ],
+)
+def test_memory_is_limited_wherever_the_program_holds_it(source):
+    failure = report("const BIG = 'é€'.repeat(1000000);" + source).failure
+    assert (failure.code, "64 MiB of memory" in failure.message) == ("L4013", True)
+
+
+def test_what_a_program_has_let_go_of_or_holds_twice_does_not_count():
+    assert logged(
+        BIG + "const same = range(100).map(() => big); for (const i of range(40)) { big.slice(i) } log(1)"
+    ) == [1]
+
+
+def test_the_journal_is_limited_too():
+    source = "const text = 'x'.repeat(1000000); while (true) { await checkpoint('a', text) }"
+    assert "MiB of arguments and results" in report(source, checkpoints={"a": {"status": "resolved"}}).failure.message
 
 
 def test_deep_recursion_and_deep_nesting_below_the_limits_work():

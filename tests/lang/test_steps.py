@@ -27,7 +27,8 @@ def test_steps_are_keyed_by_kind_name_and_branch():
         *("/spawn:a#0", "/turn:draft#0", "/turn:draft#1", pages),
         *(f"{pages}/b:intro/sleep#0", f"{pages}/b:intro/sleep#1", "/spawn:a#1"),
     ]
-    assert done.log[0].values == [{"agent": "sim.a-2", "persona": "a", "worktree": "w"}, 12 * MINUTE]
+    handle = {"agent": "sim.a-2", "persona": "a", "worktree": "w", "path": "/sim/w", "branch": "cotal/w"}
+    assert done.log[0].values == [handle, 12 * MINUTE]
     assert (done.elapsed_ms, done.unused_script) == (12 * MINUTE, ["turns.draft", "turns.never"])
 
 
@@ -112,3 +113,18 @@ def test_a_scripted_fault_can_be_caught():
     )
     faults = [{"at": "turn:b#1", "kind": "agent-down"}]
     assert logged(source, turns={"b": DONE}, faults=faults) == [1, "L4002", "agent-down"]
+
+
+def test_a_program_may_use_the_newer_effects_names_for_its_own_variables():
+    source = """const exec = (n) => n + 1, land = "sea"
+    function addTask(taskClosed) { return taskClosed }
+    log(exec(1), land, addTask(3))"""
+    assert logged(source) == [2, "sea", 3]
+
+
+def test_a_command_is_a_list_and_a_shared_tree_is_the_only_place_given():
+    assert code('const line = "npm test"; await exec(line)') == "L3051"
+    assert code("const none = []; await exec(none)") == "L3051"
+    assert code('const a = await spawn("a"), both = { tree: a, worktree: "w" }; await spawn("b", both)') == "L3048"
+    source = 'const a = await spawn("a", { worktree: "w" }); log((await spawn("b", { tree: a })).path === a.path)'
+    assert logged(source) == [True]

@@ -2,6 +2,9 @@
 
 import asyncio
 import contextlib
+import json
+import re
+import subprocess
 
 import psutil
 
@@ -16,8 +19,8 @@ class Operator:
     def __init__(self, space, client):
         self.space, self.client = space, client
 
-    async def start(self, source):
-        return (await self.client.call(runs.START, runs.StartRun(source=source))).run_id
+    async def start(self, source, **args):
+        return (await self.client.call(runs.START, runs.StartRun(source=source, args=args))).run_id
 
     async def until(self, run, holds):
         async with asyncio.timeout(2 * TIMEOUT):
@@ -57,6 +60,23 @@ class Operator:
         async with self.space.mcp(**env, COTAL_CHANNEL="1") as connector:
             connector.host, connector.env = process, env
             yield connector
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=t", "-c", "user.email=t@example.com"]
+    return subprocess.run(["git", *identity, *arguments], cwd=folder, check=True, capture_output=True, text=True).stdout
+
+
+def make_repository(folder):
+    git(folder, "init")
+    git(folder, "config", "user.name", "t")
+    git(folder, "config", "user.email", "t@example.com")
+    git(folder, "commit", "--allow-empty", "-m", "First")
+
+
+def answer_to(question, value):
+    """Returns the arguments of cotal_answer, just as a question's own text gives them."""
+    return json.loads(re.search(r"cotal_answer with (\{.*?\})", question)[1].replace("VALUE", json.dumps(value)))
 
 
 async def mail(connector, wanted):

@@ -12,7 +12,8 @@ import pytest
 from cotal.wire import runs
 from cotal.wire.commands import Nothing
 from cotal.wire.errors import CotalError
-from tests.rig.space import COTAL
+from tests.rig.space import COTAL, eventually
+from tests.runs.playing import mail
 
 ROOT = Path(__file__).parents[2]
 GATE = r"""
@@ -96,8 +97,73 @@ async def test_an_endless_loop_fails_its_own_run_while_others_go_on(operator):
     assert done.run.ended_at < failed.run.ended_at
 
 
+async def test_arguments_reach_a_program_from_the_command_line_the_simulator_and_the_tool(operator):
+    space = operator.space
+    program = space.home.write("args.cotal.js", "log(run().args)")
+    given, shown = ("--arg", "task=a=b é", "--arg", "none="), 'log: {"task":"a=b é","none":""}'
+    assert shown in space.cotal("run", "start", program, *given, "--follow")
+    assert shown in space.cotal("run", "simulate", program, *given)
+    for bad, cause in ((["task"], "no value"), (["=1"], "cannot name"), (["a=1", "a=2"], "twice")):
+        assert cause in space.refused("run", "start", program, *(f"--arg={pair}" for pair in bad))
+    async with space.mcp(space.persona("lead", capabilities=["run"])) as lead:
+        started = await lead.call("cotal_run", verb="start", source="log(run().args)", args={"a": "x", "n": 2})
+        run = re.search("run-[0-9a-f]{32}", started)[0]
+        await operator.ended(run)
+        assert 'log: {"a":"x","n":"2"}' in space.cotal("run", "status", run)
+
+
+async def test_a_failed_run_tells_the_operator_and_is_retried_from_its_failed_step(operator):
+    space, name = operator.space, operator.puppet()
+    source = f"""const a = await spawn("{name}")
+        await exec(["sh", "-c", "echo once >> {name}.log"])
+        log((await turn(a, {{ name: "work" }})).status)
+        assert(false, "A slip.")"""
+    run = await operator.start(source)
+    async with operator.playing(name) as agent:
+        await mail(agent, "turn:work")
+        assert "only a failed run" in space.refused("run", "retry", run)
+        agent.host.kill()
+    assert (await operator.ended(run, "failed")).run.failure.code == "L4002"
+    assert f"cotal run retry {run[4:12]}" in space.cotal("inbox")
+    async with space.mcp(space.persona("other", capabilities=["run"])) as other:
+        assert "whoever started" in await other.refused("cotal_run", verb="retry", runId=run)
+    space.cotal("run", "retry", run[4:12])
+    space.kill("daemon")
+    space.up()
+    async with operator.playing(name, other_than=agent.host.pid) as agent:
+
+        async def yielded():
+            await agent.call("cotal_inbox")
+            await agent.request("tools/call", name="cotal_yield", arguments={"status": "done"})
+            return "A slip." in space.cotal("run", "status", run)
+
+        await eventually(yielded)
+        assert "the program itself would fail again" in space.refused("run", "retry", run)
+        assert "no step" in space.refused("run", "retry", run, "nosuch")
+        corrected = space.home.write("corrected.js", source.replace("false", "true"))
+        assert "log: done" in space.cotal("run", "retry", run, "--file", corrected, "--follow")
+    assert (space.home.project / f"{name}.log").read_text() == "once\n"
+    assert not await operator.agents(name)
+
+
+async def test_a_failed_run_goes_back_to_a_named_step_or_is_cancelled_to_stop_its_agents(operator):
+    space, name = operator.space, operator.space.persona("kept")
+    async with space.mcp(space.persona("lead", capabilities=["run"])) as lead:
+        source = f'await spawn("{name}"); assert((await checkpoint("go", "?")).value)'
+        run = re.search("run-[0-9a-f]{32}", await lead.call("cotal_run", verb="start", source=source))[0]
+        for verb, step in (("retry", {"stepKey": "go"}), ("cancel", {})):
+            await operator.answer(run, "/checkpoint:go#0", False)
+            await mail(lead, "has ended: failed")
+            await operator.ended(run, "failed")
+            assert len(await operator.agents(name)) == 1
+            answer = await lead.call("cotal_run", verb=verb, runId=run, **step)
+    assert f"{run} cancelled" in answer
+    assert not await operator.agents(name)
+    assert await operator.client.directory.by_name(run) is None
+
+
 def test_validate_and_simulate(module_space):
-    space, page = module_space, (ROOT / "docs/workflows.md").read_text()
+    space, page = module_space, (ROOT / "docs/workflows.md").read_text().partition("## Asking a person")[2]
     program = space.home.write("fix.cotal.js", "\ufeff" + re.search(r"```js\n(.*?)```", page, re.DOTALL)[1])
     script = space.home.write("fix.json", re.search(r"```json\n(.*?)```", page, re.DOTALL)[1])
     report = space.json("run", "simulate", program, "--handler", script)

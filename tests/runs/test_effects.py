@@ -1,10 +1,8 @@
 """Each effect on a live mesh."""
 
 import asyncio
-import json
 import random
 import re
-import subprocess
 
 import pytest
 
@@ -15,7 +13,7 @@ from cotal.wire import manager, runs
 from cotal.wire.errors import CotalError
 from cotal.wire.names import MANAGER_ID
 from tests.rig.space import eventually
-from tests.runs.playing import mail
+from tests.runs.playing import answer_to, git, mail, make_repository
 
 DOWN = "catch (e) { log(e.code, e.kind) }"
 
@@ -58,23 +56,22 @@ async def test_an_agent_without_the_capability_answers_its_own_ask_and_nothing_e
         await checkpoint("last", "Go?")"""
     )
 
-    async def told(wanted):
-        return re.search(r"cotal_invoke with (\{.*\}\})", await mail(agent, wanted))[1]
-
-    def invoking(call, value):
-        return json.loads(call.replace("VALUE", json.dumps(value)))
+    def invoking(step):
+        return {"endpoint": "manager", "command": "run-answer", "args": {"runId": run, "stepKey": step, "value": True}}
 
     async with operator.playing(name) as agent:
-        call = await told('"size"')
-        assert "of type number" in await agent.refused("cotal_invoke", **invoking(call, {"n": "2"}))
-        await agent.call("cotal_invoke", **invoking(call, {"n": 2}))
-        call = await told('"twice"')
-        assert "attempt 1 of 2" in await agent.refused("cotal_invoke", **invoking(call, []))
-        assert "last attempt" in await agent.refused("cotal_invoke", **invoking(call, {}))
-        call = await told("comes to you")
-        await agent.call("cotal_invoke", **invoking(call, True))
+        question = await mail(agent, '"size"')
+        assert "of type number" in await agent.refused("cotal_answer", **answer_to(question, {"n": "2"}))
+        assert "the open ones are" in await agent.refused("cotal_answer", id="other", value={"n": 3})
+        await agent.call("cotal_answer", **answer_to(question, {"n": 2}))
+        earlier, question = question, await mail(agent, '"twice"')
+        assert "settled already" in await agent.refused("cotal_answer", **answer_to(earlier, {"n": 4}))
+        assert "attempt 1 of 2" in await agent.refused("cotal_answer", **answer_to(question, []))
+        assert "last attempt" in await agent.refused("cotal_answer", **answer_to(question, {}))
+        await mail(agent, "comes to you")
+        await agent.call("cotal_invoke", **invoking("/checkpoint:up#0"))
         status = await operator.reached(run, "/checkpoint:last#0")
-        refusal = await agent.refused("cotal_invoke", **invoking(call.replace(":up#", ":last#"), True))
+        refusal = await agent.refused("cotal_invoke", **invoking("/checkpoint:last#0"))
     assert "only what you were asked" in refusal
     assert status.log == ('{"n":2}', "L4006 ask-nonconforming", name)
     assert (await operator.client.call(runs.CANCEL, runs.OneRun(run))).state == "cancelled"
@@ -233,14 +230,8 @@ async def test_nobody_else_can_go_by_a_runs_name(operator):
 
 
 async def test_each_label_is_a_git_worktree_that_one_agent_holds(operator):
-    def git(*arguments, cwd=operator.space.home.project):
-        identity = ["-c", "user.name=t", "-c", "user.email=t@example.com"]
-        return subprocess.run(
-            ["git", *identity, *arguments], cwd=cwd, check=True, capture_output=True, text=True
-        ).stdout
-
-    git("init")
-    git("commit", "--allow-empty", "-m", "First")
+    project = operator.space.home.project
+    make_repository(project)
     run = await operator.start(
         f"""const hand = {{ name: "hand", prompt: "Hello.", save: true }}
         const hire = async (worktree) => await spawn(hand, {{ worktree, onFork: "adopt" }})
@@ -250,9 +241,10 @@ async def test_each_label_is_a_git_worktree_that_one_agent_holds(operator):
     assert (await operator.ended(run)).log == ("L4008 worktree-held",)
     hands = await eventually(lambda: operator.agents("hand"))
     assert (
-        len({git("branch", "--show-current", cwd=hand.cwd) for hand in hands} - {git("branch", "--show-current")}) == 2
+        len({git(hand.cwd, "branch", "--show-current") for hand in hands} - {git(project, "branch", "--show-current")})
+        == 2
     )
-    assert "worktrees" not in git("status", "--porcelain", "--untracked-files=all")
+    assert "worktrees" not in git(project, "status", "--porcelain", "--untracked-files=all")
     assert "Hello." in (operator.space.home.project / ".cotal/agents/hand.md").read_text()
 
 

@@ -1,8 +1,5 @@
 """Runs whose agents are real hosts, with a scripted model."""
 
-import json
-import re
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -16,7 +13,7 @@ from tests.rig.script import Hold, call, fail
 from tests.rig.space import Space, eventually
 from tests.rig.team import team_on
 from tests.rig.variant import variants
-from tests.runs.playing import Operator
+from tests.runs.playing import Operator, answer_to, make_repository
 
 pytestmark = pytest.mark.hosts
 
@@ -32,20 +29,14 @@ MIXED = (
 def answering(value):
     """Does just as the ask's own text says."""
 
-    def step(request):
-        told = re.search(r"cotal_invoke with (\{.*\}\})", request.new)[1]
-        return call("mcp__cotal__cotal_invoke", **json.loads(told.replace("VALUE", json.dumps(value))))
-
-    return step
+    return lambda request: call("mcp__cotal__cotal_answer", **answer_to(request.new, value))
 
 
 async def test_a_run_that_loses_its_daemon_again_and_again_spawns_each_agent_once_and_takes_each_turn_once():
     with Model() as model, Home("claude", "codex", "pi") as home:
         for host in (claude, codex, pi):
             host.configure(home, model)
-        for command in ("init", "commit --allow-empty -m First"):
-            git = ["git", "-c", "user.name=t", "-c", "user.email=t@example.com", *command.split()]
-            subprocess.run(git, cwd=home.project, check=True, capture_output=True)
+        make_repository(home.project)
         planner, builders, reviewer = map(model.script, ("Plan the work", "Build the part", "Review each git"))
         planning, api, ui = Hold(), Hold(), Hold()
         planner.on("/turn:plan#0", planning)

@@ -1,8 +1,10 @@
 """A run outlives its daemon and its broker, and has one driver."""
 
 import asyncio
+import json
 import time
 
+import psutil
 import pytest
 
 from cotal.daemon.keys import signing_keys_of
@@ -18,6 +20,7 @@ from cotal.wire.login import Login
 from cotal.wire.names import MANAGER_ID
 from cotal.workspace.meshes import find_mesh
 from tests.rig.space import eventually
+from tests.rig.standin import ask
 from tests.runs.playing import mail
 
 
@@ -81,7 +84,10 @@ async def test_runs_are_listed_as_they_stand_before_they_are_taken_back(operator
     run = await operator.start('await sleep("1ms"); await checkpoint("a", "?")')
     await operator.reached(run, "/checkpoint:a#0")
     monkeypatch.setattr(Runs, "recover", lambda _: asyncio.sleep(0))
-    async with connect(await managers_login(operator)) as successor, host_runs(successor) as hosted:
+    async with (
+        connect(await managers_login(operator)) as successor,
+        host_runs(successor, operator.space.home.project, lambda *_: {}) as hosted,
+    ):
         listed = await hosted.commands[runs.LIST](await operator.client.directory.me(), Nothing())
     (row,) = (row for row in listed.runs if row.run_id == run)
     assert (row.state, row.steps, row.open_questions, row.epoch) == ("running", 2, 1, 1)
@@ -103,7 +109,7 @@ async def test_a_driver_that_another_has_written_past_is_fenced_out(operator):
     await operator.reached(run, "/checkpoint:b#0")
 
 
-async def test_agents_that_went_down_with_the_mesh_are_started_again(operator):
+async def test_an_agent_that_went_down_with_the_mesh_is_back_in_its_conclave_and_gets_its_turn(operator):
     name = operator.puppet()
     run = await operator.start(
         f"""const a = await spawn("{name}")
@@ -153,3 +159,64 @@ async def test_a_turn_outlives_the_connector_that_showed_it(operator):
         await mail(agent, "turn:second")
         await agent.call("cotal_yield", status="done")
         assert (await operator.ended(run)).log == ("after all",)
+
+
+async def test_agents_come_back_as_themselves_after_a_crash_a_restart_and_a_reboot(operator):
+    space, name = operator.space, operator.space.persona("fixer")
+    run = await operator.start(f'await spawn("{name}", {{ supervise: {{ restarts: 1 }} }}); await checkpoint("a", "?")')
+    await operator.reached(run, "/checkpoint:a#0")
+    [first] = await operator.agents(name)
+
+    async def back(other_than):
+        return next((a for a in await operator.agents(name) if a.state == "running" and a.pid != other_than.pid), None)
+
+    async def conversation():
+        return json.loads(await ask(name, "launch"))["spec"]["resume"]["session"]
+
+    psutil.Process(first.pid).kill()
+    second = await eventually(lambda: back(first))
+    assert await conversation() == f"session-{first.pid}"
+    space.cotal("restart", name)  # which uses up none of its restarts
+    third = await eventually(lambda: back(second))
+    space.cotal("pause", "--all")
+    space.cotal("send", "dm", name, "unread")
+    space.cotal("down")
+    space.up()
+    await operator.client.link.reconnect()
+    fourth = await eventually(lambda: back(third))
+    assert (fourth.id, fourth.name, fourth.paused) == (first.id, name, True)
+    space.cotal("unpause", "--all")
+    assert await conversation() == f"session-{first.pid}"
+    await eventually(lambda: f"{name} heard: unread" in space.cotal("inbox"))
+    await operator.answer(run, "/checkpoint:a#0")
+    await operator.ended(run)
+    assert not await operator.agents(name)
+
+
+async def test_agents_that_ended_runs_left_behind_can_be_resumed(operator):
+    space, names = operator.space, [operator.space.persona("left") for _ in range(2)]
+    await operator.ended(await operator.start(f'await spawn("{names[0]}", {{ onFork: "adopt" }})'))
+    await operator.ended(await operator.start(f'await spawn("{names[1]}"); assert(false)'), "failed")
+    space.cotal("down")
+    space.up()
+    resumed = space.cotal("resume", "--all")
+    assert all(f"Resumed {name}, with its conversation" in resumed for name in names)
+    space.cotal("stop", *names)
+
+
+async def test_after_a_reboot_only_a_repeatable_command_runs_again(operator):
+    space = operator.space
+    once = "echo ran >> $0; test -e rebooted || sleep 600"
+    source = f'log((await exec(["sh", "-c", "{once}", run().args.file], {{ repeatable: SAFE }})).status)'
+    safe, unsafe = [await operator.start(source.replace("SAFE", word), file=word) for word in ("true", "false")]
+    files = [space.home.project / word for word in ("true", "false")]
+    await eventually(lambda: all(file.exists() and file.read_text() for file in files))
+    space.cotal("down")
+    assert not [p for p in psutil.process_iter(["cmdline"]) if once in (p.info["cmdline"] or ())]
+    (space.home.project / "rebooted").touch()
+    space.up()
+    await operator.client.link.reconnect()
+    assert (await operator.ended(safe)).log == ("0",)
+    assert (await operator.ended(unsafe, "failed")).run.failure.code == "L4027"
+    assert [file.read_text() for file in files] == ["ran\nran\n", "ran\n"]
+    assert "log: 0" in space.cotal("run", "retry", unsafe, "--follow")

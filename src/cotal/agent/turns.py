@@ -1,4 +1,4 @@
-"""Tells a workflow's run how a turn that it gave this agent has ended."""
+"""Tells a workflow's run how a turn that it gave this agent has ended, and what the agent answers it."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -32,7 +32,8 @@ class WorkflowTurns:
             raise CotalError("A handoff needs `to`, the agent that should take over, and no other status takes it.")
         turn = turn or next(iter(shown))
         deadline = shown[turn].expires_at
-        outcome = runs.Yield(run_id=shown[turn].sender.name, turn=turn, status=status, to=to, note=note)
+        run, words = shown[turn].sender.name, self._state.turn.closing_words[-runs.CLOSING_CHARS :]
+        outcome = runs.Yield(run_id=run, turn=turn, status=status, to=to, note=note, closing_words=words)
         try:
             told = await self._tell(outcome)
         except CotalError as error:
@@ -47,19 +48,30 @@ class WorkflowTurns:
             self._nursery.start(self.keep_telling(outcome))
         return told
 
-    async def _tell(self, outcome: runs.Yield) -> bool:
+    async def answer(self, answer: runs.OwnAnswer) -> bool:
+        """Answers a run's question. Returns False if the manager is away, and is told on its return."""
+        if not (told := await self._tell(answer)):
+            self._nursery.start(self.keep_telling(answer))
+        return told
+
+    async def _tell(self, outcome: runs.Yield | runs.OwnAnswer) -> bool:
         try:
-            await (await self._ready()).client.call(runs.YIELD, outcome)
+            call = (await self._ready()).client.call
+            await (call(runs.YIELD, outcome) if isinstance(outcome, runs.Yield) else call(runs.REPLY, outcome))
         except CotalError as error:
             if error.retryable:
                 return False
             if error.code in ("not-found", "expired", "conflict", "failed-precondition"):
-                self._state.workflow_turn_settled(outcome.turn)
+                self._settled(outcome)
             raise
-        self._state.workflow_turn_settled(outcome.turn)
+        self._settled(outcome)
         return True
 
-    async def keep_telling(self, outcome: runs.Yield) -> None:
+    def _settled(self, outcome: runs.Yield | runs.OwnAnswer) -> None:
+        if isinstance(outcome, runs.Yield):
+            self._state.workflow_turn_settled(outcome.turn)
+
+    async def keep_telling(self, outcome: runs.Yield | runs.OwnAnswer) -> None:
         """Tries until a manager has heard the outcome, since the work is done whether or not one is there."""
         pause = 0.1
         try:

@@ -41,7 +41,7 @@ def simulate(args: Namespace) -> int:
         return 1
     script, timeout = _script(args.handler), default_timeout(args.timeout)
     try:
-        report = simulator.simulate(checked.tree, checked.program_hash, script, timeout)
+        report = simulator.simulate(checked.tree, checked.program_hash, script, timeout, args.arg)
     except Fault as fault:
         script_hint = "" if args.handler else " Give a script with --handler FILE: see `cotal docs workflows`."
         note(f"cotal: {fault.failure()}{script_hint}")

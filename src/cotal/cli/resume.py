@@ -61,7 +61,7 @@ async def restart(args: Namespace) -> int:
 
 async def _names_in_state(client: Client, state: State) -> tuple[str, ...]:
     agents = await Managers(client).own_agents()
-    return tuple(agent.name for agent in agents if agent.state == state and not agent.in_run)
+    return tuple(agent.name for agent in agents if agent.state == state)
 
 
 async def _request_for(client: Client, name: str, args: Namespace) -> tuple[manager.ResumeRequest, str]:

@@ -28,22 +28,26 @@ from cotal.workspace.shared_shells import share_shell
 _ACTIONS = {
     "start": ("FILE",),
     "ps": (),
-    "show": ("RUN",),
+    "status": ("RUN",),
     "answer": ("RUN", "STEP"),
     "resume": ("RUN",),
+    "retry": ("RUN", "[STEP]"),
     "cancel": ("RUN",),
     "delete": ("RUN",),
     "validate": ("FILE",),
     "simulate": ("FILE",),
 }
-_ALIASES = {"list": "ps", "journal": "show"}
+_ALIASES = {"list": "ps", "journal": "status", "show": "status"}
 
 
 def run_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("action", nargs="?", default="ps", help=", ".join(_ACTIONS))
     parser.add_argument("target", nargs="?", metavar="FILE|RUN", help="a program, or a run's id or the start of one")
-    parser.add_argument("step", nargs="?", metavar="STEP", help="the name or key of the step to answer")
-    parser.add_argument("--file", help="the program, in place of FILE")
+    parser.add_argument("step", nargs="?", metavar="STEP", help="the name or key of the step to answer or retry")
+    parser.add_argument("--file", help="the program, in place of FILE; for retry, a corrected one")
+    parser.add_argument(
+        "--arg", action="append", default=[], metavar="KEY=VALUE", help="what the program reads as run().args.KEY"
+    )
     parser.add_argument("--timeout", metavar="DURATION", help="the limit of a turn, ask or checkpoint that sets none")
     parser.add_argument("--value", metavar="JSON", help="the answer")
     parser.add_argument("--artifact", metavar="REF", help="what you reviewed before answering")
@@ -58,10 +62,11 @@ async def run(args: Namespace) -> int:
     """actions:
       start FILE        check a program, start it and print the run's id
       ps                list runs
-      show RUN          draw the steps, with each open question and the command that answers it
+      status RUN        draw the steps, with each open question and the command that answers it
       answer RUN STEP   answer a checkpoint or an ask
       resume RUN        drive a released run again
-      cancel RUN        end a run and stop its agents
+      retry RUN [STEP]  go on with a failed run from its failed step, or from STEP
+      cancel RUN        end a run, failed or not, and stop its agents
       delete RUN        delete the journal of a run that has ended; `ended` stands for all of them
       validate FILE     check a program; needs no mesh
       simulate FILE     run a program on scripted results; needs no mesh
@@ -69,24 +74,30 @@ async def run(args: Namespace) -> int:
     examples:
     cotal run validate feature.cotal.js
     cotal run simulate feature.cotal.js --handler feature.script.json
-    cotal run start feature.cotal.js --follow
+    cotal run start ship.cotal.js --arg task='Add a --version flag' --follow
     cotal run ps
-    cotal run show 5f0c
+    cotal run status 5f0c
     cotal run answer 5f0c approve --value true
     cotal run resume 5f0c
+    cotal run retry 5f0c
     cotal run cancel 5f0c
     cotal run delete ended
     """
-    action, args.target = _ALIASES.get(args.action, args.action), args.target or args.file
+    action = _ALIASES.get(args.action, args.action)
+    args.target = args.target or (None if action == "retry" else args.file)
     if action not in _ACTIONS:
         raise CotalError(f"There is no action {quote(action)}: use one of {', '.join(_ACTIONS)}.")
-    if sum(operand is not None for operand in (args.target, args.step)) != len(_ACTIONS[action]):
+    given = sum(operand is not None for operand in (args.target, args.step))
+    if given not in (len(_ACTIONS[action]), len([name for name in _ACTIONS[action] if not name.startswith("[")])):
         raise CotalError(f"Write it as: {' '.join(['cotal run', action, *_ACTIONS[action]])}.")
+    if args.arg and action not in ("start", "simulate", "validate"):
+        raise CotalError("A run's arguments are fixed when it starts: leave out --arg.")
+    args.arg = _program_arguments(args.arg)
     if action in ("validate", "simulate"):
         from cotal.cli import programs
 
         return programs.validate(args) if action == "validate" else programs.simulate(args)
-    if action in ("ps", "show"):
+    if action in ("ps", "status"):
         only_reading(args)
     async with connect(login_for(args)) as client:
         if action == "ps":
@@ -94,21 +105,34 @@ async def run(args: Namespace) -> int:
         if action == "delete":
             return await _delete(client, args)
         run_id = await (_start(client, args) if action == "start" else _find(client, args.target))
-        if action in ("answer", "resume", "cancel"):
+        if action in ("answer", "resume", "retry", "cancel"):
             await _change(client, action, run_id, args)
-        return await _show(client, run_id, args) if action == "show" or args.follow else 0
+        return await _show(client, run_id, args) if action == "status" or args.follow else 0
+
+
+def _program_arguments(pairs: list[str]) -> dict[str, str]:
+    arguments = {}
+    for key, equals, value in (pair.partition("=") for pair in pairs):
+        if not equals:
+            raise CotalError(f"--arg {quote(key)} has no value: write it as KEY=VALUE.")
+        if key in arguments:
+            raise CotalError(f"--arg {quote(key)} is given twice: keep one.")
+        arguments[key] = value
+    return runs.check_args(arguments)
 
 
 async def _start(client: Client, args: Namespace) -> str:
     source, host = read_text(Path(args.target)), os.environ.get("COTAL_DEFAULT_AGENT") or None
     file, shell = one_line(args.target), await share_shell(client.link.login.space)
-    request = runs.StartRun(source=source, file=file, timeout=args.timeout, default_agent=host, shell=shell)
+    request = runs.StartRun(
+        source=source, file=file, timeout=args.timeout, default_agent=host, shell=shell, args=args.arg
+    )
     started = await client.call(runs.START, request)
     for warning in started.warnings:
         note(warning)
     say_json(started) if args.json else say(started.run_id)
     if not (args.json or args.follow):
-        note(f"Watch it, and see what it asks you, with `{_command(args, 'show', started.run_id, '--follow')}`.")
+        note(f"Watch it, and see what it asks you, with `{_command(args, 'status', started.run_id, '--follow')}`.")
     return started.run_id
 
 
@@ -144,6 +168,9 @@ async def _change(client: Client, action: str, run_id: str, args: Namespace) -> 
         return say_json({"runId": run_id, "stepKey": step}) if args.json else say(f"Answered {step}.")
     if action == "resume":
         row = await client.call(runs.RESUME, runs.ResumeRun(run_id=run_id, timeout=args.timeout))
+    elif action == "retry":
+        source, shell = read_text(Path(args.file)) if args.file else None, await share_shell(client.link.login.space)
+        row = await client.call(runs.RETRY, runs.RetryRun(run_id, args.step, source, args.timeout, shell))
     else:
         row = await client.call(runs.CANCEL, runs.OneRun(run_id=run_id))
     return say_json(row) if args.json else say(f"{run_id} is {row.state}.")

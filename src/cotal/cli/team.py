@@ -50,7 +50,7 @@ async def ps(args: Namespace) -> None:
         say_table(heading, [[str(row[title] or "-") for title in heading] for row in cells])
     else:
         note("No managed agent is running: start one with `cotal start`.")
-    if hidden := sum(agent.state == "stopped" and not (agent.in_run or args.all) for agent in everyone):
+    if hidden := sum(agent.state == "stopped" and not args.all for agent in everyone):
         note(f"Not shown: {plural(hidden, 'stopped agent')}. See `cotal ps --all` and `cotal resume`.")
     return None
 

@@ -14,7 +14,8 @@ from cotal.broker.config import BrokerAddress, broker_config
 from cotal.daemon import detached, integrity
 from cotal.daemon.keys import MeshKeys, signing_keys_of, with_certificate
 from cotal.system.files import flush_disks
-from cotal.system.locks import locked
+from cotal.system.locks import locked, running_pid
+from cotal.system.processes import kill_group
 from cotal.wire.addresses import DEFAULT_PORT, EVERYWHERE, LOOPBACK, is_loopback, url_for
 from cotal.wire.errors import CotalError
 from cotal.wire.names import check_space
@@ -163,6 +164,9 @@ def _stop_team(folder: Path) -> bool:
     for record in Records(folder).load():
         if record.state != "stopped":
             record.sweep()
+    for command in folder.glob("commands/*/pid"):  # a workflow's, which outlives a daemon that only restarts
+        if pid := running_pid(command):
+            kill_group(pid)
     return any(stopped)
 
 

@@ -58,6 +58,8 @@ _COSMETIC = (
     *("DESKTOP_*", "GDM*", "GNOME_*", "GTK*", "KDE_*", "KONSOLE_*", "QT_*", "VTE_*", "SYSTEMD_*", "WSL*", "WT_*"),
     *("INVOCATION_ID", "JOURNAL_STREAM", "COMMAND_MODE", "DEBUGINFOD_URLS", "__*", "BASH_FUNC_*"),
 )
+SSH_AGENT = "SSH_AUTH_SOCK"
+_INHERITED = {"ssh": SSH_AGENT, "env": "*"}
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 _SECRET = re.compile(
@@ -82,6 +84,22 @@ def inherited(host: Host, spec: LaunchSpec, shell: Mapping[str, str]) -> dict[st
     }
     kept = {name: value for name, value in (kept | own).items() if not _matches(name, host.withholds)}
     return kept | _direct_loopback(kept)
+
+
+def with_inherited(pass_env: tuple[str, ...], inherit: tuple[str, ...]) -> tuple[str, ...]:
+    """Adds to `spawn.env` what the words of `inherit` stand for."""
+    return (*pass_env, *(_INHERITED[word] for word in inherit if word in _INHERITED))
+
+
+def for_command(shell: Mapping[str, str], pass_env: tuple[str, ...], inherit: tuple[str, ...]) -> dict[str, str]:
+    """Returns the environment of a workflow's command. It runs agents' code, so it gets no more than an agent does."""
+    pass_env = with_inherited(pass_env, inherit)
+    wanted = (*SYSTEM, *_SECRET_FILES, *pass_env)
+    return work_variables(shell) | {
+        name: value
+        for name, value in shell.items()
+        if name in pass_env or _matches(name, MACHINE) or (_matches(name, wanted) and not _matches(name, _SESSION))
+    }
 
 
 def work_variables(shell: Mapping[str, str]) -> dict[str, str]:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from cotal.agent.identity import applicant_for
 from cotal.hosts import catalog, environment
+from cotal.hosts.environment import SSH_AGENT, with_inherited
 from cotal.hosts.host import Host, Launch, LaunchSpec, Program, Resume
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
@@ -26,8 +27,6 @@ from cotal.workspace.project import cotal_home
 from cotal.workspace.variables import login_variables
 
 _LAUNCHES = "launches"
-_SSH_AGENT = "SSH_AUTH_SOCK"
-_INHERITED = {"ssh": _SSH_AGENT, "env": "*"}  # what each word of `inherit` adds to `spawn.env`
 
 
 class LaunchRequest(Struct, frozen=True, kw_only=True):
@@ -91,7 +90,7 @@ def plan_launch(request: LaunchRequest, environ: Mapping[str, str]) -> LaunchPla
         mcp_servers=request.mcp_servers | persona.mcp_servers,
         permission_mode=mode,
         own_servers="mcp" in request.inherit,
-        pass_env=(*request.pass_env, *(_INHERITED[word] for word in request.inherit if word in _INHERITED)),
+        pass_env=with_inherited(request.pass_env, request.inherit),
         env={name: str(value) for name, value in persona.env.items()},
     )
     program = catalog.preflight(spec, environ)
@@ -128,7 +127,7 @@ def _withheld(request: LaunchRequest, spec: LaunchSpec, level: Level | None, env
         [] if spec.own_servers else sorted(host.withheld_servers(spec.cwd, environ).keys() - spec.mcp_servers.keys())
     )
     parts = [f"your MCP servers ({one_line(', '.join(servers), 300)})"] if servers else []
-    parts += ["the SSH agent"] if environ.get(_SSH_AGENT) and _SSH_AGENT not in spec.pass_env else []
+    parts += ["the SSH agent"] if environ.get(SSH_AGENT) and SSH_AGENT not in spec.pass_env else []
     sentences = [f"Withheld: {' and '.join(parts)}. `inherit` in config.json passes them on."] if parts else []
     if variables := _variables_left_behind(spec, environ):
         sentences.append(f"Variables left behind: {variables}. `spawn.env` in config.json passes them on.")

@@ -9,7 +9,7 @@ from msgspec import Struct
 from cotal.inbox.attention import Arrival
 from cotal.wire.authority import speaks_for_user
 from cotal.wire.messages import Message
-from cotal.wire.runs import is_run
+from cotal.wire.runs import is_run, is_users_prompt
 from cotal.wire.text import attribute, for_model, one_line, plural
 
 # What its sender did not write goes into a tag of its own, so that it has none of the sender's authority.
@@ -48,7 +48,7 @@ class Mail(Struct, eq=False):
         attributes = {
             "from": message.sender.name,
             "role": message.sender.role,
-            "authority": "user" if speaks_for_user(message.sender.id) else None,
+            "authority": "user" if speaks_for_user(message.sender.id) or is_users_prompt(message) else None,
             "kind": message.kind,
             "channel": message.channel,
             "to": message.to_service and f"@{message.to_service}",
@@ -65,8 +65,9 @@ class Mail(Struct, eq=False):
     def body(self) -> str:
         message = self.message
         if is_run(message.sender.name) and not message.task:
-            return message.text  # the manager wrote it, and has escaped what it quotes
-        body = ("(history) " if self.arrival == "history" else "") + for_model(message.own_text)
+            body = message.own_text  # the manager wrote it, and has escaped what it quotes
+        else:
+            body = ("(history) " if self.arrival == "history" else "") + for_model(message.own_text)
         return f"{body}{_BACKGROUND}{for_model(message.background)}" if message.background else body
 
     def tagged(self, body: str, part: str = "") -> str:

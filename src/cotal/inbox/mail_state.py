@@ -13,7 +13,7 @@ from cotal.inbox.mail import Mail
 from cotal.wire.authority import is_from_cotal
 from cotal.wire.messages import Message
 from cotal.wire.presence import Attention, ChannelMode
-from cotal.wire.runs import TurnStatus, Yield, is_run, is_turn
+from cotal.wire.runs import CLOSING_CHARS, TurnStatus, Yield, is_run, is_turn
 
 # Who reads the mail.   program: it calls `receive`, and has no turns.   polling: a model that cannot be woken.
 # woken: a model that can be woken when idle.   steered: one that can also be reached in the middle of a turn.
@@ -118,10 +118,12 @@ class MailState:
         if mail.arrival in ("directed", "mention") and not is_from_cotal(message):
             self._emit(Mark(id=message.id, sender=message.sender.id, state=state, cause=cause))
 
-    def end_workflow_turns(self, status: TurnStatus, note: str | None = None) -> None:
+    def end_workflow_turns(self, status: TurnStatus, note: str | None = None, closing_words: str = "") -> None:
         """Yields each turn of a workflow that the model was shown."""
         turns, self.workflow_turns = self.workflow_turns, {}
-        self._emit(*(Yield(run_id=turn.sender.name, turn=id, status=status, note=note) for id, turn in turns.items()))
+        words = closing_words[-CLOSING_CHARS:]
+        for id, turn in turns.items():
+            self._emit(Yield(run_id=turn.sender.name, turn=id, status=status, note=note, closing_words=words))
 
     def workflow_turn_settled(self, turn: str) -> None:
         """Acknowledges a turn that its run needs no more word on."""

@@ -213,8 +213,8 @@ class PeerState(MailState):
         self._queued_until = self._clock.steady() + QUEUED_SECONDS  # what is queued is about to start the next turn
         self._failure = None
         if not self.turn.halted:
-            self.end_workflow_turns("done")
             words = self.turn.closing_words if closing_words is None else closing_words
+            self.end_workflow_turns("done", closing_words=words)
             self._close_turn(ENDED_TURN, words)
             self.host.unfinished = False
         self.advance("end")

@@ -104,7 +104,7 @@ def _overdue(entry: JournalEntry) -> ProgramFailure | None:
 
 def _answer(entry: JournalEntry, request: requests.CheckpointStep) -> dict[str, Any]:
     if entry.result["status"] == "expired" and request.on_expiry == "fail":
-        raise Fault("L4007", f"Nobody answered {entry.key} before its timeout.", "checkpoint-expired")
+        raise from_failure(entry.unanswered())
     return {**entry.result, "at": entry.ended_at}
 
 

@@ -32,9 +32,10 @@ class Execution:
         now: int,
         journal: Iterable[JournalEntry] = (),
         timeout: int = DEFAULT_TIMEOUT,
+        retries: int = 0,
     ) -> None:
         """Prepares a replay of `journal`, which is every entry so far. The host picks up the `unsettled` ones."""
-        self._ledger = ledger = Ledger(pins, journal, timeout)
+        self._ledger = ledger = Ledger(pins, journal, timeout, retries)
         # Time never runs backwards for a run, even when the machine's clock does.
         latest = max((entry.ended_at or entry.started_at for entry in ledger.entries.values()), default=pins.started_at)
         self._scheduler = Scheduler(max(now, latest))
@@ -65,7 +66,7 @@ class Execution:
         """Runs for a few milliseconds at most. While there is more to do, `next_wake` is not in the future."""
         self._scheduler.now = max(now, self.now)
         try:
-            self._scheduler.run()
+            self._scheduler.run(self._main)
         except Halt as halt:
             self._finish(ProgramFailure(halt.code, str(halt), line=halt.line))
         except RecursionError:

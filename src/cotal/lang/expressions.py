@@ -5,6 +5,7 @@ from typing import Any, Final
 
 from cotal.lang import limits, members, strings, tree
 from cotal.lang.bindings import Closure, Env
+from cotal.lang.branch import PAUSE
 from cotal.lang.errors import Fault
 from cotal.lang.operators import binary, unary
 from cotal.lang.values import (
@@ -29,7 +30,10 @@ _SHORT_CIRCUITS: dict[str, Callable[[Value], bool]] = {
 
 
 def evaluate(node: Any, env: Env) -> Routine[Value]:
-    env.branch.meter.left -= 0.25
+    meter = env.branch.meter
+    meter.left -= 0.25
+    if meter.left < meter.pause_at and meter.spend(0):  # one expression can hold any number of costly parts
+        yield PAUSE
     kind = type(node)
     if kind is tree.Identifier:
         return env.get(node.name)

@@ -28,6 +28,7 @@ class Pins(JournalStruct, frozen=True):
     program_hash: str
     started_at: int
     language_version: str
+    args: dict[str, str] | None = None  # None in a run that started before programs took arguments
 
 
 class Cancel(JournalStruct, frozen=True):
@@ -53,6 +54,7 @@ class JournalEntry(JournalStruct, frozen=True):
     started_at: int
     deadline_at: int | None = None
     attempt: int = 0  # 1 once a checkpoint has escalated
+    retry: int = 0  # how often the run had been retried when this step began
     once: bool = False  # an ask that must not be put twice
     hold: bool = False  # such an ask, found open by a resume: a person says how it ended
     external: Any = None  # the host's own notes, for picking the work up again
@@ -74,12 +76,16 @@ class JournalEntry(JournalStruct, frozen=True):
 
     def request_id(self, run: str) -> str:
         """Returns an id that is the same on every resume, by which the host knows work that it has started."""
-        hashed = hashlib.sha256(rfc8785.dumps([run, self.key, self.input_hash, self.attempt]))
+        retry = [self.retry] if self.retry else []
+        hashed = hashlib.sha256(rfc8785.dumps([run, self.key, self.input_hash, self.attempt, *retry]))
         return base64.urlsafe_b64encode(hashed.digest()).decode().rstrip("=")
 
     def conclave_channel(self, run: str) -> str:
         named = self.request.channel if isinstance(self.request, ConclaveStep) else None
         return named or "conclave-" + hashlib.sha256(self.request_id(run).encode()).hexdigest()[:12]
+
+    def unanswered(self) -> ProgramFailure:
+        return ProgramFailure("L4007", f"Nobody answered {self.key} before its timeout.", "checkpoint-expired")
 
     def out_of_attempts(self, reason: str) -> ProgramFailure:
         return ProgramFailure("L4006", f"{self.key} got no answer that fits its schema: {reason}.", "ask-nonconforming")

@@ -15,7 +15,7 @@ from cotal.lang.values import Routine
 
 
 class Ledger:
-    def __init__(self, pins: Pins, journal: Iterable[JournalEntry], default_timeout: int) -> None:
+    def __init__(self, pins: Pins, journal: Iterable[JournalEntry], default_timeout: int, retries: int) -> None:
         self.pins = pins
         self.default_timeout = default_timeout
         self.entries: dict[str, JournalEntry] = {}
@@ -24,8 +24,11 @@ class Ledger:
         self.waiting: dict[str, Branch] = {}
         self._steps: dict[str, list[str]] = {}  # the keys directly under each scope's key
         self._effects = 0
+        self._retries = retries
+        self._sizes: dict[str, int] = {}  # of each entry, encoded
+        self._size = 0
         for entry in journal:
-            self._keep(entry)
+            self._keep(entry, len(msgspec.json.encode(entry)))
 
     def open(
         self, branch: Branch, name: str, request: requests.Request, limit: int | None = None
@@ -38,14 +41,17 @@ class Ledger:
         key, input_hash = branch.next_key(kind, name), digest(request.identity())
         if entry := self.entries.get(key):
             if entry.input_hash != input_hash or entry.status == "cancelled":
-                raise Halt("L5001", f"The step {key} is not what the journal recorded: start a new run.")
+                fix = "keep the finished steps as they were, or start a new run"
+                raise Halt("L5001", f"The step {key} is not what the journal recorded: {fix}.")
             return entry, False
         if isinstance(request, requests.Effect):
             self.check_ceiling()
+        if self._size > limits.JOURNAL_BYTES:
+            cause = f"The run's steps hold more than {limits.JOURNAL_BYTES >> 20} MiB of arguments and results"
+            raise Halt("L4013", f"{cause}: pass files' paths, not their content, or split the work between runs.")
         now = branch.scheduler.now
-        entry = JournalEntry(
-            key, name, request, input_hash, now, None if limit is None else now + limit, once=branch.once
-        )
+        deadline = None if limit is None else now + limit
+        entry = JournalEntry(key, name, request, input_hash, now, deadline, retry=self._retries, once=branch.once)
         return self.store(entry), True
 
     def check_ceiling(self) -> None:
@@ -54,10 +60,10 @@ class Ledger:
             raise Fault("L4009", f"{cause}: look for an endless loop, or split the work between runs.")
 
     def store(self, entry: JournalEntry) -> JournalEntry:
-        if len(msgspec.json.encode(entry)) > limits.ENTRY_BYTES:
+        if (size := len(msgspec.json.encode(entry))) > limits.ENTRY_BYTES:
             cause = f"The step {entry.key} holds more than {limits.ENTRY_BYTES:,} bytes"
             raise Halt("L5006", f"{cause}: pass a file's path, not its content.")
-        self._keep(entry)
+        self._keep(entry, size)
         self.outputs.append(StoreEntry(entry))
         return entry
 
@@ -111,12 +117,13 @@ class Ledger:
         for inner in self._steps.get(key, ()):
             yield from self._subtree(inner)
 
-    def _keep(self, entry: JournalEntry) -> None:
+    def _keep(self, entry: JournalEntry, size: int) -> None:
         earlier = self.entries.get(entry.key)
         if not earlier and (scope := entry.scope):
             self._steps.setdefault(scope.rpartition("/")[0], []).append(entry.key)
         self._effects += _effects_in(entry) - (_effects_in(earlier) if earlier else 0)
-        self.entries[entry.key] = entry
+        self._size += size - self._sizes.get(entry.key, 0)
+        self._sizes[entry.key], self.entries[entry.key] = size, entry
 
 
 def _effects_in(entry: JournalEntry) -> int:

@@ -112,7 +112,8 @@ def _pick(branch: Branch, items: Value) -> Value:
 
 def _run(branch: Branch) -> Value:
     pins = branch.ledger.pins
-    return from_json({"id": pins.run, "programHash": pins.program_hash, "startedAt": pins.started_at})
+    args = {} if pins.args is None else {"args": pins.args}
+    return from_json({"id": pins.run, "programHash": pins.program_hash, "startedAt": pins.started_at, **args})
 
 
 LIBRARY: dict[str, Value] = {

@@ -15,6 +15,11 @@ EFFECT_CEILING = 10_000
 CALL_DEPTH = 10_000
 SCOPE_DEPTH = 64
 
+MEMORY_BYTES = 64 << 20  # of the values that the program can still reach
+MEASURE_EVERY = 32_000  # steps, in which a program can make some 16 MB of strings
+JOURNAL_BYTES = 64 << 20
+SLICE_SECONDS = 2  # of processor time between two pauses. The host keeps this one, as only it has a clock
+
 STRING_UNITS = 4_000_000
 ARRAY_ITEMS = 1_000_000
 JSON_VALUES = 200_000

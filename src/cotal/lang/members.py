@@ -94,7 +94,7 @@ def items_of(value: Value, branch: Branch) -> list[Value]:
         raise Fault("L4015", f"Only arrays and strings can be iterated, not {kind_of(value)}{hint}.")
     branch.meter.spend(len(value) / 4)
     check_length(len(value), Array)
-    return [c if c <= "\uffff" else to_units(c) for c in from_units(value, "surrogatepass")]
+    return [c if c <= "\uffff" else to_units(c) for c in from_units(value, keep_halves=True)]
 
 
 def fields_of(value: Value, branch: Branch) -> list[tuple[str, Value]]:

@@ -10,9 +10,10 @@ from cotal.lang.arrays import MUTATORS
 from cotal.lang.execution import GLOBALS
 from cotal.lang.parser import FUNCTIONS, Node, children, start
 from cotal.lang.problems import ProblemList
+from cotal.lang.signatures import UNRESERVED
 from cotal.lang.subset import OPAQUE
 
-_RESERVED = {*GLOBALS, "participant"}
+_RESERVED = {*GLOBALS, "participant"} - UNRESERVED
 _SUBSTITUTES = {
     "Math": "min, max, abs, floor, ceil, round or random",
     "JSON": "json.parse or json.stringify",
@@ -169,7 +170,7 @@ class Names:
                 self._scope[pattern.name].ready = True
         elif pattern.type == "Identifier":
             binding = self._use(pattern)
-            if binding.constant if binding else pattern.name in _RESERVED:
+            if binding.constant if binding else pattern.name in _RESERVED | UNRESERVED:
                 self._findings.add("L2003", start(pattern), f"`{pattern.name}` cannot be assigned to.")
             self._note_write(pattern)
         elif pattern.type == "MemberExpression":

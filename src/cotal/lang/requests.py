@@ -71,20 +71,25 @@ class SpawnStep(Step, frozen=True):
     cwd: str | None = None
     placement: Placement | None = None
     runtime: str | None = None
+    tree: str | None = None  # the agent whose folder it shares
+    read_only: bool = False
 
     def identity(self) -> Any:
         policy = {"permits": None, "supervise": None, "on_fork": "respawn", "events": None, "runtime": None}
         return msgspec.to_builtins(msgspec.structs.replace(self, **policy))
 
-    def handle(self, agent: str) -> dict[str, str]:
-        """Returns the handle that the program gets for the agent."""
-        fields = {"agent": agent, "persona": self.persona, "worktree": self.worktree, "role": self.role}
+    def handle(self, agent: str, label: str | None, path: str | None, branch: str | None) -> dict[str, str]:
+        """Returns the handle that the program gets for the agent. `label` is that of the worktree that it is in."""
+        fields = {"agent": agent, "persona": self.persona, "role": self.role}
+        fields |= {"worktree": label, "path": path, "branch": branch}
         return {key: value for key, value in fields.items() if value is not None}
 
 
 class TurnStep(Step, frozen=True):
     agent: str
     deadline: int | None = None
+    prompt: str | None = None
+    input: Any = None
 
 
 class AskStep(Step, frozen=True):
@@ -92,6 +97,29 @@ class AskStep(Step, frozen=True):
     schema: dict[str, str]
     deadline: int | None = None
     attempts: int | None = None
+    prompt: str | None = None
+    input: Any = None
+
+
+class ExecStep(Step, frozen=True):
+    command: tuple[str, ...]
+    tree: str | None = None
+    deadline: int | None = None
+    repeatable: bool = False
+
+
+class LandStep(Step, frozen=True):
+    agent: str
+    squash: bool = False
+    into: str | None = None
+    check: str | None = None
+
+
+class AddTaskStep(Step, frozen=True):
+    text: str
+    to: str | None = None
+    after: tuple[str, ...] = ()
+    priority: int = 0
 
 
 class CheckpointStep(Step, frozen=True):
@@ -111,7 +139,9 @@ class SleepStep(Step, frozen=True):
     duration: int
 
 
-class WaitEvent(StrictStruct, frozen=True, tag_field="event", tag=lambda name: name.removesuffix("Event").lower()):
+class WaitEvent(
+    StrictStruct, frozen=True, tag_field="event", tag=lambda name: name[0].lower() + name[1:].removesuffix("Event")
+):
     pass
 
 
@@ -134,8 +164,12 @@ class DownEvent(WaitEvent, frozen=True):
     agent: str
 
 
+class TaskClosedEvent(WaitEvent, frozen=True):
+    task: str
+
+
 class WaitStep(Step, frozen=True):
-    event: MessageEvent | IdleEvent | RepliedEvent | DownEvent
+    event: MessageEvent | IdleEvent | RepliedEvent | DownEvent | TaskClosedEvent
     timeout: int | None = None
 
 
@@ -180,6 +214,18 @@ class OnceStep(Step, frozen=True):
     pass
 
 
-Effect = SpawnStep | TurnStep | AskStep | CheckpointStep | SleepStep | WaitStep | NotifyStep | MonitorStep
+Effect = (
+    SpawnStep
+    | TurnStep
+    | AskStep
+    | CheckpointStep
+    | SleepStep
+    | WaitStep
+    | NotifyStep
+    | MonitorStep
+    | ExecStep
+    | LandStep
+    | AddTaskStep
+)
 Scope = ParallelStep | RaceStep | FanOutStep | OnceStep | ConclaveStep | WaitUntilStep
 Request = Effect | Scope

@@ -72,6 +72,34 @@ def agents(handles: Any) -> list[str]:
     return [agent(handle) for handle in handles]
 
 
+def assignee(given: Any) -> str:
+    """Takes an agent's handle, a peer's name or a @role."""
+    return given if isinstance(given, str) else agent(given)
+
+
+def task(handle: Any) -> str:
+    match handle:
+        case {"task": str(identity)} | str(identity):
+            return identity
+    raise Fault("L4016", f"{brief(str(handle))} is not a task: pass what addTask returned, or an id.")
+
+
+def tasks(handles: Any) -> list[str]:
+    return [task(handle) for handle in shaped(handles, list[Any], "after")]
+
+
+def text(given: Any) -> str:
+    if not isinstance(given, str) or not given.strip():
+        raise Fault("L4016", f"{brief(str(given))} is not a text: give a string that is not blank.")
+    return given
+
+
+def command(words: Any) -> list[str]:
+    if not (isinstance(words, list) and words and all(isinstance(word, str) and "\0" not in word for word in words)):
+        raise Fault("L3051", 'A command never goes through a shell: give a list of strings, such as ["npm", "test"].')
+    return words
+
+
 def channel(handle: Any) -> str:
     match handle:
         case {"channel": name}:
@@ -156,7 +184,8 @@ def fact(given: Any) -> Any:
         raise Fault("L3043", "A notice's detail has at most 8 kebab-case keys of at most 32 characters.")
     for key, value in notice.detail.items():
         if isinstance(value, str) and (len(value) > 128 or re.search(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", value)):
-            raise Fault("L3043", f"The notice's {key} must be one line of at most 128 characters: shorten it.")
+            fix = "give longer text to the turn, as its `prompt` or `input`"
+            raise Fault("L3043", f"The notice's {key} must be one line of at most 128 characters: {fix}.")
     return given
 
 
@@ -167,7 +196,9 @@ def pattern(text: Any) -> Any:
 
 def event(given: Any) -> Any:
     if not isinstance(given, dict) or "event" not in given:
-        raise Fault("L4016", "wait takes an event: message(...), idle(...), replied(...) or down(...).")
+        raise Fault(
+            "L4016", "wait takes an event: message(...), idle(...), replied(...), down(...) or taskClosed(...)."
+        )
     for key, rule in (("channel", channel_name), ("matches", pattern), ("duration", milliseconds)):
         if key in given:
             rule(given[key])
@@ -184,6 +215,8 @@ def check_together(call: str, given: dict[str, Any]) -> None:
         raise Fault("L3044", '`to` names whom an expired checkpoint goes to: add onExpiry: "escalate", or drop `to`.')
     if call == "spawn" and "cwd" in given and "placement" not in given:
         raise Fault("L3048", "cwd is a path on one machine: add placement: { endpoint, instanceId } for its manager.")
+    if call == "spawn" and "tree" in given and given.keys() & {"worktree", "cwd", "placement"}:
+        raise Fault("L3048", "`tree` says where the agent works: leave out worktree, cwd and placement.")
     if call == "waitUntil" and type(every := given.get("every")) is int:
         deadline = given.get("deadline")
         if every < 1_000 or (type(deadline) is int and every > deadline):

@@ -4,11 +4,13 @@ That order is all there is to a race: the first branch to end has the smallest c
 """
 
 import heapq
+from collections.abc import Iterator
 from types import GeneratorType
 
 from cotal.lang import limits
 from cotal.lang.branch import PAUSE, Branch, Meter, Suspend
 from cotal.lang.errors import Fault, Halt, Thrown
+from cotal.lang.memory import check_memory
 from cotal.lang.statements import invoke
 from cotal.lang.values import Value
 
@@ -19,6 +21,8 @@ class Scheduler:
         self.meter = Meter()
         self._queue: list[tuple[int, tuple[int, ...], int, Branch]] = []
         self._tickets = 0
+        self._measuring: Iterator[bool] = iter(())
+        self._measure_at = self.meter.left - limits.MEASURE_EVERY
 
     def wake(self, branch: Branch, at: int) -> None:
         """Replaces whatever wake-up the branch had."""
@@ -37,8 +41,12 @@ class Scheduler:
             heapq.heappop(self._queue)
         return self._queue[0][0] if self._queue else None
 
-    def run(self) -> None:
-        """Runs what is due, for about `YIELD_EVERY` steps."""
+    def run(self, main: Branch) -> None:
+        """Runs what is due, for about `YIELD_EVERY` steps. The program stands still while its memory is measured."""
+        if self.meter.left < self._measure_at:
+            self._measuring, self._measure_at = check_memory(main), self.meter.left - limits.MEASURE_EVERY
+        if next(self._measuring, False):
+            return
         self.meter.pause_at = self.meter.left - limits.YIELD_EVERY
         while (at := self.next_wake()) is not None and at <= self.now and not self.meter.spend(0):
             self._resume(heapq.heappop(self._queue)[3], at)

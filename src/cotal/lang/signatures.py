@@ -27,6 +27,7 @@ def _table(*signatures: Signature) -> dict[str, Signature]:
 
 _NAME: dict[str, Rule | None] = {"name": key_part}
 _NAMED = {"name": "L3012"}
+_PROMPT: dict[str, Rule | None] = {"prompt": rules.text, "input": anything}
 
 EFFECTS = _table(
     Signature(
@@ -35,7 +36,7 @@ EFFECTS = _table(
         _NAME
         | {"worktree": key_part, "join": rules.channels, "role": anything, "permits": rules.permits}
         | {"supervise": rules.supervise, "onFork": anything, "events": anything, "cwd": rules.absolute_path}
-        | {"placement": rules.placement, "runtime": anything},
+        | {"placement": rules.placement, "runtime": anything, "tree": rules.agent, "readOnly": anything},
         {},
         "Starts an agent and returns its handle.",
         'const coder = await spawn("coder", { worktree: "fix" })',
@@ -43,15 +44,15 @@ EFFECTS = _table(
     Signature(
         "turn",
         {"agent": rules.agent},
-        _NAME | {"deadline": milliseconds},
+        _NAME | _PROMPT | {"deadline": milliseconds},
         _NAMED,
-        "Gives an agent one turn, and returns { status, to?, note?, at }.",
-        'await turn(coder, { name: "build", deadline: "30m" })',
+        "Gives an agent one turn, and returns { status, closingWords, to?, note?, at }.",
+        'await turn(coder, { name: "build", prompt: "Fix the parser.", deadline: "30m" })',
     ),
     Signature(
         "ask",
         {"agent": rules.agent},
-        _NAME | {"schema": rules.schema, "deadline": milliseconds, "attempts": rules.count},
+        _NAME | _PROMPT | {"schema": rules.schema, "deadline": milliseconds, "attempts": rules.count},
         _NAMED | {"schema": "L4022"},
         "Asks an agent for a record with the fields of the schema.",
         'await ask(coder, { name: "estimate", schema: { days: "number" } })',
@@ -83,6 +84,30 @@ EFFECTS = _table(
     ),
     Signature(
         "monitor", {"agent": rules.agent}, _NAME, {}, "Lets the program wait for down(agent).", "await monitor(coder)"
+    ),
+    Signature(
+        "exec",
+        {"command": rules.command},
+        _NAME | {"tree": rules.agent, "deadline": milliseconds, "repeatable": anything},
+        {},
+        "Runs a command in an agent's folder or the project, and returns { status, output, timedOut }.",
+        'await exec(["npm", "test"], { tree: coder, deadline: "10m", repeatable: true })',
+    ),
+    Signature(
+        "land",
+        {"agent": rules.agent},
+        _NAME | {"squash": anything, "into": rules.text, "check": rules.text},
+        {},
+        "Lands the agent's branch through the queue, and returns { state, summary, commit, files, log }.",
+        "await land(coder, { squash: true })",
+    ),
+    Signature(
+        "addTask",
+        {"text": rules.text},
+        _NAME | {"to": rules.assignee, "after": rules.tasks, "priority": anything},
+        {},
+        "Adds a task to the board, and returns its handle.",
+        'await addTask("Write the release notes.", { to: coder })',
     ),
 )
 
@@ -157,7 +182,13 @@ CONSTRUCTORS = _table(
     ),
     Signature("replied", {"agent": rules.agent}, {}, {}, "The event of the agent ending a turn.", "replied(coder)"),
     Signature("down", {"agent": rules.agent}, {}, {}, "The event of a monitored agent dying.", "down(coder)"),
+    Signature(
+        "taskClosed", {"task": rules.task}, {}, {}, "The event of a task being done or cancelled.", 'taskClosed("T12")'
+    ),
 )
 
 STEPS = EFFECTS | SCOPES
 SIGNATURES = STEPS | CONSTRUCTORS
+
+# These came after the first release, so a program may already use their names for its own variables.
+UNRESERVED = frozenset({"exec", "land", "addTask", "taskClosed"})

@@ -31,6 +31,8 @@ class ScriptedClock(StrictStruct, frozen=True):
     ask: str = "1m"
     checkpoint: str = "1m"
     wait: str = "1m"
+    exec: str = "1m"
+    land: str = "1m"
 
 
 class ScriptedFault(StrictStruct, frozen=True):
@@ -44,6 +46,21 @@ class ScriptedTurn(StrictStruct, frozen=True):
     status: Literal["done", "blocked", "handoff"]
     to: dict[str, Any] | None = None
     note: str | None = None
+    closing_words: str = ""
+
+
+class ScriptedCommand(StrictStruct, frozen=True, omit_defaults=False):
+    status: int | None
+    output: str = ""
+    timed_out: bool = False
+
+
+class ScriptedLanding(StrictStruct, frozen=True, omit_defaults=False):
+    state: Literal["landed", "conflict", "red", "failed", "denied"]
+    summary: str = ""
+    commit: str | None = None
+    files: list[str] = msgspec.field(default_factory=list)
+    log: str = ""
 
 
 class ScriptedAnswer(StrictStruct, frozen=True):
@@ -60,6 +77,8 @@ class Script(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     asks: dict[str, Any] = {}
     checkpoints: dict[str, ScriptedAnswer | list[ScriptedAnswer]] = {}
     events: dict[str, Any] = {}
+    commands: dict[str, ScriptedCommand | list[ScriptedCommand]] = {}
+    landings: dict[str, ScriptedLanding | list[ScriptedLanding]] = {}
     clock: ScriptedClock = ScriptedClock()
     faults: list[ScriptedFault] = []
 
@@ -91,10 +110,17 @@ def read_script(data: Any) -> Script:
     return rules.shaped(data, Script, "The script", "L6001")
 
 
-def simulate(tree: SyntaxTree, program_hash: str, script: Script, timeout: int = DEFAULT_TIMEOUT) -> SimulationReport:
+def simulate(
+    tree: SyntaxTree,
+    program_hash: str,
+    script: Script,
+    timeout: int = DEFAULT_TIMEOUT,
+    args: dict[str, str] | None = None,
+) -> SimulationReport:
     """Raises a `Fault` when the script has no result for a step, since none is ever invented."""
     start = script.clock.start
-    execution = Execution(tree, Pins("sim", "sim", program_hash, start, LANGUAGE_VERSION), start, timeout=timeout)
+    pins = Pins("sim", "sim", program_hash, start, LANGUAGE_VERSION, args or {})
+    execution = Execution(tree, pins, start, timeout=timeout)
     world, log = _ScriptedWorld(script, execution), []
     while True:
         now = execution.next_wake()
@@ -141,6 +167,8 @@ class _ScriptedWorld:
         self._faults = {fault.at: fault for fault in script.faults}
         self._used: Counter[tuple[str, str]] = Counter()
         self._spawned: Counter[str] = Counter()
+        self._labels: dict[str, str | None] = {}  # of each agent's worktree
+        self._tasks = 0
 
     def outcome(self, entry: JournalEntry) -> StepOutcome | None:
         """Returns the scripted outcome, or None to leave the step to its deadline."""
@@ -153,11 +181,16 @@ class _ScriptedWorld:
                 return StepOutcome(now, error=ProgramFailure(fault.code, message, fault.kind))
         match request := entry.request:
             case requests.SpawnStep():
-                self._spawned[request.persona] += 1
-                number = self._spawned[request.persona]
-                return StepOutcome(at, request.handle(f"sim.{request.persona}" + (f"-{number}" if number > 1 else "")))
+                return StepOutcome(at, self._spawn(request))
             case requests.TurnStep():
-                return StepOutcome(at, {**msgspec.to_builtins(self._take("turns", entry)), "at": at})
+                return StepOutcome(at, {"closingWords": "", **self._result("turns", entry), "at": at})
+            case requests.ExecStep():
+                return StepOutcome(at, self._result("commands", entry))
+            case requests.LandStep():
+                return StepOutcome(at, self._result("landings", entry))
+            case requests.AddTaskStep():
+                self._tasks += 1
+                return StepOutcome(at, {"task": f"T{self._tasks}"})
             case requests.AskStep():
                 return self._ask(entry, request, at - now)
             case requests.CheckpointStep():
@@ -173,13 +206,24 @@ class _ScriptedWorld:
         return StepOutcome(at)
 
     def unused(self) -> list[str]:
-        tables = {table: getattr(self._script, table) for table in ("turns", "asks", "checkpoints", "events")}
+        names = ("turns", "asks", "checkpoints", "events", "commands", "landings")
+        tables = {table: getattr(self._script, table) for table in names}
         return [
             f"{table}.{name}"
             for table, results in (tables | {"faults": self._faults}).items()
             for name, result in results.items()
             if self._used[table, name] < (len(result) if isinstance(result, list) else 1)
         ]
+
+    def _spawn(self, request: requests.SpawnStep) -> dict[str, str]:
+        self._spawned[request.persona] += 1
+        number = self._spawned[request.persona]
+        agent = f"sim.{request.persona}" + (f"-{number}" if number > 1 else "")
+        label = self._labels[agent] = self._labels.get(request.tree or "", request.worktree)
+        return request.handle(agent, label, f"/sim/{label}" if label else "/sim", label and f"cotal/{label}")
+
+    def _result(self, table: str, entry: JournalEntry) -> Any:
+        return msgspec.to_builtins(self._take(table, entry))
 
     def _ask(self, entry: JournalEntry, request: requests.AskStep, cost: int) -> StepOutcome:
         at = self._execution.now

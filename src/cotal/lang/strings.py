@@ -114,7 +114,7 @@ def _padding(branch: Branch, text: str, length: Value, filler: Value) -> str:
 def _recase(change: Callable[[str], str]) -> Callable[[Branch, str], str]:
     def method(branch: Branch, text: str) -> str:
         branch.meter.spend(0 if text.isascii() else len(text) / 4)
-        changed = to_units(change(from_units(text, "surrogatepass")))
+        changed = to_units(change(from_units(text, keep_halves=True)))
         check_length(len(changed), str)
         return changed
 

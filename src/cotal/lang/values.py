@@ -3,11 +3,10 @@
 Numbers are always floats. Strings hold UTF-16 units, so an emoji is two characters until it leaves the program.
 """
 
-import array
 import enum
 import inspect
+import json
 import re
-import sys
 from collections.abc import Callable, Generator, Iterable
 from typing import Any, Final, TypeAlias, TypeVar
 
@@ -82,21 +81,25 @@ def builtins(bodies: dict[str, Callable[..., Any]]) -> dict[str, Builtin]:
 
 
 _ASTRAL = re.compile("[\U00010000-\U0010ffff]")
-_UTF16 = f"utf-16-{sys.byteorder[0]}e"
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _INDEX = re.compile("0|[1-9][0-9]{0,9}")
 _KINDS = {bool: "a boolean", float: "a number", str: "a string", Array: "an array", RecordValue: "a record"}
 
 
 def to_units(text: str) -> str:
+    """Splits each character beyond U+FFFF into its two surrogates."""
     if text.isascii() or not _ASTRAL.search(text):
         return text
-    return "".join(map(chr, array.array("H", text.encode(_UTF16, "surrogatepass"))))
+    # Both directions go through escapes, because Python's UTF-16 codec is very slow on surrogates.
+    return json.dumps(text)[1:-1].encode().decode("unicode_escape")
 
 
-def from_units(units: str, errors: str = "replace") -> str:
-    if units.isascii():
+def from_units(units: str, *, keep_halves: bool = False) -> str:
+    """Joins pairs of surrogates. Half a pair becomes U+FFFD, unless it is to be kept."""
+    if units.isascii() or not _SURROGATE.search(units):
         return units
-    return array.array("H", map(ord, units)).tobytes().decode(_UTF16, errors)  # quicker than surrogatepass
+    text: str = json.loads(json.dumps(units))
+    return text if keep_halves else _SURROGATE.sub("\ufffd", text)
 
 
 def as_index(key: str) -> int | None:

@@ -76,6 +76,7 @@ class ManagedAgent(LaunchedAgent):
             tokens=record.earlier_tokens + record.tokens or None,
             withheld=record.withheld,
             in_run=record.in_run,
+            crashed=record.crashed,
             stuck=self._stuck if record.state == "starting" else None,
         )
 
@@ -90,6 +91,8 @@ class ManagedAgent(LaunchedAgent):
                 self._last_screen = await self.terminal.wait()
         state = self.record.state
         crashed = state == "running" and not self._meant_to_leave()
+        if crashed and self.pid is not None:  # without a pid it was found gone, as after a reboot
+            self.record = replace(self.record, crashed=True)
         self.become(state if crashed else "stopping", keep=self.record.keep or crashed)
         if self._last_screen is None:
             await asyncio.to_thread(self.record.sweep)
@@ -106,7 +109,7 @@ class ManagedAgent(LaunchedAgent):
             await self.terminal.forget()
         self.ended.set()
         self._joined_or_ended.set()
-        if crashed and self.pid is not None:  # without a pid it was found gone, as after a reboot, which is no news
+        if self.record.crashed:
             await self._report_crash()
 
     async def stop(self, *, graceful: bool, keep: bool = False) -> None:

@@ -88,6 +88,7 @@ class AgentRecord(Struct, frozen=True, kw_only=True):
     terminal: str  # names its terminal and its file. It is unique to one launch, where a lasting id is not
     state: State = "starting"
     keep: bool = False  # when it ends, it stays on record as stopped
+    crashed: bool = False  # it was seen to end unasked, and did not go down with the mesh
 
     # From its directory entry.
     id: str
@@ -158,6 +159,7 @@ class AgentRecord(Struct, frozen=True, kw_only=True):
             self,
             terminal=before.terminal,
             keep=True,
+            in_run=before.in_run,
             runtime=before.runtime,
             window=before.window,
             request_key=before.request_key,
@@ -252,7 +254,7 @@ class Records:
 
 
 def resumable(records: Records) -> list[AgentRecord]:
-    return [record for record in records.load() if record.state == "stopped" and record.launch and not record.in_run]
+    return [record for record in records.load() if record.state == "stopped" and record.launch]
 
 
 def foreground_pid(space: str, agent: str) -> int | None:

@@ -83,8 +83,6 @@ def authorize_spawn(root: Path, caller: Principal, request: SpawnRequest, shell:
 def plan_resume(record: AgentRecord, shell: Shell, *, fresh: bool) -> LaunchPlan:
     """Plans an agent's next launch, in the same folder and its last conversation. This blocks."""
     name, tree = shell_quote(record.name), record.worktree
-    if record.in_run:
-        raise CotalError(f"{record.name} belongs to a workflow, which starts it itself: see `cotal run ps`.")
     if record.launch is None:
         reopen = f" with --resume {shell_quote(record.conversation)}" if record.conversation else ""
         raise CotalError(
@@ -157,6 +155,8 @@ def _from_catalog(
     _check_options(persona, request, settings, caller)
     settings.check_model(persona)
     settings = replace(settings, permissions=child_permissions(settings.permissions, permissions_bound(caller)))
+    if request.read_only:
+        settings = replace(settings, permissions="read")
     launch = LaunchRequest(
         persona=persona,
         file=request.persona,

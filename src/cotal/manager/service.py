@@ -171,7 +171,7 @@ async def run_manager(login: Login, root: Path, runtime: str = DEFAULT) -> Async
 @contextlib.asynccontextmanager
 async def serve_runs(service: Manager) -> AsyncIterator[None]:
     """Adds workflows to a manager that is serving. Only the daemon's own may reach their journals."""
-    async with host_runs(service.client) as runs:
+    async with host_runs(service.client, service.team.root, service.team.command_environment) as runs:
         service.commands |= runs.commands
         async with serve(service.client.link, {command: service.checked(command) for command in runs.commands}):
             yield

@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
+from cotal.hosts.environment import for_command
 from cotal.hosts.spawning import LaunchPlan
 from cotal.inbox.notices import carry_on_text
 from cotal.manager.lifecycle import enrol
@@ -61,6 +62,7 @@ class Team:
         self._records = Records(managers_folder(self._space) / client.link.id)
         self._default_runtime = runtime
         self._enrolling = 0
+        self._ending = False
         self._locks: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
     async def recover(self) -> None:
@@ -103,7 +105,14 @@ class Team:
     async def spawn(self, caller: Principal, request: SpawnRequest) -> Spawned:
         """Starts an agent for a caller, unless an earlier request of its has started the same one."""
         async with self._locks.setdefault((caller.id, request.key or os.urandom(8).hex()), asyncio.Lock()):
+            if self._ending:
+                raise CotalError("This manager is ending: start it again with `cotal supervise`.", "unavailable")
             earlier = next((member for member in self.members.values() if _repeats(member, caller, request)), None)
+            if earlier and not earlier.live:  # a run wants its agent back
+                back = ResumeRequest(
+                    name=earlier.record.id, fresh=request.fresh, shell=request.shell, wait=request.wait
+                )
+                return await self.resume(caller, back)
             member = earlier or await self._spawn(caller, request)
         return replace(await member.wait_until_joined(request.wait), repeated=earlier is not None)
 
@@ -140,6 +149,7 @@ class Team:
             self._drop(member)
 
     async def stop_all(self) -> None:
+        self._ending = True
         await asyncio.gather(*(self.stop(member, graceful=True, keep=True) for member in self.members.values()))
 
     async def _spawn(self, caller: Principal, request: SpawnRequest) -> ManagedAgent:
@@ -261,6 +271,11 @@ class Team:
         launcher = foreground_pid(self._space, asker)
         return (environment_of(launcher) if launcher else None) or os.environ
 
+    def command_environment(self, owner: Principal, key: str | None) -> Shell:
+        """Returns a workflow command's variables, from the shell that `owner` would launch from. This blocks."""
+        settings = load_config(self.root).settings("", "none")
+        return for_command(self.shell(owner, key), settings.pass_env, settings.inherit)
+
     def _live_member(self, agent: str) -> ManagedAgent | None:
         return next((member for member in self.members.values() if member.record.id == agent and member.live), None)
 
@@ -297,6 +312,8 @@ class Team:
 def _repeats(member: ManagedAgent, caller: Principal, request: SpawnRequest) -> bool:
     """Tells whether a request means this agent: by its key, or because it is stuck starting, as a copy would be."""
     record = member.record
+    if caller.kind == "run":  # its keys are its own whatever id it has had, and hold for a stopped agent too
+        return request.key is not None and record.request_key == request.key
     if record.parent != caller.id or not member.live:
         return False
     if request.key:

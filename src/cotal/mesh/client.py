@@ -14,6 +14,7 @@ from cotal.mesh.directory import Directory
 from cotal.mesh.endpoints import Caller
 from cotal.mesh.link import Link
 from cotal.wire import control, registry
+from cotal.wire.authority import is_manager
 from cotal.wire.channels import transcript_channel
 from cotal.wire.commands import Nothing
 from cotal.wire.directory import Member, Principal
@@ -26,6 +27,8 @@ from cotal.wire.subjects import JS, Stream
 
 _CLOCK_SECONDS = 30  # between readings, since this machine's clock may be put right meanwhile
 _CLOCK_TOLERANCE_SECONDS = 3
+
+_RETRY_SECONDS = 0.2
 
 
 class Client:
@@ -57,8 +60,21 @@ class Client:
     async def enrol(self, applicant: registry.Applicant) -> tuple[Principal, Login]:
         """Makes a new principal. Its private key is made here and never travels."""
         key = NKey("user")
-        enrolled = await self.call(registry.ENROL, registry.Enrolment(applicant=applicant, public_key=key.public))
+        enrolled = await self._enrol(registry.Enrolment(applicant=applicant, public_key=key.public))
         return enrolled.entry, msgspec.structs.replace(self.link.login, credential=Credential(enrolled.jwt, key))
+
+    async def _enrol(self, enrolment: registry.Enrolment) -> registry.Enrolled:
+        """Calls the registry. A manager whose answer was lost asks until it has it, or the name would stay taken."""
+        in_doubt = False
+        while True:
+            try:
+                return await self.call(registry.ENROL, enrolment)
+            except CotalError as error:
+                in_doubt = in_doubt or error.outcome == "unknown"
+                if not (in_doubt and error.retryable and is_manager(self.link.login.credential.holder)):
+                    raise
+            await self.link.up.wait()
+            await asyncio.sleep(_RETRY_SECONDS)
 
     async def release(self, login: Login) -> None:
         """Revokes a credential that `enrol` made. A lasting name keeps its mail."""

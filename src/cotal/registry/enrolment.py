@@ -87,6 +87,8 @@ class Enrolments:
         async with contextlib.AsyncExitStack() as locks:
             async with self.naming:
                 self._principals.get(caller_id)  # it may have been revoked while it waited
+                if repeated := await self._enrolled_under(caller, request.public_key):
+                    return Enrolled(entry=repeated, jwt=self._keys.user_jwt(repeated))
                 name, principal, lasting = await self._identity(caller, parent, applicant)
                 self._check_quota(caller, name)
                 await locks.enter_async_context(self._principals.lock(principal))
@@ -125,6 +127,15 @@ class Enrolments:
                 raise
         await self._membership.hand_over_transcript(before, entry)
         return Enrolled(entry=entry, jwt=self._keys.user_jwt(entry))
+
+    async def _enrolled_under(self, caller: Principal, key: str) -> Principal | None:
+        """Finds what an earlier try of the same enrolment has made, once that try has ended."""
+        for entry in self._principals.by_name.values():
+            if entry.key == key and entry.held_by == caller.id:
+                async with self._principals.lock(entry.id):
+                    entry = self._principals.by_id[entry.id]
+                    return entry if entry.key == key and not entry.retired else None
+        return None
 
     def _check_quota(self, caller: Principal, name: str) -> None:
         taken = self._principals.by_name

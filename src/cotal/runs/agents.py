@@ -1,9 +1,11 @@
-"""A run's agents: starting each once, watching it, starting it again under supervision, and stopping it."""
+"""A run's agents: starting each once, watching it, resuming it when it should be running, and stopping it."""
 
 import asyncio
 import contextlib
 import dataclasses
 from collections.abc import Callable
+from functools import partial
+from time import monotonic
 
 import msgspec
 
@@ -12,7 +14,7 @@ from cotal.lang.errors import Fault
 from cotal.lang.journal import JournalEntry, JournalStruct
 from cotal.mesh.feed import watch_subjects
 from cotal.mesh.managers import Managers
-from cotal.mesh.nursery import log
+from cotal.mesh.nursery import log, wait_for
 from cotal.runs import channels
 from cotal.runs.principal import RunPrincipal
 from cotal.runs.report import agent_name
@@ -20,11 +22,13 @@ from cotal.runs.run import ActiveRun
 from cotal.wire import manager
 from cotal.wire.authority import speaks_for_user
 from cotal.wire.commands import Nothing
+from cotal.wire.directory import Principal
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.names import name_key, quote
 
 _FIRST_WAIT_SECONDS = 5  # long enough to hear why a host exits at once; a cancelled spawn waits no longer
+_RETRY_SECONDS = 2
 
 
 class SpawnNotes(JournalStruct, frozen=True):
@@ -32,21 +36,29 @@ class SpawnNotes(JournalStruct, frozen=True):
 
     id: str
     name: str
-    life: int = 0  # how many came before it
+    life: int = 0  # part of the key that its manager knows it by. Only Cotal 0.1.0 raised it
     restarts: tuple[int, ...] = ()  # the times of those that supervision made
     blocked: str | None = None
     lapsed: bool = False  # the run has seen it end
+    revive: bool = False  # a retry wants it back, however it ended
+    fresh_starts: int = 0  # how often it has come back without its conversation
+    manager: str | None = None
+    path: str | None = None
+    worktree: str | None = None  # its name, and not the program's label
+    branch: str | None = None
 
 
 @dataclasses.dataclass
 class RunAgent:
     handle: str
     key: str  # of its spawn
+    fields: dict[str, str]  # the handle as the program has it
     request: requests.SpawnStep
     launched: SpawnNotes
     turn: asyncio.Lock = dataclasses.field(default_factory=asyncio.Lock)
     watcher: asyncio.Task[None] | None = None
     reply: JournalEntry | None = None  # its latest finished turn
+    changes: int = 0
     _changed: asyncio.Event = dataclasses.field(default_factory=asyncio.Event)
 
     @property
@@ -54,6 +66,7 @@ class RunAgent:
         return self.launched.lapsed
 
     def changed(self) -> None:
+        self.changes += 1
         self._changed.set()
         self._changed.clear()
 
@@ -74,7 +87,7 @@ class RunAgents:
         for entry, request in self._run.steps(requests.SpawnStep):
             if entry.status == "ok" and entry.key not in abandoned:
                 launched = msgspec.convert(entry.external, SpawnNotes)
-                self._adopt(RunAgent(entry.result["agent"], entry.key, request, launched), taken_back=True)
+                self._adopt(RunAgent(entry.result["agent"], entry.key, entry.result, request, launched))
         for entry, _ in self._run.steps(requests.TurnStep):
             self.note_reply(entry)
 
@@ -93,15 +106,18 @@ class RunAgents:
     async def current_id(self, handle: str) -> str:
         """Returns the id of the process behind the handle, once a restart that is under way has ended."""
         agent = self.get(handle)
-        if not await self._is_running(principal := agent.launched.id):
-            await agent.until(lambda: agent.down or agent.launched.id != principal)
+        while not agent.down:
+            seen = agent.changes
+            if await self._is_running(agent.launched.id):
+                break
+            await agent.until(lambda: agent.changes != seen)  # noqa: B023 - awaited here
         return agent.launched.id
 
-    def named(self, name: str) -> tuple[str, RunAgent] | None:
-        """Finds an agent by its name, handle or id, and returns its handle too."""
-        for handle, agent in reversed(self.by_handle.items()):
-            if name_key(name) in (name_key(agent.launched.name), name_key(handle), name_key(agent.launched.id)):
-                return handle, agent
+    def named(self, name: str) -> RunAgent | None:
+        """Finds an agent by its name, handle or id."""
+        for agent in reversed(self.by_handle.values()):
+            if name_key(name) in map(name_key, (agent.launched.name, agent.handle, agent.launched.id)):
+                return agent
         return None
 
     async def spawn(self, entry: JournalEntry, request: requests.SpawnStep) -> dict[str, str]:
@@ -111,19 +127,19 @@ class RunAgents:
             )
         for channel in request.join:
             channels.check_may_use(self._run, channel)
-        launched = msgspec.convert(entry.external, SpawnNotes | None)
-        if launched is None:
+        label = self.get(request.tree).fields.get("worktree") if request.tree else request.worktree
+        if entry.external is None:
             self._check_worktree(entry, request)
-        if launched is None or not await self._is_running(launched.id):
-            launched = await self._launch(entry, request, launched.life + 1 if launched else 0, ())
         try:
-            await self._wait_until_joined(request, launched)
-        except (Fault, CotalError):
-            await self._despawn(launched.id)
+            launched = await self._bring_up(entry.key, request, ())
+        except Fault:
+            if notes := self._notes(entry.key):
+                await self._despawn(notes.id)
             raise
         handle = f"{launched.name}#{launched.id}"
-        self._adopt(RunAgent(handle, entry.key, request, launched))
-        return request.handle(handle)
+        fields = request.handle(handle, label, launched.path, launched.branch)
+        self._adopt(RunAgent(handle, entry.key, fields, request, launched))
+        return fields
 
     async def stop(self, entry: JournalEntry) -> None:
         """Stops the agent of a spawn that was cancelled, or whose branch was."""
@@ -140,11 +156,13 @@ class RunAgents:
 
     async def stop_all(self, *, adopted_too: bool) -> None:
         """Stops the run's agents. The directory lists them, also one that a crash kept out of the journal."""
-        await asyncio.gather(*self._starting.values(), return_exceptions=True)
+        starting, self._starting = self._starting, {}
+        await asyncio.gather(*starting.values(), return_exceptions=True)
+        kept = {a.launched.id for a in self.by_handle.values() if a.request.on_fork == "adopt" and not adopted_too}
+        agents = {agent.launched.id for agent in self.by_handle.values()}
         if parent := await self._principal.entry():
-            kept = {a.launched.id for a in self.by_handle.values() if a.request.on_fork == "adopt" and not adopted_too}
-            children = [entry.id for entry in await self._run.client.directory.entries() if entry.parent == parent.id]
-            await asyncio.gather(*(self._despawn(child) for child in children if child not in kept))
+            agents |= {entry.id for entry in await self._run.client.directory.entries() if entry.parent == parent.id}
+        await asyncio.gather(*map(self._despawn, agents - kept))
 
     def _check_worktree(self, entry: JournalEntry, request: requests.SpawnStep) -> None:
         if request.worktree is None:
@@ -155,30 +173,72 @@ class RunAgents:
                 return
             if theirs.worktree == request.worktree and (other.status == "pending" or other.key in live):
                 cause = f"The worktree {quote(request.worktree)} is held by the agent of {other.key}"
-                raise Fault("L4008", f"{cause}: give each agent its own.", "worktree-held")
+                raise Fault(
+                    "L4008", f"{cause}: give each agent its own, or share it with `tree: handle`.", "worktree-held"
+                )
+
+    def _notes(self, key: str) -> SpawnNotes | None:
+        notes: SpawnNotes | None = msgspec.convert(self._run.execution.entries[key].external, SpawnNotes | None)
+        return notes
+
+    async def _bring_up(self, key: str, request: requests.SpawnStep, restarts: tuple[int, ...]) -> SpawnNotes:
+        """Starts or resumes a spawn's agent unless it is running, and waits for it to join."""
+        run, fresh = self._run, False
+        while True:
+            began = monotonic()
+            try:
+                launched = await self._launch(key, request, restarts, fresh=fresh)
+                await run.patiently(key, partial(self._wait_until_joined, request, launched))
+                return launched
+            except Fault as fault:
+                if fault.code == "L4002" and run.context.outages.around(began):  # a host exits if it finds no broker
+                    await run.client.link.up.wait()
+                    await asyncio.sleep(_RETRY_SECONDS)
+                elif fresh or fault.code == "L4001" or not await self._is_resumable(key):
+                    raise
+                else:
+                    fresh = True  # its conversation may be what it cannot open
 
     async def _launch(
-        self, entry: JournalEntry, request: requests.SpawnStep, life: int, restarts: tuple[int, ...]
+        self, key: str, request: requests.SpawnStep, restarts: tuple[int, ...], *, fresh: bool
     ) -> SpawnNotes:
+        run, earlier = self._run, self._notes(key) or SpawnNotes("", "")
         # A task of its own, so that a cancellation still learns which agent there is to stop.
-        key = f"{entry.request_id(self._run.id)}-{life}"
-        starting = self._starting[entry.key] = asyncio.create_task(self._ask_manager(entry, request, key))
+        asking = run.patiently(key, partial(self._ask_manager, key, request, earlier, fresh=fresh))
+        starting = self._starting[key] = asyncio.create_task(asking)
         try:
             spawned = await asyncio.shield(starting)
         except CotalError as error:
-            del self._starting[entry.key]
+            self._starting.pop(key, None)
             code = (
                 "L4001" if error.code == "resource-exhausted" else "L4002" if error.outcome == "executed" else "L4000"
             )
             raise Fault(code, str(error), "spawn") from None
-        launched = SpawnNotes(spawned.agent.id, spawned.agent.name, life, restarts, spawned.asking)
-        await self._run.annotate(entry.key, launched)
-        del self._starting[entry.key]
+        agent = spawned.agent
+        launched = SpawnNotes(
+            id=agent.id,
+            name=agent.name,
+            life=earlier.life,
+            restarts=restarts,
+            blocked=spawned.asking,
+            revive=earlier.revive,
+            fresh_starts=earlier.fresh_starts + bool(earlier.id and not (spawned.reopened or spawned.repeated)),
+            manager=agent.manager,
+            path=agent.cwd,
+            worktree=agent.worktree,
+            branch=agent.branch,
+        )
+        await run.annotate(key, launched)
+        self._starting.pop(key, None)
         return launched
 
-    async def _ask_manager(self, entry: JournalEntry, request: requests.SpawnStep, key: str) -> manager.Spawned:
-        run = self._run
+    async def _ask_manager(
+        self, key: str, request: requests.SpawnStep, earlier: SpawnNotes, *, fresh: bool
+    ) -> manager.Spawned:
+        """Asks for the agent under a key, so a repeat finds it if it is running, and resumes it if it has stopped."""
+        run, entry = self._run, self._run.execution.entries[key]
         definition = msgspec.convert(msgspec.to_builtins(request.inline), manager.Definition | None)
+        cwd, worktree, pin = self._place(request)
         order = manager.SpawnRequest(
             persona=request.persona,
             definition=definition,
@@ -187,21 +247,37 @@ class RunAgents:
             shell=run.head.shell,
             model=request.model,
             variant=request.variant,
-            cwd=request.cwd,
+            cwd=cwd,
             worktree_optional=True,
-            worktree=f"{name_key(request.worktree)[:60]}-{run.id[4:12]}" if request.worktree else False,
+            worktree=worktree or False,
+            read_only=request.read_only,
             runtime=request.runtime,
             events=request.events,
-            key=key,
+            key=f"{entry.request_id(run.id)}-{earlier.life}",
             lasting=False,
+            fresh=fresh,
             narrow=not speaks_for_user(run.head.starter.id),
             wait=_FIRST_WAIT_SECONDS,
         )
-        async with self._principal.acting(lambda: entry.status == "ok" or run.is_open(entry.key)) as client:
+
+        def still_wanted() -> bool:
+            return key in self._starting and not run.over and (entry.status == "ok" or run.is_open(key))
+
+        async with self._principal.acting(still_wanted) as client:
             if definition and request.inline and request.inline.save:
                 await _save(Managers(client), definition, run.client.link.id)
-            pin = request.placement.instance_id if request.placement else None
+            held = await run.client.directory.by_id(earlier.id)
+            pin = held.held_by if held and held.held_by and not held.retired else pin
             return await Managers(client).call_nearest(manager.spawning(order), order, await client.directory.me(), pin)
+
+    def _place(self, request: requests.SpawnStep) -> tuple[str | None, str | None, str | None]:
+        """Returns the folder, the worktree's name and the manager that a spawn asks for."""
+        if request.tree:
+            owner = self.get(request.tree)
+            cwd, worktree, pin = self._place(owner.request)
+            return cwd, owner.launched.worktree or worktree, owner.launched.manager or pin
+        worktree = request.worktree and f"{name_key(request.worktree)[:60]}-{self._run.id[4:12]}"
+        return request.cwd, worktree, request.placement.instance_id if request.placement else None
 
     async def _wait_until_joined(self, request: requests.SpawnStep, launched: SpawnNotes) -> None:
         """Waits for the agent to join. One that is blocked on a dialog has the run's default timeout for a person."""
@@ -212,9 +288,7 @@ class RunAgents:
                 asyncio.timeout(max(self._run.head.timeout / 1000, 60)),
                 watch_subjects(client.link, subjects) as news,
             ):
-                while not await client.directory.presence(launched.id):
-                    if not await self._is_running(launched.id):
-                        raise Fault("L4002", f"{launched.name} exited before it joined the mesh.", "spawn")
+                while not await self._has_joined(launched):
                     await news.wait()
                     news.clear()
         except TimeoutError:
@@ -222,66 +296,77 @@ class RunAgents:
         for channel in request.join:
             await channels.lend(self._run, await channels.loan(self._run, launched.id, channel))
 
-    async def _return(self, agent: RunAgent, launched: SpawnNotes) -> None:
-        """Waits for a restarted agent, and lends it its channels again."""
-        await self._wait_until_joined(agent.request, launched)
-        for conclave in channels.conclaves_of(self._run, agent.handle):
-            await channels.join_conclave(self._run, conclave, [launched.id])
+    async def _has_joined(self, launched: SpawnNotes) -> bool:
+        directory = self._run.client.directory
+        presence, entry = await directory.presence(launched.id), await directory.by_id(launched.id)
+        if entry is None or entry.key is None:
+            raise Fault("L4002", f"{launched.name} exited before it joined the mesh.", "spawn")
+        return presence is not None and presence.ts >= entry.enrolled_at  # an older one is from its last launch
 
     async def _is_running(self, principal: str) -> bool:
         """Tells whether an agent has a key, which is revoked when its process ends on any machine."""
         entry = await self._run.client.directory.by_id(principal)
         return entry is not None and entry.key is not None
 
-    def _adopt(self, agent: RunAgent, *, taken_back: bool = False) -> None:
+    async def _is_resumable(self, key: str) -> bool:
+        notes = self._notes(key)
+        entry = await self._run.client.directory.by_id(notes.id) if notes else None
+        return entry is not None and entry.key is None and not entry.retired
+
+    def _adopt(self, agent: RunAgent) -> None:
         self.by_handle[agent.handle] = agent
-        agent.watcher = self._run.nursery.start(self._watch(agent, taken_back))
+        agent.watcher = self._run.nursery.start(self._watch(agent))
 
-    async def _watch(self, agent: RunAgent, taken_back: bool) -> None:
-        run, link = self._run, self._run.client.link
-        if taken_back and agent.launched.life:  # the last driver may have ended halfway through its restart
-            with contextlib.suppress(Fault, CotalError):  # if it is gone, that is dealt with below
-                await self._return(agent, agent.launched)
-        while True:
-            async with watch_subjects(link, [link.subjects.by_id(agent.launched.id)]) as news:
+    async def _watch(self, agent: RunAgent) -> None:
+        link = self._run.client.link
+        while not self._run.head.cancelling:
+            async with watch_subjects(link, [link.subjects.by_id(watched := agent.launched.id)]) as news:
                 try:
-                    entry = await run.client.directory.by_id(agent.launched.id)
-                except CotalError:
-                    await link.up.wait()
+                    await self._look_after(agent)
+                except CotalError as error:  # the broker or the agent's manager is away
+                    log.debug("%s cannot look after %s: %s", self._run.id, agent.launched.name, error)
+                    await wait_for(news, _RETRY_SECONDS)
                     continue
-                gone, for_good = entry is None or entry.key is None, entry is None or entry.retired
-                # One that is found gone by a new driver went down with the mesh, which is no fault of its own.
-                excused, taken_back = taken_back, False
-                if gone and not for_good and not agent.launched.lapsed and await self._restart(agent, excused):
-                    continue
-                if gone != agent.launched.lapsed:
-                    agent.launched = msgspec.structs.replace(agent.launched, lapsed=gone)
-                    await run.annotate(agent.key, agent.launched)
                 agent.changed()
-                if for_good:
-                    return
-                await news.wait()
+                if agent.launched.id == watched:
+                    await news.wait()
 
-    async def _restart(self, agent: RunAgent, excused: bool) -> bool:
-        policy, earlier = agent.request.supervise, agent.launched
-        recent = tuple(at for at in earlier.restarts if policy and now_ms() - at < policy.window)
-        if not excused and len(recent) >= (policy.restarts if policy else 0):
-            return False
-        entry, restarts = self._run.execution.entries[agent.key], recent if excused else (*recent, now_ms())
-        try:
-            launched = await self._launch(entry, agent.request, earlier.life + 1, restarts)
-            await self._despawn(earlier.id)  # only now, or a crash in between would read as a stop on purpose
-            await self._return(agent, launched)
-        except (Fault, CotalError) as error:
-            log.warning("%s could not restart %s: %s", self._run.id, earlier.name, error)
-            return False
-        agent.launched = launched
-        return True
+    async def _look_after(self, agent: RunAgent) -> None:
+        """Brings back an agent that should be running, and notes whether it is."""
+        run, before = self._run, agent.launched
+        entry = await run.client.directory.by_id(before.id)
+        gone, after = entry is None or entry.key is None, before
+        restarts = () if before.revive else await self._restarts(agent, entry) if gone and not agent.down else None
+        if restarts is not None:
+            try:
+                after, gone = await self._bring_up(agent.key, agent.request, restarts), False
+                for conclave in channels.conclaves_of(run, agent.handle):
+                    await run.patiently(agent.key, partial(channels.join_conclave, run, conclave, [after.id]))
+            except Fault as fault:
+                log.warning("%s could not restart %s: %s", run.id, before.name, fault)
+                gone = True
+        agent.launched = msgspec.structs.replace(after, lapsed=gone, revive=False)
+        if agent.launched != self._notes(agent.key):
+            await run.annotate(agent.key, agent.launched)
+
+    async def _restarts(self, agent: RunAgent, entry: Principal | None) -> tuple[int, ...] | None:
+        """Returns the restarts on an ended agent's record once it is brought back, or None if it is to stay down."""
+        if entry is None or entry.retired or not entry.held_by:  # it was stopped for good, or it quit
+            return None
+        listed = await self._run.client.call(manager.PS, Nothing(), instance=entry.held_by)
+        policy = agent.request.supervise
+        recent = tuple(at for at in agent.launched.restarts if policy and now_ms() - at < policy.window)
+        if not any(row.id == entry.id and row.crashed for row in listed.agents):
+            return recent  # it went down with its manager or the mesh, which is no fault of its own
+        return (*recent, now_ms()) if policy and len(recent) < policy.restarts else None
 
     async def _despawn(self, principal: str) -> None:
-        try:
+        async def despawn() -> None:
             async with self._principal.acting() as client:
                 await Managers(client).despawn(principal)
+
+        try:
+            await self._run.context.outages.outlast(despawn)
         except CotalError as error:
             if error.code != "not-found":
                 log.warning("%s could not stop %s: %s", self._run.id, principal, error)

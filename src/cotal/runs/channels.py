@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Collection
+from functools import partial
 
 import msgspec
 
@@ -87,8 +88,8 @@ async def close_conclave(run: ActiveRun, conclave: JournalEntry) -> None:
 
 async def _revoke(run: ActiveRun, loan: ChannelLoan) -> None:
     with contextlib.suppress(CotalError):  # an agent that has ended has nothing to give back
-        await _set_rights(run, loan, given=False)
-        await _tell(run, loan, joined=not loan.membership)
+        await run.context.outages.outlast(partial(_set_rights, run, loan, given=False))
+        await run.context.outages.outlast(partial(_tell, run, loan, joined=not loan.membership))
 
 
 async def _set_rights(run: ActiveRun, loan: ChannelLoan, *, given: bool) -> None:

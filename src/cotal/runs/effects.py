@@ -8,8 +8,9 @@ from cotal.lang import requests
 from cotal.lang.errors import Fault, ProgramFailure
 from cotal.lang.journal import JournalEntry, StepOutcome
 from cotal.mesh.nursery import log
-from cotal.runs import channels
+from cotal.runs import channels, features
 from cotal.runs.agents import RunAgents
+from cotal.runs.commands import RunCommands
 from cotal.runs.events import ChannelWait, agent_event
 from cotal.runs.principal import RunPrincipal
 from cotal.runs.run import ActiveRun
@@ -23,6 +24,7 @@ class Effects:
         self.principal = RunPrincipal(run)
         self.agents = RunAgents(run, self.principal)
         self.turns = RunTurns(run, self.principal, self.agents)
+        self._commands = RunCommands(run, self.agents)
         self._run = run
         self._working: dict[str, asyncio.Task[None]] = {}
         self._withdrawing: set[asyncio.Task[None]] = set()
@@ -31,6 +33,8 @@ class Effects:
         """Picks up the open steps. Posts made meanwhile count first, so they can beat a deadline that has passed."""
         run = self._run
         self.agents.recover()
+        if run.head.cancelling:
+            return
         for entry in run.execution.unsettled():
             if isinstance(entry.request, requests.WaitStep) and isinstance(entry.request.event, _OnChannel):
                 with contextlib.suppress(Fault, CotalError):  # `start` meets the same trouble, and deals with it
@@ -54,8 +58,9 @@ class Effects:
     def ended(self, entry: JournalEntry) -> None:
         """Stops the work on a step. Call it once the step's end has been stored."""
         self.agents.note_reply(entry)
+        self._run.obstacles.pop(entry.key, None)
         if self.stop(entry.key) and not (isinstance(entry.request, requests.TurnStep) and entry.status == "ok"):
-            self._withdrawing.add(task := self._run.nursery.start(self.turns.withdraw(entry)))
+            self._withdrawing.add(task := self._run.nursery.start(self._take_back(entry)))
             task.add_done_callback(self._withdrawing.discard)
 
     async def close(self) -> None:
@@ -63,7 +68,7 @@ class Effects:
         left = [entry for entry in self._run.execution.entries.values() if entry.status == "pending"]
         for entry in left:
             self.stop(entry.key)
-        await asyncio.gather(*self._withdrawing, *map(self.turns.withdraw, left))
+        await asyncio.gather(*self._withdrawing, *map(self._take_back, left))
         await self.withdraw(left)
 
     async def withdraw(self, entries: list[JournalEntry]) -> None:
@@ -72,23 +77,27 @@ class Effects:
                 await channels.close_conclave(self._run, entry)
         await asyncio.gather(*(self.agents.stop(e) for e in entries if isinstance(e.request, requests.SpawnStep)))
 
+    async def _take_back(self, entry: JournalEntry) -> None:
+        """Ends what a step that is no longer open had set going."""
+        if isinstance(entry.request, requests.ExecStep):
+            await self._commands.discard(entry)
+        elif isinstance(entry.request, requests.LandStep):
+            await features.withdraw_landing(self._run, self.principal, entry)
+        else:
+            await self.turns.withdraw(entry)
+
     async def _perform(self, entry: JournalEntry) -> None:
-        run, outcome = self._run, None
-        while outcome is None:
-            try:
-                outcome = await self._outcome(run.execution.entries[entry.key])
-            except Fault as fault:
-                outcome = StepOutcome(now_ms(), error=fault.failure())
-            except CotalError as error:
-                if run.client.link.up.is_set():
-                    outcome = StepOutcome(now_ms(), error=ProgramFailure("L4000", str(error), "host"))
-                await run.client.link.up.wait()  # an outage is no reason to fail a step
-            except Exception as error:
-                log.exception("%s failed at %s", run.id, entry.key)
-                outcome = StepOutcome(
-                    now_ms(), error=ProgramFailure("L4000", f"A fault in Cotal: {error!r}.", "handler-fault")
-                )
-        run.settle(entry.key, outcome)
+        run, key = self._run, entry.key
+        try:
+            return run.settle(key, await run.patiently(key, lambda: self._outcome(run.execution.entries[key])))
+        except Fault as fault:
+            failure = fault.failure()
+        except CotalError as error:
+            failure = ProgramFailure("L4000", str(error), "host")
+        except Exception as error:
+            log.exception("%s failed at %s", run.id, key)
+            failure = ProgramFailure("L4000", f"A fault in Cotal: {error!r}.", "handler-fault")
+        return run.settle(key, StepOutcome(now_ms(), error=failure))
 
     async def _outcome(self, entry: JournalEntry) -> StepOutcome:
         run, result = self._run, None
@@ -105,6 +114,14 @@ class Effects:
                 return await ChannelWait(run, self.agents, entry, event).wait()
             case requests.WaitStep(event=requests.RepliedEvent() | requests.DownEvent() as about):
                 result = await agent_event(run, self.agents, about)
+            case requests.WaitStep(event=requests.TaskClosedEvent(task=task)):
+                result = await features.task_closed(run, task)
+            case requests.ExecStep():
+                result = await self._commands.execute(entry, request)
+            case requests.LandStep():
+                result = await features.land(run, self.principal, self.agents.get(request.agent), entry, request)
+            case requests.AddTaskStep():
+                result = await features.add_task(run, self.agents, entry, request)
             case requests.ConclaveStep():
                 result = await self._open_conclave(entry, request)
             case requests.NotifyStep():  # the journal is the queue that the next turn reads

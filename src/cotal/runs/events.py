@@ -74,7 +74,7 @@ class ChannelWait:
         await asyncio.sleep(0)  # a page of long posts is not tested in one go
         text = "\n".join(part.text for part in message.parts if part.kind == "text" and isinstance(part.text, str))
         if event.matches and len(text) > _LONG_POST_CHARS:
-            return await self._run.matching.call(matches, event.matches, text)
+            return await self._run.context.matching.call(matches, event.matches, text)
         return not event.matches or matches(event.matches, text)
 
     async def _value(self, message: Message) -> Any:

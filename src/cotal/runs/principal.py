@@ -32,8 +32,14 @@ class RunPrincipal:
         async with self._acts:
             if not still_wanted():
                 raise CotalError("The step ended while it waited in line.", "failed-precondition")
-            async with connect((await self._enrol())[1]) as client:
+            async with self.connected() as client:
                 yield client
+
+    @contextlib.asynccontextmanager
+    async def connected(self) -> AsyncIterator[Client]:
+        """Connects without taking a place in line, for an act that may wait for long."""
+        async with connect((await self._enrol())[1]) as client:
+            yield client
 
     async def send(self, reader: str, message_id: str, parts: tuple[Part, ...], expires_at: int | None) -> None:
         """Sends a DM, which the reader sees once however often it is sent under this id."""
@@ -45,9 +51,10 @@ class RunPrincipal:
     async def entry(self) -> Principal | None:
         return await self._run.client.directory.by_name(self._run.id)
 
-    async def release(self) -> None:
+    async def release(self, *, for_good: bool) -> None:
+        """Revokes the run's key. A run that may be retried stays in the directory, as the parent of its agents."""
         if entry := await self.entry():
-            await self._run.client.call(registry.RELEASE, registry.Release(id=entry.id))
+            await self._run.client.call(registry.RELEASE, registry.Release(id=entry.id, resumable=not for_good))
 
     async def _enrol(self) -> tuple[Principal, Login]:
         """Enrols the run once for this driver, under a new key, which revokes the last driver's."""

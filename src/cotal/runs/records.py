@@ -2,8 +2,10 @@
 
 import msgspec
 
+from cotal.lang import requests
 from cotal.lang.errors import Fault
 from cotal.lang.journal import DEFAULT_TIMEOUT, JournalEntry, JournalStruct, Pins
+from cotal.lang.retry import rewind
 from cotal.lang.rules import milliseconds
 from cotal.mesh.journals import Journal
 from cotal.wire.errors import CotalError
@@ -12,6 +14,13 @@ from cotal.wire.rights import Rights
 from cotal.wire.runs import RunFailure, State
 
 _decode_steps = msgspec.json.Decoder(list[JournalEntry]).decode
+
+
+class Retry(JournalStruct, frozen=True):
+    """Where a failed run was taken back to. Without a step, only its program has changed."""
+
+    at: int
+    step: str | None = None
 
 
 class RunHead(JournalStruct, frozen=True):
@@ -31,6 +40,8 @@ class RunHead(JournalStruct, frozen=True):
     steps: int = 0
     log: tuple[str, ...] = ()
     shell: str | None = None  # the key to the starter's environment, which only a running manager has
+    retries: int = 0
+    last_retry: Retry | None = None
 
 
 class StoredRun(msgspec.Struct):
@@ -45,10 +56,21 @@ async def load(journal: Journal) -> StoredRun | None:
         if section == "steps":
             entries.update((entry.key, entry) for entry in _decode_steps(data))
         elif section == "head":
-            head = msgspec.json.decode(data, type=RunHead)
+            before, head = head, msgspec.json.decode(data, type=RunHead)
+            if before and head.last_retry and head.retries > before.retries:
+                entries = rewound(entries, head.last_retry)
         else:
             source = data.decode()
     return StoredRun(head, source, entries) if head else None
+
+
+def rewound(entries: dict[str, JournalEntry], retry: Retry) -> dict[str, JournalEntry]:
+    """Returns the steps that a retry keeps, with each agent marked to be brought back if it is gone."""
+    kept = rewind(entries, retry.step, retry.at)
+    for key, entry in kept.items():
+        if isinstance(entry.request, requests.SpawnStep) and entry.status == "ok":
+            kept[key] = msgspec.structs.replace(entry, external=entry.external | {"lapsed": False, "revive": True})
+    return kept
 
 
 def default_timeout(duration: str | None, otherwise: int = DEFAULT_TIMEOUT) -> int:

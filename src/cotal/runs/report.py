@@ -9,6 +9,7 @@ from cotal.lang import requests
 from cotal.lang.errors import ProgramFailure
 from cotal.lang.journal import JournalEntry, Logged
 from cotal.runs.records import RunHead
+from cotal.system.quoting import shell_join
 from cotal.wire.runs import Question, RunFailure, RunRow, RunStatus, State, StepRow
 from cotal.wire.text import one_line
 
@@ -35,8 +36,12 @@ def run_failure(failure: ProgramFailure | None) -> RunFailure | None:
     return RunFailure(message=failure.message, code=failure.code, line=failure.line) if failure else None
 
 
+def is_askable(entry: JournalEntry) -> bool:
+    return isinstance(entry.request, requests.CheckpointStep | requests.AskStep)
+
+
 def is_question(entry: JournalEntry) -> bool:
-    return entry.status == "pending" and isinstance(entry.request, requests.CheckpointStep | requests.AskStep)
+    return entry.status == "pending" and is_askable(entry)
 
 
 def run_row(head: RunHead, state: State, steps: int, open_questions: int) -> RunRow:
@@ -52,6 +57,7 @@ def run_row(head: RunHead, state: State, steps: int, open_questions: int) -> Run
         open_questions=open_questions,
         ended_at=head.ended_at,
         failure=head.failure,
+        retries=head.retries,
     )
 
 
@@ -67,6 +73,7 @@ def run_status(
     log: Iterable[str],
     limit: int,
     trusted: bool,
+    obstacles: Mapping[str, str],
 ) -> RunStatus:
     """Describes a run. Results and the log can quote channels, so only a `trusted` reader gets them."""
     questions = [entry for entry in entries.values() if is_question(entry)] if state == "running" else []
@@ -77,7 +84,9 @@ def run_status(
     return RunStatus(
         run=run_row(head, state, len(entries), len(questions)),
         revision=revision,
-        steps=tuple(_step_row(entries[key], trusted, ended=head.ended_at is not None) for key in keys),
+        steps=tuple(
+            _step_row(entries[key], trusted, obstacles.get(key), ended=head.ended_at is not None) for key in keys
+        ),
         questions=tuple(map(_question, questions[:_QUESTIONS])),
         log=tuple(log) if trusted else (),
     )
@@ -99,10 +108,10 @@ def _question(entry: JournalEntry) -> Question:
     )
 
 
-def _step_row(entry: JournalEntry, trusted: bool, *, ended: bool) -> StepRow:
+def _step_row(entry: JournalEntry, trusted: bool, obstacle: str | None, *, ended: bool) -> StepRow:
     if ended and entry.status == "pending":
         entry = msgspec.structs.replace(entry, status="cancelled")
-    answered = trusted and isinstance(entry.request, requests.CheckpointStep | requests.AskStep)
+    answered = trusted and is_askable(entry)
     error = entry.error and msgspec.structs.replace(entry.error, message=entry.error.message[:_VALUE_BYTES])
     return StepRow(
         step=entry.key,
@@ -112,8 +121,9 @@ def _step_row(entry: JournalEntry, trusted: bool, *, ended: bool) -> StepRow:
         started_at=entry.started_at,
         ended_at=entry.ended_at,
         deadline_at=entry.deadline_at if entry.status == "pending" else None,
-        summary=one_line(_summary(entry)) if trusted else "",
+        summary=one_line(obstacle or _summary(entry)) if trusted else "",
         error=run_failure(error),
+        output=entry.result["output"][-_VALUE_BYTES:] if trusted and entry.kind == "exec" and entry.result else None,
         answer=_small(entry.result, _VALUE_BYTES) if answered else None,
     )
 
@@ -135,6 +145,12 @@ def _summary(entry: JournalEntry) -> str:
             return f"{agent_name(agent)} {status}{to}{note}"
         case requests.TurnStep(agent=agent) | requests.AskStep(agent=agent) | requests.MonitorStep(agent=agent), None:
             return agent_name(agent)
+        case requests.ExecStep(command=command), {"status": status}:
+            return f"{shell_join(command)} {'timed out' if status is None else f'exited with {status}'}"
+        case requests.ExecStep(command=command), None:
+            return shell_join(command)
+        case (requests.LandStep(), {"summary": summary}) | (requests.AddTaskStep(), {"task": summary}):
+            return str(summary)
         case requests.CheckpointStep(), {"by": by, **rest}:
             return f"{by} answered {as_json(rest['value']) if 'value' in rest else ''}"
         case requests.CheckpointStep(), {"status": status}:

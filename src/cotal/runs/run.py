@@ -2,8 +2,10 @@
 
 import asyncio
 import collections
+import dataclasses
 import itertools
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
@@ -17,29 +19,43 @@ from cotal.mesh.client import Client
 from cotal.mesh.journals import Journal
 from cotal.mesh.nursery import Nursery
 from cotal.runs.offload import Offloader
+from cotal.runs.outages import Outages
 from cotal.runs.records import StoredRun
+from cotal.wire.directory import Principal
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 
 R = TypeVar("R")
 
 
+@dataclasses.dataclass
+class RunContext:
+    """What all the runs of one manager share."""
+
+    client: Client  # the manager's
+    root: Path  # the project's
+    # Returns a command's variables, from the shell shared under a key or else from that of an agent. It blocks.
+    environment: Callable[[Principal, str | None], Mapping[str, str]]
+    outages: Outages
+    matching: Offloader = dataclasses.field(default_factory=Offloader)
+    computing: asyncio.Lock = dataclasses.field(default_factory=asyncio.Lock)  # runs that compute hard take turns
+
+
 class ActiveRun:
-    def __init__(
-        self, client: Client, journal: Journal, recorded: StoredRun, tree: SyntaxTree, matching: Offloader
-    ) -> None:
+    def __init__(self, context: RunContext, journal: Journal, recorded: StoredRun, tree: SyntaxTree) -> None:
         self.id = recorded.head.pins.run
-        self.client = client  # the manager's
-        self.matching = matching  # shared by all runs
+        self.context = context
+        self.client = context.client
         self.journal = journal
-        self.head = recorded.head
+        self.head = head = recorded.head
         self.stored = recorded.entries  # trails `execution.entries` by one write at most
-        self.execution = Execution(tree, self.head.pins, now_ms(), self.stored.values(), self.head.timeout)
+        self.execution = Execution(tree, head.pins, now_ms(), self.stored.values(), head.timeout, head.retries)
         self.nursery = Nursery()
         self.wakeup = asyncio.Event()  # asks the driver to advance
         self.advances = 0  # how many have begun
         self.stored_advances = 0
         self.over = False
+        self.obstacles: dict[str, str] = {}  # why an open step cannot get on, by its key
         self._changed = asyncio.Event()
         self._keys: dict[type, list[str]] = collections.defaultdict(list)  # by the kind of request
 
@@ -55,6 +71,18 @@ class ActiveRun:
                     f"The manager stopped driving {self.id}: look at its status.", "unavailable", "unknown"
                 )
             await self._changed.wait()
+
+    async def patiently(self, key: str, work: Callable[[], Awaitable[R]]) -> R:
+        """Does a step's work through any outage. A manager or agent that is away gets the run's default timeout."""
+
+        def waiting(error: CotalError) -> None:
+            self.obstacles[key] = str(error)
+
+        async def attempt() -> R:
+            self.obstacles.pop(key, None)
+            return await work()
+
+        return await self.context.outages.outlast(attempt, self.head.timeout / 1000, waiting)
 
     def steps(self, kind: type[R]) -> list[tuple[JournalEntry, R]]:
         """Lists the steps of one kind, in order, each with its request."""

@@ -4,13 +4,16 @@ import asyncio
 import contextlib
 import functools
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 import msgspec
 
-from cotal.lang.journal import LANGUAGE_VERSION, Pins
+from cotal.lang import requests
+from cotal.lang.journal import LANGUAGE_VERSION, JournalEntry, Pins
+from cotal.lang.retry import failed_step
 from cotal.mesh import journals
 from cotal.mesh.client import Client
 from cotal.mesh.journals import Journal
@@ -18,14 +21,16 @@ from cotal.mesh.nursery import Nursery, in_batches, log
 from cotal.runs import report
 from cotal.runs.driver import Driver
 from cotal.runs.offload import Offloader
-from cotal.runs.records import RunHead, StoredRun, default_timeout, load
-from cotal.runs.run import ActiveRun
+from cotal.runs.outages import Outages
+from cotal.runs.records import Retry, RunHead, StoredRun, default_timeout, load, rewound
+from cotal.runs.run import ActiveRun, RunContext
 from cotal.wire import limits, registry, runs
 from cotal.wire.authority import is_operator
 from cotal.wire.commands import Command, Nothing
 from cotal.wire.directory import Principal
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
+from cotal.wire.names import quote
 from cotal.wire.rights import Rights
 from cotal.wire.text import one_line, plural
 
@@ -35,6 +40,7 @@ if TYPE_CHECKING:
 _LISTED_ENDED_RUNS = 200
 _LONG_SOURCE_CHARS = 20_000
 _OPERATORS_RUN = Rights(read=(">",), post=(">",), capabilities=("spawn", "run"))
+_REOPENED: dict[str, Any] = {"state": "running", "ended_at": None, "failure": None, "log": ()}
 
 
 @functools.lru_cache(maxsize=8)
@@ -47,25 +53,28 @@ def _check(source: str, file: str) -> "Checked":
 class Runs:
     """Each handler gets the caller's directory entry."""
 
-    def __init__(self, client: Client, nursery: Nursery, heads: dict[str, RunHead]) -> None:
+    def __init__(self, context: RunContext, nursery: Nursery, heads: dict[str, RunHead]) -> None:
         self.commands: dict[Command[Any, Any], Callable[[Principal, Any], Awaitable[Any]]] = {
             runs.START: self._start,
             runs.LIST: self._list,
             runs.STATUS: self._status,
             runs.RESUME: self._resume,
+            runs.RETRY: self._retry,
             runs.CANCEL: self._cancel,
             runs.DELETE: self._delete,
             runs.ANSWER: self._answer,
+            runs.REPLY: self._reply,
             runs.YIELD: self._yield,
         }
-        self._client = client
+        self._context = context
+        self._client = context.client
         self._nursery = nursery
         self._heads = heads
         self._drivers: dict[str, Driver] = {}
         self._orphans = {run for run, head in heads.items() if head.state == "running"}
         self._taking: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._checking = asyncio.Semaphore(2)  # parsing threads take turns with the event loop
-        self._checking_long, self._matching = Offloader(), Offloader()
+        self._checking_long = Offloader()
 
     async def recover(self) -> None:
         """Takes back the unfinished runs, one by one. A command for a later one takes that one back first."""
@@ -79,7 +88,7 @@ class Runs:
             raise CotalError(f"{limits.RUNS_PER_MANAGER:,} runs are going on: cancel some.", "resource-exhausted")
         run = f"run-{os.urandom(16).hex()}"
         head = RunHead(
-            pins=Pins(run, run, checked.program_hash, now_ms(), LANGUAGE_VERSION),
+            pins=Pins(run, run, checked.program_hash, now_ms(), LANGUAGE_VERSION, request.args),
             file=file,
             starter=caller.sender,
             rights=_OPERATORS_RUN if is_operator(caller) else caller.rights,
@@ -116,29 +125,60 @@ class Runs:
                     await run.until(lambda: run.over or run.journal.revision + driver.lines != request.after)
             if not run.over:
                 revision = run.journal.revision + driver.lines
-                return report.run_status(run.head, "running", revision, run.stored, driver.log, request.limit, trusted)
+                return report.run_status(
+                    run.head, "running", revision, run.stored, driver.log, request.limit, trusted, run.obstacles
+                )
         journal, recorded = await self._load(request.run_id)
         head = recorded.head
         state = "released" if head.state == "running" else head.state
-        return report.run_status(head, state, journal.revision, recorded.entries, head.log, request.limit, trusted)
+        return report.run_status(head, state, journal.revision, recorded.entries, head.log, request.limit, trusted, {})
 
     async def _resume(self, caller: Principal, request: runs.ResumeRun) -> runs.RunRow:
         run = request.run_id
         await self._driver(run)
         async with self._taking.setdefault(run, asyncio.Lock()):
             if (state := self._row(run).state) != "released":
-                raise CotalError(f"{run} is {state}, and only a released run can be resumed.", "failed-precondition")
+                fix = ": retry it instead" if state == "failed" else ""
+                raise CotalError(
+                    f"{run} is {state}, and only a released run can be resumed{fix}.", "failed-precondition"
+                )
             await self._take(run, timeout=default_timeout(request.timeout, self._heads[run].timeout))
+        return self._row(run)
+
+    async def _retry(self, caller: Principal, request: runs.RetryRun) -> runs.RunRow:
+        """Takes a failed run back to one of its steps, and drives it on from there."""
+        run = request.run_id
+        self._check_controls(caller, run, "retry")
+        await self._driver(run)
+        async with self._taking.setdefault(run, asyncio.Lock()):
+            if (state := self._row(run).state) != "failed":
+                raise CotalError(f"{run} is {state}, and only a failed run can be retried.", "failed-precondition")
+            journal, recorded = await self._load(run)
+            head, before = recorded.head, recorded.entries
+            retry = Retry(now_ms(), _step_to_retry(recorded, request))
+            checked = await self._checked(recorded.source if request.source is None else request.source, head.file)
+            if request.source is not None:
+                await journal.append("source", request.source.encode())
+            recorded.entries = rewound(before, retry)
+            recorded.head = msgspec.structs.replace(
+                head,
+                **_REOPENED,
+                retries=head.retries + 1,
+                last_retry=retry,
+                timeout=default_timeout(request.timeout, head.timeout),
+                shell=request.shell or head.shell,
+            )
+            spawns = (entry for entry in before.values() if isinstance(entry.request, requests.SpawnStep))
+            await self._drive(journal, recorded, checked, [e for e in spawns if e.key not in recorded.entries])
         return self._row(run)
 
     async def _cancel(self, caller: Principal, request: runs.OneRun) -> runs.RunRow:
         run_id = request.run_id
-        if not self._controls(caller, run_id):
-            raise CotalError("Only the operator or whoever started a run can cancel it.", "permission-denied")
+        self._check_controls(caller, run_id, "cancel")
         await self._driver(run_id)
         async with self._taking.setdefault(run_id, asyncio.Lock()):
-            if self._row(run_id).state == "released":
-                await self._take(run_id, cancelling=True)
+            if self._row(run_id).state in ("released", "failed"):
+                await self._take(run_id, **_REOPENED, cancelling=True)
             elif not (run := (await self._running(run_id, wait=False)).run).head.cancelling:
                 await run.save_head(cancelling=True)
                 run.wakeup.set()
@@ -153,12 +193,20 @@ class Runs:
         if request.run_id and not ended:
             raise CotalError(f"{request.run_id} has not ended: cancel it first.", "failed-precondition")
         for run in ended:
+            if principal := await self._client.directory.by_name(run):  # it had failed, and was kept for a retry
+                await self._client.call(registry.RELEASE, registry.Release(id=principal.id))
             await self._client.call(registry.DELETE_JOURNAL, registry.EndedRun(run=run))
             self._heads.pop(run, None)
         return runs.Deleted(runs=len(ended))
 
     async def _answer(self, caller: Principal, answer: runs.StepAnswer) -> None:
         await (await self._running(answer.run_id)).effects.turns.accept_answer(caller, answer)
+
+    async def _reply(self, caller: Principal, reply: runs.OwnAnswer) -> None:
+        parent = await self._client.directory.by_id(caller.parent or "")
+        if parent is None or parent.kind != "run":
+            raise CotalError("No workflow started you, so none has asked you: answer mail with cotal_dm.", "not-found")
+        await (await self._running(parent.name)).effects.turns.accept_reply(caller, reply)
 
     async def _yield(self, caller: Principal, word: runs.Yield) -> None:
         await (await self._running(word.run_id)).effects.turns.accept_yield(caller, word)
@@ -170,6 +218,10 @@ class Runs:
 
     def _controls(self, caller: Principal, run: str) -> bool:
         return self._head(run).starter.id == caller.id or is_operator(caller)
+
+    def _check_controls(self, caller: Principal, run: str, act: str) -> None:
+        if not self._controls(caller, run):
+            raise CotalError(f"Only the operator or whoever started a run can {act} it.", "permission-denied")
 
     def _row(self, run: str) -> runs.RunRow:
         head = self._head(run)
@@ -219,16 +271,18 @@ class Runs:
             raise CotalError(f"{summary}\n{listed}", details=checked.problems)
         return checked
 
-    async def _drive(self, journal: Journal, recorded: StoredRun, checked: "Checked") -> None:
+    async def _drive(
+        self, journal: Journal, recorded: StoredRun, checked: "Checked", dropped: Sequence[JournalEntry] = ()
+    ) -> None:
         async def drive() -> None:
             try:
-                await driver.drive()
+                await driver.drive(dropped)
             finally:
                 self._heads[run.id] = msgspec.structs.replace(run.head, steps=len(run.stored), log=())
                 del self._drivers[run.id]
 
         assert checked.tree
-        run = ActiveRun(self._client, journal, recorded, checked.tree, self._matching)
+        run = ActiveRun(self._context, journal, recorded, checked.tree)
         await run.save_head(epoch=run.head.epoch + 1)  # from here on, any earlier driver's writes are refused
         self._heads[run.id] = run.head
         driver = self._drivers[run.id] = Driver(run)
@@ -236,11 +290,32 @@ class Runs:
         await driver.ready.wait()
 
 
+def _step_to_retry(recorded: StoredRun, request: runs.RetryRun) -> str | None:
+    """Returns the key of the step that was named, or else of the one that failed."""
+    if request.step is not None:
+        for key, entry in reversed(recorded.entries.items()):
+            if request.step in (key, key.rpartition("/")[2], entry.name or entry.kind):
+                return key
+        raise CotalError(f"The run has no step {quote(request.step, 200)}: see its status.", "not-found")
+    assert recorded.head.failure
+    step = failed_step(recorded.entries, recorded.head.failure.message)
+    if step is None and request.source is None:
+        raise CotalError(
+            f"No step failed, and the program itself would fail again ({one_line(str(recorded.head.failure), 300)}): "
+            "name the step to go back to, or give a corrected program.",
+            "failed-precondition",
+        )
+    return step
+
+
 @contextlib.asynccontextmanager
-async def host_runs(client: Client) -> AsyncIterator[Runs]:
+async def host_runs(
+    client: Client, root: Path, environment: Callable[[Principal, str | None], Mapping[str, str]]
+) -> AsyncIterator[Runs]:
     """Hosts runs. Leaving the block lets go of them as they stand, for the next manager to take back."""
     heads = [msgspec.json.decode(record.data, type=RunHead) for record in await journals.heads(client.link)]
     async with Nursery() as nursery:
-        service = Runs(client, nursery, {head.pins.run: msgspec.structs.replace(head, log=()) for head in heads})
+        context = RunContext(client, root, environment, Outages(client.link))
+        service = Runs(context, nursery, {head.pins.run: msgspec.structs.replace(head, log=()) for head in heads})
         nursery.start(service.recover())
         yield service

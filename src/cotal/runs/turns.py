@@ -13,12 +13,13 @@ from cotal.lang.journal import JournalEntry, JournalStruct
 from cotal.runs import channels, prompts
 from cotal.runs.agents import RunAgent, RunAgents
 from cotal.runs.principal import RunPrincipal
-from cotal.runs.report import is_question
+from cotal.runs.report import as_json, is_askable, is_question
 from cotal.runs.run import ActiveRun
 from cotal.wire import control, directory, runs
+from cotal.wire.authority import speaks_for_user
 from cotal.wire.durations import age, now_ms, time_since
 from cotal.wire.errors import CotalError
-from cotal.wire.messages import Part
+from cotal.wire.messages import BACKGROUND, Part
 from cotal.wire.names import digest, quote
 
 _ENTRY_ROOM = 4_096  # for what an answer brings besides its value
@@ -53,23 +54,24 @@ class RunTurns:
                 await run.annotate(entry.key, DeliveryNotes(notices))
             carried = set(_notes(run.execution.entries[entry.key]).notices)
             facts = [notice.fact for step, notice in run.steps(requests.NotifyStep) if step.key in carried]
-            prompt = prompts.turn(run.id, entry, facts, channels.conclaves_of(run, request.agent))
-            await self._keep_delivering(entry, agent, prompt, Part(runs.TURN_PART))
+            prompt = prompts.turn(run.id, entry, request, facts, channels.conclaves_of(run, request.agent))
+            await self._keep_delivering(entry, agent, prompt, Part(runs.TURN_PART), *self._prompt_parts(request))
 
     async def ask(self, entry: JournalEntry, request: requests.AskStep) -> NoReturn:
-        await self._keep_delivering(entry, self._agents.get(request.agent), prompts.ask(self._run.id, entry, request))
+        text = prompts.ask(entry, request, self._short_id(entry))
+        await self._keep_delivering(entry, self._agents.get(request.agent), text, *self._prompt_parts(request))
 
     async def escalate(self, entry: JournalEntry, request: requests.CheckpointStep) -> None:
         if agent := self._addressee(entry):
             with contextlib.suppress(Fault):
-                await self._keep_delivering(entry, agent, prompts.escalation(self._run.id, entry, request))
+                await self._keep_delivering(entry, agent, prompts.escalation(entry, request, self._short_id(entry)))
         await asyncio.Event().wait()  # with that agent or without, a person can answer
 
     async def withdraw(self, entry: JournalEntry) -> None:
         """Keeps a step that ended without its agent from being shown to it later."""
         agent = self._addressee(entry)
         if agent and not agent.down and (entry.key in self._sending or _notes(entry).sent_to):
-            withdrawal = control.Withdrawal(message=self._message_id(entry, agent.launched.id))
+            withdrawal = control.Withdrawal(message=self._message_id(entry, self._reader(entry, agent)))
             with contextlib.suppress(CotalError):  # the message expires with the step's deadline in any case
                 await self._run.client.call(control.WITHDRAW, withdrawal, instance=agent.launched.id)
 
@@ -80,7 +82,8 @@ class RunTurns:
         if entry is None:
             raise CotalError(f"{run.id} has no turn {quote(word.turn)} for you.", "not-found")
         self._check_open(entry)
-        result: dict[str, Any] = {"status": word.status, "at": now_ms(), **({"note": word.note} if word.note else {})}
+        result: dict[str, Any] = {"status": word.status, "closingWords": word.closing_words, "at": now_ms()}
+        result |= {"note": word.note} if word.note else {}
         if word.status == "handoff":
             try:
                 result["to"] = self._handoff(entry, word.to or "")
@@ -89,12 +92,23 @@ class RunTurns:
                 raise CotalError(f"{fault} The step has failed.", "failed-precondition", "executed") from None
         await run.conclude(entry.key, result)
 
+    async def accept_reply(self, caller: directory.Principal, reply: runs.OwnAnswer) -> None:
+        """Takes an agent's answer to a question that it knows only by its short id."""
+        run = self._run
+        theirs = [entry for entry in run.stored.values() if is_askable(entry) and self._is_for(entry, caller)]
+        meant = next((entry for entry in reversed(theirs) if self._short_id(entry) == reply.id), None)
+        if meant is None:
+            open_ids = ", ".join(self._short_id(entry) for entry in theirs if entry.status == "pending")
+            fix = f"the open ones are {open_ids}" if open_ids else "nothing is open"
+            raise CotalError(f"You were asked no question with the id {quote(reply.id)}: {fix}.", "not-found")
+        await self.accept_answer(caller, runs.StepAnswer(run.id, step_key=meant.key, value=reply.value))
+
     async def accept_answer(self, caller: directory.Principal, answer: runs.StepAnswer) -> None:
         run = self._run
         entry = run.stored.get(answer.step_key)
         if not (caller.rights.can("run") or (entry and self._is_for(entry, caller))):
             raise CotalError("Without the run capability you can answer only what you were asked.", "permission-denied")
-        if entry is None or not isinstance(entry.request, requests.CheckpointStep | requests.AskStep):
+        if entry is None or not is_askable(entry):
             open_keys = [key for key, entry in run.stored.items() if is_question(entry)]
             fix = f"the open ones are {', '.join(open_keys[:10])}" if open_keys else "nothing is open"
             raise CotalError(f"{run.id} has no question {quote(answer.step_key, 200)}: {fix}.", "not-found")
@@ -108,8 +122,12 @@ class RunTurns:
             value = {"status": "resolved", "by": caller.name} | {
                 k: v for k, v in given.items() if v is not msgspec.UNSET
             }
-        elif not entry.hold and (reason := rules.schema_mismatch(entry.request.schema, value)):
-            await self._refuse(entry, entry.request.attempts if self._is_for(entry, caller) else None, reason)
+        elif (
+            isinstance(ask := entry.request, requests.AskStep)
+            and not entry.hold
+            and (reason := rules.schema_mismatch(ask.schema, value))
+        ):
+            await self._refuse(entry, ask.attempts if self._is_for(entry, caller) else None, reason)
         await run.conclude(entry.key, value)
 
     async def _refuse(self, entry: JournalEntry, attempts: int | None, reason: str) -> NoReturn:
@@ -137,8 +155,8 @@ class RunTurns:
         match entry.request:
             case requests.TurnStep(agent=handle) | requests.AskStep(agent=handle):
                 return self._agents.by_handle.get(handle)
-            case requests.CheckpointStep(to=str(name)) if entry.attempt and (found := self._agents.named(name)):
-                return found[1]
+            case requests.CheckpointStep(to=str(name)) if entry.attempt:
+                return self._agents.named(name)
         return None
 
     def _is_for(self, entry: JournalEntry, caller: directory.Principal) -> bool:
@@ -148,22 +166,38 @@ class RunTurns:
     def _message_id(self, entry: JournalEntry, reader: str) -> str:
         return digest(entry.request_id(self._run.id) + reader, 16)
 
+    def _short_id(self, entry: JournalEntry) -> str:
+        return digest(entry.request_id(self._run.id), 6)
+
+    def _prompt_parts(self, request: requests.TurnStep | requests.AskStep) -> list[Part]:
+        """Marks a prompt as the user's word if the user started the run. An input is never that."""
+        parts = [Part(runs.USER_PART)] if request.prompt and speaks_for_user(self._run.head.starter.id) else []
+        if (given := request.input) is not None:
+            parts.append(Part(BACKGROUND, (given if isinstance(given, str) else as_json(given)) or "(empty)"))
+        return parts
+
+    def _reader(self, entry: JournalEntry, agent: RunAgent) -> str:
+        """Names who must get a step once. A turn waits on the broker, but a question is lost with its conversation."""
+        notes = agent.launched
+        once = isinstance(entry.request, requests.TurnStep) or entry.once or not notes.fresh_starts
+        return notes.id if once else f"{notes.id} {notes.fresh_starts}"
+
     async def _note(self, entry: JournalEntry, **changes: Any) -> None:
         notes = _notes(self._run.execution.entries[entry.key])
         await self._run.annotate(entry.key, msgspec.structs.replace(notes, **changes))
 
     async def _keep_delivering(self, entry: JournalEntry, agent: RunAgent, text: str, *marks: Part) -> NoReturn:
-        """Delivers a step once to each process that stands behind the handle."""
+        """Delivers a step once to each reader that stands behind the handle."""
         sent_to = _notes(entry).sent_to
         self._sending.add(entry.key)
         while True:
-            await agent.until(lambda: agent.down or agent.launched.id != sent_to)  # noqa: B023 - awaited here
+            await agent.until(lambda: agent.down or self._reader(entry, agent) != sent_to)  # noqa: B023
             if agent.down:
                 raise Fault("L4002", f"{agent.launched.name} is down, so {entry.key} cannot end.", "agent-down")
-            sent_to = agent.launched.id
+            sent_to, reader = self._reader(entry, agent), agent.launched.id
             parts = (Part("text", text), *marks)
             try:
-                await self._principal.send(sent_to, self._message_id(entry, sent_to), parts, entry.deadline_at)
+                await self._principal.send(reader, self._message_id(entry, sent_to), parts, entry.deadline_at)
             except CotalError as error:
                 if error.code != "not-found":  # if it is, the agent has just ended, and its watcher will say so
                     raise
@@ -194,10 +228,9 @@ class RunTurns:
                 raise Fault("L4001", f"{cause}: give the turn a shorter one.", "permit-wall-clock")
 
     def _handoff(self, entry: JournalEntry, name: str) -> dict[str, str]:
-        giver, found = self._addressee(entry), self._agents.named(name)
-        if found is None:
+        giver, taker = self._addressee(entry), self._agents.named(name)
+        if taker is None:
             raise Fault("L4005", f"The turn was handed to {quote(name)}, whom this run did not spawn.", "handoff")
-        handle, taker = found
-        if giver and giver.request.worktree != taker.request.worktree:
+        if giver and giver.fields.get("worktree") != taker.fields.get("worktree"):
             raise Fault("L4004", f"The turn was handed to {quote(name)}, who is in another worktree.", "handoff")
-        return taker.request.handle(handle)
+        return taker.fields

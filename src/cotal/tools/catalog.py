@@ -28,6 +28,7 @@ TOOLS: list[Tool] = [
     channels.leave,
     runs.run,
     runs.yield_,
+    runs.answer,
     team.spawn,
     team.despawn,
     team.persona,

@@ -1,8 +1,9 @@
-"""Workflows: starting and answering runs, and yielding a turn of one."""
+"""Workflows: starting and steering runs, and taking part in one."""
 
 import os
 from typing import Annotated, Any, Literal
 
+import msgspec
 from msgspec import UNSET
 
 from cotal.tools.definition import Arguments, Call, tool
@@ -10,7 +11,8 @@ from cotal.wire.errors import CotalError
 from cotal.wire.text import for_model
 
 _LISTED_RUNS = 50
-_NEEDS = {"start": ("source",), "ps": (), "status": ("runId",), "resume": ("runId",), "answer": ("runId", "stepKey")}
+_NEEDS = {"start": ("source",), "ps": (), "answer": ("runId", "stepKey")}  # the other verbs need runId
+_AWAY = " The manager is away, and is told when it returns."
 
 
 class YieldArguments(Arguments, frozen=True):
@@ -20,26 +22,39 @@ class YieldArguments(Arguments, frozen=True):
     turn: Annotated[str | None, "The id in its <channel> tag. Default: the oldest"] = None
 
 
-@tool("Report a workflow turn as blocked or handed off. Ending your turn reports done. It cannot answer an ask.")
+@tool("Report a workflow turn as blocked or handed off. Ending your turn reports done.")
 async def yield_(call: Call, args: YieldArguments) -> str:
     told = await call.peer.turns.give(args.turn, args.status, args.to, args.note)
-    return f"Turn yielded as {args.status}." + ("" if told else " The manager is away, and is told when it returns.")
+    return f"Turn yielded as {args.status}." + ("" if told else _AWAY)
+
+
+class AnswerArguments(Arguments, frozen=True):
+    id: str
+    value: Any
+
+
+@tool("Answer a workflow's question.")
+async def answer(call: Call, args: AnswerArguments) -> str:
+    from cotal.wire.runs import OwnAnswer
+
+    return "Answered." + ("" if await call.peer.turns.answer(OwnAnswer(args.id, args.value)) else _AWAY)
 
 
 class RunArguments(Arguments, frozen=True):
-    verb: Literal["start", "status", "ps", "answer", "resume"]
-    source: Annotated[str | None, "For start: the program's text"] = None
+    verb: Literal["start", "status", "ps", "answer", "resume", "retry", "cancel"]
+    source: Annotated[str | None, "The program's text"] = None
+    args: Annotated[dict[str, Any] | None, "For run().args"] = None
     file: Annotated[str | None, "A label for errors; no file is read"] = None
     timeout: Annotated[str | None, "For steps that set no timeout. Default 1h"] = None
-    run_id: Annotated[str | None, "For status, answer and resume"] = None
-    step_key: Annotated[str | None, "For answer: the key after Open: in status"] = None
+    run_id: str | None = None
+    step_key: Annotated[str | None, "As status shows it"] = None
     value: Any = UNSET
     artifact: Annotated[str | None, "What you reviewed"] = None
     endpoint: Annotated[str | None, "Omit"] = None
 
 
 @tool(
-    "Start, inspect, list, answer or resume a durable workflow. Before writing one, read the cotal_docs page "
+    "Start or steer a durable workflow. Before writing one, read the cotal_docs page "
     "lang-card. Started is not completed. Answer only what is yours to decide; never invent an approval.",
     needs="run",
 )
@@ -50,7 +65,7 @@ async def run(call: Call, args: RunArguments) -> str:
     from cotal.wire.run_text import run_line, status_text
 
     given = {"source": args.source, "runId": args.run_id, "stepKey": args.step_key}
-    if missing := [name for name in _NEEDS[args.verb] if given[name] is None]:
+    if missing := [name for name in _NEEDS.get(args.verb, ("runId",)) if given[name] is None]:
         raise CotalError(f"cotal_run did not run: {args.verb} needs {' and '.join(missing)}.")
     if args.endpoint not in (None, "manager"):
         raise CotalError("cotal_run did not run: only the manager hosts runs, so leave out endpoint.")
@@ -58,7 +73,8 @@ async def run(call: Call, args: RunArguments) -> str:
     match args.verb:
         case "start":
             host = os.environ.get("COTAL_DEFAULT_AGENT") or None
-            request = runs.StartRun(source=args.source or "", file=args.file, timeout=args.timeout, default_agent=host)
+            texts = {key: _as_text(value) for key, value in (args.args or {}).items()}
+            request = runs.StartRun(args.source or "", args.file, args.timeout, default_agent=host, args=texts)
             started = await ask(runs.START, request)
             line = f"Started {started.run_id}. Mail tells you when it ends; verb status shows its open questions."
             return for_model("\n".join([line, *started.warnings]))
@@ -71,9 +87,20 @@ async def run(call: Call, args: RunArguments) -> str:
             return status_text(await ask(runs.STATUS, runs.Inspect(run_id=run_id)), now_ms())
         case "resume":
             return run_line(await ask(runs.RESUME, runs.ResumeRun(run_id=run_id, timeout=args.timeout)), now_ms())
+        case "retry":
+            return run_line(
+                await ask(runs.RETRY, runs.RetryRun(run_id, args.step_key, args.source, args.timeout)), now_ms()
+            )
+        case "cancel":
+            return run_line(await ask(runs.CANCEL, runs.OneRun(run_id)), now_ms())
         case "answer":
             step = args.step_key or ""
             await ask(
                 runs.ANSWER, runs.StepAnswer(run_id=run_id, step_key=step, value=args.value, artifact=args.artifact)
             )
             return f"Answered {step}."
+
+
+def _as_text(value: Any) -> str:
+    """Makes an argument a string, as it would be on the command line."""
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()

@@ -60,9 +60,11 @@ class SpawnRequest(Contract, frozen=True, kw_only=True):
     worktree: bool | str = False  # a git worktree of its own, or the one of this name; `cwd` then counts from there
     base: str | None = None  # what a new worktree starts from
     worktree_optional: bool = False  # do without one if the project is not a repository
+    read_only: bool = False  # start it at the permission level `read`
     runtime: str | None = None
     events: bool | None = None
     key: str | None = None  # while the agent that this caller started under this key lasts, a repeat returns it
+    # A run's repeat also resumes that agent if it has stopped, and `fresh` then begins a new conversation.
     lasting: bool = True  # False keeps its mail from any later agent of the same name
     fresh: bool = False  # take the name of a stopped agent, even though its conversation could be resumed
     narrow: bool = False  # refuse rights beyond the caller's own, even those that the operator has approved
@@ -94,7 +96,8 @@ class AgentRow(Contract, frozen=True, kw_only=True):
     branch: str | None = None
     tokens: int | None = None  # in all its launches, where its host reports them
     withheld: str | None = None  # a sentence on what its launch kept from it
-    in_run: bool = False  # a workflow started it, and starts it again itself
+    in_run: bool = False  # a workflow started it
+    crashed: bool = False  # it ended unasked, and not with the mesh
     stuck: str | None = None  # a sentence on why it is still starting, once that needs a person
 
 

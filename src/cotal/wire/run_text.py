@@ -68,6 +68,9 @@ def status_text(status: RunStatus, now: int, how_to_answer: Callable[[Question],
     if hidden := status.run.steps - len(status.steps):
         lines.append(f"({plural(hidden, 'earlier step')} not shown)")
     lines += step_tree(status.steps)
+    last = status.steps[-1] if status.steps else None
+    if last and last.output and status.run.state == "failed":
+        lines += (f"  > {one_line(line, 300)}" for line in last.output.splitlines())
     lines += (f"log: {one_line(line, 2_000)}" for line in status.log)
     for question in status.questions:
         lines += question_lines(question, now)

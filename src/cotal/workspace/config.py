@@ -96,6 +96,24 @@ class LandSection(Struct, frozen=True, rename="camel"):
     allow_agents: bool | None = None  # their requests do not wait for the operator
 
 
+class WorkflowsSection(Struct, frozen=True, rename="camel"):
+    allow_commands: tuple[tuple[str, ...], ...] = ()  # for agents' runs. A last word "..." stands for any further ones
+
+    def __post_init__(self) -> None:
+        for index, command in enumerate(self.allow_commands):
+            if not command or "..." in command[:-1]:
+                with at("allowCommands", index):
+                    raise CotalError(
+                        'List the words of a command, such as ["npm", "test"]; only the last may be "...".'
+                    )
+
+    def allows(self, command: tuple[str, ...]) -> bool:
+        return any(
+            command[: len(words) - 1] == words[:-1] if words[-1] == "..." else command == words
+            for words in self.allow_commands
+        )
+
+
 class ConfigFile(Struct, frozen=True, rename="camel"):
     """One config.json."""
 
@@ -105,6 +123,7 @@ class ConfigFile(Struct, frozen=True, rename="camel"):
     mail: Policy | None = None
     worktree: WorktreeSection = WorktreeSection()
     land: LandSection = LandSection()
+    workflows: WorkflowsSection = WorkflowsSection()
     notify: str | None = None  # a shell command
     inherit: tuple[Inheritable, ...] | None = None
     permissions: Level | None = None
@@ -207,8 +226,20 @@ class ProjectConfig(Struct, frozen=True):
             *self._worktree_privileges(),
             *self._check_privileges(),
             *self._landing_privileges(),
+            *self._command_privileges(),
             *self._notify_privileges(),
         ]
+
+    def allows_command(self, command: tuple[str, ...]) -> bool:
+        """Tells whether a workflow that an agent started may run this command. The project's list must be approved."""
+        if self.user.workflows.allows(command):
+            return True
+        require_approval(self._command_privileges())
+        return self.project.workflows.allows(command)
+
+    def _command_privileges(self) -> list[Privilege]:
+        commands = self.project.workflows.allow_commands
+        return [self._privilege("workflows.allowCommands", commands)] if commands else []
 
     def notify(self) -> str | None:
         """Returns the command that notifies the operator. An unapproved edit cannot silence the user's own."""
