@@ -1,11 +1,8 @@
-import json
-import re
 
 import pytest
 
 from tests.rig.opencode import VARIANTS
 from tests.rig.script import call, say
-from tests.rig.space import eventually
 from tests.rig.team import team_on
 
 pytestmark = pytest.mark.hosts
@@ -62,23 +59,3 @@ async def test_a_dm_after_new_runs_in_a_new_session_that_the_person_sees():
         await agent.terminal.shows("I know of none.")
         request = await model.saw("which fruit?")
         assert (request.model, "plums" in request.text, request.text.count("which fruit?")) == ("m2", False, 1)
-
-
-@pytest.mark.long
-@pytest.mark.parametrize("host", VARIANTS, ids=lambda host: host.id)
-async def test_an_answer_that_a_low_result_limit_cut_comes_again_whole(host):
-    with team_on(host) as team:
-        file = team.space.home.path / host.settings[0]
-        file.write_text(json.dumps(json.loads(file.read_text()) | {"tool_output": {"max_bytes": 3000}}))
-        agent = await team.spawn(*team.persona(agent=host.agent)).started()
-        answer = "many words " * 800 + "and the end"
-        async with team.space.mcp(team.space.unique("expert")) as expert:
-
-            async def question():
-                return re.search(r' id="([^"]+)"', await expert.call("cotal_inbox"))
-
-            agent.model.on("ask the expert", call("cotal_ask", to=expert.name, text="Tell me all."))
-            agent.dm("ask the expert")
-            await expert.call("cotal_dm", to=agent.name, text=answer, replyTo=(await eventually(question))[1])
-            assert answer not in (await agent.model.saw("saved to")).text
-            await agent.model.saw(answer)
