@@ -32,6 +32,8 @@ async def test_an_agent_answers_unasked_and_writes_as_its_level_allows(host, lev
         script.on("now write", host.write(str(file)), say("That was my try."))
         # Claude Code refuses to skip its prompts as root, unless it is told that it is in a sandbox.
         team.space.home.write(team.space.home.path / ".config/cotal/config.json", '{"spawn": {"env": ["IS_SANDBOX"]}}')
+        if (host.agent, level) == ("claude", "full"):  # as after the person has accepted its warning once
+            team.space.home.write(".claude/settings.local.json", '{"skipDangerousModePermissionPrompt": true}')
         agent = await team.spawn(name, script, "--permission-mode", level, IS_SANDBOX="1").started()
 
         agent.dm("review this")

@@ -14,6 +14,7 @@ from cotal.hosts.host import Launch, LaunchSpec, Program, as_list, flags_from
 from cotal.hosts.sidecar.launch import PROVIDER_VARIABLES, SidecarHost
 from cotal.inbox.failures import FailureKind, kind_of_status, status_in
 from cotal.system.quoting import shell_split
+from cotal.tools.catalog import TOOLS
 from cotal.wire.errors import CotalError
 
 if TYPE_CHECKING:
@@ -26,10 +27,9 @@ argsPattern = {pattern}
 decision = "deny"
 priority = 999
 
-# Plan mode would deny these, and a reviewer could not answer.
+# Plan mode would deny these, and a reviewer could not answer. Under ACP, a rule by `mcpName` matches no call.
 [[rule]]
-toolName = "*"
-mcpName = "cotal"
+toolName = {tools}
 modes = ["plan"]
 decision = "allow"
 priority = 900
@@ -135,7 +135,8 @@ class Gemini(Acp):
             )
         if spec.denied_folders and not has_policies:
             pattern = json.dumps("|".join(map(re.escape, spec.denied_words)), ensure_ascii=False)
-            policy = spec.write("keys.toml", _GEMINI_POLICY.format(pattern=pattern))
+            tools = json.dumps([f"mcp_{tool.name}" for tool in TOOLS])
+            policy = spec.write("keys.toml", _GEMINI_POLICY.format(pattern=pattern, tools=tools))
             policies = [*as_list(spec.options.get("admin-policy", [])), policy]
             spec = replace(spec, options=spec.options | {"admin-policy": policies})
         return super().launch(spec, program, environ)
