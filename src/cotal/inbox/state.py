@@ -12,6 +12,7 @@ Nothing here may know of NATS, asyncio or any one host.
 """
 
 import math
+import re
 import time
 from collections.abc import Callable, Hashable
 from typing import Literal, NamedTuple
@@ -44,6 +45,7 @@ WAKE_NOT_CONFIRMED = "wake not confirmed"
 QUEUED_SECONDS = 20  # an idle host that has not taken a page in by then never will
 _VISIBLE_AFTER_ATTEMPTS = 4
 _END_CHARS = 120
+_CUT_NOTE = re.compile(r"truncated|saved to")
 _SMALLEST_RESULT = 1_500
 _RESET_MARGIN_SECONDS = 5  # the provider's clock may be behind ours
 _RETRIED_AFTER = " (it will be retried after %Y-%m-%d %H:%M UTC)"
@@ -300,10 +302,11 @@ class PeerState(MailState):
         self._pages.add(key, page, "returned")
 
     def result_shown(self, text: str) -> None:
-        """Checks what the host made of a tool's result. A page with only one of its ends in there has been cut."""
+        """Checks what the host made of one of our results. It may keep one end of a page, or only a note."""
         for key in self._pages.at("returned"):
             page = self._pages.text(key)
-            if page not in text and (page[:_END_CHARS] in text or page[-_END_CHARS:] in text):
+            has_an_end = page[:_END_CHARS] in text or page[-_END_CHARS:] in text
+            if page not in text and (has_an_end or _CUT_NOTE.search(text)):
                 self.cut(key, width(text))
 
     def cut(self, key: Hashable, shown: int = limits.INBOX_BYTES) -> None:
