@@ -19,11 +19,26 @@ def talker(mesh, stem, channel=None, **keys):
     return cotal.join(mesh.unique(stem), subscribe=channels, allow_publish=channels, **keys)
 
 
-async def start_gate(mesh, question, schema='"boolean"'):
-    """A run that logs the answer to its one checkpoint."""
-    source = f'log((await checkpoint("gate", "{question}", {{ schema: {schema} }})).value)'
+async def start_run(mesh, source, file="gate.js"):
     async with connect(mesh.login()) as client:
-        return (await client.call(runs.START, runs.StartRun(source=source, file="gate.js"))).run_id
+        return (await client.call(runs.START, runs.StartRun(source=source, file=file))).run_id
+
+
+async def start_gate(mesh, question, schema='"boolean"'):
+    """Starts a run that logs the answer to its one checkpoint."""
+    options = f"{{ schema: {schema} }}" if schema else "{}"
+    return await start_run(mesh, f'log(json.stringify((await checkpoint("gate", "{question}", {options})).value))')
+
+
+def fan_out(question, *branches, timeout="1h"):
+    """Returns a program in which each branch has a checkpoint."""
+    gate = f'checkpoint("gate", "{question}", {{ schema: "boolean", timeout: "{timeout}" }})'
+    return f'await fanOut({list(branches)}, async (part) => await {gate}, {{ name: "all", key: (part) => part }})'
+
+
+async def open_questions(mesh, run):
+    async with connect(mesh.login()) as client:
+        return [question.step for question in (await client.call(runs.STATUS, runs.Inspect(run))).questions]
 
 
 async def answer_given(mesh, run):

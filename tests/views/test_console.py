@@ -1,13 +1,20 @@
 """The console, driven by Textual's pilot at 80×24 and by keys in a real tmux."""
 
 import contextlib
+import re
+from functools import partial
 
 import cotal
+from cotal.features.usage.contract import Spend
 from cotal.views.console.app import Console
 from cotal.views.controller import Controller
 from cotal.views.watcher import watch
+from tests.features.approvals.test_approvals import COLOURS, SIZES, ask
+from tests.features.landing.project import Project
 from tests.manager.conftest import tmux  # noqa: F401
+from tests.rig.puppet import puppet
 from tests.rig.space import COTAL, eventually
+from tests.rig.standin import standin_space
 from tests.views.scenes import AWKWARD, AWKWARD_NAME, HUGE, answer_given, start_gate, talker
 
 
@@ -32,8 +39,8 @@ class Person:
 
 
 @contextlib.asynccontextmanager
-async def at_console(controller):
-    async with Console(controller, attach=None).run_test(size=(80, 24), notifications=True) as pilot:
+async def at_console(controller, drafts=None):
+    async with Console(controller, attach=None, drafts=drafts).run_test(size=(80, 24), notifications=True) as pilot:
         yield Person(pilot)
 
 
@@ -144,6 +151,86 @@ async def test_in_a_real_tmux_the_operator_starts_attaches_to_and_stops_an_agent
     await after(["Enter"], "Transcript")
     await eventually(lambda: mesh.json("ps") == [])
     await after(["q"], "exit 0")
+
+
+async def test_enter_twice_approves_nothing_and_a_request_is_allowed_after_it_was_seen(mesh, controller):
+    async with puppet(mesh, "ann") as ann, at_console(controller) as person:
+        answers = await ask(ann, details="git push\ngit tag v2")
+        await person.picks("n", f"approval {ann.id}")
+        await person.press("enter", "enter")
+        await person.sees("Needs you")
+        assert not answers
+        await person.press("enter")
+        await person.sees("git tag v2", "Allow")
+        await person.press("right", "right", "enter")
+        assert (await eventually(lambda: answers))[0].allow
+
+        answers = await ask(ann, tool="a question", details="", questions=(COLOURS, SIZES))
+        await person.sees("Which colour?")
+        await person.picks("n", f"approval {ann.id}")
+        await person.press("enter")
+        await person.sees("2. Blue")
+        await person.press("2", "enter", *"1,3", "enter")
+        assert (await eventually(lambda: answers))[0].answers == (("Blue",), ("S", "L"))
+
+
+async def test_an_answer_that_does_not_fit_is_refused_and_its_draft_outlasts_a_restart(mesh, controller, tmp_path):
+    run = await start_gate(mesh, "How many?", '{ days: "number" }')
+    async with at_console(controller, tmp_path / "drafts") as person:
+        await person.picks("n", f"run {run}")
+        await person.press("enter", *"1,5", "enter")
+        await person.sees("days takes a number")
+        await person.press("escape")
+    async with at_console(controller, tmp_path / "drafts") as person:
+        await person.picks("n", f"run {run}")
+        await person.press("enter")
+        await person.sees("1,5")
+        await person.press("backspace", "backspace", "enter")
+        assert await answer_given(mesh, run) == '{"days":1}'
+
+
+async def test_a_hit_opens_in_place_history_pages_both_ways_and_code_keeps_its_lines(mesh, controller):
+    channel = mesh.unique("room")
+    async with talker(mesh, "ann", channel) as ann, at_console(controller) as person:
+        for number in range(150):
+            await ann.send(f"note {number}{' okapi' * (number == 30)}.", channel)
+        await ann.send("A **patch**:\n```py\nif a:\n    b()\n```", channel)
+        await person.sees("A patch:", "│ if a:", "│     b()")
+        await person.press("slash", *"okapi", "enter")
+        await person.sees("note 30 okapi")
+        await person.press("enter")
+        await person.sees("note 29.", "note 30 okapi", "note 31.")
+
+        async def reached(key, wanted):
+            await person.press(key)
+            return re.search(wanted, person.screen)
+
+        for key, wanted in (("home", "note 0"), ("pagedown", r"note 6\d"), ("end", "note 149")):
+            await eventually(partial(reached, key, wanted))
+
+
+async def test_the_board_a_diff_and_usage(monkeypatch):
+    with standin_space() as space:
+        space.home.enter(monkeypatch)
+        name = Project(space).agent("worker", {"src/app.txt": "first\nsecond\n"})
+        async with (
+            watch(space.login()) as watcher,
+            at_console(Controller(watcher)) as person,
+            puppet(space, "ann") as ann,
+        ):
+            await person.press("7")
+            await person.sees("1 commit ahead")
+            await person.press("enter")
+            await person.sees("2 +second")
+            await person.press("end", "enter", *"why", "enter")
+            await person.sees(f"T1 for {name}")
+            assert "src/app.txt:2: why" in space.cotal("tasks", "show", "T1")
+            await person.press("escape", "6", "t", *ann.name, "enter", *"Parse")
+            await person.press("enter")
+            await person.sees("Parse", f"{ann.name}'s move for")
+            ann.session.usage.spent(Spend(input=1_200, cost_usd=1.25))
+            await person.press("8")
+            await person.sees("1,200 tokens", "$1.25 today")
 
 
 async def test_the_team_shows_tags(mesh, controller):

@@ -113,7 +113,7 @@ async def test_a_text_answer_stays_text_where_the_checkpoint_asks_for_one(mesh, 
     run = await start_gate(mesh, "Which version?", '"string"')
     asked = await eventually(lambda: next((need for need in controller.model.needs if need.run == run), None))
     await controller.answer(run, asked.question.step, ("2.10",))
-    assert await answer_given(mesh, run) == "2.10"
+    assert await answer_given(mesh, run) == '"2.10"'
     await eventually(
         lambda: controller.model.runs.get(run).run.state == "completed" and not controller.model.needs.get(asked.key)
     )

@@ -94,7 +94,7 @@ class Managers:
         agents = [agent for listing in listings.values() for agent in listing.agents]
         managers, running = {entry.id for entry in listings}, {a.id for a in agents if a.state == "running"}
         launched = (e for e in await self._client.directory.entries() if e.held_by in managers and e.parent and e.key)
-        enrolled = {entry.id for entry in launched if entry.kind == "agent"}
+        enrolled = {entry.id for entry in launched if entry.has_mailbox}
         return agents, enrolled != running or any(agent.state == "stopping" for agent in agents)
 
     async def own_agents(self) -> list[AgentRow]:

@@ -15,7 +15,7 @@ from cotal.views import rows
 from cotal.views.answers import read_answer
 from cotal.views.diffs import DiffLine, comment_task
 from cotal.views.needs import Need
-from cotal.views.reader import Reader
+from cotal.views.lookups import Lookups
 from cotal.wire import control, manager, runs
 from cotal.wire.answers import NOTHING
 from cotal.wire.commands import Nothing
@@ -30,7 +30,7 @@ from cotal.workspace.shared_shells import share_shell
 _KINDS: dict[str, Kind] = {"#": "channel", "@": "anycast"}
 
 
-class Controller(Reader):
+class Controller(Lookups):
     """Each action gives a sentence on what it did, or raises CotalError. The broker refuses an observer's."""
 
     # Mail

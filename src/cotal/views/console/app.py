@@ -22,7 +22,7 @@ from cotal.views.console.widgets import Posts, Rows
 from cotal.views.controller import Controller
 from cotal.views.diffs import DiffLine
 from cotal.views.needs import Need
-from cotal.views.reader import Result, TreeView
+from cotal.views.lookups import Result, TreeView
 from cotal.views.rows import MeshStatus, Place, Post, Row, RunView, TaskView, Teammate, Transcript
 from cotal.wire import limits
 from cotal.wire.errors import CotalError

@@ -107,12 +107,7 @@ class Form(ModalScreen[None]):
 
     def on_mount(self) -> None:
         if self._inputs and not self._prompt.careful:
-            empty = (
-                entry
-                for entry, field in zip(self._inputs, self._prompt.fields, strict=True)
-                if field.required and not entry.value
-            )
-            next(empty, self._inputs[-1]).focus()
+            next((entry for entry in self._inputs if not entry.value), self._inputs[-1]).focus()
         else:
             self.query(Button).first().focus()
         self.call_after_refresh(self._say_if_long)

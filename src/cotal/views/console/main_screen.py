@@ -16,7 +16,7 @@ from cotal.features.usage.contract import Grouping
 from cotal.views.console import styled
 from cotal.views.console.widgets import KeyHints, Posts, Rows
 from cotal.views.controller import Controller
-from cotal.views.reader import Result
+from cotal.views.lookups import Result
 from cotal.views.rows import Place, Post, RunView, TaskView
 from cotal.wire import limits
 from cotal.wire.durations import now_ms

@@ -17,7 +17,7 @@ from cotal.views.diffs import DiffLine
 from cotal.views.model import ReadModel
 from cotal.views.needs import Need
 from cotal.views.plain import cut_note
-from cotal.views.reader import Result, TreeView
+from cotal.views.lookups import Result, TreeView
 from cotal.views.rows import Place, Post, RunView, TaskView, Teammate, UsageView, line, short
 from cotal.wire.durations import now_ms, time_since
 from cotal.wire.run_text import run_state

@@ -16,7 +16,7 @@ from textual.widget import Widget
 
 from cotal.views.console import styled
 from cotal.views.model import ReadModel
-from cotal.views.reader import Page
+from cotal.views.lookups import PostPage
 from cotal.views.rows import Post
 from cotal.wire import limits
 
@@ -193,7 +193,7 @@ class Posts(Widget, can_focus=True):
         self._posts, self._back, self._before, self._after = dict(last), 0, None, None
         self.post_message(self.Wanted(self))
 
-    def show_page(self, page: Page, before: int | None = None, after: int | None = None) -> None:
+    def show_page(self, page: PostPage, before: int | None = None, after: int | None = None) -> None:
         """Adds the page that was read with one of these cursors, or else begins with it."""
         new = {post.key: post for post in page.posts}
         if before:

@@ -21,7 +21,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
 from cotal.mesh.nursery import Nursery, first_of, log
 from cotal.views.controller import Controller
-from cotal.views.reader import Reader
+from cotal.views.lookups import Lookups
 from cotal.views.web.auth import AuthMiddleware, has_cookie, proves_key
 from cotal.views.web.events import events
 from cotal.views.web.site import Site
@@ -69,7 +69,9 @@ class Dashboard:
         self._model = controller.model
         self._site = site
         self._calls = Nursery()  # an action goes on to its end, even if its page is closed
-        offered = inspect.getmembers(Controller if self._model.connection.acts else Reader, inspect.iscoroutinefunction)
+        offered = inspect.getmembers(
+            Controller if self._model.connection.acts else Lookups, inspect.iscoroutinefunction
+        )
         self._methods = {name: _from_json(getattr(controller, name)) for name, _ in offered if name[0] != "_"}
         files = StaticFiles(directory=Path(__file__).with_name("static"), html=True)
         routes = [WebSocketRoute("/api/socket", self._serve_page), Mount("/", files)]

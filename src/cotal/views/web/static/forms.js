@@ -9,7 +9,7 @@ const REST_MS = 400 // after an action, before its button takes another
 
 // Clicks and keys
 
-addEventListener("click", (event) => {
+function ignoreIfHasty(event) {
   const target = event.target.closest("button, a")
   const repeated = event.detail > 1 && !target?.matches(".repeats")
   const unseen = event.detail > 0 && target?.matches("[aria-disabled=true] button")
@@ -17,7 +17,9 @@ addEventListener("click", (event) => {
     event.preventDefault()
     event.stopPropagation()
   }
-}, true)
+}
+addEventListener("click", ignoreIfHasty, true)
+addEventListener("mousedown", ignoreIfHasty, true) // or it would take the focus, and so the next Enter
 addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && !event.shiftKey && event.preventDefault(), true)
 
 /** Gives a ref for a list whose rows take no click just after they have appeared or moved. */

@@ -11,7 +11,7 @@ const DRAWN = 50
 
 const Move = ({ task: { move, state, since } }) => move
   ? html`
-    <span class="move ${move.party}">
+    <span class="move ${["operator", "requester"].includes(move.party) && "urgent"}">
       ${move.party === "task" ? `behind ${move.who}` : `${move.who}'s move`} for <${Age} since=${move.since} />${move.why && ` (${move.why})`}
     </span>`
   : html`<span class="move"><${State} state=${state} /> <${Age} since=${since} /> ago</span>`

@@ -33,7 +33,7 @@ _WHOLE_CHARS = 100_000
 _DIFF_LINES = 50_000
 
 
-class Page(Struct, frozen=True):
+class PostPage(Struct, frozen=True):
     """A stretch of a conversation. Pass `before` or `after` back to get the next one; None is the end."""
 
     posts: list[Post]
@@ -84,7 +84,7 @@ class UsageTable(Struct, frozen=True):
     budgets: list[str]
 
 
-class Reader:
+class Lookups:
     """Each method raises CotalError if it cannot look something up. The broker refuses what an observer may not see."""
 
     def __init__(self, watcher: Watcher) -> None:
@@ -95,7 +95,7 @@ class Reader:
 
     async def conversation(
         self, place: str, before: int | None = None, after: int | None = None, around: int | None = None
-    ) -> Page:
+    ) -> PostPage:
         """Gives a page of a channel, a transcript or a thread, by default the newest, and looks up its receipts."""
         if around is None:
             page = await self._page(place, before, after, _PAGE)
@@ -103,7 +103,7 @@ class Reader:
             earlier = await self._page(place, around, None, _CONTEXT)
             later = await self._page(place, None, around - 1, _CONTEXT)
             found = later.posts[0].key if later.posts else None
-            page = Page(earlier.posts + later.posts, earlier.before, later.after, found)
+            page = PostPage(earlier.posts + later.posts, earlier.before, later.after, found)
         if self.model.connection.acts:
             for sender, to in () if place.startswith("#") else _directions(place):
                 await self._watcher.mail.look_up(ReceiptQuery(sender=sender, to=to, limit=_PAGE))
@@ -111,7 +111,7 @@ class Reader:
             await self._watcher.mail.look_up_each(post.id for post in directed if not self.model.receipts_of(post))
         return page
 
-    async def _page(self, place: str, before: int | None, after: int | None, limit: int) -> Page:
+    async def _page(self, place: str, before: int | None, after: int | None, limit: int) -> PostPage:
         if place.startswith("#"):
             queries = [registry.HistoryQuery(channel=place[1:], before=before, after=after, limit=limit)]
         else:
@@ -129,7 +129,7 @@ class Reader:
         else:
             before, after = None, min((posts[-1].seq for posts in unfinished), default=None)
             stored = [posted for posted in stored if after is None or posted.seq <= after]
-        return Page([await self._watcher.post_of(posted.message, now_ms()) for posted in stored], before, after)
+        return PostPage([await self._watcher.post_of(posted.message, now_ms()) for posted in stored], before, after)
 
     async def unread(self, mail: tuple[str, ...]) -> list[Post]:
         """Gives these of the operator's unread messages, at far greater length than a conversation does."""
