@@ -15,7 +15,7 @@ from tests.manager.conftest import tmux  # noqa: F401
 from tests.rig.puppet import puppet
 from tests.rig.space import COTAL, eventually
 from tests.rig.standin import standin_space
-from tests.views.scenes import AWKWARD, AWKWARD_NAME, HUGE, answer_given, start_gate, talker
+from tests.views.scenes import AWKWARD, AWKWARD_NAME, HUGE, answer_given, fan_out, need, start_gate, start_run, talker
 
 
 class Person:
@@ -231,6 +231,29 @@ async def test_the_board_a_diff_and_usage(monkeypatch):
             ann.session.usage.spent(Spend(input=1_200, cost_usd=1.25))
             await person.press("8")
             await person.sees("1,200 tokens", "$1.25 today")
+
+
+async def test_a_failed_run_is_dismissed_and_a_crashed_agent_resumed(mesh, controller):
+    run, name = await start_run(mesh, fan_out("Quick?", "eu", timeout="1s")), mesh.persona("fragile")
+    await controller.start(name)
+    async with at_console(controller) as person:
+        await person.picks("n", f"failed {run}")
+        await person.sees("r Retry", "z Dismiss")
+
+        async def pressed(key, done):  # a key does nothing while its row has only just moved
+            await person.press(key)
+            return done()
+
+        await eventually(partial(pressed, "z", lambda: not controller.model.needs.get(f"failed {run}")))
+        await controller.send(name, "crash")
+        notice = await eventually(lambda: need(controller.model, "notice"))
+        await controller.mark_read(notice.mail)
+        await person.picks("1", next(who.key for who in controller.model.team if who.name == name))
+        await person.sees("stopped", "r Resume")
+        await person.press("r")
+        await person.sees(f"Resumed {name}")
+    await controller.stop(name)
+    mesh.cotal("inbox")
 
 
 async def test_the_team_shows_tags(mesh, controller):

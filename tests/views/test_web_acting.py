@@ -69,6 +69,9 @@ async def test_the_run_page_follows_parallel_steps_and_shows_how_each_ended(mesh
         await page.keyboard.press("1")
         await expect(need_row(page, "late.js")).to_contain_text("Run failed")
         assert any(notice.startswith("Run failed: late.js") for notice in await page.evaluate("notices"))
+        await button(need_row(page, "late.js"), "Retry").click()
+        await expect(page.get_by_role("status")).to_contain_text("goes on")
+        await page.wait_for_function("() => notices.filter(notice => notice.startsWith('Run failed: late')).length > 1")
         await button(need_row(page, "late.js"), "Dismiss").click()
         await expect(need_row(page, "late.js")).to_have_count(0)
     async with dashboard(mesh) as page:

@@ -89,7 +89,11 @@ class Notifier:
         """Reports mail for the operator. The notice of a held loop is no news, since presence has told of it."""
         message = admit(stored.subject, stored.data)
         if message and message.wake and not (is_from_cotal(message) and message.id.startswith(LOOP_NOTICE)):
-            self._add("mention" if message.channel else "dm", message.sender.id, message.text)
+            sender = None
+            with contextlib.suppress(CotalError):
+                sender = await self._client.directory.by_id(message.sender.id)
+            if not (sender and runs.is_run(sender.name)):  # the look at the runs tells of that
+                self._add("mention" if message.channel else "dm", message.sender.id, message.text)
 
     async def watch(self, changed: asyncio.Event, look: Callable[[], Awaitable[Findings]], pause: float) -> None:
         """Looks after each change, if there is a command to tell, and reports what the last look did not find."""
@@ -110,7 +114,7 @@ class Notifier:
         found: dict[object, tuple[Kind, str, str]] = {}
         for run in (await self._client.call(runs.LIST, Nothing())).runs:
             if run.state == "failed" and (run.ended_at or 0) >= self._began:
-                found[run.run_id] = ("run", run.run_id, f"{run.file} failed: {run.failure}")
+                found[run.run_id, run.ended_at] = ("run", run.run_id, f"{run.file} failed: {run.failure}")
             if run.open_questions:
                 status = await self._client.call(runs.STATUS, runs.Inspect(run_id=run.run_id, limit=1))
                 ours = (question for question in status.questions if question.addressee in (None, "operator"))

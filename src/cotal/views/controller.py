@@ -14,8 +14,8 @@ from cotal.mesh import sending
 from cotal.views import rows
 from cotal.views.answers import read_answer
 from cotal.views.diffs import DiffLine, comment_task
-from cotal.views.needs import Need
 from cotal.views.lookups import Lookups
+from cotal.views.needs import Need
 from cotal.wire import control, manager, runs
 from cotal.wire.answers import NOTHING
 from cotal.wire.commands import Nothing
@@ -115,6 +115,10 @@ class Controller(Lookups):
         value = read_answer(question.schema, texts)
         await self._client.call(runs.ANSWER, runs.StepAnswer(run_id=run, step_key=step, value=value))
         return "Answered."
+
+    async def retry(self, run: str) -> str:
+        await self._client.call(runs.RETRY, runs.RetryRun(run_id=run))
+        return "The run goes on from the step that failed."
 
     async def cancel(self, run: str) -> str:
         return f"The run is {(await self._client.call(runs.CANCEL, runs.OneRun(run_id=run))).state}."

@@ -19,6 +19,7 @@ from cotal.wire.authority import is_from_cotal
 from cotal.wire.commands import Nothing
 from cotal.wire.durations import now_ms
 from cotal.wire.messages import Message, admit
+from cotal.wire.runs import is_run
 from cotal.wire.subjects import ANY, Stream
 from cotal.wire.text import for_terminal, one_line
 
@@ -69,7 +70,9 @@ class NeedsService(Service):
         return is_from_cotal(message) or bool(sender and not sender.has_mailbox)
 
     def _has_own_row(self, message: Message) -> bool:
-        """Tells whether a notice only repeats what the views list anyway: a held loop, or a request to land."""
+        """Tells whether a notice only repeats what the views list anyway: a run's, a held loop, a landing."""
+        if is_run(message.sender.name):
+            return True
         return self._is_notice(message) and bool(re.fullmatch(rf"{LOOP_NOTICE}\w+|landing-\w+-asked", message.id))
 
     def _answered(self, reader: str, mail: UnreadMail) -> bool:

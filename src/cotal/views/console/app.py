@@ -21,8 +21,8 @@ from cotal.views.console.main_screen import MainScreen
 from cotal.views.console.widgets import Posts, Rows
 from cotal.views.controller import Controller
 from cotal.views.diffs import DiffLine
-from cotal.views.needs import Need
 from cotal.views.lookups import Result, TreeView
+from cotal.views.needs import Need
 from cotal.views.rows import MeshStatus, Place, Post, Row, RunView, TaskView, Teammate, Transcript
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
@@ -37,6 +37,7 @@ _ACTIONS = {
     "unpause": ("p", "Unpause", "Let the selected agent go on"),
     "wake": ("w", "Wake", "Let the selected agent go on, if its wakes are held or failing"),
     "resume": ("r", "Resume", "Bring the selected agent back"),
+    "retry": ("r", "Retry", "Have the selected run go on from the step that failed"),
     "diff": ("v", "Diff", "Show what the selected agent has changed"),
     "add_task": ("t", "Task", "Add a task"),
     "dismiss_need": ("z", "Dismiss", "Take the selected row off the list of who needs you"),
@@ -139,6 +140,7 @@ class Console(App[None]):
         possible = {
             "attach": agent and agent.managed and (agent.status != "offline" or agent.stuck),
             "resume": agent and agent.resumable,
+            "retry": isinstance(row, Need) and row.kind == "run",
             "diff": agent and agent.tree,
             "add_task": self._main.tab == "tasks",
             "dismiss_need": isinstance(row, Need) and not (row.mail or row.question or row.landing or row.approval),
@@ -253,6 +255,10 @@ class Console(App[None]):
     def action_dismiss_need(self) -> None:
         if isinstance(need := self._selected, Need) and not self._main.just_moved:
             self._do(self._controller.dismiss(need.key))
+
+    def action_retry(self) -> None:
+        if isinstance(need := self._selected, Need) and need.run and not self._main.just_moved:
+            self._do(self._controller.retry(need.run))
 
     def action_diff(self) -> None:
         if (agent := self._agent) and agent.tree:

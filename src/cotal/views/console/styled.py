@@ -14,10 +14,10 @@ from cotal.features.approvals.contract import Approval
 from cotal.features.receipts.contract import Receipt
 from cotal.features.tasks.contract import whose_move
 from cotal.views.diffs import DiffLine
+from cotal.views.lookups import Result, TreeView
 from cotal.views.model import ReadModel
 from cotal.views.needs import Need
 from cotal.views.plain import cut_note
-from cotal.views.lookups import Result, TreeView
 from cotal.views.rows import Place, Post, RunView, TaskView, Teammate, UsageView, line, short
 from cotal.wire.durations import now_ms, time_since
 from cotal.wire.run_text import run_state

@@ -15,8 +15,8 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from cotal.views.console import styled
-from cotal.views.model import ReadModel
 from cotal.views.lookups import PostPage
+from cotal.views.model import ReadModel
 from cotal.views.rows import Post
 from cotal.wire import limits
 

@@ -47,6 +47,7 @@ function remedies(need) {
   return html`
     <${Action} name="dismiss" args=${{ need: need.key }}>Dismiss<//>
     ${approval && html`<${Decide} need=${need} />`}
+    ${kind === "run" && html`<${Action} name="retry" args=${{ run: need.run }}>Retry<//>`}
     ${wakes && html`<${Action} name="wake" args=${{ agent }}>${kind === "held" ? "Let it go on" : "Try again"}<//>`}
     ${who?.resumable && html`<${Action} name="resume" args=${{ agent }}>Resume<//>`}
     ${!wakes && who?.managed && who.process !== "stopped" && html`

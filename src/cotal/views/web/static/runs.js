@@ -1,7 +1,7 @@
 // Workflow runs: the list, and one run's steps on a time axis.
 
 import { Answer } from "./answers.js"
-import { Dialog, Opens, useSteadyRows } from "./forms.js"
+import { Action, Dialog, Opens, useSteadyRows } from "./forms.js"
 import { Age, Countdown, duration, Empty, Heading, href, html, plural, State, useClock } from "./parts.js"
 import { rows, tables, useCall, useTables } from "./store.js"
 import { useState } from "./vendor/libraries.js"
@@ -69,6 +69,7 @@ function Timeline({ run, steps, outcomes }) {
             </span>
             <span class="track"><span style=${{ left: share(step.startedAt - run.startedAt), width: share(length) }} /></span>
             <span class="when">${took(length)}</span>
+            ${step.output && html`<pre class="details">${step.output}</pre>`}
             ${step.error && html`<p class="error">${step.error.message}</p>`}
           </li>`
       })}</ol>
@@ -97,6 +98,7 @@ export function Run({ id }) {
   return html`
     <div class="page">
       <${Heading} title=${run.file} about=${about}>
+        ${run.state === "failed" && html`<${Action} name="retry" args=${{ run: id }}>Retry<//>`}
         ${!run.endedAt && html`
           <${Opens} label="Cancel the run" kind="danger">
             <${Dialog} title="Cancel the run?" name="cancel" args=${{ run: id }} submit="Cancel the run" kind="danger">
