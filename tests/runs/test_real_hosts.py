@@ -9,11 +9,11 @@ from cotal.wire.errors import CotalError
 from tests.rig import claude, codex, pi
 from tests.rig.home import Home
 from tests.rig.model import Model
-from tests.rig.script import Hold, call, fail
+from tests.rig.script import Hold, call, fail, say
 from tests.rig.space import Space, eventually
 from tests.rig.team import team_on
 from tests.rig.variant import variants
-from tests.runs.playing import Operator, answer_to, make_repository
+from tests.runs.playing import Operator, answer_to, git, make_repository
 
 pytestmark = pytest.mark.hosts
 
@@ -106,3 +106,37 @@ async def test_ending_a_turn_yields_done_and_a_failed_one_blocked(host):
             )
             assert (await operator.ended(run)).log == ("done blocked",)
     assert sum(request.new.count("/turn:one#0") for request in script.requests) == 1
+
+
+@pytest.mark.long
+async def test_the_example_ships_a_change_through_a_red_test_run_and_a_review_round():
+    with Model() as model, Home("claude") as home:
+        claude.configure(home, model)
+        make_repository(home.project)
+        builder, reviewer = map(model.script, ("You build changes", "You review changes"))
+
+        def committing(text):
+            def step(_):
+                [tree] = home.project.glob(".cotal/worktrees/ship-*")
+                (tree / "flag.txt").write_text(text)
+                git(tree, "add", "flag.txt")
+                git(tree, "commit", "-m", text)
+                return say(f"I wrote {text}.")
+
+            return step
+
+        builder.on("Add the flag", committing("wrong"))
+        builder.on("The tests fail", committing("right"))
+        builder.on("Say please", committing("right, please"))
+        reviewer.on("I wrote right.", answering({"approved": False, "findings": "One.\nTwo.\nSay please."}))
+        reviewer.on("I wrote right, please.", answering({"approved": True, "findings": ""}))
+        with Space(home) as space:
+            given = ("--arg", "task=Add the flag", "--arg", "test=grep -c right flag.txt")
+            run = space.cotal("run", "start", EXAMPLE.with_name("ship.cotal.js"), *given).strip()
+            async with connect(space.login()) as client:
+                status = await Operator(space, client).ended(run)
+            assert space.json("ps") == []
+        assert (home.project / "flag.txt").read_text() == "right, please"
+    assert [step.summary[-1] for step in status.steps if step.name == "test"] == ["1", "0", "0"]
+    assert "landed on" in status.log[0]
+    assert 'authority="user"' in (await builder.saw("Add the flag")).new
