@@ -10,7 +10,7 @@ import grimp
 import cotal
 
 SOURCE = Path(cotal.__file__).parent
-STILL_SHARED = {"Question", "Table"}  # rename one of each pair, and add no more
+STILL_SHARED = {"Table"}  # rename one of each pair, and add no more
 
 
 def test_no_modules_import_each_other_in_a_circle():

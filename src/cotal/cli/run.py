@@ -222,7 +222,7 @@ async def _list(client: Client, args: Namespace) -> int:
 async def _show(client: Client, run_id: str, args: Namespace) -> int:
     """Shows a run. When following, the exit status says whether the run completed."""
 
-    def command(question: runs.Question) -> str:
+    def command(question: runs.RunQuestion) -> str:
         return _command(args, "answer", run_id, question.step) + ("" if question.schema is None else " --value JSON")
 
     last: runs.RunStatus | None = None
@@ -254,7 +254,7 @@ async def _status(client: Client, request: runs.Inspect) -> runs.RunStatus:
             await asyncio.sleep(1)  # the run outlives its manager, and so does following it
 
 
-def _changes(old: runs.RunStatus, new: runs.RunStatus, command: Callable[[runs.Question], str]) -> str:
+def _changes(old: runs.RunStatus, new: runs.RunStatus, command: Callable[[runs.RunQuestion], str]) -> str:
     """Describes what has changed, for a pipe, which cannot be redrawn."""
     lines = [step_line(step, step.step) for step in new.steps if step not in old.steps]
     lines += (f"log: {one_line(line, 2_000)}" for line in new.log if line not in old.log)

@@ -10,7 +10,7 @@ from cotal.lang.errors import ProgramFailure
 from cotal.lang.journal import JournalEntry, Logged
 from cotal.runs.records import RunHead
 from cotal.system.quoting import shell_join
-from cotal.wire.runs import Question, RunFailure, RunRow, RunStatus, State, StepRow
+from cotal.wire.runs import RunFailure, RunQuestion, RunRow, RunStatus, State, StepRow
 from cotal.wire.text import one_line
 
 _QUESTIONS = 50
@@ -92,7 +92,7 @@ def run_status(
     )
 
 
-def _question(entry: JournalEntry) -> Question:
+def _question(entry: JournalEntry) -> RunQuestion:
     request = entry.request
     assert isinstance(request, requests.CheckpointStep | requests.AskStep)
     if isinstance(request, requests.CheckpointStep):
@@ -103,7 +103,7 @@ def _question(entry: JournalEntry) -> Question:
     else:
         asks, on_expiry, to = f"The record for {entry.name}.", "fail", agent_name(request.agent)
     schema = _small(request.schema, _SCHEMA_BYTES)
-    return Question(
+    return RunQuestion(
         step=entry.key, asks=asks, deadline_at=entry.deadline_at or 0, schema=schema, on_expiry=on_expiry, addressee=to
     )
 

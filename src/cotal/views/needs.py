@@ -12,7 +12,7 @@ from cotal.views.answers import AnswerField, fields_for
 from cotal.views.rows import Row, Teammate, line, short, thread_key
 from cotal.wire.names import digest
 from cotal.wire.run_text import branch_of
-from cotal.wire.runs import Question, RunRow
+from cotal.wire.runs import RunQuestion, RunRow
 from cotal.wire.text import for_terminal, plural
 
 # The most urgent first.
@@ -33,7 +33,7 @@ class Need(Row, frozen=True, kw_only=True):
     mail: tuple[str, ...] = ()  # ids
     approval: Approval | None = None
     run: str | None = None
-    question: Question | None = None
+    question: RunQuestion | None = None
     branch: str = ""  # of the run, in which the question is asked
     fields: tuple[AnswerField, ...] = ()  # of its answer
     landing: Landing | None = None
@@ -69,7 +69,7 @@ def of_approval(who: Teammate, approval: Approval) -> Need:
     )
 
 
-def of_question(run: RunRow, question: Question, since: int) -> Need:
+def of_question(run: RunRow, question: RunQuestion, since: int) -> Need:
     branch = line(branch_of(question.step), 80)
     return Need(
         key=f"run {run.run_id} {question.step}",

@@ -28,7 +28,7 @@ def open_questions(status: runs.RunStatus) -> list[Need]:
     ]
 
 
-def _is_for_a_person(question: runs.Question) -> bool:
+def _is_for_a_person(question: runs.RunQuestion) -> bool:
     return question.addressee is None or question.step.rpartition("/")[2].startswith("checkpoint")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import msgspec
 
 from cotal.wire.durations import time_since, time_until
-from cotal.wire.runs import Question, RunRow, RunStatus, StepRow
+from cotal.wire.runs import RunQuestion, RunRow, RunStatus, StepRow
 from cotal.wire.text import one_line, plural
 
 _MARKS = {"pending": "…", "ok": "✓", "failed": "✗", "cancelled": "-", "expired": "✗"}
@@ -55,7 +55,7 @@ def step_tree(steps: tuple[StepRow, ...]) -> Iterator[str]:
     return draw("", "")
 
 
-def question_lines(question: Question, now: int) -> Iterator[str]:
+def question_lines(question: RunQuestion, now: int) -> Iterator[str]:
     to = f", for {one_line(question.addressee)}" if question.addressee else ""
     yield f"Open: {one_line(question.step, 20_000)}{to}, expires in {time_until(question.deadline_at, now)}"
     yield from (f"  > {one_line(line, 4_000)}" for line in question.asks.splitlines())
@@ -63,7 +63,7 @@ def question_lines(question: Question, now: int) -> Iterator[str]:
         yield f"  Answer's shape: {one_line(msgspec.json.encode(question.schema).decode(), 2_000)}"
 
 
-def status_text(status: RunStatus, now: int, how_to_answer: Callable[[Question], str] | None = None) -> str:
+def status_text(status: RunStatus, now: int, how_to_answer: Callable[[RunQuestion], str] | None = None) -> str:
     lines = [run_line(status.run, now)]
     if hidden := status.run.steps - len(status.steps):
         lines.append(f"({plural(hidden, 'earlier step')} not shown)")

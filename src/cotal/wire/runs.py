@@ -61,7 +61,7 @@ class RunFailure(Contract, frozen=True):
         return f"{f'{self.code}: ' if self.code else ''}{self.message}{f' (line {self.line})' if self.line else ''}"
 
 
-class Question(Contract, frozen=True):
+class RunQuestion(Contract, frozen=True):
     """An open checkpoint or ask."""
 
     step: str
@@ -149,7 +149,7 @@ class RunStatus(Contract, frozen=True):
     run: RunRow
     revision: int
     steps: tuple[StepRow, ...]  # the last `limit`, with the scopes that they are in
-    questions: tuple[Question, ...]
+    questions: tuple[RunQuestion, ...]
     log: tuple[str, ...]
 
 
