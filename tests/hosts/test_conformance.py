@@ -105,7 +105,8 @@ async def test_usage_counts_each_request_once(launched, agent):
         assert (usage()["tokens"], usage()["costUsd"]) == (None, None)
         return
     # The scripted model charges 15 tokens for a request. Through ACP, OpenCode gives only each turn's last.
-    expected = 15 * (2 if launched.host.agent == "acp" else len(agent.model.requests))
+    # Qwen Code gives the turns' three, and not those that it makes beside them.
+    expected = 15 * {"acp": 2, "qwen": 3}.get(launched.host.agent, len(agent.model.requests))
     await agent.presence(tokens=expected)
     await eventually(lambda: usage()["tokens"] == expected)
     assert usage()["contextTokens"] or launched.host.agent in ("acp", "qwen")
