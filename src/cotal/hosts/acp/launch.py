@@ -97,7 +97,7 @@ class Acp(SidecarHost):
             name = next(iter(title.split()), "tool").rstrip(":")
             if not re.fullmatch(r"[\w.-]+", name):  # every peer may read a tool's name, and this is none
                 return "tool", {"description": title}
-            return (f"cotal_{name}" if "(cotal MCP Server)" in title else name), None
+            return name, None
         return call.kind, {"command" if call.kind == "execute" else "description": title}
 
     def owns(self, call: ToolCall) -> bool:
@@ -143,6 +143,12 @@ class Gemini(Acp):
 
     def arguments(self, spec: LaunchSpec) -> list[str]:
         return ["--acp", *launch_flags(spec, {"model": spec.model, "approval-mode": spec.permission_mode})]
+
+    def named(self, call: ToolCall) -> tuple[str, object]:
+        """Knows our tools by their titles, such as `dm(to: ann, text: ...)`, whose arguments must not be mirrored."""
+        name = f"cotal_{(call.title or '').partition('(')[0].strip()}"
+        is_ours = call.kind != "execute" and any(tool.name == name for tool in TOOLS)
+        return (name, None) if is_ours else super().named(call)
 
     def owns(self, call: ToolCall) -> bool:
         match call.meta:
