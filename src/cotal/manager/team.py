@@ -108,6 +108,9 @@ class Team:
             if self._ending:
                 raise CotalError("This manager is ending: start it again with `cotal supervise`.", "unavailable")
             earlier = next((member for member in self.members.values() if _repeats(member, caller, request)), None)
+            if earlier and not (earlier.live or earlier.record.keep):  # its launch failed, and its name is being freed
+                await earlier.ended.wait()
+                earlier = None
             if earlier and not earlier.live:  # a run wants its agent back
                 back = ResumeRequest(
                     name=earlier.record.id, fresh=request.fresh, shell=request.shell, wait=request.wait
