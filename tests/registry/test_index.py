@@ -8,8 +8,8 @@ import threading
 import pytest
 
 from cotal.daemon.keys import signing_keys_of
-from cotal.features.receipts.followup import FollowUp
 from cotal.features.receipts.ledger import MailLedger
+from cotal.features.tasks.service import TasksService
 from cotal.registry import history, index
 from cotal.registry.retention import Retention
 from cotal.registry.service import run_registry
@@ -90,7 +90,7 @@ async def test_only_what_needs_the_index_is_held_up_by_a_rebuild_and_says_why(mo
         return later
 
     monkeypatch.setattr(Retention, "roll", held_back(Retention.roll))
-    monkeypatch.setattr(FollowUp, "run", held_back(FollowUp.run))
+    monkeypatch.setattr(TasksService, "run", held_back(TasksService.run))
     monkeypatch.setattr(history, "_A_MOMENT", 2)
     monkeypatch.setattr(index.Index.read, "__kwdefaults__", {"within": 2})
     with Home() as home, Space(home) as space:

@@ -21,31 +21,45 @@ async def redeem(link: JoinLink, invitation: Login) -> Mesh:
     make_private_folder(cotal_home())
     with contextlib.ExitStack() as stack:
         await asyncio.to_thread(stack.enter_context, locked(cotal_home() / "invitations.lock"))
-        known = load_mesh(link.space)
-        if known and known.invitation == invitation.id:
+        if (known := known_mesh_for(link)) and known.invitation == invitation.id:
             return known
-        if known and not known.invitation:
-            raise CotalError(
-                f"This machine has a mesh of its own named {link.space}: set COTAL_HOME to another folder to join.",
-                "conflict",
-            )
-        servers = tuple(server.replace("nats://", "tls://") if link.tls else server for server in link.servers)
-        if known and known.url not in servers and not (link.pin and link.pin == known.pin):
-            raise CotalError(
-                f"This machine has joined another mesh named {link.space}: delete {known.folder} to forget that one.",
-                "conflict",
-            )
         key = NKey("user")
         async with connect(invitation) as client:
             enrolled = await client.call(registry.REDEEM, registry.Redeem(public_key=key.public))
-        mesh = Mesh(
-            space=link.space,
-            root=str(find_root(Path.cwd())),
-            url=servers[0],
-            nodes=servers[1:] and servers,
-            pin=link.pin,
-            invitation=invitation.id,
+        return remember_mesh(link, invitation, Credential(enrolled.jwt, key))
+
+
+def known_mesh_for(link: JoinLink) -> Mesh | None:
+    """Returns this machine's record of the link's mesh. It refuses if another mesh here has that name."""
+    known = load_mesh(link.space)
+    if known and not known.invitation:
+        raise CotalError(
+            f"This machine has a mesh of its own named {link.space}: set COTAL_HOME to another folder to join.",
+            "conflict",
         )
-        write_text(mesh.creds("operator"), Credential(enrolled.jwt, key).text, private=True)
-        mesh.save()
+    if known and known.url not in _servers(link) and not (link.pin and link.pin == known.pin):
+        raise CotalError(
+            f"This machine has joined another mesh named {link.space}: delete {known.folder} to forget that one.",
+            "conflict",
+        )
+    return known
+
+
+def remember_mesh(link: JoinLink, invitation: Login, credential: Credential) -> Mesh:
+    """Stores the mesh that has let this machine in, and the machine's credential for it."""
+    servers = _servers(link)
+    mesh = Mesh(
+        space=link.space,
+        root=str(find_root(Path.cwd())),
+        url=servers[0],
+        nodes=servers[1:] and servers,
+        pin=link.pin,
+        invitation=invitation.id,
+    )
+    write_text(mesh.creds("operator"), credential.text, private=True)
+    mesh.save()
     return mesh
+
+
+def _servers(link: JoinLink) -> tuple[str, ...]:
+    return tuple(server.replace("nats://", "tls://") if link.tls else server for server in link.servers)

@@ -31,12 +31,17 @@ def invite_arguments(parser: ArgumentParser) -> None:
     add("name", nargs="?", help="what the person or machine is called on the mesh")
     add("--same-owner", action="store_true", help="for a machine of your own: it may do all that you may")
     add("--expires", metavar="DURATION", help="how long the link lasts (default: 1h)")
+    add_guest_options(parser)
+    add_as_operator(parser)
+    add_space(parser)
+
+
+def add_guest_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
     add("--allow-subscribe", type=split_list, metavar="A,B", help="channels its agents may read (default: all)")
     add("--allow-publish", type=split_list, metavar="A,B", help="channels its agents may post to (default: all)")
     add("--roles", type=split_list, metavar="A,B", help="roles whose requests its agents may take (default: none)")
     add("--address", metavar="HOST", help="how the other machine reaches this one (default: the mesh's --host)")
-    add_as_operator(parser)
-    add_space(parser)
 
 
 async def invite(args: Namespace) -> None:
@@ -80,6 +85,10 @@ def _rights(args: Namespace) -> Rights:
         if (args.allow_subscribe, args.allow_publish, args.roles) != (None, None, None):
             raise CotalError("--same-owner gives all your rights: leave it out to give fewer.")
         return OPERATOR_RIGHTS
+    return guest_rights(args)
+
+
+def guest_rights(args: Namespace) -> Rights:
     read, post = ((">",) if given is None else given for given in (args.allow_subscribe, args.allow_publish))
     return Rights("guest", read, post, ("spawn",), roles=args.roles or ())
 

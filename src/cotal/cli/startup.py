@@ -12,7 +12,7 @@ from cotal.cli.output import note, progress, say
 from cotal.daemon import cluster, lifecycle, moves
 from cotal.mesh.client import connect
 from cotal.wire import limits, registry
-from cotal.wire.addresses import EVERYWHERE, check_host, is_loopback
+from cotal.wire.addresses import EVERYWHERE, IdentityProvider, check_host, check_secure_url, is_loopback
 from cotal.wire.commands import Nothing
 from cotal.wire.durations import parse_duration
 from cotal.wire.errors import CotalError
@@ -23,6 +23,7 @@ from cotal.workspace.meshes import Mesh, known_meshes, load_mesh, lost_project
 from cotal.workspace.project import PROJECT_FOLDER
 
 _REGISTRY_SECONDS = 90
+_SIGN_IN_CREDENTIAL_SECONDS = 12 * 3600
 
 
 def add_mesh_options(parser: ArgumentParser) -> None:
@@ -31,6 +32,11 @@ def add_mesh_options(parser: ArgumentParser) -> None:
     parser.add_argument("--open", action="store_true", help="no authentication or permissions; for development")
     parser.add_argument("--channels", type=Path, metavar="FILE", help="channel cards (default: .cotal/channels.json)")
     add_serving_options(parser)
+    add = parser.add_argument
+    add("--user-auth", action="store_true", help="let people sign in through an identity provider")
+    add("--idp", metavar="ISSUER", help="that OpenID Connect provider's issuer URL")
+    add("--client-id", metavar="ID", help="the mesh's client id there")
+    add("--client-secret-file", type=Path, metavar="FILE", help="its client secret, if the provider wants one")
 
 
 def add_serving_options(parser: ArgumentParser) -> None:
@@ -38,7 +44,11 @@ def add_serving_options(parser: ArgumentParser) -> None:
     add("--host", metavar="ADDRESS", help="listen there, over TLS, for other machines (default: as last time)")
     add("--tls-cert", type=Path, metavar="FILE", help="your own certificate chain, in place of a generated one")
     add("--tls-key", type=Path, metavar="FILE", help="its private key")
-    add("--credential-life", metavar="DURATION", help="how long an unused credential lasts (default: 30d)")
+    add(
+        "--credential-life",
+        metavar="DURATION",
+        help="an unused credential's life (default: 30d; 12h with sign-in)",
+    )
 
 
 def with_serving_options(mesh: Mesh, args: Namespace) -> Mesh:
@@ -64,6 +74,25 @@ def with_serving_options(mesh: Mesh, args: Namespace) -> Mesh:
     return replace(mesh, token=(mesh.token or os.urandom(24).hex()) if needs_token else None)
 
 
+def _with_sign_in(mesh: Mesh, args: Namespace) -> Mesh:
+    """Returns the mesh with the identity provider that the options name, once that has answered."""
+    if mesh.open and (args.user_auth or mesh.identity_provider):
+        raise CotalError("An open mesh checks nobody, so it cannot have sign-in: leave out --open.")
+    if not (args.user_auth or args.idp or args.client_id or args.client_secret_file):
+        return mesh
+    if not (args.user_auth and args.idp and args.client_id):
+        raise CotalError("--user-auth, --idp and --client-id go together: give all three.")
+    secret_file = args.client_secret_file and str(args.client_secret_file.resolve(strict=True))
+    provider = IdentityProvider(check_secure_url(args.idp), args.client_id, secret_file)
+    if provider == mesh.identity_provider:
+        return mesh
+    from cotal.features.signin.client import OidcClient
+
+    OidcClient(provider).discover()
+    life = min(mesh.credential_seconds, _SIGN_IN_CREDENTIAL_SECONDS)
+    return replace(mesh, identity_provider=provider, credential_seconds=life)
+
+
 def follow_move(mesh: Mesh) -> Mesh:
     """Brings the mesh's team, worktrees and approvals along, if its project is no longer where its record says."""
     if (stored := load_mesh(mesh.space)) and stored.root != mesh.root:
@@ -78,7 +107,7 @@ async def bring_up(mesh: Mesh, args: Namespace) -> Mesh:
     file = args.channels or root / PROJECT_FOLDER / "channels.json"
     cards = load_json(file).to(registry.Cards) if args.channels or file.exists() else registry.Cards()
     policy = load_config(root).policy
-    wanted = with_serving_options(replace(mesh, open=args.open), args)
+    wanted = with_serving_options(_with_sign_in(replace(mesh, open=args.open), args), args)
     with progress(f"Starting the mesh {mesh.space}"):
         mesh, started = lifecycle.up(wanted, args.port)
     moves.set_up_project(mesh.space)

@@ -50,6 +50,8 @@ async def bring_up_team(args: Namespace) -> tuple[Mesh | None, int]:
     trust.require_approval(team.privileges(root), ask_operator)
     args.port, args.open = args.port or team.broker.port, args.open or team.broker.open
     args.host = args.host or team.broker.host
+    if team.broker.idp and not args.idp:
+        args.user_auth, args.idp, args.client_id = True, team.broker.idp, team.broker.client_id
     mesh = await bring_up(mesh, args)
     async with connect(mesh.login("operator")) as client:
         await client.call(registry.SET_CARDS, team.cards)

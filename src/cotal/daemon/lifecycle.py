@@ -171,7 +171,8 @@ def _stop_team(folder: Path) -> bool:
 
 
 def _check_same(running: Mesh, wanted: Mesh, port: int | None) -> None:
-    same = all(getattr(running, key) == getattr(wanted, key) for key in ("host", "certificate", "credential_seconds"))
+    fixed = ("host", "certificate", "credential_seconds", "identity_provider")
+    same = all(getattr(running, key) == getattr(wanted, key) for key in fixed)
     if (wanted.open and not running.open) or port not in (None, running.port) or not same:
         mode = "open" if running.open else "with auth"
         raise CotalError(

@@ -25,6 +25,7 @@ FEATURES = [
     "landing",
     "approvals",
     "usage",
+    "signin",
 ]
 
 

@@ -1,6 +1,6 @@
 """The part of a feature that runs inside the registry or a manager."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypeVar
 
 from cotal import features
@@ -14,7 +14,7 @@ class Service:
     A handler gets the caller and the arguments. The registry gives the caller's id, and a manager its entry.
     """
 
-    handlers: dict[Command[Any, Any], Callable[[Any, Any], Awaitable[Any]]]
+    handlers: Mapping[Command[Any, Any], Callable[[Any, Any], Awaitable[Any]]] = {}
 
     async def load(self) -> None:
         """Reads stored state, before any call is answered."""

@@ -19,6 +19,7 @@ from cotal.wire.authority import (
     is_agent,
     is_owner,
     may_enrol_for,
+    may_give_role,
     may_start_or_stop,
     permissions_bound,
 )
@@ -62,6 +63,7 @@ class Enrolments:
         keys: SigningKeys,
         *,
         open_mesh: bool,
+        signs_in: bool,
     ) -> None:
         self._client = client
         self._principals = principals
@@ -69,6 +71,7 @@ class Enrolments:
         self._watch = watch
         self._keys = keys
         self._open = open_mesh
+        self._signs_in = signs_in
         self.naming = asyncio.Lock()
 
     async def enrol(self, caller_id: str, request: Enrolment) -> Enrolled:
@@ -81,6 +84,11 @@ class Enrolments:
             )
         parent = self._parent(caller, applicant)
         rights = self._rights(caller, applicant)
+        if self._signs_in and not applicant.resume and not may_give_role(parent, applicant.role):
+            raise CotalError(
+                f"{parent.name} cannot give that role: add role:{applicant.role} to the capabilities of its persona.",
+                "permission-denied",
+            )
         for pattern in applicant.subscribe:
             if not rights.may_read(pattern):
                 raise CotalError(f"{pattern} is outside what {applicant.name} may read: add it to allowSubscribe.")
@@ -234,9 +242,7 @@ class Enrolments:
             if not (run and run.kind == "run" and hosts_runs(caller)):
                 raise CotalError(f"{before.name} is not an agent of one of your runs.", "permission-denied")
             read, post = changed(before.rights.read, request.read), changed(before.rights.post, request.post)
-            rights = replace(before.rights, read=read, post=post)
-            kept = tuple(s for s in before.subscriptions if s.writer or rights.may_read(s.pattern))
-            await self._principals.save(before, replace(before, rights=rights, subscriptions=kept))
+            await self._principals.set_rights(before, replace(before.rights, read=read, post=post))
 
     async def end(self, principal: str, *, retire: bool, hold: bool = False) -> None:
         async with self._principals.lock(principal):

@@ -22,16 +22,19 @@ _ANSWER_GRACE_MS = 10_000  # a used invitation stays connected for long enough t
 
 
 class Machines:
-    def __init__(self, principals: Principals, enrolments: Enrolments, keys: SigningKeys) -> None:
+    def __init__(self, principals: Principals, enrolments: Enrolments, keys: SigningKeys, *, guests: bool) -> None:
         self._principals = principals
         self._enrolments = enrolments
         self._keys = keys
+        self._invites_guests = guests  # on a mesh with sign-in, they come by a grant instead
 
     async def invite(self, caller_id: str, request: Invite) -> Enrolled:
         offer, mark = request.offer, os.urandom(6).hex()
         check_applicant(Applicant(name=offer.name, rights=offer.rights))
         if not is_owner(offer):
             raise CotalError("An invitation is for the admin or the guest profile.")
+        if not (self._invites_guests or is_operator(offer)):
+            raise CotalError("People sign in to this mesh: let them in with `cotal actor grant`.", "permission-denied")
         if not 1 <= request.seconds <= limits.INVITATION_SECONDS:
             raise CotalError(f"An invitation lasts from 1s to {limits.INVITATION_SECONDS // 86_400}d.")
         self._check_free(offer.name)
@@ -61,7 +64,9 @@ class Machines:
         async with self._enrolments.naming:
             invitation = self._principals.get(caller_id)
             if (offer := invitation.offer) is None:
-                raise CotalError("This invitation has been used: ask for a new one.", "unauthenticated")
+                used = "This invitation has been used: ask for a new one."
+                sign_in = "This link is for signing in: run `cotal login` with it."
+                raise CotalError(sign_in if invitation.lasting else used, "unauthenticated")
             self._check_free(offer.name)
             spent = replace(invitation, offer=None, expires_at=now_ms() + _ANSWER_GRACE_MS)
             await self._principals.save(invitation, spent)

@@ -16,6 +16,7 @@ from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Sender
 from cotal.wire.names import did_you_mean, name_key, quote
+from cotal.wire.rights import Rights
 from cotal.wire.subjects import ANY, Queue, Stream
 
 
@@ -128,6 +129,11 @@ class Principals:
         if entry.retired:
             await self._admin.purge_subject(Stream.PRESENCE, self._subjects.presence(entry.id))
         self._set_aside(entry)
+
+    async def set_rights(self, before: Principal, rights: Rights) -> None:
+        """Changes a principal's rights at once, and ends its subscriptions to what it may no longer read."""
+        kept = tuple(s for s in before.subscriptions if s.writer or rights.may_read(s.pattern))
+        await self.save(before, msgspec.structs.replace(before, rights=rights, subscriptions=kept))
 
     async def keep_listings_right(self) -> None:
         """Repairs the listings now, and whenever the broker comes back.

@@ -53,8 +53,8 @@ class Registry:
         self, client: Client, admin: Streams, accounts: Accounts, keys: SigningKeys, index: Index, mesh: Mesh
     ) -> None:
         self.client = client
-        self._accounts = accounts
-        self._keys = keys
+        self.accounts = accounts
+        self.keys = keys
         self.admin = admin
         self.index = index
         self.mesh = mesh
@@ -67,9 +67,12 @@ class Registry:
         self.outbox = Outbox(client, _OWN_ENTRY)
         self.retention = Retention(client.link, principals, admin, index, self.outbox)
         self._membership = Membership(principals, admin, self.histories)
-        self._enrolments = Enrolments(client, principals, self._membership, self._watch, keys, open_mesh=mesh.open)
-        self._machines = Machines(principals, self._enrolments, keys)
-        self._renewal = Renewal(principals, self._enrolments, accounts, keys)
+        signs_in = mesh.identity_provider is not None
+        self.enrolments = Enrolments(
+            client, principals, self._membership, self._watch, keys, open_mesh=mesh.open, signs_in=signs_in
+        )
+        self._machines = Machines(principals, self.enrolments, keys, guests=not signs_in)
+        self._renewal = Renewal(principals, self.enrolments, accounts, keys)
         self._repair = Repair(principals, admin, accounts, keys, index, mesh.store)
         self.services = Services()
         self.services.create("service", self)
@@ -89,9 +92,9 @@ class Registry:
         await self.index.check_against_streams()
         await self.services.load()
         handlers: Handlers = {
-            registry.ENROL: self._enrolments.enrol,
-            registry.RELEASE: self._enrolments.release,
-            registry.SET_CHANNEL_RIGHTS: self._enrolments.set_channel_rights,
+            registry.ENROL: self.enrolments.enrol,
+            registry.RELEASE: self.enrolments.release,
+            registry.SET_CHANNEL_RIGHTS: self.enrolments.set_channel_rights,
             registry.INVITE: self._machines.invite,
             registry.REDEEM: self._machines.redeem,
             registry.REVOKE: self._machines.revoke,
@@ -106,7 +109,7 @@ class Registry:
             **self.services.handlers,
         }
         link = self.client.link
-        async with self.nursery, self._accounts.disconnects(self._on_departure), relay(link), serve(link, handlers):
+        async with self.nursery, self.accounts.disconnects(self._on_departure), relay(link), serve(link, handlers):
             self.nursery.start(self._keep_history())
             self.nursery.start(self.principals.keep_listings_right())
             self.nursery.start(self._repair.after_each_reconnect(link))
@@ -134,7 +137,7 @@ class Registry:
 
     async def install(self, fixture: Principal) -> None:
         """Enrols one of the mesh's own principals, which have fixed ids and keys, no parent and no expiry."""
-        key = self._keys.own_key(fixture.id)
+        key = self.keys.own_key(fixture.id)
         before = self.principals.by_id.get(fixture.id)
         subscriptions = before.subscriptions if before else ()
         entry = replace(fixture, key=key.public, lasting=True, held_by=REGISTRY_ID, subscriptions=subscriptions)

@@ -1,8 +1,11 @@
 """Hosts and broker URLs."""
 
+import contextlib
 import ipaddress
 import re
 from urllib.parse import urlsplit
+
+from msgspec import Struct
 
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
@@ -19,6 +22,23 @@ def check_host(host: str) -> str:
         if len(host) <= 253 and re.fullmatch(r"([\w-]{1,63}\.)*[\w-]{1,63}", host, re.ASCII):
             return host.lower()
     raise CotalError(f"{quote(host)} is not a host: give a name or an IP address, without a port.")
+
+
+class IdentityProvider(Struct, frozen=True):
+    """The OpenID Connect provider that people sign in to a mesh through."""
+
+    issuer: str
+    client_id: str
+    secret_file: str | None = None  # holds the client's secret, for a provider that wants one
+
+
+def check_secure_url(text: str) -> str:
+    """Checks that a URL uses TLS, or stays on this machine."""
+    with contextlib.suppress(ValueError):
+        url = urlsplit(text)
+        if url.hostname and (url.scheme == "https" or (url.scheme == "http" and is_loopback(url.hostname))):
+            return text
+    raise CotalError(f"{quote(text, 200)} is not an https:// address, which an identity provider must have.")
 
 
 def is_loopback(host: str) -> bool:

@@ -97,6 +97,11 @@ def may_enrol_for(caller: Principal, parent: Principal) -> bool:
     return not is_enroller(caller) and parent.owner == caller.owner
 
 
+def may_give_role(parent: Principal, role: str | None) -> bool:
+    """Tells whether `parent` may start an agent in this role, on a mesh with sign-in."""
+    return not (belongs_to_guest(parent) and is_agent(parent)) or role in (None, *parent.rights.roles)
+
+
 def may_ask_for(caller: Principal, requester: Principal) -> bool:
     """Tells whether `caller` may add a task in the name of `requester`, as a manager does for a run or a landing."""
     return (is_owner(caller) or is_manager(caller)) and requester.owner == caller.owner

@@ -41,7 +41,7 @@ class Rights(Struct, frozen=True, omit_defaults=True, rename="camel"):
     capabilities: tuple[Capability, ...] = ()
     endpoints: tuple[EndpointGrant, ...] = ()  # commands it may call on users' endpoints
     serves: tuple[str, ...] = ()  # endpoints it may answer for
-    roles: tuple[str, ...] = ()  # for a guest, the roles that its agents may take
+    roles: tuple[str, ...] = ()  # those that a guest's agents may take, or that an agent may give its teammates
     workflow: bool = False  # a run's own principal, which may start agents and stop those that it started
 
     def can(self, capability: Capability) -> bool:
@@ -71,6 +71,7 @@ class Rights(Struct, frozen=True, omit_defaults=True, rename="camel"):
             *(f"reading {pattern}" for pattern in self.read if not allows(bound.read, pattern)),
             *(f"posting to {pattern}" for pattern in self.post if not allows(bound.post, pattern)),
             *(f"the {capability} capability" for capability in self.capabilities if not bound.can(capability)),
+            *(f"the role:{role} capability" for role in self.roles if role not in bound.roles),
             *(["a workflow's rights"] if self.workflow else []),
             *(f"serving {endpoint}" for endpoint in self.serves if endpoint not in bound.serves),
             *(

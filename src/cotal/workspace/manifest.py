@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType, field
 from msgspec.structs import asdict
 
 from cotal.wire.addresses import DEFAULT_PORT, is_loopback
@@ -13,7 +13,7 @@ from cotal.wire.channels import check_channel
 from cotal.wire.errors import CotalError
 from cotal.wire.names import check_name, check_space, check_token, did_you_mean, name_key, quote
 from cotal.wire.registry import Cards
-from cotal.wire.rights import LEVELS, Capability, Level
+from cotal.wire.rights import LEVELS, Level
 from cotal.wire.text import split_list
 from cotal.workspace.documents import at
 from cotal.workspace.files import read_text
@@ -29,9 +29,13 @@ class Broker(Struct, frozen=True):
 
     servers: str | None = None
     host: str | None = None  # the address to listen on
-    auth: bool | Literal["static"] = True
+    auth: bool | Literal["static", "user"] = True
+    idp: str | UnsetType = UNSET  # unset, and not None, so that an approval of the other keys still holds
+    client_id: str | UnsetType = field(default=UNSET, name="clientId")
 
     def __post_init__(self) -> None:
+        if len({self.auth == "user", bool(self.idp), bool(self.client_id)}) > 1:
+            raise CotalError("auth: user goes with idp and clientId: give all three, or none.")
         with at("servers"):
             for server in split_list(self.servers or ""):
                 _port_of(server)
@@ -70,7 +74,7 @@ class _AgentEntry(Struct, frozen=True, rename="camel"):
     launch_options: dict[str, Any] = {}
     env: dict[str, str | int] = {}
     permissions: Level | None = None
-    capabilities: tuple[Capability, ...] = ()
+    capabilities: tuple[str, ...] = ()
     persona_permissions: PersonaRights | None = None
     events: bool | None = None
     cwd: str | None = None
@@ -157,7 +161,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
             for agent in self.agents
             for privilege in launch_privileges(root, self.file, agent.persona, f"agents.{agent.persona.name}.")
         ]
-        if self.broker.host and not is_loopback(self.broker.host):
+        if self.broker.idp or (self.broker.host and not is_loopback(self.broker.host)):
             found.append(Privilege(root, self.file, "broker", self.broker))
         return found
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from cotal.system.locks import is_locked, running_pid
 from cotal.wire import limits
-from cotal.wire.addresses import LOOPBACK
+from cotal.wire.addresses import LOOPBACK, IdentityProvider
 from cotal.wire.errors import CotalError
 from cotal.wire.keys import Credential
 from cotal.wire.login import Login
@@ -45,6 +45,7 @@ class Mesh(Struct, frozen=True, kw_only=True):
     token: str | None = None  # of an open mesh beyond loopback
     nodes: tuple[str, ...] = ()  # the URLs of a cluster, `url` among them
     credential_seconds: int = limits.CREDENTIAL_SECONDS
+    identity_provider: IdentityProvider | None = None
     invitation: str | None = None  # the id of the one that let this machine in, if the mesh runs elsewhere
 
     @property

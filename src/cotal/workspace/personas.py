@@ -4,7 +4,7 @@ import contextlib
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast, get_args
 
 import msgspec
 from msgspec import Struct
@@ -43,7 +43,7 @@ class Persona(Struct, frozen=True, omit_defaults=True, rename="camel"):
     permissions: Level | None = None  # the most that it may be given
     isolation: Literal["worktree"] | None = None
     subagent: dict[str, Any] = {}  # the keys that only Claude Code can enforce, such as `tools`
-    capabilities: tuple[Capability, ...] = ()
+    capabilities: tuple[str, ...] = ()  # each a `Capability`, or role:NAME
     endpoints: tuple[EndpointGrant, ...] = ()
     serves: tuple[str, ...] = ()
     event_payloads: bool = True
@@ -71,6 +71,12 @@ class Persona(Struct, frozen=True, omit_defaults=True, rename="camel"):
                 check_variable(name)
                 if "\0" in str(setting):
                     raise CotalError("A variable cannot hold a NUL character: remove it.")
+        with at("capabilities"):
+            for word in self.capabilities:
+                if word.startswith("role:"):
+                    check_role(word.removeprefix("role:"))
+                elif word not in get_args(Capability):
+                    raise CotalError(f"Expected spawn or run, or role:NAME, and not {quote(word)}.")
         self._check_channels()
         self._check_endpoints()
 
@@ -79,9 +85,10 @@ class Persona(Struct, frozen=True, omit_defaults=True, rename="camel"):
         return Rights(
             read=self.allow_subscribe or self.subscribe,
             post=self.allow_publish,
-            capabilities=self.capabilities,
+            capabilities=tuple(cast(Capability, word) for word in self.capabilities if not word.startswith("role:")),
             endpoints=self.endpoints,
             serves=self.serves,
+            roles=tuple(word.removeprefix("role:") for word in self.capabilities if word.startswith("role:")),
         )
 
     @property

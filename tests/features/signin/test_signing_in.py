@@ -1,0 +1,166 @@
+import asyncio
+import contextlib
+import re
+import subprocess
+import sys
+
+import pytest
+from msgspec.structs import replace
+
+from cotal.features.signin import contract
+from cotal.mesh.client import connect
+from cotal.wire.commands import Nothing
+from cotal.wire.errors import CotalError
+from cotal.wire.keys import Credential, NKey
+from cotal.wire.links import parse_link
+from cotal.wire.registry import Redeem
+from tests.rig.network import machines
+from tests.rig.provider import Provider
+from tests.rig.space import COTAL, eventually
+
+SIGN_IN = ("--user-auth", "--idp", Provider.issuer, "--client-id", "cotal")
+
+
+class Site:
+    def __init__(self, server, provider):
+        self.server, self.provider = server, provider
+        self.link = server.cotal("actor", "link").strip()
+
+    def log_in(self, machine, who, *link, decline=False, **env):
+        """Returns all that `cotal login` printed after its code."""
+        script = 'exec "$0" login "$@" 2>&1'
+        login = machine.start("sh", "-c", script, COTAL, *link, stdout=subprocess.PIPE, **env)
+        shown = login.stdout.readline()
+        self.provider.confirm((re.search(r"open (\S+) and", shown) or pytest.fail(shown))[1], who, decline=decline)
+        return login.communicate(timeout=60)[0]
+
+    def machines(self):
+        return {row["name"].partition("-")[0]: row for row in self.server.json("machines")}
+
+
+@contextlib.contextmanager
+def signing_in(*options):
+    with machines(3) as (server, *others), contextlib.closing(Provider(server)) as provider:
+        server.serve("--space", "demo", *SIGN_IN, *options)
+        yield Site(server, provider), *others
+
+
+@pytest.fixture(scope="module")
+def shared_site():
+    with signing_in() as made:
+        yield made
+
+
+def start_agent(machine, name, **keys):
+    supervisor = machine.start("sh", "-c", 'exec "$0" supervise 2>supervise.log', COTAL, stdout=subprocess.PIPE)
+    assert "serves" in supervisor.stdout.readline()
+    machine.cotal("start", name := machine.persona(name, **keys))
+    return name
+
+
+async def test_two_people_work_through_a_new_key_and_a_restart_until_the_provider_disables_one():
+    with signing_in("--credential-life", "30s") as (site, ada, bob):
+        server = site.server
+        server.cotal("actor", "grant", "ada", "--email", "ada@example.test")
+        server.cotal("actor", "grant", "team", "--group", "bobs")
+        assert "Signed in to demo as ada-" in site.log_in(ada, "ada", site.link)
+        adas = start_agent(ada, "adas")
+        site.provider.do("rotate")
+        assert "(subject bob)" in site.log_in(bob, "bob", site.link)
+        bobs = start_agent(bob, "bobs")
+
+        site.provider.do("stop")  # an outage throws nobody out
+        server.cotal("down")
+        server.cotal("up")
+        assert f"{bobs} heard: hello" in ada.cotal("ask", bobs, "hello")
+        site.provider.do("start")
+
+        site.provider.do("disable bob")
+        await eventually(lambda: site.machines()["bob"]["state"] == "expired")
+        assert site.machines()["bob"]["agents"] == 0
+        assert "refused this credential" in bob.refused("roster")
+        assert f"{adas} heard: hello" in server.cotal("ask", adas, "hello")
+
+        site.provider.do("stop")  # until the credential's life is over
+        await eventually(lambda: site.machines()["ada"]["state"] == "expired")
+        assert "eyJ" not in (server.state / "daemon.log").read_text()
+
+
+def test_nobody_gets_in_without_a_grant_or_by_a_declined_code(shared_site):
+    site, machine, _ = shared_site
+    site.server.cotal("actor", "grant", "claimed", "--email", "unverified@example.test")
+    assert "no grant covers you" in site.log_in(machine, "unverified", site.link)
+    assert "was declined" in site.log_in(machine, "eve", site.link, decline=True)
+    assert "run `cotal login`" in machine.refused("join", "--link", site.link)
+    assert not list(machine.home.path.glob(".cotal/meshes/*"))
+    assert "cotal actor grant" in site.server.refused("invite", "friend")
+
+
+def test_a_person_is_one_owner_whose_agents_follow_the_grant_at_once(shared_site):
+    site, desk, laptop = shared_site
+    grant = ("actor", "grant", "cy", "--sub", "cy", "--roles", "tester,builder")
+    site.server.cotal(*grant)
+    for machine in (desk, laptop):
+        site.log_in(machine, "cy", site.link)
+    (owner,) = {row["owner"] for row in site.server.json("machines")}
+    assert "cy" not in owner and len(site.server.json("actor", "list")[-1]["machines"]) == 2
+
+    channels = {"subscribe": ["general", "board"], "allowPublish": ["general", "board"]}
+    lead = start_agent(desk, "lead", capabilities=["spawn", "role:tester"], **channels)
+    spawn = f'cotal_spawn {{"name": "{desk.persona("worker")}", "role": "%s"}}'
+    assert "role:builder" in site.server.cotal("ask", lead, spawn % "builder")
+    assert "Started" in site.server.cotal("ask", lead, spawn % "tester")
+    assert "role:admin" in desk.refused("start", desk.persona("boss", capabilities=["role:admin"]))
+
+    narrowed = site.server.cotal(*grant[:-2], "--allow-subscribe", "general", "--allow-publish", "general")
+    assert re.search(r"Cut off: worker\d+\.", narrowed)
+    post = 'cotal_send {"channel": "%s", "text": "hello"}'
+    assert "Sent to #general" in site.server.cotal("ask", lead, post % "general")
+    assert "may not" in site.server.cotal("ask", lead, post % "board")
+
+    before = site.server.json("machines")
+    assert "Signed out" in laptop.cotal("logout") and "refused this credential" in laptop.refused("roster")
+    site.log_in(laptop, "cy")
+    assert {row["name"] for row in site.server.json("machines")} == {row["name"] for row in before}
+    assert lead in site.server.cotal("actor", "revoke", "cy")
+    assert "refused this credential" in desk.refused("roster") and not site.server.json("machines")
+
+
+async def test_a_sign_in_is_its_callers_alone_is_finished_once_and_is_one_of_a_bounded_number(shared_site):
+    site, machine, _ = shared_site
+    site.server.cotal("actor", "grant", "dee", "--sub", "dee")
+    shared, key = parse_link(site.link).invitation, NKey("user")
+    with machine.inside():
+        async with connect(shared) as anyone:
+            issued = await anyone.call(contract.PASS, Redeem(public_key=key.public))
+            async with connect(replace(shared, credential=Credential(issued.jwt, key))) as caller:
+                device = await caller.call(contract.BEGIN, contract.SignInRequest(machine="box"))
+                site.provider.confirm(device.url, "dee")
+                with pytest.raises(CotalError, match="No sign-in of this caller's"):
+                    await anyone.call(contract.FINISH, Nothing())
+                finishes = (caller.call(contract.FINISH, Nothing()) for _ in range(2))
+                first, second = await asyncio.gather(*finishes, return_exceptions=True)
+                assert first.enrolled.entry.key == key.public and "used already" in str(second)
+            with pytest.raises(CotalError, match="under way already"):
+                for _ in range(contract.PENDING_SIGN_INS + 1):
+                    await anyone.call(contract.PASS, Redeem(public_key=NKey("user").public))
+
+
+def test_a_team_file_asks_for_sign_in_under_trust_and_a_wrong_issuer_starts_nothing(shared_site):
+    server = shared_site[0].server
+    elsewhere = {"COTAL_HOME": str(server.home.path / "second")}
+    wrong = Provider.issuer.replace("127.0.0.1", "localhost")
+    broker = f"broker: {{auth: user, idp: '{wrong}', clientId: cotal}}"
+    server.home.write("cotal.yaml", f"apiVersion: cotal/v1\nkind: Mesh\nspace: other\nchannels: {{}}\n{broker}\n")
+    assert "cotal trust" in server.refused("up", "-f", "cotal.yaml", **elsewhere)
+    server.cotal("trust", "--yes", **elsewhere)
+    assert "calls itself" in server.refused("up", "-f", "cotal.yaml", **elsewhere)
+    assert not list(server.home.path.glob("second/meshes/*"))
+
+
+def test_the_daemon_of_a_mesh_without_sign_in_imports_none_of_it():
+    program = (
+        "import sys, cotal.daemon.__main__, cotal.features; cotal.features.parts('service');"
+        "print(*sorted(name for name in sys.modules if name == 'jwt' or '.signin.' in name))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "cotal.features.signin.service\n"
