@@ -69,6 +69,10 @@ class Qwen(Acp):
         env = {"QWEN_CODE_LEGACY_MCP_BLOCKING": "1"}  # or its first request goes out without them
         return AgentStart([*self.arguments(sidecar.spec), f"--mcp-config={json.dumps({'mcpServers': entry})}"], env)
 
+    def owns(self, call: ToolCall) -> bool:
+        """Goes by Qwen's own name for the tool. In auto mode it may ask even about a server that is trusted."""
+        return str((call.meta or {}).get("toolName")).startswith("mcp__cotal__")
+
 
 class Kimi(Acp):
     name = command = "kimi"
