@@ -12,9 +12,11 @@ import sys
 from bench import rows
 from bench.row import Row
 
+FIRST = ["claude", "commands", "core"]  # the table leads with what a user feels
+
 
 def main() -> int:
-    groups = sorted((module.name for module in pkgutil.iter_modules(rows.__path__)), key=lambda name: name != "core")
+    groups = FIRST + [module.name for module in pkgutil.iter_modules(rows.__path__) if module.name not in FIRST]
     parser = argparse.ArgumentParser(prog="scripts/bench")
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(groups))
     parser.add_argument("--small", action="store_true", help="tiny sizes, to see that it runs")

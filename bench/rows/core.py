@@ -1,14 +1,13 @@
 """Sending, waking, starting and context cost, beside hcom, the Node reference and raw NATS."""
 
 import json
-import sys
 from functools import partial
 
-from bench.peers import BODY, Hcom, RawNats, bare_broker, node_reference, run
+from bench.peers import BODY, Hcom, RawNats, bare_broker, node_reference
 from bench.row import Row, side_by_side, timed
 from bench.stdio import Mcp, connector, dm_wake_ms
 from tests.rig.home import Home
-from tests.rig.space import COTAL, Space
+from tests.rig.space import Space
 
 PAUSE = 0.2  # agents speak seldom, so each wake is timed on cold processes
 
@@ -48,13 +47,6 @@ def measure(small):
             )
             yield Row("Stored messages, one sender, one at a time", "a second", ours, "hcom", theirs, at_least=10)
             yield Row("The same", "a second", ours, "raw NATS", floor)
-
-            send = [COTAL, "send", "dm", "eve", BODY]
-            imports = [sys.executable, "-c", "import nats, msgspec, nacl.signing"]
-            commands = ([COTAL, "--help"], [sys.executable, "-c", "pass"], send, imports)
-            times = side_by_side(rounds, *(lambda argv=argv: timed(lambda: run(argv, home.env)) for argv in commands))
-            yield Row("`cotal --help`", "ms", times[0], "bare interpreter", times[1], at_most=4)
-            yield Row("`cotal send`", "ms", times[2], "its libraries' imports", times[3], at_most=1.3)
 
         node_argv, creds = node_reference(), str(space.mint("launched"))
 

@@ -65,6 +65,17 @@ _CORE_COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     },
 }
 
+# The commands that the command server runs, each with the words that keep it in its own process: those that make it
+# read its input or wait for long. A command here must not ask questions, start programs or keep state in a module.
+RELAYED: dict[str, tuple[str, ...]] = {
+    "send": ("-",),
+    "ps": (),
+    "roster": (),
+    "tasks": ("-", "plan", "wait"),
+    "inbox": ("-f", "--follow"),
+    "__complete": (),
+}
+
 
 def commands_by_heading() -> dict[str, dict[str, tuple[str, str]]]:
     """Gives the module and the summary of every command, features' too, under its heading in the help."""
@@ -101,8 +112,44 @@ def _fill_closed_streams() -> None:
     os.close(descriptor)
 
 
+def _can_relay() -> bool:
+    name, *arguments = sys.argv[1:] or [""]
+    if name not in RELAYED or any(word in RELAYED[name] for word in arguments):
+        return False
+    if not (sys.stdout and sys.stderr) or os.environ.get("COTAL_LINK") or os.environ.get("COTAL_DEBUG"):
+        return False
+    # A path such as /dev/stdin or /dev/fd/63 means another file in another process.
+    return not any("/dev/" in word or "/proc/" in word for word in (*arguments, os.environ.get("COTAL_CREDS", "")))
+
+
+def _relay() -> int | None:
+    """Has the command server of any running mesh run the command. Returns None if none has started it."""
+    from cotal.system.relay import run_in_server
+
+    # As `cotal_home` has it, without the import of pathlib.
+    meshes = os.path.expanduser(os.environ.get("COTAL_HOME") or "~/.cotal") + "/meshes"  # noqa: PTH111
+    try:
+        spaces = sorted(os.listdir(meshes))  # noqa: PTH208
+    except OSError:
+        return None
+    try:
+        return run_in_server([f"{meshes}/{space}" for space in spaces])
+    except KeyboardInterrupt:
+        return 130
+    except OSError:
+        print("cotal: The command was killed as it ran: check whether it took effect, and try again.", file=sys.stderr)
+        return 1
+
+
 def main() -> None:
     _fill_closed_streams()
+    if _can_relay() and (status := _relay()) is not None:
+        os._exit(status)  # nothing here needs tidying, which would take a tenth of the command's time
+    run_here()
+
+
+def run_here() -> None:
+    """Runs the command in `sys.argv` in this process."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # peers' text and JSON are UTF-8, whatever the locale says
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     name, *arguments = sys.argv[1:] or ["--help"]

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from cotal import __version__
 from cotal.broker.signing import SigningKeys
+from cotal.daemon.command_server import offer_command_server
 from cotal.daemon.disk_recovery import recover_from_full_disk
 from cotal.daemon.keys import signing_keys_of
 from cotal.daemon.lifecycle import READY, VERSION_FILE
@@ -52,6 +53,7 @@ class Daemon:
             write_text(self._mesh.creds(who), self._keys.own_credential(entry).text, private=True)
         async with system_link(self._mesh, self._keys) as system:
             system.nursery.start(recover_from_full_disk(self._mesh, system))
+            system.nursery.start(offer_command_server(self._mesh.folder))
             await (self._in_a_cluster() if self._mesh.nodes else self._alone())
 
     async def _until_stopped(self) -> None:

@@ -1,0 +1,43 @@
+"""The command line, beside hcom's and beside an interpreter that does nothing."""
+
+import sys
+import time
+from functools import partial
+
+from bench.peers import BODY, Hcom, run
+from bench.row import Row, side_by_side, timed
+from bench.stdio import connector
+from tests.rig.home import Home
+from tests.rig.space import COTAL, Space
+
+ALLOWANCE_MS = 12
+SEND = ["send", "dm", "eve", BODY]
+SHORT = {
+    "`cotal send`": SEND,
+    **{f"`cotal {name}`": [name] for name in ("ps", "roster", "tasks", "inbox")},
+    "Completion of a persona": ["__complete", "--current=", "--", "spawn"],
+    "`cotal --help`": ["--help"],
+}
+
+
+def measure(small):
+    rounds = 3 if small else 31
+    with Home() as home, Space(home) as space, Hcom(home) as hcom, connector(home, "eve") as eve:
+
+        def sampler(*argv, **env):
+            return partial(timed, partial(run, list(argv), home.env | env))
+
+        eve.call("cotal_status")
+        space.cotal("tasks", "add", BODY)  # this also starts the command server
+        time.sleep(1)
+
+        ours, theirs = side_by_side(rounds, sampler(COTAL, *SEND), partial(timed, hcom.send))
+        yield Row("Command line against command line: send a DM", "ms", ours, "hcom", theirs)
+
+        for what, arguments in SHORT.items():
+            ours, bare = side_by_side(rounds, sampler(COTAL, *arguments), sampler(sys.executable, "-c", "pass"))
+            yield Row(what, "ms", ours, "bare interpreter", bare, at_most=round(1 + ALLOWANCE_MS / bare, 2))
+
+        imports = sampler(sys.executable, "-c", "import nats, msgspec, nacl.signing")
+        ours, least = side_by_side(rounds, sampler(COTAL, *SEND, COTAL_DEBUG="1"), imports)
+        yield Row("`cotal send` in its own process", "ms", ours, "its libraries' imports", least, at_most=1.3)
