@@ -4,6 +4,8 @@ import sys
 import time
 from functools import partial
 
+import psutil
+
 from bench.peers import BODY, Hcom, run
 from bench.row import Row, side_by_side, timed
 from bench.stdio import connector
@@ -37,6 +39,11 @@ def measure(small):
         for what, arguments in SHORT.items():
             ours, bare = side_by_side(rounds, sampler(COTAL, *arguments), sampler(sys.executable, "-c", "pass"))
             yield Row(what, "ms", ours, "bare interpreter", bare, at_most=round(1 + ALLOWANCE_MS / bare, 2))
+
+        children = psutil.Process(space.pids["daemon"]).children()
+        (server,) = [child for child in children if "cotal.cli.server" in child.cmdline()]
+        resident = [process.memory_info().rss / 2**20 for process in (server, server.parent())]
+        yield Row("Command server, resident", "MB", resident[0], "daemon", resident[1])
 
         imports = sampler(sys.executable, "-c", "import nats, msgspec, nacl.signing")
         ours, least = side_by_side(rounds, sampler(COTAL, *SEND, COTAL_DEBUG="1"), imports)

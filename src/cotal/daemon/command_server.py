@@ -37,7 +37,7 @@ async def _run_server(listener: socket.socket) -> None:
     with ours:
         with theirs:
             command = python_module("cotal.cli.server", str(listener.fileno()))
-            server = subprocess.Popen(command, stdin=theirs, pass_fds=[listener.fileno()])
+            server = subprocess.Popen(command, stdin=theirs.fileno(), pass_fds=[listener.fileno()])
         ours.setblocking(False)
         try:
             await loop.sock_recv(ours, 1)

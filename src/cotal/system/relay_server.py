@@ -34,9 +34,9 @@ class RelayServer:
 
     def serve(self) -> None:
         """Serves until standard input closes, nobody has called for long, or this process is no longer as new."""
-        resources = _count_resources()
+        listening, resources = self._listener.fileno(), _count_resources()
         while self._code_is_current() and _count_resources() == resources:
-            if select.select([self._listener, 0], [], [], _IDLE_SECONDS)[0] != [self._listener]:
+            if select.select([listening, 0], [], [], _IDLE_SECONDS)[0] != [listening]:
                 return
             with contextlib.suppress(BlockingIOError, ConnectionAbortedError), self._listener.accept()[0] as caller:
                 if not (self._code_is_current() and self._serve_caller(caller)):
