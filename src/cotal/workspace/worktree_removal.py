@@ -37,6 +37,8 @@ from cotal.workspace.worktrees import (
 # Folders that a tool fills again by itself, known by their name or by a file in them. These alone are not kept.
 _CACHES = ("node_modules", "__pycache__")
 _CACHE_SIGNS = ("CACHEDIR.TAG", "pyvenv.cfg")
+# A virtual environment may be made in a folder that has sources too, so only these entries of it count.
+_VENV_PARTS = ("pyvenv.cfg", "CACHEDIR.TAG", ".gitignore", ".lock", "bin", "lib", "lib64", "include", "share", "etc")
 # What builds write. Where git ignores it too, it is no reason to keep a tree.
 _BUILD_FOLDERS = """
     build _build .build dist out target obj bin vendor deps coverage htmlcov cmake-build-* *.egg-info .eggs .tox .nox
@@ -189,6 +191,9 @@ class _Contents:
             git.attempt("update-index", "-q", "--refresh")
             self._tracked = set(git.paths("ls-files"))
             self._edited = set(git.paths("diff-files", "--name-only", "--ignore-submodules=all"))
+            self._untracked = set(git.paths("ls-files", "--others", "--exclude-standard"))
+            # A filter may leave things out of a commit, as one that strips a notebook's output does.
+            self.filtered = set(git.paths("ls-files", ":(exclude,attr:!filter)", ":(exclude,attr:filter=lfs)"))
         self._walk("", in_cache=False)
 
     def _walk(self, prefix: str, *, in_cache: bool) -> None:
@@ -196,6 +201,7 @@ class _Contents:
         if prefix and ".git" in entries:
             self.nested.append(prefix.rstrip("/"))
             return
+        is_venv = not in_cache and "pyvenv.cfg" in entries
         if prefix and not in_cache:
             in_cache = Path(prefix).name in _CACHES or any(sign in entries for sign in _CACHE_SIGNS)
             in_cache = in_cache and not any(name.startswith(prefix) for name in self._tracked)
@@ -203,12 +209,14 @@ class _Contents:
             path = prefix + name
             if path == ".git":
                 continue
+            cached = in_cache and (name in _VENV_PARTS or not is_venv)
             if entry.is_dir(follow_symlinks=False):
-                self._walk(f"{path}/", in_cache=in_cache)
+                self._walk(f"{path}/", in_cache=cached)
             elif path in self._tracked and path not in self._edited:
                 self.intact.append(path)
             elif entry.is_file() or entry.is_symlink():  # and no socket or pipe
-                (self.cached if in_cache else self.loose).append(path)
+                cached = cached and (path not in self._untracked or name.endswith(".pyc"))
+                (self.cached if cached else self.loose).append(path)
 
 
 def _loose_work(folder: Path, twin: Path, making: range) -> str | None:
@@ -277,7 +285,7 @@ def _put_away(repository: Repository, git: Git, record: TreeRecord, private: Pat
         shutil.move(tree.path, kept / "tree")
     if private:
         shutil.move(private, kept / "git")
-    for path in (*contents.cached, *contents.intact) if contents else ():
+    for path in {*contents.cached, *contents.intact} - contents.filtered if contents else ():
         with contextlib.suppress(OSError):  # this only saves room
             (kept / "tree" / path).unlink()
             os.removedirs((kept / "tree" / path).parent)

@@ -341,13 +341,27 @@ class Access(Struct, frozen=True):
 def access(tree: Worktree) -> Access:
     """Returns what a launch needs to know of its tree, and makes the folders that a sandbox could not."""
     repository, private = Repository.of(tree.root), Git(tree.path).private_folder()
-    common, branches = repository.common, Path("refs/heads", tree.branch).parent
-    refs = [common / "reftable"] if (common / "reftable").is_dir() else [common / branches, common / "logs" / branches]
-    folders = [private, common / "objects", common / "lfs", *refs]
+    records = load_records(repository)
+    folders = [private, repository.common / "objects", repository.common / "lfs"]
+    if branches := _folder_of_agents_branches(repository, tree, records):
+        folders += [repository.common / branches, repository.common / "logs" / branches]
     for folder in folders:
         folder.mkdir(parents=True, exist_ok=True)
-    if common / branches in refs and branches != Path("refs/heads"):
-        (common / branches / "cotal-keep.lock").touch()  # git passes over it, and `git gc` deletes an empty folder
-    record = load_records(repository).get(tree.name)
+    if branches:  # git passes over this file, and `git gc` deletes an empty folder
+        (repository.common / branches / "cotal-keep.lock").touch()
     protected = [private / name for name in ("commondir", "gitdir", "config.worktree")]
-    return Access(record.number if record else None, tuple(map(str, folders)), tuple(map(str, protected)))
+    number = records[tree.name].number if tree.name in records else None
+    return Access(number, tuple(map(str, folders)), tuple(map(str, protected)))
+
+
+def _folder_of_agents_branches(repository: Repository, tree: Worktree, records: Mapping[str, TreeRecord]) -> str | None:
+    """Returns the folder of refs that holds a tree's branch, unless it holds any of the person's branches too.
+
+    Git moves a branch by renaming a file beside it, so whoever may move one may move all in that folder.
+    """
+    if "/" not in tree.branch or (repository.common / "reftable").is_dir():  # a reftable holds every branch
+        return None
+    folder = f"refs/heads/{tree.branch.rpartition('/')[0]}"
+    branches = set(repository.git("for-each-ref", "--format=%(refname:lstrip=2)", f"{folder}/").split())
+    agents = {tree.branch, *(record.branch for record in records.values() if record.own_branch)}
+    return folder if branches <= agents or folder == f"refs/heads/{BRANCH_PREFIX}".rstrip("/") else None

@@ -15,6 +15,8 @@ HIDDEN_WORK = {
     "edit in a nested clone": ('git clone "$0" build/copy; echo w >> build/copy/src/app.txt', "uncommitted"),
     "ignored notes": ("mkdir notes; echo w > notes/plan.md", "notes/plan.md"),
     "folder that ignores itself": ("mkdir mine; echo '*' > mine/.gitignore; echo w > mine/w", "mine/w"),
+    "sources beside a venv": ("mkdir tool; cd tool; touch pyvenv.cfg mine.py; echo '*' > .gitignore", "tool/mine.py"),
+    "cache that is not ignored": ("mkdir data; touch data/CACHEDIR.TAG data/mine.csv", "data/mine.csv"),
     "edit to the set-up's file": ("echo MORE=1 >> .env", ".env"),
     "assume-unchanged": ("git update-index --assume-unchanged src/app.txt; echo w >> src/app.txt", "src/app.txt"),
     "skip-worktree": ("git update-index --skip-worktree src/app.txt; echo w >> src/app.txt", "src/app.txt"),
@@ -47,6 +49,7 @@ def test_what_was_merged_or_built_goes_and_can_be_restored(project):
     space, git = project.space, project.git
     built = project.tree("built", setup="echo KEY=1 > .env; echo x > from-setup; echo x >> src/app.txt")
     project.write(git.tree(built), {"node_modules/a/index.js": "x", "build/app.o": "x", "src/__pycache__/a.pyc": "x"})
+    project.write(git.tree(built), {".venv/pyvenv.cfg": "", ".venv/.gitignore": "*", ".venv/lib/a.py": "x"})
     squashed = project.tree("squashed", {"a.txt": "one\n"})
     tip = project.commit(git.tree(squashed), {"a.txt": "two\n"})
     git("merge", "--squash", f"cotal/{squashed}")
@@ -92,6 +95,15 @@ def test_a_forced_removal_can_be_undone_for_thirty_days(project, monkeypatch):
         assert (name in git("for-each-ref", "refs/cotal")) == left
     monkeypatch.undo()
     assert "can be restored" in space.refused("worktrees", "--restore", name)
+
+
+def test_what_a_filter_leaves_out_of_a_commit_is_restored(project):
+    project.git("config", "filter.strip.clean", "sed /output/d")
+    name = project.tree("notebook", {".gitattributes": "*.nb filter=strip\n", "a.nb": "code\noutput\n"})
+    project.space.cotal("land", name)
+    project.space.cotal("worktrees", "--prune", name)
+    project.space.cotal("worktrees", "--restore", name)
+    assert (project.git.tree(name) / "a.nb").read_text() == "code\noutput\n"
 
 
 def test_git_clean_does_not_expose_the_trees(own_project):

@@ -77,6 +77,7 @@ def test_bad_requests_are_refused_whole(project):
     assert "no worktree 'nobody'" in space.refused("land", fine, "nobody")
     for into in ("nowhere", "--all", "main~1", ""):
         assert "There is no branch" in space.refused("land", fine, f"--into={into}")
+    assert "The check is empty" in space.refused("land", fine, "--check", "")
     assert "no landing" in space.refused("land", "--allow", "L999") and not project.files_on()
 
 

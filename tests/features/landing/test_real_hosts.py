@@ -21,14 +21,29 @@ def run_in(host, command):
     return call("Bash" if host == "claude" else "bash", command=command)
 
 
-@pytest.mark.parametrize("chosen_by", ["flag", pytest.param("config", marks=pytest.mark.long)])
+EDITING = {
+    "flag": "",
+    "trust": 'projects."{root}".trust_level = "trusted"',
+    "mode": 'sandbox_mode = "workspace-write"',
+    "profile": 'default_permissions = "mine"\n'
+    'permissions.mine = {{extends = ":workspace", filesystem = {{":slash_tmp" = "read"}}}}',
+}
+
+
+def configure_codex(project, settings):
+    config = project.space.home.path / ".codex/config.toml"
+    # The project is under /tmp, which Codex would let it write to anyway.
+    settings = f"{settings.format(root=project.root)}\nsandbox_workspace_write.exclude_slash_tmp = true"
+    config.write_text(f"{settings}\n{config.read_text()}")
+
+
+@pytest.mark.parametrize(
+    "chosen_by", ["trust", *(pytest.param(way, marks=pytest.mark.long) for way in ("flag", "mode", "profile"))]
+)
 async def test_codex_can_commit_at_the_edit_level_and_cannot_reach_hooks_or_settings(chosen_by):
     with team_on(*codex.VARIANTS) as team:
         space, project = team.space, Project(team.space)
-        # The project is under /tmp, which Codex would let it write to anyway.
-        config = space.home.path / ".codex/config.toml"
-        mode = 'sandbox_mode = "workspace-write"\n' if chosen_by == "config" else ""
-        config.write_text(f"{mode}sandbox_workspace_write.exclude_slash_tmp = true\n{config.read_text()}")
+        configure_codex(project, EDITING[chosen_by])
         name, script = team.persona(agent="codex")
         common, private = project.root / ".git", project.root / ".git/worktrees" / name
         guarded = [common / "config", common / "hooks/pre-commit", common / "refs/heads/main", ".git"]
@@ -36,13 +51,35 @@ async def test_codex_can_commit_at_the_edit_level_and_cannot_reach_hooks_or_sett
         probes = "".join(f"(: >> {path}) 2>/dev/null && echo {path} >> wrote; " for path in guarded)
         command = f"touch wrote; {probes}git add . && git commit -m Work"
         script.on("Commit.", run_in("codex", command), call("cotal_dm", to="operator", text="Committed."))
-        space.cotal("start", name, "--worktree", "--wait", "120", *(["--permission-mode", "edit"] if not mode else []))
+        level = ["--permission-mode", "edit"] if chosen_by == "flag" else []
+        space.cotal("start", name, "--worktree", "--wait", "120", *level)
         project.git("gc")
         space.cotal("send", "dm", name, "Commit.")
         await eventually(lambda: "Committed." in space.cotal("inbox"))
         assert project.git("log", "-1", "--format=%s", f"cotal/{name}") == "Work", script.requests[-2].new
         assert project.git("show", f"cotal/{name}:wrote") == ""
         assert "kept on the branch" in space.cotal("stop", name)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("case", ["no slash", "shared folder", "unknown project", "read-only project"])
+async def test_committing_gives_codex_neither_the_persons_branches_nor_more_than_its_level(case):
+    with team_on(*codex.VARIANTS) as team:
+        space, project = team.space, Project(team.space)
+        configure_codex(project, "" if case == "unknown project" else EDITING["trust"])
+        if case == "read-only project":
+            project.commit(project.root, {".codex/config.toml": 'sandbox_mode = "read-only"\n'})
+        project.git("branch", "release/1")
+        before = project.git("rev-parse", "main", "release/1")
+        name, script = team.persona(agent="codex")
+        command = "touch wrote; git update-ref refs/heads/main HEAD~; git update-ref refs/heads/release/1 HEAD~"
+        script.on("Go.", run_in("codex", command), call("cotal_dm", to="operator", text="Tried."))
+        branch = {"no slash": ["--branch", "fix"], "shared folder": ["--branch", "release/fix"]}.get(case, [])
+        space.cotal("start", name, "--worktree", "--wait", "120", *branch)
+        space.cotal("send", "dm", name, "Go.")
+        await eventually(lambda: "Tried." in space.cotal("inbox"))
+        assert project.git("rev-parse", "main", "release/1") == before
+        assert (project.git.tree(name) / "wrote").exists() == bool(branch)
 
 
 @pytest.mark.long

@@ -103,6 +103,8 @@ class LandingService(Service):
     async def _land(self, caller: Principal, request: LandRequest) -> Landings:
         if not commands_manager(caller, self._id) and (request.into is not None or request.check is not None):
             raise CotalError("Only the operator may choose a landing's branch or its check.", "permission-denied")
+        if request.check is not None and not request.check.strip():  # as from a variable that is not set
+            raise CotalError("The check is empty: give a command, or `true` to land without one.")
         if request.after:
             for name in request.names:
                 await self._find(caller, name)

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 from collections.abc import AsyncIterator
 from pathlib import Path
 
@@ -11,7 +10,8 @@ from websockets.exceptions import ConnectionClosed
 
 from cotal.hosts.claude.hooks import deny
 from cotal.hosts.codex.conversation import CodexConversation
-from cotal.hosts.codex.settings import WRITE_HOOK, overrides, read_config
+from cotal.hosts.codex.sandbox import commit_profile
+from cotal.hosts.codex.settings import WRITE_HOOK, overrides
 from cotal.hosts.patches import patched_files
 from cotal.hosts.sidecar.rpc import Rpc
 from cotal.hosts.sidecar.run import Sidecar, main
@@ -37,7 +37,7 @@ async def drive(sidecar: Sidecar) -> int:
             return call.meta.get("threadId") != conversation.thread
 
     codex, path = sidecar.program.path, sidecar.socket_address("codex")
-    settings = overrides(sidecar.spec, await sidecar.mcp(CodexTools), read_config(os.environ))
+    settings = overrides(sidecar.spec, await sidecar.mcp(CodexTools), await commit_profile(sidecar))
     server = await sidecar.processes.server([codex, "app-server", "--listen", f"unix://{path}", *settings])
     async with await sidecar.until(_connect(Path(path)), server) as socket:
         conversation = CodexConversation(sidecar, rpc := _rpc_over(socket))

@@ -32,18 +32,9 @@ class _Service(msgspec.Struct, frozen=True):
         return [name for name in names if name and isinstance(name, str)]
 
 
-class _WorkspaceWrite(msgspec.Struct, frozen=True):
-    writable_roots: tuple[str, ...] = ()
-    network_access: bool = False
-    exclude_slash_tmp: bool = False
-    exclude_tmpdir_env_var: bool = False
-
-
 class ConfigToml(msgspec.Struct, frozen=True):
     """The keys of the person's config.toml that a launch depends on."""
 
-    sandbox_mode: str = ""
-    sandbox_workspace_write: _WorkspaceWrite = _WorkspaceWrite()
     model_provider: str = ""
     model_providers: dict[str, _Service] = {}
     mcp_servers: dict[str, _Service] = {}
@@ -59,13 +50,15 @@ def read_config(environ: Mapping[str, str]) -> ConfigToml:
         raise CotalError(f"Codex's settings in {file} cannot be read ({error}); correct that file.") from error
 
 
-def overrides(spec: LaunchSpec, mcp_command: Sequence[str] = ("",), config: ConfigToml | None = None) -> list[str]:
-    """Raises CotalError for a launch that Codex's settings cannot express."""
+def overrides(
+    spec: LaunchSpec, mcp_command: Sequence[str] = ("",), profile: Mapping[str, object] | None = None
+) -> list[str]:
+    """Returns the arguments, or refuses what Codex cannot be told. A permission `profile` replaces the sandbox mode."""
     if spec.permission_mode not in (None, *SANDBOX_MODES):
         modes = ", ".join(SANDBOX_MODES)
         raise CotalError(f"Codex has no permission mode {quote(spec.permission_mode)}; use one of {modes}.")
     asked = {"model": spec.model, "model_reasoning_effort": spec.variant, "sandbox_mode": spec.permission_mode}
-    if profile := _commit_profile(spec, config or ConfigToml()):
+    if profile:
         asked["sandbox_mode"] = None
     settings = {
         # Otherwise mail that arrives mid-turn throws away the answer that the model is writing.
@@ -83,7 +76,7 @@ def overrides(spec: LaunchSpec, mcp_command: Sequence[str] = ("",), config: Conf
             "tools": {tool: {"output_token_limit": limits.INBOX_BYTES} for tool in ("cotal_inbox", "cotal_ask")},
         },
         **_hooks(spec),
-        **profile,
+        **(profile or {}),
     }
     for key in spec.options:  # ours would take its place without a word
         if key == "hooks" or f"{key}.".startswith(_OURS):
@@ -92,30 +85,6 @@ def overrides(spec: LaunchSpec, mcp_command: Sequence[str] = ("",), config: Conf
     pairs = [f"{key}={value if isinstance(value, str) else _toml(value)}" for key, value in spec.options.items()]
     pairs += [f"{key}={_toml(value)}" for key, value in settings.items()]
     return [argument for pair in pairs for argument in ("-c", pair)]
-
-
-def _commit_profile(spec: LaunchSpec, config: ConfigToml) -> dict[str, object]:
-    """Returns `workspace-write` as a permission profile that can also commit in a worktree, if that is needed.
-
-    Plain writable roots would not do, since only a profile can keep single files in them read-only.
-    """
-    chosen_by_option = any(key.startswith(("sandbox_", "default_permissions")) for key in spec.options)
-    if (
-        chosen_by_option
-        or not spec.commit_folders
-        or (spec.permission_mode or config.sandbox_mode) != "workspace-write"
-    ):
-        return {}
-    own = config.sandbox_workspace_write  # which a profile takes the place of
-    files = dict.fromkeys((*own.writable_roots, *spec.commit_folders), "write")
-    files |= {
-        name: "read"
-        for name, excluded in ((":slash_tmp", own.exclude_slash_tmp), (":tmpdir", own.exclude_tmpdir_env_var))
-        if excluded
-    }
-    files |= dict.fromkeys(spec.protected_files, "read")
-    profile = {"extends": ":workspace", "filesystem": files, "network": {"enabled": own.network_access}}
-    return {"default_permissions": "cotal-worktree", "permissions.cotal-worktree": profile}
 
 
 def _hooks(spec: LaunchSpec) -> dict[str, object]:
