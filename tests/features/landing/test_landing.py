@@ -121,6 +121,19 @@ async def test_the_person_may_do_anything_while_the_check_runs(project, runs, me
     assert project.files_on() == ({"mine.txt"} if meanwhile == "commit" else set())
 
 
+async def test_an_interrupted_command_says_how_to_withdraw_its_landing(project):
+    space, name = project.space, project.tree("worker", {"a.txt": "x"})
+    hold = space.home.write(project.root.parent / "hold", "")
+    terminal = space.home.terminal("cotal", "land", name, "--check", HELD_CHECK)
+    await terminal.shows("Running")
+    terminal.type("\x03")
+    id = space.json("land")[-1]["id"]
+    await terminal.shows(f"cotal land --deny {id}")
+    space.cotal("land", "--deny", id)
+    hold.unlink()
+    assert not project.files_on()
+
+
 async def test_a_lead_handles_only_its_own_teammates_and_lands_when_allowed(project, runs):
     space, git = project.space, project.git
     lead, worker = space.persona("lead", capabilities=["spawn"]), space.persona("worker")

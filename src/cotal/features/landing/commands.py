@@ -242,6 +242,11 @@ async def _wait(managers: Managers, landings: tuple[Landing, ...], instance: str
                 note(landing.summary)
             elif not (landing.is_open or quiet):
                 say("\n    ".join([landing.summary, *landing.log.splitlines()[-20:]]))
+    except asyncio.CancelledError:
+        for landing in (last.get(one.id, one) for one in landings):
+            if landing.is_open:
+                note(f"The landing of {landing.name} goes on: `cotal land --deny {landing.id}` withdraws it.")
+        raise
     except CotalError as error:
         if error.code != "unavailable":
             raise
