@@ -24,7 +24,7 @@ async def dashboard(mesh, *flags):
     async with serving(mesh.home, "web", *flags) as server, chromium() as browser:
         page, errors, asked = await (await browser.new_context()).new_page(), [], []
         page.set_default_timeout(TIMEOUT * 1000)
-        page.on("pageerror", lambda error: errors.append(error))
+        page.on("pageerror", lambda error: errors.append(error.stack))
         page.on("console", lambda said: errors.append(said.text) if "Content Security" in said.text else None)
         page.on("request", lambda request: asked.append(urlsplit(request.url)))
         await page.add_init_script(RECORD_NOTIFICATIONS)
@@ -32,7 +32,7 @@ async def dashboard(mesh, *flags):
         await expect(page.get_by_role("heading", name="Overview")).to_be_visible()
         page.server = server
         yield page
-        assert not errors
+        assert not errors, errors
         assert {url.netloc for url in asked} == {urlsplit(server.link).netloc}
         assert not [url for url in asked if "pixel" in url.path]
 

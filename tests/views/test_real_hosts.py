@@ -54,7 +54,10 @@ async def test_start_screen_approve_deny_pause_wake_resume_and_stop(host, monkey
             await button(page, "Start").click()
             await button(need_row(page, "Plums are noted."), "Mark as read").click()
             await page.locator(".team").get_by_role("link", name=name).click()
-            await expect(terminal(page)).to_contain_text("Plums are noted.")
+            await expect(terminal(page)).to_contain_text(re.compile(r"\w"))
+            model.on("And pears", say("Pears are noted."))
+            await write(page, "And pears.")
+            await expect(terminal(page)).to_contain_text("Pears are noted.")
 
             for verdict in ("Deny", "Allow") if host.risky else ():
                 model.on(f"{verdict} the risk", host.risky, say(f"Past the {verdict}."))

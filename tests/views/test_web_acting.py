@@ -154,6 +154,8 @@ async def test_an_agent_stuck_at_its_launch_is_settled_in_its_terminal(mesh):
         await page.keyboard.type("héllo 1\n")
         await expect(terminal(page)).to_contain_text("typed héllo 1 at")
         await expect(terminal(page)).not_to_contain_text("at 120x40")
+        await standin.ask(name, "print \x1b[38;2;1;200;3mgreen")
+        await expect(terminal(page).get_by_text("green")).to_have_css("color", "rgb(1, 200, 3)")
         await page.keyboard.press("Control+]")
         await page.keyboard.press("Escape")
         await expect(page.get_by_role("dialog")).to_have_count(0)

@@ -18,8 +18,10 @@ _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; frame-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 )
-# xterm.js writes styles into its page, so it gets a frame of its own, in which no script is loaded.
-_TERMINAL_POLICY = "default-src 'none'; style-src 'self' 'unsafe-inline'; base-uri 'none'; frame-ancestors 'self'"
+# xterm.js writes styles into its page, so it gets a frame of its own.
+_TERMINAL_POLICY = _POLICY.replace("style-src 'self'", "style-src 'self' 'unsafe-inline'").replace(
+    "frame-ancestors 'none'", "frame-ancestors 'self'"
+)
 _HOST = re.compile(rf"({re.escape(LOOPBACK)}|localhost|\[::1\])(:\d+)?")  # a tunnel's near end may have any port
 _COOKIE_SECONDS = 365 * 86_400
 _GET_A_LINK = "Run `cotal web` in the project, and open the link that it prints. A dashboard that is running stays up."

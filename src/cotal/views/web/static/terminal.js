@@ -19,11 +19,12 @@ class Session {
   #typing = false
   #ownsSize = false
 
-  constructor({ Terminal, FitAddon }, frame, agent, setTrouble) {
+  constructor(frame, agent, setTrouble) {
+    const { Terminal, FitAddon } = frame.contentWindow.xterm
     Object.assign(this, { agent, setTrouble, fit: new FitAddon() })
     const { body } = frame.contentDocument
     const fontFamily = getComputedStyle(frame).getPropertyValue("--mono")
-    const options = { documentOverride: frame.contentDocument, fontFamily, theme: { background: "#0b0d12" }, linkHandler: { activate() {} } }
+    const options = { fontFamily, theme: { background: "#0b0d12" }, linkHandler: { activate() {} } }
     const terminal = (this.terminal = new Terminal(options))
     terminal.loadAddon(this.fit)
     terminal.open(body)
@@ -111,11 +112,10 @@ export function AgentTerminal({ agent, focus }) {
   const session = useRef()
   const [trouble, setTrouble] = useState("Connecting…")
   useEffect(() => () => session.current?.close(), [])
-  const onLoad = async ({ target: frame }) => {
-    const library = await import("./vendor/xterm.js")
-    if (!frame.isConnected) return
+  const onLoad = ({ target: frame }) => {
+    if (!frame.contentWindow.xterm) return setTrouble("The terminal could not be loaded: reload the page.")
     session.current?.close()
-    session.current = new Session(library, frame, agent, setTrouble)
+    session.current = new Session(frame, agent, setTrouble)
     if (focus) session.current.terminal.focus()
   }
   return html`
