@@ -14,7 +14,6 @@ from cotal.cli.target import add_as_operator, add_space, check_is_operator
 from cotal.daemon import lifecycle, moves
 from cotal.features.signin import contract
 from cotal.mesh.client import Client, connect
-from cotal.mesh.nursery import first_of
 from cotal.wire.commands import Nothing
 from cotal.wire.errors import CotalError
 from cotal.wire.keys import Credential, NKey
@@ -25,6 +24,7 @@ from cotal.workspace.files import read_text, write_text
 from cotal.workspace.meshes import Mesh, find_mesh
 
 _LINK_FILE = "sign-in.link"
+_LOGOUT_ATTEMPTS = 3
 
 
 def login_arguments(parser: ArgumentParser) -> None:
@@ -83,22 +83,17 @@ async def logout(args: Namespace) -> None:
     check_is_operator(args)
     mesh = _signed_in_mesh(args.space)
     await asyncio.to_thread(lifecycle.down, mesh)
-    try:
-        async with connect(mesh.login("operator")) as client:
-            await first_of(client.call(contract.LOGOUT, Nothing()), _refused(client))
-    except CotalError as error:
-        if error.code != "unauthenticated":  # which means that it was signed out already
-            raise
-    say(f"Signed out of {mesh.space}.")
-
-
-async def _refused(client: Client) -> None:
-    """Waits for the link to drop, which cuts off the answer to a sign-out, and raises what a new connection meets."""
-    dropped = asyncio.Event()
-    with client.link.telling(dropped.set):
-        await dropped.wait()
-    async with connect(client.link.login):
-        raise CotalError("The link broke before the sign-out was done: run `cotal logout` again.", "unavailable")
+    for _ in range(_LOGOUT_ATTEMPTS):
+        try:
+            async with connect(mesh.login("operator")) as client:
+                await client.call(contract.LOGOUT, Nothing())
+        except CotalError as error:
+            # Signing out cuts the link before the answer comes, so the proof is that the broker refuses the next one.
+            if error.code == "unauthenticated":
+                return say(f"Signed out of {mesh.space}.")
+            if error.outcome != "unknown":
+                raise
+    raise CotalError("The mesh did not confirm the sign-out: run `cotal logout` again.", "unavailable")
 
 
 def actor_arguments(parser: ArgumentParser) -> None:
