@@ -11,7 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from tests.rig.space import COTAL, TIMEOUT, eventually
+from tests.rig.home import Home
+from tests.rig.space import COTAL, TIMEOUT, Space, eventually
 
 OWN_PROCESS = {"PYTHONWARNINGS": "ignore::BytesWarning"}  # the server's Python has other options, so it is not used
 TRACED = {"PYTHONPROFILEIMPORTTIME": "1"}
@@ -158,3 +159,13 @@ async def test_signals_and_deaths(own_space):
     space.kill("daemon")
     await eventually(lambda: not server.is_running() or server.status() == psutil.STATUS_ZOMBIE)
     space.cotal("roster")
+
+
+def test_a_server_is_replaced_when_a_package_is_installed(tmp_path):
+    with Home() as home:
+        home.env["PYTHONPATH"] = str(tmp_path)
+        with Space(home) as space:
+            first = warm_server(space)
+            (tmp_path / "installed.py").touch()
+            assert not was_relayed(space.run("ps", **TRACED))
+            assert warm_server(space) != first

@@ -35,24 +35,21 @@ class RelayServer:
     def serve(self) -> None:
         """Serves until standard input closes, nobody has called for long, or this process is no longer as new."""
         listening, resources = self._listener.fileno(), _count_resources()
-        while self._code_is_current() and _count_resources() == resources:
+        while _count_resources() == resources:
+            self._note_new_code()
             if select.select([listening, 0], [], [], _IDLE_SECONDS)[0] != [listening]:
                 return
             with contextlib.suppress(BlockingIOError, ConnectionAbortedError), self._listener.accept()[0] as caller:
                 if not (self._code_is_current() and self._serve_caller(caller)):
                     return
 
+    def _note_new_code(self) -> None:
+        """Notes when each of our modules, and each folder of installed packages, had last changed as we loaded it."""
+        ours = {module.__file__ or "" for name, module in sys.modules.items() if name.startswith("cotal")}
+        self._code_times |= {path: _changed_at(path) for path in ours.union(sys.path) - self._code_times.keys()}
+
     def _code_is_current(self) -> bool:
-        """Says whether our modules and the folders of installed packages are as they were when we first saw them."""
-        ours = [module.__file__ for name, module in sys.modules.items() if name.startswith("cotal")]
-        for path in filter(None, (*ours, *sys.path)):
-            try:
-                changed = os.stat(path).st_ctime_ns  # noqa: PTH116
-            except OSError:
-                changed = 0
-            if self._code_times.setdefault(path, changed) != changed:
-                return False
-        return True
+        return all(_changed_at(path) == noted for path, noted in self._code_times.items())
 
     def _serve_caller(self, caller: socket.socket) -> bool:
         """Runs one caller's command, and says whether this process is fit for another."""
@@ -120,6 +117,13 @@ class RelayServer:
         except OSError:
             status = 120  # Python's own, when the last of the output cannot be written
         return status, crashed
+
+
+def _changed_at(path: str) -> int:
+    try:
+        return os.stat(path).st_ctime_ns  # noqa: PTH116
+    except OSError:
+        return 0
 
 
 def _move_to(place: list[int]) -> None:
