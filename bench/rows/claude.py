@@ -1,4 +1,4 @@
-"""Claude Code: a hook, a DM's time and bytes, and a launch, each beside hcom."""
+"""Claude Code: a DM's time and bytes, and a launch, each beside hcom."""
 
 import asyncio
 import itertools
@@ -7,12 +7,10 @@ import os
 import statistics
 import time
 
-from bench.peers import BODY, Hcom, HcomOnClaude
-from bench.row import Row, now, side_by_side, timed
+from bench.peers import BODY, HcomOnClaude
+from bench.row import Row, now, side_by_side
 from bench.stdio import Mcp, connector
 from bench.wakes import PAUSE
-from cotal.hosts.claude.launch import connector_command
-from cotal.hosts.claude.routes import LAUNCHED
 from tests.hosts.claude.team import claude_team
 from tests.rig.home import Home
 from tests.rig.script import Script
@@ -28,26 +26,12 @@ export const register = (on) => on("session.start", async ($, e, next) => {
 
 
 def measure(small):
-    with claude_team() as team:
-        yield _hook_row(team.space.home, 10 if small else 101)
     with claude_team() as team, connector(team.space.home, "alpha") as sender:
         sender.call("cotal_status")
         hcom = HcomOnClaude(team.space.home)
         yield from _dm_rows(team, sender, hcom, 3 if small else 25)
         team.space.home.close_terminals()
         yield _launch_row(team, sender, hcom, 1 if small else 9)
-
-
-def _hook_row(home: Home, rounds: int) -> Row:
-    argv, env = connector_command(LAUNCHED, home.root), home.env | {"COTAL_NAME": "hooked", "COTAL_TRANSCRIPT": "1"}
-    with Hcom(home) as hcom, Mcp(argv, env, home.project) as hooked:
-        hooked.call("cotal_status")
-
-        def hook_ms():
-            return timed(lambda: hooked.call("hook", hook_event_name="PostToolBatch", prompt_id="1"))
-
-        ours, theirs = side_by_side(rounds, hook_ms, hcom.empty_hook_ms)
-    return Row("The hook after a tool call, with an empty inbox", "ms", ours, "hcom", theirs, at_most=0.1)
 
 
 def _dm_rows(team, sender: Mcp, hcom: HcomOnClaude, rounds: int):

@@ -6,6 +6,8 @@ from functools import partial
 from bench.peers import BODY, Hcom, RawNats, bare_broker, node_reference
 from bench.row import Row, side_by_side, timed
 from bench.stdio import Mcp, connector, dm_wake_ms
+from cotal.hosts.claude.launch import connector_command
+from cotal.hosts.claude.routes import LAUNCHED
 from tests.rig.home import Home
 from tests.rig.space import Space
 
@@ -19,8 +21,22 @@ def context_bytes(server: Mcp, *, core: bool) -> int:
     return len((server.hello["instructions"] + json.dumps(listed, separators=(",", ":"), ensure_ascii=False)).encode())
 
 
+def _hook_row(home: Home, rounds: int) -> Row:
+    argv, env = connector_command(LAUNCHED, home.root), home.env | {"COTAL_NAME": "hooked", "COTAL_TRANSCRIPT": "1"}
+    with Hcom(home) as hcom, Mcp(argv, env, home.project) as hooked:
+        hooked.call("cotal_status")
+
+        def hook_ms():
+            return timed(lambda: hooked.call("hook", hook_event_name="PostToolBatch", prompt_id="1"))
+
+        ours, theirs = side_by_side(rounds, hook_ms, hcom.empty_hook_ms)
+    return Row("The hook after a tool call, with an empty inbox", "ms", ours, "hcom", theirs, at_most=0.1)
+
+
 def measure(small):
     rounds, batch = (3, 20) if small else (31, 200)
+    with Home() as home, Space(home):
+        yield _hook_row(home, 10 if small else 101)
     with Home() as home, Space(home) as space, Hcom(home) as hcom, bare_broker(home) as url, RawNats(url) as raw:
         with (
             connector(home, "ann") as ann,
