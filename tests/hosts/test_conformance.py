@@ -190,11 +190,11 @@ async def test_an_interrupted_turn_loses_no_mail(launched, agent):
 
 
 async def test_a_failed_turn_shows_its_reason_and_keeps_the_mail_without_repeating_it(launched, agent):
-    agent.model.on("outlast a failure", Reply("The profile 'connection error' is unknown.", status=400), always=True)
+    agent.model.on("outlast a failure", Reply("No such model for connection 'prod'.", status=400), always=True)
     agent.dm("outlast a failure")
     presence = await agent.presence(lambda presence: presence.fault and presence.unread)
     assert presence.fault.startswith("turn failed")
-    assert launched.host.agent == "acp" or "will be retried" not in presence.fault  # OpenCode gives no status there
+    assert "will be retried" not in presence.fault
     assert await agent.receipt("outlast a failure") == "stored"
     agent.model.reset()
     await agent.rests()
