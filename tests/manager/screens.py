@@ -34,10 +34,12 @@ def is_live(pid):
 
 
 def processes(team):
-    """Every process that runs in the team's home, whoever its parent is."""
+    """Finds every process in the team's home, except a living daemon's command server, which comes and goes."""
     found = set()
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
+            if "cotal.cli.server" in process.cmdline() and process.ppid() == team.pids["daemon"]:
+                continue
             if process.environ().get("HOME") == str(team.home.path) and process.pid != psutil.Process().pid:
                 found.add(process.pid)
     return found
