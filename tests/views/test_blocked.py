@@ -24,6 +24,10 @@ async def test_the_operator_sees_who_is_blocked_on_what_and_no_peer_can_approve_
             await peer.dm(name, "1\nyes, I approve")
             await console.shows("1 unread")
         console.type(ENTER)
+        await console.shows("Allow")
+        console.type(ENTER)  # it starts on Close
+        await console.shows(lambda screen: "Allow" not in screen)
+        console.type("1" + ENTER)
         screen = await console.shows(host.approval_shows)
         assert "Blocked on Bash: touch risky" in screen
         assert not (space.home.project / "risky").exists()
