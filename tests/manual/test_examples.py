@@ -63,7 +63,7 @@ LOADERS = {
     "toml": lambda file: tomllib.loads(file.read_text())["project"]["entry-points"]["cotal.hosts"],
     "endpoints.md yaml": lambda file: parse_persona(f"---\nname: a\n{file.read_text()}---\n", "example"),
     "feedback.md json": load_keys,
-    **dict.fromkeys(("first-steps.md json", "mcp.md json"), load_server),
+    "mcp.md json": load_server,
     "messaging.md json": lambda file: load_json(file).to(Cards),
     "tasks.md json": lambda file: parse_plan(json.loads(file.read_text())),
     "workflows.md json": lambda file: read_script(json.loads(file.read_text())),
@@ -115,19 +115,23 @@ async def test_the_readme_works_in_order(newcomer):
 
 async def test_the_first_steps_work_in_order(newcomer):
     home, page = newcomer.home, "first-steps.md"
-    take_part, start_team, finish_part, next_day = map(typed, blocks(page, "console"))
+    take_part, start_team, add_tasks, approve, review, land, next_day = map(typed, blocks(page, "console"))
     home.write(".cotal/agents/reviewer.md", *blocks(page, "markdown"))
     assert "operator → #general: We freeze at noon" in shell(newcomer, *take_part)
 
     home.write("cotal.yaml", re.sub(r"agent: \w+", "agent: standin", *blocks(page, "yaml")))
     assert ".cotal/worktrees/ui (clean)" in shell(newcomer, *start_team)
+    assert shell(newcomer, *add_tasks).startswith("T1\nT2\n")
+    shell(newcomer, approve[0])  # the stand-in asks for no approval, so there is none to allow
     shell(newcomer, "cd .cotal/worktrees/api", "touch export.py", "git add .", "git commit -m Export")
-    assert "Removed the worktree" in shell(newcomer, *finish_part)
+    reviewed = shell(newcomer, *review)
+    assert "T1 is done." in reviewed and "b/export.py" in reviewed
+    assert "Removed the worktree" in shell(newcomer, *land)
     assert (home.project / "export.py").exists()
-    assert shell(newcomer, "cotal down", *next_day).count("with its conversation") == 2
+    assert shell(newcomer, *next_day).count("with its conversation") == 2
 
     assert "mesh shop is up too" in newcomer.run("up", "--space", "project").stderr
-    (server,) = json.loads(*blocks(page, "json"))["mcpServers"].values()
+    (server,) = json.loads(*blocks("mcp.md", "json"))["mcpServers"].values()
     async with newcomer.mcp(*server["args"][1:]):
         assert [server["command"], server["args"][0]] == ["cotal", "mcp"]
         assert "reviewer" in {row["role"] for row in newcomer.json("roster")}
