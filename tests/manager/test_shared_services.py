@@ -1,13 +1,18 @@
 """An agent's end spares the services that it happened to be the first to start."""
 
+import asyncio
 import contextlib
+import json
 import os
 import signal
 import socket
+import subprocess
 
 import pytest
 
 from tests.manager.screens import is_live, shows, until
+from tests.rig import standin
+from tests.rig.space import COTAL
 
 # A server that leaves its parent and its session, as a build daemon does, and prints its pid and address.
 DAEMON = """
@@ -55,3 +60,22 @@ async def test_a_daemon_is_spared_if_others_can_find_it_or_are_using_it(run, kin
     if spared := is_live(int(pid)):
         os.kill(int(pid), signal.SIGKILL)
     assert spared == (kind != "idle port")
+
+
+@pytest.mark.parametrize("foreground", [False, True])
+async def test_new_panes_of_a_spared_tmux_server_are_the_persons_own(team, tmux, foreground):
+    name = team.persona("worker")
+    terminal = team.home.terminal("cotal", "spawn", name) if foreground else team.cotal("start", name)
+    if foreground:
+        await terminal.shows("has joined")
+    agents = json.loads(await standin.ask(name, "launch"))["env"] | {"CLAUDECODE": "1", "COTAL_DEBUG": ""}
+    agents["TMUX_TMPDIR"] = tmux.env["TMUX_TMPDIR"]
+    subprocess.run(["tmux", "new-session", "-d", "cat"], env=agents, cwd=team.home.project, check=True)
+    await asyncio.to_thread(terminal.close) if foreground else team.cotal("stop", name)
+
+    said = team.home.root / f"{name}.out"
+    tmux("new-session", "-d", "-c", team.home.project, f"{COTAL} tasks add Mine >{said} 2>&1; cat")
+    task = await until(lambda: said.exists() and said.read_text().strip())
+    assert team.json("tasks", "show", task)["requester"] == "operator"
+    assert "COTAL_DEBUG=" in tmux("show-environment", "-g")
+    assert f"{name}, whose launch has ended" in team.refused("ps", **agents)

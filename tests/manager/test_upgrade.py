@@ -70,8 +70,10 @@ async def test_the_agents_of_the_last_release_run_on_and_resume_after_an_upgrade
             assert "with its conversation" in team.cotal("resume", resting)
             assert "with its conversation" in team.cotal("restart", lead)
             spec = json.loads(await ask(lead, "launch"))["spec"]
-            for key in ("model", "permission_mode", "options", "cwd", "persona"):
+            for key in ("model", "permission_mode", "options", "cwd"):
                 assert spec[key] == launched["spec"][key]
+            persona, _, notice = spec["persona"].rpartition("You work in ")  # which the last release did not say
+            assert persona.rstrip() == launched["spec"]["persona"] and notice.startswith(spec["cwd"])
             assert spec["resume"] == {"session": f"session-{launched['pid']}", "fork": False}
             team.cotal("stop", "--all")
             assert not any(is_live(row["pid"]) for row in before.values() if row["pid"])

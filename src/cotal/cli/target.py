@@ -7,24 +7,13 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from cotal.cli.output import note
+from cotal.system.marks import HOST_MARKS
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
 from cotal.wire.text import split_list
 from cotal.workspace.meshes import Mesh, find_mesh
 from cotal.workspace.variables import login_from
-
-# Set in the shells that agent hosts give their models.
-_HOST_MARKS = (
-    "CLAUDECODE",
-    "CODEX_THREAD_ID",
-    "CODEX_SANDBOX",
-    "GEMINI_CLI",
-    "OPENCODE",
-    "CURSOR_AGENT",
-    "PI_CODING_AGENT",
-    "HERMES_INTERACTIVE",
-)
 
 
 def add_space(parser: ArgumentParser) -> None:
@@ -93,7 +82,7 @@ def check_is_operator(args: Namespace) -> None:
     """Refuses an agent's shell, for a command that uses keys or files that the broker does not guard."""
     if in_agent_shell():
         raise CotalError("This is an agent's shell, and only the operator may do that.", "permission-denied")
-    if getattr(args, "as_operator", None) is False and (mark := next(filter(os.environ.get, _HOST_MARKS), None)):
+    if getattr(args, "as_operator", None) is False and (mark := next(filter(os.environ.get, HOST_MARKS), None)):
         raise CotalError(
             f"This shell belongs to an agent host ({mark} is set): if the operator asked for this, add --as-operator.",
             "permission-denied",

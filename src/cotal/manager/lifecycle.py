@@ -3,7 +3,7 @@
     enrol       the registry gives it a name and a credential
     prepare     its worktree, launch folder and command line are made, and its record is written
     (it runs)   in the terminal holder, or as a child of `cotal spawn`
-    clean_up    its launch folder goes, with its key
+    clean_up    its launch folder goes, with its key, and a tmux server that it started stops naming it
     release     its credential is revoked
     forget      its record goes, unless it is kept to be resumed
 
@@ -11,16 +11,21 @@ Each step after `prepare` can be repeated, so whoever runs them may be killed at
 """
 
 import asyncio
+from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import NoReturn
 
 from msgspec.structs import replace
 
 from cotal.features.tasks.contract import ADD_PROMPT, FirstPrompt
+from cotal.hosts.environment import MACHINE
 from cotal.hosts.host import Launch
 from cotal.hosts.spawning import LaunchPlan, build_launch, make_launch_folder
 from cotal.manager.records import AgentRecord, Records, SavedLaunch
 from cotal.mesh.client import Client
 from cotal.mesh.nursery import first_of, log
+from cotal.system.marks import HOST_MARKS
+from cotal.system.process_tree import unset_in_tmux_servers
 from cotal.wire import registry
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
@@ -44,6 +49,11 @@ async def enrol(client: Client, plan: LaunchPlan, applicant: registry.Applicant)
     spec, launch = plan.spec, SavedLaunch.of(plan.request)
     record = AgentRecord.of(entry, spec.host, spec.cwd)
     return replace(record, launch=launch, model=spec.model, variant=spec.variant, withheld=plan.withheld), login
+
+
+def _identifies_agent(variable: str) -> bool:
+    is_ours = variable.startswith("COTAL_") and not any(fnmatchcase(variable, pattern) for pattern in MACHINE)
+    return is_ours or variable in HOST_MARKS
 
 
 class LaunchedAgent:
@@ -88,9 +98,13 @@ class LaunchedAgent:
 
     async def clean_up(self, *, launch_failed: bool) -> None:
         """Deletes the launch folder. After a failed launch, a worktree that was made for it goes too, if untouched."""
+        await asyncio.to_thread(unset_in_tmux_servers, self._is_own_environment, _identifies_agent)
         self.record.delete_folder()
         if launch_failed:
             await asyncio.to_thread(worktree_removal.take_back, self.record.worktree)
+
+    def _is_own_environment(self, environment: dict[str, str]) -> bool:
+        return str(Path(environment.get("COTAL_CREDS", "")).parent) == self.record.folder
 
     async def release(self, client: Client) -> None:
         """Revokes the credential. A lasting name keeps its mail without being held, so its persona can start again."""

@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -76,6 +77,19 @@ def end_program(pid: int, grace_seconds: float) -> None:
         members = find_tree(pid, None, [process])
         _terminate({process}, grace_seconds)
     end_tree(pid, None, members, graceful=False)
+
+
+def unset_in_tmux_servers(started_by_agent: Callable[[dict[str, str]], bool], unwanted: Callable[[str], bool]) -> None:
+    """Takes variables out of the tmux servers that an agent started, which would hand them to every new pane."""
+
+    def unset(process: psutil.Process) -> None:
+        if process.name().startswith("tmux") and started_by_agent(environment := process.environ()):
+            commands = [word for name in filter(unwanted, environment) for word in (";", "setenv", "-gu", name)]
+            for path in {connection.laddr for connection in process.net_connections("unix") if connection.laddr}:
+                subprocess.run([process.exe(), "-S", str(path), *commands[1:]], capture_output=True, timeout=5)
+
+    for process in psutil.process_iter():
+        _inspect(unset, process)
 
 
 def running(process: psutil.Process) -> bool:

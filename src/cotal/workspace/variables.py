@@ -28,6 +28,12 @@ def login_from(environ: Mapping[str, str], creds: str | None = None) -> Login | 
     link = link_from(environ)
     if not (path := creds or environ.get("COTAL_CREDS")):
         return link.login if link and not link.invitation else None
+    if not creds and "COTAL_TRANSCRIPT" in environ and not Path(path).exists():  # which only a launcher sets
+        raise CotalError(
+            f"This shell has the COTAL_* variables of {environ.get('COTAL_NAME', 'an agent')}, whose launch has ended: "
+            "open a new shell or tmux pane.",
+            "unauthenticated",
+        )
     credential = read_credential(Path(path).expanduser())
     if link and link.space != credential.holder.space:
         raise CotalError(f"{path} is for the space {credential.holder.space}, and the link is for {link.space}.")
