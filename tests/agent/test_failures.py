@@ -64,3 +64,22 @@ async def test_tools_answer_when_the_state_folder_cannot_be_made(space, home):
         async with space.mcp(space.unique("ann"), joined=False, COTAL_HOME=home, **link) as ann:
             refusal = await ann.refused("cotal_roster")
             assert "Cannot use" in refusal or "No mesh is running" in refusal
+
+
+async def test_text_that_is_not_utf8_is_refused_by_name_in_every_call(space):
+    bad = os.fsdecode(b"caf\xe9")
+    async with cotal.join(space.unique("ann")) as me:
+        calls = [
+            lambda: me.invoke("registry", "tasks", start=bad),
+            lambda: me.invoke(bad, "list"),
+            lambda: me.invoke("registry", bad),
+            lambda: me.tasks.add("Fix it", bad),
+            lambda: me.tasks.show(bad),
+            lambda: me.join(bad),
+            lambda: me.dm(bad, "Hello"),
+            lambda: me.ask("operator", bad),
+            lambda: cotal.join(space.unique("bob"), description=bad).__aenter__(),
+        ]
+        for refused in calls:
+            with pytest.raises(cotal.CotalError, match=r"caf|UTF-8"):
+                await refused()

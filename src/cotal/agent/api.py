@@ -15,6 +15,7 @@ from cotal.features.tasks.client import TaskBoard
 from cotal.inbox.loops import LoopCounter
 from cotal.inbox.mail import Mail
 from cotal.mesh.asking import check_is_answer
+from cotal.wire.commands import to_json
 from cotal.wire.control import Question
 from cotal.wire.directory import Member
 from cotal.wire.errors import CotalError
@@ -134,7 +135,7 @@ class Agent:
 
     async def invoke(self, endpoint: str, command: str, /, **args: Any) -> Any:
         """Calls an endpoint's command and gives its reply as plain data. A failure's `outcome` says whether it ran."""
-        return await self.peer.invoke(endpoint, command, msgspec.json.decode(msgspec.json.encode(args)))
+        return await self.peer.invoke(endpoint, command, msgspec.json.decode(to_json(args)))
 
     async def roster(self) -> list[Member]:
         return await (await self.peer.ready()).client.directory.roster()
@@ -155,7 +156,7 @@ async def join(persona: str | None = None, *, space: str | None = None, **overri
     identity = resolve(os.environ, persona, space)
     spelled = dict(zip(Persona.__struct_fields__, Persona.__struct_encode_fields__, strict=True))
     changes = {spelled.get(key, key): value for key, value in overrides.items() if value is not None}
-    fields = msgspec.json.decode(msgspec.json.encode(msgspec.to_builtins(identity.persona) | changes))
+    fields = msgspec.json.decode(to_json(msgspec.to_builtins(identity.persona) | changes))
     async with Peer(replace(identity, persona=Document("cotal.join", fields).to(Persona))) as peer:
         agent = Agent(peer)
         await peer.ready()

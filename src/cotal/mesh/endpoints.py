@@ -17,7 +17,7 @@ from cotal import __version__
 from cotal.mesh.link import Link, status_of
 from cotal.mesh.nursery import Nursery, first_of, log
 from cotal.wire import limits
-from cotal.wire.commands import PROTOCOL, Answer, CallFailure, Command, Nothing, Request
+from cotal.wire.commands import PROTOCOL, Answer, CallFailure, Command, Nothing, Request, to_json
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import new_id
 from cotal.wire.names import REGISTRY_ID
@@ -86,7 +86,7 @@ class Caller:
         """Raises CotalError, whose outcome says whether the command may have run. `instance` is a server's id."""
         link, what = self._link, f"{command.endpoint} {command.name}"
         check_may_call(link.login.credential.holder.rights, command)
-        request = Request(new_id(), Raw(msgspec.json.encode(args)))
+        request = Request(new_id(), Raw(to_json(args)))
         if len(request.args) > _LARGEST:
             raise CotalError(f"The arguments of {what} are larger than 2 MiB: send less.", "resource-exhausted")
         await link.ready()

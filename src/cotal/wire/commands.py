@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
+import msgspec
 from msgspec import Raw, Struct
 
 from cotal.wire.errors import Code, Outcome
 from cotal.wire.rights import Access
+from cotal.wire.text import check_utf8
 
 PROTOCOL = 1  # goes up when versions can no longer work together; a call under another is refused
 
@@ -51,3 +53,12 @@ class Answer(Struct, frozen=True, omit_defaults=True):
     id: str
     result: Raw = Raw(b"null")
     error: CallFailure | None = None
+
+
+def to_json(value: object) -> bytes:
+    """Encodes what a program gave us, and refuses text that is not UTF-8, as a file's name may be."""
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError as error:
+        check_utf8(error.object, "nothing was sent, so decode it or leave it out")
+        raise

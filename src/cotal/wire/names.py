@@ -70,7 +70,7 @@ def check_user_endpoint(name: str) -> str:
 def digest(text: str, length: int = 8) -> str:
     from hashlib import sha256
 
-    return sha256(text.encode()).hexdigest()[:length]
+    return sha256(text.encode(errors="surrogatepass")).hexdigest()[:length]
 
 
 def name_key(name: str) -> str:
