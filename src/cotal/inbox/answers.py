@@ -62,9 +62,7 @@ class AnswerTracker:
         self._by_source: dict[str, dict[str, _Tracked]] = {}
         self._senders: dict[str, Sender] = {}
         self._requests: dict[_Tracked, None] = {}  # so that a turn's events need not look at every message
-        self._awaited: dict[
-            str, int
-        ] = {}  # the peers and @roles that have not written back, and in which turn we wrote
+        self._awaited: dict[str, int] = {}  # peers and @roles that have not written back, with the turn that asked
         self._turns = 0
         self._last_end: tuple[str, str] | None = None  # the cause and the closing words
 
@@ -94,8 +92,14 @@ class AnswerTracker:
             return []
         from_above = speaks_for_user(sender.id) or (is_from_cotal(message) and not message.task)
         theirs = [one for one in self._requests if one.source == sender.id]
-        # A follow-up concerns what is open, or else the last thing that was answered.
-        followed = [one for one in theirs if one.standing != "answered"] or theirs[-1:]
+        unanswered = [one for one in theirs if one.standing != "answered"]
+        # A follow-up concerns the task that it replies about, else what is in hand, or set aside, or was answered last.
+        followed = (
+            [one for one in unanswered if one.last_reply == message.reply_to]
+            or [one for one in unanswered if one.standing != "parked"]
+            or unanswered
+            or theirs[-1:]
+        )
         others = [one for one in self._requests if one.source != sender.id]
         is_news = any(awaited) or from_above or message.reply_to
         return self._advance("follow_up", followed) + self._advance("news", others if is_news else [])

@@ -214,6 +214,24 @@ async def test_a_report_after_a_follow_up_needs_no_reply_to(space):
         assert await lead.call("cotal_task", verb="list") == "You have no open tasks."
 
 
+async def test_a_follow_up_leaves_alone_what_an_earlier_turn_set_aside(space):
+    async with puppet(space, "lead") as lead, puppet(space, "worker", parent=lead.id) as worker:
+        await lead.call("cotal_dm", to=worker.name, text="Import it", mode="task")
+        await worker.turn()
+        worker.session.turn_ended("Imported.")
+        await lead.turn()
+        await lead.call("cotal_dm", to=worker.name, text="Export it", mode="task")
+        await lead.call("cotal_dm", to=worker.name, text="Use tabs")
+        await eventually(lambda: len(worker.peer.inbox.unread) == 2)
+        await worker.turn()
+        worker.session.tool_started("Edit: export.py")
+        await worker.call("cotal_dm", to=lead.name, text="Exported")
+        worker.session.turn_ended("Sent.")
+        await worker.peer.flush_receipts()
+        (left,) = (await lead.call("cotal_task", verb="list")).splitlines()
+        assert "Imported." in await lead.call("cotal_task", verb="show", id=left.split()[1])
+
+
 @pytest.mark.parametrize("first", ["On it!", "Good question, that."])
 async def test_an_ask_waits_past_an_acknowledgement(space, first):
     async with puppet(space, "ann") as ann, puppet(space, "bob") as bob:
