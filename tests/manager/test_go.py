@@ -103,3 +103,10 @@ async def test_go_inside_tmux_reopens_its_conversation_after_down(own_team, tmux
     assert "Started default " in team.cotal("go", **inside)
     assert json.loads(await ask("default", "launch"))["spec"]["resume"]["session"] == f"session-{first['pid']}"
     assert "Already started default " in team.cotal("go", **inside)
+
+
+async def test_presence_does_not_say_where_a_foreground_agent_works(own_team):
+    await own_team.home.terminal("cotal", "spawn", own_team.persona("ann")).shows("has joined")
+    observer = own_team.mint("watcher", "--profile", "observer")
+    roster = own_team.cotal("roster", "--json", "--creds", observer)
+    assert '"host":"standin"' in roster and str(own_team.home.project) not in roster

@@ -34,6 +34,7 @@ from cotal.wire.directory import Principal
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Draft, Message, Sent, Work
+from cotal.wire.names import digest
 from cotal.wire.presence import Card, ChannelMode
 from cotal.wire.runs import Yield
 from cotal.wire.text import plural
@@ -50,8 +51,10 @@ class Peer(PeerConnection):
         super().__init__(identity)
         persona = identity.persona
         modes: dict[str, ChannelMode] = dict.fromkeys(persona.quiet, "quiet")
-        notes = list((persona.meta | ({"model": persona.model} if persona.model else {})).items())
-        meta = {key[:40]: note[:200] for key, note in notes[-16:]}  # the broker takes only a small presence record
+        notes = persona.meta | ({"model": persona.model} if persona.model else {})
+        if cwd := notes.pop("cwd", None):  # guests read presence too, and a reopening needs only to see a change
+            notes["folder"] = digest(cwd)
+        meta = {key[:40]: note[:200] for key, note in list(notes.items())[-16:]}  # a presence must be small
         card = Card("", persona.name, persona.kind, meta=meta)
         self.inbox = Inbox(persona.attention, modes | dict.fromkeys(persona.muted, "muted"))
         self.state = PeerState(card, self.inbox, reader, self.changed, PeerClock(now_ms, time.monotonic, random.random))
@@ -64,6 +67,7 @@ class Peer(PeerConnection):
             control.SET_MEMBERSHIP: self._on_membership,
             control.WITHDRAW: self._on_withdrawal,
         }
+        self.prompt_task: str | None = None  # the id of the task that its launch's prompt became
         self._visible = visible
         self._presence = PresencePublisher(lambda: self.state.presence(self.backlog))
         self._receipts = ReceiptWriter(takes_over=reader != "program")
@@ -119,7 +123,9 @@ class Peer(PeerConnection):
         """Learns of the tasks that an earlier connector read, and of the prompt that this agent was launched with."""
         while True:
             with contextlib.suppress(CotalError):  # the daemon is away
-                return self.state.recalled((await client.call(AGENDA, Nothing())).owed)
+                owed = (await client.call(AGENDA, Nothing())).owed
+                self.prompt_task = next((task.task for task in owed if task.unread_prompt), self.prompt_task)
+                return self.state.recalled(owed)
             await asyncio.sleep(_RECALL_SECONDS)
 
     async def _join_channels(self, joined: Joined) -> None:

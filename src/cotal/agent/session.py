@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable, Hashable, Iterable
 from typing import Any, Self
 
 from cotal.agent.asking import ShellCommands
+from cotal.agent.card import CardWriter
 from cotal.agent.identity import Identity
 from cotal.agent.peer import Peer
 from cotal.agent.transcript import ToolLines, TranscriptWriter, describe_call
@@ -38,6 +39,7 @@ class Session:
         """Mail wakes nobody until `wake_with` or `send_with` has been called, and `ready` too."""
         self.peer = Peer(identity, reader)
         self.approvals = OpenApprovals(self.peer)
+        self.card = CardWriter(self.peer)
         self.usage = UsageMeter(self.peer)
         self.peer.commands |= ShellCommands(self.peer).handlers | self.approvals.handlers | self.usage.handlers
         self.nursery = Nursery()
@@ -119,6 +121,7 @@ class Session:
         self.describe(model=model, conversation=conversation)
         self.approvals.clear()
         self.usage.context(None)
+        self.card.conversation_started()
         self._state.conversation_started()
 
     def turn_started(self) -> None:
@@ -256,6 +259,7 @@ class Session:
 
     def summarised(self) -> None:
         """Reports a compaction. Mail that earlier turns left unanswered may be gone, and is shown again in full."""
+        self.card.conversation_summarised()
         self._state.conversation_summarised()
 
     def result_shown(self, text: str) -> None:

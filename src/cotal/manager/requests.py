@@ -23,7 +23,7 @@ from cotal.wire.authority import is_owner, permissions_bound
 from cotal.wire.directory import Principal
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import OperatorChoices, SpawnRequest
-from cotal.wire.names import check_name, did_you_mean, quote
+from cotal.wire.names import check_name, did_you_mean, digest, quote
 from cotal.wire.rights import Rights, child_permissions
 from cotal.workspace import trust, worktrees
 from cotal.workspace.config import LaunchSettings, ProjectConfig, load_config
@@ -226,5 +226,5 @@ async def last_conversation(client: Client, mesh: Mesh, launch: LaunchRequest, h
     meta = presence.card.meta
     fits = meta.get("host") == host and ("branch" in meta) == bool(launch.worktree)
     saved = not presence.blank or meta.get("reopened") == presence.conversation
-    moved = not launch.worktree and meta.get("cwd", launch.cwd) != launch.cwd
+    moved = not launch.worktree and meta.get("folder") not in (None, digest(launch.cwd))
     return reopening(host, Resume(presence.conversation, fork=False), moved=moved) if fits and saved else None

@@ -5,21 +5,16 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cotal.tools.definition import Arguments, Call, tool
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
-from cotal.wire.names import OPERATOR
 from cotal.wire.presence import Attention
 from cotal.wire.text import attribute, one_line, plural
 
 if TYPE_CHECKING:
     from cotal.agent.peer import Peer
 
-_CARD_PEERS = 20
+_DESCRIBED_PEERS = 20
 _ROSTER_PEERS = 200
 _ROSTER_ABSENT = 20
-_HOW_TO_WAIT = {
-    True: "Mail wakes you: to wait for it, end your turn. Do not poll or sleep.",
-    False: "Mail cannot wake you: read it with cotal_inbox between steps, and wait for an answer with cotal_ask.",
-}
-_HOW_TO_DELEGATE = "To delegate, start teammates with cotal_spawn, and give them work with cotal_task."
+_ORIENTATION_ROOM = 3_000  # of a result, for what is said beside the card
 
 
 def _listed(items: "list[str] | tuple[str, ...]", most: int = 40) -> str:
@@ -32,35 +27,14 @@ def _own_status(peer: "Peer") -> str:
     return f"Status: {presence.status}{activity}. Attention: {peer.inbox.attention}."
 
 
-async def orientation_summary(peer: "Peer") -> list[str]:
-    """Tells an agent what it must know again after losing its context: name, role, peers and tasks."""
-    from cotal.features.tasks.client import agenda_lines
-    from cotal.wire.authority import belongs_to_guest
-
-    client, outbox, _ = await peer.ready()
-    me = outbox.me
-    others = [row for row in await client.directory.roster() if row.status != "offline" and row.entry.id != me.id]
-    present = [f"{row.entry.name} ({', '.join(filter(None, (row.entry.role, row.status)))})" for row in others]
-    tasks = await agenda_lines(client)
-    unanswered = [m for m in peer.state.answers.unanswered() if not (m.request and tasks)]
-    owed = [f'{m.sender.name}: "{m.gist}" (id {one_line(m.id)})' for m in unanswered]
-    return [
-        f"You are {me.name}{f' (role {me.role})' if me.role else ''} in the Cotal space {client.link.login.space}.",
-        _HOW_TO_WAIT[peer.state.presence().wakeable],
-        *([] if belongs_to_guest(me) else [f"A DM to {OPERATOR} reaches your user."]),
-        f"Present: {one_line(_listed(present, _CARD_PEERS), 4000)}.",
-        *([f"Not yet answered: {one_line(_listed(owed[::-1], 5), 1000)}."] if owed else []),
-        *([_HOW_TO_DELEGATE] if me.rights.can("spawn") else []),
-        *tasks,
-    ]
-
-
 @tool("Your identity, channels, rights, tools, peers and unread count.", read_only=True)
 async def orientation(call: Call, args: Arguments) -> str:
+    from cotal.agent.card import card_lines
+
     peer = call.peer
     _, outbox, mailbox = await peer.ready()
     me, model = outbox.me, peer.identity.persona.model
-    who, *company = await orientation_summary(peer)
+    who, *company = await card_lines(peer, max(peer.state.result_bytes - _ORIENTATION_ROOM, _ORIENTATION_ROOM))
     await mailbox.catch_up()
     queued = f", and {plural(mailbox.role_backlog, 'request')} for your role" if mailbox.role_backlog else ""
     rights = me.rights
@@ -89,7 +63,7 @@ async def roster(call: Call, args: Arguments) -> str:
     absent = [one_line(row.entry.name) for row in rows if row.status == "offline"]
     lines = []
     for row in present[:_ROSTER_PEERS]:
-        purpose = row.entry.description if len(present) <= _CARD_PEERS else None
+        purpose = row.entry.description if len(present) <= _DESCRIBED_PEERS else None
         line = roster_line(row, now, you=row.entry.id == client.link.id)
         lines.append(f'- {line}; described as "{attribute(purpose, 120)}"' if purpose else f"- {line}")
     if rest := present[_ROSTER_PEERS:]:

@@ -32,6 +32,11 @@ def attribute(text: str, most: int = 256) -> str:
     return one_line(text, most).replace('"', "&quot;").replace("<", "&lt;").replace(">", "&gt;")
 
 
+def quoted(text: str) -> str:
+    """Marks each line as another's words."""
+    return "\n".join(f"> {line}" for line in text.splitlines())
+
+
 def check_utf8(text: str, fix: str) -> str:
     """Returns the text, or raises if it has bytes that are not UTF-8, as an argument or a path may."""
     if found := re.search(r"\S{0,60}[\ud800-\udfff]\S{0,60}", text):

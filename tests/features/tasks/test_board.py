@@ -87,6 +87,18 @@ async def test_a_task_that_is_reassigned_before_it_is_read_never_reaches_its_fir
         assert "There is no task" in await ann.refused("cotal_task", verb="done", id=id, text="Mine")
 
 
+@pytest.mark.parametrize("verb", ["cancel", "reassign"])
+async def test_a_worker_is_called_off_when_its_receipt_crosses_the_change(space, verb):
+    async with puppet(space, "lead") as lead, puppet(space, "ann") as ann, puppet(space, "bob") as bob:
+        (id,) = ids_in(await lead.call("cotal_task", verb="add", text="Port it", to=ann.name))
+        await eventually(ann.session.has_mail)
+        on_its_way = ann.session.offer(9_500)
+        await lead.call("cotal_task", verb=verb, id=id, to=bob.name)
+        ann.session.confirm(on_its_way)
+        await eventually(ann.session.has_mail)
+        assert f"Stop work on {id}" in await ann.call("cotal_inbox")
+
+
 async def test_a_roles_task_goes_to_another_holder_with_what_is_known_of_the_first_attempt(space):
     role = space.unique("builder")
     async with puppet(space, "lead") as lead, puppet(space, "ann", role=role) as ann:
@@ -109,6 +121,30 @@ async def test_the_card_holds_the_whole_current_task_and_what_is_waited_for(spac
         await ann.peer.flush_receipts()
         assert text in await ann.call("cotal_orientation")
         assert re.search(rf'you wait for.*\n- T\d+ "Rewrite.*{ann.name}\'s move', await lead.call("cotal_orientation"))
+
+
+@pytest.mark.parametrize("in_turn", [True, False])
+async def test_what_a_card_has_no_room_for_follows_as_mail(space, in_turn):
+    words = [f"wörd{number}." for number in range(2_000)]
+    async with puppet(space, "lead") as lead, puppet(space, "ann") as ann:
+
+        def pages(**options):
+            while page := ann.session.offer(9_500, **options):
+                ann.session.confirm(page)
+                yield page.text
+
+        await lead.call("cotal_dm", to=ann.name, text=" ".join(words), mode="task")
+        await ann.turn(), list(pages())
+        await ann.call("cotal_task", verb="add", plan=[{"text": "😀" * 80}] * 20)
+        await ann.peer.flush_receipts()
+        if not in_turn:
+            ann.session.turn_ended()
+        for _ in range(2):
+            card = await ann.session.card.write(5_000)
+        assert len(card.encode()) <= 5_000 and "see cotal_task list" in card and words[0] in card
+        assert ann.session.has_mail() is in_turn
+        shown = re.sub(r"</channel>.*?(<channel[^>]*>(The rest.*?\n> )?|$)", "", "".join([card, *pages()]), flags=re.S)
+        assert shown.endswith(" ".join(words))
 
 
 async def test_bad_input_is_refused_with_its_cause_and_changes_nothing(space):

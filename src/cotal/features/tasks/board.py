@@ -8,7 +8,7 @@ import heapq
 from collections import Counter
 
 from cotal.features.receipts.contract import CLOSING_CHARS, ENDED_TURN, Mark
-from cotal.features.tasks.letters import Letters, quoted, title
+from cotal.features.tasks.letters import Letters, title
 from cotal.features.tasks.states import Event, Origin, TaskRecord
 from cotal.features.tasks.store import TaskStore
 from cotal.features.tasks.team import TeamState
@@ -16,7 +16,7 @@ from cotal.wire import limits
 from cotal.wire.answers import is_question
 from cotal.wire.authority import is_from_cotal, speaks_for_user
 from cotal.wire.messages import Message, Work
-from cotal.wire.text import one_line
+from cotal.wire.text import one_line, quoted
 
 _RESULT_CHARS = 40_000  # that are kept of a DM, which itself stays whole
 # How often a requester that stays silent hears again that the worker has stopped. Without a bound, two peers that owe
@@ -279,12 +279,12 @@ class Board:
             return
         task.mark_seq = place
         if not self._is_attempt_of(task, mark.id, reader):
-            if mark.state == "shown" and reader != task.worker and task.target in self.team.addresses(reader)[1:]:
-                self.letters.call_off(task, reader, "it had been taken back when it reached you")
+            if mark.state == "shown" and reader not in (task.worker, task.target):
+                self.letters.call_off_latecomer(task, reader)
         elif mark.state == "shown":
             if self.advance(task, "show"):
                 task.worker = reader
-            elif task.stage == "cancelled" and task.worker is None:
+            elif task.stage == "cancelled":  # while this receipt was on its way
                 self.letters.call_off(task, reader, "it was cancelled")
         elif mark.state in ("expired", "undeliverable"):
             self.undelivered(task, None if mark.state == "expired" else one_line(mark.cause or "refused"))

@@ -6,17 +6,14 @@ from typing import TYPE_CHECKING, Any, Literal
 import msgspec
 
 from cotal.features.tasks import contract
-from cotal.features.tasks.contract import NewTask, Plan, Task, TaskChange, TaskQuery, TaskRef, whose_move
+from cotal.features.tasks.contract import Agenda, NewTask, Plan, Task, TaskChange, TaskQuery, TaskRef, whose_move
 from cotal.mesh.client import Client
-from cotal.wire.commands import Nothing
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.text import attribute, check_utf8, for_model, one_line
 
 if TYPE_CHECKING:
     from cotal.agent.peer import Peer
-
-_CARD_CHARS = 8_000  # Claude Code shows 10,000 characters of a card
 
 
 async def list_tasks(client: Client, *, closed: bool = False) -> list[Task]:
@@ -132,12 +129,8 @@ def quote_text(task: Task, text: str, sender: str) -> str:
     return f'<channel source="cotal" from="{attribute(sender)}" task="{task.id}">{for_model(text)}</channel>'
 
 
-async def agenda_lines(client: Client) -> list[str]:
-    """Tells a model what it owes, with the text of its current task, and what it waits for."""
-    try:
-        agenda = await client.call(contract.AGENDA, Nothing())
-    except CotalError:  # the rest of a card needs no daemon
-        return []
+def agenda_lines(agenda: Agenda) -> list[str]:
+    """Tells a model what it owes, and what it waits for."""
     lines = []
     if agenda.assigned:
         lines += [
@@ -151,11 +144,4 @@ async def agenda_lines(client: Client) -> list[str]:
         ]
     if agenda.left_out:
         lines.append(f"And {agenda.left_out:,} more: see cotal_task list.")
-    if (task := agenda.current) and task.text:
-        room = max(_CARD_CHARS - sum(map(len, lines)), 1_000)
-        lines += ["Your current task:", quote_text(task, task.text[:room], task.requester)]
-        background = agenda.background[: max(room - len(task.text), 0)]
-        lines += [f'<channel source="cotal" kind="background">{for_model(background)}</channel>'] if background else []
-        if len(task.text) + len(agenda.background) > room:
-            lines.append(f"That is cut short: read all of it with cotal_task show {task.id}.")
     return lines

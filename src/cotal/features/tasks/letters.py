@@ -8,17 +8,13 @@ from cotal.features.tasks.team import TeamState
 from cotal.wire.authority import may_read_closing_words
 from cotal.wire.messages import BACKGROUND, Message, Part
 from cotal.wire.names import OPERATOR_ID, REGISTRY_ID
-from cotal.wire.text import one_line
+from cotal.wire.text import one_line, quoted
 
 _BACKGROUND_CHARS = 12_000  # shared among the results that go with a task
 
 
 def title(task: TaskRecord, most: int = 80) -> str:
     return one_line(task.text, most, escape=str)
-
-
-def quoted(text: str) -> str:
-    return "\n".join(f"> {line}" for line in text.splitlines())
 
 
 class Letters:
@@ -55,6 +51,11 @@ class Letters:
     def call_off(self, task: TaskRecord, worker: str, why: str, *, wake: bool = True) -> None:
         text = f'Stop work on {task.id} ("{title(task, 60)}"): {why}. This needs no reply.'
         self._aside(task, worker, text, wake=wake)
+
+    def call_off_latecomer(self, task: TaskRecord, reader: str) -> None:
+        """Stops a peer that read an attempt which was over. It gives no title, since anyone may claim that."""
+        text = f"Stop work on {task.id}: it had been taken back when it reached you. This needs no reply."
+        self._aside(task, reader, text, wake=True)
 
     # To the requester
 

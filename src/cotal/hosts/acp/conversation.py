@@ -95,6 +95,8 @@ class AcpConversation:
         if text.startswith("/"):  # the agent's own command, which no model reads
             blocks = [text]
             self._session.lost()  # it may clear or compact the conversation
+            if text.split()[0][1:] in ("clear", *_COMPACT_COMMANDS):
+                self._needs_briefing()
         else:
             blocks = [text] if text else []
             if page := self.offer(mid_turn=False):
@@ -103,8 +105,6 @@ class AcpConversation:
                 blocks.append(page.text)
             if not blocks:
                 return
-            if not self._briefed:  # the protocol has no system prompt
-                blocks.insert(0, f"{_BRIEFING}{self._sidecar.system_prompt}\n\n")
         self._start_turn(blocks, briefs=not text.startswith("/"))
 
     def _start_turn(self, blocks: list[str], *, briefs: bool) -> asyncio.Task[str | None]:
@@ -117,9 +117,14 @@ class AcpConversation:
         if self._compact_command is None:
             raise CotalError(f"{self._host.title} offers no command to compact.", "unimplemented")
         self._session.lost()
-        self._briefed = False  # a summary may leave the instructions out
+        self._needs_briefing()
         if problem := await asyncio.shield(self._start_turn([self._compact_command], briefs=False)):
             raise CotalError(f"{self._host.title} did not compact: {problem}", "failed-precondition")
+
+    def _needs_briefing(self) -> None:
+        """Has the next prompt carry the instructions and the card again, since a summary may leave them out."""
+        self._briefed = False
+        self._session.summarised()
 
     def offer(self, *, mid_turn: bool, beside: str = "") -> Page | None:
         """Leases a page that fits together with the result that it goes `beside`, or the agent would cut it."""
@@ -135,6 +140,8 @@ class AcpConversation:
 
     async def _turn(self, blocks: list[str], *, briefs: bool) -> str | None:
         """Runs one turn. Returns why it did not end as usual, if it did not."""
+        if briefs and not self._briefed:  # the protocol has no system prompt
+            blocks = [f"{_BRIEFING}{self._sidecar.system_prompt}\n\n{await self._session.card.write()}\n\n", *blocks]
         prompt = [{"type": "text", "text": text} for text in blocks]
         failure = None
         try:

@@ -172,6 +172,7 @@ class ClaudeConversation:
         self._session.describe(model=hook.model, conversation=hook.session_id)
         if hook.source == "compact":
             self._session.lost()
+            self._session.summarised()
         else:
             self._end()
             self._session.started()

@@ -30,9 +30,7 @@ from cotal.tools import protocol
 from cotal.tools.catalog import INSTRUCTIONS
 from cotal.tools.connector import notify_channel
 from cotal.tools.definition import Call
-from cotal.tools.presence import orientation_summary
 from cotal.tools.server import Server, serve_stdio
-from cotal.wire.errors import CotalError
 
 _TOOL_USE_ID = "claudecode/toolUseId"  # on every call that a model makes, and on no hook's
 _ADOPT_SECONDS = 0.3  # from our tool list to Claude Code having it in place, where the relay does not say so first
@@ -150,13 +148,9 @@ class ClaudeServer(Server):
             return ""
         self.conversation.started(hook)
         self.transcript.started(hook.transcript_path)
-        try:
-            async with asyncio.timeout(_START_SECONDS):
-                card = await orientation_summary(self.session.peer)
-        except (CotalError, TimeoutError) as error:
-            card = [f"The mesh has not answered yet; cotal_orientation tries again. {error}"]
+        card = await self.session.card.write(hooks.CONTEXT_UNITS - len(INSTRUCTIONS))
         await self._adopted.wait()
-        context = "\n".join([INSTRUCTIONS, *card])
+        context = f"{INSTRUCTIONS}\n{card}"
         return hooks.answer("SessionStart", additionalContext=context, watchPaths=[str(self._waker.file)])
 
 

@@ -30,7 +30,6 @@ _NOT_LISTENED_TO = (
     *("item/agentMessage/delta", "item/plan/delta", "item/reasoning/textDelta", "item/reasoning/summaryTextDelta"),
     *("item/commandExecution/outputDelta", "item/fileChange/patchUpdated", "turn/diff/updated"),
 )
-_GREETING = "This conversation is joined to Cotal."
 
 
 class CodexConversation:
@@ -122,9 +121,10 @@ class CodexConversation:
         if thread.status.type == "active":
             self._session.turn_started()
 
-    async def _instruct(self, thread: str, text: str) -> None:
+    async def _instruct(self, thread: str, persona: str) -> None:
+        """Gives a thread the card, and the persona if it lacks that."""
         self._instructed.add(thread)
-        content = [{"type": "input_text", "text": text or _GREETING}]
+        content = [{"type": "input_text", "text": f"{persona}\n\n{await self._session.card.write()}".strip()}]
         items = [{"type": "message", "role": "developer", "content": content}]
         await self._rpc.call("thread/inject_items", {"threadId": thread, "items": items}, CodexRecord)
 
@@ -229,9 +229,7 @@ class CodexConversation:
                 self._session.step_ended(self.interrupt)
 
     async def _compacted(self) -> None:
-        persona = "" if self.thread == self._first else self._sidecar.spec.persona
-        text = f"{persona}\n\n{await self._sidecar.card()}".strip()
         try:
-            await self._instruct(self.thread, text)
+            await self._instruct(self.thread, "" if self.thread == self._first else self._sidecar.spec.persona)
         except CotalError as error:
             log.warning("The model was not given a note: %s", error)

@@ -167,8 +167,8 @@ class Plugin:
         self._write(notification("watch", {"key": key, "text": page.text}))
         return page.text
 
-    def _offer(self, *, mid_turn: bool) -> str | None:
-        page = self._session.offer(min(PAGE_UNITS, self._session.result_bytes), mid_turn=mid_turn)
+    def _offer(self, *, mid_turn: bool, beside: str = "") -> str | None:
+        page = self._session.offer(min(PAGE_UNITS - len(beside), self._session.result_bytes), mid_turn=mid_turn)
         return self.watch(page) if page else None
 
     def begin(self, conversation: _Conversation) -> None:
@@ -191,12 +191,15 @@ class Plugin:
         if variant := self._sidecar.spec.variant:
             self._type(f"/reasoning {variant}")  # lasts for one conversation, and is not saved
 
-    def _turn_started(self, conversation: _Conversation) -> str | None:
+    async def _turn_started(self, conversation: _Conversation) -> str | None:
         self._typed_at = float("-inf")
         # A compaction, /branch and /resume all change the id, and fire no hook.
+        if self._session.conversation not in (None, conversation.session):
+            self._session.card.conversation_summarised()
         self._session.describe(model=conversation.model, conversation=conversation.session)
         self._session.turn_started()
-        return self._offer(mid_turn=False)
+        card = await self._session.card.write(PAGE_UNITS // 2) if self._session.card.due else ""
+        return "\n\n".join(filter(None, [card, self._offer(mid_turn=False, beside=card)])) or None
 
     def _answered(self, answer: _HermesAnswer) -> None:
         for key in answer.missing:
@@ -254,6 +257,7 @@ class Plugin:
     def _compressed(self, compression: _Compression) -> None:
         if compression.changed:
             self._session.usage.context(None)
+            self._session.summarised()
         if self._compression and not self._compression.done():
             self._compression.set_result(compression.changed)
 

@@ -37,7 +37,6 @@ class OpenCodeConversation(ABC):
         self._queued: str | None = None
         self._windows: dict[str, int] | None = None
         self._answering_model = ""
-        self._card_due = False
         self.session.send_with(self._send)
         self.session.usage.compact_with(self.compact)
 
@@ -97,7 +96,8 @@ class OpenCodeConversation(ABC):
         if self.id != before:  # the move gave the page back, and it is sent again
             return
         self._queued = key
-        card, self._card_due = f"{await self._sidecar.card()}\n\n" if self._card_due else "", False
+        # The card goes with mail, since a prompt of its own would cost a turn.
+        card = f"{await self.session.card.write()}\n\n" if self.session.card.due else ""
         await self.post(card + text, key)
 
     # What the API reports
@@ -177,7 +177,6 @@ class OpenCodeConversation(ABC):
     def compacted(self) -> None:
         self.session.usage.context(None)
         self.session.summarised()
-        self._card_due = True  # it goes with the next mail, since a prompt of its own would cost a turn
 
     def ended(
         self,

@@ -108,6 +108,7 @@ class Extension:
         self._rpc = rpc
         if started.id != self._session.conversation:  # /reload keeps the conversation
             self._session.started(model=started.model, conversation=started.id)
+            await self._show("", await self._session.card.write(), wakes=False)
         if started.model is None:
             self._session.blocked("pi has no model: type /login in its terminal")
         kickoff, self._kickoff = self._kickoff, None
@@ -164,7 +165,7 @@ class Extension:
         self._session.usage.context(None)
         self._session.summarised()
         try:
-            await self._show("", await self._sidecar.card(), wakes=False)
+            await self._show("", await self._session.card.write(), wakes=False)
         except CotalError:
             return  # pi has exited
         self._session.lift(_COMPACTING)

@@ -22,7 +22,6 @@ from cotal.mesh.nursery import first_of, wait_for
 from cotal.system import console, signals, sockets, stdio_bridge
 from cotal.system.logs import log_to
 from cotal.tools.catalog import INSTRUCTIONS, tools_for
-from cotal.tools.presence import orientation_summary
 from cotal.tools.protocol import ToolListing
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
@@ -102,13 +101,6 @@ class Sidecar:
     def system_prompt(self) -> str:
         """The persona and the mesh's rules, for a host that shows its model no MCP instructions."""
         return f"{self.spec.persona}\n\n{INSTRUCTIONS} Your name is {self.session.peer.state.card.name}.".strip()
-
-    async def card(self) -> str:
-        """Returns what the agent must know again after a compaction."""
-        try:
-            return "\n".join(await orientation_summary(self.session.peer))
-        except CotalError as error:
-            return f"You are not on the Cotal mesh just now. {error}"
 
     # The host's processes
 
