@@ -1,5 +1,6 @@
 // A real OpenID provider on loopback, with its development sign-in pages: node provider.mjs PORT NODE_MODULES
-// Each line on stdin is a command, which is answered with "done": rotate, disable NAME, stop or start.
+// Each line on stdin is a command, which is answered with "done": rotate, stop, start, or one of these with a
+// person's name: disable, ungroup, break (their refresh gets a 500) and throttle (it gets a gateway's 429).
 import { generateKeyPairSync, randomUUID } from "node:crypto";
 import { createServer } from "node:http";
 import { createInterface } from "node:readline";
@@ -7,7 +8,7 @@ import { createInterface } from "node:readline";
 const [port, modules] = process.argv.slice(2);
 const { default: Provider } = await import(`${modules}/oidc-provider/lib/index.js`);
 const { default: MemoryAdapter } = await import(`${modules}/oidc-provider/lib/adapters/memory_adapter.js`);
-const disabled = new Set();
+const states = new Map();
 const client = (client_id) => ({
   client_id,
   token_endpoint_auth_method: "none",
@@ -25,16 +26,19 @@ function withNewKey() {
     jwks: { keys: [{ ...key, kid: randomUUID() }] },
     features: { deviceFlow: { enabled: true }, revocation: { enabled: true } },
     claims: { openid: ["sub"], email: ["email", "email_verified"], groups: ["groups"] },
-    conformIdTokenClaims: false,
+    rotateRefreshToken: (context) => !states.has(context.oidc.entities.RefreshToken.accountId),
     cookies: { keys: ["made-up-for-tests"] },
     findAccount: (_, sub) => {
-      const claims = { sub, email: `${sub}@example.test`, email_verified: sub !== "unverified", groups: [`${sub}s`] };
-      return disabled.has(sub) ? undefined : { accountId: sub, claims: () => claims };
+      const groups = states.get(sub) === "ungroup" ? [] : [`${sub}s`];
+      const claims = { sub, email: `${sub}@example.test`, email_verified: sub !== "unverified", groups };
+      return states.get(sub) === "disable" ? undefined : { accountId: sub, claims: () => claims };
     },
   });
   provider.use(async (context, next) => {
     await next();
     if (context.body?.device_code) context.body.interval = 0.2;
+    const status = { break: 500, throttle: 429 }[states.get(context.oidc?.entities.RefreshToken?.accountId)];
+    if (status) Object.assign(context, { status, body: { message: "Try again later." } });
   });
   return provider.callback();
 }
@@ -48,7 +52,7 @@ createServer((request, response) => (stopped ? request.destroy() : serve(request
 for await (const line of createInterface({ input: process.stdin })) {
   const [command, name] = line.split(" ");
   if (command === "rotate") serve = withNewKey();
-  else if (command === "disable") disabled.add(name);
+  else if (name) states.set(name, command);
   else stopped = command === "stop";
   console.log("done");
 }

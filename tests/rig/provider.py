@@ -25,7 +25,7 @@ class Provider:
         self._await_done()
 
     def do(self, command: str) -> None:
-        """Runs `rotate`, `disable NAME`, `stop` or `start`."""
+        """Runs one of the commands that provider.mjs lists."""
         print(command, file=self._process.stdin, flush=True)
         self._await_done()
 

@@ -19,6 +19,7 @@ from cotal.wire.errors import CotalError
 from cotal.wire.policy import SET_POLICY
 from cotal.workspace.config import load_config
 from cotal.workspace.documents import load_json
+from cotal.workspace.files import read_text
 from cotal.workspace.meshes import Mesh, known_meshes, load_mesh, lost_project
 from cotal.workspace.project import PROJECT_FOLDER
 
@@ -82,7 +83,9 @@ def _with_sign_in(mesh: Mesh, args: Namespace) -> Mesh:
         return mesh
     if not (args.user_auth and args.idp and args.client_id):
         raise CotalError("--user-auth, --idp and --client-id go together: give all three.")
-    secret_file = args.client_secret_file and str(args.client_secret_file.resolve(strict=True))
+    secret_file = args.client_secret_file and str(args.client_secret_file.resolve())
+    if secret_file and not read_text(Path(secret_file)).strip():
+        raise CotalError(f"{secret_file} is empty: put the client secret in it.")
     provider = IdentityProvider(check_secure_url(args.idp), args.client_id, secret_file)
     if provider == mesh.identity_provider:
         return mesh

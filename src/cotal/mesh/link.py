@@ -160,7 +160,7 @@ class Link:
             return "this link: its token is wrong or missing, so ask for a link from `cotal invite`"
         return (
             "this credential: it was revoked, has expired or belongs to another mesh, "
-            "so start the agent again, or get a new credential or invitation"
+            "so start the agent again, run `cotal login` if you signed in, or get a new credential or invitation"
         )
 
     async def _keep_connected(self) -> None:

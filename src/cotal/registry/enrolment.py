@@ -94,7 +94,8 @@ class Enrolments:
                 raise CotalError(f"{pattern} is outside what {applicant.name} may read: add it to allowSubscribe.")
         async with contextlib.AsyncExitStack() as locks:
             async with self.naming:
-                self._principals.get(caller_id)  # it may have been revoked while it waited
+                # It may have been revoked or narrowed while it waited.
+                rights = self._rights(self._principals.get(caller_id), applicant)
                 if repeated := await self._enrolled_under(caller, request.public_key):
                     return Enrolled(entry=repeated, jwt=self._keys.user_jwt(repeated))
                 name, principal, lasting = await self._identity(caller, parent, applicant)

@@ -11,7 +11,7 @@ from cotal.registry.enrolment import Enrolments, check_applicant, check_key
 from cotal.registry.principals import Principals
 from cotal.wire import limits
 from cotal.wire.authority import is_operator, is_owner, is_part_of_mesh, may_revoke
-from cotal.wire.directory import Principal
+from cotal.wire.directory import Offer, Principal
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.names import LOCAL, OPERATOR_ID, REGISTRY_ID, name_key, quote
@@ -33,11 +33,9 @@ class Machines:
         check_applicant(Applicant(name=offer.name, rights=offer.rights))
         if not is_owner(offer):
             raise CotalError("An invitation is for the admin or the guest profile.")
-        if not (self._invites_guests or is_operator(offer)):
-            raise CotalError("People sign in to this mesh: let them in with `cotal actor grant`.", "permission-denied")
         if not 1 <= request.seconds <= limits.INVITATION_SECONDS:
             raise CotalError(f"An invitation lasts from 1s to {limits.INVITATION_SECONDS // 86_400}d.")
-        self._check_free(offer.name)
+        self._check_offered(offer)
         entry = Principal(
             id=f"{LOCAL}.invitation{mark}",
             name=f"invitation-{mark}",
@@ -53,10 +51,13 @@ class Machines:
         await self._principals.save(None, entry)
         return Enrolled(entry=entry, jwt=self._keys.user_jwt(entry))
 
-    def _check_free(self, name: str) -> None:
-        if name_key(name) in self._principals.by_name:
+    def _check_offered(self, offer: Offer) -> None:
+        """Refuses an offer that cannot be taken up now."""
+        if not (self._invites_guests or is_operator(offer)):
+            raise CotalError("People sign in to this mesh: let them in with `cotal actor grant`.", "permission-denied")
+        if name_key(offer.name) in self._principals.by_name:
             raise CotalError(
-                f"The name {quote(name)} is taken: invite under another, or revoke its holder.", "already-exists"
+                f"The name {quote(offer.name)} is taken: invite under another, or revoke its holder.", "already-exists"
             )
 
     async def redeem(self, caller_id: str, request: Redeem) -> Enrolled:
@@ -67,7 +68,7 @@ class Machines:
                 used = "This invitation has been used: ask for a new one."
                 sign_in = "This link is for signing in: run `cotal login` with it."
                 raise CotalError(sign_in if invitation.lasting else used, "unauthenticated")
-            self._check_free(offer.name)
+            self._check_offered(offer)
             spent = replace(invitation, offer=None, expires_at=now_ms() + _ANSWER_GRACE_MS)
             await self._principals.save(invitation, spent)
             mark, stem = os.urandom(4).hex(), re.sub(r"\W", "_", name_key(offer.name)[:24])

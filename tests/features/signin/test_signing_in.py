@@ -126,6 +126,50 @@ def test_a_person_is_one_owner_whose_agents_follow_the_grant_at_once(shared_site
     assert "refused this credential" in desk.refused("roster") and not site.server.json("machines")
 
 
+def test_signing_in_again_narrows_running_agents_or_ends_the_last_persons(shared_site):
+    site, _, machine = shared_site
+    site.server.cotal("actor", "grant", "fay", "--sub", "fay", "--allow-publish", "general")
+    site.server.cotal("actor", "grant", "board", "--group", "fays", "--allow-publish", "board")
+    site.log_in(machine, "fay", site.link)
+    agent = start_agent(machine, "fays", allowPublish=["general", "board"])
+    post = 'cotal_send {"channel": "board", "text": "hello"}'
+    assert "Sent to #board" in site.server.cotal("ask", agent, post)
+    site.provider.do("ungroup fay")
+    site.log_in(machine, "fay")
+    assert "may not" in site.server.cotal("ask", agent, post)
+
+    site.server.cotal("actor", "grant", "gil", "--sub", "gil")
+    assert "Signed in to demo as gil-" in site.log_in(machine, "gil")
+    assert (site.machines()["fay"]["state"], site.machines()["fay"]["agents"]) == ("expired", 0)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("trouble", ["break", "throttle"])
+async def test_an_error_for_one_person_vouches_for_nobody_and_costs_the_others_nothing(trouble):
+    with signing_in("--credential-life", "20s") as (site, ada, bob):
+        for machine, who in ((ada, "ada"), (bob, "bob")):
+            site.server.cotal("actor", "grant", who, "--sub", who)
+            site.log_in(machine, who, site.link)
+            agent = start_agent(machine, f"{who}s")
+        site.provider.do(f"{trouble} ada")
+        await eventually(lambda: site.machines()["ada"]["state"] == "expired")
+        assert f"{agent} heard: hello" in site.server.cotal("ask", agent, "hello")
+
+
+def test_turning_sign_in_on_ends_earlier_invitations():
+    with machines(3) as (server, guest, late), contextlib.closing(Provider(server)) as provider:
+        server.serve("--space", "demo")
+        server.invited(guest, "ada")
+        unused = server.cotal("invite", "late").strip()
+        server.cotal("down")
+        server.cotal("up", *SIGN_IN)
+        assert "refused this credential" in guest.refused("roster")
+        assert "People sign in" in late.refused("status", COTAL_LINK=unused)
+        site = Site(server, provider)
+        server.cotal("actor", "grant", "ada", "--sub", "ada")
+        assert "Signed in" in site.log_in(guest, "ada", site.link)
+
+
 async def test_a_sign_in_is_its_callers_alone_is_finished_once_and_is_one_of_a_bounded_number(shared_site):
     site, machine, _ = shared_site
     site.server.cotal("actor", "grant", "dee", "--sub", "dee")
@@ -155,6 +199,7 @@ def test_a_team_file_asks_for_sign_in_under_trust_and_a_wrong_issuer_starts_noth
     assert "cotal trust" in server.refused("up", "-f", "cotal.yaml", **elsewhere)
     server.cotal("trust", "--yes", **elsewhere)
     assert "calls itself" in server.refused("up", "-f", "cotal.yaml", **elsewhere)
+    assert "does not exist" in server.refused("up", *SIGN_IN, "--client-secret-file", "lost", **elsewhere)
     assert not list(server.home.path.glob("second/meshes/*"))
 
 

@@ -10,6 +10,7 @@ from urllib.request import HTTPRedirectHandler, ProxyHandler, Request, build_ope
 import jwt
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cotal.features.signin.contract import Person
 from cotal.wire.addresses import IdentityProvider, check_secure_url, is_loopback
@@ -31,6 +32,7 @@ class _Discovery(Struct):
     jwks_uri: str
     device_authorization_endpoint: str | None = None
     revocation_endpoint: str | None = None
+    userinfo_endpoint: str | None = None
     scopes_supported: tuple[str, ...] = _SCOPES
 
 
@@ -52,6 +54,7 @@ class TokenAnswer(Struct):
     """The token endpoint's answer: an `error`, or tokens."""
 
     error: str | None = None
+    access_token: str | None = None
     id_token: str | None = None
     refresh_token: str | None = None
 
@@ -61,7 +64,15 @@ class _IdClaims(Struct):
     azp: str | None = None
     email: str | None = None
     email_verified: bool | str = False
-    groups: tuple[str, ...] | str = ()
+    groups: tuple[str, ...] | str | None = None
+
+    def person(self, issuer: str) -> Person:
+        return Person(
+            issuer=issuer,
+            subject=self.sub,
+            email=self.email if self.email_verified in (True, "true") else None,
+            groups=(self.groups,) if isinstance(self.groups, str) else self.groups or (),
+        )
 
 
 class _StayPut(HTTPRedirectHandler):
@@ -89,20 +100,35 @@ class OidcClient:
             raise CotalError(f"The identity provider gave no code ({error}).", "unavailable") from None
 
     def poll(self, device_code: str) -> TokenAnswer:
-        grant = "urn:ietf:params:oauth:grant-type:device_code"
-        return self._post(self.discover().token_endpoint, TokenAnswer, grant_type=grant, device_code=device_code)
+        return self._tokens(grant_type="urn:ietf:params:oauth:grant-type:device_code", device_code=device_code)
 
     def refresh(self, token: str) -> TokenAnswer:
-        return self._post(self.discover().token_endpoint, TokenAnswer, grant_type="refresh_token", refresh_token=token)
+        return self._tokens(grant_type="refresh_token", refresh_token=token)
+
+    def _tokens(self, **form: str) -> TokenAnswer:
+        answer = self._post(self.discover().token_endpoint, TokenAnswer, **form)
+        if not (answer.error or answer.access_token):  # as from a gateway in front of the provider
+            raise CotalError("The identity provider answered with neither a token nor a cause.", "unavailable")
+        return answer
 
     def revoke(self, token: str) -> None:
         if endpoint := self.discover().revocation_endpoint:
             self._post(endpoint, TokenAnswer, token=token)
 
-    def verify(self, id_token: str) -> Person:
-        """Checks an ID token. The keys are fetched each time, so a rotation needs no care."""
-        keys = self._fetch(self.discover().jwks_uri, dict[str, Any])
-        return verified_person(id_token, keys, self._provider)
+    def identify(self, tokens: TokenAnswer, known: Person | None = None) -> Person:
+        """Says whom tokens are for. A refresh of those of a `known` person need not bring an ID token."""
+        found = self.discover()
+        if known and not tokens.id_token:
+            person = Person(issuer=known.issuer, subject=known.subject) if found.userinfo_endpoint else known
+        else:  # the keys are fetched each time, so a rotation needs no care
+            person = verified_person(tokens.id_token or "", self._fetch(found.jwks_uri, dict[str, Any]), self._provider)
+        if (person.email and person.groups) or not found.userinfo_endpoint:
+            return person
+        # The standard lets a provider give the address and the groups only here.
+        more = self._fetch(found.userinfo_endpoint, _IdClaims, bearer=tokens.access_token).person(person.issuer)
+        if more.subject != person.subject:
+            raise CotalError("The provider's token was refused: its user info is another's.", "unauthenticated")
+        return replace(person, email=person.email or more.email, groups=person.groups or more.groups)
 
     def discover(self) -> _Discovery:
         issuer = self._provider.issuer
@@ -119,12 +145,13 @@ class OidcClient:
             form["client_secret"] = read_text(Path(file)).strip()
         return self._fetch(url, kind, urlencode(form).encode())
 
-    def _fetch(self, url: str, kind: type[T], body: bytes | None = None) -> T:
+    def _fetch(self, url: str, kind: type[T], body: bytes | None = None, *, bearer: str | None = None) -> T:
+        headers = {"Accept": "application/json"} | ({"Authorization": f"Bearer {bearer}"} if bearer else {})
         local = is_loopback(urlsplit(check_secure_url(url)).hostname or "")
         opener = build_opener(_StayPut, ProxyHandler({} if local else None))
         try:
             try:
-                response = opener.open(Request(url, body, {"Accept": "application/json"}), timeout=10)
+                response = opener.open(Request(url, body, headers), timeout=10)
             except HTTPError as refusal:
                 response = refusal
             with response:
@@ -156,9 +183,4 @@ def verified_person(id_token: str, keys: dict[str, Any], provider: IdentityProvi
             raise jwt.InvalidAudienceError("It was issued to another client")
     except (jwt.PyJWTError, msgspec.ValidationError, TypeError) as error:
         raise CotalError(f"The provider's token was refused: {error}.", "unauthenticated") from None
-    return Person(
-        issuer=provider.issuer,
-        subject=claims.sub,
-        email=claims.email if claims.email_verified in (True, "true") else None,
-        groups=(claims.groups,) if isinstance(claims.groups, str) else claims.groups,
-    )
+    return claims.person(provider.issuer)

@@ -53,6 +53,8 @@ async def login(args: Namespace) -> None:
         note(f"To sign {request.machine} in to {link.space}, open {device.url} and confirm the code {device.code}.")
         with progress("Waiting for you"):
             signed_in = await client.call(contract.FINISH, Nothing())
+    if known and before != signed_in.enrolled.entry.id and (known.store / _LINK_FILE).exists():
+        await _sign_out(known)  # or the last person's agents would go on here
     mesh = remember_mesh(link, shared, Credential(signed_in.enrolled.jwt, key))
     write_text(mesh.store / _LINK_FILE, text, private=True)
     moves.set_up_project(mesh.space)
@@ -81,7 +83,11 @@ async def logout(args: Namespace) -> None:
     example: cotal logout
     """
     check_is_operator(args)
-    mesh = _signed_in_mesh(args.space)
+    await _sign_out(mesh := _signed_in_mesh(args.space))
+    say(f"Signed out of {mesh.space}.")
+
+
+async def _sign_out(mesh: Mesh) -> None:
     await asyncio.to_thread(lifecycle.down, mesh)
     for _ in range(_LOGOUT_ATTEMPTS):
         try:
@@ -90,7 +96,7 @@ async def logout(args: Namespace) -> None:
         except CotalError as error:
             # Signing out cuts the link before the answer comes, so the proof is that the broker refuses the next one.
             if error.code == "unauthenticated":
-                return say(f"Signed out of {mesh.space}.")
+                return
             if error.outcome != "unknown":
                 raise
     raise CotalError("The mesh did not confirm the sign-out: run `cotal logout` again.", "unavailable")
@@ -142,7 +148,7 @@ async def actor(args: Namespace) -> None:
 def _grant_from(args: Namespace) -> contract.Grant:
     for claim in ("sub", "email", "group"):
         if (value := getattr(args, claim)) is not None:
-            return contract.Grant(name=args.name, claim=claim, value=value, rights=guest_rights(args))
+            return contract.Grant(name=args.name, claim=claim, value=value.strip(), rights=guest_rights(args))
     raise CotalError("Say whom the grant is for, with --sub, --email or --group.")
 
 

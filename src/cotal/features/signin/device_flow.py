@@ -111,7 +111,7 @@ class SignInService(Service):
         (request, device), pending.begun = begun, None
         try:
             tokens = await self._await_approval(caller, pending, device)
-            person = await asyncio.to_thread(self._oidc.verify, tokens.id_token or "")
+            person = await asyncio.to_thread(self._oidc.identify, tokens)
             entry = await self._people.admit(person, tokens.refresh_token, request, pending.key)
         finally:
             pending.deadline = min(pending.deadline, time.monotonic() + 2)  # its caller has yet to get this answer

@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import os
 import re
+from collections.abc import Awaitable, Callable
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -21,10 +22,11 @@ from cotal.features.signin.contract import (
     granted_rights,
     within,
 )
-from cotal.mesh.nursery import log
+from cotal.mesh.nursery import Nursery, log
 from cotal.mesh.tables import Table
 from cotal.registry.enrolment import check_applicant
 from cotal.registry.service import Registry
+from cotal.wire.authority import belongs_to_guest
 from cotal.wire.commands import Nothing
 from cotal.wire.directory import Principal
 from cotal.wire.durations import now_ms
@@ -59,9 +61,11 @@ class People:
         self._issuer = issuer
         self._oidc = oidc
         self._lifetime = registry.mesh.credential_seconds
+        self._pause = min(self._lifetime / 10, _LONGEST_PAUSE_SECONDS)
         self._grant_table = Table(registry.client.link, registry.admin, "grants", _StoredGrants)
         self._sign_in_table = Table(registry.client.link, registry.admin, "signins", _SignIn)
         self._grants: dict[str, Grant] = {}
+        self._granting = asyncio.Lock()
         self._sign_ins: dict[str, _SignIn] = {}  # by the machine's id
 
     async def load(self) -> None:
@@ -74,17 +78,21 @@ class People:
         check_applicant(Applicant(name=grant.name, rights=grant.rights))
         if not grant.value.strip():
             raise CotalError(f"--{grant.claim} is empty: say whom the grant is for.")
-        self._grants[name_key(grant.name)] = grant
-        return await self._save_grants()
+        async with self._granting:
+            return await self._save_grants(self._grants | {name_key(grant.name): grant})
 
     async def revoke(self, caller: str, request: GrantName) -> CutOff:
-        if not self._grants.pop(name_key(request.name), None):
-            hint = did_you_mean(request.name, list(self._grants)) or " See `cotal actor list`."
-            raise CotalError(f"There is no grant {quote(request.name)}.{hint}", "not-found")
-        return await self._save_grants()
+        async with self._granting:
+            grants = dict(self._grants)
+            if not grants.pop(name_key(request.name), None):
+                hint = did_you_mean(request.name, [one.name for one in grants.values()]) or " See `cotal actor list`."
+                raise CotalError(f"There is no grant {quote(request.name)}.{hint}", "not-found")
+            return await self._save_grants(grants)
 
-    async def _save_grants(self) -> CutOff:
-        await self._grant_table.put(digest(self._issuer, 16), _StoredGrants(tuple(self._grants.values())))
+    async def _save_grants(self, grants: dict[str, Grant]) -> CutOff:
+        """Stores the grants, and then acts on them. A change that could not be stored can be asked for again."""
+        await self._grant_table.put(digest(self._issuer, 16), _StoredGrants(tuple(grants.values())))
+        self._grants = grants
         return CutOff(names=await self._enforce())
 
     async def list_grants(self, caller: str, _: Nothing) -> GrantList:
@@ -124,6 +132,7 @@ class People:
             )
             await self._save(machine, _SignIn(person, refresh_token, now_ms()))
             await self._principals.save(before, entry)
+        await self._enforce()  # its agents may be running under a group that the person has left
         return entry
 
     def _free_name(self, person: Person, machine: str) -> str:
@@ -145,20 +154,27 @@ class People:
 
     async def keep_checking(self) -> None:
         """Keeps asking the provider about each person, since only a refresh shows who has been disabled."""
-        pause = min(self._lifetime / 10, _LONGEST_PAUSE_SECONDS)
+        async with Nursery() as nursery:  # apart, so that a provider that hangs delays nobody's sign-out
+            nursery.start(self._repeat(self._refresh_all))
+            await asyncio.sleep(self._pause)
+            await self._repeat(lambda: self._enforce(overdue=now_ms() - self._lifetime * 1000))
+
+    async def _repeat(self, check: Callable[[], Awaitable[object]]) -> None:
         while True:
-            for machine in self._machines():
-                try:
-                    await self._refresh(machine)
-                except CotalError as error:
-                    log.warning("The sign-in of %s was not confirmed: %s", machine.name, error)
-                    if error.code == "unavailable":
-                        break
             try:
-                await self._enforce(overdue=now_ms() - self._lifetime * 1000)
+                await check()
             except CotalError as error:
                 log.warning("Sign-ins were not checked: %s", error)
-            await asyncio.sleep(pause)
+            await asyncio.sleep(self._pause)
+
+    async def _refresh_all(self) -> None:
+        await asyncio.to_thread(self._oidc.discover)  # an outage is then logged once, and not for each machine
+        for machine in self._machines():
+            try:
+                await self._refresh(machine)
+            except CotalError as error:
+                log.warning("The sign-in of %s was not confirmed: %s", machine.name, error)
+        await self._enforce()
 
     async def _refresh(self, machine: Principal) -> None:
         sign_in = self._sign_ins.get(machine.id)
@@ -174,7 +190,7 @@ class People:
         # Before anything else can fail, because using the old token again would end the whole sign-in.
         sign_in = replace(sign_in, refresh_token=answer.refresh_token or sign_in.refresh_token)
         await self._save(machine.id, sign_in)
-        person = await asyncio.to_thread(self._oidc.verify, answer.id_token) if answer.id_token else sign_in.person
+        person = await asyncio.to_thread(self._oidc.identify, answer, sign_in.person)
         if person.subject == sign_in.person.subject and self._sign_ins.get(machine.id) is sign_in:
             await self._save(machine.id, replace(sign_in, person=person, confirmed_at=now_ms()))
         return None
@@ -203,8 +219,11 @@ class People:
                         if entry.key or rights is None:
                             await self._enrolments.end(entry.id, retire=rights is None, hold=True)
                             cut_off.append(entry.name)
-                    elif rights != machine.rights:
+                    else:
                         await self._fit(entry.id, rights)
+            for entry in list(self._principals.by_name.values()):
+                if entry.key and belongs_to_guest(entry) and entry.machine not in self._sign_ins:
+                    await self._enrolments.end(entry.id, retire=False, hold=True)  # invited before there was sign-in
             for gone in self._sign_ins.keys() - {machine.id for machine in self._machines()}:
                 await self._sign_in_table.delete(gone)
                 del self._sign_ins[gone]
@@ -217,5 +236,6 @@ class People:
             had = before.rights
             roles = tuple(role for role in had.roles if role in bound.roles)
             narrowed = replace(had, read=within(had.read, bound.read), post=within(had.post, bound.post), roles=roles)
-            if not before.retired:
-                await self._principals.set_rights(before, bound if before.machine == before.id else narrowed)
+            fitted = bound if before.machine == before.id else narrowed
+            if fitted != had and not before.retired:
+                await self._principals.set_rights(before, fitted)
