@@ -177,3 +177,21 @@ def test_validate_and_simulate(module_space):
     )
     invalid = space.run("run", "validate", "--json", space.home.write("bad.js", "var a"))
     assert (invalid.returncode, json.loads(invalid.stdout)["problems"][0]["code"]) == (1, "L1003")
+
+
+async def test_a_notice_that_is_too_long_can_be_caught_or_corrected_without_repeating_a_step(operator):
+    space, name = operator.space, operator.space.persona("fixer")
+    source = rf"""const a = await spawn("{name}")
+        const tell = async (findings) => await notify([a], {{ decision: "review", outcome: "no", detail: {{ findings }} }})
+        await fanOut(["x"], async () => {{
+          const found = await exec(["sh", "-c", "echo ran >> {name}.log; seq 3"])
+          try {{ await tell(found.output) }} catch (e) {{ log(e.code) }}
+          await tell(found.output + "")
+        }}, {{ name: "parts", key: (part) => part }})"""
+    run = await operator.start(source)
+    status = await operator.ended(run, "failed")
+    assert (status.log[0].split()[-1], status.run.failure.code) == ("L3043", "L3043")
+    assert "corrected program" in space.refused("run", "retry", run)
+    corrected = space.home.write("shorter.js", source.replace('found.output + ""', '"three"'))
+    space.cotal("run", "retry", run, "--file", corrected, "--follow")
+    assert (space.home.project / f"{name}.log").read_text() == "ran\n"

@@ -2,14 +2,17 @@
 
 import asyncio
 import json
+import signal
 import time
 
 import psutil
 import pytest
 
 from cotal.daemon.keys import signing_keys_of
+from cotal.lang import limits
 from cotal.mesh.client import connect
 from cotal.mesh.journals import Journal
+from cotal.mesh.managers import Managers
 from cotal.runs.records import load
 from cotal.runs.service import Runs, host_runs
 from cotal.wire import runs
@@ -220,3 +223,81 @@ async def test_after_a_reboot_only_a_repeatable_command_runs_again(operator):
     assert (await operator.ended(unsafe, "failed")).run.failure.code == "L4027"
     assert [file.read_text() for file in files] == ["ran\nran\n", "ran\n"]
     assert "log: 0" in space.cotal("run", "retry", unsafe, "--follow")
+
+
+async def test_a_paused_run_starts_no_agent_and_no_command_even_after_a_restart(operator):
+    space, name = operator.space, operator.space.persona("held")
+    run = await operator.start(
+        f"""await checkpoint("go", "?")
+        await parallel({{ a: () => spawn("{name}"), b: () => exec(["sh", "-c", "echo ran >> {name}.log"]) }})"""
+    )
+
+    async def both_are_held():
+        status = await operator.client.call(runs.STATUS, runs.Inspect(run))
+        return sum("cotal unpause --all" in step.summary for step in status.steps) == 2
+
+    assert "workflow run" in space.cotal("pause", "--all")
+    await operator.answer(run, "/checkpoint:go#0")
+    await eventually(both_are_held)
+    space.kill("daemon")
+    space.up()
+    await eventually(both_are_held)
+    assert not await operator.agents(name) and not (space.home.project / f"{name}.log").exists()
+    await operator.ended(await operator.start('await exec(["true"])'))  # one that you start later is not paused
+    space.cotal("unpause", "--all")
+    await operator.ended(run)
+    assert (space.home.project / f"{name}.log").read_text() == "ran\n"
+
+
+async def test_an_agent_comes_back_as_itself_when_its_further_manager_is_restarted(operator):
+    space, name = operator.space, operator.space.persona("fixer")
+
+    async def supervise():
+        terminal = space.home.terminal("cotal", "supervise", "--name", "second")
+        await terminal.shows("The manager manager-second")
+        return terminal
+
+    async def running(other_than=None):
+        agents = await Managers(operator.client).agents()
+        return next((a for a in agents if a.persona == name and a.state == "running" and a.pid != other_than), None)
+
+    try:
+        terminal = await supervise()
+        instance = (await operator.client.directory.by_name("manager-second")).id
+        run = await operator.start(
+            f"""await spawn("{name}", {{ placement: {{ endpoint: "manager", instanceId: "{instance}" }} }})
+            await checkpoint("end", "?")"""
+        )
+        await operator.reached(run, "/checkpoint:end#0")
+        first = await eventually(running)
+        space.cotal("pause", name)
+        space.cotal("send", "dm", name, "unread")
+        terminal.process.send_signal(signal.SIGINT)
+        await terminal.exited()
+        await supervise()
+        second = await eventually(lambda: running(first.pid))
+        assert (second.id, second.name, second.manager) == (first.id, name, instance)
+        space.cotal("unpause", name)
+        assert json.loads(await ask(name, "launch"))["spec"]["resume"]["session"] == f"session-{first.pid}"
+        await eventually(lambda: f"{name} heard: unread" in space.cotal("inbox"))
+        await operator.answer(run, "/checkpoint:end#0")
+        await operator.ended(run)
+    finally:
+        space.home.close_terminals()
+
+
+async def test_a_program_that_computes_too_long_without_yielding_fails_with_the_cause(operator, monkeypatch):
+    run = await operator.start('await checkpoint("a", "?"); log("went on")')
+    await operator.reached(run, "/checkpoint:a#0")
+    monkeypatch.setattr(limits, "SLICE_SECONDS", 0)  # no program is known that reaches the real limit
+    async with (
+        connect(await managers_login(operator)) as successor,
+        host_runs(successor, operator.space.home.project, lambda *_: {}) as hosted,
+    ):
+        me = await operator.client.directory.me()
+
+        async def failure():
+            return (await hosted.commands[runs.STATUS](me, runs.Inspect(run))).run.failure
+
+        found = await eventually(failure)
+    assert (found.code, "work in smaller pieces" in found.message) == ("L4013", True)

@@ -56,6 +56,7 @@ class RunCommands:
             same_boot = entry.external == msgspec.to_builtins(CommandNotes(processes.boot_id()))
             if entry.external and not request.repeatable and (_has_started(folder) or not same_boot):
                 raise _cut_short(request)
+            await self._run.wait_out_pause(entry.key)
             process = await self._start(entry, request, folder)
             if result := await _result(folder, process):
                 return result

@@ -101,6 +101,8 @@ class Effects:
 
     async def _outcome(self, entry: JournalEntry) -> StepOutcome:
         run, result = self._run, None
+        if isinstance(entry.request, _StartsWork) and entry.external is None:
+            await run.wait_out_pause(entry.key)
         match request := entry.request:
             case requests.SpawnStep():
                 result = await self.agents.spawn(entry, request)
@@ -140,3 +142,5 @@ class Effects:
 
 
 _OnChannel = requests.MessageEvent | requests.IdleEvent
+# A command is not among these, as it waits out a pause itself, once its turn has come.
+_StartsWork = requests.SpawnStep | requests.TurnStep | requests.AskStep | requests.LandStep | requests.AddTaskStep

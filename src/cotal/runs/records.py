@@ -35,6 +35,7 @@ class RunHead(JournalStruct, frozen=True):
     epoch: int = 0
     state: State = "running"
     cancelling: bool = False
+    paused: bool = False  # by `cotal pause --all`
     ended_at: int | None = None
     failure: RunFailure | None = None
     steps: int = 0

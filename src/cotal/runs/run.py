@@ -57,6 +57,7 @@ class ActiveRun:
         self.over = False
         self.obstacles: dict[str, str] = {}  # why an open step cannot get on, by its key
         self._changed = asyncio.Event()
+        self._saving_head = asyncio.Lock()  # or one change could undo another
         self._keys: dict[type, list[str]] = collections.defaultdict(list)  # by the kind of request
 
     def changed(self) -> None:
@@ -71,6 +72,13 @@ class ActiveRun:
                     f"The manager stopped driving {self.id}: look at its status.", "unavailable", "unknown"
                 )
             await self._changed.wait()
+
+    async def wait_out_pause(self, key: str) -> None:
+        """Keeps a step from starting for as long as the operator has the run paused."""
+        if self.head.paused:
+            self.obstacles[key] = "The run is paused, and goes on after `cotal unpause --all`."
+            await self.until(lambda: not self.head.paused and self.is_open(key))
+            self.obstacles.pop(key, None)
 
     async def patiently(self, key: str, work: Callable[[], Awaitable[R]]) -> R:
         """Does a step's work through any outage. A manager or agent that is away gets the run's default timeout."""
@@ -116,9 +124,10 @@ class ActiveRun:
         await self.until(lambda: self.stored_advances > begun)
 
     async def save_head(self, **changes: Any) -> None:
-        head = msgspec.structs.replace(self.head, **changes)
-        await self.journal.append("head", msgspec.json.encode(head))
-        self.head = head
+        async with self._saving_head:
+            head = msgspec.structs.replace(self.head, **changes)
+            await self.journal.append("head", msgspec.json.encode(head))
+            self.head = head
         self.changed()
 
     async def store(self, entries: list[JournalEntry]) -> None:

@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 _LISTED_ENDED_RUNS = 200
 _LONG_SOURCE_CHARS = 20_000
 _OPERATORS_RUN = Rights(read=(">",), post=(">",), capabilities=("spawn", "run"))
-_REOPENED: dict[str, Any] = {"state": "running", "ended_at": None, "failure": None, "log": ()}
+_REOPENED: dict[str, Any] = {"state": "running", "ended_at": None, "failure": None, "log": (), "paused": False}
 
 
 @functools.lru_cache(maxsize=8)
@@ -60,6 +60,7 @@ class Runs:
             runs.STATUS: self._status,
             runs.RESUME: self._resume,
             runs.RETRY: self._retry,
+            runs.PAUSE: self._pause,
             runs.CANCEL: self._cancel,
             runs.DELETE: self._delete,
             runs.ANSWER: self._answer,
@@ -142,7 +143,7 @@ class Runs:
                 raise CotalError(
                     f"{run} is {state}, and only a released run can be resumed{fix}.", "failed-precondition"
                 )
-            await self._take(run, timeout=default_timeout(request.timeout, self._heads[run].timeout))
+            await self._take(run, paused=False, timeout=default_timeout(request.timeout, self._heads[run].timeout))
         return self._row(run)
 
     async def _retry(self, caller: Principal, request: runs.RetryRun) -> runs.RunRow:
@@ -171,6 +172,20 @@ class Runs:
             spawns = (entry for entry in before.values() if isinstance(entry.request, requests.SpawnStep))
             await self._drive(journal, recorded, checked, [e for e in spawns if e.key not in recorded.entries])
         return self._row(run)
+
+    async def _pause(self, caller: Principal, request: runs.PauseRuns) -> runs.PausedRuns:
+        """Pauses or unpauses every running run."""
+
+        async def change(run: str) -> bool:
+            await self._driver(run)
+            async with self._taking.setdefault(run, asyncio.Lock()):
+                driver = self._drivers.get(run)
+                if driver is None or driver.run.head.paused == request.paused:
+                    return False
+                await driver.run.save_head(paused=request.paused)
+                return True
+
+        return runs.PausedRuns(runs=sum(await in_batches(change, list({*self._drivers, *self._orphans}))))
 
     async def _cancel(self, caller: Principal, request: runs.OneRun) -> runs.RunRow:
         run_id = request.run_id

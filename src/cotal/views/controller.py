@@ -7,6 +7,7 @@ from cotal.features.approvals import contract as approvals
 from cotal.features.landing import contract as landing
 from cotal.features.needs.contract import DISMISS, Dismissed
 from cotal.features.pause import contract as pause
+from cotal.features.pause.client import set_paused
 from cotal.features.receipts import contract as receipts
 from cotal.features.tasks import contract as tasks
 from cotal.features.usage.contract import COMPACT
@@ -167,8 +168,8 @@ class Controller(Lookups):
     async def pause(self, agent: str | None, paused: bool) -> str:
         """Pauses or unpauses one agent, or with None all of them."""
         whom = pause.PauseRequest(names=(agent,)) if agent else pause.PauseRequest(all=True)
-        result = await self._client.call(pause.PAUSE if paused else pause.UNPAUSE, whom)
-        return rows.line(pause.summary(result, paused=paused))
+        _, summary = await set_paused(self._client, whom, paused=paused)
+        return rows.line(summary)
 
     async def wake(self, agent: str) -> str:
         woken = await self._client.call(control.WAKE, Nothing(), instance=agent)

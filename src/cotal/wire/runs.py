@@ -130,6 +130,14 @@ class Deleted(Contract, frozen=True):
     runs: int
 
 
+class PauseRuns(Contract, frozen=True):
+    paused: bool  # False lets them go on
+
+
+class PausedRuns(Contract, frozen=True):
+    runs: int  # how many this changed
+
+
 class OneRun(Contract, frozen=True):
     run_id: str
 
@@ -191,6 +199,7 @@ STATUS = Command("manager", "run-status", Inspect, RunStatus, "run", "read", tim
 RESUME = Command("manager", "run-resume", ResumeRun, RunRow, "run", timeout=120)
 RETRY = Command("manager", "run-retry", RetryRun, RunRow, "run", timeout=120)
 DELETE = Command("manager", "run-delete", Delete, Deleted, "admin", timeout=600)
+PAUSE = Command("manager", "run-pause", PauseRuns, PausedRuns, "admin", timeout=60)
 CANCEL = Command("manager", "run-cancel", OneRun, RunRow, "run", timeout=120)
 # An asked agent needs no capability to answer.
 ANSWER = Command("manager", "run-answer", StepAnswer, Nothing, "peer", timeout=60, targeted=True)

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from cotal.cli.output import add_json, each, note, say, say_json
 from cotal.cli.target import add_names, login_for, names_from
 from cotal.features.pause import contract
+from cotal.features.pause.client import set_paused
 from cotal.mesh.client import Client, connect
 from cotal.wire import control
 from cotal.wire.authority import is_operator
@@ -22,6 +23,8 @@ def pause_arguments(parser: ArgumentParser) -> None:
 
 async def pause(args: Namespace) -> None:
     """Nothing wakes a paused agent, a busy one stops at its next tool boundary, and its mail is kept.
+
+    With --all, workflow runs start no further agent, turn, command or landing.
 
     example: cotal pause --all
     """
@@ -44,8 +47,8 @@ async def unpause(args: Namespace) -> None:
 async def _apply(args: Namespace, *, paused: bool) -> None:
     request = contract.PauseRequest(names=names_from(args, "pause" if paused else "unpause"), all=args.all)
     async with connect(login_for(args)) as client:
-        report = await client.call(contract.PAUSE if paused else contract.UNPAUSE, request)
-    say_json(report.agents) if args.json else say(contract.summary(report, paused=paused))
+        report, summary = await set_paused(client, request, paused=paused)
+    say_json(report.agents) if args.json else say(summary)
 
 
 def wake_arguments(parser: ArgumentParser) -> None:
