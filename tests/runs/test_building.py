@@ -165,3 +165,16 @@ async def test_the_landing_of_an_agents_run_waits_for_the_operator_and_is_withdr
         await lead.call("cotal_run", verb="cancel", runId=run)
     assert (await operator.client.call(QUEUE, QueueRequest())).landings[-1].state == "denied"
     assert git(project, "rev-parse", "HEAD") == before
+
+
+async def test_a_run_stops_passing_on_its_starters_pause_once_that_is_over(operator):
+    space, names = operator.space, [operator.space.persona("worker") for _ in range(2)]
+    async with space.mcp(space.persona("lead", capabilities=["run"])) as lead:
+        source = "".join(f'await checkpoint("go", "?"); await spawn("{name}");' for name in names)
+        run = await started_by(lead, f'{source} await checkpoint("go", "?")')
+        for number, verb in enumerate(("pause", "unpause")):
+            space.cotal(verb, lead.name)
+            await operator.answer(run, f"/checkpoint:go#{number}")
+            await operator.reached(run, f"/checkpoint:go#{number + 1}")
+        assert not (await operator.agents(names[1]))[0].paused
+        await operator.client.call(runs.CANCEL, runs.OneRun(run))

@@ -1,6 +1,7 @@
 """Writes a pause down, and then has the agent's connector look."""
 
 import asyncio
+from collections.abc import Container
 
 from msgspec.structs import replace
 
@@ -35,14 +36,27 @@ class PauseService(Service):
         if request.all:
             everyone = filter(may_be_paused, self._principals.by_name.values())
             chosen = {entry.id: entry for entry in everyone if (entry.key if paused else entry.paused_at)}
+        if not paused:
+            await self._unpause_runs(None if request.all else chosen)
         rows = await asyncio.gather(*(self._set(agent, paused=paused) for agent in chosen))
         return PauseReport(agents=tuple(sorted(rows, key=lambda row: row.name.casefold())))
 
-    async def _set(self, agent: str, *, paused: bool) -> PauseOutcome:
-        async with self._principals.lock(agent):
-            entry = self._principals.by_id[agent]
+    async def _unpause_runs(self, starters: Container[str | None] | None) -> None:
+        """Ends the pause that a run took from its starter, which each agent that it spawns would inherit."""
+        for run in list(self._principals.by_name.values()):
+            if run.kind == "run" and run.paused_at and (starters is None or run.parent in starters):
+                await self._record(run.id, paused=False)
+
+    async def _record(self, principal: str, *, paused: bool) -> bool:
+        """Writes the pause to the directory, and returns whether that changed anything."""
+        async with self._principals.lock(principal):
+            entry = self._principals.by_id[principal]
             if changed := bool(entry.paused_at) != paused:
                 await self._principals.record(replace(entry, paused_at=now_ms() if paused else None))
+        return changed
+
+    async def _set(self, agent: str, *, paused: bool) -> PauseOutcome:
+        entry, changed = self._principals.by_id[agent], await self._record(agent, paused=paused)
         try:
             await self._client.call(control.CHECK_PAUSE, Nothing(), instance=agent)
         except CotalError:
