@@ -182,7 +182,7 @@ def test_validate_and_simulate(module_space):
 async def test_a_notice_that_is_too_long_can_be_caught_or_corrected_without_repeating_a_step(operator):
     space, name = operator.space, operator.space.persona("fixer")
     source = rf"""const a = await spawn("{name}")
-        const tell = async (findings) => await notify([a], {{ decision: "review", outcome: "no", detail: {{ findings }} }})
+        const tell = async (text) => await notify([a], {{ decision: "review", outcome: "no", detail: {{ text }} }})
         await fanOut(["x"], async () => {{
           const found = await exec(["sh", "-c", "echo ran >> {name}.log; seq 3"])
           try {{ await tell(found.output) }} catch (e) {{ log(e.code) }}
