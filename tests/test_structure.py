@@ -10,7 +10,6 @@ import grimp
 import cotal
 
 SOURCE = Path(cotal.__file__).parent
-STILL_SHARED = {"Table"}  # rename one of each pair, and add no more
 
 
 def test_no_modules_import_each_other_in_a_circle():
@@ -27,4 +26,4 @@ def test_one_class_name_has_one_class():
             if isinstance(node, ast.ClassDef):
                 places[node.name].append(str(file.relative_to(SOURCE)))
     assert "CotalError" in places
-    assert {name: files for name, files in places.items() if len(files) > 1 and name not in STILL_SHARED} == {}
+    assert {name: files for name, files in places.items() if len(files) > 1} == {}

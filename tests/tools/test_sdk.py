@@ -67,7 +67,9 @@ async def test_the_official_sdk_drives_every_tool(space, mode):
             assert not result.is_error and expected in result.content[0].text, (tool, result)
         unassigned = await client.call_tool("cotal_yield", {"status": "done"})
         assert unassigned.is_error and "turn" in unassigned.content[0].text
-        assert {"cotal_yield", *(tool for tool, _, _ in script)} == set(listed)
+        unasked = await client.call_tool("cotal_answer", {"id": "nothing", "value": 1})
+        assert unasked.is_error and "none has asked you" in unasked.content[0].text
+        assert {"cotal_yield", "cotal_answer", *(tool for tool, _, _ in script)} == set(listed)
         for tool in listed:
             result = await client.call_tool(tool, {"owner": "local", "actor": "operator"})
             assert result.is_error and "no argument 'owner', 'actor'" in result.content[0].text
