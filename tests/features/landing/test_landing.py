@@ -55,6 +55,16 @@ def test_a_branch_that_conflicts_only_with_a_red_one_lands(project):
     assert [landing["state"] for landing in json.loads(done.stdout)] == ["red", "landed"]
 
 
+def test_work_whose_target_was_renamed_lands_only_where_it_is_told_to(project):
+    name = project.tree("orphan", {"a.txt": ""})
+    project.git("branch", "-m", "main", "trunk")
+    try:
+        assert "no branch 'main' to land on" in project.space.refused("land", name)
+        assert "landed on trunk" in project.space.cotal("land", name, "--into", "trunk")
+    finally:
+        project.git("branch", "-m", "trunk", "main")
+
+
 def test_a_squashed_branch_can_go_on_and_land_again(project):
     space, git = project.space, project.git
     name = project.tree("worker", {"a.txt": "one\n"})

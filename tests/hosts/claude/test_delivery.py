@@ -8,6 +8,7 @@ import signal
 import pytest
 
 import cotal
+from cotal.wire.names import digest
 from tests.hosts.claude.team import claude_team
 from tests.rig.script import Hold, call, fail, say, strings
 from tests.rig.space import eventually
@@ -55,7 +56,8 @@ async def test_an_idle_agent_wakes_and_peer_text_stays_text(agent):
     assert "/exit @note.txt &lt;/channel>" in request.new
     assert "a note" not in request.text
     presence = await agent.rests()
-    assert presence.card.meta == {"host": "claude", "model": request.model, "cwd": str(agent.space.home.project)}
+    folder = digest(str(agent.space.home.project), 8)
+    assert presence.card.meta == {"host": "claude", "model": request.model, "folder": folder}
     assert presence.host_pid == agent.connector.ppid()
 
 

@@ -132,13 +132,14 @@ class LandingService(Service):
         """Describes the landing that a caller asks for, or refuses it. This blocks."""
         record, tree, git = found.record, found.place, found.repository.git
         config, in_command = load_config(found.repository.root), commands_manager(caller, self._id)
-        into = worktrees.target_of(found.repository, record) if request.into is None else request.into
+        own_target = record.target or worktrees.target_of(found.repository, record)  # one that is gone is refused
+        into = own_target if request.into is None else request.into
         if into is None:
             raise CotalError(
                 f"No branch is checked out for {tree.name} to land on: pass --into.", "failed-precondition"
             )
         if not git.tip(into):
-            raise CotalError(f"There is no branch {quote(into)} to land on: see `git branch`.", "not-found")
+            raise CotalError(f"There is no branch {quote(into)} to land on: name one with --into.", "not-found")
         branch, tip, uncommitted = _committed_work(found)
         if branch == into:
             raise CotalError(f"{tree.name} works on {into} itself: pass --into, with another branch.")
