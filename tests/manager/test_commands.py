@@ -97,7 +97,7 @@ async def test_a_crash_after_joining_is_cleaned_up_and_reported(team):
     team.cotal("start", name)
     child = int(await ask(name, "child"))
     os.kill(row(team, name)["pid"], signal.SIGKILL)
-    report = await eventually(lambda: team.cotal("inbox"))
+    report = await eventually(lambda: name in (mail := team.cotal("inbox")) and mail)  # other tests leave mail too
     assert f"{name} exited on signal 9. `cotal resume {name}`" in report and "out of memory" in report
     assert not is_live(child)
     assert (row(team, name), row(team, name, "--all")["state"]) == (None, "stopped")
