@@ -12,6 +12,8 @@ from tests.rig.home import Home
 from tests.rig.space import COTAL, eventually
 from tests.rig.terminal import ENTER
 
+RIGHT = "\x1b[C"
+
 
 def processes_in(folder):
     found = []
@@ -46,23 +48,39 @@ def test_it_runs_to_its_end_unattended(home):
     for event in (
         "planner (planner, scripted, no-model)",
         "planner → #general",
+        "T4 is waiting",
         "frontend → backend",
-        "backend → @reviewer",
-        "ready to merge",
-        "is completed",
+        "NEEDS YOU (blocked) backend: Bash: python -m unittest",
+        "The test passes.",
+        "+def escape(cell):",
+        "The CSV export is on main",
     ):
         assert event in done.stdout
+    history = done.stdout.partition("$ git log")[2]
+    assert "Add an Export button" in history and "Escape cells" in history
+
+
+async def test_what_the_person_refuses_is_not_run_and_does_not_land(home):
+    terminal = home.terminal("cotal", "demo", "--plain")
+    for request, answer in (("Bash", "n"), ("Land cotal/backend", "y"), ("Land cotal/frontend", "n")):
+        await terminal.shows(f"asks: {request}")
+        terminal.type(answer + ENTER)
+        if request == "Bash":
+            await terminal.shows("I was not allowed to run the test.")
+    await terminal.shows("List orders")
+    history = terminal.screen.partition("$ git log")[2]
+    assert "Escape cells" in history and "Add an Export button" not in history
 
 
 async def test_in_the_console_it_waits_for_the_operator(home):
     terminal = home.terminal("cotal", "demo")
-    await terminal.shows("Build the CSV export as planned", within=120)
+    await terminal.shows("Bash: python -m unittest", within=120)
     terminal.type("n")
     await terminal.shows(lambda screen: "Quit" in screen and "Attach" not in screen)
     terminal.type(ENTER)
-    await terminal.shows("Reject")
-    terminal.type(ENTER)
-    await terminal.shows("backend → #build")
+    await terminal.shows("Deny")
+    terminal.type(RIGHT + RIGHT + ENTER)
+    await terminal.shows("The test passes")
     terminal.type("q")
     assert await terminal.exited() == 0
 

@@ -21,7 +21,7 @@ async def test_one_folder_and_one_line_add_a_command_a_tool_and_two_services(tmp
     with Home() as home:
         home.env["PYTHONPATH"] = str(tmp_path)
         with Space(home) as space:
-            assert "greet       have the mesh say hello" in space.cotal("--help")
+            assert "greet       have the mesh say hello" in space.cotal("help", "--all")
             assert space.cotal("greet", "Ann") == "Hello, Ann, from the registry.\nHello, Ann, from a manager.\n"
             assert "- greet (read" in space.cotal("describe", "registry")
             async with space.mcp("bob") as bob:

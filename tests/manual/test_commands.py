@@ -2,12 +2,14 @@
 
 import re
 import shlex
+import subprocess
 
 import pytest
 
-from cotal.cli import all_commands, overview
+from cotal.cli import all_commands
 from cotal.cli.dispatch import parser_for
 from tests.manual.reading import FENCED, PAGES, ROOT, blocks, typed
+from tests.rig.space import COTAL
 
 KNOWN = {name: entry for name, entry in all_commands().items() if entry[1]}
 
@@ -36,9 +38,17 @@ def actions_of(name):
     return set(listed or (first and first.dest in ("action", "kind") and first.choices) or ())
 
 
-def test_the_overview_leads_with_a_few_everyday_commands():
-    heading, *everyday = overview().split("\n\n")[2].splitlines()
-    assert heading == "Every day" and len(everyday) <= 6 and everyday[0].split()[0] == "go"
+def listed_by(*arguments):
+    shown = subprocess.run([COTAL, *arguments], capture_output=True, text=True, check=True).stdout
+    return re.findall(r"^  (\w+) ", shown, re.MULTILINE), shown
+
+
+def test_the_help_shows_a_working_day_and_leads_to_every_other_command():
+    day, shown = listed_by("--help")
+    assert len(day) == 12 and day[0] == "go" and len(shown.splitlines()) <= 26
+    assert "`cotal help --all`" in shown
+    assert listed_by()[0] == listed_by("help")[0] == day
+    assert sorted(listed_by("help", "--all")[0]) == sorted(listed_by("--help", "--all")[0]) == sorted(KNOWN)
 
 
 @pytest.mark.parametrize("name", KNOWN)

@@ -9,15 +9,19 @@ from cotal import __version__, features
 # Heading -> command -> (module, summary). For `name`, the module defines `name_arguments(parser)` and `name(args)`,
 # which may be async. A command without a summary is hidden. Features list their own commands.
 _CORE_COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
-    "Every day": {
+    "Start and stop": {
         "go": ("spawn", "start the mesh and an agent in this terminal"),
         "start": ("start", "start an agent in the background"),
+        "spawn": ("spawn", "start an agent in this terminal"),
         "ps": ("team", "list the managed agents"),
-        "console": ("console", "see who needs you, the team and its talk, in this terminal"),
+        "stop": ("team", "stop an agent and all that it started"),
         "down": ("mesh", "stop the mesh and its managed agents, and keep its data"),
+        "resume": ("resume", "bring stopped agents back, with their conversations and mail"),
+        "restart": ("resume", "restart agents on the installed version, once they are idle"),
     },
     "Watch and talk": {
         "demo": ("demo", "watch a scripted team at work; needs no model"),
+        "console": ("console", "see who needs you, the team and its talk, in this terminal"),
         "web": ("web", "see who needs you, the team and its talk, in a browser"),
         "roster": ("talk", "list who is present and what they are doing"),
         "send": ("talk", "send a DM, a channel post or a role request"),
@@ -27,11 +31,7 @@ _CORE_COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "channels": ("channels", "list channels, or describe one"),
     },
     "Run a team": {
-        "spawn": ("spawn", "start an agent in this terminal"),
         "attach": ("attach", "watch an agent's terminal and type into it"),
-        "stop": ("team", "stop an agent and all that it started"),
-        "resume": ("resume", "bring stopped agents back, with their conversations and mail"),
-        "restart": ("resume", "restart agents on the installed version, once they are idle"),
         "run": ("run", "start, watch and answer durable workflows"),
         "personas": ("personas", "list, show, write or delete agent files"),
         "trust": ("trust", "approve the commands and rights that the project's files ask for"),
@@ -65,6 +65,14 @@ _CORE_COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     },
 }
 
+# What `cotal --help` shows, in the order in which a day needs them.
+_WORKING_DAY = {
+    "Start the work": ("go", "start", "tasks"),
+    "Watch and answer": ("console", "web", "ask", "approve", "attach"),
+    "Review and merge": ("diff", "land"),
+    "Stop, and go on tomorrow": ("down", "resume"),
+}
+
 # The commands that the command server runs, each with the words that keep it in its own process: those that make it
 # read its input or wait for long. A command here must not ask questions, start programs or keep state in a module.
 RELAYED: dict[str, tuple[str, ...]] = {
@@ -94,12 +102,17 @@ def all_commands() -> dict[str, tuple[str, str]]:
     return {name: entry for commands in commands_by_heading().values() for name, entry in commands.items()}
 
 
-def overview() -> str:
+def overview(*, everything: bool = False) -> str:
+    """Returns the help: the commands of a working day, or every command."""
+    summaries = {name: summary for name, (_, summary) in all_commands().items()}
+    groups = commands_by_heading() if everything else _WORKING_DAY
     lines = ["Cotal lets coding agents work as one team.", "", "usage: cotal COMMAND [--help]"]
-    for heading, commands in commands_by_heading().items():
-        listed = [f"  {name:<12}{summary}" for name, (_, summary) in commands.items() if summary]
-        lines += ["", heading, *listed]
-    return "\n".join([*lines, "", "New here? Try `cotal demo`, then `cotal go`. `cotal docs first-steps` has more."])
+    for heading, names in groups.items():
+        lines += ["", heading, *(f"  {name:<12}{summaries[name]}" for name in names if summaries[name])]
+    lines += ["", "New here? Try `cotal demo`, then `cotal go`. `cotal docs first-steps` has more."]
+    if not everything:
+        lines += ["`cotal help --all` lists every command, and `cotal doctor` says what is wrong."]
+    return "\n".join(lines)
 
 
 def _fill_closed_streams() -> None:
@@ -153,10 +166,10 @@ def run_here() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # peers' text and JSON are UTF-8, whatever the locale says
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     name, *arguments = sys.argv[1:] or ["--help"]
-    if name == "help" and arguments:
+    if name == "help" and arguments and not arguments[0].startswith("-"):
         name, arguments = arguments[0], ["--help"]
     if name in ("-h", "--help", "help"):
-        return print(overview())
+        return print(overview(everything="--all" in arguments))
     if name in ("-V", "--version", "version"):
         return print(f"cotal {__version__}")
 

@@ -1,55 +1,58 @@
-"""One scripted agent of the demo: `python -m cotal.demo.actor`. The mesh is real, and the work is make-believe."""
+"""One scripted agent of the demo: `python -m cotal.demo.actor`. Its words are canned, and what it does is real."""
 
 import asyncio
 import os
-import re
-from collections.abc import Awaitable, Callable
+import subprocess
+from pathlib import Path
 
-from cotal.agent.api import Agent, Incoming, join
+from cotal.agent.api import Agent, Incoming
+from cotal.agent.identity import resolve
+from cotal.agent.peer import Peer
+from cotal.demo import project
 from cotal.demo.host import PACE
-from cotal.mesh.nursery import wait_for
+from cotal.features.approvals.client import OpenApprovals
+from cotal.features.approvals.contract import Approval, Decision
+from cotal.features.landing.client import follow
+from cotal.features.landing.contract import LAND, LandRequest
+from cotal.mesh.managers import Managers
 from cotal.system import console
-from cotal.wire.names import OPERATOR_ID
-from cotal.wire.runs import is_turn
+from cotal.wire import manager
+from cotal.wire.names import MANAGER_ID, OPERATOR_ID
 
+_BUILDERS = ("backend", "frontend")
+_API = "Write the CSV export, with a test"
+_BUTTON = "Add an Export button to the orders page"
+_REVIEW = "Review the export and its button"
+_FIX = "A cell that starts with `=` would run as a formula in a spreadsheet. Please escape those."
+_REVIEWED = "I found one flaw, which backend has fixed. Both branches are good to land."
 _PLAN = """**Plan: export orders as CSV**
 
-1. `backend` adds `GET /orders.csv`, streamed, with an index on `created_at`.
-2. `frontend` adds an *Export* button that keeps the current filters.
-3. Each part goes to the `reviewer` role before it counts as done."""
-
-_PATCH = """The endpoint is in, and streams:
-
-```python
-@app.get("/orders.csv")
-def export(since: date):
-    return stream_csv(orders.created_after(since))
-```"""
+1. `backend` writes the export, and `frontend` adds the button, each in its own worktree.
+2. `reviewer` reads both.
+3. I ask you to land them. Their diffs are under *Changes*."""
 
 
 class Actor:
-    def __init__(self, me: Agent) -> None:
+    def __init__(self, me: Agent, approvals: OpenApprovals) -> None:
         self._me = me
+        self._approvals = approvals
         self._beat = float(os.environ.get(PACE, 1))
-        self._steps: dict[str, Callable[[], Awaitable[None]]] = {
-            "plan": self._plan,
-            "build-api": self._build_api,
-            "build-ui": self._build_ui,
-            "sum-up": self._sum_up,
-            "stand-down": self._stand_down,
+        self._request: str | None = None  # the id of the operator's task
+        self._scenes = {  # by the words that begin each
+            project.REQUEST: self._plan,
+            _API: self._build_api,
+            _BUTTON: self._build_button,
+            _REVIEW: self._review,
+            _FIX: self._fix,
+            _REVIEWED: self._land,
         }
 
     async def act(self) -> None:
-        print(f"{self._me.name} is a script: no model is involved, and no command below is really run.", flush=True)
+        print(f"{self._me.name} is a script: no model is involved.", flush=True)
         async for incoming in self._me.messages():
             self._me.finish()
-            if is_turn(incoming.message) and (step := re.search(r"/turn:([\w-]+)", incoming.text)):
-                await self._steps[step[1]]()
-                self._me.peer.state.end_workflow_turns("done")
-            elif incoming.kind == "anycast" and incoming.sender.id != OPERATOR_ID:
-                await self._review(incoming)
-            else:
-                await self._acknowledge(incoming)
+            cue = next((cue for cue in self._scenes if incoming.text.startswith(cue)), None)
+            await (self._scenes.pop(cue) if cue else self._acknowledge)(incoming)
             await self._me.status("idle")
 
     async def _acknowledge(self, incoming: Incoming) -> None:
@@ -62,58 +65,90 @@ class Actor:
         await (await self._me.peer.ready()).outbox.mirror(what)
         await asyncio.sleep(beats * self._beat)
 
-    async def _get_permission(self, what: str) -> None:
-        """Blocks as a host does at a permission prompt, which the operator can answer by attaching."""
-        print(f"\nAllow this?  {what}\nPress Enter. Being a script, I go on by myself in a moment.", flush=True)
-        await self._me.status("waiting", what)
-        typed = asyncio.Event()
-        with console.reading_stdin(lambda _: typed.set()):
-            await wait_for(typed, 15 * self._beat)
+    async def _edit(self, files: dict[str, str]) -> None:
+        project.write_files(Path.cwd(), files)
+        await self._work(f"Edit: {', '.join(files)}", 3)
 
-    async def _plan(self) -> None:
-        await self._work("Read: TASK.md", 1)
-        await self._work("Write: PLAN.md")
+    async def _is_allowed(self, command: str) -> bool:
+        """Asks as a host does at a permission prompt. The first answer counts, from a view or from this terminal."""
+        answers = asyncio.Queue[bool]()
+
+        async def answer(decision: Decision) -> None:
+            answers.put_nowait(decision.allow)
+
+        print(f"\nAllow this?  {command}\nPress Enter to allow it, or n and Enter to deny it.", flush=True)
+        self._approvals.opened(command, Approval(tool="Bash", details=command, format="command"), answer)
+        with console.reading_stdin(lambda typed: answers.put_nowait(typed.isspace())):
+            allowed = await answers.get()
+        self._approvals.closed(command)
+        return allowed
+
+    async def _managers(self) -> Managers:
+        return Managers((await self._me.peer.ready()).client)
+
+    async def _plan(self, request: Incoming) -> None:
+        self._request = request.task
+        await self._work("Starting backend, frontend and reviewer", 0)
+        managers = await self._managers()
+        team = [manager.SpawnRequest(persona=name, worktree=name in _BUILDERS) for name in (*_BUILDERS, "reviewer")]
+        await asyncio.gather(*(managers.call(manager.spawning(one), one, MANAGER_ID) for one in team))
         await self._me.send(_PLAN, "general")
+        await self._me.tasks.plan(
+            [
+                {"text": _API, "to": "backend"},
+                {"text": _BUTTON, "to": "frontend"},
+                {"text": _REVIEW, "to": "@reviewer", "after": [1, 2]},
+            ]
+        )
 
-    async def _build_api(self) -> None:
-        await self._work("Edit: api/orders.py")
-        await self._me.send(_PATCH, "build")
-        question = await self._next_dm()
-        await question.reply("`GET /orders.csv?since=2026-01-31`. Without `since` you get the last 30 days.")
-        await self._get_permission("Bash: alembic upgrade head")
-        await self._work("Bash: pytest tests/test_export.py")
-        await self._me.ask("@reviewer", "Please review the export endpoint in `api/orders.py`.")
-        await self._work("Edit: api/csv.py")
-        await self._me.send("Cells that start with `=`, `+`, `-` or `@` are now quoted. 14 tests pass.", "build")
+    async def _build_api(self, task: Incoming) -> None:
+        await self._edit(project.API)
+        while (question := await self._me.receive()).kind != "dm" or question.sender.name != "frontend":
+            await self._acknowledge(question)
+        await question.reply("`GET /orders.csv`. It needs no parameters.")
+        outcome = "I was not allowed to run the test."
+        if await self._is_allowed(project.CHECK):
+            await self._work(f"Bash: {project.CHECK}")
+            tests = await asyncio.to_thread(subprocess.run, project.CHECK.split())
+            outcome = "The test fails." if tests.returncode else "The test passes."
+        project.commit_all(Path.cwd(), "Export orders as CSV")
+        await self._me.tasks.done(f"The export is in `export.py`. {outcome}", task.task)
 
-    async def _next_dm(self) -> Incoming:
-        while (incoming := await self._me.receive()).kind != "dm" or incoming.sender.id == OPERATOR_ID:
-            await self._acknowledge(incoming)
-        return incoming
+    async def _build_button(self, task: Incoming) -> None:
+        await self._work("Read: orders.html")
+        await self._me.ask("backend", "Which URL should the Export button call?")
+        await self._edit(project.BUTTON)
+        project.commit_all(Path.cwd(), "Add an Export button")
+        await self._me.tasks.done("The button is on the orders page.", task.task)
 
-    async def _build_ui(self) -> None:
-        await self._work("Read: web/OrdersPage.tsx", 3)
-        await self._me.ask("backend", "Which URL should the Export button call, and how do I pass the date filter?")
-        await self._work("Edit: web/OrdersPage.tsx", 4)
-        await self._me.ask("@reviewer", "Please review the Export button in `web/OrdersPage.tsx`.")
-        await self._me.send("The *Export* button is in, and keeps the current filters.", "build")
+    async def _review(self, task: Incoming) -> None:
+        await self._work("Reading both branches", 3)
+        await self._me.ask("backend", _FIX)
+        await self._me.tasks.done(_REVIEWED, task.task)
 
-    async def _review(self, request: Incoming) -> None:
-        await self._work(f"Reviewing the change from {request.sender.name}", 3)
-        flaw = "One problem: a cell that starts with `=` would run as a formula in a spreadsheet. Quote those."
-        await request.reply(flaw if "endpoint" in request.text else "Looks right. Approved.")
+    async def _fix(self, request: Incoming) -> None:
+        await self._edit(project.FIX)
+        project.commit_all(Path.cwd(), "Escape cells that look like formulas")
+        await request.reply("Cells that start with `=`, `+`, `-` or `@` are now escaped.")
 
-    async def _sum_up(self) -> None:
-        await self._work("Read: #build", 1)
-        await self._me.send("Both parts are built and reviewed. **The CSV export is ready to merge.**", "general")
-
-    async def _stand_down(self) -> None:
-        await self._me.send("The plan was turned down, so nothing will be built.", "general")
+    async def _land(self, _: Incoming) -> None:
+        await self._work("Waiting for both branches to land", 0)
+        managers = await self._managers()
+        instance = (await managers.locate("backend"))[1]
+        asked = await managers.call(LAND, LandRequest(names=_BUILDERS), instance)
+        ended = {one.name: one async for one in follow(managers, asked.landings, instance)}.values()
+        landed = all(one.state == "landed" for one in ended)
+        headline = "The CSV export is on main, and its test passes." if landed else "Not all of the export has landed."
+        await self._me.tasks.done("\n".join([headline, *(f"- {one.summary}" for one in ended)]), self._request)
 
 
 async def main() -> None:
-    async with join() as me:
-        await Actor(me).act()
+    peer = Peer(resolve(os.environ, None, None))
+    approvals = OpenApprovals(peer)
+    peer.commands |= approvals.handlers
+    async with peer:
+        await peer.ready()
+        await Actor(Agent(peer), approvals).act()
 
 
 if __name__ == "__main__":

@@ -1,29 +1,46 @@
 """Sets up the demo's project and mesh in a temporary folder, and takes both away again."""
 
 import contextlib
+import json
 import os
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from cotal.daemon import lifecycle
+from cotal.demo import project
 from cotal.demo.host import PACE, Scripted
+from cotal.system.quoting import shell_quote
 from cotal.wire.cards import ChannelCard
 from cotal.wire.registry import Cards
 from cotal.workspace.files import write_text
+from cotal.workspace.git import Git
 from cotal.workspace.meshes import Mesh
 from cotal.workspace.personas import Persona, persona_folder, render_persona
+from cotal.workspace.trust import rights_privilege
 
-CARDS = Cards(
-    channels={
-        "general": ChannelCard(description="Plans and decisions. Every agent here is a script."),
-        "build": ChannelCard(description="What was built, and what the review found."),
-    }
-)
+CARDS = Cards(channels={"general": ChannelCard(description="Plans and decisions. Every agent here is a script.")})
 _ROLES = {"planner": "planner", "backend": "builder", "frontend": "builder", "reviewer": "reviewer"}
+# These override the person's own settings, which could ask for a signature or run a hook.
+_GIT_SETTINGS = {
+    "user.name": "Cotal demo",
+    "user.email": "demo@example.com",
+    "commit.gpgSign": "false",
+    "core.hooksPath": os.devnull,
+}
 
 
-def _write_project(root: Path) -> None:
+def _make_repository(root: Path) -> None:
+    project.write_files(root, project.FIRST)
+    git = Git(root)
+    git("init", "--initial-branch=main", "--template=")
+    for key, value in _GIT_SETTINGS.items():
+        git("config", key, value)
+    project.commit_all(root, "List orders")
+
+
+def _write_personas(root: Path) -> None:
     for name, role in _ROLES.items():
         persona = Persona(
             name=name,
@@ -31,10 +48,12 @@ def _write_project(root: Path) -> None:
             agent=Scripted.name,
             model="no-model",
             description="A script, with no model behind it.",
+            capabilities=("spawn",) if name == "planner" else (),
             subscribe=tuple(CARDS.channels),
             allow_publish=tuple(CARDS.channels),
         )
-        write_text(persona_folder(root) / f"{name}.md", render_persona(persona))
+        write_text(file := persona_folder(root) / f"{name}.md", render_persona(persona))
+        rights_privilege(root, file, persona).approve()
 
 
 def _register_host(folder: Path) -> None:
@@ -55,8 +74,14 @@ def temporary_mesh(pace: float) -> Iterator[Mesh]:
         os.environ.update(COTAL_HOME=str(folder / "home"), XDG_CONFIG_HOME=str(folder / "config"), PYTHONPATH=imports)
         os.environ[PACE] = str(pace)
         _register_host(folder / "plugins")
-        _write_project(folder / "project")
-        mesh = Mesh(space="demo", root=str(folder / "project"))
+        # So that the landing's check is a short command, and runs this Python.
+        write_text(python := folder / "bin" / "python", f'#!/bin/sh\nexec {shell_quote(sys.executable)} "$@"\n')
+        python.chmod(0o700)
+        os.environ["PATH"] = os.pathsep.join([str(python.parent), *os.get_exec_path()])
+        write_text(folder / "config/cotal/config.json", json.dumps({"land": {"check": project.CHECK}}))
+        _write_personas(folder / "shop")
+        _make_repository(folder / "shop")
+        mesh = Mesh(space="demo", root=str(folder / "shop"))
         try:
             yield lifecycle.up(mesh, 0)[0]  # any free port, since a mesh of the user's own may want the usual one
         finally:

@@ -1,6 +1,6 @@
 """A feature is a folder here and a line in `FEATURES`. It has only those of these parts that it needs.
 
-    __init__.py         COMMANDS: for each heading of `cotal --help`, its commands and their summaries. No imports.
+    __init__.py         COMMANDS: for each heading of `cotal help --all`, its commands and their summaries. No imports.
     contract.py         Its records and endpoint commands. Any package above `wire` may import it.
     client.py           What runs in a caller's process. `agent` and the packages above it may import it.
     service.py          SERVICE: a `mesh.services.Service` that is made from the `Registry`, and runs in it.

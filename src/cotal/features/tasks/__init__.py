@@ -1,3 +1,3 @@
 """Tasks: a request that wants a result stays open until it is done, and is always somebody's move."""
 
-COMMANDS = {"Every day": {"tasks": "see the board, and add, close, reassign or cancel tasks"}}
+COMMANDS = {"Run a team": {"tasks": "see the board, and add, close, reassign or cancel tasks"}}
