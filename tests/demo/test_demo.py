@@ -12,8 +12,6 @@ from tests.rig.home import Home
 from tests.rig.space import COTAL, eventually
 from tests.rig.terminal import ENTER
 
-RIGHT = "\x1b[C"
-
 
 def processes_in(folder):
     found = []
@@ -75,11 +73,8 @@ async def test_what_the_person_refuses_is_not_run_and_does_not_land(home):
 async def test_in_the_console_it_waits_for_the_operator(home):
     terminal = home.terminal("cotal", "demo")
     await terminal.shows("Bash: python -m unittest", within=120)
-    terminal.type("n")
-    await terminal.shows(lambda screen: "Quit" in screen and "Attach" not in screen)
-    terminal.type(ENTER)
-    await terminal.shows("Deny")
-    terminal.type(RIGHT + RIGHT + ENTER)
+    await terminal.click("blocked    ", times=2)
+    await terminal.click("Allow")
     await terminal.shows("The test passes")
     terminal.type("q")
     assert await terminal.exited() == 0

@@ -106,11 +106,18 @@ def shell(space, *lines):
 
 
 async def test_the_readme_works_in_order(newcomer):
-    go, start, ask, console, down = typed(blocks("README.md", "sh")[1])
-    await newcomer.home.terminal(*shlex.split(go, comments=True)).shows("has joined")
-    assert "ann heard: What does this repository do?" in shell(newcomer, start, ask)
-    await newcomer.home.terminal(*shlex.split(console, comments=True)).shows("ann")
+    home, lines = newcomer.home, typed(blocks("README.md", "sh")[1])
+    go, console, start, tasks, approve, diff, land, down, resume, clean = lines
+    await home.terminal(*shlex.split(go, comments=True)).shows("has joined")
+    assert "Fix the date parser" in shell(newcomer, start, tasks, "cotal tasks --all", approve)
+    await home.terminal(*shlex.split(console, comments=True)).shows("ann")
+    home.write(".cotal/worktrees/ann/Makefile", "test:\n")
+    shell(newcomer, "cd .cotal/worktrees/ann", "git add .", "git commit -m Fix")
+    assert "b/Makefile" in shell(newcomer, diff)
+    assert "ann landed" in shell(newcomer, land)
     assert "is down" in shell(newcomer, down)
+    assert "with its conversation" in shell(newcomer, resume)
+    assert "Removed the worktree" in shell(newcomer, clean)
 
 
 async def test_the_first_steps_work_in_order(newcomer):

@@ -55,6 +55,12 @@ class Terminal:
     def type(self, keys: str) -> None:
         os.write(self._master, keys.encode())
 
+    async def click(self, text: str, times: int = 1) -> None:
+        """Clicks on the last place where the screen shows this text."""
+        *above, before = (await self.shows(text)).rpartition(text)[0].split("\n")
+        place = f"{len(before) + 1};{len(above) + 1}"
+        self.type(f"{ESC}[<0;{place}M{ESC}[<0;{place}m" * times)
+
     async def submit(self, line: str) -> None:
         """Types a line and then Enter. Sent together, a host would take them for a paste."""
         before = self.screen.count(line[-40:])

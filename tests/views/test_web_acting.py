@@ -170,14 +170,22 @@ async def test_an_agent_stuck_at_its_launch_is_settled_in_its_terminal(mesh):
     mesh.cotal("stop", name)
 
 
-async def test_the_demos_blocked_agent_is_settled_in_the_page(mesh):
-    async with serving(mesh.home, "demo", "--web", "--yes") as demo, chromium() as browser:
+async def test_the_demos_blocked_agent_is_settled_in_the_page_and_its_work_lands_from_its_diff(mesh):
+    async with serving(mesh.home, "demo", "--web") as demo, chromium() as browser:
         page = await browser.new_page()
         await page.goto(demo.link)
-        await button(need_row(page, "alembic upgrade"), "Terminal").click(timeout=TIMEOUT * 1000)
+        await need_row(page, "python -m unittest").get_by_role("link", name="backend").click(timeout=TIMEOUT * 1000)
         await expect(terminal(page)).to_contain_text("Allow this?")
+        await terminal(page).click()
         await page.keyboard.press("Enter")
-        await expect(terminal(page)).to_contain_text("Bash: pytest", timeout=8_000)  # by itself it takes 15 s
+        await expect(terminal(page)).to_contain_text("Ran 2 tests")
+
+        await visit(page, "Overview")
+        await need_row(page, "Land cotal/backend").get_by_role("link", name="Diff").click(timeout=TIMEOUT * 1000)
+        await expect(page.get_by_role("region", name="export.py", exact=True)).to_contain_text("def escape")
+        await expect(need_row(page, "Land cotal/")).to_have_count(1)
+        await button(need_row(page, "Land cotal/backend"), "Allow").click()
+        await expect(need_row(page, "Land cotal/")).to_have_count(0)
 
 
 async def test_the_board_says_whose_move_each_task_is_and_usage_what_it_cost(mesh):

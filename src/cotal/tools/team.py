@@ -59,7 +59,8 @@ async def spawn(call: Call, args: SpawnArguments) -> str:
     spawned = await _ask(call, spawning(request), request, args.instance)
     place = await asyncio.to_thread(describe_start, spawned.agent.cwd) if spawned.agent.branch else ""
     where = f"It works in {spawned.agent.cwd}. {place}".rstrip()
-    lines = [for_model(line) for line in (spawned.summary, where, spawned.agent.withheld) if line]
+    landing = "When it is done, review and land its commits with cotal_worktree." if spawned.agent.branch else ""
+    lines = [for_model(line) for line in (spawned.summary, where, landing, spawned.agent.withheld) if line]
     if spawned.agent.state != "running":
         lines += [
             "Watch the roster: once it has joined, spawning again starts a second agent.",

@@ -10,6 +10,7 @@ from cotal.wire import limits
 from cotal.wire.channels import check_channel, is_transcript
 from cotal.wire.errors import CotalError
 from cotal.wire.subjects import MessageRoute, Stream, route
+from cotal.wire.text import plural
 
 Kind = Literal["dm", "anycast", "channel"]
 # Why a reply to a request is not, or not yet, its result. An early one came before any work in its turn.
@@ -42,8 +43,8 @@ class Work(Struct, frozen=True, omit_defaults=True):
     uncommitted: int = 0  # files
 
     def __str__(self) -> str:
-        left = f", {self.uncommitted:,} not committed" if self.uncommitted else ""
-        return f"branch {self.branch}, commit {self.commit[:10]}, {self.diffstat or 'no changes'}{left}"
+        left = f", {plural(self.uncommitted, 'file')} not committed" if self.uncommitted else ""
+        return f"branch {self.branch}, commit {self.commit[:10]}, {self.diffstat or 'no commits of its own'}{left}"
 
 
 class Message(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only=True):

@@ -70,7 +70,7 @@ export function Agent({ id }) {
     <div class="page fill">
       <${Heading} title=${who.name} about=${who.description}>${acts && html`<${Controls} who=${who} />`}<//>
       <${Standing} who=${who} />
-      ${acts && html`<${Needs} agent=${id} />`}
+      ${acts && html`<${Needs} only=${(need) => need.agent === id} />`}
       <div class="columns">
         ${acts && who.managed && who.process !== "stopped" && html`<section key="terminal" class="card"><${AgentTerminal} agent=${id} /></section>`}
         ${who.transcript && html`<${Transcript} key=${deletions} place=${who.transcript} />`}

@@ -1,6 +1,7 @@
 // Agents' worktrees, and the diff of one. A comment on a line goes to the agent as a task.
 
 import { Dialog, openDialog, submitOnEnter } from "./forms.js"
+import { Needs } from "./needs.js"
 import { Empty, Heading, href, html, plural, pure, State } from "./parts.js"
 import { useCall } from "./store.js"
 import { useMemo, useState } from "./vendor/libraries.js"
@@ -56,6 +57,7 @@ export function Diff({ id }) {
   return html`
     <div class="page">
       <${Heading} title=${id.slice(id.indexOf(" ") + 1)} about=${about}><${Refresh} onClick=${setRound} /><//>
+      <${Needs} only=${({ manager, landing }) => landing && `${manager} ${landing.name}` === id} />
       ${error && html`<${Empty} title="The diff could not be read">${error}<//>`}
       ${result && !lines.length && html`<${Empty} title="No changes yet" />`}
       ${files.map(([file, inside]) => html`

@@ -78,11 +78,11 @@ const Need = pure(({ need }) => html`
     <div class="buttons">${mesh().acts && remedies(need)}</div>
   </li>`)
 
-/** With `agent`, only the rows about that one, and nothing if there is none. */
-export function Needs({ agent }) {
+/** With `only`, just the rows that pass that test, and nothing if there is none. */
+export function Needs({ only }) {
   useTables("needs", "team")
   const [most, setMost] = useState(DRAWN)
-  const needs = rows("needs").filter((need) => !agent || need.agent === agent)
+  const needs = rows("needs").filter((need) => !only || only(need))
   needs.sort((one, other) => URGENCY.indexOf(one.kind) - URGENCY.indexOf(other.kind) || one.since - other.since)
   // Under the pointer, newcomers join at the end, so that the row being aimed at stays where it is.
   const list = useSteadyRows()
@@ -90,10 +90,10 @@ export function Needs({ agent }) {
   const place = (need) => order.current.get(need.key) ?? order.current.size
   if (list.current?.matches(":hover")) needs.sort((one, other) => place(one) - place(other))
   order.current = new Map(needs.map((need, index) => [need.key, index]))
-  if (!needs.length) return !agent && html`<section class="card calm" aria-label="Needs you" tabindex="-1"><${State} state="completed">Nobody needs you<//></section>`
+  if (!needs.length) return !only && html`<section class="card calm" aria-label="Needs you" tabindex="-1"><${State} state="completed">Nobody needs you<//></section>`
   return html`
     <section class="card needs" aria-label="Needs you" tabindex="-1">
-      ${!agent && html`<header><h2>Needs you <span class="badge">${needs.length}</span></h2></header>`}
+      ${!only && html`<header><h2>Needs you <span class="badge">${needs.length}</span></h2></header>`}
       <ul ref=${list}>
         ${needs.slice(0, most).map((need) => html`<${Need} key=${need.key} need=${need} process=${tables.team.get(need.agent)?.process} />`)}
         ${needs.length > most && html`<li><button class="earlier" onClick=${() => setMost(most + DRAWN)}>Show more</button></li>`}
