@@ -10,7 +10,7 @@ import pytest
 from tests.rig.browser import serving
 from tests.rig.home import Home
 from tests.rig.space import COTAL, eventually
-from tests.rig.terminal import ENTER
+from tests.rig.terminal import ENTER, RIGHT
 
 
 def processes_in(folder):
@@ -72,9 +72,10 @@ async def test_what_the_person_refuses_is_not_run_and_does_not_land(home):
 
 async def test_in_the_console_it_waits_for_the_operator(home):
     terminal = home.terminal("cotal", "demo")
-    await terminal.shows("Bash: python -m unittest", within=120)
-    await terminal.click("blocked    ", times=2)
-    await terminal.click("Allow")
+    await terminal.shows(lambda screen: screen.count("Bash: python -m unittest") == 2, within=120)
+    await terminal.press("n", ENTER)
+    await terminal.shows("Allow")
+    await terminal.press(RIGHT, RIGHT, ENTER)
     await terminal.shows("The test passes")
     terminal.type("q")
     assert await terminal.exited() == 0

@@ -18,6 +18,7 @@ from cotal.manager.terminals.screen import rows_of
 from tests.rig.script import DEADLINE
 
 ENTER, ESC, CTRL_C, CTRL_U = "\r", "\x1b", "\x03", "\x15"
+RIGHT = "\x1b[C"
 
 # A trampoline, because code between fork and exec is unsafe in a process with threads.
 _TAKE_TERMINAL = (
@@ -55,11 +56,11 @@ class Terminal:
     def type(self, keys: str) -> None:
         os.write(self._master, keys.encode())
 
-    async def click(self, text: str, times: int = 1) -> None:
-        """Clicks on the last place where the screen shows this text."""
-        *above, before = (await self.shows(text)).rpartition(text)[0].split("\n")
-        place = f"{len(before) + 1};{len(above) + 1}"
-        self.type(f"{ESC}[<0;{place}M{ESC}[<0;{place}m" * times)
+    async def press(self, *keys: str) -> None:
+        """Presses keys at a person's pace, for moves of the focus that the screen's text does not show."""
+        for key in keys:
+            await asyncio.sleep(0.8)
+            self.type(key)
 
     async def submit(self, line: str) -> None:
         """Types a line and then Enter. Sent together, a host would take them for a paste."""

@@ -176,7 +176,7 @@ async def test_the_demos_blocked_agent_is_settled_in_the_page_and_its_work_lands
         await page.goto(demo.link)
         await need_row(page, "python -m unittest").get_by_role("link", name="backend").click(timeout=TIMEOUT * 1000)
         await expect(terminal(page)).to_contain_text("Allow this?")
-        await terminal(page).click()
+        await terminal(page).click(force=True)  # xterm.js lays its screen over the rows
         await page.keyboard.press("Enter")
         await expect(terminal(page)).to_contain_text("Ran 2 tests")
 
