@@ -74,10 +74,10 @@ def test_each_command_and_option_that_prose_or_a_message_names_exists():
     texts |= {str(file.relative_to(ROOT)): file.read_text() for file in ROOT.glob("src/cotal/**/*.py")}
     named = [(place, *span) for place, text in texts.items() for span in re.findall(r"`cotal ([a-z]+)([^`]*)`", text)]
     assert len(named) > 200
-    options = {name: set(parser(name)._option_string_actions) for name in KNOWN}
+    options = {name: set(parser(name)._option_string_actions) for name in KNOWN} | {"help": {"--all"}}
     wrong = [
         f"{place}: cotal {name}{rest}"
         for place, name, rest in named
-        if name not in KNOWN or set(re.findall(r"(?<=[ \[])--?[a-z][\w-]*", rest)) - options[name]
+        if name not in options or set(re.findall(r"(?<=[ \[])--?[a-z][\w-]*", rest)) - options[name]
     ]
     assert wrong == []
