@@ -105,6 +105,7 @@ class Actor:
         await self._edit(project.API)
         while (question := await self._me.receive()).kind != "dm" or question.sender.name != "frontend":
             await self._acknowledge(question)
+        self._me.finish()
         await question.reply("`GET /orders.csv`. It needs no parameters.")
         outcome = "I was not allowed to run the test."
         if await self._is_allowed(project.CHECK):
