@@ -44,6 +44,7 @@ class ClaudeServer(Server):
         self.relay = ClaudeRelay(self._relayed, session.misread)
         self._waker = Waker(os.environ, folder / hooks.WAKE_FILE, self.relay)
         self._approvals = ClaudeApprovals(session)
+        self._session_is_new = False  # a start hook has come
         self._greeted = asyncio.Event()
         self._adopted = asyncio.Event()
         self.conversation = ClaudeConversation(session, route, self._waker)
@@ -122,7 +123,9 @@ class ClaudeServer(Server):
 
     async def start(self) -> None:
         """Lets wakes begin, even with no start hook: none comes after a reconnect from /mcp, or with hooks off."""
-        await self.listed.wait()
+        # After two reconnects in a row, Claude Code can keep the list that it got from the connector before this one.
+        if not await wait_for(self.listed, _START_SECONDS) and self._session_is_new:
+            await self.listed.wait()
         await wait_for(self._adopted, _ADOPT_SECONDS)
         self._adopted.set()
         await wait_for(self._greeted, _START_SECONDS)
@@ -146,6 +149,7 @@ class ClaudeServer(Server):
         """Answers SessionStart with the mesh's rules, since a turn that a wake opened gets no MCP instructions."""
         if hook.agent_id:
             return ""
+        self._session_is_new = True
         self.conversation.started(hook)
         self.transcript.started(hook.transcript_path)
         card = await self.session.card.write(hooks.CONTEXT_UNITS - len(INSTRUCTIONS))
