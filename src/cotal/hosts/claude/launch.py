@@ -198,7 +198,7 @@ def _mcp_config(spec: LaunchSpec, route: ConnectorRoute) -> str:
 def _relay_plugin(spec: LaunchSpec) -> str:
     """Writes the plugin that holds `relay.js`, and returns its folder."""
     spec.write("plugin/.claude-plugin/plugin.json", '{"name": "cotal"}')
-    for path, text in relay_files(Path(spec.folder)).items():
+    for path, text in relay_files(LAUNCHED, Path(spec.folder)).items():
         spec.write(f"plugin/{path}", text)
     return str(Path(spec.folder, "plugin"))
 

@@ -61,7 +61,7 @@ def _write_marketplace(*, relayed: bool) -> Path:
         "hooks": hooks.settings(PLUGIN, meeting),
     }
     shutil.rmtree(folder / "cotal/hooks", ignore_errors=True)
-    module = relay_files(meeting) if relayed else {}
+    module = relay_files(PLUGIN, meeting) if relayed else {}
     for path, text in module.items():
         write_text(folder / "cotal" / path, text)
     # Claude Code copies a plugin again only when its version changes, and ours holds this Python's path.

@@ -1,5 +1,5 @@
 // Relays between Claude Code's plugin API and Cotal's connector, which decides everything (see relay.py).
-const meeting = $MEETING
+const { meeting, launched } = $SETTINGS
 
 let socketPath
 let listening = false
@@ -21,7 +21,8 @@ async function listen($) {
   if (listening) return
   listening = true
   try {
-    await $.mcp.connect("cotal")
+    // A plugin that connects its own server first gets it to itself, and the model is then offered none of its tools.
+    if (launched) await $.mcp.connect("cotal")
     for (;;) await obey($, JSON.parse(await post($, { event: "listening" }, 600000)))
   } catch {
     listening = false
@@ -42,6 +43,7 @@ async function obey($, { order, text }) {
 
 export function register(on) {
   on("session.start", ($, e, next) => (void listen($), next(e)))
+  on("classic.SessionStart", ($, e, next) => next(e).finally(() => void listen($)))
   on("session.state", async ($, e, next) => (await report($, { ...e, event: "state" }), next(e)))
   on("session.load", ($, e, next) => next(e).finally(() => report($, { event: "load" })))
   on("turn.complete", ($, e, next) => (void report($, { event: "complete", agentId: e.agentId, usage: e.usage }), next(e)))

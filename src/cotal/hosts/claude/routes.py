@@ -32,8 +32,8 @@ LAUNCHED = Route("cotal")
 PLUGIN = Route("plugin:cotal:cotal")
 
 
-def relay_files(meeting: Path) -> dict[str, str]:
+def relay_files(route: Route, meeting: Path) -> dict[str, str]:
     """Returns the files that add `relay.js` to a plugin, by their paths in it."""
-    folder = msgspec.json.encode(str(meeting)).decode()
-    module = Path(__file__).with_name("relay.js").read_text(encoding="utf-8").replace("$MEETING", folder)
+    settings = msgspec.json.encode({"meeting": str(meeting), "launched": route is LAUNCHED}).decode()
+    module = Path(__file__).with_name("relay.js").read_text(encoding="utf-8").replace("$SETTINGS", settings)
     return {"hooks/hooks.json": '{"modules": ["./relay.js"]}', "hooks/relay.js": module}

@@ -17,7 +17,7 @@ from cotal.hosts.claude.conversation import ClaudeConversation
 from cotal.hosts.claude.folders import config_folder
 from cotal.hosts.claude.hooks import Hook, RequestId
 from cotal.hosts.claude.relay import ClaudeRelay, RelayEvent
-from cotal.hosts.claude.routes import MeetingPlace, Route
+from cotal.hosts.claude.routes import LAUNCHED, MeetingPlace, Route
 from cotal.hosts.claude.status import StatusWatcher
 from cotal.hosts.claude.transcript import ClaudeTranscript
 from cotal.hosts.claude.usage import ClaudeUsage
@@ -43,6 +43,7 @@ class ClaudeServer(Server):
         super().__init__(session, listing, protocol.write_stdout)
         self.relay = ClaudeRelay(self._relayed, session.misread)
         self._waker = Waker(os.environ, folder / hooks.WAKE_FILE, self.relay)
+        self._route = route
         self._approvals = ClaudeApprovals(session)
         self._session_is_new = False  # a start hook has come
         self._greeted = asyncio.Event()
@@ -86,7 +87,8 @@ class ClaudeServer(Server):
         self.status.report(event)
         match event.event:
             case "listening":
-                self._adopted.set()
+                if self._route is LAUNCHED:  # only there has the relay waited for the tools
+                    self._adopted.set()
                 self.session.usage.compact_with(self.relay.compact)
             case "state" if event.status != "waiting":
                 self._approvals.no_dialog_is_up()
