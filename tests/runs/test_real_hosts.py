@@ -40,7 +40,7 @@ async def test_a_run_that_loses_its_daemon_again_and_again_spawns_each_agent_onc
         planner, builders, reviewer = map(model.script, ("Plan the work", "Build the part", "Review each git"))
         planning, api, ui = Hold(), Hold(), Hold()
         planner.on("/turn:plan#0", planning)
-        planner.on("/ask:part-names#0", answering({"parts": ["api", "ui"]}))
+        planner.on('asks you for "part-names"', answering({"parts": ["api", "ui"]}))
         builders.on("part=api", api)
         builders.on("part=ui", ui)
         with Space(home) as space:
