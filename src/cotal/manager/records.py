@@ -194,7 +194,9 @@ class AgentRecord(Struct, frozen=True, kw_only=True):
         return Worktree(self.worktree_root, name, branch, self.worktree_folder, self.worktree_as_made)
 
     def delete_folder(self) -> None:
-        if self.folder:
+        if not self.folder:
+            return
+        for _ in range(2):  # a connector that is still starting may add its socket during the first pass
             shutil.rmtree(self.folder, ignore_errors=True)
 
     def sweep(self) -> None:

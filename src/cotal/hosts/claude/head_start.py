@@ -27,5 +27,6 @@ def main(meeting: str) -> None:
 
 
 if __name__ == "__main__":
-    with contextlib.suppress(KeyboardInterrupt):  # how Claude Code ends its servers
+    # Claude Code ends its servers with an interrupt, and the folder is gone if it has exited at once.
+    with contextlib.suppress(KeyboardInterrupt, FileNotFoundError):
         main(*sys.argv[1:])
