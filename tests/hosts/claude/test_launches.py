@@ -80,8 +80,10 @@ async def test_a_first_prompt_waits_for_the_tools_and_a_killed_connector_loses_n
     await second.reached()
     agent.connector.kill()
     await agent.presence(status="offline")
-    second.release()
+    # Before the turn ends, since a failed hook can make Claude Code start a second connector at the same moment.
     await agent.terminal.submit("/mcp reconnect cotal")
+    await agent.presence(lambda presence: presence.status != "offline")
+    second.release()
     await script.saw(lambda request: "in flight" in request.new, since=2)
     await agent.rests()
 
