@@ -84,8 +84,18 @@ def spec():
     )
 
 
+def simplified(node):
+    """Drops what a part of the schema need not say, and writes a choice of plain types as one list."""
+    is_title = isinstance(node.get("title"), str)  # and not a field of that name
+    node = {key: value for key, value in node.items() if value is not None and not (key == "title" and is_title)}
+    if "anyOf" in node and all(choice.keys() == {"type"} for choice in node["anyOf"]):
+        return {"type": [choice["type"] for choice in node.pop("anyOf")], **node}
+    return node
+
+
 def schema():
     (message, *_), definitions = msgspec.json.schema_components([Message, Presence, Principal])
+    definitions = json.loads(json.dumps(definitions), object_hook=simplified)
     lines = ",\n".join(f"    {json.dumps(name)}: {json.dumps(part)}" for name, part in definitions.items())
     lines = lines.replace('"Principal"', '"Entry"')  # the name under which it was published
     return (
@@ -98,20 +108,28 @@ def schema():
 def type_of(field):
     if "enum" in field:
         return ", ".join(f"`{choice}`" for choice in field["enum"])
-    return f"list of {type_of(field['items'])}" if "items" in field else field.get("type", "any")
+    return f"{type_of(field['items'])} list" if "items" in field else field.get("type", "any")
+
+
+def argument_line(name, field, required):
+    label = f"**`{name}`**" if required else f"`{name}`"
+    kind = "" if type_of(field) == "string" else f" ({type_of(field)})"
+    meaning = f": {field['description']}" if "description" in field else ""
+    return f"- {label}{kind}{meaning}"
 
 
 def tools():
-    parts = [f"# MCP tools\n\nEvery `cotal_*` tool and its arguments, as a model is shown them. {NOTICE}"]
+    parts = [
+        f"# MCP tools\n\nEvery `cotal_*` tool, as a model is shown it. {NOTICE}",
+        "An argument is a string unless another type is given. Those in **bold** are required.",
+    ]
     for tool in TOOLS:
-        facts = {"It is read-only.": tool.read_only, f"It needs the `{tool.needs}` capability.": tool.needs}
+        facts = {"Read-only.": tool.read_only, f"Needs the `{tool.needs}` capability.": tool.needs}
         parts += [f"## {tool.name}", " ".join([tool.description, *(fact for fact, holds in facts.items() if holds)])]
         shape = tool.schema()
-        rows = [
-            (f"`{key}`", type_of(field), "yes" * (key in shape.get("required", ())), field.get("description", ""))
-            for key, field in shape["properties"].items()
-        ]
-        parts += [table(("Argument", "Type", "Required", "Meaning"), rows)] if rows else []
+        required = shape.get("required", ())
+        lines = [argument_line(name, field, name in required) for name, field in shape["properties"].items()]
+        parts += ["\n".join(lines)] if lines else []
     return "\n\n".join(parts) + "\n"
 
 
