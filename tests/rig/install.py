@@ -3,7 +3,6 @@
 `python -m tests.rig.install [NAME...]` fills the cache; `installed(NAME)` gives one host's folder of commands.
 """
 
-import fcntl
 import os
 import platform
 import shutil
@@ -12,6 +11,8 @@ import sys
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
+
+from cotal.system.locks import locked
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cotal-tests"
 ARCH = {"x86_64": "x64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
@@ -102,8 +103,7 @@ def installed(name: str) -> Path:
 def cached(name: str, pin: Pin) -> Path:
     folder = CACHE / f"{name}-{zlib.crc32(repr(pin).encode()):08x}"
     CACHE.mkdir(parents=True, exist_ok=True)
-    with (CACHE / f"{name}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(CACHE / f"{name}.lock"):
         if not (folder / "bin").exists():
             print(f"Installing {name} into {folder}...", file=sys.stderr)
             _install(pin, folder)

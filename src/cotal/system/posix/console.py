@@ -1,4 +1,4 @@
-"""The terminal that this process runs in: its modes, its keys and its size."""
+"""The POSIX half of `cotal.system.console`."""
 
 import asyncio
 import os

@@ -1,4 +1,4 @@
-"""Who may read a file, and what else about files differs between systems."""
+"""The POSIX half of `cotal.system.files`."""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Pid files that cannot go stale: a process is running for exactly as long as it holds its file's lock."""
+"""The POSIX half of `cotal.system.locks`."""
 
 import contextlib
 import fcntl
@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from cotal.system.files import open_descriptor
+from cotal.system.posix.files import open_descriptor
 
 
 @contextlib.contextmanager

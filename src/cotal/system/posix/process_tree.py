@@ -1,4 +1,4 @@
-"""Finding and ending the processes that an agent started, except for the services that others share."""
+"""The POSIX half of `cotal.system.process_tree`."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Starting and stopping single processes. `process_tree` ends a program with all that it started."""
+"""The POSIX half of `cotal.system.processes`."""
 
 import os
 import resource

@@ -1,4 +1,4 @@
-"""A program that runs in a terminal of our making."""
+"""The POSIX half of `cotal.system.pseudo_terminal`."""
 
 import asyncio
 import os

@@ -1,4 +1,4 @@
-"""Command lines as the person's shell reads them."""
+"""The POSIX half of `cotal.system.quoting`."""
 
 from shlex import join as shell_join
 from shlex import quote as shell_quote

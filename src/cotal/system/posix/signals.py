@@ -1,4 +1,4 @@
-"""Hearing that this process should stop. A callback runs in the event loop, and gets the number of the signal."""
+"""The POSIX half of `cotal.system.signals`."""
 
 import asyncio
 import signal

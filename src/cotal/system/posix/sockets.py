@@ -1,7 +1,4 @@
-"""Connections between one user's processes on this machine, each named by a path.
-
-A hook that Claude Code waits for imports this, so asyncio and tempfile are imported only where they are used.
-"""
+"""The POSIX half of `cotal.system.sockets`."""
 
 import os
 import socket

@@ -1,4 +1,4 @@
-"""Standard input and output as pipes, without asyncio."""
+"""The POSIX half of `cotal.system.stdio`."""
 
 import os
 import select

@@ -1,0 +1,20 @@
+"""Finding and ending the processes that an agent started, except for the services that others share."""
+
+import sys
+
+if sys.platform == "win32":
+    from cotal.system.windows.process_tree import *
+else:
+    from cotal.system.posix.process_tree import *
+
+__all__ = [
+    "MARK",
+    "ancestor_without",
+    "end_program",
+    "end_tree",
+    "environment_of",
+    "find_tree",
+    "running",
+    "unset_in_tmux_servers",
+    "working_folder",
+]

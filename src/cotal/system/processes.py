@@ -1,0 +1,21 @@
+"""Starting and stopping single processes. `process_tree` ends a program with all that it started."""
+
+import sys
+
+if sys.platform == "win32":
+    from cotal.system.windows.processes import *
+else:
+    from cotal.system.posix.processes import *
+
+__all__ = [
+    "ask_to_stop",
+    "become_service",
+    "boot_id",
+    "failing_command",
+    "guard_command",
+    "kill",
+    "kill_group",
+    "recorded_command",
+    "start_options",
+    "tied_command",
+]
