@@ -35,17 +35,18 @@ def test_a_diff_holds_all_that_a_tree_adds_and_applies_as_a_patch(project):
     space, git = project.space, project.git
     name = project.tree("author", {"committed.txt": "one\r\n", "large.txt": "a line\n" * 200_000})
     project.write(git.tree(name), {"src/app.txt": "caf\udce9\n", "née ici.txt": "new\n", ".env": "SECRET=1"})
+    (git.tree(name) / "logo.png").write_bytes(bytes(range(256)))
     project.commit(project.root, {"later.txt": "on main\n"})
     git("config", "diff.noprefix", "true")
     before = git("status", "--porcelain", cwd=git.tree(name)), git("count-objects")
-    assert "4 files changed" in space.cotal("diff", name, "--stat")
+    assert "5 files changed" in space.cotal("diff", name, "--stat")
     assert "large.txt" not in space.cotal("diff", name, "committed.txt")
     assert (git("status", "--porcelain", cwd=git.tree(name)), git("count-objects")) == before
 
     patch = space.home.root / "patch"
     git("-c", f"alias.save=!cotal diff {name} > {patch}", "save")
     git("apply", str(patch))
-    for file in ("committed.txt", "large.txt", "src/app.txt", "née ici.txt"):
+    for file in ("committed.txt", "large.txt", "src/app.txt", "née ici.txt", "logo.png"):
         assert (project.root / file).read_bytes() == (git.tree(name) / file).read_bytes()
     assert (project.root / "later.txt").exists() and not (project.root / ".env").exists()
     assert f"Did you mean {name}" in space.refused("diff", f"{name}x")

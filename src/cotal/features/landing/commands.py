@@ -123,7 +123,7 @@ async def diff(args: Namespace) -> None:
     """
     paths = tuple(check_utf8(path, "name its folder instead") for path in args.paths)
     async with connect(login_for(args)) as client:
-        request = DiffRequest(name=args.name, stat=args.stat, paths=paths)
+        request = DiffRequest(name=args.name, stat=args.stat, binary=not sys.stdout.isatty(), paths=paths)
         async for page in diff_pages(Managers(client), request, await _manager_for(client, args.name)):
             if not page.data:
                 note(f"{args.name} has no changes{' there' if paths else ''}.")

@@ -60,6 +60,7 @@ class TreeRequest(Contract, frozen=True):
 class DiffRequest(Contract, frozen=True, kw_only=True):
     name: str
     stat: bool = False
+    binary: bool = False  # with the contents of binary files, as `git apply` needs
     paths: tuple[str, ...] = ()  # counted from the top of the tree
     page: str | None = None  # the `next_page` of an earlier reply
 

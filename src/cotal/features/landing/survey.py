@@ -90,7 +90,7 @@ class Survey:
             base, snapshot, start = work.base, reading.snapshot, 0
         if any("\0" in path for path in request.paths):
             raise CotalError("A path holds a NUL character: remove it.")
-        form = "--stat=120" if request.stat else "--patch"
+        form = "--stat=120" if request.stat else "--binary" if request.binary else "--patch"
         git = self._git.using("core.quotePath=false")
         data = git.output("diff-tree", "-r", "--find-renames", form, base, snapshot, "--", *request.paths)
         end = len(data)
