@@ -1,7 +1,6 @@
 """Finds the hosts, chooses one, and checks and builds a launch on it."""
 
 import re
-import shutil
 from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
@@ -10,6 +9,7 @@ from pathlib import Path
 from cotal.hosts import environment
 from cotal.hosts.host import Feature, Host, Launch, LaunchSpec, Program
 from cotal.hosts.version_probe import probe_version
+from cotal.system.programs import find_program
 from cotal.wire.errors import CotalError
 from cotal.wire.names import did_you_mean, quote
 
@@ -119,5 +119,4 @@ def _program_variable(host: Host) -> str:
 
 
 def _locate(host: Host, environ: Mapping[str, str]) -> str | None:
-    path = shutil.which(environ.get(_program_variable(host)) or host.command, path=environ.get("PATH", ""))
-    return path and str(Path(path).absolute())
+    return find_program(environ.get(_program_variable(host)) or host.command, environ)

@@ -7,10 +7,12 @@ from fnmatch import fnmatchcase
 import msgspec
 
 from cotal.hosts.host import Host, LaunchSpec
+from cotal.system.programs import HOME_VARIABLE, SYSTEM_VARIABLES
 from cotal.wire.errors import CotalError
 
 SYSTEM = (
-    *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "TZ", "LANG", "LANGUAGE", "LC_*", "XDG_*"),
+    *SYSTEM_VARIABLES,
+    *("TZ", "LANG", "LANGUAGE", "LC_*", "XDG_*"),
     *("TERM", "TERMINFO*", "TERM_PROGRAM*", "COLORTERM", "COLORFGBG", "NO_COLOR", "FORCE_COLOR", "EDITOR", "VISUAL"),
     *("DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS", "__CF_USER_TEXT_ENCODING"),  # clipboard and keychain
     *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy"),
@@ -146,7 +148,7 @@ def _expand(name: str, value: str, shell: Mapping[str, str]) -> str:
             )
         return found
 
-    return _REFERENCE.sub(look_up, re.sub(r"^~(?=/|$)", "${HOME}", value))
+    return _REFERENCE.sub(look_up, re.sub(r"^~(?=/|$)", f"${{{HOME_VARIABLE}}}", value))
 
 
 def _direct_loopback(environ: Mapping[str, str]) -> dict[str, str]:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from cotal.hosts.host import Host
+from cotal.system.programs import direct_command
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
 
@@ -40,11 +41,11 @@ def _run(path: str, flag: str, environ: Mapping[str, str]) -> tuple[bool, str]:
     """Runs the program, and returns whether it succeeded and what it printed."""
     try:
         done = subprocess.run(
-            [path, flag],
+            direct_command([path, flag], environ),
             env=environ,
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            text=True,
+            encoding="utf-8",
             errors="replace",
             timeout=_TIMEOUT_SECONDS,
         )

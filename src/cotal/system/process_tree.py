@@ -2,6 +2,8 @@
 
 import sys
 
+from cotal.system.process_facts import MARK, ancestor_without, environment_of, running, working_folder
+
 if sys.platform == "win32":
     from cotal.system.windows.process_tree import *
 else:

@@ -2,6 +2,8 @@
 
 import sys
 
+from cotal.system.wrappers import failing_command
+
 if sys.platform == "win32":
     from cotal.system.windows.processes import *
 else:
@@ -12,10 +14,8 @@ __all__ = [
     "become_service",
     "boot_id",
     "failing_command",
-    "guard_command",
     "kill",
     "kill_group",
     "recorded_command",
     "start_options",
-    "tied_command",
 ]

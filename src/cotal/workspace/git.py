@@ -18,6 +18,7 @@ from msgspec.structs import replace
 
 from cotal.system import processes
 from cotal.system.locks import locked, unlock
+from cotal.system.programs import direct_command
 from cotal.wire.errors import CotalError
 from cotal.wire.names import digest
 from cotal.wire.text import for_terminal, one_line
@@ -80,7 +81,7 @@ class Git(Struct, frozen=True):
         pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         try:
             return subprocess.Popen(
-                ["git", *_OPTIONS, *settings, "-C", self.folder, *arguments],
+                direct_command(["git", *_OPTIONS, *settings, "-C", str(self.folder), *arguments], os.environ),
                 env=without_git_location(os.environ) | {"LANGUAGE": "en", "GIT_TERMINAL_PROMPT": "0"} | self.env,
                 **pipes,
                 **processes.start_options(lock=self.lock),

@@ -11,6 +11,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from cotal.system import processes
+from cotal.system.wrappers import tied_command
 from cotal.wire.text import one_line
 
 _OUTPUT_BYTES = 4_000
@@ -42,7 +43,7 @@ async def run_shell(
         given.flush()
         try:
             process = await asyncio.create_subprocess_exec(
-                *processes.tied_command(command, given.name),
+                *tied_command(command, given.name),
                 cwd=cwd,
                 env=env,
                 stdin=lifeline,

@@ -18,6 +18,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from cotal.system.programs import stays_text
 from cotal.system.quoting import shell_quote
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
@@ -187,6 +188,10 @@ async def provide(
 
 def variables(repository: Repository, record: TreeRecord) -> dict[str, str]:
     """Returns what a command that runs in a tree is told about it."""
+    if not stays_text(record.branch):  # a peer may have chosen it
+        raise CotalError(
+            f"The shell would read part of the branch {quote(record.branch)} as a command: choose another."
+        )
     return {
         "COTAL_PROJECT": str(repository.root),
         "COTAL_WORKTREE": str(record.place(repository).path),

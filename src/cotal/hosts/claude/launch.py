@@ -16,13 +16,14 @@ from cotal.hosts.claude.subagent import preloaded_skills, subagent_flags
 from cotal.hosts.host import Dialog, Host, Launch, LaunchSpec, Program, as_list, check_choice, flags_from
 from cotal.hosts.version_probe import probe_output
 from cotal.system import handover
+from cotal.system.programs import ARGUMENT_BYTES, HOME_VARIABLE
+from cotal.system.wrappers import fed_command
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
 from cotal.workspace.children import python_module
 
 EFFORTS = ("low", "medium", "high", "xhigh", "max", "ultracode")
 
-_ARGUMENT_BYTES = 100_000  # Linux refuses an argument of 128 KiB
 _SESSION_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _RESERVED_OPTIONS = {  # by the advice to give
     "use --model": ("model",),
@@ -96,7 +97,7 @@ class Claude(Host):
     modes: ClassVar = {"read": "plan", "ask": "default", "edit": "acceptEdits", "full": "bypassPermissions"}
 
     def withheld_servers(self, cwd: str, environ: Mapping[str, str]) -> dict[str, Any]:
-        state = _read_mcp_file(Path(environ.get("CLAUDE_CONFIG_DIR") or environ.get("HOME", ""), ".claude.json"))
+        state = _read_mcp_file(Path(environ.get("CLAUDE_CONFIG_DIR") or environ.get(HOME_VARIABLE, ""), ".claude.json"))
         folders = [*reversed(Path(cwd).parents), Path(cwd)]
         scopes = [
             state,
@@ -213,7 +214,7 @@ def _with_prompt(spec: LaunchSpec, *argv: str) -> tuple[str, ...]:
     """Adds the first prompt to a command. Claude Code reads a long one from its input, and then opens the terminal."""
     if not spec.prompt:
         return argv
-    if len(spec.prompt.encode()) > _ARGUMENT_BYTES:
-        return "/bin/sh", "-c", 'exec "$@" < "$0"', spec.write("prompt.txt", spec.prompt), *argv
+    if len(spec.prompt.encode()) > ARGUMENT_BYTES:
+        return fed_command(argv, spec.write("prompt.txt", spec.prompt))
     # The space keeps a prompt such as "update" from being taken for a subcommand, which `--` does not prevent.
     return *argv, "--", spec.prompt if " " in spec.prompt else f"{spec.prompt} "

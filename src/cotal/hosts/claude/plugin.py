@@ -14,6 +14,7 @@ from cotal.hosts import catalog
 from cotal.hosts.claude import hooks
 from cotal.hosts.claude.launch import Claude, connector_command, mcp_server
 from cotal.hosts.claude.routes import MARKETPLACE, PLUGIN, PLUGIN_API_SINCE, PLUGIN_ID, relay_files
+from cotal.system.programs import direct_command
 from cotal.wire.errors import CotalError
 from cotal.wire.text import one_line
 from cotal.workspace.files import make_private_folder, write_text
@@ -73,8 +74,9 @@ def _write_marketplace(*, relayed: bool) -> Path:
 
 
 def _run(claude: str, project: Path, environ: Mapping[str, str], *command: str) -> str:
+    argv = direct_command([claude, "plugin", *command], environ)
     done = subprocess.run(
-        [claude, "plugin", *command], cwd=project, env=environ, stdin=subprocess.DEVNULL, capture_output=True, text=True
+        argv, cwd=project, env=environ, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8"
     )
     if done.returncode:
         said = one_line(done.stderr or done.stdout, 400)

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from cotal.system.logs import rotate_in_place
-from cotal.system.processes import guard_command, start_options
+from cotal.system.processes import start_options
+from cotal.system.programs import direct_command
+from cotal.system.wrappers import guard_command
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 
@@ -75,7 +77,8 @@ class Processes:
 
 async def _start(argv: Sequence[str], env: Mapping[str, str] | None, **options: Any) -> Process:
     """Starts a program. `env` adds to the sidecar's own environment, which the launcher has already narrowed."""
+    env = {**os.environ, **(env or {})}
     try:
-        return await asyncio.create_subprocess_exec(*argv, env={**os.environ, **(env or {})}, **options)
+        return await asyncio.create_subprocess_exec(*direct_command(argv, env), env=env, **options)
     except OSError as error:
         raise CotalError(f"Cannot run {argv[0]}: {error.strerror}.", "failed-precondition") from error

@@ -7,15 +7,11 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from time import monotonic, sleep
-from typing import TypeVar
+from time import monotonic
 
 import psutil
 
-T = TypeVar("T")
-
-# A child that starts a session of its own and loses its parent can be traced only by what it inherited.
-MARK = "COTAL_TERMINAL"
+from cotal.system.process_facts import MARK, inspect, wait_until_gone
 
 _LEFTOVER_SECONDS = 1.0
 _GIVE_UP_SECONDS = 10.0
@@ -41,12 +37,12 @@ def find_tree(session: int | None, mark: str | None, known: Iterable[psutil.Proc
 
     It leaves out shared services and what runs under them, such as a tmux server and the shells in its windows.
     """
-    table = {pid: row for pid in psutil.pids() if (row := _inspect(_read_row, pid))}
+    table = {pid: row for pid in psutil.pids() if (row := inspect(_read_row, pid))}
     own = {process.pid for process in known if process.is_running()} & table.keys()
     own |= {pid for pid, row in table.items() if row.session == session}
     marked = {pid for pid, row in table.items() if mark and row.environment.get(MARK) == mark}
     tree = _with_descendants(own | marked, table)
-    services = {pid for pid in tree - own if _inspect(_is_shared, table[pid], tree)}
+    services = {pid for pid in tree - own if inspect(_is_shared, table[pid], tree)}
     # A job that the person left running from a window of a spared tmux server has inherited the mark too.
     sessions = {table[pid].session for pid in _with_descendants(services, table) if table[pid].session == pid}
     jobs = {pid for pid in tree - own if table[pid].session in sessions or _tmux_server(table[pid]) in services}
@@ -65,7 +61,7 @@ def end_tree(
         for process in members:
             with suppress(psutil.Error):
                 process.kill()
-        _wait_until_gone(members, deadline)
+        wait_until_gone(members, deadline)
         members = find_tree(session, mark)  # one of them may have forked meanwhile
 
 
@@ -89,42 +85,7 @@ def unset_in_tmux_servers(started_by_agent: Callable[[dict[str, str]], bool], un
                 subprocess.run([process.exe(), "-S", str(path), *commands[1:]], capture_output=True, timeout=5)
 
     for process in psutil.process_iter():
-        _inspect(unset, process)
-
-
-def running(process: psutil.Process) -> bool:
-    """Says whether a process is alive, which a zombie is not."""
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
-def working_folder(pid: int) -> Path | None:
-    """Returns the folder that a process works in, if that can be known."""
-    return _inspect(lambda: Path(psutil.Process(pid).cwd()))
-
-
-def environment_of(pid: int) -> dict[str, str]:
-    """Returns a process's variables, or none if the system does not show them."""
-    return _inspect(lambda: psutil.Process(pid).environ()) or {}
-
-
-def ancestor_without(variable: str) -> int:
-    """Returns the id of the nearest ancestor that lacks our value of a variable, and so is the one that set it."""
-    parents = (parent.pid for parent in psutil.Process().parents())
-    return next((pid for pid in parents if environment_of(pid).get(variable) != os.getenv(variable)), os.getppid())
-
-
-def _inspect(read: Callable[..., T], *arguments: object) -> T | None:
-    """Reads a fact about a process, which may have just ended or be another user's.
-
-    psutil does not keep to its own errors: on macOS, `environ()` raises SystemError.
-    """
-    try:
-        return read(*arguments)
-    except Exception:
-        return None
+        inspect(unset, process)
 
 
 def _read_row(pid: int) -> _Row | None:
@@ -132,7 +93,7 @@ def _read_row(pid: int) -> _Row | None:
     with process.oneshot():
         if process.status() == psutil.STATUS_ZOMBIE:
             return None
-        return _Row(process, process.ppid(), os.getsid(pid), _inspect(process.environ) or {})
+        return _Row(process, process.ppid(), os.getsid(pid), inspect(process.environ) or {})
 
 
 def _with_descendants(roots: set[int], table: dict[int, _Row]) -> set[int]:
@@ -167,7 +128,7 @@ def _client_ports(server: psutil.Process) -> set[object]:
 
 
 def _local_ports(pids: set[int]) -> set[object]:
-    found = (_inspect(lambda pid: psutil.Process(pid).net_connections("tcp"), pid) for pid in pids)
+    found = (inspect(lambda pid: psutil.Process(pid).net_connections("tcp"), pid) for pid in pids)
     return {connection.laddr[1:] for connections in found for connection in connections or ()}
 
 
@@ -181,10 +142,4 @@ def _terminate(processes: set[psutil.Process], seconds: float) -> None:
         with suppress(psutil.Error):
             process.terminate()
             process.resume()  # a stopped process handles no signal
-    _wait_until_gone(processes, monotonic() + seconds)
-
-
-def _wait_until_gone(processes: set[psutil.Process], deadline: float) -> None:
-    # psutil.wait_procs would reap the host behind its owner's back, and would wait for zombies.
-    while any(map(running, processes)) and monotonic() < deadline:
-        sleep(0.01)
+    wait_until_gone(processes, monotonic() + seconds)

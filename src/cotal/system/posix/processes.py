@@ -60,23 +60,6 @@ def become_service() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 < hard < _DESCRIPTORS else _DESCRIPTORS, hard))
 
 
-def guard_command(cleanup: Sequence[str]) -> tuple[str, ...]:
-    """Returns a command that reads lines until its input closes, and then runs `cleanup` with them as arguments.
-
-    No handler runs when a process is killed, but its end of a pipe closes. A shell waits for that in 100 kB of memory.
-    """
-    return ("/bin/sh", "-c", 'while read -r pid; do set -- "$@" "$pid"; done; exec "$@"', "cotal-guard", *cleanup)
-
-
-def tied_command(command: str, input_file: str) -> tuple[str, ...]:
-    """Returns what runs a shell command on an input file, to be started detached and with a pipe as its stdin.
-
-    It is killed with its children if that pipe closes without a line, as it does when this process dies.
-    """
-    script = """exec 3<&0 <"$2"; ( (read _ <&3 || kill -s KILL 0) & ); exec /bin/sh -c "$1" 3<&-"""
-    return ("/bin/sh", "-c", script, "sh", command, input_file)
-
-
 def recorded_command(argv: Sequence[str], folder: str, seconds: float) -> tuple[str, ...]:
     """Returns what runs a program and leaves `pid`, `output` and then `status` or `timeout` in a folder.
 
@@ -100,8 +83,3 @@ def boot_id() -> str:
     import psutil  # slow to load, and every command imports this module
 
     return f"{os.uname().nodename} {psutil.boot_time():.0f}"
-
-
-def failing_command(message: str, status: int) -> tuple[str, ...]:
-    """Returns the quickest command that prints a line to standard error and exits with `status`."""
-    return ("/bin/sh", "-c", f'echo "$0" >&2; exit {status}', message)

@@ -1,0 +1,25 @@
+"""Programs are executable files, and the kernel hands them their arguments as they are."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+ARGUMENT_BYTES = 100_000  # Linux refuses an argument of 128 KiB
+HOME_VARIABLE = "HOME"
+SYSTEM_VARIABLES = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR")  # what any program expects to find
+
+
+def find_program(name: str, environ: Mapping[str, str]) -> str | None:
+    """Returns the absolute path of a program. A name without a folder is looked for on PATH, and only there."""
+    path = shutil.which(name, path=environ.get("PATH", ""))
+    return path and str(Path(path).absolute())
+
+
+def direct_command(argv: Sequence[str], environ: Mapping[str, str]) -> Sequence[str]:
+    """Returns what to start so that no shell reads the arguments. Raises OSError if there is no such way."""
+    return argv
+
+
+def stays_text(value: str) -> bool:
+    """Says whether a shell command can use a variable with this value, without the shell running any of it."""
+    return True
