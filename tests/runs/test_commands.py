@@ -163,7 +163,7 @@ async def test_a_failed_run_goes_back_to_a_named_step_or_is_cancelled_to_stop_it
 
 
 def test_validate_and_simulate(module_space):
-    space, page = module_space, (ROOT / "docs/workflows.md").read_text().partition("## Asking a person")[2]
+    space, page = module_space, (ROOT / "docs/workflows.md").read_text()
     program = space.home.write("fix.cotal.js", "\ufeff" + re.search(r"```js\n(.*?)```", page, re.DOTALL)[1])
     script = space.home.write("fix.json", re.search(r"```json\n(.*?)```", page, re.DOTALL)[1])
     report = space.json("run", "simulate", program, "--handler", script)
