@@ -173,7 +173,9 @@ async def test_the_link_works_once_and_only_the_dashboards_own_pages_get_in(mesh
         async def socket(key=key, cookie=cookie, origin=own):
             async with connect(address, origin=origin, additional_headers={"Cookie": cookie}, proxy=None) as opened:
                 challenge = json.loads(await opened.recv())["challenge"]
-                await opened.send(hmac.new(key.encode(), challenge.encode(), "sha256").hexdigest())
+                proof = hmac.new(key.encode(), f"page {challenge}".encode(), "sha256").hexdigest()
+                await opened.send(json.dumps({"proofs": [proof], "challenge": "yours"}))
+                assert json.loads(await opened.recv())["key"] == key
                 assert json.loads(await opened.recv())["event"] == "everything"
                 yield opened
 

@@ -3,15 +3,17 @@
 import asyncio
 import contextlib
 import itertools
+import json
 import os
 import signal
 from urllib.parse import urlsplit
 
 from playwright.async_api import expect
+from websockets import serve
 
 import cotal
 from tests.rig.browser import chromium, serving
-from tests.rig.space import eventually
+from tests.rig.space import TIMEOUT, eventually
 from tests.views.browsing import button, dashboard, need_row, visit
 from tests.views.scenes import talker
 
@@ -175,10 +177,11 @@ async def test_whoever_got_in_once_gets_back_in_until_they_are_signed_out(mesh):
         async with serving(mesh.home, "web") as first:
             await page.goto(first.link)
             await expect(page.get_by_role("heading", name="Overview")).to_be_visible()
-            bookmark, kept = page.url, await page.context.storage_state()
+            bookmark = page.url
         await expect(page.get_by_role("alert")).to_contain_text("does not answer")
         async with serving(mesh.home, "web") as again:
             await expect(page.get_by_role("alert")).to_have_count(0)
+            kept = await page.context.storage_state()
             kept["cookies"] = [cookie for cookie in kept["cookies"] if cookie["expires"] > 0]  # as after a restart
             restarted = await (await browser.new_context(storage_state=kept)).new_page()
             await restarted.goto(bookmark)
@@ -197,6 +200,44 @@ async def test_whoever_got_in_once_gets_back_in_until_they_are_signed_out(mesh):
             mesh.cotal("web", "--sign-out")
             await expect(page.get_by_role("alert")).to_contain_text("not signed in")
             assert (await restarted.reload()).status == 401
+
+
+async def test_a_program_that_takes_the_port_meanwhile_gets_nothing_of_use(mesh):
+    cookies, refused = [], asyncio.Event()
+
+    def serve_a_page(connection, request):
+        cookies.append(request.headers.get("Cookie"))
+        return None if request.path == "/api/socket" else connection.respond(200, "Another program")
+
+    async def pose_as_the_dashboard(socket):
+        await socket.send(json.dumps({"challenge": "any"}))
+        proof = json.loads(await socket.recv())["proofs"][0]
+        await socket.send(json.dumps({"proof": proof, "key": "made up", "tabKey": "made up"}))
+        await socket.send(json.dumps({"event": "changes", "changes": []}))
+        await socket.wait_closed()
+        refused.set()
+
+    async with dashboard(mesh) as page:
+        await button(page, "Message").click()
+        await page.get_by_label("Text").fill("an unsent secret")
+        await page.keyboard.press("Escape")
+        page.server.kill()
+        await page.server.wait()
+        async with serve(pose_as_the_dashboard, "127.0.0.1", urlsplit(page.url).port, process_request=serve_a_page):
+            await asyncio.wait_for(refused.wait(), TIMEOUT)
+            await expect(page.get_by_role("alert")).to_contain_text("does not answer")
+            await (returning := await page.context.new_page()).goto(page.url)
+            stored = await returning.evaluate("JSON.stringify([localStorage, sessionStorage])")
+            assert cookies[-1] and "draft" in stored and "secret" not in stored
+            taken = await page.context.storage_state()
+        async with serving(mesh.home, "web"):
+            other = await (await page.context.browser.new_context(storage_state=taken)).new_page()
+            await other.goto(page.url)
+            await expect(other.locator("body")).to_contain_text("not signed in")
+            await expect(page.get_by_role("alert")).to_have_count(0)
+            await returning.reload()
+            await button(returning, "Message").click()
+            await expect(returning.get_by_label("Text")).to_have_value("an unsent secret")
 
 
 async def test_the_graph_names_everyone_apart_has_the_operator_and_zooms(own_space):

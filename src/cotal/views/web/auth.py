@@ -5,6 +5,7 @@ import re
 import secrets
 from collections.abc import Callable
 
+from msgspec import Struct
 from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
@@ -38,9 +39,30 @@ def _same(given: str | None, secret: str) -> bool:
     return secrets.compare_digest((given or "").encode(), secret.encode())
 
 
-def proves_key(site: Site, challenge: str, proof: str) -> bool:
-    """Checks that a page has the key. It never sends the key itself, since another program may have taken the port."""
-    return _same(proof, hmac.new(site.secrets.key.encode(), challenge.encode(), "sha256").hexdigest())
+class PageProofs(Struct, frozen=True):
+    """A page's answer to a challenge, with one proof for each key that it has, and its own challenge."""
+
+    proofs: tuple[str, ...]
+    challenge: str
+
+
+class Welcome(Struct, frozen=True, rename="camel"):
+    proof: str
+    key: str
+    tab_key: str
+
+
+def _sign(key: str, text: str) -> str:
+    return hmac.new(key.encode(), text.encode(), "sha256").hexdigest()
+
+
+def welcome_for(site: Site, challenge: str, page: PageProofs) -> Welcome | None:
+    """Answers a page that has proved a key. Neither side shows one first, since another program may have the port."""
+    kept = site.secrets
+    for key in (kept.tab_key, kept.key):
+        if any(_same(proof, _sign(key, f"page {challenge}")) for proof in page.proofs[:2]):
+            return Welcome(_sign(key, f"dashboard {page.challenge}"), kept.key, kept.tab_key)
+    return None
 
 
 def has_cookie(site: Site, request: HTTPConnection) -> bool:

@@ -22,7 +22,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 from cotal.mesh.nursery import Nursery, first_of, log
 from cotal.views.controller import Controller
 from cotal.views.lookups import Lookups
-from cotal.views.web.auth import AuthMiddleware, has_cookie, proves_key
+from cotal.views.web.auth import AuthMiddleware, PageProofs, has_cookie, welcome_for
 from cotal.views.web.events import events
 from cotal.views.web.site import Site
 from cotal.wire import limits
@@ -101,11 +101,12 @@ class Dashboard:
                 await serving
 
     async def _serve_page(self, page: WebSocket) -> None:
-        with contextlib.suppress(WebSocketDisconnect, TimeoutError):
+        with contextlib.suppress(WebSocketDisconnect, TimeoutError, msgspec.DecodeError):
             await page.accept()
             await page.send_json({"challenge": (challenge := secrets.token_hex(32))})
-            proof = await asyncio.wait_for(page.receive_text(), _PROOF_SECONDS)
-            if proves_key(self._site, challenge, proof) and has_cookie(self._site, page):
+            proofs = msgspec.json.decode(await asyncio.wait_for(page.receive_text(), _PROOF_SECONDS), type=PageProofs)
+            if has_cookie(self._site, page) and (welcome := welcome_for(self._site, challenge, proofs)):
+                await _send(page, msgspec.json.encode(welcome).decode())
                 await first_of(self._send_events(page), self._take_calls(page))
             if WebSocketState.DISCONNECTED not in (page.client_state, page.application_state):
                 await page.close(_SIGNED_OUT)

@@ -1,4 +1,4 @@
-"""A dashboard's port, secrets and unused links. They are on disk, so that a browser gets back in after a restart."""
+"""A dashboard's port, secrets and unused links. They are on disk, so that a tab comes back after a restart."""
 
 import contextlib
 import secrets
@@ -19,8 +19,11 @@ from cotal.workspace.files import make_private_folder, write_text
 
 
 class SiteSecrets(msgspec.Struct, frozen=True):
+    """Whoever takes the port while the dashboard is down can get what a browser stores: the cookie and `key`."""
+
     cookie: str
-    key: str
+    key: str  # so each start makes a new one
+    tab_key: str  # which a page keeps only in memory, and comes back with after a restart
     version: int = 1
 
 
@@ -47,7 +50,14 @@ class Site:
     def sign_out(self) -> SiteSecrets:
         """Makes new secrets, so that every browser needs a new link."""
         self.drop_links()
-        made = SiteSecrets(secrets.token_urlsafe(32), secrets.token_urlsafe(32))
+        return self._keep(SiteSecrets(secrets.token_urlsafe(32), secrets.token_urlsafe(32), secrets.token_urlsafe(32)))
+
+    def renew(self) -> None:
+        """Ends the links and the key of the last process that served here."""
+        self.drop_links()
+        self._keep(msgspec.structs.replace(self.secrets, key=secrets.token_urlsafe(32)))
+
+    def _keep(self, made: SiteSecrets) -> SiteSecrets:
         write_text(self._secrets, msgspec.json.encode(made).decode(), private=True)
         return made
 
@@ -88,7 +98,7 @@ def open_site(login: Login, port: int | None) -> Iterator[tuple[Site, socket.soc
                 site = Site(folder / str(listener.getsockname()[1]))
                 make_private_folder(site.folder)
                 stack.enter_context(pid_file(site.folder / "web.pid"))
-                site.drop_links()
+                site.renew()
         yield site, listener
 
 
@@ -96,7 +106,7 @@ def _listen(port: int | None, last: Site | None) -> socket.socket:
     if last and port is None:
         try:
             return socket.create_server((LOOPBACK, last.port))
-        except OSError:  # whoever has the port now could read what a browser keeps for it
+        except OSError:  # whoever has the port now may have left a script in a browser for it
             shutil.rmtree(last.folder)
     try:
         return socket.create_server((LOOPBACK, port or 0))

@@ -1,5 +1,6 @@
 // Buttons, dialogs and drafts. No action here happens twice, or hits something that the person has not had time to see.
 
+import { draftOf, keepDraft } from "./keys.js"
 import { html } from "./parts.js"
 import { call, listen, mesh } from "./store.js"
 import { useEffect, useLayoutEffect, useRef, useState } from "./vendor/libraries.js"
@@ -56,11 +57,11 @@ listen(() => requestAnimationFrame(rescueFocus))
 
 // Drafts. What is typed into a form is kept until it is sent, and forms with the same draft stay alike.
 
-const storageKey = (form) => `draft ${mesh().space} ${form.dataset.draft}`
+const draftName = (form) => `${mesh().space} ${form.dataset.draft}`
 const twinsOf = (form) => [...document.forms].filter((other) => other.dataset.draft === form.dataset.draft)
 
 function restoreDraft(form) {
-  const saved = JSON.parse(localStorage.getItem(storageKey(form))) ?? []
+  const saved = draftOf(draftName(form))
   for (const field of form.querySelectorAll("input, textarea, select")) {
     const values = saved.filter(([name]) => name === field.name).map(([, value]) => value)
     if (["checkbox", "radio"].includes(field.type)) field.checked = values.includes(field.value)
@@ -71,8 +72,7 @@ function restoreDraft(form) {
 addEventListener("input", ({ target: { form } }) => {
   if (!form?.dataset.draft) return
   const fields = [...new FormData(form)]
-  if (fields.some(([, value]) => value)) localStorage.setItem(storageKey(form), JSON.stringify(fields))
-  else localStorage.removeItem(storageKey(form))
+  keepDraft(draftName(form), fields.some(([, value]) => value) ? fields : [])
   for (const twin of twinsOf(form)) if (twin !== form) (twin.reset(), restoreDraft(twin))
 })
 
@@ -88,7 +88,7 @@ export function Form({ draft, send, children, ...attributes }) {
     const setBusy = (busy) => ((form.ariaBusy = busy ? "true" : null), texts.forEach((text) => (text.readOnly = busy)))
     setBusy(true)
     if (await send(new FormData(form), event.submitter)) {
-      localStorage.removeItem(storageKey(form))
+      keepDraft(draftName(form), [])
       for (const twin of draft ? twinsOf(form) : []) twin.reset()
     }
     setBusy(false)

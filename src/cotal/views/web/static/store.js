@@ -1,5 +1,6 @@
 // The page's copy of the read model, and the way to the server's controller.
 
+import { answerChallenge, takeKeys } from "./keys.js"
 import { useEffect, useLayoutEffect, useReducer, useState } from "./vendor/libraries.js"
 
 const NAMES = ["connection", "team", "channels", "threads", "posts", "deliveries", "transcripts", "runs", "tasks", "usage", "needs"]
@@ -14,11 +15,6 @@ const listeners = new Set()
 const answers = new Map() // by the call's id, what to do with its answer
 let lastCall = 0
 let socket
-
-if (location.hash.startsWith("#key=")) {
-  localStorage.setItem("key", location.hash.slice("#key=".length))
-  history.replaceState(null, "", "/")
-}
 
 export const mesh = () => tables.connection.get("mesh")
 export const rows = (name) => [...tables[name].values()]
@@ -50,14 +46,6 @@ function setTrouble(trouble) {
   announce(new Map([["connection", []]]))
 }
 
-async function prove(challenge) {
-  const bytes = (text) => new TextEncoder().encode(text)
-  const secret = bytes(localStorage.getItem("key") || "none")
-  const key = await crypto.subtle.importKey("raw", secret, { name: "HMAC", hash: "SHA-256" }, false, ["sign"])
-  const proof = new Uint8Array(await crypto.subtle.sign("HMAC", key, bytes(challenge)))
-  return [...proof].map((byte) => byte.toString(16).padStart(2, "0")).join("")
-}
-
 function onEvent({ event, changes }) {
   if (event === "everything") {
     Object.values(tables).forEach((table) => table.clear())
@@ -69,22 +57,41 @@ function onEvent({ event, changes }) {
   if (changes.length) announce(apply(changes))
 }
 
+/** Gives the handler of one socket's messages. It believes none of them until the server has proved that it has a key too. */
+function receiver(opened) {
+  let expected = []
+  let trusted = false
+  return async (message) => {
+    if (opened.readyState !== WebSocket.OPEN) return
+    if (trusted) return message.event ? onEvent(message) : answers.get(message.id)?.(message)
+    if (message.challenge) {
+      const made = await answerChallenge(message.challenge)
+      expected = made.expected
+      opened.send(JSON.stringify(made.answer))
+    } else if (expected.includes(message.proof)) {
+      await takeKeys(message)
+      trusted = true
+    } else {
+      opened.close()
+    }
+  }
+}
+
 export function connect() {
   socket = new WebSocket(`ws://${location.host}/api/socket`)
+  const receive = receiver(socket)
+  let received = Promise.resolve()
   let silence
-  socket.onmessage = async ({ data }) => {
+  socket.onmessage = ({ data }) => {
     clearTimeout(silence)
     silence = setTimeout(setTrouble, SILENT_MS, "“cotal web” does not answer.")
-    const message = JSON.parse(data)
-    if (message.challenge) socket.send(await prove(message.challenge))
-    else if (message.event) onEvent(message)
-    else answers.get(message.id)?.(message)
+    received = received.then(() => receive(JSON.parse(data))).catch(reportError)
   }
   socket.onclose = ({ code }) => {
     clearTimeout(silence)
     for (const answer of answers.values()) answer({ error: "“cotal web” went away, so it is not known whether that was done." })
     setTrouble(code === SIGNED_OUT
-      ? "This browser is not signed in. Run “cotal web”, and open the link that it prints."
+      ? "This browser is not signed in, or “cotal web” has restarted since. Run “cotal web”, and open the link that it prints."
       : "“cotal web” does not answer. This page comes back when it runs again.")
     setTimeout(connect, RETRY_MS)
   }
