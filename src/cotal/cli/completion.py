@@ -1,5 +1,6 @@
 """Tab completion. Each shell's stub asks `cotal __complete`, which reads local files and never the mesh."""
 
+import codecs
 import os
 from argparse import Action, ArgumentParser, Namespace, _SubParsersAction
 from collections.abc import Iterable
@@ -9,13 +10,14 @@ from cotal.agent.identity import project_root
 from cotal.cli import all_commands
 from cotal.cli.dispatch import parser_for
 from cotal.cli.output import note, say
+from cotal.system.conventions import powershell_profiles, shell_name, user_config_home
 from cotal.system.quoting import shell_quote
 from cotal.wire.channels import is_concrete
 from cotal.wire.errors import CotalError
 from cotal.workspace.files import write_text
 from cotal.workspace.meshes import known_meshes
 from cotal.workspace.personas import list_personas, load_persona
-from cotal.workspace.project import find_root, user_config_home
+from cotal.workspace.project import find_root
 
 # Candidates come from files that agents can write, so no stub lets its shell expand them.
 STUBS = {
@@ -73,31 +75,39 @@ def completion(args: Namespace) -> None:
         if args.shell:
             raise CotalError("Name one shell, or use `cotal completion install SHELL`.")
         return say(STUBS[args.what].rstrip())
-    shell = args.shell or Path(os.environ.get("SHELL", "")).name.replace("pwsh", "powershell")
+    shell = args.shell or shell_name().replace("pwsh", "powershell")
     if shell not in STUBS:
         raise CotalError(f"$SHELL is none of {', '.join(STUBS)}: name the shell after `install`.")
-    return say(f"Completion for {shell} is installed in {_install(shell)}, and works in each new shell.")
+    files = " and ".join(map(str, _install(shell)))
+    return say(f"Completion for {shell} is installed in {files}, and works in each new shell.")
 
 
-def _install(shell: str) -> Path:
+def _install(shell: str) -> list[Path]:
     config = user_config_home()
     if shell == "fish":
         write_text(stub := config / "fish" / "completions" / "cotal.fish", STUBS[shell])
-        return stub
+        return [stub]
     write_text(stub := config / "cotal" / f"completion.{shell.replace('powershell', 'ps1')}", STUBS[shell])
     if shell == "powershell":
-        startup = config / "powershell" / "Microsoft.PowerShell_profile.ps1"
+        startups = powershell_profiles()
         quoted = "'" + str(stub).replace("'", "''") + "'"
         line = f"if (Test-Path -LiteralPath {quoted}) {{ . {quoted} }}"
     else:
-        startup = Path((shell == "zsh" and os.environ.get("ZDOTDIR")) or Path.home(), f".{shell}rc")
+        startups = [Path((shell == "zsh" and os.environ.get("ZDOTDIR")) or Path.home(), f".{shell}rc")]
         line = f"if [ -f {shell_quote(str(stub))} ]; then . {shell_quote(str(stub))}; fi"
-    startup.parent.mkdir(parents=True, exist_ok=True)
-    with startup.open("ab+") as file:
+    for startup in startups:
+        _add_line(startup, line)
+    return startups
+
+
+def _add_line(path: Path, line: str) -> None:
+    """Appends a line that a file lacks, in the file's own encoding: Windows PowerShell writes UTF-16."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("ab+") as file:
         file.seek(0)
-        if os.fsencode(line) not in file.read().splitlines():
-            file.write(os.fsencode(f"\n{line}\n"))
-    return startup
+        encoding = "utf-16-le" if (content := file.read()).startswith(codecs.BOM_UTF16_LE) else "utf-8"
+        if line not in content.decode(encoding, "surrogateescape").splitlines():
+            file.write(f"\n{line}\n".encode(encoding, "surrogateescape"))
 
 
 def __complete_arguments(parser: ArgumentParser) -> None:

@@ -110,7 +110,10 @@ def say_json(value: object) -> None:
 
 def shortest(path: str) -> str:
     """Returns a path as it is or counted from here, whichever is shorter."""
-    return min(path, os.path.relpath(path), key=len)
+    try:
+        return min(path, os.path.relpath(path), key=len)
+    except ValueError:  # it is on another drive
+        return path
 
 
 def say_table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

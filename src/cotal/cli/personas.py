@@ -12,6 +12,7 @@ import msgspec
 from cotal.agent.identity import project_root
 from cotal.cli.output import add_json, note, say, say_json, say_table
 from cotal.cli.target import add_channel_lists, add_space, channel_lists, check_is_operator, login_for
+from cotal.system.conventions import EDITOR
 from cotal.system.quoting import shell_quote
 from cotal.wire.errors import CotalError
 from cotal.wire.names import name_key
@@ -148,7 +149,7 @@ def _edit(root: Path, args: Namespace) -> None:
     """Opens a copy in the editor, so that a launch never finds a broken file."""
     file = existing_persona(persona_path(root, args.persona))
     before = read_text(file)
-    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or EDITOR
     draft = Path(tempfile.mkdtemp(prefix="cotal-edit-"), file.name)
     write_text(draft, before)
     try:
@@ -170,7 +171,7 @@ def _edit(root: Path, args: Namespace) -> None:
 
 
 def _remove(root: Path, args: Namespace) -> None:
-    if "/" in args.persona:
+    if os.path.dirname(args.persona):  # noqa: PTH120
         raise CotalError("`rm` deletes only from the catalog: give a persona's name, not a path.")
     file = existing_persona(persona_path(root, args.persona.removesuffix(".md")))
     if subagents.in_subagent_folder(file):

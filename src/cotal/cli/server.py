@@ -1,15 +1,13 @@
 """The command server's process: `python -m cotal.cli.server DESCRIPTOR`. The daemon starts it, on its listener."""
 
-import contextlib
 import gc
-import socket
 import sys
 from importlib import import_module
 
 import cotal.startup  # noqa: F401
 from cotal.cli import RELAYED, all_commands, run_here
 from cotal.mesh.tls import client_context
-from cotal.system.relay_server import RelayServer
+from cotal.system.relay_server import serve_callers
 from cotal.wire.durations import correct_clock
 
 
@@ -24,8 +22,7 @@ def main() -> None:
     for module in ("cotal.agent.peer", *(all_commands()[name][0] for name in RELAYED)):
         import_module(module)
     gc.freeze()
-    with socket.socket(fileno=int(sys.argv[1])) as listener, contextlib.suppress(KeyboardInterrupt):
-        RelayServer(listener, _run_afresh).serve()
+    serve_callers(int(sys.argv[1]), _run_afresh)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from cotal import __version__
 from cotal.broker.signing import SigningKeys
-from cotal.daemon.command_server import offer_command_server
 from cotal.daemon.disk_recovery import recover_from_full_disk
 from cotal.daemon.keys import signing_keys_of
 from cotal.daemon.lifecycle import READY, VERSION_FILE
@@ -23,10 +22,12 @@ from cotal.mesh.link import Link
 from cotal.mesh.nursery import Nursery, log
 from cotal.registry.service import ENROLLER_ENTRY, OPERATOR_ENTRY, Registry, run_registry, system_link, trusted_login
 from cotal.system import signals
+from cotal.system.relay_server import offer_server
 from cotal.wire import limits
 from cotal.wire.directory import Principal
 from cotal.wire.errors import CotalError
 from cotal.wire.rights import Rights
+from cotal.workspace.children import python_module
 from cotal.workspace.files import write_text
 from cotal.workspace.meshes import Mesh, named_mesh
 
@@ -53,7 +54,7 @@ class Daemon:
             write_text(self._mesh.creds(who), self._keys.own_credential(entry).text, private=True)
         async with system_link(self._mesh, self._keys) as system:
             system.nursery.start(recover_from_full_disk(self._mesh, system))
-            system.nursery.start(offer_command_server(self._mesh.folder))
+            system.nursery.start(offer_server(self._mesh.folder, python_module("cotal.cli.server")))
             await (self._in_a_cluster() if self._mesh.nodes else self._alone())
 
     async def _until_stopped(self) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from cotal.system import processes
+from cotal.system.files import open_descriptor
 from cotal.system.locks import is_locked, locked, running_pid
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
@@ -37,7 +38,11 @@ def launch(folder: Path, name: str, argv: Sequence[str], ready: str) -> str | No
     log = folder / f"{name}.log"
     if log.exists() and log.stat().st_size > limits.LOG_BYTES // 2:  # or it might rotate while it is being read
         log.replace(log.with_suffix(".log.1"))
-    with locked(folder / f"{name}.pid") as lock, log.open("ab") as output, log.open(errors="replace") as reader:
+    with (
+        locked(folder / f"{name}.pid") as lock,
+        os.fdopen(open_descriptor(log, os.O_WRONLY | os.O_APPEND, private=True), "wb") as output,
+        log.open(encoding="utf-8", errors="replace") as reader,
+    ):
         reader.seek(0, os.SEEK_END)
         os.ftruncate(lock, 0)
         process = subprocess.Popen(

@@ -13,9 +13,10 @@ from cotal.broker.binary import find_broker
 from cotal.broker.config import BrokerAddress, broker_config
 from cotal.daemon import detached, integrity
 from cotal.daemon.keys import MeshKeys, signing_keys_of, with_certificate
-from cotal.system.files import flush_disks
+from cotal.system.files import flush_to_disk
 from cotal.system.locks import locked, running_pid
 from cotal.system.processes import kill_group
+from cotal.system.sockets import reuse_port
 from cotal.wire.addresses import DEFAULT_PORT, EVERYWHERE, LOOPBACK, is_loopback, url_for
 from cotal.wire.errors import CotalError
 from cotal.wire.names import check_space
@@ -64,7 +65,7 @@ def loading(mesh: Mesh, port: int | None) -> Iterator[Mesh]:
         yield started
     finally:
         down(mesh)
-    flush_disks()
+    flush_to_disk(mesh.store)
     marker.unlink()
 
 
@@ -201,7 +202,7 @@ def _free_port(host: str, port: int) -> int | None:
     with contextlib.suppress(OSError, OverflowError):
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         with socket.socket(family) as probe:
-            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            reuse_port(probe)
             probe.bind(address)
             return int(probe.getsockname()[1])
     return None
@@ -239,7 +240,7 @@ def _start_broker(before: Mesh, wanted: Mesh, asked: int | None) -> Mesh:
         said = detached.launch(mesh.folder, "broker", [program, "-c", str(config)], "Listening for client connections")
         if said is None:
             return started
-        if "address already in use" not in said:
+        if ": bind: " not in said:  # another program has taken the port meanwhile
             raise CotalError(f"The broker did not start ({said}): see {log}.", "unavailable")
     raise CotalError(f"Port {asked or DEFAULT_PORT} is not free: choose another with --port.", "conflict")
 

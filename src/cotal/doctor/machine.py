@@ -9,8 +9,7 @@ from cotal.broker.secret import read_secret, secret_file
 from cotal.doctor.findings import Finding, fail, ok, warn
 from cotal.hosts import catalog
 from cotal.hosts.host import LaunchSpec
-from cotal.system.files import is_private
-from cotal.system.quoting import shell_quote
+from cotal.system.files import is_private, make_private_advice
 from cotal.wire import limits, registry
 from cotal.wire.errors import CotalError
 from cotal.wire.text import plural
@@ -46,7 +45,7 @@ def keys(mesh: Mesh) -> Iterator[Finding]:
             found.append(fail("keys", f"{file} is missing or damaged: `cotal up` writes it again."))
     for path in (cotal_home(), secret, *credentials):
         if path.exists() and not is_private(path):
-            found.append(fail("keys", f"Other users can reach {path}: run `chmod go= {shell_quote(str(path))}`."))
+            found.append(fail("keys", f"Other users can reach {path}: {make_private_advice(path)}."))
     yield from found or [ok("keys", f"private, in {mesh.store}")]
     if (free := shutil.disk_usage(mesh.folder).free) < _LOW_DISK_BYTES:
         yield warn(

@@ -7,4 +7,12 @@ if sys.platform == "win32":
 else:
     from cotal.system.posix.files import *
 
-__all__ = ["flush_disks", "is_private", "machine_name", "open_descriptor"]
+__all__ = [
+    "create_private_folder",
+    "flush_to_disk",
+    "is_private",
+    "machine_name",
+    "make_private_advice",
+    "open_descriptor",
+    "put_in_place",
+]

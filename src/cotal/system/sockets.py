@@ -10,4 +10,4 @@ if sys.platform == "win32":
 else:
     from cotal.system.posix.sockets import *
 
-__all__ = ["address", "connect", "listen", "open_streams", "serve"]
+__all__ = ["Listener", "address", "connect", "listen", "open_streams", "reuse_port", "serve"]

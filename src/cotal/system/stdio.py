@@ -7,4 +7,4 @@ if sys.platform == "win32":
 else:
     from cotal.system.posix.stdio import *
 
-__all__ = ["read_stdin", "write_stdout"]
+__all__ = ["prepare_output", "read_stdin", "write_stdout"]

@@ -1,5 +1,6 @@
 """The rows of "Needs you": all that waits for a person, whatever its source."""
 
+from pathlib import PureWindowsPath
 from typing import Literal
 
 from msgspec.structs import replace
@@ -90,7 +91,7 @@ def of_failed_run(run: RunRow) -> Need:
 
 
 def _program(run: RunRow) -> str:
-    return line(run.file.rpartition("/")[2], 60)
+    return line(PureWindowsPath(run.file).name, 60)  # it knows the separators of every machine
 
 
 def of_landing(landing: Landing, manager: str) -> Need:

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
+from cotal.system.conventions import user_config_home
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.names import check_role, check_token, did_you_mean, quote
@@ -16,7 +17,7 @@ from cotal.wire.rights import LEVELS, Level
 from cotal.wire.text import split_list
 from cotal.workspace.documents import at, build, load_json
 from cotal.workspace.personas import Persona, check_variable
-from cotal.workspace.project import PROJECT_FOLDER, user_config_home
+from cotal.workspace.project import PROJECT_FOLDER
 from cotal.workspace.trust import AskOperator, Privilege, require_approval
 from cotal.workspace.worktrees import Wish
 

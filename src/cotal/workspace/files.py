@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import BinaryIO
 
-from cotal.system.files import open_descriptor
+from cotal.system.files import create_private_folder, open_descriptor, put_in_place
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 
@@ -40,9 +40,13 @@ def check_size(size: int, label: str) -> None:
 
 def make_private_folder(folder: Path) -> None:
     """Makes a private folder. Unlike `mkdir`, it makes each missing parent private too, such as $COTAL_HOME."""
-    if not folder.is_dir():
+    if not folder.is_dir() and folder != folder.parent:  # a drive may be missing
         make_private_folder(folder.parent)
-        folder.mkdir(mode=0o700, exist_ok=True)
+        try:
+            create_private_folder(folder)
+        except FileExistsError:
+            if not folder.is_dir():
+                raise
 
 
 def write_text(path: Path, text: str, *, private: bool = False, replace: bool = True) -> None:
@@ -55,11 +59,11 @@ def write_text(path: Path, text: str, *, private: bool = False, replace: bool = 
             path.parent.mkdir(parents=True, exist_ok=True)
         descriptor = open_descriptor(draft, os.O_WRONLY | os.O_EXCL, private=private)
         try:
-            with os.fdopen(descriptor, "w", encoding="utf-8") as file:
+            with os.fdopen(descriptor, "w", encoding="utf-8", newline="") as file:
                 file.write(text)
                 file.flush()
                 os.fsync(descriptor)
-            (os.replace if replace else os.link)(draft, path)
+            put_in_place(draft, path, replace=replace)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:

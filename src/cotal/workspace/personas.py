@@ -1,6 +1,7 @@
 """Reads, finds and writes agent files, which say who an agent is, what it may do and how it is started."""
 
 import contextlib
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -288,7 +289,7 @@ def find_persona(root: Path, name: str) -> Path:
 
 def persona_path(root: Path, name_or_path: str, *, with_subagents: bool = True) -> Path:
     """Returns the file that the operator means: a path if it has a / or ends in .md, and otherwise a persona's name."""
-    if "/" in name_or_path or name_or_path.endswith(".md"):
+    if os.path.dirname(name_or_path) or name_or_path.endswith(".md"):  # noqa: PTH120
         return Path(name_or_path).expanduser().absolute()
     path = persona_folder(root) / f"{check_name(name_or_path)}.md"
     return subagents.find_subagents(root).get(name_or_path, path) if with_subagents and not path.exists() else path

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from cotal.system.conventions import state_folder
 from cotal.workspace.files import read_text
 
 PROJECT_FOLDER = ".cotal"
@@ -13,11 +14,7 @@ _PROJECT_SIGNS = (".git", ".hg", ".jj", ".svn", "cotal.yaml", "pyproject.toml", 
 
 def cotal_home() -> Path:
     """Returns the folder for keys, stores and approvals, which is kept apart from those that agents work in."""
-    return Path(os.environ.get("COTAL_HOME") or _default_home()).expanduser().absolute()
-
-
-def user_config_home() -> Path:
-    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    return Path(os.environ.get("COTAL_HOME") or state_folder()).expanduser().absolute()
 
 
 def find_root(start: Path) -> Path:
@@ -48,11 +45,7 @@ def enclosing_project(root: Path) -> Path | None:
 
 def _has_project_folder(folder: Path) -> bool:
     marker = folder / PROJECT_FOLDER
-    return marker.is_dir() and marker.resolve() not in (cotal_home().resolve(), _default_home().resolve())
-
-
-def _default_home() -> Path:
-    return Path.home() / PROJECT_FOLDER
+    return marker.is_dir() and marker.resolve() not in (cotal_home().resolve(), state_folder().resolve())
 
 
 def _in_main_worktree(start: Path) -> Path | None:

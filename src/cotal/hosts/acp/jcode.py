@@ -17,9 +17,9 @@ from cotal.hosts.acp.launch import Acp, AgentStart
 from cotal.hosts.acp.protocol import McpServer, ToolCall
 from cotal.hosts.host import LaunchSpec, settings_folder
 from cotal.hosts.sidecar.launch import PROVIDER_VARIABLES
+from cotal.system.conventions import user_config_home
 from cotal.wire.errors import CotalError
 from cotal.workspace.files import write_text
-from cotal.workspace.project import user_config_home
 
 if TYPE_CHECKING:
     from cotal.hosts.sidecar.run import Sidecar

@@ -13,8 +13,24 @@ def is_private(path: Path) -> bool:
     return not path.stat().st_mode & 0o077
 
 
-def flush_disks() -> None:
-    """Writes out what other processes have left in the system's cache."""
+def make_private_advice(path: Path) -> str:
+    """Returns the words that tell a person how to make a file or folder private."""
+    from shlex import quote
+
+    return f"run `chmod go= {quote(str(path))}`"
+
+
+def create_private_folder(path: Path) -> None:
+    path.mkdir(mode=0o700)
+
+
+def put_in_place(draft: Path, path: Path, *, replace: bool) -> None:
+    """Gives a whole file its name in one step, or raises FileExistsError. The draft may be left to delete."""
+    (os.replace if replace else os.link)(draft, path)
+
+
+def flush_to_disk(folder: Path) -> None:
+    """Writes out what other processes have left of a folder's files in the system's cache."""
     os.sync()
 
 

@@ -25,15 +25,6 @@ def unlock(descriptor: int) -> None:
     fcntl.flock(descriptor, fcntl.LOCK_UN)
 
 
-@contextlib.contextmanager
-def pid_file(path: Path) -> Iterator[None]:
-    """Makes this process the file's owner for the length of the block, once the last one has gone."""
-    with locked(path) as descriptor:
-        os.ftruncate(descriptor, 0)
-        os.write(descriptor, str(os.getpid()).encode())
-        yield
-
-
 def is_locked(path: Path) -> bool:
     try:
         with path.open("rb") as file:
@@ -43,11 +34,3 @@ def is_locked(path: Path) -> bool:
     except BlockingIOError:
         return True
     return False
-
-
-def running_pid(path: Path) -> int | None:
-    """Returns the pid in a pid file, if its lock is held and it can be read."""
-    with contextlib.suppress(FileNotFoundError):
-        if is_locked(path) and (digits := path.read_bytes().strip()).isdigit():
-            return int(digits) or None
-    return None

@@ -14,6 +14,8 @@ _ADDRESS_BYTES = 103  # macOS's limit, and Linux's is little more
 _LINE_BYTES = 64 << 20  # one line can hold a whole model request
 _BACKLOG = 1024
 
+Listener = socket.socket
+
 
 @contextmanager
 def address(path: Path) -> Iterator[str]:
@@ -60,6 +62,11 @@ async def serve(
     import asyncio
 
     return await asyncio.start_unix_server(accept, sock=listener, limit=_LINE_BYTES, backlog=_BACKLOG)
+
+
+def reuse_port(server: socket.socket) -> None:
+    """Lets a TCP server take a port on which only closed connections linger."""
+    server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
 
 
 @contextmanager

@@ -1,7 +1,9 @@
 """The POSIX half of `cotal.system.stdio`."""
 
+import io
 import os
 import select
+import sys
 
 
 def read_stdin(timeout: float) -> bytes:
@@ -14,3 +16,9 @@ def write_stdout(data: bytes) -> None:
     while data:
         select.select([], [1], [])
         data = data[os.write(1, data) :]
+
+
+def prepare_output() -> None:
+    """Makes `print` write UTF-8, as peers' text and JSON are, whatever the locale says."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
