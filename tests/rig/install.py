@@ -16,6 +16,7 @@ from cotal.system.locks import locked
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cotal-tests"
 ARCH = {"x86_64": "x64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
+WINDOWS = sys.platform == "win32"
 PLATFORM = f"{sys.platform}-{ARCH}"
 CLAUDE = f"@anthropic-ai/claude-code-{PLATFORM}"
 COPILOT = f"@github/copilot-{PLATFORM}"

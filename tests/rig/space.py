@@ -15,9 +15,11 @@ import psutil
 from cotal.wire.keys import Credential
 from cotal.wire.login import Login
 from tests.rig.home import Home
+from tests.rig.install import WINDOWS
 
-COTAL = str(Path(sys.executable).with_name("cotal"))
+COTAL = str(Path(sys.executable).with_stem("cotal") if WINDOWS else Path(sys.executable).with_name("cotal"))
 TIMEOUT = 60
+_KILL = signal.SIGTERM if WINDOWS else signal.SIGKILL
 
 
 async def eventually(probe, seconds=TIMEOUT):
@@ -67,7 +69,7 @@ class Space:
             cwd=cwd or self.home.project,
             input=stdin,
             capture_output=True,
-            text=True,
+            encoding="utf-8",
             timeout=150,
             check=False,
         )
@@ -136,11 +138,12 @@ class Space:
             yield connector
         finally:
             process.stdin.close()
-            connector.signal(signal.SIGCONT)
+            if not WINDOWS:
+                connector.signal(signal.SIGCONT)
             try:
                 await asyncio.wait_for(process.wait(), TIMEOUT)
             finally:
-                connector.signal(signal.SIGKILL)
+                connector.signal(_KILL)
                 await reading
 
 
@@ -168,7 +171,7 @@ class Connector:
                 os.kill(self.process.pid, number)
 
     async def kill(self) -> None:
-        self.signal(signal.SIGKILL)
+        self.signal(_KILL)
         await self.process.wait()
 
     def write(self, **frame) -> None:

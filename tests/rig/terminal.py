@@ -6,7 +6,6 @@ import os
 import re
 import subprocess
 import sys
-import termios
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path

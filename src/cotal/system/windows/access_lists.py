@@ -22,7 +22,7 @@ class _SecurityAttributes(ctypes.Structure):
 
 @cache
 def private_attributes() -> object:
-    """Returns what makes a new file or folder private, with all that is later made in it, whatever its parent allows."""
+    """Returns what makes a new file or folder private, and all that is made in it, whatever its parent allows."""
     entries = "".join(f"(A;OICI;FA;;;{trustee})" for trustee in (_this_user(), _SYSTEM, _ADMINISTRATORS))
     made = c_void_p()
     checked(_security.ConvertStringSecurityDescriptorToSecurityDescriptorW(f"D:P{entries}", 1, byref(made), None))

@@ -40,7 +40,7 @@ def kill(pid: int) -> None:
 
 
 def kill_group(pid: int) -> None:
-    """A group is a wrapper and its job, which ends with it. Windows soon gives the id of one that has gone to another."""
+    """A group is a wrapper and its job, which ends with it. The id of one that has gone is soon reused."""
     if is_wrapper(pid):
         kill(pid)
 
