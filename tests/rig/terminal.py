@@ -35,6 +35,8 @@ class Terminal:
     def __init__(
         self, argv: Sequence[str | Path], env: Mapping[str, str], cwd: Path, rows: int = 50, columns: int = 160
     ) -> None:
+        import termios  # Windows has none, and imports this module all the same
+
         self._master, slave = os.openpty()
         termios.tcsetwinsize(slave, (rows, columns))
         self._screen = pyte.Screen(columns, rows)
