@@ -27,7 +27,7 @@ def test_a_generated_page_is_current(name):
 def test_every_page_has_a_title_a_summary_and_links_that_lead_somewhere():
     for page in pages().values():
         assert page.text.startswith("# "), page.name
-        assert page.summary[:1] not in "#|", page.name
+        assert page.summary[:1] not in "#|" and "](" not in page.summary, page.name
         for target in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", page.text):
             assert (ROOT / "docs" / target).exists(), (page.name, target)
 

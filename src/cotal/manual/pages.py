@@ -1,6 +1,7 @@
 """The pages under docs/, which the wheel carries."""
 
 import os
+import re
 from functools import cache
 from pathlib import Path
 
@@ -24,8 +25,9 @@ class DocPage(Struct, frozen=True):
 
     @property
     def summary(self) -> str:
-        """The first sentence under the title."""
+        """The first sentence under the title, with its links as plain words."""
         paragraph = self.text.partition("\n")[2].strip().partition("\n\n")[0]
+        paragraph = re.sub(r"\[([^]]*)\]\([^)]*\)", r"\1", paragraph)
         sentence, stop, _ = " ".join(paragraph.split()).partition(". ")
         return sentence + stop.strip()
 
