@@ -20,7 +20,9 @@ from cotal.runs.agents import RunAgents
 from cotal.runs.run import ActiveRun
 from cotal.system import processes
 from cotal.system.locks import is_locked, locked, running_pid
+from cotal.system.programs import find_program
 from cotal.system.quoting import shell_join
+from cotal.system.wrappers import recorded_command
 from cotal.wire.authority import speaks_for_user
 from cotal.wire.errors import CotalError
 from cotal.wire.names import digest, quote
@@ -87,7 +89,7 @@ class RunCommands:
             make_private_folder(folder)
             with locked(folder / "pid") as lock:  # as its stdin, the lock is held for as long as it runs
                 return subprocess.Popen(
-                    processes.recorded_command(argv, str(folder), seconds),
+                    recorded_command(argv, str(folder), seconds),
                     cwd=cwd,
                     env=env,
                     stdin=lock,
@@ -135,7 +137,7 @@ def _cut_short(request: requests.ExecStep) -> Fault:
 
 def _find_program(name: str, cwd: Path, env: Mapping[str, str]) -> str:
     search = os.pathsep.join(str(cwd / folder) for folder in os.get_exec_path(env))
-    if found := shutil.which(str(cwd / name) if os.sep in name else name, path=search):
+    if found := find_program(name if Path(name).name == name else str(cwd / name), {"PATH": search}):
         return found
     fix = "give each argument as a string of its own" if " " in name else "install it, or give its path"
     raise Fault("L4000", f"There is no program {quote(name, 200)} to run in {cwd}: {fix}.", "command")

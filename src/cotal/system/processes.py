@@ -16,6 +16,5 @@ __all__ = [
     "failing_command",
     "kill",
     "kill_group",
-    "recorded_command",
     "start_options",
 ]

@@ -7,4 +7,4 @@ if sys.platform == "win32":
 else:
     from cotal.system.posix.wrappers import *
 
-__all__ = ["failing_command", "fed_command", "guard_command", "tied_command"]
+__all__ = ["failing_command", "fed_command", "guard_command", "recorded_command", "tied_command"]

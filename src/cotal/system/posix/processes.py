@@ -3,7 +3,6 @@
 import os
 import resource
 import signal
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -58,24 +57,6 @@ def become_service() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 < soft < _DESCRIPTORS:
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 < hard < _DESCRIPTORS else _DESCRIPTORS, hard))
-
-
-def recorded_command(argv: Sequence[str], folder: str, seconds: float) -> tuple[str, ...]:
-    """Returns what runs a program and leaves `pid`, `output` and then `status` or `timeout` in a folder.
-
-    Start it detached. It needs no parent, keeps its stdin from the program, and in the end kills all that is left of
-    its group. The shell only passes the arguments on, and `argv[0]` must be an absolute path.
-    """
-    script = """
-        folder=$1 seconds=$2; shift 2
-        echo $$ >"$folder/pid"
-        trap : HUP INT TERM
-        (trap '' HUP INT TERM; command -p sleep "$seconds"; : >"$folder/timeout"; kill -s KILL 0) </dev/null &
-        (exec "$@" </dev/null >>"$folder/output" 2>&1)
-        echo $? >"$folder/status"
-        kill -s KILL 0
-    """
-    return ("/bin/sh", "-c", script, "cotal-command", folder, f"{seconds:.3f}", *argv)
 
 
 def boot_id() -> str:

@@ -25,6 +25,24 @@ def fed_command(argv: Sequence[str], input_file: str) -> tuple[str, ...]:
     return ("/bin/sh", "-c", 'exec "$@" < "$0"', input_file, *argv)
 
 
+def recorded_command(argv: Sequence[str], folder: str, seconds: float) -> tuple[str, ...]:
+    """Returns what runs a program and leaves `pid`, `output` and then `status` or `timeout` in a folder.
+
+    Start it detached. It needs no parent, keeps its stdin from the program, and in the end kills all that is left of
+    its group. The shell only passes the arguments on, and `argv[0]` must be an absolute path.
+    """
+    script = """
+        folder=$1 seconds=$2; shift 2
+        echo $$ >"$folder/pid"
+        trap : HUP INT TERM
+        (trap '' HUP INT TERM; command -p sleep "$seconds"; : >"$folder/timeout"; kill -s KILL 0) </dev/null &
+        (exec "$@" </dev/null >>"$folder/output" 2>&1)
+        echo $? >"$folder/status"
+        kill -s KILL 0
+    """
+    return ("/bin/sh", "-c", script, "cotal-command", folder, f"{seconds:.3f}", *argv)
+
+
 def failing_command(message: str, status: int) -> tuple[str, ...]:
     """Returns the quickest command that prints a line to standard error and exits with `status`."""
     return ("/bin/sh", "-c", f'echo "$0" >&2; exit {status}', message)

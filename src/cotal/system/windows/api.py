@@ -4,7 +4,8 @@ import ctypes
 from ctypes import wintypes
 
 kernel = ctypes.WinDLL("kernel32", use_last_error=True)
-kernel.CreateFileW.restype = kernel.CreateEventW.restype = kernel.OpenEventW.restype = ctypes.c_ssize_t
+for _gives_handle in (kernel.CreateEventW, kernel.CreateFileW, kernel.CreateJobObjectW, kernel.OpenEventW):
+    _gives_handle.restype = ctypes.c_ssize_t
 
 HANDLE = wintypes.HANDLE
 

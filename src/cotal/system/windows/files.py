@@ -1,8 +1,8 @@
 """Files are private by access list. One that is open can be renamed or deleted only if all who have it open agreed."""
 
+import _socket
 import msvcrt
 import os
-import socket
 import time
 from pathlib import Path
 
@@ -54,4 +54,4 @@ def flush_to_disk(folder: Path) -> None:
 
 
 def machine_name() -> str:
-    return socket.gethostname()
+    return _socket.gethostname()

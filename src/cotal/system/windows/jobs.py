@@ -6,11 +6,10 @@ from contextlib import suppress
 from ctypes import byref, c_size_t, sizeof, wintypes
 from typing import Self
 
-_kernel = ctypes.WinDLL("kernel32", use_last_error=True)
-_kernel.CreateJobObjectW.restype = wintypes.HANDLE
+from cotal.system.windows.api import checked, kernel
 
 _PROCESS_LIST, _LIMITS = 3, 9
-_KILL_ON_CLOSE = 0x2000
+_BREAKAWAY_OK, _KILL_ON_CLOSE = 0x800, 0x2000
 _MOST_PROCESSES = 4096
 
 
@@ -34,7 +33,7 @@ class Job:
 
     def __init__(self, leader: int) -> None:
         self._leader = leader
-        self._number = _succeeded(_kernel.CreateJobObjectW(None, rf"Local\cotal-job-{leader}"))
+        self._number = checked(kernel.CreateJobObjectW(None, rf"Local\cotal-job-{leader}"))
         self._handle = wintypes.HANDLE(self._number)
 
     def __enter__(self) -> Self:
@@ -51,7 +50,7 @@ class Job:
         self._set_flags(_KILL_ON_CLOSE)
         process = _winapi.OpenProcess(_winapi.PROCESS_ALL_ACCESS, False, self._leader)
         try:
-            _succeeded(_kernel.AssignProcessToJobObject(self._handle, wintypes.HANDLE(process)))
+            checked(kernel.AssignProcessToJobObject(self._handle, wintypes.HANDLE(process)))
         finally:
             _winapi.CloseHandle(process)
 
@@ -61,11 +60,11 @@ class Job:
 
     def pids(self) -> list[int]:
         found = _JobProcesses()
-        _kernel.QueryInformationJobObject(self._handle, _PROCESS_LIST, byref(found), sizeof(found), None)
+        kernel.QueryInformationJobObject(self._handle, _PROCESS_LIST, byref(found), sizeof(found), None)
         return list(found.pids[: found.listed])
 
     def kill(self) -> None:
-        _kernel.TerminateJobObject(self._handle, 1)
+        kernel.TerminateJobObject(self._handle, 1)
 
     def close(self) -> None:
         with suppress(OSError):
@@ -73,10 +72,11 @@ class Job:
 
     def _set_flags(self, flags: int) -> None:
         limits = _JobLimits(flags=flags)
-        _succeeded(_kernel.SetInformationJobObject(self._handle, _LIMITS, byref(limits), sizeof(limits)))
+        checked(kernel.SetInformationJobObject(self._handle, _LIMITS, byref(limits), sizeof(limits)))
 
 
-def _succeeded(result: int | None) -> int:
-    if not result:
-        raise ctypes.WinError(ctypes.get_last_error())
-    return result
+def may_break_away() -> bool:
+    """Says whether this process is in a job that lets a child leave it."""
+    limits = _JobLimits()
+    kernel.QueryInformationJobObject(None, _LIMITS, byref(limits), sizeof(limits), None)
+    return bool(limits.flags & _BREAKAWAY_OK)

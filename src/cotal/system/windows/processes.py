@@ -8,10 +8,11 @@ import subprocess
 from contextlib import suppress
 from typing import Any
 
+from cotal.system.windows.api import kernel
 from cotal.system.windows.files import machine_name
 from cotal.system.windows.jobs import may_break_away
 from cotal.system.windows.stop_requests import request_stop as request_stop
-from cotal.system.windows.wrappers import break_command, is_wrapper
+from cotal.system.windows.wrappers import interrupt_command, is_wrapper
 
 _TIME_OF_DAY = 3
 
@@ -19,6 +20,8 @@ _TIME_OF_DAY = 3
 def start_options(*, detached: bool = False, clean: bool = False, lock: int | None = None) -> dict[str, Any]:
     """A detached child leaves our job if that is allowed, since an SSH session ends by killing its job."""
     options: dict[str, Any] = {}
+    if clean:
+        kernel.SetConsoleCtrlHandler(None, False)  # a child would inherit that we ignore Ctrl-C
     if detached:
         leave_job = subprocess.CREATE_BREAKAWAY_FROM_JOB if may_break_away() else 0
         options["creationflags"] = subprocess.CREATE_NO_WINDOW | leave_job
@@ -29,8 +32,8 @@ def start_options(*, detached: bool = False, clean: bool = False, lock: int | No
 
 
 def ask_to_stop(pid: int) -> None:
-    """The broker waits for no request of ours, and stops in good order on Ctrl-Break."""
-    if not request_stop(pid) and subprocess.call(break_command(pid), creationflags=subprocess.DETACHED_PROCESS):
+    """The broker waits for no request of ours, and stops in good order on Ctrl-C."""
+    if not request_stop(pid) and subprocess.call(interrupt_command(pid), creationflags=subprocess.DETACHED_PROCESS):
         kill(pid)
 
 

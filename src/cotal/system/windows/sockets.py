@@ -38,8 +38,9 @@ class Listener:
         draft = path.with_name(f".{os.urandom(8).hex()}.tmp")
         with ExitStack() as stack:
             os.write(stack.enter_context(locked(draft)), f"{self.name}\n".encode() + self.token)
-            with suppress(FileNotFoundError):
-                path.unlink()
+            with suppress(FileNotFoundError):  # a file that is open can be moved aside, but not replaced
+                put_in_place(path, old := draft.with_suffix(".old"), replace=True)
+                old.unlink()
             put_in_place(draft, path, replace=True)
             self.cleanup = stack.pop_all()
 

@@ -19,7 +19,7 @@ _QUERY_PROCESS, _SET_EVENT = 0x1000, 2
 def wait_for_requests(callback: Callable[[], object]) -> None:
     """Calls back from a thread for each request. In a virtual environment, our starter knows us by our parent's id."""
     launched = sys.executable != vars(sys)["_base_executable"]
-    pids = (os.getpid(), os.getppid()) if launched else (os.getpid(),)
+    pids = (os.getpid(), parent_id()) if launched else (os.getpid(),)
     events = [checked(kernel.CreateEventW(None, False, False, _event_name(pid))) for pid in pids]
 
     def wait() -> None:
@@ -39,6 +39,13 @@ def request_stop(pid: int) -> bool:
     kernel.SetEvent(HANDLE(event))
     _winapi.CloseHandle(event)
     return True
+
+
+def parent_id() -> int:
+    """Returns what `os.getppid` would, by a call that Wine has too."""
+    facts = (ctypes.c_size_t * 6)()  # PROCESS_BASIC_INFORMATION
+    ctypes.windll.ntdll.NtQueryInformationProcess(HANDLE(-1), 0, facts, ctypes.sizeof(facts), None)
+    return int(facts[5])
 
 
 def _event_name(pid: int) -> str:

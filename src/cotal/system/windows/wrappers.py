@@ -11,6 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from cotal.system.windows.api import kernel
+from cotal.system.windows.files import open_descriptor
 from cotal.system.windows.jobs import Job
 from cotal.system.windows.programs import direct_command
 
@@ -31,6 +33,11 @@ def fed_command(argv: Sequence[str], input_file: str) -> tuple[str, ...]:
     return _wrapper(_fed, input_file, *argv)
 
 
+def recorded_command(argv: Sequence[str], folder: str, seconds: float) -> tuple[str, ...]:
+    """Its standard input must be the lock on the folder's `pid`, since nobody else can write to that."""
+    return _wrapper(_recorded, folder, f"{seconds:.3f}", *argv)
+
+
 def failing_command(message: str, status: int) -> tuple[str, ...]:
     return (_PYTHON, "-IS", "-c", f"import sys; print(sys.argv[1], file=sys.stderr); sys.exit({status})", message)
 
@@ -38,6 +45,19 @@ def failing_command(message: str, status: int) -> tuple[str, ...]:
 def console_command(argv: Sequence[str]) -> tuple[str, ...]:
     """Returns the first process of a pseudo console, which runs a program there and exits as that does."""
     return _wrapper(_lead_console, *argv)
+
+
+def interrupt_command(pid: int) -> tuple[str, ...]:
+    """Returns what presses Ctrl-C for a program that is alone in its console, or fails. Give it no console."""
+    return _wrapper(_interrupt, str(pid))
+
+
+def is_wrapper(pid: int) -> bool:
+    import psutil  # slow to load, and a bare Python lacks it
+
+    with suppress(psutil.Error, OSError):
+        return _RUN in psutil.Process(pid).cmdline()
+    return False
 
 
 def main(function: str, *arguments: str) -> None:
@@ -74,8 +94,29 @@ def _fed(input_file: str, *argv: str) -> int:
     return _call(argv, stdin=os.open(input_file, os.O_RDONLY))
 
 
+def _recorded(folder: str, seconds: str, *argv: str) -> int:
+    def time_out() -> None:
+        Path(folder, "timeout").touch()
+        job.kill()
+
+    (job := Job(os.getpid())).capture()
+    os.write(0, str(os.getpid()).encode())
+    threading.Timer(min(float(seconds), threading.TIMEOUT_MAX), time_out).start()
+    output = open_descriptor(Path(folder, "output"), os.O_WRONLY | os.O_APPEND, private=True)
+    status = _call(argv, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+    Path(folder, "status").write_text(str(status))
+    return 0
+
+
+def _interrupt(pid: str) -> int:
+    kernel.SetConsoleCtrlHandler(None, True)
+    if not kernel.AttachConsole(int(pid)) or kernel.GetConsoleProcessList((ctypes.c_uint32 * 2)(), 2) != 2:
+        return 1
+    return not kernel.GenerateConsoleCtrlEvent(signal.CTRL_C_EVENT, 0)
+
+
 def _lead_console(*argv: str) -> int:
-    ctypes.windll.kernel32.SetConsoleCtrlHandler(None, False)  # a detached process's children inherit a deaf Ctrl-C
+    kernel.SetConsoleCtrlHandler(None, False)  # a detached process's children inherit a deaf Ctrl-C
     keys, screen = (os.open(name, os.O_RDWR) for name in ("CONIN$", "CONOUT$"))
     return _call(argv, stdin=keys, stdout=screen, stderr=screen)
 
