@@ -38,10 +38,10 @@ async def test_an_agent_answers_unasked_and_writes_as_its_level_allows(host, lev
 
         agent.dm("review this")
         await script.saw("DM stored as seq")
-        await agent.rests()
+        rested = await agent.rests()
 
         agent.dm("now write")
         await script.saw("now write")
-        after = await agent.presence(lambda seen: seen.status == "waiting" or (seen.status, seen.unread) == ("idle", 0))
+        after = await agent.presence(lambda seen: seen.status != "working" and seen.status_since > rested.status_since)
         assert file.exists() is (level in ("edit", "full"))
         assert level == "read" or (after.status == "waiting") is (level == "ask")

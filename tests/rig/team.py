@@ -7,6 +7,7 @@ import psutil
 
 from cotal.features.receipts.contract import RECEIPTS, ReceiptQuery
 from cotal.mesh.client import connect
+from cotal.system.process_facts import running
 from tests.rig.home import Home
 from tests.rig.model import Model
 from tests.rig.script import Script
@@ -63,7 +64,8 @@ class Member:
     @property
     def connector(self) -> psutil.Process:
         """The process that runs a module of `cotal.hosts`. A stand-in only names one, further on in its command."""
-        return next(p for p in self.terminal.descendants() if "".join(p.cmdline()[3:4]).startswith("cotal.hosts."))
+        family = filter(running, self.terminal.descendants())
+        return next(p for p in family if "".join(p.cmdline()[3:4]).startswith("cotal.hosts."))
 
 
 @dataclass

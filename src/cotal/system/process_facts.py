@@ -14,6 +14,10 @@ T = TypeVar("T")
 MARK = "COTAL_TERMINAL"
 
 
+def exists(pid: int) -> bool:
+    return psutil.pid_exists(pid)
+
+
 def running(process: psutil.Process) -> bool:
     """Says whether a process is alive, which a zombie is not."""
     try:

@@ -11,9 +11,9 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from cotal.agent.identity import Identity
 from cotal.agent.session import Session
 from cotal.hosts.claude.conversation import ClaudeConversation
-from cotal.hosts.claude.hooks import NUDGE, Hook
+from cotal.hosts.claude.hooks import Hook
 from cotal.hosts.claude.relay import ClaudeRelay
-from cotal.hosts.claude.routes import LAUNCHED
+from cotal.hosts.claude.routes import LAUNCHED, NUDGE
 from cotal.hosts.claude.waking import Waker, is_nudge
 from cotal.inbox.paging import Page
 from cotal.workspace.personas import Persona

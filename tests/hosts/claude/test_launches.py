@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from cotal.hosts.claude.launch import Claude
+from cotal.system.process_facts import running
 from tests.hosts.claude.team import claude_team
 from tests.rig.script import Hold, call, say
 from tests.rig.space import eventually
@@ -49,6 +50,15 @@ def project_with(team, settings: dict) -> str:
     return str(file.parent.parent)
 
 
+async def kill_connector(agent) -> None:
+    """Kills it, and waits until Claude Code has seen the process end that it started in its place."""
+    started = [child for child in agent.connector.parent().children() if running(child)]
+    (own,) = [child for child in started if "cotal.hosts.claude.connector" in child.cmdline()]
+    agent.connector.kill()
+    await agent.presence(status="offline")
+    await eventually(lambda: not own.is_running())
+
+
 async def test_mail_sent_to_a_stopped_agent_wakes_it_once_it_is_back(team):
     name, script = team.persona()
     first = await team.spawn(name, script).started()
@@ -64,7 +74,7 @@ async def test_mail_sent_to_a_stopped_agent_wakes_it_once_it_is_back(team):
     assert len(script.requests) == second.times_shown("while you were out") == 1
 
 
-async def test_a_first_prompt_waits_for_the_tools_and_a_killed_connector_loses_nothing(team):
+async def test_a_first_prompt_waits_for_the_tools_and_a_killed_connector_comes_back_and_loses_nothing(team):
     name, script = team.persona()
     script.on("mcp", first := Hold())
     flags = ["--variant", "low", "--permission-mode", "acceptEdits"]
@@ -78,14 +88,35 @@ async def test_a_first_prompt_waits_for_the_tools_and_a_killed_connector_loses_n
     agent.dm("in flight")
     first.release()
     await second.reached()
-    agent.connector.kill()
-    await agent.presence(status="offline")
-    # Before the turn ends, since a failed hook can make Claude Code start a second connector at the same moment.
-    await agent.terminal.submit("/mcp reconnect cotal")
-    await agent.presence(lambda presence: presence.status != "offline")
-    second.release()
+    await kill_connector(agent)
+    second.release()  # the Stop hook starts a copy that Claude Code then forgets
     await script.saw(lambda request: "in flight" in request.new, since=2)
+    before = await agent.rests()
+    assert len(script.requests) == 3
+
+    await agent.terminal.submit("/clear")
+    cleared = await agent.presence(lambda presence: presence.conversation != before.conversation)
+    agent.connector.kill()
+    agent.dm("while it was idle")
+    assert "mcp__cotal__cotal_dm" in (await script.saw("while it was idle")).tools
+    assert (await agent.rests()).conversation == cleared.conversation
+
+
+async def test_without_the_plugin_api_a_killed_connector_is_named_and_starts_no_turn(team):
+    older = '#!/bin/sh\ntest "$1" = --version && exec echo 2.1.300\nexec claude "$@"\n'
+    (program := team.space.home.write("older-claude", older)).chmod(0o755)
+    agent = await team.spawn(*team.persona(), COTAL_CLAUDE_BIN=str(program)).started()
+    agent.model.on("in flight", hold := Hold())
+    agent.dm("in flight")
+    await hold.reached()
+    await kill_connector(agent)
+    hold.release()
+    await agent.terminal.shows("type /mcp reconnect cotal")
+    await agent.presence(status="offline")
+    await agent.terminal.submit("/mcp reconnect cotal")
+    await agent.model.saw("in flight", since=1)
     await agent.rests()
+    assert len(agent.model.requests) == 2
 
 
 async def test_a_write_to_a_file_that_a_peer_is_editing_is_stopped_once(team):
@@ -153,7 +184,7 @@ async def test_only_shared_mcp_servers_load_and_their_secrets_stay_references(te
     assert "sesame" not in " ".join([*host.cmdline(), *(file.read_text() for file in launch_folder.glob("*.json"))])
 
 
-@pytest.mark.parametrize(("inbound", "way"), [("accept", "Another Claude session"), ("refuse", '"FileChanged"')])
+@pytest.mark.parametrize(("inbound", "way"), [("accept", "Cotal mail"), ("refuse", '"FileChanged"')])
 async def test_after_esc_the_socket_wakes_it_or_else_the_file_watch(team, inbound, way):
     name, script = team.persona()
     script.on("think hard", hold := Hold())
@@ -163,10 +194,12 @@ async def test_after_esc_the_socket_wakes_it_or_else_the_file_watch(team, inboun
     await agent.presence(status="working")
     agent.terminal.type(ESC)
     await agent.rests()
-    for text in ("by another way", "and again"):
+    for text in ("twenty bytes of text", "twenty bytes, again."):
         agent.dm(text)
         assert way in (await script.saw(text)).new
         await agent.rests()
+    first, second = (len(json.dumps(request.body)) for request in script.requests[-2:])
+    assert inbound == "refuse" or second - first <= 248
 
 
 async def test_a_shell_prefix_and_a_low_result_limit_cost_no_mail(team):
@@ -287,6 +320,9 @@ async def test_setup_lets_a_hand_started_claude_join_and_can_be_repeated_and_und
         assert "error" not in (await spawned.terminal.shows("● ok")).lower()
         await hand.rests()
         assert "⚒" not in space.cotal("history", "tr-hand")
+        hand.connector.kill()
+        hand.dm("after its connector died")
+        assert any("cotal_dm" in tool for tool in (await script.saw("after its connector died")).tools)
 
         (other := home.root / "other").mkdir()
         space.cotal("setup", cwd=other)

@@ -9,15 +9,17 @@ from typing import Any
 
 import cotal.startup  # noqa: F401
 from cotal.agent.identity import resolve
-from cotal.hosts.claude import start_hook
+from cotal.hosts.claude import hooks, start_hook
 from cotal.hosts.claude.routes import LAUNCHED, PLUGIN, MeetingPlace
-from cotal.system.sockets import listen
+from cotal.system.sockets import connect, listen
 from cotal.tools import protocol
 from cotal.tools.catalog import tools_for
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.workspace.files import make_private_folder, write_text
 from cotal.workspace.variables import flag
+
+_LOST = "Cotal's connector has ended. If it is not back after this turn, type /mcp reconnect {server} in Claude Code."
 
 
 class ClaudeListing(protocol.ToolListing):
@@ -52,8 +54,12 @@ def main(server: str, meeting: str) -> None:
     except CotalError as error:
         return _refuse(folder, error)
     listing = ClaudeListing(tools_for(identity.expected_rights()), instructions=False, channel=channel)
+    # After a connector has died, the next hook starts a copy that Claude Code never lists, and never calls again.
+    # It must take neither the identity nor the sockets from the one that a reconnect starts.
+    if not (asked := _answer_until_listing(listing, _LOST.format(server=server))):
+        return None
     with _meeting_place(folder) as place:  # open before the tools are listed, which is the relay's cue to call
-        unread = protocol.greet(listing)
+        protocol.write_stdout(listing.answer(asked))
 
         import asyncio
         import logging
@@ -62,20 +68,32 @@ def main(server: str, meeting: str) -> None:
 
         logging.basicConfig(level=logging.INFO, format="cotal: %(message)s")
         route = LAUNCHED if server == LAUNCHED.server else PLUGIN
-        return asyncio.run(serve(identity, listing, unread, route, place, channel=channel, mirrors=mirrors))
+        if route is PLUGIN:  # no launcher deletes these
+            _sweep(folder.parent)
+        return asyncio.run(serve(identity, listing, route, place, channel=channel, mirrors=mirrors))
 
 
 @contextlib.contextmanager
 def _meeting_place(folder: Path) -> Iterator[MeetingPlace]:
+    """Opens the sockets, in place of any earlier ones. The folder is left behind, as a successor may be using it."""
+    inherited = (folder / start_hook.SOCKET).exists()
     make_private_folder(folder)
-    try:
-        with listen(folder / start_hook.SOCKET) as start_hooks, listen(folder / start_hook.RELAY_SOCKET) as relay:
-            yield MeetingPlace(folder, start_hooks, relay)
-    finally:
-        for file in folder.glob("*"):
-            file.unlink(missing_ok=True)
-        with contextlib.suppress(FileNotFoundError):  # a launcher deletes the folder above it
-            folder.rmdir()
+    with listen(folder / start_hook.SOCKET) as start_hooks, listen(folder / start_hook.RELAY_SOCKET) as relay:
+        yield MeetingPlace(folder, start_hooks, relay, inherited)
+
+
+def _sweep(meeting: Path) -> None:
+    """Deletes the meeting places of sessions that have ended."""
+    import shutil
+
+    from cotal.system.process_facts import exists
+
+    for folder in meeting.iterdir():
+        if folder.name.isdigit() and not exists(int(folder.name)):
+            try:
+                connect(folder / start_hook.RELAY_SOCKET).close()  # a container's processes are not seen from here
+            except OSError:
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 def _refuse(folder: Path, error: CotalError) -> None:
@@ -85,22 +103,38 @@ def _refuse(folder: Path, error: CotalError) -> None:
     try:
         _stay_inert()
     finally:
-        reason.unlink()
-        folder.rmdir()
+        reason.unlink(missing_ok=True)
 
 
 def _stay_inert() -> None:
     """Offers no tool, and gives each hook an empty answer, since an unanswered one shows as an error."""
     listing = protocol.ToolListing([], instructions=False)
-    for line in sys.stdin.buffer:
-        try:
-            frame = protocol.parse(line)
-            if frame.method == "tools/call":
-                protocol.write_stdout(protocol.result(frame, {"content": [{"type": "text", "text": ""}]}))
-            elif frame.method and frame.id is not None:
-                protocol.write_stdout(listing.answer(frame))
-        except protocol.ProtocolError as error:
-            protocol.write_stdout(error.line)
+    while asked := _answer_until_listing(listing, ""):
+        protocol.write_stdout(listing.answer(asked))
+
+
+def _answer_until_listing(listing: protocol.ToolListing, notice: str) -> protocol.Frame | None:
+    """Answers requests until one asks for the tools, and returns that one. Each call gets `notice` for an answer."""
+    with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as lines:  # the server reads what follows
+        for line in lines:
+            try:
+                frame = protocol.parse(line)
+                if frame.method == "tools/list":
+                    return frame
+                if frame.method == "tools/call":
+                    protocol.write_stdout(protocol.result(frame, _notify(frame, notice)))
+                elif frame.method and frame.id is not None:
+                    protocol.write_stdout(listing.answer(frame))
+            except protocol.ProtocolError as error:
+                protocol.write_stdout(error.line)
+    return None
+
+
+def _notify(call: protocol.Frame, notice: str) -> dict[str, Any]:
+    """Makes the result that shows a notice: to the person for a hook, and as an error for a model's call."""
+    is_hook = call.params is not None and call.params.name == hooks.TOOL
+    text = hooks.notice(notice) if is_hook and notice else notice
+    return {"content": [{"type": "text", "text": text}], "isError": not is_hook}
 
 
 if __name__ == "__main__":

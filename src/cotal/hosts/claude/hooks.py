@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from cotal.hosts.claude.routes import Route
+from cotal.hosts.claude.routes import NUDGE, Route
 from cotal.system.processes import failing_command
 
 TOOL = "hook"  # served but never listed, so the model does not know of it
@@ -13,7 +13,6 @@ CONTEXT_UNITS = 9_500  # past 10,000 UTF-16 units the model is given a file path
 START_SECONDS = 30
 _APPROVAL_SECONDS = 7 * 86_400
 
-NUDGE = "cotal: you have mail. If it is not shown here, call cotal_inbox."
 WAKE_FILE = "cotal_wake"
 
 RequestId = int | str | None
@@ -104,6 +103,10 @@ def answer(event: str, **fields: object) -> str:
 def context(event: str, for_model: str, for_person: str) -> str:
     output = {"hookSpecificOutput": {"hookEventName": event, "additionalContext": for_model}}
     return msgspec.json.encode(output | ({"systemMessage": for_person} if for_person else {})).decode()
+
+
+def notice(for_person: str) -> str:
+    return msgspec.json.encode({"systemMessage": for_person}).decode()
 
 
 def deny(reason: str) -> str:

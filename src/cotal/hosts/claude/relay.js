@@ -1,8 +1,11 @@
 // Relays between Claude Code's plugin API and Cotal's connector, which decides everything (see relay.py).
-const { meeting, launched } = $SETTINGS
+const { meeting, server, launched, nudge, shortNudge } = $SETTINGS
 
 let socketPath
 let listening = false
+let hadConnector = false
+let reviving = false
+let revivals = 0
 
 async function post($, event, timeoutMs) {
   socketPath ??= `${meeting}/${(await $.process.hookEnv()).CLAUDE_PID}/relay`
@@ -22,10 +25,31 @@ async function listen($) {
   listening = true
   try {
     // A plugin that connects its own server first gets it to itself, and the model is then offered none of its tools.
-    if (launched) await $.mcp.connect("cotal")
+    if (launched) await $.mcp.connect(server)
+    await post($, { event: "step" }, 600000)
+    hadConnector = true
     for (;;) await obey($, JSON.parse(await post($, { event: "listening" }, 600000)))
   } catch {
     listening = false
+    if (hadConnector) void revive($)
+  }
+}
+
+// Claude Code does not restart a server that has died. It runs this command once it is idle, and refuses it after Esc.
+async function revive($) {
+  if (reviving) return
+  reviving = true
+  try {
+    await $.clock.sleep(1000 * 2 ** revivals) // ever more slowly, in case the connector keeps dying
+    if ((await $.mcp.connect(server)).reason === "disabled") return
+    await post($, { event: "step" }, 600000).catch(async () => {
+      await $.command.run({ command: "mcp", args: `reconnect ${server}` })
+      revivals++
+    })
+    void listen($)
+  } catch {
+  } finally {
+    reviving = false
   }
 }
 
@@ -41,6 +65,12 @@ async function obey($, { order, text }) {
   if (refusal || order === "compact") void report($, { event: order, refusal })
 }
 
+// Our own wake by the messaging socket would stay in the conversation with a paragraph about other sessions.
+function shorten(block) {
+  const sent = block.text?.match(/^Another Claude session sent a message:\n(.*) \(wake \d+\)\n\n.*$/)?.[1]
+  return sent === nudge ? { ...block, text: shortNudge } : block
+}
+
 export function register(on) {
   on("session.start", ($, e, next) => (void listen($), next(e)))
   on("classic.SessionStart", ($, e, next) => next(e).finally(() => void listen($)))
@@ -50,6 +80,9 @@ export function register(on) {
   on("classic.PostToolBatch", ($, e, next) => (void report($, { event: "step" }), next(e)))
   // This one waits, so that the connector knows of a usage limit before it hears of the failure.
   on("classic.StopFailure", async ($, e, next) => (await report($, { event: "step" }), next(e)))
+  on("session.append", { door: ["prompt", "delivery"] }, ($, e, next) =>
+    next({ ...e, message: { ...e.message, content: e.message.content.map(shorten) } }),
+  )
   // Claude Code's label for a hook's text would stay in the conversation with every message.
   on("prompt.attachment", { type: "hook_additional_context" }, ($, e, next) =>
     next({ ...e, text: e.text.replace(/^\w+ hook additional context: (?=<channel )/, "") }),

@@ -14,7 +14,7 @@ from cotal.agent.session import Session
 from cotal.hosts.claude import hooks
 from cotal.hosts.claude.approvals import ClaudeApprovals
 from cotal.hosts.claude.conversation import ClaudeConversation
-from cotal.hosts.claude.folders import config_folder
+from cotal.hosts.claude.folders import config_folder, is_saved
 from cotal.hosts.claude.hooks import Hook, RequestId
 from cotal.hosts.claude.relay import ClaudeRelay, RelayEvent
 from cotal.hosts.claude.routes import LAUNCHED, MeetingPlace, Route
@@ -45,7 +45,6 @@ class ClaudeServer(Server):
         self._waker = Waker(os.environ, folder / hooks.WAKE_FILE, self.relay)
         self._route = route
         self._approvals = ClaudeApprovals(session)
-        self._session_is_new = False  # a start hook has come
         self._greeted = asyncio.Event()
         self._adopted = asyncio.Event()
         self.conversation = ClaudeConversation(session, route, self._waker)
@@ -123,11 +122,17 @@ class ClaudeServer(Server):
     def delivered(self, call: Call, page: Page) -> None:
         self.conversation.returned(call.id, page)
 
+    def take_over_session(self) -> None:
+        """Reports what the start hook told an earlier connector, so that the conversation can still be resumed."""
+        self._greeted.set()
+        conversation = os.environ.get("CLAUDE_CODE_SESSION_ID", "")
+        if is_saved(conversation, os.environ):
+            self.session.describe(conversation=conversation)
+        else:
+            self.session.started(conversation=conversation)
+
     async def start(self) -> None:
-        """Lets wakes begin, even with no start hook: none comes after a reconnect from /mcp, or with hooks off."""
-        # After two reconnects in a row, Claude Code can keep the list that it got from the connector before this one.
-        if not await wait_for(self.listed, _START_SECONDS) and self._session_is_new:
-            await self.listed.wait()
+        """Lets wakes begin, even with no start hook, as when hooks are off."""
         await wait_for(self._adopted, _ADOPT_SECONDS)
         self._adopted.set()
         await wait_for(self._greeted, _START_SECONDS)
@@ -151,7 +156,6 @@ class ClaudeServer(Server):
         """Answers SessionStart with the mesh's rules, since a turn that a wake opened gets no MCP instructions."""
         if hook.agent_id:
             return ""
-        self._session_is_new = True
         self.conversation.started(hook)
         self.transcript.started(hook.transcript_path)
         card = await self.session.card.write(hooks.CONTEXT_UNITS - len(INSTRUCTIONS))
@@ -168,7 +172,6 @@ def _has_dialogs() -> bool:
 async def serve(
     identity: Identity,
     listing: protocol.ToolListing,
-    unread: bytes,
     route: Route,
     place: MeetingPlace,
     *,
@@ -177,10 +180,12 @@ async def serve(
 ) -> None:
     async with Session(identity, "woken", mirrors=mirrors) as session:
         server = ClaudeServer(session, listing, route, place.folder)
+        if place.inherited:
+            server.take_over_session()
         session.wake_with(partial(server.wake, channel=channel))
         session.nursery.start(server.start())
         session.nursery.start(server.answer_start_hooks(place.start_hooks))
         session.nursery.start(server.status.run())
         session.nursery.start(server.transcript.follow(session.mirror, server.usage.counted))
         with contextlib.closing(await sockets.serve(place.relay, server.relay.accept)):
-            await serve_stdio(server, unread)
+            await serve_stdio(server)

@@ -8,14 +8,11 @@ from pathlib import Path
 
 import msgspec
 
-from cotal.hosts.claude.hooks import NUDGE
 from cotal.hosts.claude.relay import ClaudeRelay
+from cotal.hosts.claude.routes import NUDGE, SHORT_NUDGE
 from cotal.system import sockets
 
 log = logging.getLogger("cotal")
-
-# It reads as the user's words, which spares the paragraph that Claude Code would put round it for good.
-SHORT_NUDGE = "Cotal mail"
 
 _ECHO = re.compile(
     rf'{re.escape(NUDGE)} \(wake \d+\)|<task-notification>.*"FileChanged": {re.escape(NUDGE)}.*', re.DOTALL
