@@ -115,9 +115,9 @@ class Puppet:
 
 
 @contextlib.asynccontextmanager
-async def puppet(space, stem, *, channels=(), name=None, **applicant):
+async def puppet(space, stem, *, channels=(), capabilities=(), name=None, **applicant):
     """Runs a peer that the test drives. `applicant` holds fields of the enrolment, such as `role` and `parent`."""
-    rights = Rights(read=tuple(channels), post=tuple(channels))
+    rights = Rights(read=tuple(channels), post=tuple(channels), capabilities=capabilities)
     async with connect(space.login()) as operator:
         entry, login = await operator.enrol(
             Applicant(name=name or space.unique(stem), rights=rights, subscribe=tuple(channels), **applicant)

@@ -139,7 +139,7 @@ async def test_in_a_real_tmux_the_operator_starts_attaches_to_and_stops_an_agent
 
     await after([], "Quit")
     await after(["s"], "Persona")
-    await after([name, *["Enter"] * 4], "standin")
+    await after([name, *["Enter"] * 5], "standin")
     await after([], f"Started {name}")
     await after(["1", "Home"], "Attach")
     await after(["Enter"], f"{name} has joined")

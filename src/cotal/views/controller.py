@@ -147,10 +147,14 @@ class Controller(Lookups):
 
     # Agents
 
-    async def start(self, persona: str, task: str = "", name: str = "", worktree: bool = False) -> str:
+    async def start(self, persona: str, task: str = "", name: str = "", worktree: bool = False, host: str = "") -> str:
         shell = await share_shell(self._client.link.login.space)
         request = manager.SpawnRequest(
-            persona=persona.strip(), name=name.strip() or None, worktree=worktree, shell=shell
+            persona=persona.strip() or "default",
+            name=name.strip() or None,
+            agent=host.strip() or None,
+            worktree=worktree,
+            shell=shell,
         )
         spawned = await self._managers.call(manager.spawning(request), request, MANAGER_ID)
         if task.strip():

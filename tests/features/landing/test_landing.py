@@ -6,6 +6,7 @@ import pytest
 
 import cotal
 from cotal.workspace import worktrees
+from tests.rig.puppet import puppet
 from tests.rig.space import eventually
 from tests.rig.standin import use_tool
 
@@ -153,7 +154,8 @@ async def test_a_lead_handles_only_its_own_teammates_and_lands_when_allowed(proj
     await use_tool(lead, "cotal_spawn", name=worker, worktree=True)
     project.commit(git.tree(worker), {"a.txt": "seen\n"})
     assert f"{worker} (cotal/{worker}): 1 commit ahead" in await use_tool(lead, "cotal_worktree", verb="list")
-    assert "+seen" in await use_tool(lead, "cotal_worktree", verb="diff", names=[worker])
+    diff = await use_tool(lead, "cotal_worktree", verb="diff", names=[worker])
+    assert f"{worker} (cotal/{worker}): 1 commit ahead" in diff and "+seen" in diff
     for verb in ("diff", "land", "clean"):
         assert "not yours" in await use_tool(lead, "cotal_worktree", verb=verb, names=[stranger])
 
@@ -171,8 +173,9 @@ async def test_a_lead_handles_only_its_own_teammates_and_lands_when_allowed(proj
     project.commit(git.tree(worker), {"unseen.txt": "x"})
     space.cotal("land", "--allow", allowed)
     assert project.files_on() == {"a.txt"}
-    mail = space.cotal("history", "--dms")
-    assert "Not today." in mail and f"{worker} landed on main" in mail
+    await eventually(lambda: f"{worker} landed on main" in space.cotal("history", "--dms"))
+    assert "Not today." in space.cotal("history", "--dms")
+    assert [task["state"] for task in space.json("tasks", "--all")][-2:] == ["cancelled", "done"]
 
     space.cotal("trust", "--yes")
     await use_tool(lead, "cotal_worktree", verb="land", names=[worker])
@@ -210,6 +213,41 @@ async def test_a_task_can_wait_until_the_one_before_has_landed_and_its_worker_th
         assert "landed on main" in (await two.receive()).text
         assert (git.tree(second) / "built.txt").exists() and (git.tree(second) / "own.txt").exists()
         assert project.files_on() == {"built.txt"} and len(await states()) == 4
+
+
+async def test_a_lead_that_asks_to_land_keeps_its_task_and_is_woken_once_all_has_landed(own_project):
+    project, space, git = own_project, own_project.space, own_project.git
+    root = str(project.root)
+
+    async def allow():
+        for asked in await eventually(lambda: [one for one in space.json("land") if one["state"] == "asked"]):
+            await asyncio.to_thread(space.run, "land", "--allow", asked["id"])
+
+    async with (
+        puppet(space, "lead", capabilities=("spawn",)) as lead,
+        puppet(space, "one", parent=lead.id) as one,
+        puppet(space, "two", parent=lead.id) as two,
+    ):
+        for worker in (one, two):
+            wish = worktrees.Wish(root=root)
+            await worktrees.provide(wish, worker.name, root, lasting=True, agent_id=worker.id, parent_id=lead.id)
+            project.commit(git.tree(worker.name), {"src/app.txt": worker.name})
+        space.cotal("tasks", "add", "Ship both", "--to", lead.name)
+        await lead.turn()
+        assert "conflicts: " in await lead.call("cotal_worktree", verb="diff", names=[one.name])
+        await lead.call("cotal_worktree", verb="land", names=[one.name, two.name])
+        lead.session.turn_ended("I have asked to land both.")
+        await eventually(lambda: "on T2" in space.cotal("tasks"))
+
+        await allow()
+        assert "Resolve the conflict" in await two.turn()
+        git("merge", "-X", "ours", "main", "-m", "Merge", cwd=git.tree(two.name))
+        await two.call("cotal_task", verb="done", text="Resolved.")
+        await allow()
+        shown = await lead.turn()
+        assert all(words in shown for words in ("Resolved.", f"{one.name} landed", f"{two.name} landed"))
+        assert [landing["state"] for landing in space.json("land")] == ["landed", "conflict", "landed"]
+        await eventually(lambda: f"{lead.name}'s move" in space.cotal("tasks"))
 
 
 async def test_a_request_to_a_second_manager_is_listed_and_answered(own_project):

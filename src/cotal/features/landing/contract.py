@@ -104,6 +104,7 @@ class LandRequest(Contract, frozen=True, kw_only=True):
     check: str | None = None
     # Tasks' ids. It then becomes a task that comes after them, and by default lands their workers' trees.
     after: tuple[str, ...] = ()
+    as_task: bool = False  # it becomes a task even without `after`, for a caller that does not wait
     key: str | None = None  # a repeat under this key gives the same landings, whatever has become of them
     shell: str | None = None  # the key to the environment for the check, from `share_shell`
 
@@ -149,7 +150,7 @@ class Landing(Contract, frozen=True, kw_only=True):
 class Landings(Contract, frozen=True):
     landings: tuple[Landing, ...] = ()  # oldest first
     version: int = 0
-    task: str | None = None  # for a request with `after`
+    task: str | None = None  # for a request with `after` or `as_task`
 
 
 class QueueRequest(Contract, frozen=True):

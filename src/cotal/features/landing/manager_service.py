@@ -20,7 +20,7 @@ from cotal.features.landing.contract import (
     Trees,
 )
 from cotal.features.landing.notices import Notices
-from cotal.features.landing.planned import PlannedLandings
+from cotal.features.landing.planned import PlannedLandings, attempt_key
 from cotal.features.landing.queue import LandingQueue, QueueEntry
 from cotal.features.landing.trees import FoundTree, ProjectTrees
 from cotal.manager.service import Manager
@@ -109,8 +109,27 @@ class LandingService(Service):
             for name in request.names:
                 await self._find(caller, name)
             return Landings(task=await self._planned.add(caller, request))
-        entries = await self._request(caller, request)
-        return Landings(tuple(entry.landing for entry in entries), self._queue.version)
+        if not request.names:
+            raise CotalError("Name the worktrees to land.")
+        entries = await (self._request_as_task if request.as_task else self._request)(caller, request)
+        return Landings(tuple(entry.landing for entry in entries), self._queue.version, entries[0].for_task)
+
+    async def _request_as_task(self, caller: Principal, request: LandRequest) -> list[QueueEntry]:
+        """Queues trees under a task of the caller's, so that its own task stays open. A repeat adds no other."""
+        wanted = await self._plan_all(caller, request)
+        repeated = [
+            other
+            for entry in wanted
+            for other in self._open_entries_like(entry)
+            if other.for_task and _terms(replace(other, key=entry.key)) == _terms(entry)
+        ]
+        if len(repeated) == len(wanted):
+            return repeated
+        task = await self._planned.add(caller, request)
+        return await self._request(caller, replace(request, key=attempt_key(task, 1)), task)
+
+    def _open_entries_like(self, entry: QueueEntry) -> list[QueueEntry]:
+        return [other for other in self._queue.entries.values() if other.landing.is_open and _same_tree(other, entry)]
 
     async def _request(self, caller: Principal, request: LandRequest, task: str | None = None) -> list[QueueEntry]:
         """Queues all the named trees, or none of them."""
@@ -121,12 +140,13 @@ class LandingService(Service):
                 if request.key and (entry.requester_id, entry.key) == (caller.id, request.key)
             ]
             if not entries:
-                trees = {
-                    found.place.path: found for found in [await self._find(caller, name) for name in request.names]
-                }
-                wanted = [await asyncio.to_thread(self._plan, caller, request, found) for found in trees.values()]
+                wanted = await self._plan_all(caller, request)
                 entries = await self._enqueue(caller, request, [replace(one, for_task=task) for one in wanted])
         return entries
+
+    async def _plan_all(self, caller: Principal, request: LandRequest) -> list[QueueEntry]:
+        trees = {found.place.path: found for found in [await self._find(caller, name) for name in request.names]}
+        return [await asyncio.to_thread(self._plan, caller, request, found) for found in trees.values()]
 
     def _plan(self, caller: Principal, request: LandRequest, found: FoundTree) -> QueueEntry:
         """Describes the landing that a caller asks for, or refuses it. This blocks."""
@@ -170,9 +190,7 @@ class LandingService(Service):
         """Adds entries to the queue. A repeat is not added again, and an unanswered request is replaced."""
         entries = {}
         for entry in wanted:
-            for other in [
-                one for one in self._queue.entries.values() if one.landing.is_open and _same_tree(one, entry)
-            ]:
+            for other in self._open_entries_like(entry):
                 if other.state == "asked" and entry.state == "queued" and is_owner(caller):  # this answers it
                     theirs = {
                         name: getattr(other, name) for name in ("id", "requester", "requester_id", "key", "for_task")

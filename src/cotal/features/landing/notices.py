@@ -109,16 +109,18 @@ class Notices:
         merge = f"`git merge {shell_quote(entry.into)}`"
         if entry.state == "conflict":
             text = (
-                f"Resolve the conflict between {entry.branch} and {entry.into}\n"
+                f"Resolve the conflict between {entry.branch} and {entry.into}.\n"
                 f"It is in {some(entry.files, 30)}. In your worktree run {merge}, resolve it and commit."
             )
         else:
             text = (
-                f"Fix the check, which fails when {entry.branch} is merged with {entry.into}\n"
+                f"Fix the check, which fails when {entry.branch} is merged with {entry.into}.\n"
                 f"In your worktree run {merge}, fix it and commit. {entry.detail} Its output ends:\n{entry.log}"
             )
         new = NewTask(text=text, to=entry.agent_id)
-        plan = Plan(tasks=(new,), key=f"landing-{entry.id}-{entry.asked_at}", requester=entry.requester_id)
+        # A landing that is a task tries again by itself, so the fix need not wake its requester.
+        key = f"landing-{entry.id}-{entry.asked_at}"
+        plan = Plan(tasks=(new,), key=key, requester=entry.requester_id, batch=entry.for_task is not None)
         (task,) = (await self._client.call(ADD_TASKS, plan)).tasks
         sent = replace(entry, sent_back_as=task.id)
         return _with_sentence(sent, f"It went back to {task.assignee} as the task {task.id}.")

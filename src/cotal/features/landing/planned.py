@@ -1,4 +1,4 @@
-"""Landings that are steps of a plan: each is a task on the board, which the manager does once those before it are done.
+"""Landings that are tasks on the board. The manager does each once the tasks that it comes after, if any, are done.
 
 Work that goes back to its agent is tried again when that agent has dealt with it. Once it has landed, the trees of the
 next tasks' workers are given it, and only then does the task end and release them.
@@ -46,6 +46,11 @@ class PlannedLanding(Struct, frozen=True, kw_only=True):
     into: str | None
     check: str | None
     attempt: int = 1
+    landed: str = ""  # the summary of what earlier attempts have landed
+
+
+def attempt_key(task: str, attempt: int) -> str:
+    return f"{task}.{attempt}"
 
 
 class PlannedLandings:
@@ -70,7 +75,8 @@ class PlannedLandings:
         """Puts the landing on the board, and returns its task's id."""
         what = ", ".join(request.names) or f"the work of {', '.join(request.after)}"
         new = NewTask(text=f"Land {what}", to=self._client.link.id, after=request.after)
-        (task,) = (await self._client.call(ADD_TASKS, Plan(tasks=(new,), key=request.key, requester=caller.id))).tasks
+        plan = Plan(tasks=(new,), key=request.key, requester=caller.id, batch=True)
+        (task,) = (await self._client.call(ADD_TASKS, plan)).tasks
         if task.is_open and not self._file(task.id).exists():
             terms = {name: getattr(request, name) for name in ("names", "squash", "into", "check")}
             self._save(planned := PlannedLanding(task=task.id, requester_id=caller.id, **terms))
@@ -91,8 +97,8 @@ class PlannedLandings:
                 if handover.state in ("done", "cancelled"):
                     break
                 if handover.state == "active":
-                    await self._try(planned, handover, shell)
-                    self._save(planned := replace(planned, attempt=planned.attempt + 1))
+                    rest = await self._try(planned, handover, shell) or planned
+                    self._save(planned := replace(rest, attempt=planned.attempt + 1))
             except CotalError as error:
                 if error.code == "not-found":
                     break
@@ -100,20 +106,26 @@ class PlannedLandings:
                 await asyncio.sleep(_RETRY_SECONDS)
         self._file(planned.task).unlink(missing_ok=True)
 
-    async def _try(self, planned: PlannedLanding, handover: Handover, shell: str | None) -> None:
+    async def _try(self, planned: PlannedLanding, handover: Handover, shell: str | None) -> PlannedLanding | None:
+        """Makes one attempt. Returns what is left to try again, or None once it has closed or blocked the task."""
         try:
             entries = await self._land(planned, handover, shell)
         except CotalError as error:
             if error.code in ("unavailable", "deadline-exceeded"):
                 raise
-            return await self._close(planned, "block", str(error))
-        summary = " ".join(entry.landing.summary for entry in entries)
-        if not (failed := [entry for entry in entries if entry.state != "landed"]):
-            return await self._close(planned, "done", summary + await self._hand_on(planned.task, entries[0].into))
-        for entry in failed:
-            fixed = entry.sent_back_as and (await wait_for_task(self._client, entry.sent_back_as)).state == "done"
-            if not (fixed and await self._has_moved_on(entry)):
-                return await self._close(planned, "block", summary)
+            await self._close(planned, "block", str(error))
+            return None
+        failed = [entry for entry in entries if entry.state != "landed"]
+        landed = " ".join([planned.landed, *(one.landing.summary for one in entries if one not in failed)]).strip()
+        summary = " ".join([landed, *(entry.landing.summary for entry in failed)]).strip()
+        if not failed:
+            await self._close(planned, "done", summary + await self._hand_on(planned.task, entries[0].into))
+        elif all(entry.state == "denied" for entry in failed) and not handover.next:
+            await self._close(planned, "cancel", summary)
+        elif await self._are_fixed(failed):
+            return replace(planned, names=tuple(entry.name for entry in failed), landed=landed)
+        else:
+            await self._close(planned, "block", summary)
         return None
 
     async def _land(self, planned: PlannedLanding, handover: Handover, shell: str | None) -> list[QueueEntry]:
@@ -123,15 +135,19 @@ class PlannedLandings:
         if (requester := await self._client.directory.by_id(planned.requester_id)) is None:
             raise CotalError("Whoever asked for it has left.")
         terms = {name: getattr(planned, name) for name in ("squash", "into", "check")}
-        request = LandRequest(names=names, key=f"{planned.task}.{planned.attempt}", shell=shell, **terms)
+        request = LandRequest(names=names, key=attempt_key(planned.task, planned.attempt), shell=shell, **terms)
         ids = [entry.id for entry in await self._enqueue(requester, request, planned.task)]
         return [await self._queue.ended(id) for id in ids]
 
-    async def _has_moved_on(self, entry: QueueEntry) -> bool:
-        """Tells whether a branch has a new commit. Without one, another try would only send it back again."""
-        return await asyncio.to_thread(Git(Path(entry.root)).tip, entry.branch) != entry.tip
+    async def _are_fixed(self, failed: list[QueueEntry]) -> bool:
+        """Waits for the work that went back. Without a new commit, another try would only send it back again."""
+        for entry in failed:
+            done = entry.sent_back_as and (await wait_for_task(self._client, entry.sent_back_as)).state == "done"
+            if not done or await asyncio.to_thread(Git(Path(entry.root)).tip, entry.branch) == entry.tip:
+                return False
+        return True
 
-    async def _close(self, planned: PlannedLanding, verb: Literal["done", "block"], text: str) -> None:
+    async def _close(self, planned: PlannedLanding, verb: Literal["done", "block", "cancel"], text: str) -> None:
         if verb == "block":
             text += f" Land it by hand and close {planned.task}, or cancel that."
         await self._client.call(CHANGE_TASK, TaskChange(verb=verb, id=planned.task, text=text))
@@ -154,7 +170,7 @@ class PlannedLandings:
                 await asyncio.to_thread(_catch_up, found, target)
             except (CotalError, OSError, branches.MergeConflictError) as error:
                 log.info("%s was not merged into the worktree %s: %r", target, found.record.name, error)
-        return f" If your worktree lacks that, run `git merge {shell_quote(target)}`."
+        return f" If your worktree lacks that, run `git merge {shell_quote(target)}`." if handover.next else ""
 
 
 def _catch_up(found: FoundTree, target: str) -> None:

@@ -25,33 +25,41 @@ async def worktree(call: Call, args: WorktreeArguments) -> str:
 
     client, outbox, _ = await call.peer.ready()
     managers, me = Managers(client), outbox.me
+
+    async def summaries(instance: str | None = None) -> dict[str, str]:
+        return {
+            tree.name: one_line(
+                f"{tree.name} ({tree.branch}): {tree.work}"
+                + (f"; conflicts: {tree.conflict_summary}" if tree.conflicts else ""),
+                500,
+            )
+            for tree in (await managers.call_nearest(contract.TREES, Nothing(), me, instance)).trees
+        }
+
     if args.verb == "list":
-        trees = (await managers.call_nearest(contract.TREES, Nothing(), me)).trees
-        lines = [
-            f"{tree.name} ({tree.branch}): {tree.work}"
-            + (f"; conflicts: {tree.conflict_summary}" if tree.conflicts else "")
-            for tree in trees
-        ]
-        return "\n".join(one_line(line, 500) for line in lines) or "There are no worktrees."
+        return "\n".join((await summaries()).values()) or "There are no worktrees."
     if not (args.names or (args.verb == "land" and args.after)):
         raise CotalError(f"{args.verb} needs `names`.")
     if args.verb == "land":
-        request = contract.LandRequest(names=args.names, squash=args.squash, after=args.after)
+        request = contract.LandRequest(names=args.names, squash=args.squash, after=args.after, as_task=True)
         instance = await manager_of(managers, args.names[0]) if args.names else None
         queued = await managers.call_nearest(contract.LAND, request, me, instance)
-        if queued.task:
+        if args.after:
             return f"Added the task {queued.task}. A task that comes after it starts with the landed work."
-        return for_model("\n".join([*(one.summary for one in queued.landings), "The result comes as mail."]))
+        closing = f"That is the task {queued.task}: conflicts go back to their agents, and the result comes as mail."
+        return for_model("\n".join([*(one.summary for one in queued.landings), closing]))
 
     async def diff(name: str, instance: str | None) -> str:
         async def fetch(*, stat: bool) -> str:
             request = contract.DiffRequest(name=name, paths=args.paths, stat=stat)
             return (await managers.call_nearest(contract.DIFF, request, me, instance)).text
 
-        room = limits.INBOX_BYTES // len(args.names)
-        if len((text := await fetch(stat=False)).encode()) <= room:
-            return text or f"{name} has no changes."
-        cut = (await fetch(stat=True) + text).encode()[:room].decode(errors="ignore")
+        if not (text := await fetch(stat=False)):
+            return f"{name} has no changes."
+        heading, room = (await summaries(instance)).get(name, name), limits.INBOX_BYTES // len(args.names)
+        if len((whole := f"{heading}\n{text}").encode()) <= room:
+            return whole
+        cut = f"{heading}\n{await fetch(stat=True)}{text}".encode()[:room].decode(errors="ignore")
         return f"{cut}\nThe diff of {name} is cut short here: narrow it with `paths`."
 
     async def clean(name: str, instance: str | None) -> str:

@@ -197,7 +197,7 @@ class Guard:
             return Move(party="operator", who=OPERATOR, since=since, why=why)
         if why or task.target is None:
             return Move(party="requester", who=team.name(task.requester), since=task.told_at or since, why=why)
-        if task.stage == "delegated":
+        if task.stage == "delegated" and team.idle_since(task.worker or "") is not None:
             subtask = next(iter(self._board.subtasks(task)), None)
             if peer := (subtask.worker or subtask.target) if subtask else task.waits_on:
                 return Move(party="peer", who=team.name(peer), since=since, why=f"on {subtask.id}" if subtask else None)

@@ -140,6 +140,7 @@ class Form(ModalScreen[None]):
             return
         for field, entry in zip(self._prompt.fields, self._inputs, strict=True):
             if field.required and not entry.value.strip() and button == next(iter(self._prompt.buttons)):
+                self._state.update(Text(f"Fill in {field.label} first.", "red"))
                 entry.focus()
                 return
         self._acting = True

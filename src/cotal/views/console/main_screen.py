@@ -53,7 +53,7 @@ class MainScreen(Screen[None]):
         self._switcher = ContentSwitcher(initial="team")
         self._needs = Rows("Needs you [dim](n)[/]", styled.need, "Nobody needs you.", id="needs")
         self._lists: dict[str, Rows[Any]] = {
-            "team": Rows("Agents", styled.teammate, "Nobody has joined yet: try `cotal spawn`.", id="team-rows"),
+            "team": Rows("Agents", styled.teammate, "Nobody has joined yet: s starts an agent.", id="team-rows"),
             "channels": Rows("Channels", styled.channel, "No channel has a post yet.", id="channel-rows"),
             "threads": Rows("Threads", styled.thread, "No DMs yet.", id="thread-rows"),
             "runs": Rows("Runs", styled.run, "No runs yet: try `cotal run start FILE`.", id="run-rows"),

@@ -96,14 +96,15 @@ def _picked(question: ChoiceQuestion, typed: str) -> tuple[str, ...]:
 
 
 def start(controller: Controller, personas: Sequence[str]) -> Prompt:
-    async def launch(persona: str, name: str, worktree: str, task: str) -> str:
+    async def launch(persona: str, name: str, host: str, worktree: str, task: str) -> str:
         if (answer := worktree.strip().lower()) not in ("", "y", "yes", "n", "no"):
             raise CotalError("Worktree takes yes or no.")
-        return await controller.start(persona, task, name, answer.startswith("y"))
+        return await controller.start(persona, task, name, answer.startswith("y"), host)
 
     fields = (
-        Field("Persona", "", ", ".join(personas), personas),
+        Field("Persona", "", ", ".join(dict.fromkeys(["default", *personas])), personas, required=False),
         Field("Name", hint="by default, the one in its file", required=False),
+        Field("Host", hint="optional, such as claude or codex", required=False),
         Field("Worktree", hint="yes, for one of its own", required=False),
         Field("Task", hint="optional", required=False),
     )

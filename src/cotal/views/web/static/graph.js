@@ -272,7 +272,7 @@ export function Graph() {
     <div class="page fill">
       <${Heading} title="Graph" about="Grey lines are channels and roles, blue ones are DMs, and each dot is a message.">${legend}<//>
       <section class="card graph">
-        ${tables.team.size ? html`<${Canvas} />` : html`<${Empty} title="Nobody has joined yet">Start an agent with <code>cotal spawn</code>.<//>`}
+        ${tables.team.size ? html`<${Canvas} />` : html`<${Empty} title="Nobody has joined yet">Start an agent with <code>cotal go</code>.<//>`}
       </section>
     </div>`
 }

@@ -44,7 +44,7 @@ function Team() {
         ${shown.length > most && html`<li><button class="earlier" onClick=${() => setMost(most + 4 * PAGE)}>Show more of ${shown.length.toLocaleString()}</button></li>`}
         ${!shown.length && html`<li>${team.length
           ? html`<${Empty} title="Nobody matches" />`
-          : html`<${Empty} title="Nobody has joined yet">Start an agent with <code>cotal spawn</code>.<//>`}</li>`}
+          : html`<${Empty} title="Nobody has joined yet">Start an agent with <code>cotal go</code>.<//>`}</li>`}
       </ul>
     </section>`
 }
@@ -72,9 +72,10 @@ function StartDialog() {
   const args = (data) => ({ ...Object.fromEntries(data), worktree: data.has("worktree") })
   return html`
     <${Dialog} title="Start an agent" name="start" args=${args} submit="Start" draft="start">
-      <label>Persona <input name="persona" list="personas" required autocomplete="off" placeholder="An agent file in .cotal/agents" /></label>
+      <label>Persona <input name="persona" list="personas" autocomplete="off" placeholder="default, or an agent file in .cotal/agents" /></label>
       <datalist id="personas">${result.map((name) => html`<option value=${name} />`)}</datalist>
       <label>Name <input name="name" autocomplete="off" placeholder="By default, the one in its file" /></label>
+      <label>Host <input name="host" autocomplete="off" placeholder="Optional, such as claude or codex" /></label>
       <label>Task <textarea name="task" rows="3" placeholder="Optional. It arrives as your DM." /></label>
       <label class="choice"><input type="checkbox" name="worktree" /> In a git worktree of its own</label>
     <//>`
