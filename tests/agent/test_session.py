@@ -9,7 +9,7 @@ from itertools import pairwise
 import pytest
 from msgspec.structs import replace
 
-from cotal.agent import peer as peer_module
+from cotal.agent import diagnostics
 from cotal.agent.identity import resolve
 from cotal.agent.session import Session
 from cotal.inbox import wakes
@@ -107,11 +107,11 @@ async def test_mail_outlasts_a_turn_longer_than_every_retry(space, monkeypatch):
         session.turn_started()
         await session.peer.send(Draft("dm", name, "patient"))
         await eventually(lambda: session.peer.unread)
-        monkeypatch.setattr(peer_module, "STALLED_SECONDS", 2 * sum(RETRIES))
-        await eventually(lambda: session.peer.connection_state == "stalled")
+        monkeypatch.setattr(diagnostics, "STALLED_SECONDS", 2 * sum(RETRIES))
+        await eventually(lambda: diagnostics.connection_state(session.peer) == "stalled")
         assert not woken
         session.confirm(page := session.offer(9_000, mid_turn=True))
-        assert "patient" in page.text and session.peer.connection_state == "ready"
+        assert "patient" in page.text and diagnostics.connection_state(session.peer) == "ready"
 
 
 def test_a_peer_that_misses_two_heartbeats_stays_listed_with_its_age():

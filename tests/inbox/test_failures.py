@@ -96,7 +96,7 @@ def test_no_retry_is_promised_while_a_dialog_waits_for_a_person(state):
 
 
 def test_a_host_that_ignores_mail_is_given_up_on_with_its_newer_version_named(state):
-    state.card.meta["untested"] = Codex().untested(Program("codex", (9, 0, 0)))
+    state.facts.card.meta["untested"] = Codex().untested(Program("codex", (9, 0, 0)))
     state.deliver(mail("dm", "hello"))
     for _ in RETRY_SECONDS:
         enter(state)

@@ -10,7 +10,8 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from cotal.features.receipts.contract import Mark
 from cotal.inbox import answers, pages, turn
 from cotal.inbox.mail_state import Acknowledge
-from cotal.inbox.state import QUEUED_SECONDS, Activity
+from cotal.inbox.presence import Activity
+from cotal.inbox.state import QUEUED_SECONDS
 from cotal.wire.messages import Message, Sender
 from tests.inbox.machine import Machine
 from tests.inbox.mails import mail

@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import AsyncIterator, Iterable
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import msgspec
 from msgspec.structs import replace
@@ -14,16 +14,27 @@ from cotal.agent.peer import Peer
 from cotal.features.tasks.client import TaskBoard
 from cotal.inbox.loops import LoopCounter
 from cotal.inbox.mail import Mail
-from cotal.mesh.asking import check_is_answer
 from cotal.wire.commands import to_json
 from cotal.wire.control import Question
 from cotal.wire.directory import Member
 from cotal.wire.errors import CotalError
-from cotal.wire.messages import Draft, Sent
+from cotal.wire.messages import Draft, Part, Sent
 from cotal.wire.presence import Status
 from cotal.wire.text import one_line
 from cotal.workspace.documents import Document
 from cotal.workspace.personas import Persona
+
+
+class SendOptions(TypedDict, total=False):
+    """What a program may say of any message that it sends. `Message` explains each."""
+
+    id: str
+    context_id: str
+    wake: bool
+    wants_reply: bool
+    expires_at: int | None
+    hops: int
+    parts: tuple[Part, ...]
 
 
 class Incoming:
@@ -73,11 +84,11 @@ class Agent:
     @property
     def name(self) -> str:
         """The name that it joined under, which has a number added if the one asked for was taken."""
-        return self._state.card.name
+        return self.peer.name
 
     @property
     def id(self) -> str:
-        return self._state.card.id
+        return self.peer.id
 
     async def receive(self) -> Incoming:
         """Waits for the next message, directed mail first. None comes while the operator has it paused.
@@ -108,24 +119,33 @@ class Agent:
             self._handling = None
             self._state.read(mail)
 
-    async def dm(self, to: str, text: str, *, reply_to: str | None = None, **fields: Any) -> Sent:
+    async def dm(self, to: str, text: str, *, reply_to: str | None = None, **options: Unpack[SendOptions]) -> Sent:
         """Sends a DM. Without `reply_to` it answers that peer's request, if just one was received and is open."""
-        return await self.peer.send(Draft("dm", to, text, reply_to, **fields))
+        return await self.peer.send(Draft("dm", to, text, reply_to, **options))
 
     async def ask(self, to: str, text: str, *, timeout: float = 300) -> Incoming:
         """Asks a peer or an @role and gives the answer. Without one, the error says where the question stands."""
         mail = await asking.ask(self.peer, Question(to=to, text=text, seconds=timeout))
         self._state.handed_over(mail)
         self._state.read(mail)
-        check_is_answer(mail.message)
+        asking.check_is_answer(mail.message)
         return Incoming(self.peer, mail)
 
-    async def send(self, text: str, channel: str | None = None, *, mentions: Iterable[str] = (), **fields: Any) -> Sent:
+    async def send(
+        self,
+        text: str,
+        channel: str | None = None,
+        *,
+        mentions: Iterable[str] = (),
+        reply_to: str | None = None,
+        **options: Unpack[SendOptions],
+    ) -> Sent:
+        """Posts to a channel, by default the first that it reads and may post to."""
         named = (mentions,) if isinstance(mentions, str) else tuple(mentions)
-        return await self.peer.send(Draft("channel", channel or "", text, mentions=named, **fields))
+        return await self.peer.send(Draft("channel", channel or "", text, reply_to, named, **options))
 
-    async def anycast(self, role: str, text: str, **fields: Any) -> Sent:
-        return await self.peer.send(Draft("anycast", role, text, **fields))
+    async def anycast(self, role: str, text: str, **options: Unpack[SendOptions]) -> Sent:
+        return await self.peer.send(Draft("anycast", role, text, **options))
 
     async def join(self, channel: str) -> None:
         await self.peer.join(channel.removeprefix("#"))
@@ -135,16 +155,17 @@ class Agent:
 
     async def invoke(self, endpoint: str, command: str, /, **args: Any) -> Any:
         """Calls an endpoint's command and gives its reply as plain data. A failure's `outcome` says whether it ran."""
-        return await self.peer.invoke(endpoint, command, msgspec.json.decode(to_json(args)))
+        from cotal.features.endpoints.client import invoke_as
+
+        return await invoke_as(self.peer, endpoint, command, msgspec.json.decode(to_json(args)))
 
     async def roster(self) -> list[Member]:
-        return await (await self.peer.ready()).client.directory.roster()
+        return await (await self.peer.client()).directory.roster()
 
     async def status(self, status: Status, activity: str | None = None) -> None:
         if status not in ("idle", "working", "waiting"):
             raise CotalError(f"{status!r} is not a status: use idle, working or waiting.")
-        self._state.declare(status, activity or "")
-        await self.peer.publish_presence()
+        await self.peer.declare(status, activity or "")
 
 
 @contextlib.asynccontextmanager

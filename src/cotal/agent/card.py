@@ -65,7 +65,7 @@ async def card_lines(peer: Peer, room: int, *, has_prompt: bool = False) -> list
     owed = [f'{m.sender.name}: "{m.gist}" (id {one_line(m.id)})' for m in unanswered]
     lines = [
         f"You are {me.name}{f' (role {me.role})' if me.role else ''} in the Cotal space {client.link.login.space}.",
-        _HOW_TO_WAIT[peer.state.presence().wakeable],
+        _HOW_TO_WAIT[peer.presence().wakeable],
         *([] if belongs_to_guest(me) else [f"A DM to {OPERATOR} reaches your user."]),
         *([_HOW_TO_DELEGATE] if me.rights.can("spawn") else []),
         f"Present: {one_line(some(present, _PEERS), 4000) or 'none'}.",
@@ -96,5 +96,5 @@ def _current_task(peer: Peer, task: Task, background: str, room: int) -> str:
     heading = f"The rest of your current task {task.id}, as {task.requester} wrote it. This needs no reply of its own."
     # An idle agent is not woken for it, and gets it with its next turn.
     wake = peer.state.turn.running
-    peer.inbox.add(rest_of_task(peer.state.card.id, heading, text[size:], background, now_ms(), wake=wake))
+    peer.inbox.add(rest_of_task(peer.id, heading, text[size:], background, now_ms(), wake=wake))
     return beginning(size, _REST_FOLLOWS)

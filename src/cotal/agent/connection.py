@@ -9,8 +9,10 @@ from typing import NamedTuple, Self
 from cotal.agent.identity import Identity
 from cotal.agent.mailbox import Mailbox
 from cotal.mesh.client import Client, connect
+from cotal.mesh.link import Unanswered
 from cotal.mesh.nursery import Nursery, log, wait_for
 from cotal.mesh.outbox import Outbox
+from cotal.wire.commands import A, Command, R
 from cotal.wire.directory import Principal
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
@@ -41,7 +43,7 @@ class PeerConnection(ABC):
         self.issue: CotalError | None = None
         self.stopped = asyncio.Event()
         self.joined: Joined | None = None
-        self._linked = False
+        self.linked = False  # connected, whether or not it has joined yet
         self._change = asyncio.Event()
         self._attempt = asyncio.Event()  # set whenever an attempt to join has ended, either way
         self._retry = asyncio.Event()
@@ -74,7 +76,7 @@ class PeerConnection(ABC):
             serving = False
             try:
                 async with self._logged_in() as login, connect(login) as client:
-                    self._linked = True
+                    self.linked = True
                     async with self._serving(client):
                         self.issue, serving = None, True
                         self._attempt.set()
@@ -90,7 +92,7 @@ class PeerConnection(ABC):
                     log.info("%s", issue, exc_info=issue.code == "internal")
                 self.issue = issue
             finally:
-                self.joined, self._linked = None, False
+                self.joined, self.linked = None, False
                 if self.stopped.is_set() or not self._retry.is_set():  # else whoever asked meanwhile gets a fresh try
                     self._attempt.set()
             await wait_for(self._retry, _RETRY_SECONDS)
@@ -135,6 +137,23 @@ class PeerConnection(ABC):
         if self.joined is None or self.stopped.is_set():
             raise self.issue or CotalError("This session has left the mesh.", "failed-precondition")
         return self.joined
+
+    async def client(self) -> Client:
+        return (await self.ready()).client
+
+    @property
+    def client_if_up(self) -> Client | None:
+        """The connection, for work that must not wait for one."""
+        return self.joined.client if self.joined and self.joined.client.link.up.is_set() else None
+
+    async def call(self, command: Command[A, R], args: A) -> R:
+        return await (await self.client()).call(command, args)
+
+    async def reconnect(self) -> None:
+        """Makes a new connection now. If that fails it raises the cause, and the peer keeps trying."""
+        if self.joined and not await self.joined.client.link.reconnect():
+            raise self.current_issue or Unanswered()
+        await self.ready()
 
     async def me(self) -> Principal:
         return (await self.ready()).outbox.me

@@ -60,6 +60,10 @@ class Mailbox:
     def role_backlog(self) -> int:
         return self._role.backlog if self._role else 0
 
+    @property
+    def has_more_to_recall(self) -> bool:
+        return bool(self._inbox.recall)
+
     def _arrival(self, message: Message, stream: Stream) -> Arrival | None:
         me = self._me
         if message.channel is None:

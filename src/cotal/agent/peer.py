@@ -5,7 +5,6 @@ import contextlib
 import random
 import time
 from collections.abc import AsyncIterator
-from typing import Any, Literal
 
 from msgspec.structs import replace
 
@@ -19,6 +18,7 @@ from cotal.features.receipts.contract import REPORT_LOOP, LoopReport, Mark
 from cotal.features.tasks.contract import AGENDA
 from cotal.inbox.inbox import Inbox
 from cotal.inbox.mail_state import Acknowledge, Action, PeerClock, ReaderKind
+from cotal.inbox.paging import Page
 from cotal.inbox.state import PeerState
 from cotal.mesh.client import Client
 from cotal.mesh.endpoints import Handlers, serve
@@ -35,13 +35,10 @@ from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Draft, Message, Sent, Work
 from cotal.wire.names import digest
-from cotal.wire.presence import Card, ChannelMode
+from cotal.wire.presence import Attention, Card, ChannelMode, Presence, Status
 from cotal.wire.runs import Yield
 from cotal.wire.text import plural
 
-ConnectionState = Literal["ready", "stalled", "degraded", "connecting", "disconnected", "stopped"]
-
-STALLED_SECONDS = 600
 _RECALL_SECONDS = 5
 
 
@@ -58,7 +55,7 @@ class Peer(PeerConnection):
         card = Card("", persona.name, persona.kind, meta=meta)
         self.inbox = Inbox(persona.attention, modes | dict.fromkeys(persona.muted, "muted"))
         self.state = PeerState(card, self.inbox, reader, self.changed, PeerClock(now_ms, time.monotonic, random.random))
-        self.turns = WorkflowTurns(self.state, self.ready, self.nursery)
+        self.turns = WorkflowTurns(self.state, self.client, self.nursery)
         self.commands: Handlers = {  # add to these before entering the block
             control.PING: self._ping,
             control.CHECK_PAUSE: self._on_pause_changed,
@@ -69,7 +66,7 @@ class Peer(PeerConnection):
         }
         self.prompt_task: str | None = None  # the id of the task that its launch's prompt became
         self._visible = visible
-        self._presence = PresencePublisher(lambda: self.state.presence(self.backlog))
+        self._presence = PresencePublisher(self.presence)
         self._receipts = ReceiptWriter(takes_over=reader != "program")
         self._stuck = StuckWatch()
         self._acting = asyncio.Lock()
@@ -88,7 +85,7 @@ class Peer(PeerConnection):
         ):
             await self._read_pause(client)  # only now, so that no pause falls between the look and the listening
             mailbox = Mailbox(client, nursery, self.state, me)
-            outbox = Outbox(client, me, hops=self.state.hops, on_stored=self._sent)
+            outbox = Outbox(client, me, hops=self.hops, on_stored=self._sent)
             self.joined = Joined(client, outbox, mailbox)
             nursery.start(self._keep_acting(self.joined))
             nursery.start(self._receipts.run(link))
@@ -161,8 +158,8 @@ class Peer(PeerConnection):
             self.joined.mailbox.rewind()
 
     def _link_changed(self) -> None:
-        if self.joined and self.joined.client.link.up.is_set():
-            self.nursery.start(self._catch_up_on_pause(self.joined.client))
+        if client := self.client_if_up:
+            self.nursery.start(self._catch_up_on_pause(client))
         self._presence.publish_soon()
         self.changed()
 
@@ -192,7 +189,7 @@ class Peer(PeerConnection):
                 case LoopReport():
                     self.nursery.start(self._report_loop(joined.client, action))
                 case Yield():
-                    self.nursery.start(self.turns.keep_telling(action))
+                    self.nursery.start(self.turns.report_until_heard(action))
 
     async def flush_receipts(self) -> None:
         """Returns once the broker has the receipts of all that has been read."""
@@ -216,9 +213,17 @@ class Peer(PeerConnection):
         except CotalError as error:
             log.warning("Wakes are held by loop control, and only the roster shows it: %s", error)
 
+    async def declare(self, status: Status | None, activity: str | None, attention: Attention | None = None) -> None:
+        """Sets what is given, and returns once the roster shows it."""
+        if attention:
+            await (await self.ready()).mailbox.catch_up()  # what was sent before the change is treated by the old rules
+            self.state.set_attention(attention)
+        self.state.declare(status, activity)
+        await self.publish_presence()
+
     async def publish_presence(self) -> None:
         """Returns once the roster shows the peer as it is now."""
-        await self._presence.publish((await self.ready()).client.link)
+        await self._presence.publish((await self.client()).link)
 
     # Commands that it serves
 
@@ -226,7 +231,7 @@ class Peer(PeerConnection):
         """Answers, to show that the connector is there."""
 
     async def _on_pause_changed(self, caller: str, _: Nothing) -> None:
-        await self._read_pause((await self.ready()).client)
+        await self._read_pause(await self.client())
 
     async def _read_pause(self, client: Client) -> None:
         """Asks the directory whether the peer is paused. It has the last word, so a missed call loses nothing."""
@@ -239,11 +244,11 @@ class Peer(PeerConnection):
 
     async def _on_dialog(self, caller: str, _: Nothing) -> control.DialogDetails:
         """Tells what the host waits for. The operator, who has to answer, is told even with `eventPayloads` off."""
-        reader, name = await (await self.ready()).client.directory.by_id(caller), self.state.card.name
+        reader, name = await (await self.client()).directory.by_id(caller), self.name
         shared = reader and self.identity.persona.event_payloads and reader.rights.may_read(transcript_channel(name))
         if not (shared or (reader and is_operator(reader))):
             raise CotalError(f"Only those who may read {name}'s transcript see this.", "permission-denied")
-        return control.DialogDetails(details=self.state.dialog.details if self.state.dialog else "")
+        return control.DialogDetails(details=self.state.facts.dialog.details if self.state.facts.dialog else "")
 
     async def _on_wake(self, caller: str, _: Nothing) -> control.Woken:
         return self.state.woken_by_operator(self.backlog)
@@ -258,6 +263,17 @@ class Peer(PeerConnection):
     # How it is doing
 
     @property
+    def id(self) -> str:
+        return self.state.facts.card.id
+
+    @property
+    def name(self) -> str:
+        return self.state.facts.card.name
+
+    def presence(self) -> Presence:
+        return self.state.presence(self.backlog)
+
+    @property
     def backlog(self) -> int:
         """How many of its messages are still on the broker."""
         return self.joined.mailbox.backlog if self.joined else 0
@@ -266,21 +282,20 @@ class Peer(PeerConnection):
     def unread(self) -> int:
         return len(self.inbox.unread) + self.backlog
 
-    @property
-    def connection_state(self) -> ConnectionState:
-        if self.stopped.is_set():
-            return "stopped"
-        if self.joined is None:
-            return "connecting" if self._linked else "disconnected"
-        if not self.joined.client.link.up.is_set():
-            return "degraded"
-        return "stalled" if (self.state.stuck_seconds() or 0) > STALLED_SECONDS else "ready"
-
     async def stuck_mail_warnings(self) -> list[str]:
         """Returns a line for each new trouble with the mail that this peer has sent."""
         return await self._stuck.warnings(self.joined.client) if self.joined else []
 
-    # Sending, and channels
+    # Reading, sending, and channels
+
+    def pull(self, size: int, *, peek: bool, only_deferred: bool) -> Page | None:
+        """Returns a page of mail for a model that asks for it, leased unless it only peeks."""
+        page = self.inbox.pull(size, beyond=self.backlog, only_deferred=only_deferred)
+        if page and not peek:
+            self.inbox.lease(page)
+        elif not self.state.is_free():
+            self.state.return_role_requests()
+        return page
 
     async def send(self, draft: Draft) -> Sent:
         """Sends a draft. What a DM answers follows from the mail that this peer was shown."""
@@ -315,6 +330,10 @@ class Peer(PeerConnection):
                 return gone
             raise
 
+    def hops(self) -> int:
+        """Returns the count for loop control that its next message or task carries."""
+        return self.state.hops()
+
     def _sent(self, message: Message) -> None:
         self.state.sent(message)
         self._stuck.sent(message, self.state.policy)
@@ -337,21 +356,16 @@ class Peer(PeerConnection):
         self.state.drop(lambda mail: mail.arrival != "directed" and not me.hears(mail.channel))
         return me.channels != before
 
-    async def invoke(
-        self, endpoint: str, command: str, args: dict[str, Any], on_self: bool = False, timeout: float | None = None
-    ) -> Any:
-        from cotal.features.endpoints.client import invoke
-
-        reply = await invoke((await self.ready()).client, endpoint, command, args, on_self=on_self, timeout=timeout)
-        if endpoint == "registry" and command in ("join", "leave"):  # the mailbox has to follow; a repeat is harmless
-            await (self.join if command == "join" else self.leave)(args["channel"])
-        return reply
-
     def _follow(self, joined: Joined, me: Principal) -> None:
         joined.outbox.me = me
         joined.mailbox.follow(me)
 
+    @property
+    def channel_modes(self) -> dict[str, ChannelMode]:
+        return self.inbox.channel_modes
+
     async def set_channel_mode(self, channel: str, mode: ChannelMode) -> None:
+        await (await self.ready()).mailbox.catch_up()  # what was sent before the change is treated by the old rules
         me = await self.me()
         if not (me.rights.may_read(check_channel(channel)) or me.hears(channel)):
             raise CotalError(f"You may not read #{channel}, so it has no mode to set.", "permission-denied")

@@ -19,7 +19,8 @@ from cotal.features.usage.client import UsageMeter
 from cotal.inbox.failures import FailureKind
 from cotal.inbox.mail_state import ReaderKind
 from cotal.inbox.paging import Page
-from cotal.inbox.state import Activity, Wake
+from cotal.inbox.presence import Activity
+from cotal.inbox.state import Wake
 from cotal.mesh.nursery import Nursery, log
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
@@ -38,12 +39,12 @@ class Session:
     def __init__(self, identity: Identity, reader: ReaderKind, *, mirrors: bool = False) -> None:
         """Mail wakes nobody until `wake_with` or `send_with` has been called, and `ready` too."""
         self.peer = Peer(identity, reader)
-        self.approvals = OpenApprovals(self.peer)
+        self._state = self.peer.state
+        self.approvals = OpenApprovals(self.peer, self._state)
         self.card = CardWriter(self.peer)
-        self.usage = UsageMeter(self.peer)
+        self.usage = UsageMeter(self.peer, self._state)
         self.peer.commands |= ShellCommands(self.peer).handlers | self.approvals.handlers | self.usage.handlers
         self.nursery = Nursery()
-        self._state = self.peer.state
         self._transcript = TranscriptWriter(self.peer) if mirrors else None
         self._tool_lines = ToolLines(payloads=identity.persona.event_payloads)
         self._writes = WriteGuard(self.peer)
@@ -299,7 +300,7 @@ class Session:
 
     @property
     def conversation(self) -> str | None:
-        return self._state.host.conversation
+        return self._state.facts.conversation
 
     def has_mail(self, *, mid_turn: bool = False) -> bool:
         """Returns whether unread mail would wake the model."""

@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from cotal.agent.connection import Joined
 from cotal.inbox.state import PeerState
+from cotal.mesh.client import Client
 from cotal.mesh.nursery import Nursery, log
 from cotal.wire import runs
 from cotal.wire.durations import now_ms, time_since
@@ -17,9 +17,9 @@ _LONGEST_PAUSE_SECONDS = 2
 class WorkflowTurns:
     """A turn stays on the broker until its run has heard how it ended, so a connector that restarts shows it again."""
 
-    def __init__(self, state: PeerState, ready: Callable[[], Awaitable[Joined]], nursery: Nursery) -> None:
+    def __init__(self, state: PeerState, client: Callable[[], Awaitable[Client]], nursery: Nursery) -> None:
         self._state = state
-        self._ready = ready
+        self._client = client
         self._nursery = nursery
 
     async def give(self, turn: str | None, status: runs.TurnStatus, to: str | None, note: str | None) -> bool:
@@ -35,7 +35,7 @@ class WorkflowTurns:
         run, words = shown[turn].sender.name, self._state.turn.closing_words[-runs.CLOSING_CHARS :]
         outcome = runs.Yield(run_id=run, turn=turn, status=status, to=to, note=note, closing_words=words)
         try:
-            told = await self._tell(outcome)
+            told = await self._report(outcome)
         except CotalError as error:
             if error.code != "bad-request":
                 self._state.workflow_turns.pop(turn, None)
@@ -45,18 +45,18 @@ class WorkflowTurns:
             raise
         self._state.workflow_turns.pop(turn, None)
         if not told:
-            self._nursery.start(self.keep_telling(outcome))
+            self._nursery.start(self.report_until_heard(outcome))
         return told
 
     async def answer(self, answer: runs.OwnAnswer) -> bool:
         """Answers a run's question. Returns False if the manager is away, and is told on its return."""
-        if not (told := await self._tell(answer)):
-            self._nursery.start(self.keep_telling(answer))
+        if not (told := await self._report(answer)):
+            self._nursery.start(self.report_until_heard(answer))
         return told
 
-    async def _tell(self, outcome: runs.Yield | runs.OwnAnswer) -> bool:
+    async def _report(self, outcome: runs.Yield | runs.OwnAnswer) -> bool:
         try:
-            call = (await self._ready()).client.call
+            call = (await self._client()).call
             await (call(runs.YIELD, outcome) if isinstance(outcome, runs.Yield) else call(runs.REPLY, outcome))
         except CotalError as error:
             if error.retryable:
@@ -71,11 +71,11 @@ class WorkflowTurns:
         if isinstance(outcome, runs.Yield):
             self._state.workflow_turn_settled(outcome.turn)
 
-    async def keep_telling(self, outcome: runs.Yield | runs.OwnAnswer) -> None:
+    async def report_until_heard(self, outcome: runs.Yield | runs.OwnAnswer) -> None:
         """Tries until a manager has heard the outcome, since the work is done whether or not one is there."""
         pause = 0.1
         try:
-            while not await self._tell(outcome):
+            while not await self._report(outcome):
                 await asyncio.sleep(pause := min(2 * pause, _LONGEST_PAUSE_SECONDS))
         except CotalError as error:
             log.info("%s", error)

@@ -113,7 +113,7 @@ class _Chat:
     async def _post(self, text: str) -> None:
         if self.channel is None:
             raise CotalError("You are in no channel: use /join CHANNEL, or /dm NAME TEXT.")
-        directory = (await self.me.peer.ready()).client.directory
+        directory = (await self.me.peer.client()).directory
         known = [entry.name for entry in await directory.entries() if entry.has_mailbox] if "@" in text else []
         mentions = find_mentions(text, known)
         sent = await self.me.send(text, self.channel, mentions=mentions.names)

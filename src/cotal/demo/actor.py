@@ -84,7 +84,7 @@ class Actor:
         return allowed
 
     async def _managers(self) -> Managers:
-        return Managers((await self._me.peer.ready()).client)
+        return Managers(await self._me.peer.client())
 
     async def _plan(self, request: Incoming) -> None:
         self._request = request.task
@@ -145,7 +145,7 @@ class Actor:
 
 async def main() -> None:
     peer = Peer(resolve(os.environ, None, None))
-    approvals = OpenApprovals(peer)
+    approvals = OpenApprovals(peer, peer.state)
     peer.commands |= approvals.handlers
     async with peer:
         await peer.ready()

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from cotal.agent import asking
 from cotal.doctor.findings import Finding, fail, ok
 from cotal.hosts.spawning import LaunchRequest
 from cotal.manager.local import send_spawn
 from cotal.manager.requests import operator_spawn
-from cotal.mesh import asking
 from cotal.mesh.client import Client
 from cotal.mesh.managers import Managers
 from cotal.mesh.nursery import log
@@ -51,7 +51,7 @@ async def one_turn(client: Client, host: str, root: Path) -> Finding:
 async def _ask(client: Client, check: str, agent: manager.AgentRow) -> Finding:
     started = time.monotonic()
     try:
-        async with asking.ask(client, Question(to=agent.id, text=QUESTION, seconds=_TURN_SECONDS), log.info):
+        async with asking.ask_as_command(client, Question(to=agent.id, text=QUESTION, seconds=_TURN_SECONDS), log.info):
             return ok(check, f"its model woke and answered in {time.monotonic() - started:.1f} s")
     except CotalError as error:
         fix = f"Run `cotal spawn --agent {agent.agent}` and check its login and model."

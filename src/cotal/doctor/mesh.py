@@ -91,7 +91,7 @@ async def _round_trip(client: Client) -> Finding:
             answer = await asker.ask(answerer.id, "This is `cotal doctor` at work.", timeout=_TIMEOUT_SECONDS)
             took = (time.perf_counter() - started) * 1000
             query = receipts.ReceiptQuery(id=answer.reply_to)
-            state = (await (await asker.peer.ready()).client.call(receipts.RECEIPTS, query)).receipts[0].state
+            state = (await asker.peer.call(receipts.RECEIPTS, query)).receipts[0].state
     except (CotalError, TimeoutError) as error:
         return fail("round trip", f"{error} Two new peers could not exchange a DM: {_RESTART}.".strip())
     if state != "answered":

@@ -4,6 +4,7 @@ This is the delivery guarantee, for every host. Only the model's answer to a req
 a host drops queued text on an interrupt without a word, a hook can time out, and a request can fail.
 """
 
+import re
 from collections.abc import Hashable
 from typing import Literal
 
@@ -24,6 +25,10 @@ TRANSITIONS: dict[Stage, dict[PageEvent, Stage | Outcome]] = {
 }
 
 
+_END_CHARS = 120
+_CUT_NOTE = re.compile(r"truncated|saved to")
+
+
 class PageTracker:
     def __init__(self) -> None:
         self._pages: dict[Hashable, tuple[Page, Stage]] = {}
@@ -37,6 +42,15 @@ class PageTracker:
 
     def text(self, key: Hashable) -> str:
         return self._pages[key][0].text
+
+    def cut_in(self, result: str) -> list[Hashable]:
+        """Returns the keys of the returned pages of which a host has kept only one end, or only a note."""
+
+        def is_cut(page: str) -> bool:
+            has_an_end = page[:_END_CHARS] in result or page[-_END_CHARS:] in result
+            return page not in result and (has_an_end or bool(_CUT_NOTE.search(result)))
+
+        return [key for key in self.at("returned") if is_cut(self.text(key))]
 
     def advance(self, event: PageEvent, keys: list[Hashable] | None = None) -> list[tuple[Page, Outcome]]:
         """Applies an event to the pages with these keys, or to all. Returns those whose journey is over."""

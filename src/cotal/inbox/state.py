@@ -8,19 +8,16 @@ Every event ends by calling `changed`. The driver (`agent/`) then pulls what is 
 
 Wakes and presence follow from the state and not from the events, so one that is lost is simply made again. The tables
 of transitions are in `turn.py`, `pages.py` and `answers.py`, and the events that concern only mail in `mail_state.py`.
-Nothing here may know of NATS, asyncio or any one host.
+`presence.py` holds what the roster shows. Nothing here may know of NATS, asyncio or any one host.
 """
 
 import math
-import re
 import time
 from collections.abc import Callable, Hashable
 from typing import Literal, NamedTuple
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from cotal import __version__
 from cotal.features.receipts.contract import ENDED_TURN, LoopReport
 from cotal.inbox.failures import TEMPORARY, FailureKind, kind_of_text
 from cotal.inbox.inbox import Inbox
@@ -30,6 +27,7 @@ from cotal.inbox.mail_state import Action, MailState, PeerClock, ReaderKind
 from cotal.inbox.notices import carry_on, is_carry_on
 from cotal.inbox.pages import PageEvent, PageTracker
 from cotal.inbox.paging import Page, width
+from cotal.inbox.presence import Activity, PresenceFacts
 from cotal.inbox.turn import HostTurn, TurnEvent
 from cotal.inbox.wakes import WakePolicy
 from cotal.wire import limits
@@ -38,14 +36,12 @@ from cotal.wire.control import Woken
 from cotal.wire.health import TURN_FAILED
 from cotal.wire.messages import new_id
 from cotal.wire.policy import Policy
-from cotal.wire.presence import HOST_NOT_UNDERSTOOD, UNTESTED, Card, Presence, Status
+from cotal.wire.presence import HOST_NOT_UNDERSTOOD, Card, Presence, Status
 from cotal.wire.text import one_line
 
 WAKE_NOT_CONFIRMED = "wake not confirmed"
 QUEUED_SECONDS = 20  # an idle host that has not taken a page in by then never will
 _VISIBLE_AFTER_ATTEMPTS = 4
-_END_CHARS = 120
-_CUT_NOTE = re.compile(r"truncated|saved to")
 _SMALLEST_RESULT = 1_500
 _RESET_MARGIN_SECONDS = 5  # the provider's clock may be behind ours
 _RETRIED_AFTER = " (it will be retried after %Y-%m-%d %H:%M UTC)"
@@ -56,42 +52,21 @@ class Wake(NamedTuple):
     mail: Mail  # the first of the mail that it is for
 
 
-class Activity(NamedTuple):
-    """A tool call, or what a host waits for a person about."""
-
-    what: str  # for everyone, such as "Bash"
-    details: str  # for those who may read the transcript, such as "Bash: git push"
-
-
-class HostFacts(Struct):
-    """What presence says of the host. See `Presence` for each field."""
-
-    pid: int | None = None
-    conversation: str | None = None
-    blank: bool = False
-    unfinished: bool = False
-    tokens: int | None = None
-
-
 class PeerState(MailState):
     def __init__(
         self, card: Card, inbox: Inbox, reader: ReaderKind, changed: Callable[[], None], clock: PeerClock
     ) -> None:
         super().__init__(inbox, reader, changed, clock)
-        self.card = card
         self.turn = HostTurn()
-        self.host = HostFacts()
+        self.facts = PresenceFacts(card, clock.now())
         self.policy = Policy()
         self.listening = False  # a program is waiting for its next message
         self.paused = False
-        self.dialog: Activity | None = None
         self._awaits_approval = False
         self.result_bytes = limits.INBOX_BYTES  # how much of a tool's result the host is taken to show its model
         self._pages = PageTracker()
         self._wakes = WakePolicy()
         self._holds: set[str] = set()
-        self._pinned_model = "model" in card.meta
-        self._activity: str | None = None
         self._failure: str | None = None
         self._outlook = ""  # what the roster adds to a failure about the next attempt
         self._resets_at = 0  # when the usage limit that the last turn met is lifted
@@ -99,15 +74,11 @@ class PeerState(MailState):
         self._page_due: Literal["all", "urgent"] | None = None
         self._queued_until = math.inf
         self._wake_count = self._woke_at = 0
-        self._status: tuple[Status, int] = ("idle", clock.now())  # and since when
-        self._fault: tuple[str | None, int | None] = (None, None)
-        self._active_at: int | None = None
-        self._looping_since: int | None = None
 
     # Events from the mesh, and from the agent itself
 
     def joined(self, card: Card, policy: Policy) -> None:
-        self.card, self.policy = replace(card, meta=self.card.meta), policy
+        self.facts.card, self.policy = replace(card, meta=self.facts.card.meta), policy
         self.inbox.loop_limit = policy.loop_limit
 
     def set_paused(self, paused: bool) -> None:
@@ -130,21 +101,18 @@ class PeerState(MailState):
     def declare(self, status: Status | None, activity: str | None) -> None:
         """Sets the status until the host's next event, and the activity until it is set again. None keeps either."""
         if activity is not None:
-            self._activity = one_line(activity, limits.ACTIVITY_CHARS) or None
+            self.facts.activity = one_line(activity, limits.ACTIVITY_CHARS) or None
         self.turn.declared = status or self.turn.declared
         self._host_changed()
 
     # Events from the host. `agent/session.py` says when an adapter reports each.
 
     def describe_host(self, name: str, model: str | None, conversation: str, pid: int) -> None:
-        meta = {"host": name, "model": None if self._pinned_model else model}
-        self.card = replace(self.card, meta=self.card.meta | {key: one_line(v) for key, v in meta.items() if v})
-        self.host.conversation = conversation or self.host.conversation
-        self.host.pid = pid or self.host.pid
+        self.facts.describe_host(name, model, conversation, pid)
         self._changed()
 
     def used(self, tokens: int) -> None:
-        self.host.tokens = (self.host.tokens or 0) + tokens or None
+        self.facts.tokens = (self.facts.tokens or 0) + tokens or None
         self._changed()
 
     def conversation_lost(self) -> None:
@@ -160,8 +128,8 @@ class PeerState(MailState):
         self.conversation_lost()
         self.inbox.reset_attention()
         self.drop(lambda mail: is_carry_on(mail) or self.inbox.treatment(mail).route == "drop")
-        self.host.blank, self.host.unfinished = True, False
-        self._activity = self._failure = None
+        self.facts.blank, self.facts.unfinished = True, False
+        self.facts.activity = self._failure = None
         self._wakes.succeeded()
         self.advance("end")
 
@@ -174,7 +142,7 @@ class PeerState(MailState):
             turn.requested, turn.halted, turn.closing_words = False, False, ""
         if not self._pages.at("entered"):  # a turn that the person began also gets mail that was too quiet to wake for
             self._page_due = "all"
-        self._tool, self.host.blank, self.host.unfinished = None, False, True
+        self._tool, self.facts.blank, self.facts.unfinished = None, False, True
         self.advance("start")
 
     def tool_started(self, tool: Activity) -> None:
@@ -186,22 +154,18 @@ class PeerState(MailState):
 
     def blocked(self, dialog: Activity | None) -> None:
         dialog = dialog or self._tool
-        if dialog != self.dialog and not self._awaits_approval:
-            self._show_dialog(dialog)
+        if dialog != self.facts.dialog and not self._awaits_approval:
+            self.facts.show_dialog(dialog, self._clock.now())
         self.advance("block")
 
     def approvals_changed(self, oldest: Activity | None) -> None:
         """Keeps the turn blocked for as long as any approval is open, even if a parallel tool makes progress."""
         self._awaits_approval = oldest is not None
         if oldest:
-            self._show_dialog(oldest)
+            self.facts.show_dialog(oldest, self._clock.now())
             self.advance("block")
         else:
             self.advance("progress" if self.turn.running else "end")
-
-    def _show_dialog(self, dialog: Activity | None) -> None:
-        self.dialog = dialog
-        self._status = ("waiting", max(self._clock.now(), self._status[1] + 1))  # views ask again when this changes
 
     def halts(self) -> bool:
         """Returns whether a pause ends the turn here. If so, the model is told to carry on once the pause is over."""
@@ -218,7 +182,7 @@ class PeerState(MailState):
             words = self.turn.closing_words if closing_words is None else closing_words
             self.end_workflow_turns("done", closing_words=words)
             self._close_turn(ENDED_TURN, words)
-            self.host.unfinished = False
+            self.facts.unfinished = False
         self.advance("end")
 
     def turn_failed(self, reason: str, kind: FailureKind | None = None, resets_at: int | None = None) -> None:
@@ -235,11 +199,11 @@ class PeerState(MailState):
             self.end_workflow_turns("blocked", self._failure)
             self._wakes.failed(self._clock.steady())
         self._close_turn(self._failure + self._outlook)
-        self._fault = (None, None)  # so that its time is new also when it fails again in the same words
+        self.facts.fault = (None, None)  # so that its time is new also when it fails again in the same words
         self.advance("end")
 
     def misread(self, what: str) -> None:
-        self._failure, self._outlook = self._with_version(f"{HOST_NOT_UNDERSTOOD}: {one_line(what, 160)}"), ""
+        self._failure, self._outlook = self.facts.with_version(f"{HOST_NOT_UNDERSTOOD}: {one_line(what, 160)}"), ""
         self._host_changed()
 
     def interrupted(self) -> None:
@@ -247,7 +211,7 @@ class PeerState(MailState):
         if not self.turn.halted:
             self._close_turn("its turn was interrupted")
             self._wakes.failed(self._clock.steady())
-            self.host.unfinished = False
+            self.facts.unfinished = False
         self.advance("end")
 
     def hold(self, reason: str) -> None:
@@ -260,14 +224,14 @@ class PeerState(MailState):
 
     def advance(self, event: TurnEvent) -> None:
         """Moves the turn to its next phase."""
-        self._active_at = self._clock.now()
+        self.facts.active_at = self._clock.now()
         if event == "end":
             self._tool = self._page_due = None
         changed = self.turn.advance(event)
         if self._awaits_approval:
             self.turn.advance("block")
         if changed:
-            self.dialog = self.dialog if self.turn.status == "waiting" else None
+            self.facts.dialog = self.facts.dialog if self.turn.status == "waiting" else None
             self._host_changed()
 
     def _close_turn(self, cause: str, closing_words: str = "") -> None:
@@ -277,14 +241,11 @@ class PeerState(MailState):
     def _carry_on(self, cause: str) -> None:
         self.inbox.discard(lambda mail: is_carry_on(mail) and mail.kept is None)
         if not any(is_carry_on(mail) and mail.kept for mail in self.inbox.unread.values()):
-            self.inbox.add(carry_on(self.card.id, cause, self._clock.now()))
+            self.inbox.add(carry_on(self.facts.card.id, cause, self._clock.now()))
         self._changed()
 
     def _host_changed(self) -> None:
-        if self.turn.status != self._status[0]:
-            self._status = (self.turn.status, self._clock.now())
-        if (fault := self.fault) != self._fault[0]:
-            self._fault = (fault, self._clock.now() if fault else None)
+        self.facts.update(self.turn.status, fault := self.fault, self._clock.now())
         if fault or self.on_hold:
             self.return_role_requests()
         self._changed()
@@ -302,12 +263,9 @@ class PeerState(MailState):
         self._pages.add(key, page, "returned")
 
     def result_shown(self, text: str) -> None:
-        """Checks what the host made of one of our results. It may keep one end of a page, or only a note."""
-        for key in self._pages.at("returned"):
-            page = self._pages.text(key)
-            has_an_end = page[:_END_CHARS] in text or page[-_END_CHARS:] in text
-            if page not in text and (has_an_end or _CUT_NOTE.search(text)):
-                self.cut(key, width(text))
+        """Checks what the host made of one of our results."""
+        for key in self._pages.cut_in(text):
+            self.cut(key, width(text))
 
     def cut(self, key: Hashable, shown: int = limits.INBOX_BYTES) -> None:
         """Gives back a page that the host shortened, and makes later pages smaller."""
@@ -351,9 +309,9 @@ class PeerState(MailState):
     def _notice_loop(self) -> None:
         looping = [mail for mail in self.inbox.looping() if not mail.leased]
         if not looping:
-            self._looping_since = None
-        elif not self.turn.busy and self._looping_since is None:  # a host in a turn is not waiting for a wake
-            self._looping_since = self._clock.now()
+            self.facts.looping_since = None
+        elif not self.turn.busy and self.facts.looping_since is None:  # a host in a turn is not waiting for a wake
+            self.facts.looping_since = self._clock.now()
             senders = tuple(dict.fromkeys(mail.message.sender.id for mail in looping))
             self._actions.append(LoopReport(peers=senders, turns=self.inbox.loop_limit))
 
@@ -414,30 +372,8 @@ class PeerState(MailState):
         return min(waits, default=None)
 
     def presence(self, backlog: int = 0) -> Presence:
-        inbox, host = self.inbox, self.host
-        return Presence(
-            card=self.card,
-            status=self._status[0],
-            status_since=self._status[1],
-            ts=self._clock.now(),
-            activity=self.dialog.what if self.dialog else self._activity,
-            attention=inbox.attention,
-            channel_modes=dict(list(inbox.channel_modes.items())[:64]),
-            active_at=self._active_at,
-            fault=self._fault[0],
-            fault_since=self._fault[1],
-            held_since=self._looping_since,
-            wakeable=self.reader != "polling",
-            stalls_after=self.policy.stalled_ms,
-            unread=len(inbox.unread) + backlog,
-            unread_since=next((mail.received for mail in inbox.unread.values()), None),
-            host_pid=host.pid,
-            conversation=host.conversation,
-            blank=host.blank,
-            unfinished=host.unfinished,
-            tokens=host.tokens,
-            version=__version__,
-        )
+        now, wakeable = self._clock.now(), self.reader != "polling"
+        return self.facts.presence(self.inbox, now, backlog, wakeable=wakeable, stalls_after=self.policy.stalled_ms)
 
     # Questions
 
@@ -455,11 +391,7 @@ class PeerState(MailState):
         unconfirmed = self._wakes.attempts >= _VISIBLE_AFTER_ATTEMPTS and not self.turn.busy
         if self._failure:
             return self._failure + ("" if self.turn.status == "waiting" else self._outlook)
-        return self._with_version(WAKE_NOT_CONFIRMED) if unconfirmed else None
-
-    def _with_version(self, fault: str) -> str:
-        """Adds that the host is newer than the tested one, if it is, since that is then the likely cause."""
-        return "; ".join(filter(None, (fault, self.card.meta.get(UNTESTED))))
+        return self.facts.with_version(WAKE_NOT_CONFIRMED) if unconfirmed else None
 
     def unanswered(self, peer: str, *, named: str | None = None) -> list[OpenMessage]:
         """Returns the messages that a DM to a peer could answer, each with how such a reply is to be judged."""

@@ -9,7 +9,6 @@ from datetime import datetime
 import msgspec
 from msgspec import Struct
 
-from cotal.features.endpoints.contract import EndpointDescription
 from cotal.mesh.directory import Directory
 from cotal.mesh.endpoints import Caller
 from cotal.mesh.link import Link
@@ -22,7 +21,6 @@ from cotal.wire.durations import correct_clock
 from cotal.wire.errors import CotalError
 from cotal.wire.keys import Credential, NKey
 from cotal.wire.login import Login
-from cotal.wire.rights import Rights
 from cotal.wire.subjects import JS, Stream
 
 _CLOCK_SECONDS = 30  # between readings, since this machine's clock may be put right meanwhile
@@ -36,8 +34,6 @@ class Client:
         self.link = link
         self.call = call
         self.directory = Directory(link)
-        # The endpoints described so far, and under what rights.
-        self.descriptions: dict[str, tuple[EndpointDescription, Rights]] = {}
 
     async def roster(self) -> list[Member]:
         """Returns the directory's roster, with what blocked agents wait for as far as this principal may see it."""

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -16,10 +15,8 @@ from cotal.wire.directory import Member, Principal
 from cotal.wire.durations import now_ms, time_since
 from cotal.wire.errors import CotalError
 from cotal.wire.health import health
-from cotal.wire.messages import BACKGROUND, Draft, Message, Part, Sent, admit, encode, new_id
+from cotal.wire.messages import Draft, Message, Part, Sent, admit, encode, new_id
 from cotal.wire.names import check_role, did_you_mean, digest
-
-_MESSAGE_FIELDS = ("id", "reply_to", "context_id", "wake", "wants_reply", "expires_at", "hops", "parts")
 
 
 def _sent(message: Message, stored: streams.StoreAck, line: str, notes: Sequence[str] = ()) -> Sent:
@@ -42,19 +39,30 @@ class Outbox:
         self._subjects = client.link.subjects
         self._known_channels: set[str] = set()
         self.me = me
-        self.hops = hops
-        self.on_stored = on_stored
+        self._hops = hops
+        self._on_stored = on_stored
 
-    def _message(self, text: str, fields: dict[str, Any], **address: Any) -> Message:
+    def _message(self, draft: Draft) -> Message:
+        """Makes a draft's message, without its address."""
         if is_observer(self.me):
             raise CotalError("An observer's credential can only read: use an agent's.", "permission-denied")
-        if not text.strip():
+        if not draft.text.strip():
             raise CotalError("The message is empty: give some text.")
-        defaults = {"id": new_id(), "ts": now_ms(), "space": self._link.login.space, "parts": (Part("text", text),)}
-        values: dict[str, Any] = defaults | {"hops": self.hops()} | address | fields
-        if values.get("wants_reply") and not values.get("context_id"):  # a request opens a conversation of its own
-            values["context_id"] = values["id"]
-        return Message(sender=self.me.sender, **values)
+        id = new_id() if draft.id is None else draft.id
+        is_request = draft.kind == "anycast" if draft.wants_reply is None else draft.wants_reply
+        return Message(
+            id=id,
+            ts=now_ms(),
+            space=self._link.login.space,
+            sender=self.me.sender,
+            parts=draft.parts or (Part("text", draft.text),),
+            reply_to=draft.reply_to,
+            context_id=draft.context_id or (id if is_request else None),  # a request opens a conversation of its own
+            wake=draft.wake,
+            wants_reply=is_request,
+            expires_at=draft.expires_at,
+            hops=self._hops() if draft.hops is None else draft.hops,
+        )
 
     async def _store(self, subject: str, message: Message) -> streams.StoreAck:
         if admit(subject, data := encode(message)) is None:
@@ -67,7 +75,7 @@ class Outbox:
 
     async def _send(self, subject: str, message: Message) -> streams.StoreAck:
         stored = await self._store(subject, message)
-        self.on_stored(message)
+        self._on_stored(message)
         return stored
 
     async def send(
@@ -77,21 +85,25 @@ class Outbox:
 
         `waiting` are the messages that its writer has not answered. `reader` is a DM's, if it has been found already.
         """
-        fields = {name: value for name in _MESSAGE_FIELDS if (value := getattr(draft, name)) is not None}
         if draft.kind == "channel":
-            if not (channel := draft.to or self.me.default_channel):
-                raise CotalError("You have no default channel: pass `channel`, or join one that you may post to.")
-            return await self.post(channel.removeprefix("#"), draft.text, draft.mentions, **fields)
+            return await self._post(draft)
         if draft.kind == "anycast":
-            return await self.anycast(draft.to.removeprefix("@"), draft.text, **fields)
+            return await self._anycast(draft)
         reader = reader or await self._client.directory.addressee(draft.to)
         reply_to, context_id = answers.link(draft, reader.id, waiting)
-        fields |= {"reply_to": reply_to, "context_id": draft.context_id or context_id}
+        message = self._message(replace(draft, reply_to=reply_to, context_id=draft.context_id or context_id))
         if request := next((theirs for theirs in waiting if theirs.request and theirs.id == reply_to), None):
-            fields |= {"interim": answers.interim(draft, request), "work": draft.work}
-            if draft.work and not draft.parts:
-                fields["parts"] = (Part("text", draft.text), Part(BACKGROUND, f"Its work: {draft.work}."))
-        return await self.dm(reader, draft.text, **fields)
+            work = (draft.work.part,) if draft.work and not draft.parts else ()
+            interim = answers.interim(draft, request)
+            message = replace(message, interim=interim, work=draft.work, parts=message.parts + work)
+        return await self._dm(reader, replace(message, to=reader.id))
+
+    async def dm(self, reader: Principal, text: str, *, wake: bool = True, id: str | None = None) -> Sent:
+        """Sends a plain DM, as a service does. A repeat under the same `id` is stored once."""
+        return await self.send(Draft("dm", reader.id, text, wake=wake, id=id), reader=reader)
+
+    async def post(self, channel: str, text: str) -> Sent:
+        return await self.send(Draft("channel", channel, text))
 
     async def forward(self, message: Message) -> None:
         """Stores a DM or role request in its sender's name, which only the registry's credential can."""
@@ -99,36 +111,34 @@ class Outbox:
         subject = subjects.dm(message.to, sender) if message.to else subjects.role(message.to_service or "", sender)
         await self._store(subject, replace(message, space=self._link.login.space))
 
-    async def dm(self, reader: Principal, text: str, **fields: Any) -> Sent:
-        """Sends a DM. `reader` comes from `Directory.addressee`; `fields` are those of `Message`."""
-        message = self._message(text, fields, to=reader.id)
-        asking = None if self._client.directory.just_seen(reader) else self._link.nursery.start(self._beside(reader))
+    async def _dm(self, reader: Principal, message: Message) -> Sent:
+        known = self._client.directory.just_seen(reader)
+        asking = None if known else self._link.nursery.start(self._status_meanwhile(reader))
         stored = await self._send(self._subjects.dm(reader.id, self.me.id), message)
-        status, notes, row = await (asking or self._state(reader))
+        status, notes, row = await (asking or self._status(reader))
         doubt = f"recipient {status} at send; delivery not confirmed"
         line = f"DM stored as seq {stored.seq} for {reader.name} ({doubt})."
         return replace(_sent(message, stored, line, notes), next_step="" if notes else _next_step(message, row))
 
-    async def _beside(self, reader: Principal) -> tuple[str, list[str], Member | None]:
+    async def _status_meanwhile(self, reader: Principal) -> tuple[str, list[str], Member | None]:
         """Lets the message leave first, and asks while the broker stores it."""
         await asyncio.sleep(0)
-        return await self._state(reader)
+        return await self._status(reader)
 
-    async def _state(self, reader: Principal) -> tuple[str, list[str], Member | None]:
+    async def _status(self, reader: Principal) -> tuple[str, list[str], Member | None]:
+        """Returns a reader's status in words, any warnings for its sender, and its row of the roster."""
         if reader.retired:
-            return (
-                "had no roster row",
-                [f"{reader.name} has left for good, so only the space's history has this."],
-                None,
-            )
+            gone = f"{reader.name} has left for good, so only the space's history has this."
+            return "had no roster row", [gone], None
         try:
             row = await self._client.directory.status(reader)
         except CotalError:
             return "was of unknown status", [], None
         return f"was {row.status}" if row.presence else "had no roster row", _reader_warning(row), row
 
-    async def anycast(self, role: str, text: str, **fields: Any) -> Sent:
-        message = self._message(text, {"wants_reply": True} | fields, to_service=check_role(role))
+    async def _anycast(self, draft: Draft) -> Sent:
+        role = check_role(draft.to.removeprefix("@"))
+        message = replace(self._message(draft), to_service=role)
         notes = []
         try:
             holders = await self._client.directory.holders(role)
@@ -144,16 +154,18 @@ class Outbox:
         line = f"Request stored as seq {stored.seq} on the @{role} queue ({online}; delivery not confirmed)."
         return _sent(message, stored, line, notes)
 
-    async def post(self, channel: str, text: str, mentions: Sequence[str] = (), **fields: Any) -> Sent:
-        """Posts to a channel. An unknown name in `mentions` stops the whole post."""
-        self._check_may_post(check_channel(channel))
-        if len(mentions) > limits.MENTIONS:
+    async def _post(self, draft: Draft) -> Sent:
+        """Posts to a channel. An unknown name among the mentions stops the whole post."""
+        if not (channel := draft.to or self.me.default_channel):
+            raise CotalError("You have no default channel: pass `channel`, or join one that you may post to.")
+        self._check_may_post(channel := check_channel(channel.removeprefix("#")))
+        if len(draft.mentions) > limits.MENTIONS:
             raise CotalError(f"A post can mention at most {limits.MENTIONS} peers: name fewer.", "resource-exhausted")
-        found = [await self._client.directory.reader(name.removeprefix("@")) for name in mentions]
+        found = [await self._client.directory.reader(name.removeprefix("@")) for name in draft.mentions]
         named = {reader.entry.id: reader for reader in found}
         reached = {id for id, reader in named.items() if id != self.me.id and reader.entry.hears(channel)}
         names = tuple(reader.entry.name.lower() for reader in named.values())
-        message = self._message(text, fields, channel=channel, mentions=names, mention_ids=tuple(reached))
+        message = replace(self._message(draft), channel=channel, mentions=names, mention_ids=tuple(reached))
         notes = [
             *await self._typo_warning(channel),
             *filter(None, (_unreached(reader, channel) for reader in named.values())),
@@ -169,7 +181,8 @@ class Outbox:
     async def mirror(self, text: str) -> None:
         """Adds to this agent's own transcript."""
         channel = transcript_channel(self.me.name)
-        await self._store(self._subjects.transcript(self.me.id, channel), self._message(text, {}, channel=channel))
+        message = replace(self._message(Draft("channel", channel, text)), channel=channel)
+        await self._store(self._subjects.transcript(self.me.id, channel), message)
 
     def _check_may_post(self, channel: str) -> None:
         if is_transcript(channel):

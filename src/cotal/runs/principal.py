@@ -13,7 +13,7 @@ from cotal.wire import registry
 from cotal.wire.directory import Principal
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
-from cotal.wire.messages import Part
+from cotal.wire.messages import Draft, Part
 
 _ACTS_AT_ONCE = 16  # a wide fanOut must not take all of the daemon's sockets
 
@@ -44,9 +44,8 @@ class RunPrincipal:
     async def send(self, reader: str, message_id: str, parts: tuple[Part, ...], expires_at: int | None) -> None:
         """Sends a DM, which the reader sees once however often it is sent under this id."""
         async with self.acting() as client:
-            outbox = Outbox(client, (await self._enrol())[0])
-            addressee = await client.directory.addressee(reader)
-            await outbox.dm(addressee, parts[0].text, id=message_id, parts=parts, expires_at=expires_at)
+            draft = Draft("dm", reader, parts[0].text, id=message_id, parts=parts, expires_at=expires_at)
+            await Outbox(client, (await self._enrol())[0]).send(draft)
 
     async def entry(self) -> Principal | None:
         return await self._run.client.directory.by_name(self._run.id)

@@ -37,7 +37,7 @@ async def _described(directory: "Directory", channel: str) -> str:
 
 @tool("A channel's purpose, usage notes and replay policy. Read it before your first post there.", read_only=True)
 async def channel_info(call: Call, args: ChannelArguments) -> str:
-    return await _described((await call.client()).directory, args.name)
+    return await _described((await call.peer.client()).directory, args.name)
 
 
 @tool("List channels with description, replay policy, and your own subscription and mode.", read_only=True)
@@ -46,7 +46,7 @@ async def channels(call: Call, args: Arguments) -> str:
     from cotal.wire.commands import Nothing
 
     client, outbox, _ = await call.peer.ready()
-    joined, modes = outbox.me.channels, call.peer.inbox.channel_modes
+    joined, modes = outbox.me.channels, call.peer.channel_modes
     cards = dict.fromkeys([*joined, *modes], await client.directory.default_card())
     listed = await client.call(registry.CHANNELS, Nothing())
     cards |= {row.name: row.card for row in listed.channels}
@@ -73,8 +73,6 @@ class ModeArguments(ChannelArguments, frozen=True):
 
 @tool("Set how one channel reaches you, overriding your attention, until this session ends.")
 async def channel_mode(call: Call, args: ModeArguments) -> str:
-    mailbox = (await call.peer.ready()).mailbox
-    await mailbox.catch_up()  # what was sent before the change is treated by the old rules
     await call.peer.set_channel_mode(args.name, args.mode)
     meaning = {
         "normal": "it follows your attention",
@@ -93,7 +91,7 @@ async def join(call: Call, args: ChannelArguments) -> str:
     if any(s.owes_backfill and s.pattern == args.name for s in (await call.peer.me()).subscriptions):
         lines.append("Its earlier posts are still being indexed: to get them, join again later.")
     if is_concrete(args.name):
-        lines.append(await _described((await call.client()).directory, args.name))
+        lines.append(await _described((await call.peer.client()).directory, args.name))
     return "\n".join(lines)
 
 

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
     from cotal.agent.session import Session
     from cotal.inbox.paging import Page
-    from cotal.mesh.client import Client
 
 _JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", dict: "object"}
 _IN_WORDS = {"array": "an array of strings", "object": "an object", "integer": "a whole number"}
@@ -48,17 +47,8 @@ class Call:
         self.id = request_id
         self.arguments = arguments
         self.meta = meta
-        self.pages: list[Page] = []
+        self.pages: list[Page] = []  # of leased mail, which the result carries
         self.timer: asyncio.TimerHandle | None = None
-
-    async def client(self) -> "Client":
-        """Gives the agent's connection to the mesh, once it has joined."""
-        return (await self.peer.ready()).client
-
-    def show(self, page: "Page") -> None:
-        """Says that the result carries this page of mail."""
-        self.peer.inbox.lease(page)
-        self.pages.append(page)
 
 
 class Tool(Struct, frozen=True):

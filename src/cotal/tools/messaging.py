@@ -38,16 +38,14 @@ async def _read(call: Call, *, peek: bool, only_deferred: bool) -> str:
         notes.append(f"More may be waiting. {error}")
     if issue := peer.current_issue:
         notes.append(f"More may be waiting. {issue}")
-    if peer.inbox.recall:
+    if mailbox.has_more_to_recall:
         notes.append("More chatter is held on its channels: call cotal_inbox again.")
     if mailbox.role_backlog and not only_deferred:
         notes.append(f"{plural(mailbox.role_backlog, 'more request')} for your role: each call takes one.")
-    size = min(limits.INBOX_BYTES - _NOTES_ROOM, peer.state.result_bytes)
-    page = peer.inbox.pull(size, beyond=mailbox.backlog, only_deferred=only_deferred)
+    size = min(limits.INBOX_BYTES - _NOTES_ROOM, call.session.result_bytes)
+    page = peer.pull(size, peek=peek, only_deferred=only_deferred)
     if page and not peek:
-        call.show(page)
-    elif not peer.state.is_free():
-        peer.state.return_role_requests()
+        call.pages.append(page)
     return "\n".join([page.text if page else "No new messages.", *dict.fromkeys(notes)])
 
 

@@ -2,11 +2,13 @@
 
 from typing import TYPE_CHECKING, Annotated, Literal
 
+import msgspec
+
 from cotal.tools.definition import Arguments, Call, tool
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.presence import Attention
-from cotal.wire.text import attribute, one_line, plural
+from cotal.wire.text import attribute, one_line, plural, some
 
 if TYPE_CHECKING:
     from cotal.agent.peer import Peer
@@ -18,13 +20,13 @@ _ORIENTATION_ROOM = 3_000  # of a result, for what is said beside the card
 
 
 def _listed(items: "list[str] | tuple[str, ...]", most: int = 40) -> str:
-    return (", ".join(items[:most]) or "none") + (f" and {len(items) - most:,} more" if len(items) > most else "")
+    return some(items, most) or "none"
 
 
 def _own_status(peer: "Peer") -> str:
-    presence = peer.state.presence()
+    presence = peer.presence()
     activity = f" ({presence.activity})" if presence.activity else ""
-    return f"Status: {presence.status}{activity}. Attention: {peer.inbox.attention}."
+    return f"Status: {presence.status}{activity}. Attention: {presence.attention}."
 
 
 @tool("Your identity, channels, rights, tools, peers and unread count.", read_only=True)
@@ -34,7 +36,7 @@ async def orientation(call: Call, args: Arguments) -> str:
     peer = call.peer
     _, outbox, mailbox = await peer.ready()
     me, model = outbox.me, peer.identity.persona.model
-    who, *company = await card_lines(peer, max(peer.state.result_bytes - _ORIENTATION_ROOM, _ORIENTATION_ROOM))
+    who, *company = await card_lines(peer, max(call.session.result_bytes - _ORIENTATION_ROOM, _ORIENTATION_ROOM))
     await mailbox.catch_up()
     queued = f", and {plural(mailbox.role_backlog, 'request')} for your role" if mailbox.role_backlog else ""
     rights = me.rights
@@ -57,7 +59,7 @@ async def orientation(call: Call, args: Arguments) -> str:
 async def roster(call: Call, args: Arguments) -> str:
     from cotal.wire.health import roster_line
 
-    client = await call.client()
+    client = await call.peer.client()
     rows, now = await client.directory.roster(), now_ms()
     present = [row for row in rows if row.status != "offline"]
     absent = [one_line(row.entry.name) for row in rows if row.status == "offline"]
@@ -81,21 +83,10 @@ class StatusArguments(Arguments, frozen=True):
 
 @tool("Set or report your status, activity or attention. DMs always wake you.", core=True)
 async def status(call: Call, args: StatusArguments) -> str:
-    peer = call.peer
-    mailbox = (await peer.ready()).mailbox
-    if args.attention:
-        await mailbox.catch_up()  # what was sent before the change is treated by the old rules
-        peer.state.set_attention(args.attention)
-    peer.state.declare(args.status, args.activity)
+    await call.peer.ready()
     if args != StatusArguments():
-        await peer.publish_presence()
-    return _own_status(peer)
-
-
-def _timestamp(ms: int | None) -> str | None:
-    from datetime import UTC, datetime
-
-    return None if ms is None else datetime.fromtimestamp(ms / 1000, UTC).isoformat(timespec="seconds")
+        await call.peer.declare(args.status, args.activity, args.attention)
+    return _own_status(call.peer)
 
 
 @tool(
@@ -104,34 +95,17 @@ def _timestamp(ms: int | None) -> str | None:
     read_only=True,
 )
 async def connection_status(call: Call, args: Arguments) -> str:
-    import msgspec
+    from cotal.agent.diagnostics import connection_facts
 
-    peer = call.peer
-    automatic, stuck, issue = peer.inbox.automatic(), peer.state.stuck_seconds(), peer.current_issue
-    facts = {
-        "state": peer.connection_state,
-        "bound": peer.joined is not None,
-        "transportConnected": peer.connection_state in ("ready", "stalled", "connecting"),
-        "bufferedCount": len(peer.inbox.unread),
-        "lastDrainedAt": _timestamp(peer.state.drained_at),
-        "automaticCount": len(automatic),
-        "oldestAutomaticAt": _timestamp(min((mail.received for mail in automatic), default=None)),
-        "secondsWithoutProgress": None if stuck is None else round(stuck),
-        "rejectedMessages": peer.joined.mailbox.rejected if peer.joined else None,
-        "lastConnectionIssue" if peer.connection_state == "stopped" else "connectionIssue": issue and str(issue),
-    }
-    return msgspec.json.encode({name: fact for name, fact in facts.items() if fact is not None}).decode()
+    return msgspec.json.encode(connection_facts(call.peer)).decode()
 
 
 @tool("Rebuild your link to the mesh if it seems stuck. It also heals by itself.")
 async def reconnect(call: Call, args: Arguments) -> str:
-    peer = call.peer
-    if peer.connection_state == "stopped":
+    if call.peer.stopped.is_set():
         return "This session is shutting down, so it was not reconnected."
-    if peer.joined and not await peer.joined.client.link.reconnect():
-        raise CotalError(f"Reconnect failed, still retrying automatically. {peer.current_issue}", "unavailable")
     try:
-        await peer.ready()
+        await call.peer.reconnect()
     except CotalError as error:
         raise CotalError(f"Reconnect failed, still retrying automatically. {error}", "unavailable") from None
     return "Reconnected ✓"

@@ -69,7 +69,7 @@ async def run(call: Call, args: RunArguments) -> str:
         raise CotalError(f"cotal_run did not run: {args.verb} needs {' and '.join(missing)}.")
     if args.endpoint not in (None, "manager"):
         raise CotalError("cotal_run did not run: only the manager hosts runs, so leave out endpoint.")
-    ask, run_id = (await call.client()).call, args.run_id or ""
+    ask, run_id = call.peer.call, args.run_id or ""
     match args.verb:
         case "start":
             host = os.environ.get("COTAL_DEFAULT_AGENT") or None

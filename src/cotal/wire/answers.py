@@ -38,14 +38,13 @@ class OpenMessage(Contract, frozen=True):
     reader: Literal["program", "model", "model_before_work"] = "program"  # a program's reply is always its result
 
     @classmethod
-    def of(cls, message: Message, *, shown: bool = True) -> "OpenMessage":
+    def of(cls, message: Message) -> "OpenMessage":
         return cls(
             id=message.id,
             sender=message.sender,
             gist=one_line(message.text, 60),
             context_id=message.context_id,
             request=message.wants_reply,
-            shown=shown,
         )
 
 

@@ -42,6 +42,11 @@ class Work(Struct, frozen=True, omit_defaults=True):
     diffstat: _Line = ""  # against the branch's base, such as "2 files changed, 9 insertions(+)"
     uncommitted: int = 0  # files
 
+    @property
+    def part(self) -> Part:
+        """What a result's message adds about it."""
+        return Part(BACKGROUND, f"Its work: {self}.")
+
     def __str__(self) -> str:
         left = f", {plural(self.uncommitted, 'file')} not committed" if self.uncommitted else ""
         return f"branch {self.branch}, commit {self.commit[:10]}, {self.diffstat or 'no commits of its own'}{left}"

@@ -9,7 +9,7 @@ class GreetArguments(Arguments, frozen=True):
 async def greet(call: Call, args: GreetArguments) -> str:
     from cotal.features.toy.contract import GREET, Person
 
-    client = await call.client()
+    client = await call.peer.client()
     return (await client.call(GREET, Person(name=args.name))).text
 
 

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from cotal.agent.peer import Peer
 from cotal.features.approvals.contract import APPLY_DECISION, LIST_APPROVALS, Approval, Approvals, Decision
-from cotal.inbox.state import Activity
+from cotal.inbox.presence import Activity
+from cotal.inbox.state import PeerState
 from cotal.mesh.endpoints import Handlers
 from cotal.wire.authority import is_registry, may_steer
 from cotal.wire.commands import Nothing
@@ -52,9 +53,10 @@ def denial(decision: Decision) -> str:
 class OpenApprovals:
     """The requests that one host has up. While there are any the agent shows as blocked, whatever else goes on."""
 
-    def __init__(self, peer: Peer) -> None:
+    def __init__(self, peer: Peer, state: PeerState) -> None:
         self.handlers: Handlers = {LIST_APPROVALS: self._list, APPLY_DECISION: self._apply}
         self._peer = peer
+        self._state = state
         self._open: dict[Hashable, _OpenApproval] = {}
         self._answering: set[str] = set()
 
@@ -85,16 +87,16 @@ class OpenApprovals:
 
     def _publish(self) -> None:
         oldest = next((entry.approval for entry in self._open.values()), None)
-        self._peer.state.approvals_changed(Activity(one_line(oldest.tool), oldest.summary) if oldest else None)
+        self._state.approvals_changed(Activity(one_line(oldest.tool), oldest.summary) if oldest else None)
 
     async def _list(self, caller: str, _: Nothing) -> Approvals:
-        reader, me = await (await self._peer.ready()).client.directory.by_id(caller), await self._peer.me()
+        reader, me = await (await self._peer.client()).directory.by_id(caller), await self._peer.me()
         if not (reader and may_steer(reader, me)):
             raise CotalError(f"Only {me.name}'s own operator sees its approvals.", "permission-denied")
         return Approvals(approvals=tuple(entry.approval for entry in self._open.values()))
 
     async def _apply(self, caller: str, decision: Decision) -> Approval:
-        name = self._peer.state.card.name
+        name = self._peer.name
         if not is_registry(caller):
             raise CotalError("An approval is answered through the registry: use `cotal approve`.", "permission-denied")
         key = next((key for key, entry in self._open.items() if entry.approval.id == decision.approval), None)

@@ -61,12 +61,11 @@ class WriteGuard:
         self._resting_until = 0.0
 
     async def check(self, paths: Iterable[str], cwd: str | None, *, stops: bool = True) -> str | None:
-        joined = self._peer.joined
-        if joined is None or not joined.client.link.up.is_set() or time.monotonic() < self._resting_until:
+        if (client := self._peer.client_if_up) is None or time.monotonic() < self._resting_until:
             return None
         try:
             places = tuple(place(path, cwd) for path in paths if path)[: limits.CLAIM_PATHS]
-            claims = (await joined.client.call(contract.WRITE, ClaimRequest(places=places))).claims if places else ()
+            claims = (await client.call(contract.WRITE, ClaimRequest(places=places))).claims if places else ()
         except (CotalError, OSError, ValueError) as error:
             if isinstance(error, CotalError) and error.code == "deadline-exceeded":
                 self._resting_until = time.monotonic() + _REST_SECONDS  # a hung daemon must not slow every edit

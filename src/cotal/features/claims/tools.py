@@ -22,7 +22,7 @@ async def claim(call: Call, args: ClaimArguments) -> str:
     from cotal.features.claims.contract import LIST, RELEASE, TAKE, ClaimRequest, claim_line
 
     wanted = ClaimRequest(places=tuple(map(project_place, args.paths)), seconds=parse_duration(args.duration))
-    client = await call.client()
+    client = await call.peer.client()
     if args.release:
         return f"Released {plural(len((await client.call(RELEASE, wanted)).claims), 'claim')}."
     if not args.paths:

@@ -1,7 +1,8 @@
 """Calling any endpoint by name, with JSON. Import it where it is used: the schema libraries are slow to load."""
 
 from dataclasses import replace as with_fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import msgspec
 from msgspec import Raw
@@ -24,7 +25,12 @@ from cotal.wire.rights import Rights
 from cotal.wire.subjects import ANY_INSTANCE
 from cotal.wire.text import attribute, plural
 
+if TYPE_CHECKING:
+    from cotal.agent.peer import Peer
+
 _PUBLIC = ("manager", "registry")  # the other built-in endpoint is each connector's own
+# The endpoints that each client has had described, and under what rights.
+_described: WeakKeyDictionary[Client, dict[str, tuple[EndpointDescription, Rights]]] = WeakKeyDictionary()
 
 
 async def describe(
@@ -34,7 +40,7 @@ async def describe(
 
     Cotal's own come from the definitions that their servers use.
     """
-    if refresh or endpoint not in client.descriptions:
+    if endpoint not in _described.setdefault(client, {}) or refresh:
         rights = (await client.directory.me()).rights
         if endpoint in _PUBLIC:
             commands = built_in_commands().get(endpoint, {}).values()
@@ -43,8 +49,8 @@ async def describe(
             )
         else:
             described = await _ask(client, rights, check_user_endpoint(endpoint), instance)
-        client.descriptions[endpoint] = described, rights
-    return client.descriptions[endpoint][0]
+        _described[client][endpoint] = described, rights
+    return _described[client][endpoint][0]
 
 
 async def _ask(client: Client, rights: Rights, endpoint: str, instance: str | None) -> EndpointDescription:
@@ -107,7 +113,7 @@ async def invoke(
     """Checks the arguments, calls, and checks the reply. A CotalError's outcome says whether the command ran."""
     if timeout is not None and not 0 < timeout <= limits.ENDPOINT_SECONDS:
         raise CotalError(f"The timeout must be more than 0 and at most {limits.ENDPOINT_SECONDS:,} seconds.")
-    remembered = endpoint in client.descriptions
+    remembered = endpoint in _described.get(client, ())
     described = await describe(client, endpoint, instance=instance)
     try:
         return await _call(client, described, command, args, on_self, instance, timeout)
@@ -117,6 +123,16 @@ async def invoke(
         if (current := await describe(client, endpoint, refresh=True, instance=instance)) == described:
             raise
     return await _call(client, current, command, args, on_self, instance, timeout)  # the server has been upgraded
+
+
+async def invoke_as(
+    peer: "Peer", endpoint: str, command: str, args: Any, *, on_self: bool = False, timeout: float | None = None
+) -> Any:
+    """Calls as `invoke` does, for a peer whose mailbox has to follow the channels that it joins or leaves."""
+    reply = await invoke(await peer.client(), endpoint, command, args, on_self=on_self, timeout=timeout)
+    if endpoint == "registry" and command in ("join", "leave"):  # a repeat is harmless
+        await (peer.join if command == "join" else peer.leave)(args["channel"])
+    return reply
 
 
 async def _call(
@@ -148,7 +164,7 @@ async def _call(
         call = with_fields(built_in_commands()[endpoint][name], reply=Raw)
     else:
         call, payload = user_command(endpoint, name), Invocation(contract=signature.contract, args=payload)
-    instance = instance or _pin(client.descriptions[endpoint][1], endpoint, name)
+    instance = instance or _pin(_described[client][endpoint][1], endpoint, name)
     try:
         text = bytes(await client.call(call, payload, instance=instance, timeout=timeout or max(call.timeout, 30)))
     except CotalError as error:

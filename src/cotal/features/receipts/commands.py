@@ -2,11 +2,11 @@
 
 from argparse import ArgumentParser, Namespace
 
+from cotal.agent import asking
 from cotal.cli.output import add_json, check_stdout_is_open, message_json, note, progress, say, say_json, say_table
 from cotal.cli.talk import message_text
 from cotal.cli.target import add_target, login_for
 from cotal.features.receipts import contract
-from cotal.mesh import asking
 from cotal.mesh.client import connect
 from cotal.wire import limits
 from cotal.wire.control import Question
@@ -34,7 +34,7 @@ async def ask(args: Namespace) -> None:
     question = Question(to=args.to, seconds=parse_duration(args.timeout), text=message_text(args.text))
     async with connect(login_for(args)) as client:
         with progress(f"Waiting up to {args.timeout} for {args.to} to answer"):
-            async with asking.ask(client, question, note) as answer:
+            async with asking.ask_as_command(client, question, note) as answer:
                 say_json(message_json(answer)) if args.json else say(answer.text)
 
 

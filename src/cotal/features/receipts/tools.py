@@ -20,17 +20,16 @@ class AskArguments(Arguments, frozen=True):
 async def ask(call: Call, args: AskArguments) -> str:
     from cotal.agent import asking
     from cotal.inbox.paging import paginate
-    from cotal.mesh.asking import NoAnswerYet
     from cotal.wire.control import Question
 
     question = Question(to=args.to, text=args.text, seconds=parse_duration(args.timeout))
     try:
         mail = await asking.ask(call.peer, question, yields=True)
-    except NoAnswerYet as late:
+    except asking.NoAnswerYet as late:
         return str(late)
-    size = min(limits.INBOX_BYTES - _NOTES_ROOM, call.peer.state.result_bytes)
+    size = min(limits.INBOX_BYTES - _NOTES_ROOM, call.session.result_bytes)
     page = paginate([mail], size, heading="", more="The rest follows as mail.", beyond=0)
-    call.show(page)
+    call.pages.append(page)
     return page.text
 
 
@@ -45,7 +44,7 @@ class ReceiptsArguments(Arguments, frozen=True):
 async def receipts(call: Call, args: ReceiptsArguments) -> str:
     from cotal.features.receipts.contract import RECEIPTS, ReceiptQuery, standing
 
-    found = await (await call.client()).call(RECEIPTS, ReceiptQuery(id=args.id, to=args.to))
+    found = await call.peer.call(RECEIPTS, ReceiptQuery(id=args.id, to=args.to))
     lines = [
         f'- {one_line(row.id)} to {one_line(row.to)}, "{row.gist}": {standing(row, now_ms())}'
         + (f'. Its closing words: "{one_line(row.closing_words, 500)}"' if row.closing_words else "")

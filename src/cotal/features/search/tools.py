@@ -26,7 +26,7 @@ async def search(call: Call, args: SearchArguments) -> str:
         since=ms_from_now(args.since, -1),
         limit=args.limit,
     )
-    found = await (await call.client()).call(SEARCH, query)
+    found = await call.peer.call(SEARCH, query)
     lines = [
         f'<channel source="cotal" from="{attribute(hit.sender)}" to="{attribute(hit.to)}" '
         f'age="{time_since(hit.ts)}" history="true">{hit.excerpt}</channel>'

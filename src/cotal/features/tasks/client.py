@@ -61,9 +61,6 @@ class TaskBoard:
     def __init__(self, peer: "Peer") -> None:
         self._peer = peer
 
-    async def _client(self) -> Client:
-        return (await self._peer.ready()).client
-
     async def add(self, text: str, to: str | None = None, *, after: Iterable[str] = (), priority: int = 0) -> Task:
         """Adds a task for a peer or an @role. Its result comes as a DM."""
         ids = [after] if isinstance(after, str) else list(after)
@@ -71,18 +68,18 @@ class TaskBoard:
 
     async def plan(self, tasks: Iterable[Mapping[str, Any]], *, batch: bool = True) -> list[Task]:
         """Adds several tasks, or none. In `after`, 1 stands for the plan's first task."""
-        plan = Plan(tasks=parse_plan(list(tasks)), batch=batch, hops=self._peer.state.hops())
+        plan = Plan(tasks=parse_plan(list(tasks)), batch=batch, hops=self._peer.hops())
         for task in plan.tasks:
             check_utf8(task.text, "send UTF-8 text")
-        return list((await (await self._client()).call(contract.ADD_TASKS, plan)).tasks)
+        return list((await self._peer.call(contract.ADD_TASKS, plan)).tasks)
 
     async def show(self, id: str) -> Task:
         """Returns a task with its whole text and its result."""
-        return await (await self._client()).call(contract.SHOW_TASK, TaskRef(id=id))
+        return await self._peer.call(contract.SHOW_TASK, TaskRef(id=id))
 
     async def wait(self, id: str) -> Task:
         """Returns a task once it is done, cancelled or blocked."""
-        return await wait_for_task(await self._client(), id)
+        return await wait_for_task(await self._peer.client(), id)
 
     async def done(self, result: str, id: str | None = None) -> Task:
         """Closes a task, by default the one in hand."""
@@ -109,13 +106,13 @@ class TaskBoard:
         await peer.flush_receipts()  # so that the board knows which tasks we have read
         work = await peer.work() if verb == "done" else None
         change = TaskChange(
-            verb=verb, id=id, text=check_utf8(text, "send UTF-8 text"), to=to, work=work, hops=peer.state.hops()
+            verb=verb, id=id, text=check_utf8(text, "send UTF-8 text"), to=to, work=work, hops=peer.hops()
         )
-        return await (await self._client()).call(contract.CHANGE_TASK, change)
+        return await self._peer.call(contract.CHANGE_TASK, change)
 
     async def list(self, *, closed: bool = False) -> list[Task]:
         """Returns the open tasks that this peer asked for or was given, and with `closed` the others too."""
-        return await list_tasks(await self._client(), closed=closed)
+        return await list_tasks(await self._peer.client(), closed=closed)
 
 
 def task_line(task: Task) -> str:

@@ -128,7 +128,7 @@ class Letters:
         if letter.kind == "aside":
             return message
         if letter.kind == "reply" and task.work and letter.final:
-            message = replace(message, parts=(*message.parts, Part(BACKGROUND, f"Its work: {task.work}.")))
+            message = replace(message, parts=(*message.parts, task.work.part))
         return replace(message, reply_to=task.request, context_id=context, interim=None if letter.final else "question")
 
     def background(self, task: TaskRecord) -> str:

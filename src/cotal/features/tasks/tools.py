@@ -35,15 +35,15 @@ async def task(call: Call, args: TaskArguments) -> str:
         shared = {"to": args.to, "priority": args.priority}
         plan = [shared | item for item in args.plan or [{"text": args.text, "after": args.after}]]
         batch = args.wake == "batch" if args.wake else len(plan) > 1
-        return _added(await board.plan(plan, batch=batch), batch=batch, wakeable=call.peer.state.reader != "polling")
+        return _added(await board.plan(plan, batch=batch), batch=batch, wakeable=call.peer.presence().wakeable)
     if args.verb == "list":
-        page = await (await call.client()).call(LIST_TASKS, TaskQuery(limit=_LISTED))
+        page = await call.peer.call(LIST_TASKS, TaskQuery(limit=_LISTED))
         rest = [f"And {page.left:,} more."] if page.left else []
         return "\n".join([*(f"- {task_line(task)}" for task in page.tasks), *rest]) or "You have no open tasks."
     if args.verb == "show":
         return _shown(await board.show(args.id or ""))
     changed = await board.change(args.verb, args.id, args.text, args.to)
-    if changed.requester == call.peer.state.card.name or args.verb not in ("done", "block"):
+    if changed.requester == call.peer.name or args.verb not in ("done", "block"):
         return task_line(changed)
     return f"{changed.id} is {changed.state}, and {one_line(changed.requester)} gets your text: send no DM about it."
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from cotal.agent.peer import Peer
 from cotal.features.usage.contract import COMPACT, REPORT_USAGE, ContextSize, Spend, UsageReport
+from cotal.inbox.state import PeerState
 from cotal.mesh.endpoints import Handlers
 from cotal.mesh.nursery import log
 from cotal.wire.authority import may_steer
@@ -24,9 +25,10 @@ _COMPACTING = "the host is compacting"
 class UsageMeter:
     """Reports one host's usage to the registry. What the daemon is not there to take is kept until it is back."""
 
-    def __init__(self, peer: Peer) -> None:
+    def __init__(self, peer: Peer, state: PeerState) -> None:
         self.handlers: Handlers = {COMPACT: self._on_compact}
         self._peer = peer
+        self._state = state
         self._model: str | None = None
         self._context = ContextSize()
         self._spends: list[Spend] = []
@@ -40,7 +42,7 @@ class UsageMeter:
         """Reports what a model request used. Report each once, and a subagent's too."""
         if spend.tokens or spend.cache_read or spend.cost_usd:
             self._spends.append(replace(spend, model=spend.model or self._model))
-            self._peer.state.used(spend.tokens)
+            self._state.used(spend.tokens)
             self._changed.set()
 
     def context(self, tokens: int | None, window: int | None = None) -> None:
@@ -84,25 +86,24 @@ class UsageMeter:
             )
             if not self._spends:
                 self._changed.clear()
-        await (await self._peer.ready()).client.call(REPORT_USAGE, self._unconfirmed)
+        await self._peer.call(REPORT_USAGE, self._unconfirmed)
         self._unconfirmed = None
 
     async def _on_compact(self, caller: str, _: Nothing) -> None:
-        asker, me = await (await self._peer.ready()).client.directory.by_id(caller), await self._peer.me()
-        state = self._peer.state
+        asker, me = await (await self._peer.client()).directory.by_id(caller), await self._peer.me()
         if not (asker and may_steer(asker, me)):
             raise CotalError(f"Only {me.name}'s own operator can have it compact.", "permission-denied")
         if self._compact is None:
             raise CotalError(f"{me.name}'s host cannot be told to compact.", "unimplemented")
         if self._compacting:
             raise CotalError(f"{me.name} is compacting already.", "conflict")
-        if state.turn.busy:
+        if self._state.turn.busy:
             fix = f"wait until it is idle, or run `cotal pause {me.name}` first"
             raise CotalError(f"{me.name} is in the middle of a turn: {fix}.", "failed-precondition")
         self._compacting = True
-        state.hold(_COMPACTING)
+        self._state.hold(_COMPACTING)
         try:
             await self._compact()
         finally:
             self._compacting = False
-            state.lift(_COMPACTING)
+            self._state.lift(_COMPACTING)

@@ -32,7 +32,7 @@ async def drive(sidecar: Sidecar) -> int:
             result = await super().run(tool, call)
             if tool is messaging.inbox_ or not (page := conversation.offer(mid_turn=True, beside=result)):
                 return result
-            call.show(page)
+            call.pages.append(page)
             return f"{result}\n\n{page.text}"
 
         def delivered(self, call: Call, page: Page) -> None:

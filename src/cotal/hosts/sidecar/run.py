@@ -100,7 +100,7 @@ class Sidecar:
     @property
     def system_prompt(self) -> str:
         """The persona and the mesh's rules, for a host that shows its model no MCP instructions."""
-        return f"{self.spec.persona}\n\n{INSTRUCTIONS} Your name is {self.session.peer.state.card.name}.".strip()
+        return f"{self.spec.persona}\n\n{INSTRUCTIONS} Your name is {self.session.peer.name}.".strip()
 
     # The host's processes
 
