@@ -1,48 +1,46 @@
-"""Runs the groups of rows that the command line names, or all, and prints a Markdown table."""
+"""Runs the groups of rows that the command line names, or all, and prints a Markdown table for each."""
 
 import argparse
-import asyncio
-import importlib
-import inspect
 import os
-import pkgutil
 import platform
 import sys
 
-from bench import rows
-from bench.row import Row
+from bench import page
+from bench.group import GroupError, measure
+from bench.row import Row, now
+from bench.rows import HEADINGS
 
-FIRST = ["claude", "commands", "core"]  # the table leads with what a user feels
+
+def run_group(group: str, *, small: bool, write: bool) -> bool:
+    """Prints a group's table, and returns whether it ran to its end and met every target."""
+    print(f"\n## {HEADINGS[group]}\n\n{page.HEADER}", flush=True)
+    rows, start, load = list[Row](), now(), os.getloadavg()[0]
+    try:
+        for row in measure(group, small):
+            print(row.markdown(), flush=True)
+            rows.append(row)
+    except GroupError as error:
+        print(f"\n**The group `{group}` failed** after {now() - start:.0f} s: {error}", flush=True)
+        return False
+    print(f"\nThe group `{group}` took {now() - start:.0f} s, and began at a load of {load:.1f}.", flush=True)
+    if write:
+        page.write(HEADINGS[group], rows)
+    return all(row.met for row in rows)
 
 
 def main() -> int:
-    groups = FIRST + [module.name for module in pkgutil.iter_modules(rows.__path__) if module.name not in FIRST]
     parser = argparse.ArgumentParser(prog="scripts/bench")
-    parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(groups))
-    parser.add_argument("--small", action="store_true", help="tiny sizes, to see that it runs")
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(HEADINGS))
+    how = parser.add_mutually_exclusive_group()
+    how.add_argument("--small", action="store_true", help="tiny sizes, to see that it runs")
+    how.add_argument("--write", action="store_true", help="put each finished group into docs/speed.md and README.md")
     args = parser.parse_args()
-    if unknown := set(args.groups) - set(groups):
+    if unknown := set(args.groups) - set(HEADINGS):
         parser.error(f"there is no group {', '.join(unknown)}")
-    missed = []
-
-    def report(row: Row) -> None:
-        print(f"| {' | '.join(row.cells())} |", flush=True)
-        missed.extend([] if row.met else [row])
-
-    async def report_all(measured) -> None:
-        async for row in measured:
-            report(row)
-
-    print(f"{os.cpu_count()} cores, Python {platform.python_version()}, load {os.getloadavg()[0]:.1f}\n")
-    print("| Measure | Cotal | Reference | Ratio | Target | |\n|---|---|---|---|---|---|")
-    for group in args.groups or groups:
-        measured = importlib.import_module(f"bench.rows.{group}").measure(args.small)
-        if inspect.isasyncgen(measured):
-            asyncio.run(report_all(measured))
-        else:
-            for row in measured:
-                report(row)
-    return 1 if missed else 0
+    print(f"{os.cpu_count()} cores, Python {platform.python_version()}", flush=True)
+    wanting = [group for group in args.groups or HEADINGS if not run_group(group, small=args.small, write=args.write)]
+    print(f"\nFailed, or missed a target: {', '.join(wanting) or 'none'}.")
+    return 1 if wanting else 0
 
 
 sys.exit(main())

@@ -19,6 +19,7 @@ class Row:
     reference: float
     at_most: float | None = None
     at_least: float | None = None
+    minor: bool = False  # it is printed, and the docs list it only if it misses
 
     @property
     def ratio(self) -> float:
@@ -28,19 +29,19 @@ class Row:
     def met(self) -> bool:
         return (self.at_most is None or self.ratio <= self.at_most) and self.ratio >= (self.at_least or 0)
 
-    def cells(self) -> list[str]:
+    def markdown(self) -> str:
         target = f"≤ {self.at_most:g}" if self.at_most else f"≥ {self.at_least:g}" if self.at_least else ""
-        return [
+        cells = (
             self.what,
-            f"{_figure(self.ours)} {self.unit}",
-            f"{self.against} {_figure(self.reference)}",
-            _figure(self.ratio),
-            target,
-            target and ("met" if self.met else "**missed**"),
-        ]
+            f"{figure(self.ours)} {self.unit}".strip(),
+            f"{self.against} {figure(self.reference)}",
+            figure(self.ratio),
+            target if self.met else f"{target} **missed**",
+        )
+        return f"| {' | '.join(cells)} |"
 
 
-def _figure(value: float) -> str:
+def figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 

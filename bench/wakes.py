@@ -8,7 +8,7 @@ from bench.row import Row, now, side_by_side
 from bench.stdio import Mcp
 from tests.rig.script import Script
 from tests.rig.space import COTAL
-from tests.rig.team import Member, team_on
+from tests.rig.team import Member
 
 PAUSE = 0.7  # for the turn before to end
 
@@ -41,15 +41,4 @@ async def wake_row(title: str, agent: Member, alone: Script, own: Prepare, round
         dm = blocking(lambda text: sender.call("cotal_dm", to=agent.name, text=text))
         ours, theirs = await asyncio.to_thread(side_by_side, rounds, sampler(dm, agent.model), sampler(own, alone))
     allowed = round(max(1.1, 1 + 10 / theirs), 2)
-    return Row(f"{title}: DM to model request", "ms", ours, "its own wake", theirs, at_most=allowed)
-
-
-async def sidecar_rows(hosts, small):
-    """Measures each of `hosts`: a title, a variant and `alone(home, variant)`, which runs it with no mesh."""
-    for title, host, alone in hosts:
-        with team_on(host) as team:
-            agent = await team.spawn(*team.persona(agent=host.agent)).started()
-            async with alone(team.space.home, host) as own:
-                yield await wake_row(title, agent, team.model.default, own, 3 if small else 25)
-            megabytes = agent.connector.memory_full_info().uss / 2**20
-            yield Row(f"{title}: connector's private memory", "MB", megabytes, "limit", 30, at_most=1)
+    return Row(title, "ms", ours, "its own wake", theirs, at_most=allowed)

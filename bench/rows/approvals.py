@@ -41,11 +41,9 @@ async def approval_ms(operator, agent, host) -> float:
 
 
 async def measure(small):
-    for title, host in list(HOSTS.items())[: 1 if small else None]:
+    for title, host in HOSTS.items():
         with team_on(host) as team:
             agent = await team.spawn(*team.persona(agent=host.agent), *host.flags).started()
             async with connect(team.space.login()) as operator:
                 samples = [await approval_ms(operator, agent, host) for _ in range(1 if small else 9)]
-        yield Row(
-            f"{title}: an approval reaches the host", "ms", statistics.median(samples), "limit", LIMIT_MS, at_most=1
-        )
+        yield Row(title, "ms", statistics.median(samples), "limit", LIMIT_MS, at_most=1)

@@ -47,11 +47,11 @@ def _dm_rows(team, sender: Mcp, hcom: HcomOnClaude, rounds: int):
         ours, theirs, least = side_by_side(rounds, *(lambda way=way: _wake_ms(*way) for way in ways))
     # The target is the easier of two: half of hcom's time, or within 5 ms of the plugin API alone.
     allowed = max(theirs / 2, least + 5)
-    what = "Claude Code: DM to model request"
+    what = "DM to model request"
     yield Row(what, "ms", ours, "hcom", theirs, at_most=round(allowed / theirs, 2))
     yield Row(what, "ms", ours, "its plugin API alone", least)
     ours, theirs = (_added_bytes(*way) for way in ways[:2])
-    yield Row("Claude Code: what a 20-byte DM adds to the conversation", "bytes", ours, "hcom", theirs, at_most=1)
+    yield Row("What a 20-byte DM adds to the conversation", "bytes", ours, "hcom", theirs, at_most=1)
 
 
 def _bare_plugin(home: Home, marker: str):
@@ -105,4 +105,4 @@ def _launch_row(team, sender: Mcp, hcom: HcomOnClaude, rounds: int) -> Row:
         return until_read(start, script, terminal)
 
     cotal_ms, hcom_ms = side_by_side(rounds, ours, theirs)
-    return Row("Claude Code: launch to its first DM in a model request", "ms", cotal_ms, "hcom", hcom_ms, at_most=1)
+    return Row("Launch to ready: its first DM in a model request", "ms", cotal_ms, "hcom", hcom_ms, at_most=1)

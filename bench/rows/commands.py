@@ -34,16 +34,17 @@ def measure(small):
         time.sleep(1)
 
         ours, theirs = side_by_side(rounds, sampler(COTAL, *SEND), partial(timed, hcom.send))
-        yield Row("Command line against command line: send a DM", "ms", ours, "hcom", theirs)
+        yield Row("Command line against command line: a DM", "ms", ours, "hcom", theirs)
 
         for what, arguments in SHORT.items():
             ours, bare = side_by_side(rounds, sampler(COTAL, *arguments), sampler(sys.executable, "-c", "pass"))
-            yield Row(what, "ms", ours, "bare interpreter", bare, at_most=round(1 + ALLOWANCE_MS / bare, 2))
+            allowed = round(1 + ALLOWANCE_MS / bare, 2)
+            yield Row(what, "ms", ours, "bare interpreter", bare, at_most=allowed, minor=what != "`cotal send`")
 
         children = psutil.Process(space.pids["daemon"]).children()
         (server,) = [child for child in children if "cotal.cli.server" in child.cmdline()]
         resident = [process.memory_info().rss / 2**20 for process in (server, server.parent())]
-        yield Row("Command server, resident", "MB", resident[0], "daemon", resident[1])
+        yield Row("Command server, resident", "MB", resident[0], "daemon", resident[1], minor=True)
 
         imports = sampler(sys.executable, "-c", "import nats, msgspec, nacl.signing")
         ours, least = side_by_side(rounds, sampler(COTAL, *SEND, COTAL_DEBUG="1"), imports)

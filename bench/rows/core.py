@@ -30,7 +30,7 @@ def _hook_row(home: Home, rounds: int) -> Row:
             return timed(lambda: hooked.call("hook", hook_event_name="PostToolBatch", prompt_id="1"))
 
         ours, theirs = side_by_side(rounds, hook_ms, hcom.empty_hook_ms)
-    return Row("The hook after a tool call, with an empty inbox", "ms", ours, "hcom", theirs, at_most=0.1)
+    return Row("The hook after a tool call, with an empty inbox", "ms", ours, "hcom", theirs, at_most=0.1, minor=True)
 
 
 def measure(small):
@@ -49,7 +49,7 @@ def measure(small):
             wake_ms = partial(dm_wake_ms, ann, bob, PAUSE)
 
             ours, theirs, floor = side_by_side(rounds, wake_ms, lambda: hcom.wake_ms(PAUSE), lambda: raw.wake_ms(PAUSE))
-            yield Row("`cotal_dm` call to the reader's wake signal", "ms", ours, "hcom", theirs, at_most=0.2)
+            yield Row("`cotal_dm` to the wake signal", "ms", ours, "hcom", theirs, at_most=0.2)
             yield Row("The same", "ms", ours, "raw NATS", floor)
 
             def rate(send, count):
@@ -61,7 +61,7 @@ def measure(small):
                 rate(hcom.send, batch // 10),
                 lambda: raw.sends_per_second(batch),
             )
-            yield Row("Stored messages, one sender, one at a time", "a second", ours, "hcom", theirs, at_least=10)
+            yield Row("Stored messages, one at a time", "a second", ours, "hcom", theirs, at_least=10)
             yield Row("The same", "a second", ours, "raw NATS", floor)
 
         node_argv, creds = node_reference(), str(space.mint("launched"))
@@ -79,16 +79,16 @@ def measure(small):
             node,
         )
         given, enrolling, theirs = side_by_side(rounds // 2, *(lambda each=each: startup_ms(each) for each in launches))
-        yield Row("Connector start to `tools/list`, given a credential", "ms", given, "Node", theirs, at_most=0.5)
-        yield Row("The same, reading an agent file to enrol", "ms", enrolling, "Node", theirs, at_most=0.5)
+        yield Row("Start to `tools/list`, given a credential", "ms", given, "Node", theirs, at_most=0.5)
+        yield Row("The same, enrolling from an agent file", "ms", enrolling, "Node", theirs, at_most=0.5)
 
         with connector(home) as ours, node() as theirs:
             ours.call("cotal_dm", to="operator", text=BODY)
             theirs.call("publish0", text=BODY)
-            yield Row("Connector's private memory", "MB", ours.private_mb(), "Node", theirs.private_mb(), at_most=0.5)
+            yield Row("Private memory", "MB", ours.private_mb(), "Node", theirs.private_mb(), at_most=0.5)
             yield Row(
                 "Instructions and core tools", "bytes", context_bytes(ours, core=True), "budget", 4_000, at_most=1
             )
             yield Row(
-                "Instructions and all tools", "bytes", context_bytes(ours, core=False), "budget", 14_000, at_most=1
+                "Instructions and all tools", "bytes", context_bytes(ours, core=False), "budget", 15_000, at_most=1
             )

@@ -2,6 +2,7 @@
 
 import time
 
+from bench.populated_mesh import add_files
 from bench.row import Row, side_by_side, timed
 from tests.features.landing.project import Project
 from tests.rig.standin import standin_space
@@ -13,20 +14,21 @@ def landing_rows(project, count):
     names = [project.agent("good", {f"{number}.txt": "x"}) for number in range(count)]
     project.space.cotal("land", *names, "--check", CHECK)
     runs = len((project.root.parent / "runs").read_text())
-    yield Row(f"Landing {count} good branches", "runs of the check", runs, "one by one", count, at_most=2 / count)
+    yield Row(
+        f"Landing {count} good branches, with no model request",
+        "checks",
+        runs,
+        "one by one",
+        count,
+        at_most=round(2 / count, 2),
+    )
     # A model is asked only when an agent gets mail.
     assert project.space.json("history", "--dms") == []
 
 
-def fill(project, files):
-    project.write(project.root, {f"lib/{number % 500}/{number}.txt": f"{number}\n" for number in range(files)})
-    project.git("add", "lib")
-    project.git("commit", "-m", "Many files")
-
-
 def ps_row(with_trees, without, count, files, rounds):
     """Both meshes run the same number of agents. Each tree has a commit, and every other one an uncommitted file."""
-    fill(with_trees, files)
+    add_files(with_trees, files)
     for number in range(count):
         without.cotal("start", without.persona("light"))
         name = with_trees.agent("light", {f"{number}.txt": "x"})
@@ -40,7 +42,7 @@ def ps_row(with_trees, without, count, files, rounds):
         return samplers[0]()
 
     ours, reference = side_by_side(rounds, after_an_edit, samplers[1])
-    what = f"The same, right after an edit that conflicts with {count // 2 - 1} other trees"
+    what = f"The same, after an edit that conflicts with {count // 2 - 1}"
     yield Row(what, "ms", ours, "with none", reference)
 
 

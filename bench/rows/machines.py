@@ -106,7 +106,7 @@ async def fan_out(readers, rounds):
         async with our_readers(readers) as ours, raw_readers(readers) as raw:
             samples = [(await sample(*ours), await sample(*raw)) for _ in range(rounds + 1)][1:]
     ours, reference = map(statistics.median, zip(*samples, strict=True))
-    return Row(f"A post, until the last of {readers} readers has it", "ms", ours, "raw NATS", reference, at_most=1.5)
+    return Row(f"A post to {readers} readers", "ms", ours, "raw NATS", reference, at_most=1.5)
 
 
 async def restart(rounds):
@@ -175,9 +175,16 @@ async def soak(messages, launches):
                 }
 
             middle, end = await half(), await half()
-    after = f"after {messages:,} messages and {launches:,} joins and leaves"
     return [
-        Row(f"{what} {after}", unit, figure, "halfway", middle[what, unit], at_most=1 if unit == "stored" else 1.2)
+        Row(
+            f"{what} after {messages:,} messages",
+            unit,
+            figure,
+            "halfway",
+            middle[what, unit],
+            at_most=1 if unit == "stored" else 1.2,
+            minor=what != "Broker's memory",
+        )
         for (what, unit), figure in end.items()
     ]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from bench.row import Row, timed
+from bench.row import Row, now, timed
 from bench.stdio import Mcp
 from tests.rig.home import Home
 from tests.rig.space import COTAL, Space
@@ -82,19 +82,20 @@ def measure(small):
     rounds, steps, waiting, seconds = (3, 100, 20, 1) if small else (31, 5_000, 1_000, 60)
     with Home() as home, Space(home) as space, connector(space) as agent:
         took = answer_ms(agent, rounds)
-        yield Row("Answering a checkpoint, until status shows the next step", "ms", took, "limit", 20, at_most=1)
+        yield Row("A checkpoint's answer to the next step", "ms", took, "limit", 20, at_most=1)
         added = command_overhead_ms(agent, space, 3 * rounds)
-        yield Row("What a workflow adds to a command's own time", "ms", added, "limit", 20, at_most=1)
+        yield Row("What a run adds to a command", "ms", added, "limit", 20, at_most=1)
         daemon = psutil.Process(space.pids["daemon"])
         before = daemon.memory_full_info().uss
         for number in range(waiting):  # each a program of its own, so that none shares another's syntax tree
             start(agent, f'await checkpoint("wait", "Run {number}?", {{ timeout: "1d" }})\n{EXAMPLE}')
         grown = (daemon.memory_full_info().uss - before) / 2**20
-        yield Row(f"Memory that {waiting:,} waiting runs add to the daemon", "MB", grown, "limit", 100, at_most=1)
-        spent = sum(daemon.cpu_times()[:2])
-        time.sleep(seconds)
-        share = 100 * (sum(daemon.cpu_times()[:2]) - spent) / seconds
-        yield Row("The daemon's CPU meanwhile", "% of a core", share, "limit", 1, at_most=1)
-    many, few = (resume_ms(count, max(1, rounds // 6)) for count in (steps, steps // 10))
-    yield Row(f"Resuming a run of {steps:,} finished steps", "ms", many, "limit", 1_000, at_most=1)
-    yield Row("The same", "ms", many, f"{steps // 10:,} steps", few, at_most=12)
+        yield Row(f"Memory of {waiting:,} waiting runs", "MB", grown, "limit", 100, at_most=1)
+        spent, since = sum(daemon.cpu_times()[:2]), now()
+        many, few = (resume_ms(count, max(1, rounds // 6)) for count in (steps, steps // 10))  # on other meshes
+        time.sleep(max(0, since + seconds - now()))
+        share = 100 * (sum(daemon.cpu_times()[:2]) - spent) / (now() - since)
+        yield Row("The daemon's CPU while they wait", "% of a core", share, "limit", 1, at_most=1, minor=True)
+    what = f"Resuming after {steps:,} steps"
+    yield Row(what, "ms", many, "limit", 1_000, at_most=1)
+    yield Row(what, "ms", many, f"{steps // 10:,} steps", few, at_most=12, minor=True)

@@ -4,14 +4,15 @@ import asyncio
 import contextlib
 import resource
 import time
+from collections.abc import Iterator
 
 import psutil
 
 import cotal
 from bench.peers import BODY
 from bench.row import Row, now, side_by_side, timed
-from bench.seed import at_home, encoded, indexed, pour, without_fsync
-from bench.stdio import Mcp
+from bench.seed import at_home, encoded, indexed, pour, texts, without_fsync
+from bench.stdio import Mcp, connector
 from cotal.mesh.client import connect
 from cotal.mesh.nursery import in_batches
 from cotal.mesh.outbox import Outbox
@@ -19,6 +20,15 @@ from cotal.wire.messages import Sender
 from cotal.wire.names import OPERATOR_ID
 from tests.rig.home import Home
 from tests.rig.space import COTAL, Space
+
+CHANNELS = 50
+QUERIES = {
+    "a word in most of them": "w1",
+    "three common words": "w1 w2 w3",
+    "a common phrase": '"w1 w2"',
+    "a rare word": "w19000",
+    "a prefix of 100 words": "w150*",
+}
 
 
 async def fill(space: Space, channel: str, count: int) -> None:
@@ -31,11 +41,32 @@ async def fill(space: Space, channel: str, count: int) -> None:
 
 
 async def spread(space: Space, count: int) -> None:
-    """Makes `count` posts on #bulk, with twenty on #small spread through them."""
-    sender, channels = Sender(OPERATOR_ID), ("bulk" if number % (count // 20) else "small" for number in range(count))
+    """Makes `count` posts on many channels, with twenty on #small spread through them."""
+    sender = Sender(OPERATOR_ID)
+    channels = (f"room{number % CHANNELS}" if number % (count // 20) else "small" for number in range(count))
     async with without_fsync(space) as link:
-        await pour(link, ((link.subjects.chat(sender.id, to), encoded(sender, BODY, channel=to)) for to in channels))
+        posts = zip(channels, texts(1), strict=False)
+        await pour(link, ((link.subjects.chat(sender.id, to), encoded(sender, text, channel=to)) for to, text in posts))
     await indexed(space)
+
+
+def search_rows(space: Space, count: int, rounds: int) -> Iterator[Row]:
+    """Times each query for a reader of every channel and for a reader of two. The slower counts."""
+    narrow = space.persona("narrow", allowSubscribe=["room1", "room2"], subscribe=[])
+    with connector(space.home, "wide") as everything, connector(space.home, narrow) as two_channels:
+
+        def search_ms(reader, query):
+            return lambda: timed(lambda: reader.call("cotal_search", query=query))
+
+        for reader in (everything, two_channels):
+            assert "w1" in reader.call("cotal_search", query="w1")
+        times = {
+            what: max(side_by_side(rounds, search_ms(everything, query), search_ms(two_channels, query)))
+            for what, query in QUERIES.items()
+        }
+    for what, took in times.items():
+        minor = took < max(times.values())
+        yield Row(f"Search of {count:,} posts for {what}", "ms", took, "limit", 100, at_most=1, minor=minor)
 
 
 @contextlib.asynccontextmanager
@@ -93,6 +124,8 @@ async def measure(small):
 
         with Home() as other, Space(other) as full:
             await spread(full, posts)
+            for row in search_rows(full, posts, rounds // 2):
+                yield row
             with pair(full) as crowded:
                 ours, reference = await beside_empty(lambda _, bob: join_ms(bob), crowded)
                 yield Row(
@@ -101,10 +134,24 @@ async def measure(small):
                 for tool, what in (("cotal_dm", "DM"), ("cotal_send", "mention")):
                     await fill(full, "busy", unread + 100 * rounds)  # each sample's read takes some
                     ours, reference = await beside_empty(lambda *peers, tool=tool: wake_ms(*peers, tool), crowded)
-                    yield Row(f"A {what} past {unread:,} unread posts", "ms", ours, "empty space", reference, at_most=2)
+                    yield Row(
+                        f"A {what} past {unread:,} unread posts",
+                        "ms",
+                        ours,
+                        "empty space",
+                        reference,
+                        at_most=2,
+                        minor=tool != "cotal_dm",
+                    )
                 memory = crowded[1].private_mb(), quiet[1].private_mb()
                 yield Row(
-                    "Connector's memory with that backlog", "MB", memory[0], "empty space", memory[1], at_most=1.2
+                    "Connector's memory with that backlog",
+                    "MB",
+                    memory[0],
+                    "empty space",
+                    memory[1],
+                    at_most=1.2,
+                    minor=True,
                 )
 
         with Home() as other, Space(other) as full, pair(full) as crowded:

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import time
+from functools import partial
 
 from bench.row import Row, now, side_by_side, timed
 from bench.stdio import connector
@@ -62,35 +63,27 @@ def board_rows(rounds, sizes):
 
             for size in sizes:
                 fill(lead, size - filled)
-                filled, board = size, f"on a board of {size:,}"
+                filled, board, minor = size, f"among {size:,}", size != sizes[0]
+                versus = partial(Row, unit="ms", against="Backlog.md", minor=minor)
                 by_tool, by_command, theirs = side_by_side(
                     rounds,
                     lambda: timed(lambda: lead.call("cotal_task", verb="add", text="One more")),
                     lambda: timed(lambda: space.cotal("tasks", "add", "One more")),
                     lambda: backlog("task", "create", "One more"),
                 )
-                yield Row(f"Add a task by tool, {board}", "ms", by_tool, "Backlog.md", theirs, at_most=0.1)
-                yield Row(f"`cotal tasks add`, {board}", "ms", by_command, "Backlog.md", theirs, at_most=0.2)
+                yield versus(f"Add by tool, {board}", ours=by_tool, reference=theirs, at_most=0.1)
+                yield versus(f"`cotal tasks add`, {board}", ours=by_command, reference=theirs, at_most=0.2)
                 by_tool, by_command, theirs = side_by_side(
                     rounds,
                     lambda: timed(lambda: lead.call("cotal_task", verb="list")),
                     lambda: timed(lambda: space.cotal("tasks")),
                     lambda: backlog("task", "list"),
                 )
-                yield Row(
-                    f"List by tool (the first page and a count), {board}",
-                    "ms",
-                    by_tool,
-                    "Backlog.md",
-                    theirs,
-                    at_most=0.1,
-                )
-                target = 0.2 if size == sizes[0] else None
-                yield Row(
-                    f"`cotal tasks`, listing all {size:,}", "ms", by_command, "Backlog.md", theirs, at_most=target
-                )
+                yield versus(f"First page by tool, {board}", ours=by_tool, reference=theirs, at_most=0.1)
+                target = None if minor else 0.2
+                yield Row(f"`cotal tasks`, all {size:,}", "ms", by_command, "Backlog.md", theirs, at_most=target)
                 (took,) = side_by_side(rounds, hand_over_ms)
-                yield Row(f"A task done, until the next worker is woken, {board}", "ms", took, "limit", 20, at_most=1)
+                yield Row(f"Done to the next worker's wake, {board}", "ms", took, "limit", 20, at_most=1, minor=minor)
 
 
 async def request_rows(count):

@@ -84,7 +84,7 @@ async def memory_row(what, read_mb, seconds):
     await asyncio.sleep(seconds)
     before = await read_mb()
     await asyncio.sleep(seconds)
-    return Row(f"{what} after a further {seconds} s", "MB", await read_mb(), "before", before, at_most=1.1)
+    return Row(f"{what} after a further {seconds} s", "MB", await read_mb(), "before", before, at_most=1.1, minor=True)
 
 
 def resident(pid):
@@ -94,18 +94,18 @@ def resident(pid):
     return read_mb
 
 
-async def console_rows(home, outbox, crowded, rounds, seconds):
+async def console_rows(home, outbox, rounds, seconds):
     with contextlib.closing(Screen(home)) as screen:
         await screen.key_ms("", "Quit")
-        yield await memory_row(f"Console's memory, {crowded},", resident(screen.process.pid), seconds)
+        yield await memory_row("Console's memory", resident(screen.process.pid), seconds)
         took = await median(rounds, lambda n: screen.key_ms(*(("3", "Threads"), ("1", "Agents"))[n % 2]))
-        yield Row("Console: a key to the other tab drawn", "ms", took, "limit", 100, at_most=1)
+        yield Row("Console: switching tabs", "ms", took, "limit", 100, at_most=1)
         await screen.key_ms("2", "the first post")
         took = await median(rounds, lambda n: screen.ms_until(f"mark{n}", lambda: outbox.post(QUIET, f"mark{n}")))
-        yield Row("Console: a post sent to its being drawn", "ms", took, "limit", 100, at_most=1)
+        yield Row("Console: a post, until drawn", "ms", took, "limit", 100, at_most=1)
 
 
-async def web_rows(home, outbox, crowded, rounds, seconds):
+async def web_rows(home, outbox, rounds, seconds):
     async with serving(home, "web") as server, chromium() as browser:
         page = await browser.new_page()
         await page.goto(server.link)
@@ -122,29 +122,28 @@ async def web_rows(home, outbox, crowded, rounds, seconds):
             return await asyncio.wait_for(page.evaluate("shown"), TIMEOUT) - began
 
         for row in await asyncio.gather(
-            memory_row(f"Dashboard's server memory, {crowded},", resident(server.pid), seconds),
+            memory_row("Dashboard's server memory", resident(server.pid), seconds),
             memory_row("Dashboard's page heap", heap_mb, seconds),
         ):
             yield row
         pages = (("3", "No runs yet"), ("1", "Feed"))
         took = await median(rounds, lambda n: ms_until(pages[n % 2][1], lambda: page.keyboard.press(pages[n % 2][0])))
-        yield Row("Dashboard: a key to the other page painted", "ms", took, "limit", 100, at_most=1)
+        yield Row("Dashboard: switching pages", "ms", took, "limit", 100, at_most=1)
         await page.get_by_role("navigation").get_by_role("link", name=f"#{QUIET}").click()
         took = await median(rounds, lambda n: ms_until(f"web{n}", lambda: outbox.post(QUIET, f"web{n}")))
-        yield Row("Dashboard: a post sent to its being painted", "ms", took, "limit", 100, at_most=1)
+        yield Row("Dashboard: a post, until painted", "ms", took, "limit", 100, at_most=1)
         await page.get_by_role("link", name="Graph").click()
         await page.wait_for_selector("canvas")
         frames = await page.evaluate(COUNT_FRAMES, min(seconds, 10))
-        yield Row("Graph, from its opening, with no GPU", "frames a second", frames, "floor", 30, at_least=1)
+        yield Row("Graph, with no GPU", "frames a second", frames, "floor", 30, at_least=1, minor=True)
 
 
 async def measure(small):
     agents, per_second, rounds, seconds = (20, 20, 4, 1) if small else (500, 200, 20, 40)
-    crowded = f"with {agents} agents and {per_second} messages a second"
     with Home() as home, Space(home) as space:
         async with connect(space.login()) as client, talking(space, agents, per_second):
             outbox = Outbox(client, await client.directory.me())
             await outbox.post(QUIET, "the first post")
             for rows in (console_rows, web_rows):
-                async for row in rows(home, outbox, crowded, rounds, seconds):
+                async for row in rows(home, outbox, rounds, seconds):
                     yield row

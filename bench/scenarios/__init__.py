@@ -1,4 +1,4 @@
-"""Each module's `run(space, clock)` uses every part of one interface once, on a mesh from `populated_mesh`."""
+"""Each module's `run(project, clock)` uses every part of one interface once, on a mesh from `populated_mesh`."""
 
 import contextlib
 from collections import defaultdict

@@ -14,7 +14,8 @@ async def repeat(text: str) -> str:
     return text
 
 
-async def run(space, clock):
+async def run(project, clock):
+    space = project.space
     serving = {"role": "echo", "serves": [echoes.name]}
     granted = [{"endpoint": echoes.name, "commands": ["repeat"]}]
     calling = {"allow_subscribe": [">"], "allow_publish": [">"], "endpoints": granted}

@@ -2,14 +2,40 @@
 
 import json
 
-from bench.populated_mesh import WAITING
+from bench.populated_mesh import WAITING, change
 from bench.seed import at_home
 from cotal import join
 
 _UNREAD = 200
 
 
-async def run(space, clock):
+def _use_the_board(cotal):
+    task = cotal("tasks add Review").strip()
+    cotal("tasks", grows=True)
+    cotal("tasks --all", grows=True)
+    cotal("tasks show", task)
+    cotal("tasks reassign", task, "w1")
+    cotal("tasks done", task, "Done")
+    cotal("tasks wait", task)
+    plan = json.dumps([{"text": "First"}, {"text": "Second", "after": [1]}])
+    for planned in reversed(cotal("tasks plan -", stdin=plan).split()):
+        cotal("tasks cancel", planned)
+
+
+def _land_work(project, cotal):
+    cotal("start persona2 --worktree --name", name := project.space.unique("coder"), grows=True)
+    change(project, name)
+    cotal("worktrees", grows=True)
+    cotal("diff", name)
+    cotal("diff --stat", name)
+    cotal("land --check true", name, grows=True)
+    cotal("land")
+    cotal("stop --clean", name, grows=True)
+
+
+async def run(project, clock):
+    space = project.space
+
     def cotal(line, *more, grows=False, **options):
         """Times a command. Only `line` goes into the row's name."""
         with clock(f"`cotal {line}`", grows=grows):
@@ -73,6 +99,23 @@ async def run(space, clock):
     cotal("run ps")
     cotal("run show", run)
     cotal("run answer", run, "/checkpoint:go#0")
+    cotal("run validate", program := space.home.write("exec.cotal.js", 'await exec(["true"])'))
+    cotal("run simulate", space.home.write("sleep.cotal.js", 'await sleep("1s")'))
+    cotal("run start --follow", program)
+    cotal("run cancel", cancelled := space.cotal("run", "start", "wait.cotal.js").strip())
+    cotal("run delete", cancelled)
+    _use_the_board(cotal)
+    _land_work(project, cotal)
+    cotal("approve")
+    cotal("approve --log")
+    for grouping in ("agent", "task", "day"):
+        cotal(f"usage --by {grouping}", grows=True)
+    cotal("usage --today", grows=True)
+    cotal("usage w1")
+    cotal("budget --team --usd 1000000")
+    cotal("budget")
+    cotal("budget --team --remove")
+    cotal("logs w0")
     cotal("describe registry")
     cotal("invoke manager ps")
     cotal("mint", name := space.unique("program"))

@@ -3,6 +3,7 @@
 import contextlib
 import hmac
 import json
+import re
 import urllib.request
 from urllib.parse import urlsplit
 
@@ -12,7 +13,8 @@ from bench.populated_mesh import WAITING
 from tests.rig.browser import serving
 
 
-async def run(space, clock):
+async def run(project, clock):
+    space = project.space
     ids = {row["name"]: row["id"] for row in space.json("roster", "--all")}
     run = space.json("run", "start", space.home.write("wait.cotal.js", WAITING))["runId"]
     cookies = urllib.request.HTTPCookieProcessor()
@@ -36,6 +38,7 @@ async def run(space, clock):
                 socket.send(json.dumps({"id": 1, "method": method, "args": arguments}))
                 answer = next(frame for frame in map(json.loads, socket) if "event" not in frame)
             assert "error" not in answer, answer
+            return answer["result"]
 
         call("conversation", "of a channel", place="#general")
         call("conversation", "of a transcript", place="#tr-w0")
@@ -54,3 +57,11 @@ async def run(space, clock):
         call("pause", "to go on", agent="persona1", paused=False)
         call("wake", agent=next(row["id"] for row in space.json("ps") if row["name"] == "persona1"))
         call("stop", agent="persona1")
+        call("unread", mail=["1"])
+        task = re.search(r"T\d+", call("add_task", to="", text="Review"))[0]
+        call("task", task=task)
+        call("reassign_task", task=task, to="w1")
+        call("close_task", task=task, done=True, text="Done")
+        call("closed_tasks", grows=True)
+        call("usage", grows=True)
+        call("diff", tree=call("worktrees", grows=True)[0]["key"])

@@ -2,14 +2,15 @@
 
 import re
 
-from bench.populated_mesh import WAITING
+from bench.populated_mesh import WAITING, change
 from bench.stdio import Mcp
 from cotal.mesh.client import connect
 from tests.rig.space import COTAL
 from tests.runs.playing import Operator, mail
 
 
-async def run(space, clock):
+async def run(project, clock):
+    space = project.space
     rights = {"allowSubscribe": [">"], "allowPublish": [">"], "capabilities": ["spawn", "run"]}
     name = space.persona("caller", subscribe=["general"], **rights)
     space.cotal("trust", "--yes")
@@ -56,6 +57,19 @@ async def run(space, clock):
         call("spawn", name=helper)
         call("ask", to=helper, text="Are you there?")
         call("despawn", name=helper)
+        task = re.search(r"T\d+", call("task", "add", verb="add", text="Review"))[0]
+        call("task", "list", verb="list")
+        call("task", "show", verb="show", id=task)
+        call("task", "reassign", verb="reassign", id=task, to="w1")
+        call("task", "done", verb="done", id=task, text="Done")
+        call("spawn", "with a worktree", name=helper, worktree=True, grows=True)
+        change(project, helper)
+        call("worktree", "list", verb="list", grows=True)
+        call("worktree", "diff", verb="diff", names=[helper])
+        call("worktree", "land", verb="land", names=[helper])
+        space.cotal("land", "--allow", space.json("land")[-1]["id"])
+        agent.call("cotal_despawn", name=helper)
+        call("worktree", "clean", verb="clean", names=[helper], grows=True)
         call("describe", endpoint="manager")
         call("invoke", endpoint="manager", command="ps")
         call("docs", query="receipts")

@@ -4,7 +4,8 @@ from tests.rig.home import Home
 from tests.rig.space import Space
 
 
-async def run(space, clock):
+async def run(project, clock):
+    space = project.space
     space.cotal("start", "persona1")
     space.kill("daemon")
     with clock("`cotal up` after the daemon has died", grows=True):
