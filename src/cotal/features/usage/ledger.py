@@ -1,11 +1,11 @@
 """Adds up what agents have spent. There is one record for each agent and day, and no I/O."""
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from cotal.features.usage.contract import UsageRow
+from cotal.features.usage.contract import Grouping, UsageRow
 
 NO_TASK = "(no task)"
 
@@ -15,15 +15,6 @@ class UsageTotals(Struct, frozen=True, omit_defaults=True):
     cost_usd: float | None = None
     estimated: bool = False
     unpriced_tokens: int = 0
-
-    def __add__(self, other: "UsageTotals") -> "UsageTotals":
-        costs = [cost for cost in (self.cost_usd, other.cost_usd) if cost is not None]
-        return UsageTotals(
-            tokens=self.tokens + other.tokens,
-            cost_usd=round(sum(costs), 9) if costs else None,
-            estimated=self.estimated or other.estimated,
-            unpriced_tokens=self.unpriced_tokens + other.unpriced_tokens,
-        )
 
 
 class AgentDay(Struct, frozen=True, omit_defaults=True, kw_only=True):
@@ -40,31 +31,38 @@ class AgentDay(Struct, frozen=True, omit_defaults=True, kw_only=True):
     context_window: int | None = None
 
 
-class Line(NamedTuple):
-    """What one agent spent on one task in one day. Its fields are named for the groupings."""
+def total(parts: Sequence[UsageTotals]) -> UsageTotals:
+    costs = [part.cost_usd for part in parts if part.cost_usd is not None]
+    return UsageTotals(
+        tokens=sum(part.tokens for part in parts),
+        cost_usd=round(sum(costs), 9) if costs else None,
+        estimated=any(part.estimated for part in parts),
+        unpriced_tokens=sum(part.unpriced_tokens for part in parts),
+    )
 
-    agent: str
-    task: str
-    day: str
-    totals: UsageTotals
+
+def parts_of(records: Iterable[AgentDay]) -> list[UsageTotals]:
+    """Lists what each agent spent on each task on each day."""
+    return [part for record in records for part in record.tasks.values()]
 
 
-def lines(records: Iterable[AgentDay]) -> Iterator[Line]:
+def grouped(records: Iterable[AgentDay], by: Grouping) -> dict[str, list[UsageTotals]]:
+    groups = defaultdict[str, list[UsageTotals]](list)
     for record in records:
-        for task, totals in record.tasks.items():
-            yield Line(record.name, task, record.day, totals)
+        if by == "task":
+            for task, part in record.tasks.items():
+                groups[task].append(part)
+        elif record.tasks:
+            groups[record.name if by == "agent" else record.day] += record.tasks.values()
+    return groups
 
 
-def total(some: Iterable[Line]) -> UsageTotals:
-    return sum((line.totals for line in some), UsageTotals())
-
-
-def row(name: str, some: list[Line]) -> UsageRow:
-    """Sums lines. With none, the tokens are not known."""
-    spent = total(some)
+def row(name: str, parts: Sequence[UsageTotals]) -> UsageRow:
+    """Sums the parts. With none, the tokens are not known."""
+    spent = total(parts)
     return UsageRow(
         name=name,
-        tokens=spent.tokens if some else None,
+        tokens=spent.tokens if parts else None,
         cost_usd=spent.cost_usd,
         estimated=spent.estimated,
         unpriced_tokens=spent.unpriced_tokens,

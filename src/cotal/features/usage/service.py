@@ -2,6 +2,7 @@
 
 import asyncio
 import datetime
+import functools
 from collections import defaultdict
 
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from cotal.features.tasks.service import TasksService
 from cotal.features.usage import contract, ledger, prices
 from cotal.features.usage.budgets import Budgets
 from cotal.features.usage.contract import Budget, BudgetStatus, Spend, Usage, UsageQuery, UsageReport, UsageRow
-from cotal.features.usage.ledger import NO_TASK, AgentDay, Line, UsageTotals
+from cotal.features.usage.ledger import NO_TASK, AgentDay, UsageTotals
 from cotal.mesh.nursery import wait_for
 from cotal.mesh.services import Service
 from cotal.mesh.tables import Table
@@ -39,7 +40,7 @@ def _appraise(report: UsageReport) -> tuple[UsageTotals, int | None]:
     window = report.context.window
     if window is None and report.context.tokens and report.model:
         window = prices.context_window(report.model)
-    return sum(map(_priced, report.spends), UsageTotals()), window
+    return ledger.total([_priced(spend) for spend in report.spends]), window
 
 
 class UsageService(Service):
@@ -73,7 +74,7 @@ class UsageService(Service):
                 tasks = dict(self._days[key].tasks) if key in self._days else {}
                 if report.spends:
                     task = await self._tasks.task_of(caller, report.turn_began) or NO_TASK
-                    tasks[task] = tasks.get(task, UsageTotals()) + spent
+                    tasks[task] = ledger.total([tasks.get(task, UsageTotals()), spent])
                 record = AgentDay(
                     version=1,
                     agent=caller,
@@ -107,7 +108,7 @@ class UsageService(Service):
         return [one for one in self._days.values() if one.day >= first and (not name or name_key(one.name) == name)]
 
     def _spent_under(self, budget: Budget) -> UsageTotals:
-        return ledger.total(ledger.lines(self._records(budget.agent, 1 if budget.per == "day" else None)))
+        return ledger.total(ledger.parts_of(self._records(budget.agent, 1 if budget.per == "day" else None)))
 
     async def show(self, caller: str, query: UsageQuery) -> Usage:
         if query.days is not None and query.days < 1:
@@ -116,14 +117,13 @@ class UsageService(Service):
             await wait_for(self._next_change, contract.WATCH_SECONDS)
         person = self._principals.get(caller)
 
+        @functools.cache
         def is_visible(agent: str) -> bool:
             return is_operator(person) or owner_of(agent) == person.owner
 
         latest = {record.name: record for record in self._records(query.agent, None) if is_visible(record.agent)}
-        lines = list(ledger.lines(one for one in self._records(query.agent, query.days) if is_visible(one.agent)))
-        groups: dict[str, list[Line]] = {}
-        for line in lines:
-            groups.setdefault(getattr(line, query.by), []).append(line)
+        records = [record for record in self._records(query.agent, query.days) if is_visible(record.agent)]
+        groups = ledger.grouped(records, query.by)
         if query.agent and not latest:
             self._principals.named(query.agent)  # which refuses a name that nobody has had
         if query.by == "agent":
@@ -141,7 +141,8 @@ class UsageService(Service):
         if query.by == "task" and is_operator(person):
             rows = [replace(row, title=self._tasks.title_of(row.name)) for row in rows]
         budgets = self._budgets.statuses() if is_operator(person) else ()
-        return Usage(rows=tuple(rows), total=ledger.row("total", lines), budgets=budgets, revision=self._revision)
+        total = ledger.row("total", ledger.parts_of(records))
+        return Usage(rows=tuple(rows), total=total, budgets=budgets, revision=self._revision)
 
 
 def _with_context(row: UsageRow, latest: AgentDay | None) -> UsageRow:
