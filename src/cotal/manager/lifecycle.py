@@ -25,7 +25,6 @@ from cotal.manager.records import AgentRecord, Records, SavedLaunch
 from cotal.mesh.client import Client
 from cotal.mesh.nursery import first_of, log
 from cotal.system.marks import HOST_MARKS
-from cotal.system.process_tree import unset_in_tmux_servers
 from cotal.wire import registry
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
@@ -98,6 +97,8 @@ class LaunchedAgent:
 
     async def clean_up(self, *, launch_failed: bool) -> None:
         """Deletes the launch folder. After a failed launch, a worktree that was made for it goes too, if untouched."""
+        from cotal.system.process_tree import unset_in_tmux_servers  # not before the host starts: psutil is slow
+
         await asyncio.to_thread(unset_in_tmux_servers, self._is_own_environment, _identifies_agent)
         self.record.delete_folder()
         if launch_failed:

@@ -17,7 +17,6 @@ from msgspec.structs import replace
 from cotal.hosts.host import Resume
 from cotal.hosts.spawning import LaunchRequest
 from cotal.system.locks import running_pid
-from cotal.system.process_tree import end_tree
 from cotal.wire.directory import Principal
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import State
@@ -201,6 +200,8 @@ class AgentRecord(Struct, frozen=True, kw_only=True):
 
     def sweep(self) -> None:
         """Removes what a launch leaves when its terminal was lost, not closed. This blocks."""
+        from cotal.system.process_tree import end_tree  # psutil would add a tenth to the start of `cotal spawn`
+
         end_tree(None, self.terminal)
         self.delete_folder()
 
