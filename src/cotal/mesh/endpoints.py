@@ -5,6 +5,7 @@ which names both parties. The NATS reply subject only catches the broker's word 
 """
 
 import asyncio
+import collections
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, Self, TypeVar
@@ -36,6 +37,7 @@ _PULSE = "+"
 _SLOW_SECONDS = 60  # the timeout from which a command counts as slow
 _PULSE_SECONDS = 1
 _SILENCE_SECONDS = 10
+_RECENT_CALLS = 64  # a second copy of a call follows right behind the first
 _ABSENT = {
     "registry": "The mesh's daemon is not running, and this needs it: run `cotal up`.",
     "manager": "No manager is reachable: run `cotal up` or `cotal supervise`.",
@@ -177,6 +179,8 @@ async def _pulse(link: Link, subject: str, request: Request) -> Answer:
 @contextlib.asynccontextmanager
 async def serve(link: Link, handlers: Handlers, *, anycast: bool = True) -> AsyncIterator[None]:
     """Answers calls, concurrently, to this link's id as the instance and, with `anycast`, to any instance."""
+    # While the broker updates an account, its old and its new imports both carry what it sends.
+    recent = collections.deque[str](maxlen=_RECENT_CALLS)
 
     def listener(command: Command[Any, Any]) -> Callable[[Msg], Awaitable[None]]:
         async def answer(caller: str, request: Request) -> None:
@@ -194,7 +198,10 @@ async def serve(link: Link, handlers: Handlers, *, anycast: bool = True) -> Asyn
 
         async def on_call(received: Msg) -> None:
             with contextlib.suppress(ValueError, RecursionError):  # without a readable id there is no one to answer
-                calls.start(answer(last_id(received.subject), msgspec.json.decode(received.data, type=Request)))
+                request = msgspec.json.decode(received.data, type=Request)
+                if (call := f"{received.subject} {request.id}") not in recent:
+                    recent.append(call)
+                    calls.start(answer(last_id(received.subject), request))
 
         return on_call
 

@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import itertools
 import json
 import sys
 from pathlib import Path
@@ -9,9 +10,15 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 import cotal
+from cotal.daemon.keys import signing_keys_of
 from cotal.features.endpoints.contract import Invocation, built_in_commands, user_command
 from cotal.features.endpoints.schemas import SchemaValidator, description_of, verified
+from cotal.mesh.accounts import Accounts
 from cotal.mesh.client import connect
+from cotal.mesh.endpoints import serve
+from cotal.registry.service import system_link
+from cotal.wire.commands import Command, Nothing
+from cotal.workspace.meshes import named_mesh
 from tests.rig.space import eventually
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "orders_endpoint.py"
@@ -43,6 +50,36 @@ async def test_the_example_is_described_and_invoked_from_the_command_line(space)
         server.terminate()
         await server.wait()
     assert "unavailable (outcome: not-executed)" in space.refused("invoke", "com.example.orders", "place")
+
+
+async def test_a_call_runs_once_although_the_broker_doubles_it_while_the_callers_account_changes(space):
+    counter, ran = cotal.Endpoint(space.unique("com.example.counter")), []
+
+    async def count(caller, number):
+        ran.append(number)
+
+    async def keep_updating(caller):
+        keys = signing_keys_of(mesh := named_mesh(space.name))
+        async with system_link(mesh, keys) as system:
+            for later in itertools.count():  # as a renewal does
+                renewed = replace(caller, expires_at=caller.expires_at + later * 1000)
+                await Accounts(system, open_mesh=False).push(keys.account_jwt(renewed))
+
+    async def call(number):
+        with contextlib.suppress(cotal.CotalError):  # the broker may drop one too, which its caller is told
+            await client.call(command, number, timeout=2)
+
+    command = Command(counter.name, "count", int, Nothing, "granted")
+    async with (
+        cotal.join(space.unique("server"), serves=[counter.name]) as server,
+        serve((await server.peer.ready()).client.link, {command: count}),
+        connect(space.login(space.mint(granted(space, counter, "count")))) as client,
+    ):
+        updating = asyncio.create_task(keep_updating(await client.directory.me()))
+        for first in range(0, 2000, 20):
+            await asyncio.gather(*map(call, range(first, first + 20)))
+        assert updating.cancel()
+    assert len(ran) == len(set(ran)) > 1000
 
 
 async def test_an_agent_calls_what_it_was_granted_and_learns_each_outcome(space):
