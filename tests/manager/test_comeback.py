@@ -13,6 +13,7 @@ from cotal.mesh.client import connect
 from cotal.wire import manager
 from cotal.wire.commands import PROTOCOL, Nothing
 from cotal.wire.errors import CotalError
+from tests.rig.git import Repository
 from tests.rig.space import eventually
 from tests.rig.standin import ask, use_tool
 
@@ -80,14 +81,18 @@ async def test_an_agent_from_the_persons_terminal_comes_back_unless_it_ended_by_
     assert await ask(f"{name}_2", "Back?") == f"{name}_2 heard: Back?"
 
 
-async def test_a_launch_in_the_persons_terminal_says_that_it_takes_a_stopped_agents_place(team):
+async def test_a_launch_in_the_persons_terminal_goes_on_with_a_stopped_agents_conversation(own_team):
+    team = own_team
+    Repository(team.home)
     name = team.persona("driver")
     pid = team.json("start", name)["agent"]["pid"]
     await ask(name, "Are you there?")
     os.kill(pid, signal.SIGKILL)
     await eventually(lambda: [row["state"] for row in team.json("ps", "--all")] == ["stopped"])
+    assert f"go on with `cotal resume {name}`, or add --fresh" in team.refused("spawn", name, "--worktree")
     terminal = team.home.terminal("cotal", "spawn", name)
-    assert f"Its last one was session-{pid}" in await terminal.shows("has joined")
+    assert "Reopening the last conversation" in await terminal.shows("has joined")
+    assert (await launch_of(name))["spec"]["resume"] == {"session": f"session-{pid}", "fork": False}
     assert team.json("ps", "--all") == []
     assert await ask(name, "Still there?") == f"{name} heard: Still there?"
     team.cotal("send", "dm", name, "exit 0")

@@ -55,11 +55,27 @@ async def test_a_team_file_starts_the_mesh_its_channels_and_its_agents_once(proj
     assert project.json("ps") == running
 
     project.cotal("down")
-    told = project.run("up", "-f", "cotal.yaml").stderr
-    assert "editor was stopped, and now begins a new conversation" in told and "scribe" not in told
+    project.cotal("up", "-f", "cotal.yaml")
     spec = json.loads(await standin.ask("scribe", "launch"))["spec"]
     pid = next(agent["pid"] for agent in running if agent["name"] == "scribe")
     assert (spec["resume"], spec.get("prompt")) == ({"session": f"session-{pid}", "fork": False}, None)
+
+
+async def test_a_stopped_team_goes_on_with_its_conversations_unless_told_otherwise(project):
+    plain = TEAM.replace(", continuity: exact", "")
+
+    async def next_day(team, *flags):
+        project.home.write("cotal.yaml", team)
+        project.cotal("up", "-f", "cotal.yaml", *flags)
+        launch = json.loads(await standin.ask("scribe", "launch"))
+        project.cotal("down")
+        return launch["pid"], launch["spec"].get("resume", {}).get("session"), launch["spec"].get("prompt")
+
+    pid, *_ = await next_day(plain)
+    assert (await next_day(plain))[1:] == (f"session-{pid}", None)
+    assert (await next_day(plain.replace("one.", "two.")))[1:] == (f"session-{pid}", "Start with chapter two.")
+    assert (await next_day(plain, "--fresh"))[1:] == (None, "Start with chapter one.")
+    assert (await next_day(TEAM.replace("exact", "none")))[1:] == (None, "Start with chapter one.")
 
 
 def test_a_bad_team_file_is_refused_by_line_and_starts_nothing(project):

@@ -8,7 +8,6 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from cotal.cli.output import note, progress
-from cotal.cli.stopped import mention_replaced
 from cotal.hosts.host import Launch
 from cotal.hosts.spawning import LaunchPlan
 from cotal.manager.lifecycle import LaunchedAgent, enrol
@@ -25,7 +24,6 @@ from cotal.workspace.personas import persona_path
 
 async def run_in_foreground(mesh: Mesh, plan: LaunchPlan, args: Namespace) -> int:
     """Runs an agent to its end, and returns its host's exit status."""
-    mention_replaced(mesh.space, plan.request)
     records = Records(managers_folder(mesh.space) / mesh.manager).foreground
     make_private_folder(records.folder)
     async with connect(mesh.login("enroller")) as client:

@@ -23,6 +23,7 @@ def up_arguments(parser: ArgumentParser) -> None:
         "--node", type=Path, metavar="FILE", help="be the node that this file from `cotal cluster` describes"
     )
     parser.add_argument("--dry-run", action="store_true", help="only check the team file, and show who may do what")
+    parser.add_argument("--fresh", action="store_true", help="give the team file's agents new conversations")
     how = parser.add_mutually_exclusive_group()
     how.add_argument(
         "--foreground", action="store_true", help="stay and restart what dies; stop the mesh when interrupted"
@@ -40,6 +41,8 @@ async def up(args: Namespace) -> int:
     """
     if args.dry_run and not args.file:
         raise CotalError("--dry-run checks a team file: name one with -f.")
+    if args.fresh and not args.file:
+        raise CotalError("--fresh is for a team file's agents: name one with -f.")
     check_is_operator(args)
     if args.node:
         args.space = cluster.adopt(args.node, find_root(Path.cwd())).space

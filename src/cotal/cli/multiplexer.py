@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from cotal.cli.attach import MeshTerminal, watch
 from cotal.cli.output import note
 from cotal.cli.start import report_spawn, whereabouts
-from cotal.cli.stopped import mention_replaced
 from cotal.hosts.spawning import LaunchRequest
 from cotal.manager.local import default_name, is_supervising, send_spawn
 from cotal.manager.requests import operator_spawn
@@ -27,7 +26,6 @@ from cotal.workspace.project import cotal_home
 
 async def go_in_multiplexer(mesh: Mesh, launch: LaunchRequest, runtime: str, key: str, *, exact_name: bool) -> int:
     """Starts a managed agent and attaches to it. Its teammates inherit its runtime, and `key` finds it again."""
-    mention_replaced(mesh.space, launch)
     here = sys.stdin.isatty() and sys.stdout.isatty()
     wait = 1 if here else limits.JOIN_SECONDS  # its start-up may ask something, and the operator is here to answer
     request = operator_spawn(launch, runtime, exact_name=exact_name, window=not here)

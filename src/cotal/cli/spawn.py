@@ -11,10 +11,11 @@ from cotal.cli.launch import add_agent_options, add_manager_options, launch_from
 from cotal.cli.output import note
 from cotal.cli.start import start_detached
 from cotal.cli.startup import add_mesh_options, bring_up, follow_move
-from cotal.cli.stopped import mention_stopped
+from cotal.cli.stopped import check_drops_no_conversation, mention_stopped
 from cotal.cli.target import add_space, check_is_operator
 from cotal.hosts.spawning import LaunchPlan, plan_launch
 from cotal.manager import runtimes
+from cotal.manager.records import stopped_namesake
 from cotal.manager.requests import last_conversation, launch_key
 from cotal.mesh.client import connect
 from cotal.wire.errors import CotalError
@@ -30,6 +31,7 @@ def spawn_arguments(parser: ArgumentParser) -> None:
 
 async def spawn(args: Namespace) -> int:
     """The host takes over this terminal, and its exit status is this command's.
+    An agent that could be resumed goes on with its conversation, unless you pass --fresh or --resume.
 
     example: cotal spawn reviewer --model opus --prompt "Review the open pull request"
     """
@@ -39,7 +41,10 @@ async def spawn(args: Namespace) -> int:
         raise CotalError("--runtime, --on and --json are for a managed agent: add --detach.")
     check_is_operator(args)
     mesh = find_mesh(args.space)
-    return await run_in_foreground(mesh, plan_launch(launch_from(args, Path(mesh.root)), os.environ), args)
+    plan = plan_launch(launch := launch_from(args, Path(mesh.root)), os.environ)
+    if not (args.fresh or launch.resume) and stopped_namesake(mesh.space, launch):
+        plan = await _in_last_conversation(mesh, plan)
+    return await run_in_foreground(mesh, plan, args)
 
 
 def go_arguments(parser: ArgumentParser) -> None:
@@ -79,7 +84,9 @@ async def _in_last_conversation(mesh: Mesh, plan: LaunchPlan) -> LaunchPlan:
     if resume:
         try:
             plan = plan_launch(replace(plan.request, resume=resume), os.environ)
-            note(f"Reopening the last conversation of {name}. `cotal go --fresh` begins a new one.")
+            note(f"Reopening the last conversation of {name}. Add --fresh for a new one.")
         except CotalError as error:
             note(f"The last conversation of {name} is gone, so it begins a new one. {error}")
+    else:
+        check_drops_no_conversation(mesh.space, plan.request)
     return plan

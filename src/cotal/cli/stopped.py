@@ -1,4 +1,4 @@
-"""Telling the operator about stopped agents: which can be resumed, and what a new launch leaves behind.
+"""Telling the operator about stopped agents: which can be resumed, and what a new launch would drop.
 
 They come from the managers' records, since a node of a cluster may be up before it can be asked.
 """
@@ -6,8 +6,10 @@ They come from the managers' records, since a node of a cluster may be up before
 from cotal.cli.output import note, say
 from cotal.hosts.spawning import LaunchRequest
 from cotal.manager.records import Records, resumable, stopped_namesake
+from cotal.system.quoting import shell_quote
+from cotal.wire.errors import CotalError
 from cotal.wire.names import name_key
-from cotal.wire.text import one_line, plural
+from cotal.wire.text import plural
 from cotal.workspace.meshes import Mesh, managers_folder
 
 
@@ -21,8 +23,12 @@ def mention_stopped(mesh: Mesh, *, other_than: str = "") -> None:
         say(f"{plural(len(names), 'agent')} can be resumed ({listed}): run `cotal resume --all`.")
 
 
-def mention_replaced(space: str, launch: LaunchRequest, advice: str = "give that to --resume to go on from it") -> None:
-    """Prints the id of the conversation that this launch leaves behind, if there is one."""
-    if not launch.resume and (stopped := stopped_namesake(space, launch)) and stopped.next_conversation:
-        last = one_line(stopped.next_conversation.session)
-        note(f"{stopped.name} was stopped, and now begins a new conversation. Its last one was {last}: {advice}.")
+def check_drops_no_conversation(space: str, launch: LaunchRequest) -> None:
+    """Refuses a launch that would take a stopped agent's place without going on with its conversation."""
+    if not launch.resume and (stopped := stopped_namesake(space, launch)):
+        name = shell_quote(stopped.name)
+        raise CotalError(
+            f"{name} is stopped, and has a conversation that this launch cannot reopen: "
+            f"go on with `cotal resume {name}`, or add --fresh to start anew.",
+            "conflict",
+        )

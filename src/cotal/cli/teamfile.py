@@ -10,11 +10,12 @@ from msgspec.structs import replace
 from cotal.cli.output import note, progress, say, say_table
 from cotal.cli.start import report_spawn
 from cotal.cli.startup import bring_up, follow_move
-from cotal.cli.stopped import mention_replaced
+from cotal.cli.stopped import check_drops_no_conversation
 from cotal.cli.trust import ask_operator
 from cotal.hosts import catalog as hosts
 from cotal.hosts.spawning import LaunchRequest, plan_launch
 from cotal.manager.local import send_spawn
+from cotal.manager.records import stopped_namesake
 from cotal.manager.requests import last_conversation, launch_key, operator_spawn
 from cotal.manager.runtimes import DEFAULT, find_runtime
 from cotal.mesh.client import Client, connect
@@ -56,9 +57,10 @@ async def bring_up_team(args: Namespace) -> tuple[Mesh | None, int]:
     async with connect(mesh.login("operator")) as client:
         await client.call(registry.SET_CARDS, team.cards)
         live = {name_key(a.name): a for a in await Managers(client).agents() if a.state in ("starting", "running")}
+        agents = [replace(agent, continuity="none") if args.fresh else agent for agent in team.agents]
         starts = (
             _start(client, mesh, team, agent, launch, live.get(name_key(launch.persona.name)))
-            for agent, launch in zip(team.agents, launches, strict=True)
+            for agent, launch in zip(agents, launches, strict=True)
         )
         with progress("Starting the team"):
             statuses = await asyncio.gather(*starts)
@@ -113,16 +115,25 @@ async def _start(
         note(f"{live.name} runs with other settings: to apply the file, stop it and run this again.")
         return 0
     try:
-        host = hosts.choose(launch.persona.agent).name
-        if agent.continuity == "exact" and not live and (resume := await last_conversation(client, mesh, launch, host)):
-            launch = replace(launch, resume=resume, prompt=None)
-        mention_replaced(mesh.space, launch, "`continuity: exact` in the file reopens it next time")
+        if not live and agent.continuity != "none":
+            launch = await _in_last_conversation(client, mesh, launch, exact=agent.continuity == "exact")
         request = operator_spawn(launch, team.runtime, exact_name=True)
         spawned = await send_spawn(client, replace(request, key=key, fresh=True))
     except CotalError as error:
-        note(f"cotal: {launch.persona.name} did not start. {error}")
+        anew = " If its conversation is gone, add --fresh." if launch.resume else ""
+        note(f"cotal: {launch.persona.name} did not start. {error}{anew}")
         return 1
     return report_spawn(spawned, mesh.space)
+
+
+async def _in_last_conversation(client: Client, mesh: Mesh, launch: LaunchRequest, *, exact: bool) -> LaunchRequest:
+    """Returns the launch that goes on with a stopped agent's conversation or, with `exact`, with any last one."""
+    stopped, host = stopped_namesake(mesh.space, launch), hosts.choose(launch.persona.agent).name
+    if (exact or stopped) and (resume := await last_conversation(client, mesh, launch, host)):
+        has_had_prompt = exact or (stopped and stopped.request_key == launch_key(launch))
+        return replace(launch, resume=resume, prompt=None if has_had_prompt else launch.prompt)
+    check_drops_no_conversation(mesh.space, launch)
+    return launch
 
 
 def _show(team: Manifest, mesh: Mesh) -> None:

@@ -78,7 +78,7 @@ class _AgentEntry(Struct, frozen=True, rename="camel"):
     persona_permissions: PersonaRights | None = None
     events: bool | None = None
     cwd: str | None = None
-    continuity: Literal["none", "exact"] = "none"
+    continuity: Literal["none", "exact"] | None = None
     worktree: bool | str = False
     base: str | None = None
     branch: str | None = None
@@ -138,7 +138,7 @@ class TeamAgent(Struct, frozen=True, kw_only=True):
     prompt: str | None
     events: bool | None
     cwd: str | None  # relative to the project, and not to the team file
-    continuity: Literal["none", "exact"]
+    continuity: Literal["none", "exact"] | None  # with None, it goes on only if it could be resumed
     worktree: str | None  # the name of a git worktree to work in
     base: str | None  # what that worktree starts from
     branch: str | None = None  # and its branch, if not the usual one
