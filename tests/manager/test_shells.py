@@ -36,11 +36,13 @@ async def test_an_agent_and_its_teammates_start_from_the_shell_that_asked_which_
         assert [file for file in files if re.search(b"first-cluster|first-secret", file.read_bytes())] == []
         assert "WORK_TOKEN" in json.loads(await ask(lead, "launch"))["spec"]["persona"]
 
-        space.cotal("restart", lead, KUBECONFIG="/second-cluster")
+        space.cotal("restart", lead, KUBECONFIG="/second-cluster", STANDIN_API_KEY="the-leads")
         space.kill("daemon")
-        space.cotal("up", KUBECONFIG="/the-daemons-cluster")
+        space.cotal("up", KUBECONFIG="/the-daemons-cluster", STANDIN_API_KEY="other", STANDIN_URL="other")
         await use_tool(lead, "cotal_spawn", name=worker)
-        assert env_of(space, f"{worker}_2")["KUBECONFIG"] == "/second-cluster"
+        later = env_of(space, f"{worker}_2")
+        assert (later["KUBECONFIG"], later["STANDIN_API_KEY"]) == ("/second-cluster", "the-leads")
+        assert "STANDIN_URL" not in later
 
 
 async def test_a_foreground_agents_teammate_a_workflows_agent_and_a_set_up_get_the_asking_shell(own_team):

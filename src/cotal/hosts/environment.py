@@ -116,6 +116,12 @@ def work_variables(shell: Mapping[str, str]) -> dict[str, str]:
     }
 
 
+def personal_variables(host: Host, shell: Mapping[str, str]) -> dict[str, str]:
+    """Picks what says who is working, and with what: the work variables, and the login and provider for this host."""
+    login = host.inherited(shell)
+    return work_variables(shell) | {name: value for name, value in shell.items() if _matches(name, login)}
+
+
 def _holds_secret(value: str) -> bool:
     """Says whether a value sets a secret of its own, as `-Dproxy.password=x` and `?token=x` do."""
     return any(_SECRET.search(key) for key in re.findall(r'([\w-]{1,64})(?:=|":)', value))

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from cotal.hosts import catalog
-from cotal.hosts.environment import work_variables
+from cotal.hosts.environment import personal_variables
 from cotal.manager.records import AgentRecord, Records
 from cotal.manager.terminals.client import Terminals
 from cotal.mesh.client import Client
@@ -57,12 +57,14 @@ async def recover_records(
     return found
 
 
-def recover_shell(pid: int | None) -> Shell:
-    """Rebuilds the shell of an agent that an earlier manager started: the agent's toolchains, and our own secrets."""
+def recover_shell(record: AgentRecord, pid: int | None) -> Shell:
+    """Rebuilds the shell of an agent that an earlier manager started: its toolchains and account, and the rest ours."""
     if not (pid and (running := process_tree.environment_of(pid))):
         return os.environ
-    ours = {name: os.environ[name] for name in os.environ.keys() - work_variables(os.environ).keys()}
-    return ours | work_variables(running) | {"PATH": running.get("PATH", os.defpath)}
+    host = catalog.load(record.host)
+    ours = {name: os.environ[name] for name in os.environ.keys() - personal_variables(host, os.environ).keys()}
+    theirs = {name: value for name, value in personal_variables(host, running).items() if record.folder not in value}
+    return ours | theirs | {"PATH": running.get("PATH", os.defpath)}
 
 
 async def _take_over_foreground(client: Client, records: Records) -> None:

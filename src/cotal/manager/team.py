@@ -270,7 +270,7 @@ class Team:
             return self._shells[key]
         asker = (caller.parent or "") if caller.kind == "run" else caller.id
         if member := self._live_member(asker):
-            return member.shell or recover_shell(member.pid)
+            return member.shell or recover_shell(member.record, member.pid)
         launcher = foreground_pid(self._space, asker)
         return (environment_of(launcher) if launcher else None) or os.environ
 

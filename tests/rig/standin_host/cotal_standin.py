@@ -15,6 +15,7 @@ class StandIn(Host):
     title = "The stand-in"
     command = sys.executable
     install = "nothing"
+    inherits = ("STANDIN_*",)
     supports = frozenset(
         {"model", "variant", "prompt", "options", "fork", "continue", "mcp_servers", "permission_mode"}
     )
