@@ -5,6 +5,7 @@ import subprocess
 import sys
 import zipfile
 
+from tests.rig import standin
 from tests.rig.home import Home
 from tests.rig.network import machines
 from tests.rig.space import Space
@@ -45,12 +46,47 @@ def test_a_backup_of_a_running_mesh_comes_back_with_its_mail_history_and_machine
         assert "format 2" in server.refused("restore", bad)
         assert not server.state.exists()
 
-        server.cotal("restore", file)
+        assert "Suspended laptop," in server.cotal("restore", file)
+        server.cotal("readmit", "laptop")
         assert [message["text"] for message in laptop.json("inbox")] == [big]
         assert "a post to remember" in laptop.cotal("search", "remember")
         laptop.cotal("send", "dm", "operator", "still here")
         assert "still here" in server.cotal("inbox")
         assert json.loads((server.state / "store/broker.conf").read_text())["jetstream"]["sync_interval"] == "always"
+
+
+async def test_a_restore_brings_back_the_agents_and_no_credential_that_was_revoked_since(monkeypatch):
+    with standin.standin_space() as first, Home() as home:
+        first.home.enter(monkeypatch)
+        pids = {name: first.json("start", "default", "--name", name)["agent"]["pid"] for name in ("ann", "bob")}
+        await standin.ask("ann", "Hello")
+        leaked, kept = first.mint("leaked"), first.mint("kept")
+        first.cotal("send", "dm", "kept", "unread")
+        first.cotal("invite", "pat", "--address", "127.0.0.1")
+        first.cotal("backup", file := home.root / "backup.zip")
+        first.cotal("revoke", "leaked")
+
+        standin.configure(home)
+        told = Space(home).cotal("restore", file)
+        with Space(home) as second:
+            assert "2 agents can be resumed (ann, bob)" in told and "Suspended kept, leaked," in told
+            assert second.json("machines") == []
+            second.cotal("down")
+            second.up()
+            for creds in (leaked, kept):
+                assert "suspended" in second.refused("roster", "--creds", creds)
+            assert "is not suspended" in second.refused("readmit", "kept", "ann")
+            second.cotal("readmit", "kept")
+            assert "unread" in second.cotal("inbox", "--creds", kept)
+            assert "suspended" in second.refused("roster", "--creds", leaked)
+            second.cotal("revoke", "leaked")
+            assert second.cotal("readmit") == ""
+
+            home.enter(monkeypatch)
+            second.cotal("resume", "--all")
+            launch = json.loads(await standin.ask("ann", "launch"))
+            assert (launch["spec"]["resume"]["session"], launch["cwd"]) == (f"session-{pids['ann']}", str(home.project))
+        assert first.cotal("ask", "ann", "Untouched?").strip() == "ann heard: Untouched?"
 
 
 def test_a_restore_that_was_killed_leaves_no_mesh_that_would_start_with_part_of_its_mail():

@@ -93,6 +93,46 @@ def test_revoking_an_agent_frees_its_name_and_keeps_its_mail_for_the_same_person
     assert "unread" in pat.cotal("inbox", "--creds", pat.mint("squatter"))
 
 
+def test_a_guest_gets_only_general_unless_the_invitation_says_more(site):
+    server, _, _, stranger = site
+    there = {"COTAL_HOME": str(stranger.home.path / "plain")}
+    stranger.cotal("status", COTAL_LINK=server.cotal("invite", "plain").strip(), **there)
+    for channel in ("general", "board"):
+        server.cotal("send", "msg", channel, f"said in {channel}")
+    assert "said in general" in stranger.cotal("history", "general", **there)
+    assert "said in board" not in stranger.run("history", "board", **there).stdout
+    stranger.cotal("send", "msg", "general", "hello", **there)
+    assert "board" in stranger.refused("send", "msg", "board", "hello", **there)
+
+
+def test_revoking_a_machine_suspends_all_who_came_in_through_it(site):
+    server, laptop, _, stranger = site
+    homes = {name: {"COTAL_HOME": str(stranger.home.path / name)} for name in ("lost", "second", "third")}
+
+    def redeem(name, link):
+        stranger.cotal("status", COTAL_LINK=link.strip(), **homes[name])
+
+    redeem("lost", server.cotal("invite", "lost", "--same-owner"))
+    redeem("second", stranger.cotal("invite", "second", "--same-owner", **homes["lost"]))
+    redeem("third", stranger.cotal("invite", "third", **homes["second"]))
+    unused = stranger.cotal("invite", "fourth", **homes["second"]).strip()
+    creds = stranger.cotal("mint", "thirds", **homes["third"]).strip()
+    server.cotal("send", "dm", "third", "unread")
+
+    assert "Suspended second, third, thirds," in server.cotal("revoke", "lost")
+    for home in homes.values():
+        assert "suspended" in stranger.refused("roster", **home)
+    assert "revoked" in stranger.refused("join", "--link", unused)
+    states = {row["name"]: row["state"] for row in laptop.json("machines")}
+    assert (states["laptop"], states["second"]) == ("joined", "suspended")
+
+    assert server.cotal("readmit", "third") == "Readmitted third, thirds.\n"
+    assert "unread" in stranger.cotal("inbox", **homes["third"])
+    stranger.cotal("roster", "--creds", creds, **homes["third"])
+    assert "Suspended" not in server.cotal("revoke", "second")
+    assert "only the operator" in stranger.refused("readmit", "lost", **homes["third"])
+
+
 async def test_a_guest_holds_only_so_many_names(site):
     server, _, _, stranger = site
     home = stranger.home.path / "hoarder"

@@ -51,6 +51,7 @@ _CORE_COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "invite": ("machines", "print a link that lets another machine in"),
         "machines": ("machines", "list the machines that were invited"),
         "revoke": ("machines", "cut off an agent, or a machine with all its agents"),
+        "readmit": ("machines", "let suspended machines and credentials back in"),
         "supervise": ("supervise", "run a further manager"),
         "cluster": ("backup", "plan a mesh on three machines that outlives any one"),
     },

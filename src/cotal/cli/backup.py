@@ -6,12 +6,15 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from cotal.cli.machines import mention_suspended, suspended_names
 from cotal.cli.output import note, progress, say
 from cotal.cli.startup import add_serving_options, with_serving_options
+from cotal.cli.stopped import mention_stopped
 from cotal.cli.target import add_space, check_is_operator
 from cotal.daemon import backup as backups
 from cotal.daemon import cluster as clusters
 from cotal.daemon import lifecycle, moves
+from cotal.mesh.client import connect
 from cotal.wire.errors import CotalError
 from cotal.wire.names import check_space
 from cotal.wire.text import plural
@@ -57,6 +60,7 @@ def restore_arguments(parser: ArgumentParser) -> None:
 
 async def restore(args: Namespace) -> None:
     """Starts the mesh as this folder's. It never overwrites one that this machine has.
+    Other machines and minted credentials are suspended until `cotal readmit`.
 
     example: cotal restore ~/backups/demo.zip
     """
@@ -68,6 +72,11 @@ async def restore(args: Namespace) -> None:
         mesh, _ = lifecycle.up(wanted, args.port)
     moves.set_up_project(mesh.space)
     say(f"The mesh {mesh.space} is restored, with {plural(contents.messages, 'message')}, and up at {mesh.url}.")
+    mention_stopped(mesh)
+    async with connect(mesh.login("operator")) as client:
+        mention_suspended(await suspended_names(client), "they may have been revoked after the backup")
+    if mesh.identity_provider:
+        note("Nobody can sign in until you give their grant again: see `cotal actor list`.")
 
 
 def cluster_arguments(parser: ArgumentParser) -> None:

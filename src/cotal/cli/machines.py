@@ -4,12 +4,13 @@ import asyncio
 import os
 import socket
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from cotal.cli.output import add_json, note, say, say_json, say_table
 from cotal.cli.target import add_as_operator, add_space, add_target, check_is_operator, login_for
-from cotal.mesh.client import connect
+from cotal.mesh.client import Client, connect
 from cotal.wire import registry
 from cotal.wire.addresses import EVERYWHERE, check_host, is_loopback, split_url, url_for
 from cotal.wire.authority import is_operator
@@ -38,8 +39,8 @@ def invite_arguments(parser: ArgumentParser) -> None:
 
 def add_guest_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--allow-subscribe", type=split_list, metavar="A,B", help="channels its agents may read (default: all)")
-    add("--allow-publish", type=split_list, metavar="A,B", help="channels its agents may post to (default: all)")
+    add("--allow-subscribe", type=split_list, metavar="A,B", help="channels its agents may read (default: general)")
+    add("--allow-publish", type=split_list, metavar="A,B", help="channels they may post to (default: those they read)")
     add("--roles", type=split_list, metavar="A,B", help="roles whose requests its agents may take (default: none)")
     add("--address", metavar="HOST", help="how the other machine reaches this one (default: the mesh's --host)")
 
@@ -89,7 +90,8 @@ def _rights(args: Namespace) -> Rights:
 
 
 def guest_rights(args: Namespace) -> Rights:
-    read, post = ((">",) if given is None else given for given in (args.allow_subscribe, args.allow_publish))
+    read = ("general",) if args.allow_subscribe is None else args.allow_subscribe
+    post = read if args.allow_publish is None else args.allow_publish
     return Rights("guest", read, post, ("spawn",), roles=args.roles or ())
 
 
@@ -108,13 +110,47 @@ def revoke_arguments(parser: ArgumentParser) -> None:
 
 async def revoke(args: Namespace) -> None:
     """The broker drops its connection at once, and its name is free again. An invited person or machine loses all
-    its agents too. No process is stopped.
+    its agents too, and those whom it invited are suspended. No process is stopped.
 
     example: cotal revoke pat
     """
     async with connect(login_for(args)) as client:
         revoked = await client.call(registry.REVOKE, registry.Revoke(name=args.name))
     say(f"Revoked {', '.join(revoked.names)}.")
+    mention_suspended(revoked.suspended, f"they came in through {args.name}")
+
+
+def readmit_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("names", nargs="*", metavar="NAME", help="a machine, with its agents, or a minted credential")
+    parser.add_argument("--all", action="store_true", help="everyone who is suspended")
+    add_target(parser, acts=True)
+
+
+async def readmit(args: Namespace) -> None:
+    """A restore suspends credentials, and so does revoking whoever invited them. Without a name, this lists them.
+
+    example: cotal readmit laptop pat
+    """
+    if args.names and args.all:
+        raise CotalError("Give either names or --all.")
+    async with connect(login_for(args)) as client:
+        if not (names := args.names or await suspended_names(client)):
+            return note("Nobody is suspended.")
+        if not (args.names or args.all):
+            return say("\n".join(names))
+        readmitted = await client.call(registry.READMIT, registry.Readmit(names=tuple(names)))
+    return say(f"Readmitted {', '.join(readmitted.names)}.")
+
+
+async def suspended_names(client: Client) -> list[str]:
+    return sorted(
+        entry.name for entry in await client.directory.entries() if entry.suspended_key and entry.kind != "run"
+    )
+
+
+def mention_suspended(names: Sequence[str], reason: str) -> None:
+    if names:
+        say(f"Suspended {', '.join(names)}, since {reason}. `cotal readmit NAME` or `--all` lets them back in.")
 
 
 def machines_arguments(parser: ArgumentParser) -> None:
@@ -146,7 +182,8 @@ def _row(entry: Principal, everyone: list[Principal]) -> dict[str, object]:
     if offer := entry.offer:
         name, owner, state = offer.name, LOCAL if is_operator(offer) else "new", "invited"
     else:
-        name, owner, state = entry.name, entry.owner, "joined" if entry.key else "expired"
+        name, owner = entry.name, entry.owner
+        state = "joined" if entry.key else "suspended" if entry.suspended_key else "expired"
     agents = sum(other.machine == entry.id and other.kind == "agent" and bool(other.key) for other in everyone)
     return {"name": name, "owner": owner, "state": state, "agents": agents, "expiresAt": entry.expires_at}
 

@@ -1,4 +1,4 @@
-"""A mesh in one zip file: its record, its keys and a snapshot of each stream. All else is rebuilt from those."""
+"""A mesh in one zip file: its record, its keys, its agents' records and its streams. The rest is rebuilt."""
 
 import os
 import shutil
@@ -8,20 +8,24 @@ from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cotal.daemon import lifecycle
 from cotal.daemon.keys import MeshKeys, signing_keys_of
-from cotal.mesh import snapshots
-from cotal.mesh.admin import Streams, stream_configs
+from cotal.daemon.moves import moved_record
+from cotal.manager.records import AgentRecord, Records
+from cotal.mesh import snapshots, streams
+from cotal.mesh.admin import stream_configs
 from cotal.mesh.link import Link
-from cotal.registry.service import trusted_login
+from cotal.registry.service import RESTORED_ENTRY, trusted_login
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.names import REGISTRY_ID
 from cotal.wire.subjects import Stream
-from cotal.workspace.meshes import Mesh, check_format
+from cotal.workspace.meshes import Mesh, check_format, managers_folder
 
 _CONTENTS = "contents.json"
+_AGENTS = "agents.json"  # which a backup of 0.1.0 lacks
 
 
 class Contents(Struct, frozen=True):
@@ -33,6 +37,10 @@ class Contents(Struct, frozen=True):
     @property
     def messages(self) -> int:
         return sum(self.streams[stream].state["messages"] for stream in (Stream.CHAT, Stream.ARCHIVE))
+
+
+def _records_of(mesh: Mesh) -> Records:
+    return Records(managers_folder(mesh.space) / mesh.manager)
 
 
 async def back_up(mesh: Mesh, out: Path) -> Contents:
@@ -47,6 +55,7 @@ async def back_up(mesh: Mesh, out: Path) -> Contents:
                 for stream in order:
                     with archive.open(stream, "w", force_zip64=True) as member:
                         taken[stream] = await snapshots.take(link, stream, member)
+                archive.writestr(_AGENTS, msgspec.json.encode(_records_of(mesh).load()))
                 contents = Contents(mesh.format, mesh, MeshKeys.of(mesh), taken)
                 archive.writestr(_CONTENTS, msgspec.json.encode(contents))
         draft.flush()
@@ -84,9 +93,17 @@ async def restore(file: Path, contents: Contents, mesh: Mesh, port: int | None) 
                 for stream, snapshot in contents.streams.items():
                     with archive.open(stream) as member:
                         await snapshots.restore(link, stream, snapshot, member)
-                # A registry that does not find its own entry makes every account and queue again.
-                await Streams(link).purge_subject(Stream.DIRECTORY, link.subjects.by_id(REGISTRY_ID))
+                await streams.store(link, link.subjects.by_id(REGISTRY_ID), msgspec.json.encode(RESTORED_ENTRY))
+            if _AGENTS in archive.namelist() and mesh.manager == contents.mesh.manager:
+                _restore_agents(archive.read(_AGENTS), Path(contents.mesh.root), mesh)
     except BaseException:
         lifecycle.down(mesh)
         shutil.rmtree(mesh.folder)
         raise
+
+
+def _restore_agents(data: bytes, old_root: Path, mesh: Mesh) -> None:
+    """Writes the records as a reboot leaves them, but with no claim to the processes and folders of the original."""
+    for record in msgspec.json.decode(data, type=list[AgentRecord]):
+        detached = replace(record, terminal=os.urandom(12).hex(), folder="")
+        _records_of(mesh).save(moved_record(detached, old_root, Path(mesh.root)))

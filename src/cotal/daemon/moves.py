@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from cotal.manager.records import Records
+from cotal.manager.records import AgentRecord, Records
 from cotal.system.locks import locked, running_pid
 from cotal.wire.errors import CotalError
 from cotal.workspace import worktrees
@@ -52,11 +52,16 @@ def relocate(mesh: Mesh, new: Path) -> None:
         for folder in managers.glob("**/agents"):
             records = Records(folder.parent)
             for record in records.load():
-                tree_root = record.worktree_root and _moved(record.worktree_root, old, new)
-                cwd = _moved(record.cwd, old, new)
-                records.save(replace(record, cwd=cwd, worktree_root=tree_root, moved=record.moved or cwd != record.cwd))
+                records.save(moved_record(record, old, new))
         carry_approvals(old, new)
         replace(mesh, root=str(new)).save()
+
+
+def moved_record(record: AgentRecord, old: Path, new: Path) -> AgentRecord:
+    """Returns an agent's record for a project that has gone from `old` to `new`."""
+    tree_root = record.worktree_root and _moved(record.worktree_root, old, new)
+    cwd = _moved(record.cwd, old, new)
+    return replace(record, cwd=cwd, worktree_root=tree_root, moved=record.moved or cwd != record.cwd)
 
 
 def _moved(folder: str, old: Path, new: Path) -> str:

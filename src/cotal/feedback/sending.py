@@ -54,7 +54,7 @@ def submit(report: FeedbackReport) -> str:
             "unavailable",
             "unknown",
         ) from None
-    return f"Sent to {host}."
+    return f"Sent to {host}, with the contact email {one_line(email)}." if email else f"Sent to {host}."
 
 
 def _host_of(url: str) -> tuple[str, bool]:

@@ -159,7 +159,7 @@ class Link:
         if self.login.token or credential.jwt.endswith("."):
             return "this link: its token is wrong or missing, so ask for a link from `cotal invite`"
         return (
-            "this credential: it was revoked, has expired or belongs to another mesh, "
+            "this credential: it was revoked or suspended, has expired or belongs to another mesh, "
             "so start the agent again, run `cotal login` if you signed in, or get a new credential or invitation"
         )
 

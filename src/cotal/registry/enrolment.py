@@ -249,7 +249,8 @@ class Enrolments:
         async with self._principals.lock(principal):
             if (before := self._principals.by_id[principal]).retired:  # its account may be another's by now
                 return
-            entry = replace(before, key=None, retired=retire, held_by=before.held_by if hold else None)
+            held_by = before.held_by if hold else None
+            entry = replace(before, key=None, suspended_key=None, retired=retire, held_by=held_by)
             await self._principals.save(before, entry)
             if not retire:
                 await self._watch.mark_offline(entry)

@@ -41,6 +41,7 @@ from cotal.workspace.meshes import Mesh
 OPERATOR_ENTRY = Principal(id=OPERATOR_ID, name=OPERATOR, kind="person", rights=OPERATOR_RIGHTS)
 ENROLLER_ENTRY = Principal(id=f"{LOCAL}.enroller", name="cotal-enroller", kind="service", rights=Rights("enroller"))
 _OWN_ENTRY = Principal(id=REGISTRY_ID, name="cotal", kind="service", tags=(__version__,), held_by=REGISTRY_ID)
+RESTORED_ENTRY = replace(_OWN_ENTRY, tags=("restored",))  # what a restore leaves in its place
 
 _INDEX_EVERY_SECONDS = 0.5
 _INDEX_FEEDS = (Stream.CHAT, Stream.TRANSCRIPT, Stream.DM, Stream.ROLE)
@@ -59,6 +60,7 @@ class Registry:
         self.index = index
         self.mesh = mesh
         self.nursery = Nursery()
+        self.restored = False  # this is the first start from a backup
         lifetime = None if mesh.open else mesh.credential_seconds
         self.principals = principals = Principals(client, admin, accounts, keys, lifetime)
         self._watch = ConnectionWatch(client, principals)
@@ -82,15 +84,17 @@ class Registry:
         await self.admin.create_all()
         await self.principals.load()
         await self._cards.load()
-        outdated = (
-            self.principals.by_id.get(REGISTRY_ID) != _OWN_ENTRY
-        )  # another version's grants, or a restored backup
+        own = self.principals.by_id.get(REGISTRY_ID)
+        self.restored = own == RESTORED_ENTRY
+        if self.restored and not self.mesh.open:
+            await self._machines.suspend_all()
+        outdated = own != _OWN_ENTRY  # another version's grants, or a restored backup
         await self._repair.restore(everything=outdated)
-        if outdated:
-            await self.principals.record(_OWN_ENTRY)
         await self.index.open()
         await self.index.check_against_streams()
         await self.services.load()
+        if outdated:  # last, so that a crash repeats all of the above
+            await self.principals.record(_OWN_ENTRY)
         handlers: Handlers = {
             registry.ENROL: self.enrolments.enrol,
             registry.RELEASE: self.enrolments.release,
@@ -98,6 +102,7 @@ class Registry:
             registry.INVITE: self._machines.invite,
             registry.REDEEM: self._machines.redeem,
             registry.REVOKE: self._machines.revoke,
+            registry.READMIT: self._machines.readmit,
             registry.JOIN: self._membership.join,
             registry.LEAVE: self._membership.leave,
             registry.HISTORY: self.histories.read,

@@ -37,6 +37,7 @@ class Principal(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only
     rights: Rights = Rights()
     subscriptions: tuple[Subscription, ...] = ()
     key: str | None = None  # the one public key that can log in; None once revoked
+    suspended_key: str | None = None  # the key that it gets back if the operator readmits it
     lasting: bool = False  # its name and mail wait for the same persona's next launch
     held_by: str | None = None  # a manager that keeps the name for it, running or not
     retired: bool = False
@@ -45,6 +46,7 @@ class Principal(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only
     enrolled_at: int = 0
     expires_at: int | None = None  # of its credential, unless that is used before then
     machine: str | None = None  # the invited principal that it is, or was enrolled through
+    invited_by: str | None = None  # for an invitation or a machine, the id that let it in
     offer: Offer | None = None  # for an invitation that is not yet used
     account: str | None = None  # the id that its broker account was first made for, if not its own
 

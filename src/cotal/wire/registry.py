@@ -168,8 +168,14 @@ class Revoke(Contract, frozen=True):
 
 class Revoked(Contract, frozen=True):
     names: tuple[str, ...]
+    suspended: tuple[str, ...] = ()  # those whom it had let in
+
+
+class Readmit(Contract, frozen=True):
+    names: tuple[str, ...]
 
 
 INVITE = Command("registry", "invite", Invite, Enrolled, "admin")
 REDEEM = Command("registry", "redeem", Redeem, Enrolled, "invited")
 REVOKE = Command("registry", "revoke", Revoke, Revoked, "owner", timeout=120)
+READMIT = Command("registry", "readmit", Readmit, Readmit, "admin", timeout=120)

@@ -99,7 +99,7 @@ def test_nobody_gets_in_without_a_grant_or_by_a_declined_code(shared_site):
 def test_a_person_is_one_owner_whose_agents_follow_the_grant_at_once(shared_site):
     site, desk, laptop = shared_site
     grant = ("actor", "grant", "cy", "--sub", "cy", "--roles", "tester,builder")
-    site.server.cotal(*grant)
+    site.server.cotal(*grant, "--allow-subscribe", ">")
     for machine in (desk, laptop):
         site.log_in(machine, "cy", site.link)
     (owner,) = {row["owner"] for row in site.server.json("machines")}
@@ -209,3 +209,23 @@ def test_the_daemon_of_a_mesh_without_sign_in_imports_none_of_it():
         "print(*sorted(name for name in sys.modules if name == 'jwt' or '.signin.' in name))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "cotal.features.signin.service\n"
+
+
+def test_no_grant_outlives_a_restore_or_the_machine_that_gave_it():
+    with signing_in() as (site, ada, laptop):
+        server = site.server
+        server.invited(laptop, "laptop", "--same-owner")
+        laptop.cotal("actor", "grant", "ada", "--sub", "ada")
+        assert "Signed in" in site.log_in(ada, "ada", site.link)
+        assert "Suspended ada-" in server.cotal("revoke", "laptop")
+        assert "grant ada is suspended" in site.log_in(ada, "ada")
+        server.cotal("actor", "grant", "ada", "--sub", "ada")
+        assert "Signed in" in site.log_in(ada, "ada")
+
+        server.cotal("backup", file := server.home.root / "backup.zip")
+        server.cotal("actor", "revoke", "ada")
+        server.cotal("down")
+        server.state.rename(server.home.path / "lost")
+        server.cotal("restore", file)
+        assert "suspended" in ada.refused("roster") and "ada (suspended)" in server.cotal("actor", "list")
+        assert "grant ada is suspended" in site.log_in(ada, "ada")

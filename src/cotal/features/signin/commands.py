@@ -171,5 +171,6 @@ def _say_grants(listed: contract.GrantList, *, as_json: bool) -> None:
     for row in listed.grants:
         grant, rights = row.grant, row.grant.rights
         lists = (rights.read, rights.post, rights.roles, row.machines)
-        rows.append((grant.name, f"{grant.claim} {grant.value}", *(",".join(items) or "-" for items in lists)))
+        name = f"{grant.name} (suspended)" if row.suspended else grant.name
+        rows.append((name, f"{grant.claim} {grant.value}", *(",".join(items) or "-" for items in lists)))
     return say_table(("NAME", "FOR", "READS", "POSTS", "ROLES", "SIGNED IN"), rows)

@@ -59,6 +59,7 @@ def within(patterns: tuple[str, ...], bound: tuple[str, ...]) -> tuple[str, ...]
 class GrantRow(Contract, frozen=True):
     grant: Grant
     machines: tuple[str, ...]  # those that are signed in under it
+    suspended: bool = False  # nobody signs in under it until it is given again
 
 
 class GrantList(Contract, frozen=True):

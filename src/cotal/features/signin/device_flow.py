@@ -58,7 +58,7 @@ class SignInService(Service):
 
     async def load(self) -> None:
         await self._registry.install(_SHARED)
-        await self._people.load()
+        await self._people.load(restored=self._registry.restored)
 
     async def run(self) -> None:
         await self._people.keep_checking()

@@ -31,7 +31,7 @@ from cotal.wire.commands import Nothing
 from cotal.wire.directory import Principal
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
-from cotal.wire.names import REGISTRY_ID, did_you_mean, digest, name_key, owner_of, quote
+from cotal.wire.names import OPERATOR_ID, REGISTRY_ID, did_you_mean, digest, name_key, owner_of, quote
 from cotal.wire.registry import Applicant
 from cotal.wire.rights import Rights
 
@@ -42,6 +42,7 @@ class _StoredGrants(Struct, frozen=True):
     """All of one issuer's grants. They are one record, since the broker can bring back a deleted one after a crash."""
 
     grants: tuple[Grant, ...]
+    given_by: dict[str, str] = {}
     version: int = 1
 
 
@@ -65,21 +66,23 @@ class People:
         self._grant_table = Table(registry.client.link, registry.admin, "grants", _StoredGrants)
         self._sign_in_table = Table(registry.client.link, registry.admin, "signins", _SignIn)
         self._grants: dict[str, Grant] = {}
+        self._given_by: dict[str, str] = {}
         self._granting = asyncio.Lock()
         self._sign_ins: dict[str, _SignIn] = {}  # by the machine's id
 
-    async def load(self) -> None:
+    async def load(self, *, restored: bool) -> None:
         stored = (await self._grant_table.load()).get(digest(self._issuer, 16), _StoredGrants(()))
-        self._grants = {name_key(grant.name): grant for grant in stored.grants}
         self._sign_ins = await self._sign_in_table.load()
-        await self._enforce()
+        grants = {name_key(grant.name): grant for grant in stored.grants}
+        await self._save_grants(grants, {} if restored else stored.given_by)
 
     async def grant(self, caller: str, grant: Grant) -> CutOff:
         check_applicant(Applicant(name=grant.name, rights=grant.rights))
         if not grant.value.strip():
             raise CotalError(f"--{grant.claim} is empty: say whom the grant is for.")
         async with self._granting:
-            return await self._save_grants(self._grants | {name_key(grant.name): grant})
+            key = name_key(grant.name)
+            return await self._save_grants(self._grants | {key: grant}, self._given_by | {key: caller})
 
     async def revoke(self, caller: str, request: GrantName) -> CutOff:
         async with self._granting:
@@ -87,19 +90,28 @@ class People:
             if not grants.pop(name_key(request.name), None):
                 hint = did_you_mean(request.name, [one.name for one in grants.values()]) or " See `cotal actor list`."
                 raise CotalError(f"There is no grant {quote(request.name)}.{hint}", "not-found")
-            return await self._save_grants(grants)
+            return await self._save_grants(grants, self._given_by)
 
-    async def _save_grants(self, grants: dict[str, Grant]) -> CutOff:
+    async def _save_grants(self, grants: dict[str, Grant], given_by: dict[str, str]) -> CutOff:
         """Stores the grants, and then acts on them. A change that could not be stored can be asked for again."""
-        await self._grant_table.put(digest(self._issuer, 16), _StoredGrants(tuple(grants.values())))
-        self._grants = grants
+        await self._grant_table.put(digest(self._issuer, 16), _StoredGrants(tuple(grants.values()), given_by))
+        self._grants, self._given_by = grants, given_by
         return CutOff(names=await self._enforce())
+
+    def _giver(self, grant: Grant) -> str | None:
+        """Returns the id that gave a grant. With none it is suspended: by a restore, or because that id is cut off."""
+        giver = self._principals.by_id.get(self._given_by.get(name_key(grant.name), ""))
+        return giver.id if giver and not (giver.retired or giver.suspended_key) else None
 
     async def list_grants(self, caller: str, _: Nothing) -> GrantList:
         people = {entry.name: self._sign_ins[entry.id].person for entry in self._machines() if entry.key}
         return GrantList(
             grants=tuple(
-                GrantRow(grant=grant, machines=tuple(name for name, person in people.items() if grant.covers(person)))
+                GrantRow(
+                    grant=grant,
+                    machines=tuple(name for name, person in people.items() if grant.covers(person)),
+                    suspended=self._giver(grant) is None,
+                )
                 for grant in self._grants.values()
             )
         )
@@ -114,6 +126,11 @@ class People:
                     "ask the operator for `cotal actor grant NAME --sub` with that.",
                     "permission-denied",
                 )
+            givers = {self._giver(grant): grant.name for grant in self._grants.values() if grant.covers(person)}
+            if None in givers:
+                raise CotalError(
+                    f"The grant {givers[None]} is suspended: ask the operator to give it again.", "permission-denied"
+                )
             before = self._principals.by_id.get(request.before or "")
             if not (before and before.machine == before.id and owner_of(before.id) == owner and not before.retired):
                 before = None
@@ -127,6 +144,7 @@ class People:
                 lasting=True,
                 held_by=REGISTRY_ID,
                 machine=machine,
+                invited_by=next((giver for giver in givers if giver != OPERATOR_ID), OPERATOR_ID),
                 enrolled_at=now_ms(),
                 expires_at=self._principals.new_expiry(),
             )
