@@ -8,9 +8,11 @@ import sys
 import pytest
 from packaging.requirements import Requirement
 
+from tests.rig import standin
 from tests.rig.home import Home
 from tests.rig.space import Space
 from tests.rig.wheels import CHECKOUT
+from tests.runs.playing import git, make_repository
 
 pytestmark = [pytest.mark.online, pytest.mark.timeout(900)]
 
@@ -60,6 +62,28 @@ def test_a_mesh_runs_on_the_newest_python_of_conda_forge(home):
         assert os.getsid(space.pids["daemon"]) == space.pids["daemon"]
         space.cotal("send", "dm", "operator", "from conda")
         assert "from conda" in space.cotal("inbox")
+
+
+@pytest.mark.long
+@pytest.mark.skipif(not shutil.which("micromamba"), reason="micromamba is needed to install conda-forge's Python")
+@pytest.mark.parametrize("python", ["python=3.11", "python"], ids=["oldest", "newest"])
+def test_it_installs_from_a_wheel_and_from_a_git_url(home, python):
+    """With the newest dependencies that pyproject.toml allows, and not the locked ones."""
+    prefix, clone = home.root / "conda", home.root / "clone"
+    subprocess.run(["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", python], check=True)
+    make_repository(clone)
+    git(clone, "add", ".")
+    git(clone, "commit", "-m", "Cotal")
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel"], cwd=clone, check=True)
+    for name, source in {"wheel": next(clone.glob("dist/*.whl")), "git": f"git+{clone.as_uri()}"}.items():
+        subprocess.run([prefix / "bin/python", "-m", "venv", venv := home.root / name], check=True)
+        subprocess.run([venv / "bin/pip", "install", "--quiet", "--no-compile", source], check=True)
+        standin.configure(home)
+        with Space(home, "--space", name, program=str(venv / "bin/cotal")) as space:
+            space.cotal("start", "default", "--name", "ann")
+            assert "ann heard: Installed?" in space.cotal("ask", "ann", "Installed?")
+            assert "readmit" in space.cotal("docs", "machines")
+        assert list(venv.glob("lib/*/site-packages/cotal/views/web/static/index.html"))
 
 
 @pytest.mark.long

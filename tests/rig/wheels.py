@@ -8,10 +8,21 @@ import sysconfig
 import venv
 from pathlib import Path
 
+import pytest
+
 CHECKOUT = Path(__file__).parents[2]
 RELEASES = {"0.1.0": "715b374"}  # the commit of each
 _STANDIN = "tests/rig/standin_host"
 _SOURCE = ("src", "docs", _STANDIN, "pyproject.toml", "README.md")
+
+
+def unpack_release(version: str, folder: Path) -> None:
+    """Writes out one of RELEASES. The test is skipped in a shallow clone or a source archive, which lacks it."""
+    archive = subprocess.run(["git", "archive", RELEASES[version]], cwd=CHECKOUT, capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"this checkout lacks the history of {version}: run `git fetch --unshallow`")
+    folder.mkdir(exist_ok=True)
+    subprocess.run(["tar", "-x"], cwd=folder, input=archive.stdout, check=True)
 
 
 class Installation:
@@ -38,10 +49,7 @@ class Installation:
 
     def install_release(self, version: str) -> None:
         """Installs one of RELEASES, from this repository's history."""
-        source = self._folder / version
-        source.mkdir()
-        archive = subprocess.check_output(["git", "archive", RELEASES[version], *_SOURCE], cwd=CHECKOUT)
-        subprocess.run(["tar", "-x"], cwd=source, input=archive, check=True)
+        unpack_release(version, source := self._folder / version)
         self._install_from(source)
 
     def _install_from(self, source: Path) -> None:

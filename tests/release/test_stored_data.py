@@ -1,0 +1,67 @@
+"""What the last release stored opens whole, from its store and from its backup.
+
+tests/manager/test_upgrade.py does the same for its running agents.
+"""
+
+import shutil
+
+import pytest
+
+from tests.rig.home import Home
+from tests.rig.space import Space, eventually
+from tests.rig.wheels import Installation
+
+PROGRAM = 'log("answered", (await checkpoint("go", "Go on?")).value)'
+
+
+def stay_up(old, new):
+    new.cotal("restart", "--all")
+
+
+def stop_first(old, new):
+    old.cotal("down")
+    new.cotal("up")
+
+
+def restore(old, new):
+    old.cotal("backup", file := old.home.root / "backup.zip")
+    old.cotal("down")
+    shutil.rmtree(old.state)
+    new.cotal("restore", file)
+    new.cotal("readmit", "--all")
+
+
+@pytest.mark.parametrize(
+    "upgrade",
+    [pytest.param(stay_up, marks=pytest.mark.long), pytest.param(stop_first, marks=pytest.mark.long), restore],
+)
+async def test_mail_history_credentials_and_a_run_come_through(upgrade):
+    with Home() as home:
+        installation = Installation(home.root / "installation")
+        installation.install_release("0.1.0")
+        with Space(home, program=installation.cotal) as old:
+            kept = old.mint("kept", "--role", "reviewer", "--subscribe", "news", "--out", home.root / "kept.creds")
+            revoked = old.mint("revoked", "--out", home.root / "revoked.creds")
+            old.cotal("revoke", "revoked")
+            guest = {"COTAL_HOME": str(home.path / "guest")}
+            old.cotal("status", COTAL_LINK=old.cotal("invite", "pat", "--address", "127.0.0.1").strip(), **guest)
+            old.cotal("channels", "set", "news", "--desc", "What is new")
+            old.cotal("send", "dm", "kept", "read before")
+            old.cotal("inbox", "--creds", kept)
+            for *where, text in (("dm", "kept", "a DM"), ("msg", "news", "a post"), ("ask", "reviewer", "a request")):
+                old.cotal("send", *where, text)
+            run = old.json("run", "start", home.write("wait.cotal.js", PROGRAM))["runId"]
+            await eventually(lambda: "Go on?" in old.cotal("run", "show", run))
+            history = old.json("history", "news")
+
+            upgrade(old, new := Space(home))
+            assert "0.1.0" not in new.cotal("status")
+            assert new.json("history", "news") == history
+            assert "What is new" in new.cotal("channels") and "a post" in new.cotal("search", "post")
+            assert {row["gist"]: row["state"] for row in new.json("receipts")}["read before"] == "shown"
+            assert sorted(one["text"] for one in new.json("inbox", "--creds", kept)) == ["a DM", "a post", "a request"]
+            assert "revoked" in new.refused("roster", "--creds", revoked)
+            new.cotal("send", "msg", "news", "from the guest", **guest)
+            new.cotal("run", "answer", run, "go", "--value", "7")
+            assert "answered 7" in new.cotal("run", "show", run, "--follow")
+            new.cotal("down")
