@@ -19,6 +19,7 @@ from tempfile import TemporaryDirectory
 from packaging.requirements import Requirement
 
 from cotal.system.locks import locked
+from tests.rig import wine_programs
 from tests.rig.install import CACHE
 
 CHECKOUT = Path(__file__).parents[2]
@@ -33,7 +34,7 @@ VARIABLES = {
     "WINEDEBUG": "-all",
     "WINESERVER": "/usr/lib/wine/wineserver64",
     "WINEDLLOVERRIDES": "mscoree,mshtml,winemenubuilder.exe=",
-    "WINEPATH": r"Z:\venv\Scripts;Z:\python;Z:\python\Library\bin",
+    "WINEPATH": r"Z:\venv\Scripts;Z:\python;Z:\python\Library\bin;Z:\git\bin",
     "COTAL_TESTS_CACHE": r"Z:\cache",
 }
 # Wine needs pipes as its output, and its server has to stop by itself to save the registry.
@@ -81,7 +82,9 @@ def layers() -> list[Path]:
     project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
     install = ("python", "-m", "pip", "install", "-q", "--no-index", "--no-deps", "--no-build-isolation", "-e", ".")
     below = [packages, prefix, system]
-    return [_layer("wine-cotal", (packages.name, project), lambda folder: run(below, *install, keep=folder)), *below]
+    cotal = _layer("wine-cotal", (packages.name, project), lambda folder: run(below, *install, keep=folder))
+    hosts = _layer("wine-hosts", (wine_programs.NPM_PACKAGES, wine_programs.SHIMS), wine_programs.install_hosts)
+    return [_layer("wine-git", (DEBIAN, wine_programs.GIT_SETTINGS), _install_git), hosts, cotal, *below]
 
 
 def _layer(name: str, contents: object, install: Callable[[Path], object]) -> Path:
@@ -115,15 +118,29 @@ def _install_system(root: Path) -> None:
     subprocess.run([*create, *CONDA_PACKAGES], check=True)
 
 
+def _install_git(layer: Path) -> None:
+    with TemporaryDirectory() as downloads:
+        apt = _apt(Path(downloads), "deb-src")
+        subprocess.run([*apt, "source", "--download-only", "git"], cwd=downloads, check=True)
+        wine_programs.build_git(layer, next(Path(downloads).glob("git_*.orig.tar.xz")))
+
+
 def _download_debian(folder: Path, *names: str) -> list[Path]:
-    """Downloads packages with all that they need from this machine's Debian mirror, and installs nothing."""
+    """Downloads packages with all that they need, and installs nothing."""
+    apt = _apt(folder, "deb")
+    subprocess.run([*apt, "install", "--yes", "--download-only", "--no-install-recommends", *names], check=True)
+    return sorted(folder.glob("archives/*.deb"))
+
+
+def _apt(folder: Path, kind: str) -> list[str]:
+    """Returns an apt-get that keeps its state in a folder, and knows the newer Debian on this machine's mirror."""
     (folder / "lists/partial").mkdir(parents=True)
     (folder / "archives/partial").mkdir(parents=True)
     (folder / "status").touch()
     query = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)"]
     mirror = next(uri for uri in subprocess.check_output(query, text=True).split() if uri.endswith("/debian/"))
     keys = "/usr/share/keyrings/debian-archive-keyring.gpg"
-    (folder / "sources.list").write_text(f"deb [signed-by={keys}] {mirror} {DEBIAN} main\n")
+    (folder / "sources.list").write_text(f"{kind} [signed-by={keys}] {mirror} {DEBIAN} main\n")
     places = {
         "Etc::SourceList": "sources.list",
         "Etc::SourceParts": "none",
@@ -138,8 +155,7 @@ def _download_debian(folder: Path, *names: str) -> list[Path]:
         *(f"-oDir::{key}={folder / to}" for key, to in places.items()),
     ]
     subprocess.run([*apt, "update"], check=True)
-    subprocess.run([*apt, "install", "--yes", "--download-only", "--no-install-recommends", *names], check=True)
-    return sorted(folder.glob("archives/*.deb"))
+    return apt
 
 
 def _install_lock(below: list[Path], lock: str, folder: Path) -> None:
