@@ -14,6 +14,7 @@ from cotal.hosts.opencode.v2 import OpenCodeV2
 from cotal.hosts.patches import patched_files
 from cotal.hosts.sidecar.rpc import Rpc
 from cotal.hosts.sidecar.run import Sidecar, main
+from cotal.hosts.sidecar.tools import relay_variables
 from cotal.hosts.sidecar.tools import ToolServer
 from cotal.mesh.nursery import log
 from cotal.tools.definition import Call, Tool
@@ -56,7 +57,7 @@ async def drive(sidecar: Sidecar) -> int:
     env = {
         "OPENCODE_SERVER_PASSWORD": password,
         CONFIG: config(spec, program, await sidecar.mcp(OpenCodeTools, bare_names=True), os.environ),
-        "COTAL_RELAY": await sidecar.relay(connected),
+        **relay_variables(await sidecar.relay(connected)),
     }
     plugin = {}
     if program.version < (2,):

@@ -9,6 +9,7 @@ from cotal.features.usage.contract import ContextSize, Spend
 from cotal.hosts.host import LaunchSpec, flags_from
 from cotal.hosts.sidecar.rpc import Rpc
 from cotal.hosts.sidecar.run import Sidecar, main
+from cotal.hosts.sidecar.tools import relay_variables
 from cotal.wire.errors import CotalError
 
 _WRITERS = ("write", "edit")
@@ -181,7 +182,7 @@ async def drive(sidecar: Sidecar) -> int:
     extension = Extension(sidecar)
     socket = await sidecar.relay(extension.connected)
     argv = [sidecar.program.path, "--extension", str(Path(__file__).with_name("relay.mjs")), *arguments(sidecar.spec)]
-    return await sidecar.attend(await sidecar.processes.terminal(argv, {"COTAL_RELAY": socket}))
+    return await sidecar.attend(await sidecar.processes.terminal(argv, relay_variables(socket)))
 
 
 if __name__ == "__main__":

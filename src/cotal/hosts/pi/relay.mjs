@@ -7,6 +7,7 @@ const EVENTS = ["agent_start", "agent_settled", "turn_end", "ui_prompt_start", "
 
 export default async function (pi) {
   const socket = connect(process.env.COTAL_RELAY).setEncoding("utf8");
+  if (process.env.COTAL_RELAY_TOKEN) socket.write(`${process.env.COTAL_RELAY_TOKEN}\n`);
   const answers = new Map();
   let lastId = 0;
   let unfinished = "";

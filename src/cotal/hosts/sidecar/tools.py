@@ -33,6 +33,12 @@ class ToolServer(Server):
             self.cancelled(request)
 
 
+def relay_variables(path: str) -> dict[str, str]:
+    """Tells a plugin how to reach a socket: it connects to COTAL_RELAY, and sends any token as its first line."""
+    name, token = sockets.directions(Path(path))
+    return {"COTAL_RELAY": name, "COTAL_RELAY_TOKEN": token}
+
+
 @contextlib.asynccontextmanager
 async def listening(path: Path, serve: Serve) -> AsyncIterator[None]:
     """Runs `serve` for each connection. Only this user can connect."""

@@ -11,14 +11,14 @@ import msgspec
 
 from cotal.manager.terminals import protocol
 from cotal.manager.terminals.protocol import Snapshot
-from cotal.system import processes, sockets
+from cotal.system import sockets
+from cotal.system.services import start_service
 from cotal.wire.errors import CotalError
 from cotal.wire.terminal import Output, Size
 from cotal.workspace.children import python_module
 
 T = TypeVar("T")
 
-_SOCKET = "holder.sock"
 
 
 @dataclass(frozen=True)
@@ -103,20 +103,11 @@ class Terminals:
         return pids
 
     async def _start_holder(self) -> None:
-        with sockets.listen(self._folder / _SOCKET) as listener, (self._folder / "holder.log").open("ab") as log:
-            # Connected before it starts, so that it leaves again even if we are killed this instant.
-            self._disconnect()
-            self._connection = await _connect(self._folder)
-            starter = await asyncio.create_subprocess_exec(
-                *python_module("cotal.manager.terminals.holder"),
-                stdin=listener.fileno(),
-                stdout=log,
-                stderr=log,
-                cwd=self._folder,
-                **processes.start_options(detached=True),
-            )
-        if await starter.wait():
-            raise CotalError(f"The terminal holder did not start; see {log.name}.", "internal")
+        self._disconnect()
+        holder, log = python_module("cotal.manager.terminals.holder"), self._folder / "holder.log"
+        self._connection = await start_service(holder, self._folder / protocol.SOCKET, log)
+        if self._connection is None:
+            raise CotalError(f"The terminal holder did not start; see {log}.", "internal")
 
     def _disconnect(self) -> None:
         if self._connection:
@@ -132,7 +123,7 @@ async def _request(folder: Path, request: protocol.Request, result: type[T]) -> 
 
 async def _connect(folder: Path) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
     try:
-        return await sockets.open_streams(folder / _SOCKET)
+        return await sockets.open_streams(folder / protocol.SOCKET)
     except (FileNotFoundError, ConnectionError) as error:
         raise _holder_gone() from error
 

@@ -1,11 +1,10 @@
-"""The holder process. It runs in its manager's folder, and its standard input is the socket to listen on.
+"""The holder process. It runs in its manager's folder, where its socket is.
 
 It leaves when no program is running and no client is connected, or on SIGTERM, which stops every program first.
 """
 
 import asyncio
 import json
-import socket
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -14,11 +13,13 @@ import msgspec
 from cotal.manager.terminals import protocol
 from cotal.manager.terminals.terminal import Terminal
 from cotal.mesh.nursery import log
-from cotal.system import processes, signals, sockets
+from cotal.system import services, signals, sockets
 from cotal.system.locks import pid_file
 from cotal.system.logs import log_to
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
+
+_FIRST_CLIENT_SECONDS = 60  # its starter may be killed before it has connected
 
 
 class Holder:
@@ -31,8 +32,9 @@ class Holder:
         self._closing = False
         self._idle = asyncio.Event()
 
-    async def serve(self, listener: socket.socket) -> None:
+    async def serve(self, listener: sockets.Listener) -> None:
         signals.on_stop(lambda _: self._close())
+        asyncio.get_running_loop().call_later(_FIRST_CLIENT_SECONDS, self._check_idle)
         with closing(await sockets.serve(listener, self._serve_client)):
             await self._idle.wait()
 
@@ -110,11 +112,11 @@ class Holder:
 
 async def _main() -> None:
     async with asyncio.TaskGroup() as tasks:
-        await Holder(tasks).serve(socket.socket(fileno=0))
+        await Holder(tasks).serve(services.service_listener(Path(protocol.SOCKET)))
 
 
 if __name__ == "__main__":
-    processes.become_service()  # the manager then has no child to wait for, and can be killed with its whole tree
+    services.become_service()  # the manager then has no child to wait for, and can be killed with its whole tree
     with pid_file(Path("holder.pid")):
         log_to(Path("holder.log"), limits.LOG_BYTES, limits.LOGS_KEPT)
         asyncio.run(_main())

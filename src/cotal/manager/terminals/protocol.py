@@ -10,6 +10,7 @@ from msgspec import Struct
 from cotal.wire.errors import Code
 from cotal.wire.terminal import Size
 
+SOCKET = "holder.sock"
 READ_SECONDS = 2  # a read then answers with no output; short, since its silence is how a viewer notices a dead manager
 
 T = TypeVar("T")

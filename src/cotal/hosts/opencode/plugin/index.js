@@ -9,6 +9,7 @@ async function guard(tool, input) {
   if (!path && !patch) return;
   const reason = await new Promise((resolve) => {
     const socket = connect(process.env.COTAL_RELAY).setEncoding("utf8");
+    if (process.env.COTAL_RELAY_TOKEN) socket.write(`${process.env.COTAL_RELAY_TOKEN}\n`);
     let answer = "";
     socket.write(JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tool_call", params: { tool, path, patch } }) + "\n");
     socket.on("data", (data) => {

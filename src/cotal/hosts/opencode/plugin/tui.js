@@ -6,6 +6,7 @@ export default {
   id: "cotal",
   setup({ ui: { router } }) {
     const socket = connect(process.env.COTAL_RELAY);
+    if (process.env.COTAL_RELAY_TOKEN) socket.write(`${process.env.COTAL_RELAY_TOKEN}\n`);
     const write = (frame) => socket.write(JSON.stringify({ jsonrpc: "2.0", ...frame }) + "\n");
     createInterface({ input: socket })
       .on("line", (line) => {
