@@ -5,6 +5,7 @@ its caches and the files that its commit has, and a ref keeps its commits. Every
 """
 
 import contextlib
+import errno
 import filecmp
 import os
 import re
@@ -18,6 +19,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from cotal.system.files import changed_at, is_link
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.text import for_terminal, some
@@ -38,7 +40,10 @@ from cotal.workspace.worktrees import (
 _CACHES = ("node_modules", "__pycache__")
 _CACHE_SIGNS = ("CACHEDIR.TAG", "pyvenv.cfg")
 # A virtual environment may be made in a folder that has sources too, so only these entries of it count.
-_VENV_PARTS = ("pyvenv.cfg", "CACHEDIR.TAG", ".gitignore", ".lock", "bin", "lib", "lib64", "include", "share", "etc")
+_VENV_PARTS = (
+    *("pyvenv.cfg", "CACHEDIR.TAG", ".gitignore", ".lock", "bin", "lib", "lib64", "include", "share", "etc"),
+    *("Scripts", "Lib", "Include"),
+)
 # What builds write. Where git ignores it too, it is no reason to keep a tree.
 _BUILD_FOLDERS = """
     build _build .build dist out target obj bin vendor deps coverage htmlcov cmake-build-* *.egg-info .eggs .tox .nox
@@ -101,7 +106,7 @@ def take_back(tree: Worktree | None) -> None:
 
 def _making(record: TreeRecord, private: Path) -> range:
     """Returns the time in which git and the set-up made a tree's files. Git writes `commondir` once, ahead of them."""
-    return range((private / "commondir").stat().st_ctime_ns, record.ready_at or 0)
+    return range(changed_at(private / "commondir"), record.ready_at or 0)
 
 
 def _always_kept(repository: Repository, tree: Worktree, private: Path | None) -> str | None:
@@ -210,11 +215,11 @@ class _Contents:
             if path == ".git":
                 continue
             cached = in_cache and (name in _VENV_PARTS or not is_venv)
-            if entry.is_dir(follow_symlinks=False):
+            if entry.is_dir(follow_symlinks=False) and not is_link(Path(entry)):
                 self._walk(f"{path}/", in_cache=cached)
             elif path in self._tracked and path not in self._edited:
                 self.intact.append(path)
-            elif entry.is_file() or entry.is_symlink():  # and no socket or pipe
+            elif entry.is_file() or is_link(Path(entry)):  # and no socket or pipe
                 cached = cached and (path not in self._untracked or name.endswith(".pyc"))
                 (self.cached if cached else self.loose).append(path)
 
@@ -223,7 +228,7 @@ def _loose_work(folder: Path, twin: Path, making: range) -> str | None:
     """Describes the files in a checkout that are in no commit. `twin` is the same place in the project's checkout."""
 
     def is_new(path: str) -> bool:
-        return (folder / path).lstat().st_ctime_ns not in making
+        return changed_at(folder / path) not in making
 
     contents = _Contents(folder)
     git = contents.git
@@ -242,7 +247,7 @@ def _loose_work(folder: Path, twin: Path, making: range) -> str | None:
 
 def _nested_work(folder: Path, twin: Path, making: range) -> str | None:
     git = Git(folder)
-    if git.attempt("rev-parse", "--show-toplevel") != str(folder.resolve()):
+    if Path(git.attempt("rev-parse", "--show-toplevel")) != folder.resolve():
         return "a git folder that cannot be read: move it"
     if reason := _loose_work(folder, twin, making):
         return reason
@@ -262,7 +267,7 @@ def _is_built(path: str) -> bool:
 
 def _is_same(file: Path, twin: Path) -> bool:
     """Tells whether a file is only a link, or a copy of one that the project's checkout has."""
-    if file.is_symlink():
+    if is_link(file):
         return True
     return twin.is_file() and twin.resolve() != file.resolve() and filecmp.cmp(file, twin, shallow=False)
 
@@ -282,13 +287,28 @@ def _put_away(repository: Repository, git: Git, record: TreeRecord, private: Pat
     write_text(kept / "removal.json", msgspec.json.encode(removal).decode())
     contents = _Contents(tree.path) if tree.exists else None
     if contents:
-        shutil.move(tree.path, kept / "tree")
+        try:
+            _move(tree.path, kept / "tree")
+        except OSError:
+            if not (kept / "tree").exists():
+                _forget(git, kept)
+            raise
     if private:
-        shutil.move(private, kept / "git")
+        _move(private, kept / "git")
     for path in {*contents.cached, *contents.intact} - contents.filtered if contents else ():
         with contextlib.suppress(OSError):  # this only saves room
             (kept / "tree" / path).unlink()
             os.removedirs((kept / "tree" / path).parent)
+
+
+def _move(source: Path, place: Path) -> None:
+    """Copies only between disks. `shutil.move` by itself would take apart a folder that Windows has in use."""
+    try:
+        source.rename(place)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        shutil.move(source, place)
 
 
 def _commits_of(git: Git) -> set[str]:
@@ -345,9 +365,9 @@ def _bring_back(kept: Path, path: Path, private: Path) -> None:
     (kept / "tree").mkdir(exist_ok=True)
     for source, place in ((kept / "git", private), (kept / "tree", path)):
         place.parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(source, place)
-    write_text(path / ".git", f"gitdir: {private}\n")  # the project may have moved meanwhile
-    write_text(private / "gitdir", f"{path.resolve() / '.git'}\n")
+        _move(source, place)
+    write_text(path / ".git", f"gitdir: {private.as_posix()}\n")  # the project may have moved meanwhile
+    write_text(private / "gitdir", f"{path.resolve().as_posix()}/.git\n")
 
 
 def expire(repository: Repository) -> None:

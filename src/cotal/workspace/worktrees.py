@@ -18,6 +18,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from cotal.system.files import allow_deleting, changed_at, is_link
 from cotal.system.programs import stays_text
 from cotal.system.quoting import shell_quote
 from cotal.wire import limits
@@ -205,7 +206,7 @@ def _mark_ready(repository: Repository, record: TreeRecord) -> None:
     time.sleep(_CLOCK_TICK_SECONDS)
     link = record.place(repository).path / ".git"
     link.touch()
-    replace(record, ready_at=link.stat().st_ctime_ns).save(repository)
+    replace(record, ready_at=changed_at(link)).save(repository)
 
 
 def _planned(wish: Wish, name: str) -> TreeRecord:
@@ -239,7 +240,8 @@ def _make(
         record = replace(record, number=record.number or free_number(known), agent=agent, parent=parent)
         tree = record.place(repository)
         hide(repository, record.folder)
-        if tree.exists:
+        is_namesakes = name not in known and name.casefold() in map(str.casefold, known)  # on a disk that ignores case
+        if tree.exists and not is_namesakes:
             record.save(repository)
             return record, None
         if os.path.lexists(tree.path):
@@ -276,9 +278,9 @@ def _new_record(repository: Repository, wish: Wish, name: str, known: Mapping[st
             )
         return replace(record, own_branch=False, target=target)
     for other in git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads").split():
-        if other == branch:
-            fix = f"work on it with --branch {shell_quote(branch)}, or give the agent another name"
-            raise CotalError(f"The branch {branch} is taken: {fix}.", "already-exists")
+        if other == branch or (other.casefold() == branch.casefold() and git.tip(branch)):  # as some disks have it
+            fix = f"work on it with --branch {shell_quote(other)}, or give the agent another name"
+            raise CotalError(f"The branch {other} is taken: {fix}.", "already-exists")
         if branch.startswith(f"{other}/") or other.startswith(f"{branch}/"):
             fix = "pass --branch, or set worktree.branchPrefix in config.json"
             raise CotalError(f"Git cannot have the branch {branch} beside {other}: {fix}.", "already-exists")
@@ -318,11 +320,11 @@ def _delete(repository: Repository, git: Git, record: TreeRecord, made_at: str |
 
 def delete_folder(folder: Path) -> None:
     """Deletes a folder, even if a build has made parts of it read-only."""
-    for above, folders, _ in os.walk(folder):
-        for inner in (Path(above, name) for name in folders):
+    for above, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if not is_link(Path(above, name))]
+        for name in (*folders, *files):
             with contextlib.suppress(OSError):
-                if not inner.is_symlink():
-                    inner.chmod(0o700)
+                allow_deleting(Path(above, name))
     shutil.rmtree(folder, ignore_errors=True)
 
 

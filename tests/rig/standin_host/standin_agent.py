@@ -7,13 +7,12 @@ import signal
 import subprocess
 import sys
 import threading
-import tty
 from pathlib import Path
 from types import SimpleNamespace
 
 import cotal
 
-SPEC = json.loads(Path(sys.argv[1]).read_text())
+SPEC = json.loads(Path(sys.argv[1]).read_bytes())
 
 
 def obey(line):
@@ -33,6 +32,9 @@ def obey(line):
             input(rest)
         case "stubborn":
             signal.signal(signal.SIGTERM, lambda *_: print("not leaving", flush=True))
+        case "child" if os.name == "nt":
+            sleep = [sys.executable, "-c", "import time; time.sleep(600)"]
+            return str(subprocess.Popen(sleep, creationflags=subprocess.DETACHED_PROCESS).pid)
         case "child":
             script = "trap '' HUP; sleep 600 >/dev/null 2>&1 & echo $!"
             return subprocess.check_output(["sh", "-c", script], start_new_session=True, text=True).strip()
@@ -41,6 +43,8 @@ def obey(line):
         case "keys":
             threading.Thread(target=echo_keys, daemon=True).start()
         case "deaf":
+            import tty
+
             tty.setraw(0)
         case "launch":
             return json.dumps({"spec": SPEC, "env": dict(os.environ), "cwd": str(Path.cwd()), "pid": os.getpid()})

@@ -82,13 +82,14 @@ def _in_the_way(git: Git, old: str, new: str) -> list[str]:
     """Lists the uncommitted files that a move would overwrite. Git by itself would overwrite the ignored ones."""
     # What is already as `new` has it is not in the way. A move that a crash cut short leaves it so.
     edited = set(git.uncommitted()) & set(git.changed(old, new)) & set(git.paths("diff-index", "--name-only", new))
-    tracked = set(git.paths("ls-files"))
-    for added in set(git.changed(old, new, "--diff-filter=A")) - tracked:
+    fold = str.casefold if git.attempt("config", "--type=bool", "core.ignoreCase") == "true" else str
+    tracked = set(map(fold, git.paths("ls-files")))
+    for added in (path for path in git.changed(old, new, "--diff-filter=A") if fold(path) not in tracked):
         for path in (added, *map(str, PurePosixPath(added).parents[:-1])):
             place = git.folder / path
             if place.is_dir() and not place.is_symlink():
                 edited.update(git.paths("ls-files", "--others", "--", f":(literal){path}") if path == added else ())
-            elif os.path.lexists(place) and path not in tracked:
+            elif os.path.lexists(place) and fold(path) not in tracked:
                 edited.add(path)
     return sorted(edited)
 

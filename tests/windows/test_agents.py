@@ -1,0 +1,101 @@
+"""Agents on Windows: a managed stand-in's whole life, and the real hosts that can run without a terminal UI."""
+
+import asyncio
+import json
+
+import psutil
+import pytest
+
+import cotal
+from cotal.system.process_tree import running
+from tests.rig import claude, pi, standin
+from tests.rig.home import Home
+from tests.rig.model import Model
+from tests.rig.script import Hold, call, say
+from tests.rig.space import Space, eventually
+from tests.rig.standin import ask
+
+HOSTILE = 'Say "&echo>made& %PATH% !PATH! ^ | señor\nin two lines\\'
+
+
+@pytest.fixture(scope="module")
+def model():
+    with Model() as model:
+        yield model
+
+
+@pytest.fixture(scope="module")
+def shared_space(model):
+    with Home() as home:
+        home.env["PATH"] += r";Z:\npm"
+        standin.configure(home)
+        claude.configure(home, model)
+        pi.configure(home, model)
+        with Space(home) as space:
+            yield space
+
+
+def row(space, name):
+    return next((row for row in space.json("ps", "--all") if row["name"] == name), None)
+
+
+async def test_a_managed_agents_whole_life(space):
+    name = space.persona("worker", "keys")
+    space.cotal("start", name, "--prompt", HOSTILE, MY_SECRET="x")
+    launch = json.loads(await ask(name, "launch"))
+    assert launch["spec"]["prompt"] == HOSTILE and launch["cwd"] == str(space.home.project)
+    assert {"SYSTEMROOT", "USERPROFILE", "TEMP"} <= launch["env"].keys() and "MY_SECRET" not in launch["env"]
+    assert f"{name} has joined" in space.cotal("attach", name, "--print")
+
+    space.kill("daemon")
+    space.up()
+    assert json.loads(await ask(name, "launch"))["pid"] == launch["pid"]
+
+    child = psutil.Process(int(await ask(name, "child")))
+    await ask(name, "crash")
+    await eventually(lambda: row(space, name)["state"] == "stopped")
+    assert not running(child)
+
+    space.cotal("resume", name)
+    again = json.loads(await ask(name, "launch"))
+    assert again["spec"]["resume"]["session"] == f"session-{launch['pid']}"
+    processes = [psutil.Process(again["pid"]), psutil.Process(int(await ask(name, "child")))]
+    space.cotal("stop", name)
+    assert not any(map(running, processes))
+    assert not list((space.home.state / "launches").iterdir())
+
+
+def test_a_failed_launch_shows_its_last_words(space):
+    done = space.run("start", space.persona("broken", "print no such model\nexit 3"))
+    assert done.returncode and "with status 3" in done.stderr and "no such model" in done.stderr
+
+
+@pytest.mark.parametrize("prompt", [HOSTILE, HOSTILE * 1000], ids=["short", "too long for a command line"])
+async def test_claude_code_behind_npms_batch_file_gets_a_dm_and_answers_it(space, model, prompt):
+    marker, friend = space.unique("persona") + ".", space.unique("friend")
+    name, script, hold = space.persona("agent", marker), model.script(marker), Hold(call("cotal_roster"))
+    script.on("in two lines", call("cotal_dm", to=friend, text="I am here"), hold)
+    script.on("plums", call("cotal_dm", to=friend, text="Noted"), say("All done."))
+    async with cotal.join(friend) as me, asyncio.timeout(150), asyncio.TaskGroup() as tasks:
+        spawn = ("spawn", name, "--agent", "claude", "--prompt", "-")
+        printed = tasks.create_task(asyncio.to_thread(space.cotal, *spawn, stdin=prompt))
+        assert (await me.receive()).text == "I am here"
+        sent = await me.dm(name, f"plums {HOSTILE}")
+        await hold.reached()
+        hold.release()
+        answer = await me.receive()
+    assert (answer.text, answer.reply_to) == ("Noted", sent.id) and "All done." in printed.result()
+    assert prompt in script.requests[0].text and "señor" in (await script.saw("plums")).new
+    assert not (space.home.project / "made").exists()
+
+
+async def test_pi_behind_npms_batch_file_is_woken_by_a_dm_and_ends_with_a_stop(space, model):
+    marker = space.unique("persona") + "."
+    name, script = space.persona("agent", marker), model.script(marker)
+    script.on("figs", call("cotal_dm", to="asker", text="Noted"))
+    space.cotal("start", name, "--agent", "pi", "--opt", "mode=rpc")
+    processes = psutil.Process(row(space, name)["pid"]).children(recursive=True)
+    assert "node.exe" in {process.name() for process in processes}
+    assert await ask(name, "figs") == "Noted"
+    space.cotal("stop", name)
+    assert not any(map(running, processes))
