@@ -8,9 +8,13 @@ else:
     from cotal.system.posix.files import *
 
 __all__ = [
+    "allow_deleting",
+    "changed_at",
     "create_private_folder",
     "flush_to_disk",
+    "is_link",
     "is_private",
+    "link",
     "machine_name",
     "make_private_advice",
     "open_descriptor",

@@ -10,4 +10,15 @@ if sys.platform == "win32":
 else:
     from cotal.system.posix.sockets import *
 
-__all__ = ["Listener", "address", "connect", "listen", "open_streams", "reuse_port", "serve"]
+__all__ = [
+    "ASKS_FOR_TOKEN",
+    "Listener",
+    "address",
+    "connect",
+    "directions",
+    "listen",
+    "open_foreign_streams",
+    "open_streams",
+    "reuse_port",
+    "serve",
+]

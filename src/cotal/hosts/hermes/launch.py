@@ -14,6 +14,7 @@ import msgspec
 from cotal.hosts.host import Dialog, Launch, LaunchSpec, Program, check_choice, settings_folder
 from cotal.hosts.sidecar.launch import PROVIDER_VARIABLES, SidecarHost
 from cotal.hosts.version_probe import probe_output
+from cotal.system.files import link
 from cotal.wire.errors import CotalError
 
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra")
@@ -55,7 +56,7 @@ class Hermes(SidecarHost):
         bundled = {entry.name: entry.resolve() for entry in self._bundled_plugins(program, environ).iterdir()}
         for name, target in (bundled | {"cotal": Path(__file__).with_name("plugin")}).items():
             with suppress(FileExistsError):
-                (folder / name).symlink_to(target)
+                link(folder / name, target)
         return msgspec.structs.replace(super().launch(spec, program, environ), env={PLUGINS: str(folder)})
 
     def _bundled_plugins(self, program: Program, environ: Mapping[str, str]) -> Path:

@@ -14,8 +14,7 @@ from cotal.hosts.opencode.v2 import OpenCodeV2
 from cotal.hosts.patches import patched_files
 from cotal.hosts.sidecar.rpc import Rpc
 from cotal.hosts.sidecar.run import Sidecar, main
-from cotal.hosts.sidecar.tools import relay_variables
-from cotal.hosts.sidecar.tools import ToolServer
+from cotal.hosts.sidecar.tools import ToolServer, relay_variables
 from cotal.mesh.nursery import log
 from cotal.tools.definition import Call, Tool
 

@@ -20,7 +20,6 @@ from cotal.workspace.children import python_module
 T = TypeVar("T")
 
 
-
 @dataclass(frozen=True)
 class TerminalHandle:
     """One terminal of the holder that lives in `folder`."""

@@ -36,3 +36,23 @@ def flush_to_disk(folder: Path) -> None:
 
 def machine_name() -> str:
     return os.uname().nodename
+
+
+def changed_at(path: Path) -> int:
+    """Returns when a file was made or last changed, in nanoseconds. A program cannot set that back."""
+    return path.lstat().st_ctime_ns
+
+
+def is_link(path: Path) -> bool:
+    return path.is_symlink()
+
+
+def link(path: Path, target: Path) -> None:
+    """Makes a file or folder appear at `path` too."""
+    path.symlink_to(target)
+
+
+def allow_deleting(path: Path) -> None:
+    """Lifts what keeps a file, or the files in a folder, from being deleted. It leaves a link's target alone."""
+    if path.is_dir() and not path.is_symlink():
+        path.chmod(0o700)

@@ -15,6 +15,7 @@ _LINE_BYTES = 64 << 20  # one line can hold a whole model request
 _BACKLOG = 1024
 
 Listener = socket.socket
+ASKS_FOR_TOKEN = False
 
 
 @contextmanager
@@ -28,6 +29,11 @@ def address(path: Path) -> Iterator[str]:
     with TemporaryDirectory(prefix="cotal-link-", dir="/tmp") as short:
         Path(short, "to").symlink_to(path.parent.absolute())
         yield f"{short}/to/{path.name}"
+
+
+def directions(path: Path) -> tuple[str, str]:
+    """Returns what another maker's program connects to for a socket of ours, and any token that it must send first."""
+    return str(path), ""
 
 
 def listen(path: Path) -> socket.socket:
@@ -53,6 +59,9 @@ async def open_streams(path: Path) -> "tuple[StreamReader, StreamWriter]":
 
     with address(path) as name:
         return await asyncio.open_unix_connection(name, limit=_LINE_BYTES)
+
+
+open_foreign_streams = open_streams  # to where another maker's program says that it listens
 
 
 async def serve(

@@ -1,8 +1,11 @@
 """Files are private by access list. One that is open can be renamed or deleted only if all who have it open agreed."""
 
 import _socket
+import _winapi
 import msvcrt
 import os
+import socket
+import stat
 import time
 from pathlib import Path
 
@@ -16,6 +19,7 @@ SHARE_READ, SHARE_WRITE, SHARE_DELETE = 1, 2, 4
 _CREATE_NEW, OPEN_EXISTING, OPEN_ALWAYS = 1, 3, 4
 
 _REPLACE_SECONDS = 10
+_LINKS = (stat.IO_REPARSE_TAG_SYMLINK, stat.IO_REPARSE_TAG_MOUNT_POINT)
 
 
 def open_shared(path: Path, access: int, sharing: int, disposition: int, *, private: bool) -> int:
@@ -55,3 +59,28 @@ def flush_to_disk(folder: Path) -> None:
 
 def machine_name() -> str:
     return _socket.gethostname()
+    return socket.gethostname()
+
+
+def changed_at(path: Path) -> int:
+    """`st_ctime` is when a file was made, here."""
+    facts = path.lstat()
+    return max(facts.st_ctime_ns, facts.st_mtime_ns)
+
+
+def is_link(path: Path) -> bool:
+    """A junction is one too, though Python takes it for a folder."""
+    return os.path.lexists(path) and path.lstat().st_reparse_tag in _LINKS
+
+
+def link(path: Path, target: Path) -> None:
+    """A symbolic link needs a privilege. So a folder gets a junction, and a file is copied."""
+    if target.is_dir():
+        _winapi.CreateJunction(str(target), str(path))
+    else:
+        path.write_bytes(target.read_bytes())
+
+
+def allow_deleting(path: Path) -> None:
+    if not is_link(path):
+        path.chmod(0o700)

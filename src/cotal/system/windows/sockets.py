@@ -24,6 +24,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from asyncio import ProactorEventLoop, StreamReader, StreamWriter
 
+ASKS_FOR_TOKEN = True
+
 _LINE_BYTES = 64 << 20
 _TOKEN_SECONDS = 60
 _RETRY_SECONDS = 0.01
@@ -95,6 +97,11 @@ def address(path: Path) -> Iterator[str]:
     yield str(path)
 
 
+def directions(path: Path) -> tuple[str, str]:
+    name, token = _read_address(path)
+    return name, token.decode().rstrip()
+
+
 def listen(path: Path) -> Listener:
     return Listener(path)
 
@@ -114,19 +121,26 @@ def connect(path: Path) -> Connection:
 async def open_streams(path: Path) -> "tuple[StreamReader, StreamWriter]":
     import asyncio
 
-    loop, reader = _loop(), asyncio.StreamReader(_LINE_BYTES)
     while True:
         name, token = _read_address(path)
         with _unless_busy(), ExitStack() as on_failure:
-            pipe, protocol = await loop.create_pipe_connection(lambda: asyncio.StreamReaderProtocol(reader), name)
-            writer = asyncio.StreamWriter(cast(asyncio.WriteTransport, pipe), protocol, reader, loop)
+            reader, writer = await open_foreign_streams(Path(name))
             on_failure.enter_context(closing(writer))
-            if opened := pipe.get_extra_info("pipe"):
+            if opened := writer.get_extra_info("pipe"):
                 _check_server(opened.handle, name)
             writer.write(token)
             on_failure.pop_all()
             return reader, writer
         await asyncio.sleep(_RETRY_SECONDS)
+
+
+async def open_foreign_streams(path: Path) -> "tuple[StreamReader, StreamWriter]":
+    """`path` is the pipe's own name."""
+    import asyncio
+
+    loop, reader = _loop(), asyncio.StreamReader(_LINE_BYTES)
+    pipe, protocol = await loop.create_pipe_connection(lambda: asyncio.StreamReaderProtocol(reader), str(path))
+    return reader, asyncio.StreamWriter(cast(asyncio.WriteTransport, pipe), protocol, reader, loop)
 
 
 async def serve(

@@ -1,4 +1,4 @@
-"""Runs inside Hermes, on its Python: it may import the standard library and Hermes, and nothing of Cotal."""
+"""Runs inside Hermes, on its Python: it may import the standard library and Hermes, and of Cotal only `system`."""
 
 from typing import Any
 

@@ -3,16 +3,26 @@
 import itertools
 import json
 import queue
-import socket
+import sys
 import threading
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
+
+
+def _connect(path: str) -> Any:
+    """Connects with Cotal's own code, which Hermes's Python does not have on its path."""
+    sys.path.insert(0, source := str(Path(__file__).resolve().parents[4]))
+    try:
+        from cotal.system.sockets import connect
+    finally:
+        sys.path.remove(source)
+    return connect(Path(path))
 
 
 class ConnectorLink:
     def __init__(self, path: str, handlers: Mapping[str, Callable[..., object]]) -> None:
-        self._socket = socket.socket(socket.AF_UNIX)
-        self._socket.connect(path)
+        self._socket = _connect(path)
         self._handlers = handlers
         self._ids = itertools.count(1)
         self._answers: dict[int, queue.SimpleQueue[Any]] = {}
