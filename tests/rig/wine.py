@@ -33,7 +33,7 @@ VARIABLES = {
     "XDG_RUNTIME_DIR": "/tmp",
     "WINEDEBUG": "-all",
     "WINESERVER": "/usr/lib/wine/wineserver64",
-    "WINEDLLOVERRIDES": "mscoree,mshtml,winemenubuilder.exe=",
+    "WINEDLLOVERRIDES": "mscoree,mshtml,winedbg.exe,winemenubuilder.exe=",
     "WINEPATH": r"Z:\venv\Scripts;Z:\python;Z:\python\Library\bin;Z:\git\bin",
     "COTAL_TESTS_CACHE": r"Z:\cache",
 }
@@ -46,6 +46,8 @@ ENTER = """
     mount -t overlay overlay -o "lowerdir=$layers,upperdir=$changes/files,workdir=$changes/work" "$root"
     mount --bind "$checkout" "$root/checkout"
     mount --bind "$cache" "$root/cache"
+    mkdir -p "$root/usr/lib/locale"
+    mount --bind /usr/lib/locale "$root/usr/lib/locale"  # without it, file names can only be ASCII
     mount --rbind /dev "$root/dev"
     mount -t proc proc "$root/proc"
     exec chroot "$root" env -i -C /checkout "$@"
