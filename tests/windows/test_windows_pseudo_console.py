@@ -59,9 +59,7 @@ async def orphan_of(terminal):
 
 
 async def test_a_program_has_a_console_and_its_last_words_and_status_are_kept(terminals):
-    code = (
-        "import os, sys; print(os.isatty(0), *os.get_terminal_size(), sys.argv[1]); print(input('?')[::-1]); exit(7)"
-    )
+    code = "import os, sys; print(os.isatty(0), *os.get_terminal_size(), sys.argv[1]); print(input('?')[::-1]); exit(7)"
     terminal = await start(terminals, code, 'a "b" & ü')
     size = (await terminal.snapshot()).size
     assert f'True {size.columns} {size.rows} a "b" & ü' in await shown(terminal, "?")

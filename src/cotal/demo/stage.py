@@ -11,7 +11,7 @@ from pathlib import Path
 from cotal.daemon import lifecycle
 from cotal.demo import project
 from cotal.demo.host import PACE, Scripted
-from cotal.system.quoting import shell_quote
+from cotal.system.programs import write_alias
 from cotal.wire.cards import ChannelCard
 from cotal.wire.registry import Cards
 from cotal.workspace.files import write_text
@@ -75,9 +75,9 @@ def temporary_mesh(pace: float) -> Iterator[Mesh]:
         os.environ[PACE] = str(pace)
         _register_host(folder / "plugins")
         # So that the landing's check is a short command, and runs this Python.
-        write_text(python := folder / "bin" / "python", f'#!/bin/sh\nexec {shell_quote(sys.executable)} "$@"\n')
-        python.chmod(0o700)
-        os.environ["PATH"] = os.pathsep.join([str(python.parent), *os.get_exec_path()])
+        (commands := folder / "bin").mkdir()
+        write_alias(commands / "python", sys.executable)
+        os.environ["PATH"] = os.pathsep.join([str(commands), *os.get_exec_path()])
         write_text(folder / "config/cotal/config.json", json.dumps({"land": {"check": project.CHECK}}))
         _write_personas(folder / "shop")
         _make_repository(folder / "shop")

@@ -7,4 +7,4 @@ if sys.platform == "win32":
 else:
     from cotal.system.posix.conventions import *
 
-__all__ = ["EDITOR", "powershell_profiles", "shell_name", "state_folder", "user_config_home"]
+__all__ = ["EDITOR", "machine_settings", "powershell_profiles", "shell_name", "state_folder", "user_config_home"]

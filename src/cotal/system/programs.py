@@ -7,4 +7,12 @@ if sys.platform == "win32":
 else:
     from cotal.system.posix.programs import *
 
-__all__ = ["ARGUMENT_BYTES", "HOME_VARIABLE", "SYSTEM_VARIABLES", "direct_command", "find_program", "stays_text"]
+__all__ = [
+    "ARGUMENT_BYTES",
+    "HOME_VARIABLE",
+    "SYSTEM_VARIABLES",
+    "direct_command",
+    "find_program",
+    "stays_text",
+    "write_alias",
+]

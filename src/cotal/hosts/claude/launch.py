@@ -15,7 +15,7 @@ from cotal.hosts.claude.start_hook import LAUNCHED_MARK, MEETING
 from cotal.hosts.claude.subagent import preloaded_skills, subagent_flags
 from cotal.hosts.host import Dialog, Host, Launch, LaunchSpec, Program, as_list, check_choice, flags_from
 from cotal.hosts.version_probe import probe_output
-from cotal.system import handover
+from cotal.system import handover, sockets
 from cotal.system.programs import ARGUMENT_BYTES, HOME_VARIABLE
 from cotal.system.wrappers import fed_command
 from cotal.wire.errors import CotalError
@@ -24,6 +24,7 @@ from cotal.workspace.children import python_module
 
 EFFORTS = ("low", "medium", "high", "xhigh", "max", "ultracode")
 
+_DRIVE = re.compile(r"^([A-Za-z]):")  # a rule has /c/Users for C:\Users
 _SESSION_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _RESERVED_OPTIONS = {  # by the advice to give
     "use --model": ("model",),
@@ -54,6 +55,11 @@ def _read_mcp_file(file: Path) -> _McpFile:
         return msgspec.json.decode(file.read_text("utf-8-sig"), type=_McpFile)
     except (OSError, ValueError):  # Claude Code would get no server from it either
         return _McpFile()
+
+
+def can_relay(program: Program) -> bool:
+    """Says whether `relay.js` can work. It speaks plain HTTP, so it cannot send a socket's token first."""
+    return program.version >= PLUGIN_API_SINCE and not sockets.ASKS_FOR_TOKEN
 
 
 def connector_command(route: Route, meeting: Path) -> tuple[str, ...]:
@@ -102,7 +108,7 @@ class Claude(Host):
         scopes = [
             state,
             *(_read_mcp_file(folder / ".mcp.json") for folder in folders),
-            *(state.projects.get(str(folder)) for folder in folders),
+            *(state.projects.get(folder.as_posix()) for folder in folders),
         ]
         return {name: server for scope in scopes if scope for name, server in scope.mcp_servers.items()}
 
@@ -165,7 +171,7 @@ class Claude(Host):
         elif not spec.own_servers:
             settings["deniedMcpServers"] = [{"serverName": name} for name in own_servers if name != LAUNCHED.server]
         flags["settings"] = spec.write("settings.json", msgspec.json.encode(settings))
-        if program.version >= PLUGIN_API_SINCE and policy.loads_plugins:
+        if can_relay(program) and policy.loads_plugins:
             flags["plugin-dir"] = [*as_list(flags.get("plugin-dir", [])), _relay_plugin(spec)]
         text = "\n\n".join([spec.persona, *preloaded_skills(spec, environ)])
         chosen = {
@@ -206,7 +212,8 @@ def _relay_plugin(spec: LaunchSpec) -> str:
 
 def _deny_rules(spec: LaunchSpec) -> list[str]:
     """Lists the permission rules that keep Claude Code's tools out of the denied folders."""
-    patterns = [re.sub(r"[][*?\\]", r"\\\g<0>", folder) for folder in spec.denied_folders]
+    paths = [_DRIVE.sub(lambda drive: f"/{drive[1].lower()}", Path(one).as_posix()) for one in spec.denied_folders]
+    patterns = [re.sub(r"[][*?\\]", r"\\\g<0>", path) for path in paths]
     return [f"{tool}(/{pattern}/**)" for pattern in patterns for tool in ("Read", "Edit")]
 
 

@@ -12,8 +12,8 @@ import msgspec
 from cotal import __version__
 from cotal.hosts import catalog
 from cotal.hosts.claude import hooks
-from cotal.hosts.claude.launch import Claude, connector_command, mcp_server
-from cotal.hosts.claude.routes import MARKETPLACE, PLUGIN, PLUGIN_API_SINCE, PLUGIN_ID, relay_files
+from cotal.hosts.claude.launch import Claude, can_relay, connector_command, mcp_server
+from cotal.hosts.claude.routes import MARKETPLACE, PLUGIN, PLUGIN_ID, relay_files
 from cotal.system.programs import direct_command
 from cotal.wire.errors import CotalError
 from cotal.wire.text import one_line
@@ -31,7 +31,7 @@ class _Installed(msgspec.Struct, frozen=True):
 def install(project: Path, environ: Mapping[str, str]) -> None:
     program = catalog.find(Claude(), environ)
     run = partial(_run, program.path, project, environ)
-    run("marketplace", "add", str(_write_marketplace(relayed=program.version >= PLUGIN_API_SINCE)), *_LOCAL)
+    run("marketplace", "add", str(_write_marketplace(relayed=can_relay(program))), *_LOCAL)
     run("install", PLUGIN_ID, *_LOCAL)
     run("update", PLUGIN_ID, *_LOCAL)
 

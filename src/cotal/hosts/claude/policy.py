@@ -1,7 +1,6 @@
 """Reads what an organisation's policy lets a launch do, so that Cotal keeps to it or else names it."""
 
 import plistlib
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -11,11 +10,12 @@ from msgspec import Struct
 
 from cotal.hosts.claude.folders import config_folder
 from cotal.hosts.claude.routes import LAUNCHED
+from cotal.system.conventions import machine_settings
 from cotal.wire.errors import CotalError
 
 STABLE_COMMAND = ("cotal", "mcp")  # the same for every user and launch, so that a policy can list it
 
-_FOLDER = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
+_FOLDER = machine_settings("ClaudeCode", in_etc="claude-code")
 _PREFERENCES = Path("/Library/Managed Preferences/com.anthropic.claudecode.plist")
 _MANAGED_SERVERS = _FOLDER / "managed-mcp.json"
 _ENTRY = '{"command": "cotal", "args": ["mcp"]}'
@@ -143,5 +143,5 @@ def _is_connector(server: object) -> bool:
     """Says whether an MCP server's entry runs `cotal mcp`, by any path."""
     match server:
         case {"command": str(command), "args": [*arguments]}:
-            return (Path(command).name, *arguments) == STABLE_COMMAND
+            return (Path(command).name.removesuffix(".exe"), *arguments) == STABLE_COMMAND
     return False

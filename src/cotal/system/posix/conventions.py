@@ -1,6 +1,7 @@
 """The POSIX half of `cotal.system.conventions`."""
 
 import os
+import sys
 from pathlib import Path
 
 EDITOR = "vi"
@@ -23,3 +24,8 @@ def shell_name() -> str:
 def powershell_profiles() -> list[Path]:
     """Returns the file that each PowerShell reads as it starts."""
     return [user_config_home() / "powershell" / "Microsoft.PowerShell_profile.ps1"]
+
+
+def machine_settings(name: str, *, in_etc: str) -> Path:
+    """Returns the folder in which an administrator keeps a program's settings."""
+    return Path("/Library/Application Support", name) if sys.platform == "darwin" else Path("/etc", in_etc)

@@ -1,5 +1,6 @@
 """Programs are executable files, and the kernel hands them their arguments as they are."""
 
+import shlex
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -23,3 +24,9 @@ def direct_command(argv: Sequence[str], environ: Mapping[str, str]) -> Sequence[
 def stays_text(value: str) -> bool:
     """Says whether a shell command can use a variable with this value, without the shell running any of it."""
     return True
+
+
+def write_alias(path: Path, program: str) -> None:
+    """Makes a command at `path` that runs a program."""
+    path.write_text(f'#!/bin/sh\nexec {shlex.quote(program)} "$@"\n', "utf-8")
+    path.chmod(0o700)

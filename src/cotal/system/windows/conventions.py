@@ -30,3 +30,7 @@ def powershell_profiles() -> list[Path]:
         for name in ("PowerShell", "WindowsPowerShell")
     )
     return [newer, older] if older.exists() else [newer]
+
+
+def machine_settings(name: str, *, in_etc: str) -> Path:
+    return Path(os.environ.get("PROGRAMFILES", r"C:\Program Files"), name)

@@ -57,6 +57,10 @@ def stays_text(value: str) -> bool:
     return not _SYNTAX.search(value)
 
 
+def write_alias(path: Path, program: str) -> None:
+    path.with_suffix(".cmd").write_text('@"{}" %*\n'.format(program.replace("%", "%%")), "oem")
+
+
 def _behind_npm_shim(file: Path) -> tuple[str, ...] | None:
     """Returns the command that a batch file would start, if npm wrote it."""
     if not (shim := _NPM_SHIM.fullmatch(" ".join(file.read_text("utf-8", "replace").split()))):
