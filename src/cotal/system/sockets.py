@@ -11,7 +11,7 @@ else:
     from cotal.system.posix.sockets import *
 
 __all__ = [
-    "ASKS_FOR_TOKEN",
+    "UNIX_SOCKETS",
     "Listener",
     "address",
     "connect",

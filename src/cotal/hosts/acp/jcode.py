@@ -7,6 +7,7 @@ that file and links to everything else in the person's.
 import asyncio
 import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,8 +16,9 @@ from msgspec.structs import replace
 
 from cotal.hosts.acp.launch import Acp, AgentStart
 from cotal.hosts.acp.protocol import McpServer, ToolCall
-from cotal.hosts.host import LaunchSpec, settings_folder
+from cotal.hosts.host import LaunchSpec, Program, settings_folder
 from cotal.hosts.sidecar.launch import PROVIDER_VARIABLES
+from cotal.system import sockets
 from cotal.system.conventions import user_config_home
 from cotal.wire.errors import CotalError
 from cotal.workspace.files import write_text
@@ -40,6 +42,10 @@ class Jcode(Acp):
     inherits = ("JCODE_*", *PROVIDER_VARIABLES)
     withholds = ("JCODE_SOCKET", "JCODE_API_SOCKET", "JCODE_RUNTIME_DIR")
     model_in_arguments = keeps_failed_prompts = True
+
+    def check(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> None:
+        if not sockets.UNIX_SOCKETS:
+            raise CotalError("Cotal needs Unix sockets to run jcode: use WSL, or another host.", "unimplemented")
 
     def arguments(self, spec: LaunchSpec) -> list[str]:
         return ["--no-update", "acp"]

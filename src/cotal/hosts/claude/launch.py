@@ -58,8 +58,8 @@ def _read_mcp_file(file: Path) -> _McpFile:
 
 
 def can_relay(program: Program) -> bool:
-    """Says whether `relay.js` can work. It speaks plain HTTP, so it cannot send a socket's token first."""
-    return program.version >= PLUGIN_API_SINCE and not sockets.ASKS_FOR_TOKEN
+    """Says whether `relay.js` can work. It speaks HTTP over a Unix socket."""
+    return program.version >= PLUGIN_API_SINCE and sockets.UNIX_SOCKETS
 
 
 def connector_command(route: Route, meeting: Path) -> tuple[str, ...]:

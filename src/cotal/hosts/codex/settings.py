@@ -8,14 +8,14 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from cotal.hosts.host import LaunchSpec, settings_folder
-from cotal.system.quoting import shell_join
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
 
 SANDBOX_MODES = ("read-only", "workspace-write", "danger-full-access")
 TOOL_SECONDS = 24 * 3600  # our tools keep their own deadlines, and asking a teammate can take long
-WRITE_HOOK = "before_write"  # a tool that is not listed, so only the hook calls it
+WRITE_HOOK, COMMAND_HOOK = "before_write", "before_command"  # tools that are not listed, so only the hooks call them
+_FLAG_SOURCES = ("/<session-flags>/config.toml", r"C:\<session-flags>\config.toml")  # Codex's names for `-c`
 _OURS = ("hooks.PreToolUse.", "hooks.state.", "mcp_servers.cotal.", "features.instant_interrupt.")
 
 
@@ -89,22 +89,22 @@ def overrides(
 
 def _hooks(spec: LaunchSpec) -> dict[str, object]:
     """Returns our hooks with their hashes. Codex runs a hook only if its settings vouch for it in this way."""
-    arguments = {"patch": "${tool_input.command}", "cwd": "${cwd}"}
-    handler = {"type": "mcp_tool", "server": "cotal", "tool": WRITE_HOOK, "input": arguments, "timeout": 5}
-    groups = [{"matcher": "^apply_patch$", "hooks": [handler]}]
+    groups = [_hook("^apply_patch$", WRITE_HOOK, patch="${tool_input.command}", cwd="${cwd}")]
     if spec.denied_folders:
         # A `deny` in a permission profile would be stronger, but then even an approved command has no network.
-        grep = shell_join(["grep", "-qF", *(word for words in spec.denied_words for word in ("-e", words))])
-        command = f"! {grep} || {{ echo 'Access to the keys of Cotal is denied.' >&2; exit 2; }}"
-        handler = {"type": "command", "command": shell_join(["/bin/sh", "-c", command]), "timeout": 5, "async": False}
-        groups.append({"matcher": "^Bash$", "hooks": [handler]})
+        groups.append(_hook("^Bash$", COMMAND_HOOK, command="${tool_input.command}"))
     state = {}
     for index, group in enumerate(groups):
         hashed = {"event_name": "pre_tool_use", **group}
         text = json.dumps(hashed, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
         trust = {"trusted_hash": f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"}
-        state[f"/<session-flags>/config.toml:pre_tool_use:{index}:0"] = trust
+        state |= {f"{source}:pre_tool_use:{index}:0": trust for source in _FLAG_SOURCES}
     return {"hooks.PreToolUse": groups, "hooks.state": state}
+
+
+def _hook(matcher: str, tool: str, **arguments: str) -> dict[str, object]:
+    handler = {"type": "mcp_tool", "server": "cotal", "tool": tool, "input": arguments, "timeout": 5}
+    return {"matcher": matcher, "hooks": [handler]}
 
 
 def _toml(value: object) -> str:

@@ -15,7 +15,7 @@ _LINE_BYTES = 64 << 20  # one line can hold a whole model request
 _BACKLOG = 1024
 
 Listener = socket.socket
-ASKS_FOR_TOKEN = False
+UNIX_SOCKETS = True  # whether a program that knows only those can be talked to
 
 
 @contextmanager

@@ -24,7 +24,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from asyncio import ProactorEventLoop, StreamReader, StreamWriter
 
-ASKS_FOR_TOKEN = True
+UNIX_SOCKETS = False
 
 _LINE_BYTES = 64 << 20
 _TOKEN_SECONDS = 60
