@@ -4,7 +4,6 @@ import _socket
 import _winapi
 import msvcrt
 import os
-import socket
 import stat
 import time
 from pathlib import Path
@@ -59,7 +58,6 @@ def flush_to_disk(folder: Path) -> None:
 
 def machine_name() -> str:
     return _socket.gethostname()
-    return socket.gethostname()
 
 
 def changed_at(path: Path) -> int:
