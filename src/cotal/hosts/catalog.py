@@ -9,7 +9,7 @@ from pathlib import Path
 from cotal.hosts import environment
 from cotal.hosts.host import Feature, Host, Launch, LaunchSpec, Program
 from cotal.hosts.version_probe import probe_version
-from cotal.system.programs import find_program
+from cotal.system.programs import direct_command, find_program
 from cotal.wire.errors import CotalError
 from cotal.wire.names import did_you_mean, quote
 
@@ -89,7 +89,10 @@ def build(spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> Lau
     host = load(spec.host)
     allowed = environment.inherited(host, spec, environ) | spec.variables
     launch = host.launch(spec, program, allowed)
-    return Launch(launch.argv, allowed | launch.env)
+    try:
+        return Launch(tuple(direct_command(launch.argv, allowed)), allowed | launch.env)
+    except OSError as error:
+        raise CotalError(f"{launch.argv[0]} cannot be started: {error.strerror}.", "failed-precondition") from error
 
 
 def find(host: Host, environ: Mapping[str, str]) -> Program:

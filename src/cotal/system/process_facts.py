@@ -8,6 +8,8 @@ from typing import TypeVar
 
 import psutil
 
+from cotal.system.parents import starter_pid
+
 T = TypeVar("T")
 
 # A child that starts a session of its own and loses its parent can be traced only by what it inherited.
@@ -39,7 +41,7 @@ def environment_of(pid: int) -> dict[str, str]:
 def ancestor_without(variable: str) -> int:
     """Returns the id of the nearest ancestor that lacks our value of a variable, and so is the one that set it."""
     parents = (parent.pid for parent in psutil.Process().parents())
-    return next((pid for pid in parents if environment_of(pid).get(variable) != os.getenv(variable)), os.getppid())
+    return next((pid for pid in parents if environment_of(pid).get(variable) != os.getenv(variable)), starter_pid())
 
 
 def wait_until_gone(processes: set[psutil.Process], deadline: float) -> None:

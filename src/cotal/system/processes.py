@@ -2,8 +2,6 @@
 
 import sys
 
-from cotal.system.wrappers import failing_command
-
 if sys.platform == "win32":
     from cotal.system.windows.processes import *
 else:
@@ -11,9 +9,7 @@ else:
 
 __all__ = [
     "ask_to_stop",
-    "become_service",
     "boot_id",
-    "failing_command",
     "kill",
     "kill_group",
     "start_options",

@@ -11,6 +11,7 @@ import cotal.startup  # noqa: F401
 from cotal.agent.identity import resolve
 from cotal.hosts.claude import hooks, start_hook
 from cotal.hosts.claude.routes import LAUNCHED, PLUGIN, MeetingPlace
+from cotal.system.parents import starter_pid
 from cotal.system.sockets import connect, listen
 from cotal.tools import protocol
 from cotal.tools.catalog import tools_for
@@ -32,7 +33,7 @@ class ClaudeListing(protocol.ToolListing):
 def _host_pid() -> int:
     """Finds Claude Code, which is our parent unless CLAUDE_CODE_SHELL_PREFIX has put a wrapper in between."""
     if not os.environ.get("CLAUDE_CODE_SHELL_PREFIX"):
-        return os.getppid()
+        return starter_pid()
     from cotal.system.process_tree import ancestor_without
 
     return ancestor_without("CLAUDE_CODE_SESSION_ID")

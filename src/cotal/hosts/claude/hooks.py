@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from cotal.hosts.claude.routes import NUDGE, Route
-from cotal.system.processes import failing_command
+from cotal.system.wrappers import failing_command
 
 TOOL = "hook"  # served but never listed, so the model does not know of it
 CONTEXT_UNITS = 9_500  # past 10,000 UTF-16 units the model is given a file path instead, and the hook is not told

@@ -1,10 +1,11 @@
 """The two ways in which Claude Code comes to run our connector, and the names that it gives us in each."""
 
 from pathlib import Path
-from socket import socket
 
 import msgspec
 from msgspec import Struct
+
+from cotal.system.sockets import Listener
 
 MARKETPLACE = "cotal-mesh"
 PLUGIN_ID = f"cotal@{MARKETPLACE}"
@@ -28,8 +29,8 @@ class MeetingPlace(Struct, frozen=True):
     """Where the start hook and the relay find the connector."""
 
     folder: Path  # named for Claude Code's process id
-    start_hooks: socket
-    relay: socket
+    start_hooks: Listener
+    relay: Listener
     inherited: bool  # from an earlier connector, so the session is under way and no start hook comes
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import socket
 from functools import partial
 from pathlib import Path
 
@@ -138,19 +137,17 @@ class ClaudeServer(Server):
         await wait_for(self._greeted, _START_SECONDS)
         self.session.ready()
 
-    async def answer_start_hooks(self, listener: socket.socket) -> None:
-        loop = asyncio.get_running_loop()
-        listener.setblocking(False)
-        while True:
-            connection, _ = await loop.sock_accept(listener)
-            reader, writer = await asyncio.open_connection(sock=connection)
-            try:
-                with contextlib.closing(writer):
-                    writer.write((await self._greet(msgspec.json.decode(await reader.read(), type=Hook))).encode())
-                    await writer.drain()
-            except (OSError, msgspec.DecodeError) as error:
-                log.warning("The start hook was not answered: %s", error)
-            self._greeted.set()
+    def accept_start_hook(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self.session.nursery.start(self._answer_start_hook(reader, writer))
+
+    async def _answer_start_hook(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        try:
+            with contextlib.closing(writer):
+                writer.write((await self._greet(msgspec.json.decode(await reader.readline(), type=Hook))).encode())
+                await writer.drain()
+        except (OSError, msgspec.DecodeError) as error:
+            log.warning("The start hook was not answered: %s", error)
+        self._greeted.set()
 
     async def _greet(self, hook: Hook) -> str:
         """Answers SessionStart with the mesh's rules, since a turn that a wake opened gets no MCP instructions."""
@@ -184,8 +181,10 @@ async def serve(
             server.take_over_session()
         session.wake_with(partial(server.wake, channel=channel))
         session.nursery.start(server.start())
-        session.nursery.start(server.answer_start_hooks(place.start_hooks))
         session.nursery.start(server.status.run())
         session.nursery.start(server.transcript.follow(session.mirror, server.usage.counted))
-        with contextlib.closing(await sockets.serve(place.relay, server.relay.accept)):
+        with (
+            contextlib.closing(await sockets.serve(place.start_hooks, server.accept_start_hook)),
+            contextlib.closing(await sockets.serve(place.relay, server.relay.accept)),
+        ):
             await serve_stdio(server)

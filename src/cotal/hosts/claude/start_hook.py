@@ -21,29 +21,29 @@ def joins(server: str) -> bool:
     return asked and not (server.startswith("plugin:") and LAUNCHED_MARK in os.environ)
 
 
-def relay(folder: str) -> None:
-    import socket
+def relay(meeting: str) -> None:
     from pathlib import Path
 
     sys.path.append(str(Path(__file__).parents[3]))
+    from cotal.system.parents import starter_pid
     from cotal.system.sockets import connect
 
+    folder = Path(meeting, str(starter_pid()))
     deadline = time.monotonic() + TIMEOUT
     while time.monotonic() < deadline:
-        if (refusal := Path(folder, REFUSAL)).exists():
+        if (refusal := folder / REFUSAL).exists():
             sys.exit(refusal.read_text(encoding="utf-8"))
         try:
-            connection = connect(Path(folder, SOCKET))
+            connection = connect(folder / SOCKET)
         except (FileNotFoundError, ConnectionRefusedError):
             time.sleep(0.01)
             continue
         with connection:
-            connection.sendall(sys.stdin.buffer.read())
-            connection.shutdown(socket.SHUT_WR)
+            connection.sendall(sys.stdin.buffer.read().replace(b"\n", b" ") + b"\n")
             sys.stdout.buffer.write(connection.makefile("rb").read())
             return
     sys.exit("Cotal's connector did not start, so this session is not on the mesh; /mcp shows why.")
 
 
 if __name__ == "__main__" and joins(sys.argv[1]):
-    relay(f"{sys.argv[2]}/{os.getppid()}")
+    relay(sys.argv[2])

@@ -71,7 +71,7 @@ class Waker:
             return False
         lines = [{"type": "auth", "token": self._token}, {"type": "user", "message": {"role": "user", "content": text}}]
         try:
-            _, writer = await sockets.open_streams(Path(self._socket))
+            _, writer = await sockets.open_foreign_streams(Path(self._socket))
             with closing(writer):
                 writer.write(msgspec.json.Encoder().encode_lines(lines))
                 await writer.drain()

@@ -1,12 +1,9 @@
 """The POSIX half of `cotal.system.processes`."""
 
 import os
-import resource
 import signal
 from contextlib import suppress
 from typing import Any
-
-_DESCRIPTORS = 1024  # macOS starts a process with 256
 
 
 def start_options(*, detached: bool = False, clean: bool = False, lock: int | None = None) -> dict[str, Any]:
@@ -18,7 +15,7 @@ def start_options(*, detached: bool = False, clean: bool = False, lock: int | No
     """
     return {
         "start_new_session": detached,
-        "preexec_fn": _reset_signals if clean else None,
+        "preexec_fn": reset_signals if clean else None,
         "pass_fds": [] if lock is None else [lock],
     }
 
@@ -40,23 +37,12 @@ def kill_group(pid: int) -> None:
         os.killpg(pid, signal.SIGKILL)
 
 
-def _reset_signals() -> None:
+def reset_signals() -> None:
     """Undoes what `nohup` or a shell's background job has blocked or ignored, which children would inherit."""
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     for number in signal.valid_signals():
         if signal.getsignal(number) is signal.SIG_IGN:
             signal.signal(number, signal.SIG_DFL)
-
-
-def become_service() -> None:
-    """Carries on outside the parent's process tree, while the parent sees this process exit with status 0."""
-    if os.fork():
-        os._exit(0)
-    _reset_signals()
-    signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # as Python had it: a client that has gone must not end us
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 < soft < _DESCRIPTORS:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 < hard < _DESCRIPTORS else _DESCRIPTORS, hard))
 
 
 def boot_id() -> str:

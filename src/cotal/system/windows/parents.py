@@ -4,6 +4,7 @@ import _winapi
 import ctypes
 import os
 import sys
+from contextlib import suppress
 from ctypes import byref, wintypes
 from pathlib import Path
 
@@ -14,13 +15,20 @@ _PATH_CHARS = 32_768
 
 
 def starter_pid() -> int:
-    pid, _ = _parent_and_program(os.getpid())
-    launchers = ["python.exe"] * (sys.executable != vars(sys)["_base_executable"]) + ["cotal.exe"]
-    for launcher in launchers:
-        parent, program = _parent_and_program(pid)
-        if program.name.lower() == launcher:
-            pid = parent
-    return pid
+    return _parent_and_program([os.getpid(), *launchers()][-1])[0]
+
+
+def launchers() -> list[int]:
+    """Returns the ids of the launchers above this process, the nearest first."""
+    found, (pid, _) = [], _parent_and_program(os.getpid())
+    in_venv = sys.executable != vars(sys)["_base_executable"]
+    with suppress(OSError):  # the starter has exited, or is another user's
+        for launcher in ("python.exe", "cotal.exe") if in_venv else ("cotal.exe",):
+            parent, program = _parent_and_program(pid)
+            if program.name.lower() == launcher:
+                found.append(pid)
+                pid = parent
+    return found
 
 
 def _parent_and_program(pid: int) -> tuple[int, Path]:

@@ -48,10 +48,6 @@ def kill_group(pid: int) -> None:
         kill(pid)
 
 
-def become_service() -> None:
-    """There is nothing to do, since a process does not depend on its parent."""
-
-
 def boot_id() -> str:
     times = (ctypes.c_int64 * 6)()
     ctypes.windll.ntdll.NtQuerySystemInformation(_TIME_OF_DAY, times, ctypes.sizeof(times), None)

@@ -6,20 +6,19 @@ Only this user may set the event. Its name holds the process's start time, so no
 import _winapi
 import ctypes
 import os
-import sys
 import threading
 from collections.abc import Callable
 from ctypes import byref
 
 from cotal.system.windows.api import HANDLE, checked, kernel
+from cotal.system.windows.parents import launchers
 
 _QUERY_PROCESS, _SET_EVENT = 0x1000, 2
 
 
 def wait_for_requests(callback: Callable[[], object]) -> None:
-    """Calls back from a thread for each request. In a virtual environment, our starter knows us by our parent's id."""
-    launched = sys.executable != vars(sys)["_base_executable"]
-    pids = (os.getpid(), parent_id()) if launched else (os.getpid(),)
+    """Calls back from a thread for each request. Our starter may know us only by the id of a launcher."""
+    pids = [os.getpid(), *launchers()]
     events = [checked(kernel.CreateEventW(None, False, False, _event_name(pid))) for pid in pids]
 
     def wait() -> None:
@@ -39,13 +38,6 @@ def request_stop(pid: int) -> bool:
     kernel.SetEvent(HANDLE(event))
     _winapi.CloseHandle(event)
     return True
-
-
-def parent_id() -> int:
-    """Returns what `os.getppid` would, by a call that Wine has too."""
-    facts = (ctypes.c_size_t * 6)()  # PROCESS_BASIC_INFORMATION
-    ctypes.windll.ntdll.NtQueryInformationProcess(HANDLE(-1), 0, facts, ctypes.sizeof(facts), None)
-    return int(facts[5])
 
 
 def _event_name(pid: int) -> str:
