@@ -69,9 +69,8 @@ class LaunchSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
         """Lists the end of each denied path, which a command holds whether the path begins with /, ~ or a variable."""
         folders = map(Path, self.denied_folders)
         ends = [Path(home, folder.name) for folder in folders for home in (folder.parent.name, "COTAL_HOME")]
-        return [
-            words for end in ends for words in dict.fromkeys((end.as_posix(), str(end), str(end).replace("\\", r"\\")))
-        ]
+        spellings = ((end.as_posix(), str(end), str(end).replace("\\", r"\\")) for end in ends)  # the last as in JSON
+        return [words for same in spellings for words in dict.fromkeys(same)]
 
     def write(self, name: str, content: str | bytes) -> str:
         """Puts a file in the launch folder, which keeps its content off the command line, and returns its path."""

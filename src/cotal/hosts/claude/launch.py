@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import msgspec
 
 from cotal.hosts.claude import hooks
-from cotal.hosts.claude.folders import config_folder
+from cotal.hosts.claude.folders import config_folder, is_saved
 from cotal.hosts.claude.policy import STABLE_COMMAND, ConnectorRoute, read_policy, refusal
 from cotal.hosts.claude.routes import HANDOVER_SOCKET, LAUNCHED, PLUGIN_API_SINCE, PLUGIN_ID, Route, relay_files
 from cotal.hosts.claude.start_hook import LAUNCHED_MARK, MEETING
@@ -136,7 +136,7 @@ class Claude(Host):
             # Given anything but an id, Claude Code waits in a picker rather than failing.
             if not _SESSION_ID.fullmatch(session):
                 raise CotalError(f"{quote(session)} is not a Claude Code session id; /status in a session shows it.")
-            if not any(projects.glob(f"*/{session}.jsonl")):
+            if not is_saved(session, environ):
                 raise CotalError(
                     f"Claude Code has no session {session} in {projects}; resume it on the machine where it ran.",
                     "not-found",

@@ -93,7 +93,7 @@ def _hooks(spec: LaunchSpec) -> dict[str, object]:
     if spec.denied_folders:
         # A `deny` in a permission profile would be stronger, but then even an approved command has no network.
         groups.append(_hook("^Bash$", COMMAND_HOOK, command="${tool_input.command}"))
-    state = {}
+    state: dict[str, object] = {}
     for index, group in enumerate(groups):
         hashed = {"event_name": "pre_tool_use", **group}
         text = json.dumps(hashed, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
