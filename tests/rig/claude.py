@@ -15,7 +15,7 @@ def configure(home: Home, model: Model, *, trusted: bool = True) -> None:
         "hasCompletedOnboarding": True,
         "hasSeenAutoDefaultNudge": True,
         "customApiKeyResponses": {"approved": [KEY[-20:]]},
-        "projects": {str(home.project): {"hasTrustDialogAccepted": trusted}},
+        "projects": {home.project.as_posix(): {"hasTrustDialogAccepted": trusted}},
     }
     home.write(home.path / ".claude.json", json.dumps(state))
     # The default mode asks a model to judge each tool call.
@@ -24,7 +24,7 @@ def configure(home: Home, model: Model, *, trusted: bool = True) -> None:
         "ANTHROPIC_API_KEY": KEY,
         "ANTHROPIC_BASE_URL": model.url,
         "CLAUDE_CODE_MAX_RETRIES": "0",
-        "CLAUDE_CODE_TMPDIR": home.env["TMPDIR"],
+        "CLAUDE_CODE_TMPDIR": str(home.root / "tmp"),
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
         "DISABLE_AUTOUPDATER": "1",
