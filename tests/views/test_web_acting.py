@@ -68,6 +68,7 @@ async def test_the_run_page_follows_parallel_steps_and_shows_how_each_ended(mesh
 
         await page.keyboard.press("1")
         await expect(need_row(page, "late.js")).to_contain_text("Run failed")
+        await expect(need_row(page, "late.js")).to_contain_text('Nobody answered the checkpoint "gate" (eu) before')
         assert any(notice.startswith("Run failed: late.js") for notice in await page.evaluate("notices"))
         await button(need_row(page, "late.js"), "Retry").click()
         await expect(page.get_by_role("status")).to_contain_text("goes on")

@@ -13,6 +13,9 @@ from cotal.wire.text import one_line
 _PIECE_CHARS = 100_000
 _RESULT_CHARS = 400
 _SALIENT = ("command", "file_path", "path", "pattern", "url", "query", "description")
+# The arguments of our own tools that say whom or what a call is about. Any other may hold the words of a message.
+_WHOM = ("to", "channel", "mentions", "role", "name", "names", "as", "endpoint")
+_WHAT = ("verb", "mode", "status", "id", "runId", "after", "paths", "page")
 # A shell command that begins by sending or asking, which loop control takes for talk and not for work.
 _TALK = re.compile(
     r"""\s*(?:\S*sh\s+-l?c\s+['"])?"""  # as Codex wraps it
@@ -27,10 +30,18 @@ def describe_call(tool: str, arguments: object) -> str:
     fields = arguments if isinstance(arguments, dict) else {}
     if talk := _TALK.match(str(fields.get("command"))):
         return f"{tool}: cotal {talk['verb']}"
+    if "cotal_" in tool and fields:
+        return f"{tool}: {one_line(' '.join(_own_argument(name, value) for name, value in fields.items()))}"
     if not arguments or _may_hold_mail(tool, arguments):
         return tool
     salient = next((fields[key] for key in _SALIENT if isinstance(fields.get(key), str)), None)
     return f"{tool}: {one_line(salient or msgspec.json.encode(arguments).decode())}"
+
+
+def _own_argument(name: str, value: object) -> str:
+    if name not in _WHOM + _WHAT and not isinstance(value, int | float):
+        return f"{name}=…"
+    return f"{name}={value if isinstance(value, str) else msgspec.json.encode(value).decode()}"
 
 
 def _may_hold_mail(tool: str, arguments: object) -> bool:

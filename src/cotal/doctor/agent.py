@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import AsyncIterator, Sequence
 
 from cotal.doctor.findings import Finding, fail, ok, warn
+from cotal.features.approvals.contract import LIST_APPROVALS
 from cotal.features.receipts import contract as receipts
 from cotal.mesh.client import Client
 from cotal.mesh.managers import Managers
@@ -36,7 +37,7 @@ async def diagnose(client: Client, name: str) -> AsyncIterator[Finding]:
     else:
         yield (connector := await _connector(client, entry, row.presence))
         if connector.status != "fail":
-            yield _host(row, row.presence)
+            yield _host(row, row.presence, await _can_approve(client, row))
         if muted := [f"#{channel}" for channel, mode in row.presence.channel_modes.items() if mode == "muted"]:
             yield warn("attention", f"It has muted {one_line(', '.join(muted))}, mentions included: send a DM.")
     for finding in await _mail(client, entry):
@@ -80,11 +81,22 @@ async def _connector(client: Client, entry: Principal, presence: Presence) -> Fi
     return ok("connector", f"responds ({seen})")
 
 
-def _host(row: Member, presence: Presence) -> Finding:
+async def _can_approve(client: Client, row: Member) -> bool:
+    """Tells whether the agent waits for something that the caller can answer with `cotal approve`."""
+    with contextlib.suppress(CotalError):
+        if row.status == "waiting":
+            asked = (await client.call(LIST_APPROVALS, Nothing(), instance=row.entry.id)).approvals
+            return any(not approval.terminal_only for approval in asked)
+    return False
+
+
+def _host(row: Member, presence: Presence, can_approve: bool) -> Finding:
     (state, since, cause), name = health(row), shell_quote(row.entry.name)
     lasted = time_since(since or now_ms())
     screen = f"`cotal attach {name}`" if row.entry.held_by else "its terminal"
     match state:
+        case "blocked" if can_approve:
+            fix = f"read it with `cotal approve {name} --show`, and answer with `cotal approve {name}` or in {screen}"
         case "blocked":
             fix = f"answer it in {screen}"
         case "stalled":

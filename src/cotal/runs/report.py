@@ -10,6 +10,7 @@ from cotal.lang.errors import ProgramFailure
 from cotal.lang.journal import JournalEntry, Logged
 from cotal.runs.records import RunHead
 from cotal.system.quoting import shell_join
+from cotal.wire.run_text import without_step_keys
 from cotal.wire.runs import RunFailure, RunQuestion, RunRow, RunStatus, State, StepRow
 from cotal.wire.text import one_line
 
@@ -33,7 +34,9 @@ def log_line(logged: Logged) -> str:
 
 
 def run_failure(failure: ProgramFailure | None) -> RunFailure | None:
-    return RunFailure(message=failure.message, code=failure.code, line=failure.line) if failure else None
+    if failure is None:
+        return None
+    return RunFailure(message=without_step_keys(failure.message), code=failure.code, line=failure.line)
 
 
 def is_askable(entry: JournalEntry) -> bool:

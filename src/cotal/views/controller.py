@@ -1,10 +1,12 @@
 """What the operator can do from a view, through the same endpoint commands as the command line."""
 
+import asyncio
 import contextlib
 import re
 
 from cotal.features.approvals import contract as approvals
 from cotal.features.landing import contract as landing
+from cotal.features.landing.client import follow
 from cotal.features.needs.contract import DISMISS, Dismissed
 from cotal.features.pause import contract as pause
 from cotal.features.pause.client import set_paused
@@ -102,6 +104,24 @@ class Controller(Lookups):
             raise CotalError("That row holds no request to allow or deny.")
         return f"{'Answered' if answers else 'Allowed' if allow else 'Denied'} {row.who}: {row.what}"
 
+    # Worktrees
+
+    async def land(self, tree: str, head: str, squash: bool = False) -> str:
+        """Lands the commit whose diff was shown, and waits for the outcome. `tree` is the worktree's key."""
+        instance, _, name = tree.partition(" ")
+        shell = await share_shell(self._client.link.login.space)
+        request = landing.LandRequest(names=(name,), head=head, squash=squash, shell=shell)
+        queued = await self._managers.call(landing.LAND, request, instance)
+        *_, ended = [step async for step in follow(self._managers, queued.landings, instance)]
+        if ended.state != "landed":
+            raise CotalError(ended.summary, "failed-precondition")
+        return ended.summary + ("" if ended.check else " No check was run.")
+
+    async def remove_tree(self, tree: str) -> str:
+        """Removes a worktree, unless it is in use or holds work that is nowhere else."""
+        instance, _, name = tree.partition(" ")
+        return (await self._managers.call(landing.REMOVE, landing.RemoveRequest(name), instance)).summary
+
     # Runs
 
     async def approve(self, run: str, step: str, approved: bool = True) -> str:
@@ -165,6 +185,16 @@ class Controller(Lookups):
         agent, instance = await self._managers.locate(agent)
         request = manager.ResumeRequest(name=agent, shell=await share_shell(self._client.link.login.space))
         return _launch_outcome("Resumed", await self._managers.call(manager.RESUME, request, instance))
+
+    async def resume_all(self) -> str:
+        async def outcome(who: rows.Teammate) -> str:
+            try:
+                return await self.resume(who.key)
+            except CotalError as error:
+                return f"{who.name} was not resumed. {error}"
+
+        outcomes = await asyncio.gather(*(outcome(who) for who in self.model.team if who.resumable))
+        return "\n".join(outcomes) or "There is no agent to resume."
 
     async def stop(self, agent: str) -> str:
         return f"Stopped {(await self._managers.despawn(agent)).name}."

@@ -77,6 +77,7 @@ class DiffView(Struct, frozen=True):
     lines: list[DiffLine]
     whole: bool
     agent: str | None  # who gets comments
+    head: str | None  # the commit that a landing from this diff takes
 
 
 class UsageTable(Struct, frozen=True):
@@ -191,14 +192,14 @@ class Lookups:
         """Gives what a worktree adds to its base. `tree` is its key."""
         instance, _, name = tree.partition(" ")
         page = await self._managers.call(landing.DIFF, landing.DiffRequest(name=name), instance)
-        data = page.data
+        data, head = page.data, page.head
         while page.next_page and data.count(b"\n") < _DIFF_LINES and len(data) < 8 * limits.MIB:
             page = await self._managers.call(
                 landing.DIFF, landing.DiffRequest(name=name, page=page.next_page), instance
             )
             data += page.data
         lines = list(itertools.islice(diff_lines(data.decode(errors="replace")), _DIFF_LINES))
-        return DiffView(lines, not page.next_page and len(lines) < _DIFF_LINES, self._worker_in(instance, name))
+        return DiffView(lines, not page.next_page and len(lines) < _DIFF_LINES, self._worker_in(instance, name), head)
 
     async def usage(self, by: usage.Grouping = "agent", days: int | None = None) -> UsageTable:
         found = await self._client.call(usage.USAGE, usage.UsageQuery(by=by, days=days))

@@ -1,5 +1,6 @@
 """A run in words, the same for a model and for a person."""
 
+import re
 from collections.abc import Callable, Iterator
 
 import msgspec
@@ -9,6 +10,9 @@ from cotal.wire.runs import RunQuestion, RunRow, RunStatus, StepRow
 from cotal.wire.text import one_line, plural
 
 _MARKS = {"pending": "…", "ok": "✓", "failed": "✗", "cancelled": "-", "expired": "✗"}
+_STEP_KEY = re.compile(
+    r"(?:^The step |(?<!\S))(?:/\w+(?::[\w-]+)?#\d+/b:[^/#:]*)*/(?P<kind>\w+)(?::(?P<name>[\w-]+))?#\d+"
+)
 
 
 def run_state(run: RunRow) -> str:
@@ -29,6 +33,16 @@ def step_outcome(step: StepRow) -> str:
 def branch_of(step: str) -> str:
     """Names the branches that a step's key lies in, from the outermost."""
     return " › ".join(part.removeprefix("b:") for part in step.split("/") if part.startswith("b:"))
+
+
+def without_step_keys(message: str) -> str:
+    """Names each step in a failure's message as its program does, such as: the checkpoint "ship" (eu)."""
+
+    def in_words(key: re.Match[str]) -> str:
+        name, branch = f' "{key["name"]}"' if key["name"] else "", branch_of(key[0])
+        return f"{'the' if key.start() else 'The'} {key['kind']}{name}{branch and f' ({branch})'}"
+
+    return _STEP_KEY.sub(in_words, message)
 
 
 def step_line(step: StepRow, label: str) -> str:

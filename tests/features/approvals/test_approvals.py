@@ -47,6 +47,7 @@ async def test_the_operator_sees_the_whole_request_answers_it_once_and_that_is_o
         assert "x" * 5_000 in listed and "    rm -r build" in listed and "\x1b" not in listed
         assert ann.peer.state.presence().activity == "Bash"
         assert "rm -r build" in await cotal(space, ann.name, "--show") and not answers
+        assert f"`cotal approve {ann.name}`" in (await asyncio.to_thread(space.run, "doctor", ann.name)).stdout
 
         said = await cotal(space, ann.name)
         assert said.startswith(f"Allowed for {ann.name}: Bash") and "rm -r build" in said

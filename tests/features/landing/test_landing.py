@@ -166,7 +166,7 @@ async def test_a_lead_handles_only_its_own_teammates_and_lands_when_allowed(proj
     space.home.write(".cotal/config.json", json.dumps({"land": {"check": CHECK, "allowAgents": True}}))
     denied = await request()
     assert await request() == denied
-    assert f"cotal land --allow {denied}" in space.cotal("inbox")
+    assert f"cotal land --allow {denied}" in space.cotal("inbox", "--peek")
     space.cotal("land", "--deny", denied, "--reason", "Not today.")
     assert "settled already" in space.refused("land", "--allow", denied) and not runs()
     allowed = await request()
@@ -174,7 +174,7 @@ async def test_a_lead_handles_only_its_own_teammates_and_lands_when_allowed(proj
     space.cotal("land", "--allow", allowed)
     assert project.files_on() == {"a.txt"}
     await eventually(lambda: f"{worker} landed on main" in space.cotal("history", "--dms"))
-    assert "Not today." in space.cotal("history", "--dms")
+    assert "Not today." in space.cotal("history", "--dms") and "asks to land" not in space.cotal("inbox")
     assert [task["state"] for task in space.json("tasks", "--all")][-2:] == ["cancelled", "done"]
 
     space.cotal("trust", "--yes")

@@ -315,5 +315,5 @@ async def test_the_mirror_shows_the_work_and_none_of_the_mail(agent):
 
     text = await eventually(mirrored)
     assert re.search(r"Reading the note\.\s+(.*: )?⚒ Read: \S+note.txt", text)
-    assert "⚒ mcp__cotal__cotal_dm\n" in text
+    assert "⚒ mcp__cotal__cotal_dm: to=operator text=…\n" in text
     assert "secret" not in text

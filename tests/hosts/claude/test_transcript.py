@@ -36,4 +36,4 @@ def test_only_the_agents_own_words_and_work_are_mirrored_however_the_file_grows(
     for end in range(97, len(data) + 97, 97):
         file.write_bytes(data[:end])
         entries += transcript.read()
-    assert entries == ["Looking.", *work, "⚒ mcp__cotal__cotal_dm", "⚒ Bash"]
+    assert entries == ["Looking.", *work, f"⚒ mcp__cotal__cotal_dm{': to=bob text=…' * payloads}", "⚒ Bash"]

@@ -70,6 +70,7 @@ class Diff(Contract, frozen=True, kw_only=True):
 
     data: bytes
     next_page: str | None = None
+    head: str | None = None  # the tree's commit, on the first page
 
     @property
     def text(self) -> str:
@@ -100,6 +101,7 @@ OPEN: tuple[LandingState, ...] = ("asked", "queued", "merging", "checking")
 class LandRequest(Contract, frozen=True, kw_only=True):
     names: tuple[str, ...]
     squash: bool = False
+    head: str | None = None  # a diff's: it is refused if the tree has moved on from what the caller has read
     into: str | None = None  # only an owner, or an owner's run, may choose this or the check
     check: str | None = None
     # Tasks' ids. It then becomes a task that comes after them, and by default lands their workers' trees.

@@ -161,6 +161,8 @@ class LandingService(Service):
         if not git.tip(into):
             raise CotalError(f"There is no branch {quote(into)} to land on: name one with --into.", "not-found")
         branch, tip, uncommitted = _committed_work(found)
+        if request.head not in (None, tip):
+            raise CotalError(f"{tree.name} has committed since you read its diff: read it again.", "conflict")
         if branch == into:
             raise CotalError(f"{tree.name} works on {into} itself: pass --into, with another branch.")
         if tip == record.start:
@@ -197,10 +199,12 @@ class LandingService(Service):
                     }
                     entries[entry.name] = replace(entry, **theirs)
                     self._queue.update(entries[entry.name], shell=self._team.shell(caller, request.shell))
+                    await self._notices.withdraw_request(other)
                 elif _terms(other) == _terms(entry):
                     entries[entry.name] = other
                 elif other.state == "asked" and other.requester_id == caller.id:
                     self._queue.update(replace(other, state="denied", detail="A later request took its place."))
+                    await self._notices.withdraw_request(other)
         fresh = [entry for entry in wanted if entry.name not in entries]
         for entry in self._queue.add(fresh, self._team.shell(caller, request.shell)):
             entries[entry.name] = entry
@@ -226,6 +230,8 @@ class LandingService(Service):
             self._queue.update(replace(entry, state="queued"), shell=self._team.shell(caller, decision.shell))
         else:
             await self._queue.withdraw(entry.id, one_line(decision.reason, 1_000))
+        if entry.state == "asked":
+            await self._notices.withdraw_request(entry)
         return self._queue.entries[entry.id].landing
 
     async def _report(self, entry: QueueEntry) -> QueueEntry:

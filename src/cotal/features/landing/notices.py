@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from cotal.features.landing.contract import Tree
 from cotal.features.landing.queue import QueueEntry
+from cotal.features.receipts.contract import WITHDRAW_NOTICE, Notice
 from cotal.features.tasks.contract import ADD_TASKS, SHOW_TASK, NewTask, Plan, TaskRef
 from cotal.mesh.client import Client
 from cotal.mesh.nursery import log
@@ -67,9 +68,16 @@ class Notices:
             f"then `cotal land --allow {entry.id}` or `cotal land --deny {entry.id}`."
         )
         try:
-            await self._send(await self._person(), text, f"landing-{entry.id}-asked")
+            await self._send(await self._person(), text, _request_id(entry))
         except CotalError as error:  # `cotal land` and the views still show it
             log.warning("The operator was not told of the request %s: %s", entry.id, error)
+
+    async def withdraw_request(self, entry: QueueEntry) -> None:
+        """Takes a request that no longer waits out of the operator's inbox."""
+        try:
+            await self._client.call(WITHDRAW_NOTICE, Notice(id=_request_id(entry), to=(await self._person()).id))
+        except CotalError as error:
+            log.warning("The request %s stays in the operator's inbox: %s", entry.id, error)
 
     async def report(self, entry: QueueEntry, earlier_task: str | None, *, more_to_come: bool) -> QueueEntry:
         """Sends work back to its agent, and tells the requester. Returns the entry with what came of that.
@@ -130,6 +138,10 @@ class Notices:
         me = await self._client.directory.me()
         starter = await self._client.directory.by_id(me.parent) if me.parent else None
         return starter if starter and is_owner(starter) else await self._client.directory.addressee(OPERATOR_ID)
+
+
+def _request_id(entry: QueueEntry) -> str:
+    return f"landing-{entry.id}-asked"
 
 
 def _with_sentence(entry: QueueEntry, sentence: str) -> QueueEntry:

@@ -80,14 +80,14 @@ class Survey:
         if request.page:
             if not (page := re.fullmatch(r"([0-9a-f]+) ([0-9a-f]+) ([0-9]{1,15})", request.page)):
                 raise CotalError("That is no page of a diff: pass the `nextPage` of an earlier reply.")
-            base, snapshot, start = page[1], page[2], int(page[3])
+            base, snapshot, start, head = page[1], page[2], int(page[3]), None
         else:
             with self._lock:
                 self._current_rows()
                 path = record.place(self.repository).path
                 reading = self._readings.get(path) or self._read(record, self._checkouts(), {})
                 work = self._work(self._target(record)[1], record.start, reading)
-            base, snapshot, start = work.base, reading.snapshot, 0
+            base, snapshot, start, head = work.base, reading.snapshot, 0, reading.head
         if any("\0" in path for path in request.paths):
             raise CotalError("A path holds a NUL character: remove it.")
         form = "--stat=120" if request.stat else "--binary" if request.binary else "--patch"
@@ -96,7 +96,7 @@ class Survey:
         end = len(data)
         if end - start > limits.MIB:
             end = data.rfind(b"\n", start, start + limits.MIB) + 1 or start + limits.MIB
-        return Diff(data=data[start:end], next_page=f"{base} {snapshot} {end}" if end < len(data) else None)
+        return Diff(data=data[start:end], next_page=f"{base} {snapshot} {end}" if end < len(data) else None, head=head)
 
     def _prepare_scratch(self) -> None:
         if self._emptied_at is None or time.monotonic() - self._emptied_at > _SCRATCH_SECONDS:

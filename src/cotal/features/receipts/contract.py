@@ -97,6 +97,11 @@ class ReadMessages(Contract, frozen=True):
     ids: tuple[str, ...]  # of DMs and mentions in the caller's own mailbox
 
 
+class Notice(Contract, frozen=True, kw_only=True):
+    id: str  # of a DM that the caller sent
+    to: str  # an id
+
+
 class LoopReport(Contract, frozen=True):
     peers: tuple[str, ...]  # ids
     turns: int
@@ -106,6 +111,7 @@ RECEIPTS = Command("registry", "receipts", ReceiptQuery, Receipts, "peer", "read
 STUCK = Command("registry", "stuck", StuckQuery, StuckMail, "peer", "read", timeout=60)
 COLLECT_REPLY = Command("registry", "collect-reply", Collected, Nothing, "peer")  # marks it as read
 MARK_READ = Command("registry", "mark-read", ReadMessages, Nothing, "admin")  # for mail that a person read in a view
+WITHDRAW_NOTICE = Command("registry", "withdraw-notice", Notice, Nothing, "peer")  # only a manager may
 REPORT_LOOP = Command("registry", "report-loop", LoopReport, Nothing, "peer")
 
 

@@ -4,12 +4,13 @@ import contextlib
 
 import msgspec
 
-from cotal.features.receipts.contract import Collected, Mark, Marks, ReadMessages
+from cotal.features.receipts.contract import Collected, Mark, Marks, Notice, ReadMessages
 from cotal.features.receipts.delivery import DeliveryReports, queue_of
 from cotal.features.receipts.ledger import DirectedMail, MailLedger
 from cotal.mesh import streams
 from cotal.mesh.admin import Streams
 from cotal.mesh.client import Client
+from cotal.wire.authority import is_manager
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Message, admit
 from cotal.wire.names import REGISTRY_ID, is_id
@@ -29,6 +30,12 @@ class Replies:
     async def collect_reply(self, caller: str, reply: Collected) -> None:
         if is_id(reply.sender):
             await self._remove_from_mailbox(caller, reply.sender, None, {reply.id})
+
+    async def withdraw_notice(self, caller: str, notice: Notice) -> None:
+        """Marks a manager's notice as read, once what it asks for has been settled."""
+        if not ((sender := await self._client.directory.by_id(caller)) and is_manager(sender) and is_id(notice.to)):
+            raise CotalError("Only a manager may withdraw what it has sent.", "permission-denied")
+        await self._remove_from_mailbox(notice.to, caller, None, {notice.id})
 
     async def mark_read(self, caller: str, read: ReadMessages) -> None:
         def find() -> list[DirectedMail]:

@@ -35,6 +35,7 @@ class ReceiptsService(Service):
             contract.STUCK: reports.stuck,
             contract.COLLECT_REPLY: replies.collect_reply,
             contract.MARK_READ: replies.mark_read,
+            contract.WITHDRAW_NOTICE: replies.withdraw_notice,
             contract.REPORT_LOOP: self.report_loop,
         }
 

@@ -39,9 +39,11 @@ _ACTIONS = {
     "resume": ("r", "Resume", "Bring the selected agent back"),
     "retry": ("r", "Retry", "Have the selected run go on from the step that failed"),
     "diff": ("v", "Diff", "Show what the selected agent has changed"),
+    "land": ("l", "Land", "Land the commits of this diff"),
     "add_task": ("t", "Task", "Add a task"),
     "dismiss_need": ("z", "Dismiss", "Take the selected row off the list of who needs you"),
     "stop": ("x", "Stop", "Stop the selected agent, or cancel the selected run"),
+    "remove_tree": ("x", "Remove", "Remove the selected worktree"),
 }
 
 
@@ -142,12 +144,14 @@ class Console(App[None]):
             "resume": agent and agent.resumable,
             "retry": isinstance(row, Need) and row.kind == "run",
             "diff": agent and agent.tree,
+            "land": isinstance(self.screen, DiffScreen) and self.screen.head,
             "add_task": self._main.tab == "tasks",
             "dismiss_need": isinstance(row, Need) and not (row.mail or row.question or row.landing or row.approval),
             "pause": agent and agent.kind == "agent" and not agent.paused,
             "unpause": agent and agent.paused,
             "wake": agent and agent.health in ("held", "failed"),
             "stop": (agent and agent.managed) or self._run,
+            "remove_tree": isinstance(row, TreeView),
         }
         return self._model.connection.acts and bool(possible.get(action, True))
 
@@ -157,6 +161,8 @@ class Console(App[None]):
                 yield SystemCommand(label, f"{meaning} ({key})", getattr(self, f"action_{action}"))
         for label, paused in (("Pause all", True), ("Unpause all", False)) if self._model.connection.acts else ():
             yield SystemCommand(label, "Every agent of the space", partial(self._pause_all, paused))
+        if self._model.connection.acts and any(who.resumable for who in self._model.team):
+            yield SystemCommand("Resume all", "Every stopped agent", lambda: self._do(self._controller.resume_all()))
         if self._model.connection.acts and (agent := self._agent):
             compact = partial(self._controller.compact, agent.key)
             yield SystemCommand("Compact", "Have the selected agent sum up its context", lambda: self._do(compact()))
@@ -263,6 +269,14 @@ class Console(App[None]):
     def action_diff(self) -> None:
         if (agent := self._agent) and agent.tree:
             self.push_screen(DiffScreen(self._controller, agent.tree))
+
+    def action_remove_tree(self) -> None:
+        if isinstance(tree := self._selected, TreeView):
+            self._ask(prompts.remove_tree(self._controller, tree, partial(self._main.redraw, {"changes"})))
+
+    def action_land(self) -> None:
+        if isinstance(diff := self.screen, DiffScreen) and diff.head:
+            self._ask(prompts.land(self._controller, diff.key, diff.head, diff.read))
 
     @work(exclusive=True, group="attach")
     async def action_attach(self) -> None:

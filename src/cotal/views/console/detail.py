@@ -107,22 +107,28 @@ class DiffScreen(Screen[None]):
     def __init__(self, controller: Controller, tree: str) -> None:
         super().__init__()
         self.agent: str | None = None  # who gets comments
+        self.head: str | None = None  # the commit to land, if there are changes
+        self.key = tree
         self._controller = controller
-        self._tree = tree
         self._lines = Rows("Diff", styled.diff_line, "Reading…", id="diff")
 
     def compose(self) -> ComposeResult:
         yield from (self._lines, KeyHints())
 
-    @work
-    async def on_mount(self) -> None:
+    def on_mount(self) -> None:
+        self.read()
+
+    @work(exclusive=True)
+    async def read(self) -> None:
         try:
-            diff = await self._controller.diff(self._tree)
+            diff = await self._controller.diff(self.key)
         except CotalError as error:
             self._lines.empty = line(str(error))
             return self._lines.show([])
         how = f": Enter on a line sends {diff.agent} a comment, as a task" if diff.agent else ""
         self.agent, self._lines.empty = diff.agent, "No changes yet."
-        self._lines.border_title = Text(self._tree.partition(" ")[2] + how)
+        self._lines.border_title = Text(self.key.partition(" ")[2] + how)
+        self.head = diff.head if diff.lines else None
+        self.refresh_bindings()
         rest = [] if diff.whole else [DiffLine("note", "The diff goes on: `cotal diff` has all of it.", "")]
         return self._lines.show(diff.lines + rest)

@@ -14,6 +14,7 @@ from textual.screen import ModalScreen
 from textual.suggester import SuggestFromList
 from textual.widgets import Button, Input, Label, Static
 
+from cotal.views.console.widgets import SteadyButton
 from cotal.wire.errors import CotalError
 from cotal.wire.text import for_terminal
 from cotal.workspace.files import write_text
@@ -103,7 +104,7 @@ class Form(ModalScreen[None]):
                 yield Horizontal(Label(Text(field.label)), entry, classes="field")
             yield self._state
             labels = [_CLOSE] * (prompt.careful or not prompt.buttons) + list(prompt.buttons)
-            yield Horizontal(*(Button(label, name=label, compact=True) for label in labels), classes="buttons")
+            yield Horizontal(*(SteadyButton(label, name=label, compact=True) for label in labels), classes="buttons")
 
     def on_mount(self) -> None:
         if self._inputs and not self._prompt.careful:

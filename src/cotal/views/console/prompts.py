@@ -1,6 +1,6 @@
 """What each of the console's forms asks, and which of the controller's actions its buttons run."""
 
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
 from rich.text import Text
@@ -11,6 +11,7 @@ from cotal.views.console import styled
 from cotal.views.console.dialogs import Field, Prompt
 from cotal.views.controller import Controller
 from cotal.views.diffs import DiffLine
+from cotal.views.lookups import TreeView
 from cotal.views.needs import Need
 from cotal.views.rows import Post, line
 from cotal.wire.durations import now_ms
@@ -135,6 +136,27 @@ def task(controller: Controller, task: Task) -> Prompt:
         "Cancel it": lambda _, words: controller.close_task(task.id, False, words),
     }
     return Prompt(title, {**buttons}, fields, text, f"task {task.id}", careful=True)
+
+
+def land(controller: Controller, tree: str, head: str, on_landed: Callable[[], object]) -> Prompt:
+    async def act(squash: bool) -> str:
+        outcome = await controller.land(tree, head, squash)
+        on_landed()
+        return outcome
+
+    text = Text("Its commits land if they merge and pass the project's check. What is uncommitted is left out.")
+    buttons = {"Land": partial(act, False), "Land as one commit": partial(act, True)}
+    return Prompt(f"Land {tree.partition(' ')[2]}?", {**buttons}, text=text, careful=True)
+
+
+def remove_tree(controller: Controller, tree: TreeView, on_removed: Callable[[], object]) -> Prompt:
+    async def act() -> str:
+        outcome = await controller.remove_tree(tree.key)
+        on_removed()
+        return outcome
+
+    text = Text("The worktree and its branch go, unless they are in use or hold work that is nowhere else.")
+    return Prompt(f"Remove {tree.name}?", {"Remove": act}, text=text, careful=True)
 
 
 def comment(controller: Controller, agent: str, about: DiffLine) -> Prompt:

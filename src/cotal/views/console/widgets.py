@@ -13,6 +13,7 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 from textual.widget import Widget
+from textual.widgets import Button
 
 from cotal.views.console import styled
 from cotal.views.lookups import PostPage
@@ -47,9 +48,23 @@ class KeyHints(Widget):
         )
 
 
+class SteadyButton(Button):
+    """Takes no click that was meant for whatever was in its place a moment ago."""
+
+    FOCUS_ON_CLICK = False  # or an ignored click would still win it the next Enter
+
+    def on_mount(self) -> None:
+        self._shown_at = time.monotonic()
+
+    def on_click(self, click: events.Click) -> None:
+        if click.chain > 1 or click.time - self._shown_at < _STEADY_SECONDS:
+            click.prevent_default()
+
+
 class Rows(ScrollView, Generic[T], can_focus=True):
     """The cursor stays with its row while others come and go."""
 
+    ALLOW_SELECT = False  # a double-click opens a row
     COMPONENT_CLASSES: ClassVar[set[str]] = {"rows--cursor"}
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up,k", "move(-1)", show=False),
@@ -77,6 +92,7 @@ class Rows(ScrollView, Generic[T], can_focus=True):
         self._draw = draw
         self._cursor = 0
         self._slid_at = 0.0
+        self._clicked: tuple[object, float] = None, 0.0  # which row, and when
 
     @property
     def just_moved(self) -> bool:
@@ -131,10 +147,16 @@ class Rows(ScrollView, Generic[T], can_focus=True):
             self.post_message(self.Chosen(self.current))
 
     def on_click(self, click: events.Click) -> None:
-        if (at := click.get_content_offset(self)) and (index := at.y + self.scroll_offset.y) < len(self.rows):
+        """A double-click opens a row only if both clicks were on it: the first may have closed a form above it."""
+        at = click.get_content_offset(self)
+        if at is None or (index := at.y + self.scroll_offset.y) >= len(self.rows):
+            return
+        row, (first, when) = getattr(self.rows[index], "key", index), self._clicked
+        if click.chain == 1:
+            self._clicked = row, click.time
             self.action_move(index - self._cursor)
-            if click.chain > 1:
-                self.action_choose()
+        elif click.chain == 2 and row == first and click.time - when <= self.app.CLICK_CHAIN_TIME_THRESHOLD:
+            self.action_choose()
 
 
 class Posts(Widget, can_focus=True):

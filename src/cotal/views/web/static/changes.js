@@ -1,6 +1,6 @@
 // Agents' worktrees, and the diff of one. A comment on a line goes to the agent as a task.
 
-import { Dialog, openDialog, submitOnEnter } from "./forms.js"
+import { Dialog, openDialog, Opens, submitOnEnter } from "./forms.js"
 import { Needs } from "./needs.js"
 import { Empty, Heading, href, html, plural, pure, State } from "./parts.js"
 import { useCall } from "./store.js"
@@ -47,16 +47,33 @@ const Line = pure(({ line, agent }) => html`
     <code>${line.text}</code>
   </div>`)
 
+const nameOf = (tree) => tree.slice(tree.indexOf(" ") + 1)
+
+const LandDialog = ({ tree, head, onDone }) => html`
+  <${Dialog} title="Land ${nameOf(tree)}?" name="land" args=${(data) => ({ tree, head, squash: data.has("squash") })} submit="Land" onDone=${onDone}>
+    <p>Its commits land if they merge and pass the project's check. What is uncommitted is left out.</p>
+    <label class="choice"><input type="checkbox" name="squash" /><span>As one commit</span></label>
+  <//>`
+
+const RemoveDialog = ({ tree }) => html`
+  <${Dialog} title="Remove ${nameOf(tree)}?" name="remove_tree" args=${{ tree }} submit="Remove" kind="danger" onDone=${() => location.assign(href("changes"))}>
+    <p>The worktree and its branch go, unless they are in use or hold work that is nowhere else.</p>
+  <//>`
+
 export function Diff({ id }) {
   const [round, setRound] = useState(0)
   const [most, setMost] = useState(DRAWN)
   const { result, error } = useCall("diff", { tree: id }, round)
-  const { lines = [], whole = true, agent } = result ?? {}
+  const { lines = [], whole = true, agent, head } = result ?? {}
   const files = useMemo(() => [...Map.groupBy(lines.slice(0, most), (line) => line.file)], [result, most])
   const about = result && (agent ? `Click a line's number to comment. It goes to ${agent} as a task.` : "No agent works here now.")
   return html`
     <div class="page">
-      <${Heading} title=${id.slice(id.indexOf(" ") + 1)} about=${about}><${Refresh} onClick=${setRound} /><//>
+      <${Heading} title=${nameOf(id)} about=${about}>
+        <${Refresh} onClick=${setRound} />
+        ${result && !lines.length && html`<${Opens} label="Remove"><${RemoveDialog} tree=${id} /><//>`}
+        ${head && lines.length > 0 && html`<${Opens} label="Land" kind="primary"><${LandDialog} tree=${id} head=${head} onDone=${() => setRound(round + 1)} /><//>`}
+      <//>
       <${Needs} only=${({ manager, landing }) => landing && `${manager} ${landing.name}` === id} />
       ${error && html`<${Empty} title="The diff could not be read">${error}<//>`}
       ${result && !lines.length && html`<${Empty} title="No changes yet" />`}

@@ -151,7 +151,7 @@ export const Opens = ({ label, kind, children }) => html`<button type="button" c
  * A form whose named fields, with `args`, are the arguments of the action `name`. `args` may also be a function of
  * the form's data and the button. `submit` is a button's label or a list of them, of which the last is the main one.
  */
-export function Dialog({ title, name, args, submit = [], kind = "primary", wide, draft, children }) {
+export function Dialog({ title, name, args, submit = [], kind = "primary", wide, draft, onDone, children }) {
   const dialog = useRef()
   const [error, setError] = useState()
   useLayoutEffect(() => dialog.current.showModal(), [])
@@ -159,7 +159,7 @@ export function Dialog({ title, name, args, submit = [], kind = "primary", wide,
   const send = async (data, button) => {
     const given = typeof args === "function" ? args(data, button?.textContent) : { ...args, ...Object.fromEntries(data) }
     const worked = await act(name, given, (text) => (dialog.current?.open ? setError(text) : showToast({ text, failed: true })))
-    if (worked) close()
+    if (worked) (close(), onDone?.())
     return worked
   }
   const labels = [submit].flat()

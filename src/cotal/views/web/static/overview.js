@@ -64,7 +64,8 @@ function PauseAll() {
   const agents = rows("team").filter((who) => who.kind === "agent" && who.status !== "offline")
   const button = (paused, label) =>
     agents.some((who) => who.paused !== paused) && html`<${Action} name="pause" args=${{ agent: null, paused }}>${label}<//>`
-  return [button(false, "Unpause all"), button(true, "Pause all")]
+  const resume = rows("team").some((who) => who.resumable) && html`<${Action} name="resume_all">Resume all<//>`
+  return [resume, button(false, "Unpause all"), button(true, "Pause all")]
 }
 
 function StartDialog() {
