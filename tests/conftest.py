@@ -1,8 +1,11 @@
+from pathlib import Path
+
 import pytest
 from hypothesis import settings
 
+from tests import on_windows
 from tests.rig.home import Home
-from tests.rig.install import LONG_ONLY
+from tests.rig.install import LONG_ONLY, WINDOWS
 from tests.rig.puppet import impatient_space
 from tests.rig.space import Space
 
@@ -10,8 +13,16 @@ settings.register_profile("cotal", derandomize=True, deadline=None, database=Non
 settings.load_profile("cotal")
 
 
+def pytest_configure(config):
+    if WINDOWS and config.args_source is config.ArgsSource.TESTPATHS:
+        own = sorted(Path("tests").rglob("test_windows_*.py"))
+        config.args = [*(f"tests/{name}" for name in on_windows.FILES), *map(str, own)]
+
+
 def pytest_itemcollected(item):
-    """Marks as long each case of a host that the default run does not install."""
+    """Marks as long each case of a host that the default run does not install, and skips what Windows lacks."""
+    if WINDOWS and (needed := on_windows.NEEDS_POSIX.get(item.originalname)):
+        item.add_marker(pytest.mark.skip(f"It needs {needed}."))
     cases = item.callspec.params.values() if hasattr(item, "callspec") else ()
     if any(getattr(case, "pin", None) in LONG_ONLY for case in cases):
         item.add_marker(pytest.mark.long)

@@ -8,6 +8,7 @@ from pathlib import Path
 import grimp
 
 import cotal
+from tests import on_windows
 
 SOURCE = Path(cotal.__file__).parent
 
@@ -27,3 +28,12 @@ def test_one_class_name_has_one_class():
                 places[node.name].add(file.relative_to(SOURCE).as_posix().replace("system/windows/", "system/posix/"))
     assert "CotalError" in places
     assert {name: files for name, files in places.items() if len(files) > 1} == {}
+
+
+def test_the_list_for_windows_names_only_tests_that_exist():
+    tests = Path(__file__).parent
+    named = [name.partition("::") for name in on_windows.FILES]
+    assert [file for file, _, _ in named if not (tests / file).exists()] == []
+    text = "".join(file.read_text("utf-8") for file in tests.rglob("test_*.py"))
+    names = [*on_windows.NEEDS_POSIX, *(name for _, _, name in named if name)]
+    assert [name for name in names if f"def {name}(" not in text] == []

@@ -1,3 +1,6 @@
+import shutil
+import subprocess
+
 import pytest
 
 from tests.rig.home import Home
@@ -53,3 +56,27 @@ async def test_an_installed_stub_completes_in_a_real_bash_and_runs_no_file_name(
     assert not (home.project / "ran").exists()
     bash.type("exit\r")
     await bash.exited()
+
+
+@pytest.mark.long
+@pytest.mark.online
+@pytest.mark.skipif(not shutil.which("micromamba"), reason="micromamba is needed to install PowerShell")
+def test_an_installed_stub_completes_in_a_real_powershell_and_runs_no_file_name(shell):
+    home, prefix = shell.home, shell.home.root / "conda"
+    subprocess.run(["micromamba", "create", "-y", "-p", prefix, "-c", "conda-forge", "powershell"], check=True)
+    home.write(".cotal/agents/z$(ni ran)'.md", "---\nname: z\n---\n")
+    profile = home.write(home.path / ".config/powershell/Microsoft.PowerShell_profile.ps1", "")
+    profile.write_text("Set-Alias ll ls", "utf-16")
+    for _ in range(2):
+        shell.cotal("completion", "install", "powershell")
+    assert profile.read_text("utf-16").count("Test-Path") == 1
+    script = """
+        foreach ($line in 'cotal per', 'cotal send msg ', "cotal personas show 'a", 'cotal personas show z') {
+          ($text = (TabExpansion2 $line $line.Length).CompletionMatches.CompletionText)
+        }
+        Invoke-Expression "cotal personas show $text" | Select-String -Raw name
+    """
+    quiet = {"POWERSHELL_TELEMETRY_OPTOUT": "1", "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1"}
+    printed = Space(home, program=prefix / "bin/pwsh").cotal("-File", home.write("try.ps1", script), **quiet)
+    assert printed.splitlines() == ["personas", "ops", "ann", "'z$(ni ran)'''", "name: z"]
+    assert not (home.project / "ran").exists()

@@ -58,7 +58,7 @@ async def test_an_open_mesh_enforces_nothing():
 
 def test_a_store_of_an_unknown_format_is_refused_untouched():
     with Home() as home:
-        record = home.write(home.path / ".cotal/meshes/project/mesh.json", '{"format": 99}')
+        record = home.write(home.state / "meshes/project/mesh.json", '{"format": 99}')
         assert "format 99" in Space(home).refused("up")
         assert list(record.parent.iterdir()) == [record]
 

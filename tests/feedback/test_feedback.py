@@ -38,7 +38,7 @@ async def test_without_a_destination_feedback_stays_on_this_machine(space):
         for summary in ("x" * 301, "two\nlines", " "):
             assert "one line" in await agent.refused("cotal_feedback", origin="agent", type="bug", summary=summary)
     space.cotal("feedback", "From a person", "--type", "praise")
-    filed = records(space.home.path / ".cotal" / "feedback" / "feedback.jsonl")
+    filed = records(space.home.state / "feedback" / "feedback.jsonl")
     assert [(record["origin"], record["summary"]) for record in filed] == [("agent", "é"), ("human", "From a person")]
 
 

@@ -14,7 +14,7 @@ def servers(**named):
 
 
 def configure(home, user=None, project=None):
-    for path, content in ((home.path / ".config/cotal/config.json", user), (".cotal/config.json", project)):
+    for path, content in ((home.settings / "config.json", user), (".cotal/config.json", project)):
         if content is not None:
             home.write(path, json.dumps(content))
     return load_config(home.project)
@@ -136,7 +136,7 @@ async def test_at_a_terminal_only_a_yes_approves(home):
 def test_a_garbled_approval_approves_nothing_and_can_be_given_again(home, shell):
     home.write(".cotal/config.json", '{"notify": "true"}')
     shell.cotal("trust", "--yes")
-    (approval,) = home.path.glob(".cotal/trust/*/*")
+    (approval,) = home.state.glob("trust/*/*")
     approval.write_bytes(b"\xff")
     with pytest.raises(CotalError, match="not approved"):
         load_config(home.project).notify()

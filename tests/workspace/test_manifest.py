@@ -78,7 +78,7 @@ def test_channels_become_each_agents_rights_however_the_file_was_saved(home, sav
 def test_a_mistake_is_reported_with_its_file_and_line(home, old, new, cause):
     with pytest.raises(CotalError) as refusal:
         load(home, TEAM.replace(old, new))
-    assert str(refusal.value).startswith(f"{home.project}/team/cotal.yaml:")
+    assert str(refusal.value).startswith(f"{home.project / 'team/cotal.yaml'}:")
     assert cause in str(refusal.value)
 
 

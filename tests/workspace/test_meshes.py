@@ -18,7 +18,8 @@ def test_two_meshes_are_listed_chosen_between_and_reached_from_any_folder(home, 
             assert shell.cotal("__complete", "--current=o", "--", "spawn", cwd=outside) == "olga\n"
             assert shell.cotal("__complete", "--", "spawn", "--space") == "first\nsecond\n"
             assert [row["running"] for row in shell.json("personas", "--running", cwd=outside)] == [False, False]
-            assert shell.cotal("personas", "new", "n", "--prompt", "x", cwd=home.root).startswith(f"{home.root}/.cotal")
+            made = shell.cotal("personas", "new", "n", "--prompt", "x", cwd=home.root)
+            assert made.startswith(str(home.root / ".cotal"))
         finally:
             shell.cotal("down", "--space", "second")
         assert [row["space"] for row in shell.json("meshes")] == ["first"]

@@ -1,6 +1,5 @@
 """The command line: parse, call, print. Only the module of the command in use is imported."""
 
-import io
 import os
 import sys
 
@@ -164,8 +163,9 @@ def main() -> None:
 
 def run_here() -> None:
     """Runs the command in `sys.argv` in this process."""
-    if isinstance(sys.stdout, io.TextIOWrapper):  # peers' text and JSON are UTF-8, whatever the locale says
-        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
+    from cotal.system.stdio import prepare_output
+
+    prepare_output()
     name, *arguments = sys.argv[1:] or ["--help"]
     if name == "help" and arguments and not arguments[0].startswith("-"):
         name, arguments = arguments[0], ["--help"]

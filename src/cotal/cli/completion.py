@@ -51,7 +51,8 @@ complete -c cotal -F -n 'string match -qr "^[.~]|/" -- (commandline -ct)'
   param($current, $line, $cursor)
   $words = @($line.CommandElements | Select-Object -Skip 1 |
     Where-Object { $_.Extent.EndOffset -lt $cursor } | ForEach-Object { $_.Extent.Text })
-  cotal __complete "--current=$current" '--' @words | ForEach-Object {
+  $typed = $current.Trim("'", '"')
+  cotal __complete "--current=$typed" '--' @words | ForEach-Object {
     $quoted = [System.Management.Automation.Language.CodeGeneration]::EscapeSingleQuotedStringContent($_)
     $text = if ($_ -match '^[\w.-]+$') { $_ } else { "'$quoted'" }
     [System.Management.Automation.CompletionResult]::new($text, $_, 'ParameterValue', $_)

@@ -45,7 +45,7 @@ def enclosing_project(root: Path) -> Path | None:
 
 def _has_project_folder(folder: Path) -> bool:
     marker = folder / PROJECT_FOLDER
-    return marker.is_dir() and marker.resolve() not in (cotal_home().resolve(), state_folder().resolve())
+    return marker.is_dir() and marker.resolve() not in map(Path.resolve, (cotal_home(), Path.home() / PROJECT_FOLDER))
 
 
 def _in_main_worktree(start: Path) -> Path | None:

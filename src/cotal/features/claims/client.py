@@ -30,6 +30,7 @@ def place(path: str, cwd: str | None = None) -> ClaimPath:
     if not path or not path.isprintable() or len(path) > limits.PATH_CHARS:
         raise CotalError(f"{quote(path)} is not a path.")
     real = os.path.realpath(os.path.join(cwd or "", os.path.expanduser(path)))  # noqa: PTH111, PTH118
+    real = real.replace(os.sep, "/")  # the registry may run on another system
     return ClaimPath(tree=f"{machine_name()}:{_worktree(real)}", path=real)
 
 
