@@ -51,6 +51,7 @@ A call is `{{id, args}}` on the `call` subject. It is answered on the `answer` s
 While a slow command runs, its server sends `{{id}}` each second, with `+` after the id.
 A caller that has had one gives up after 10 s of silence.
 `cotal describe ENDPOINT --json` gives the full schemas, and [endpoints](endpoints.md) covers serving your own.
+Each endpoint's commands follow, by access word.
 
 {commands}
 """
@@ -70,17 +71,25 @@ def subject_rows():
         yield name.replace("_", " "), f"`{method(*(f'<{key}>' for key in parameters))}`"
 
 
+def access_lines(commands):
+    """Lists one endpoint's commands with their arguments, under the access word that each needs."""
+    for access in sorted({command.access for command in commands}):
+        yield f"- {access}"
+        for command in sorted(commands, key=lambda command: command.name):
+            if command.access == access:
+                yield f"  - `{command.name}({', '.join(command.args.__struct_encode_fields__)})`"
+
+
 def spec():
     commands = [
-        (endpoint, f"`{name}`", command.access, ", ".join(command.args.__struct_encode_fields__))
+        f"### `{endpoint}`\n\n" + "\n".join(access_lines(known.values()))
         for endpoint, known in sorted(built_in_commands().items())
-        for name, command in sorted(known.items())
     ]
     return SPEC.format(
         notice=NOTICE,
         subjects=table(("Use", "Subject"), subject_rows()),
         streams=", ".join(f"`{stream}`" for stream in Stream),
-        commands=table(("Endpoint", "Command", "Access", "Arguments"), commands),
+        commands="\n\n".join(commands),
     )
 
 

@@ -11,8 +11,8 @@ import pytest
 from cotal.daemon.keys import signing_keys_of
 from cotal.lang import limits
 from cotal.mesh.client import connect
-from cotal.mesh.journals import Journal
 from cotal.mesh.managers import Managers
+from cotal.runs.journals import Journal
 from cotal.runs.records import load
 from cotal.runs.service import Runs, host_runs
 from cotal.wire import runs

@@ -10,7 +10,7 @@ from cotal.agent.identity import Identity
 from cotal.agent.mailbox import Mailbox
 from cotal.mesh.client import Client, connect
 from cotal.mesh.link import Unanswered
-from cotal.mesh.nursery import Nursery, log, wait_for
+from cotal.mesh.nursery import Changes, Nursery, log, wait_for
 from cotal.mesh.outbox import Outbox
 from cotal.wire.commands import A, Command, R
 from cotal.wire.directory import Principal
@@ -44,7 +44,7 @@ class PeerConnection(ABC):
         self.stopped = asyncio.Event()
         self.joined: Joined | None = None
         self.linked = False  # connected, whether or not it has joined yet
-        self._change = asyncio.Event()
+        self._changes = Changes()
         self._attempt = asyncio.Event()  # set whenever an attempt to join has ended, either way
         self._retry = asyncio.Event()
 
@@ -116,12 +116,11 @@ class PeerConnection(ABC):
     def changed(self) -> None:
         for callback in self.on_change:
             callback()
-        self._change.set()  # this wakes all who wait now, although it is cleared again
-        self._change.clear()
+        self._changes.notify()
 
     async def next_change(self, timeout: float | None = None) -> None:
         """Waits for the next change. So as to miss none, await nothing between looking at the state and this."""
-        await (self._change.wait() if timeout is None else wait_for(self._change, timeout))
+        await self._changes.wait(timeout)
 
     @property
     def current_issue(self) -> CotalError | None:

@@ -47,7 +47,7 @@ def applicant_for(persona: Persona, file: str | None) -> "Applicant":
 
 
 class Identity(Struct, frozen=True, kw_only=True):
-    """With a `login`, the directory says who the peer is, and the persona only adds its defaults for attention."""
+    """Who a peer is. With a `login` the directory decides that, and the persona only adds defaults for attention."""
 
     persona: Persona
     file: str | None = None

@@ -91,7 +91,7 @@ class Peer(PeerConnection):
             nursery.start(self._receipts.run(link))
             if self.state.reader != "program":
                 nursery.start(self._recall_tasks(client))
-            with link.telling(self._link_changed):
+            with link.watching_changes(self._link_changed):
                 if self._visible:
                     await self._presence.publish(link)
                     nursery.start(self._presence.run(link))

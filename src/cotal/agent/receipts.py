@@ -27,7 +27,7 @@ class ReceiptWriter:
     """Collects marks, and writes them in batches, so that reading a message waits for no disk."""
 
     def __init__(self, *, takes_over: bool) -> None:
-        """With `takes_over`, it first says that this reader knows nothing of the requests that an earlier one read."""
+        """Makes a writer. With `takes_over`, it first says that it knows nothing of what an earlier reader read."""
         self._session = new_id() if takes_over else None
         self._marks: list[Mark] = []
         self._pending = asyncio.Event()

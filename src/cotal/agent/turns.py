@@ -15,7 +15,7 @@ _LONGEST_PAUSE_SECONDS = 2
 
 
 class WorkflowTurns:
-    """A turn stays on the broker until its run has heard how it ended, so a connector that restarts shows it again."""
+    """Reports to runs. A turn stays on the broker until its run has heard, so a new connector shows it again."""
 
     def __init__(self, state: PeerState, client: Callable[[], Awaitable[Client]], nursery: Nursery) -> None:
         self._state = state

@@ -3,7 +3,6 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
 from cotal.cli.machines import mention_suspended, suspended_names
@@ -18,7 +17,7 @@ from cotal.mesh.client import connect
 from cotal.wire.errors import CotalError
 from cotal.wire.names import check_space
 from cotal.wire.text import plural
-from cotal.workspace.files import write_text
+from cotal.workspace.files import write_json
 from cotal.workspace.meshes import find_mesh
 from cotal.workspace.project import find_root
 
@@ -93,6 +92,6 @@ def cluster(args: Namespace) -> None:
     check_is_operator(args)
     for number, node in enumerate(clusters.plan(check_space(args.name), args.addresses), 1):
         file = args.out / f"{args.name}-node{number}.json"
-        write_text(file, msgspec.json.encode(node).decode(), private=True, replace=False)
+        write_json(file, node, private=True, replace=False)
         say(f"{file}  {node.mesh.url}")
     note(f"Run `cotal up --node FILE` on each machine. Each file {_SECRET}, so delete it afterwards.")

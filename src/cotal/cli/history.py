@@ -11,12 +11,11 @@ from cotal.mesh.client import Client, connect
 from cotal.mesh.feed import watch_streams
 from cotal.wire import limits, registry
 from cotal.wire.authority import is_agent
-from cotal.wire.channels import is_transcript
-from cotal.wire.durations import now_ms, parse_duration
+from cotal.wire.durations import ms_from_now
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Posted
 from cotal.wire.names import quote
-from cotal.wire.subjects import Stream
+from cotal.wire.subjects import Stream, stream_of
 from cotal.wire.text import plural
 
 
@@ -41,7 +40,7 @@ async def history(args: Namespace) -> None:
     """
     if args.channel == "clear":
         return await _clear(args)
-    since = now_ms() - int(parse_duration(args.since) * 1000) if args.since else None
+    since = ms_from_now(args.since or None, -1)
     query = registry.HistoryQuery(channel=args.channel.removeprefix("#"), dms=args.dms, since=since)
     if not args.dms:  # channels are not private to the operator
         only_reading(args)
@@ -91,9 +90,7 @@ async def _show(
 async def _follow(client: Client, query: registry.HistoryQuery, names: dict[str, str], *, as_json: bool) -> None:
     if is_agent(await client.directory.me()):
         raise CotalError("An agent follows a channel by joining it: --follow is for operators and observers.")
-    streams = (
-        [Stream.DM, Stream.ROLE] if query.dms else [Stream.TRANSCRIPT if is_transcript(query.channel) else Stream.CHAT]
-    )
+    streams = [Stream.DM, Stream.ROLE] if query.dms else [stream_of(query.channel)]
     async with watch_streams(client.link, streams) as changed:
         while True:
             changed.clear()

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from cotal.cli.output import add_json, note, say, say_json, say_table
+from cotal.cli.output import add_json, note, say, say_list
 from cotal.cli.target import add_as_operator, add_space, add_target, check_is_operator, login_for
 from cotal.mesh.client import Client, connect
 from cotal.wire import registry
@@ -167,15 +167,12 @@ async def machines(args: Namespace) -> None:
         entries = await client.directory.entries()
     listed = [e for e in entries if e.machine == e.id or (e.offer and (e.expires_at or 0) > now_ms())]
     rows = [_row(entry, entries) for entry in listed]
-    if args.json:
-        return say_json(rows)
-    if not rows:
-        return note("No other machine has been let in: see `cotal invite --help`.")
     cells = [
         (*(str(row[key]) for key in ("name", "owner", "state", "agents")), time_until(e.expires_at or 0))
         for e, row in zip(listed, rows, strict=True)
     ]
-    return say_table(("NAME", "OWNER", "STATE", "AGENTS", "EXPIRES"), cells)
+    heading = ("NAME", "OWNER", "STATE", "AGENTS", "EXPIRES")
+    say_list(args.json, rows, heading, cells, "No other machine has been let in: see `cotal invite --help`.")
 
 
 def _row(entry: Principal, everyone: list[Principal]) -> dict[str, object]:

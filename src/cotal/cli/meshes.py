@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from cotal.cli.output import add_json, note, say, say_json, say_table
+from cotal.cli.output import add_json, note, say, say_list
 from cotal.cli.target import check_is_operator
 from cotal.wire.errors import CotalError
 from cotal.workspace.files import write_text
@@ -23,28 +23,14 @@ def meshes(args: Namespace) -> None:
         note(str(error))
     chosen = chosen_space()
     rows = [(mesh, running) for mesh in known_meshes() if (running := mesh.running) or args.all]
-    if args.json:
-        say_json(
-            [
-                {"space": mesh.space, "url": mesh.url, "root": mesh.root, "open": mesh.open}
-                | {"running": running, "default": mesh.space == chosen}
-                for mesh, running in rows
-            ]
-        )
-    elif rows:
-        cells = [
-            (
-                "*" * (mesh.space == chosen),
-                mesh.space,
-                mesh.url if running else "stopped",
-                "open" if mesh.open else "auth",
-                mesh.root,
-            )
-            for mesh, running in rows
-        ]
-        say_table(("", "SPACE", "BROKER", "MODE", "PROJECT"), cells)
-    else:
-        note("No mesh is running: start one with `cotal up`.")
+    records, cells = [], []
+    for mesh, running in rows:
+        facts = {"space": mesh.space, "url": mesh.url, "root": mesh.root, "open": mesh.open}
+        records.append(facts | {"running": running, "default": mesh.space == chosen})
+        mark, mode = "*" * (mesh.space == chosen), "open" if mesh.open else "auth"
+        cells.append((mark, mesh.space, mesh.url if running else "stopped", mode, mesh.root))
+    heading = ("", "SPACE", "BROKER", "MODE", "PROJECT")
+    say_list(args.json, records, heading, cells, "No mesh is running: start one with `cotal up`.")
 
 
 def use_arguments(parser: ArgumentParser) -> None:

@@ -126,6 +126,16 @@ def say_table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     )
 
 
+def say_list(as_json: bool, records: object, heading: Sequence[str], rows: Sequence[Sequence[str]], empty: str) -> None:
+    """Prints a command's records as JSON or as a table, or else notes that there are none."""
+    if as_json:
+        say_json(records)
+    elif rows:
+        say_table(heading, rows)
+    else:
+        note(empty)
+
+
 def say_message(message: Message, to: str = "", *, with_id: bool = False) -> None:
     """Prints a message, with further lines indented so that none can pose as another. `to` names a DM's reader."""
     where = f"#{message.channel}" if message.channel else f"@{message.to_service}" if message.to_service else to

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from cotal.cli.output import add_json, note, say, say_json, say_table
+from cotal.cli.output import add_json, note, say, say_json, say_list
 from cotal.cli.target import add_target, login_for, only_reading
 from cotal.mesh.client import Client, connect
 from cotal.system.quoting import shell_join
@@ -199,23 +199,9 @@ def _value(text: str | None) -> Any:
 
 async def _list(client: Client, args: Namespace) -> int:
     rows = (await client.call(runs.LIST, Nothing())).runs
-    if args.json:
-        say_json(rows)
-    elif rows:
-        cells = [
-            (
-                row.run_id,
-                run_state(row),
-                f"{row.steps:,}",
-                time_since(row.started_at),
-                row.starter,
-                row.file,
-            )
-            for row in rows
-        ]
-        say_table(("RUN", "STATE", "STEPS", "AGE", "STARTED BY", "FILE"), [list(map(one_line, row)) for row in cells])
-    else:
-        note("No runs yet: start one with `cotal run start FILE`.")
+    facts = [(r.run_id, run_state(r), f"{r.steps:,}", time_since(r.started_at), r.starter, r.file) for r in rows]
+    heading, cells = ("RUN", "STATE", "STEPS", "AGE", "STARTED BY", "FILE"), [list(map(one_line, row)) for row in facts]
+    say_list(args.json, rows, heading, cells, "No runs yet: start one with `cotal run start FILE`.")
     return 0
 
 

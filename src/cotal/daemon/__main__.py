@@ -13,11 +13,11 @@ from cotal import __version__
 from cotal.broker.signing import SigningKeys
 from cotal.daemon.disk_recovery import recover_from_full_disk
 from cotal.daemon.keys import signing_keys_of
+from cotal.daemon.lease import Lease
 from cotal.daemon.lifecycle import READY, VERSION_FILE
 from cotal.daemon.notifier import notifying
 from cotal.manager.service import Manager, run_manager, serve_runs
 from cotal.mesh.admin import Streams
-from cotal.mesh.lease import Lease
 from cotal.mesh.link import Link
 from cotal.mesh.nursery import Nursery, log
 from cotal.registry.service import ENROLLER_ENTRY, OPERATOR_ENTRY, Registry, run_registry, system_link, trusted_login

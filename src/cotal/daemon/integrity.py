@@ -13,7 +13,7 @@ import msgspec
 from cotal.broker.signing import SigningKeys
 from cotal.wire.errors import CotalError
 from cotal.wire.subjects import Stream
-from cotal.workspace.files import write_text
+from cotal.workspace.files import write_json
 from cotal.workspace.meshes import Mesh
 
 _CHECKSUMS_FILE = "checksums.json"  # it exists only from `cotal down` until the next start
@@ -42,7 +42,7 @@ def record_checksums(mesh: Mesh) -> None:
         blocks = mesh.store.glob("jetstream/*/streams/*/msgs/*.blk")
         lasting = [block for block in blocks if block.parent.parent.name != Stream.PRESENCE]
         if checksums := {str(block.relative_to(mesh.store)): _checksum(block) for block in lasting}:
-            write_text(mesh.store / _CHECKSUMS_FILE, msgspec.json.encode(checksums).decode(), private=True)
+            write_json(mesh.store / _CHECKSUMS_FILE, checksums, private=True)
 
 
 def verify_checksums(mesh: Mesh) -> None:

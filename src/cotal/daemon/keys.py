@@ -22,7 +22,7 @@ def _certificate_file(mesh: Mesh) -> Path:
 
 
 class MeshKeys(Struct, frozen=True):
-    """As they travel, in a backup or to a cluster's node."""
+    """A mesh's keys as they travel, in a backup or to a cluster's node."""
 
     secret: Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
     certificate: str | None

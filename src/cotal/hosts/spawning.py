@@ -18,7 +18,7 @@ from cotal.wire.login import Login
 from cotal.wire.presence import UNTESTED
 from cotal.wire.registry import Applicant
 from cotal.wire.rights import LEVELS, Level, child_permissions
-from cotal.wire.text import one_line
+from cotal.wire.text import one_line, some
 from cotal.workspace import worktrees
 from cotal.workspace.config import Inheritable, LaunchSettings
 from cotal.workspace.files import make_private_folder
@@ -139,7 +139,7 @@ def _withheld(request: LaunchRequest, spec: LaunchSpec, level: Level | None, env
 
 def _variables_left_behind(spec: LaunchSpec, environ: Mapping[str, str]) -> str:
     names = environment.left_behind(catalog.load(spec.host), spec, environ)
-    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+    return some(names, 8)
 
 
 def reopening(host: str, conversation: Resume | None, *, moved: bool) -> Resume | None:

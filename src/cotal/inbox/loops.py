@@ -8,10 +8,9 @@ from collections.abc import Iterable
 
 from cotal.inbox.mail import Mail
 from cotal.wire.authority import speaks_for_user
-from cotal.wire.messages import Message
+from cotal.wire.messages import Message, bounded_hops
 from cotal.wire.runs import is_run
 
-_MOST = 1 << 30
 _COLD_SECONDS = 600  # what a peer says this long after it last read mail is no answer to it
 # What a host calls in order to reach our tools, or to do nothing.
 _TALK = ("cotal", "toolsearch", "tool_search")
@@ -58,7 +57,7 @@ class LoopCounter:
 
     @property
     def hops(self) -> int:
-        return 0 if self._broken else min(self._hops, _MOST)
+        return 0 if self._broken else bounded_hops(self._hops)
 
     def spoke(self) -> None:
         self._passed_on = True

@@ -18,7 +18,7 @@ class Activity(NamedTuple):
 
 
 class PresenceFacts:
-    """`Presence` explains each field."""
+    """The facts that a peer's presence is made from. `Presence` explains each."""
 
     def __init__(self, card: Card, now: int) -> None:
         self.card = card

@@ -14,7 +14,7 @@ DEFAULT_FILE = "program.cotal.js"
 
 
 class Checked(msgspec.Struct, frozen=True):
-    """`tree` is None when any of the problems is an error."""
+    """A program after its check. `tree` is None when any of the problems is an error."""
 
     tree: tree.SyntaxTree | None
     program_hash: str

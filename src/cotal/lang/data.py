@@ -73,7 +73,7 @@ class Exporter:
 
 
 class ResultExporter(Exporter):
-    """For what a branch returns or throws, where `undefined` survives."""
+    """Exports what a branch returns or throws, where `undefined` survives."""
 
     def _not_json(self, value: Value) -> Json:
         return _UNDEFINED if value is UNDEFINED else super()._not_json(value)

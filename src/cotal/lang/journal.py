@@ -21,7 +21,7 @@ class JournalStruct(msgspec.Struct, frozen=True, omit_defaults=True, rename="cam
 
 
 class Pins(JournalStruct, frozen=True):
-    """Fixed when a run starts. Times here and below are epoch milliseconds."""
+    """What is fixed when a run starts. Times here and below are epoch milliseconds."""
 
     run: str
     seed: str

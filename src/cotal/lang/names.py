@@ -65,7 +65,7 @@ class FunctionFacts:
 
 
 class Names:
-    """After `visit`, each name's node has its `binding`, and each function's its `facts`."""
+    """Resolves names. After `visit`, each name's node has its `binding`, and each function's its `facts`."""
 
     def __init__(self, findings: ProblemList) -> None:
         self.calls: list[Node] = []

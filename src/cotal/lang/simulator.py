@@ -71,7 +71,7 @@ class ScriptedAnswer(StrictStruct, frozen=True):
 
 
 class Script(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """Each table maps a step's name to one result for every time, or to a list that is used up in order."""
+    """A simulation's results. Each table maps a step's name to one result, or to a list that is used up in order."""
 
     turns: dict[str, ScriptedTurn | list[ScriptedTurn]] = {}
     asks: dict[str, Any] = {}

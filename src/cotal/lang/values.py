@@ -28,7 +28,7 @@ UNDEFINED: Final = Undefined.UNDEFINED
 
 
 class Array(list[Value]):
-    """`owner` is the one branch that may write to it, or None once it is frozen."""
+    """An array. `owner` is the one branch that may write to it, or None once it is frozen."""
 
     __slots__ = ("owner",)
 
@@ -38,7 +38,7 @@ class Array(list[Value]):
 
 
 class RecordValue(dict[str, Value]):
-    """`owner` is as for an array."""
+    """A record. `owner` is as for an array."""
 
     __slots__ = ("owner",)
 

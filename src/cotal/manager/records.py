@@ -23,7 +23,7 @@ from cotal.wire.manager import State
 from cotal.wire.names import digest, name_key
 from cotal.wire.rights import Level
 from cotal.workspace.config import Inheritable
-from cotal.workspace.files import write_text
+from cotal.workspace.files import write_json
 from cotal.workspace.meshes import managers_folder
 from cotal.workspace.personas import Persona
 from cotal.workspace.worktrees import BRANCH_PREFIX, FOLDER, Worktree
@@ -237,7 +237,7 @@ class Records:
         file = self._file(record)
         if self.unreadable.pop(file, None):
             file.rename(file.with_suffix(".damaged"))
-        write_text(file, msgspec.json.encode(record).decode(), private=True)
+        write_json(file, record, private=True)
 
     def remove(self, record: AgentRecord) -> None:
         self._file(record).unlink(missing_ok=True)

@@ -35,7 +35,7 @@ class _Disconnect(Struct):
 
 
 class Accounts:
-    """Over a link in the system account. An open broker has no accounts to change."""
+    """Changes accounts, over a link in the system account. An open broker has none to change."""
 
     def __init__(self, link: Link, *, open_mesh: bool, nodes: int = 1) -> None:
         self._link = link

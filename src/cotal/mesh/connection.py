@@ -8,7 +8,7 @@ _CLOSE_SECONDS = 5
 
 
 class NatsConnection(Client):
-    """nats-py says goodbye to the broker before it calls back. If the link is broken, that hangs or raises."""
+    """A client that closes at once. nats-py first says goodbye, which hangs or raises if the link is broken."""
 
     def __init__(self) -> None:
         super().__init__()

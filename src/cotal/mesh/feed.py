@@ -42,7 +42,7 @@ async def watch_subjects(link: Link, subjects: Iterable[str]) -> AsyncIterator[a
     async def on_copy(_: Msg) -> None:
         changed.set()
 
-    with link.telling(changed.set):
+    with link.watching_changes(changed.set):
         async with contextlib.AsyncExitStack() as stack:
             for subject in subjects:
                 await stack.enter_async_context(link.listen(link.subjects.copies_of(subject), on_copy))

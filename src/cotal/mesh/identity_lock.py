@@ -29,7 +29,7 @@ async def identity_lock(
 
     `superseded` must let go of the mailbox. `contested` means that such a holder may have touched it.
     """
-    subject, ours = link.subjects.tenure(link.id), Claim(now_ms(), new_id())
+    subject, ours = link.subjects.identity_lock(link.id), Claim(now_ms(), new_id())
     claim = msgspec.json.encode(ours)
 
     async def on_claim(received: Msg) -> None:
@@ -48,5 +48,5 @@ async def identity_lock(
     with contextlib.suppress(CotalError):  # usually there is no predecessor to answer
         await link.request(subject, claim, timeout=_HANDOVER_SECONDS)
     async with Nursery() as nursery, link.listen(subject, on_claim):
-        with link.telling(on_change):
+        with link.watching_changes(on_change):
             yield

@@ -48,7 +48,7 @@ def status_of(reply: Msg) -> str | None:
 
 
 class Link:
-    """`async with` connects or raises. After that the link reconnects for as long as the block lasts."""
+    """A connection. `async with` connects or raises, and it then reconnects for as long as the block lasts."""
 
     def __init__(self, login: Login, **options: Any) -> None:
         self.login = login
@@ -189,7 +189,7 @@ class Link:
             self.login, self._servers = moved, collections.deque(moved.servers)
 
     @contextlib.contextmanager
-    def telling(self, callback: Callable[[], None]) -> Iterator[None]:
+    def watching_changes(self, callback: Callable[[], None]) -> Iterator[None]:
         """Calls back whenever the link goes up or down, for the length of the block."""
         self.on_change.append(callback)
         try:

@@ -28,7 +28,7 @@ class Managers:
             return await self._client.call(command, args, instance=instance)
         except CotalError as error:
             # The broker says "nobody listens" to a caller without the grant, too.
-            if not _nobody_listens(error):
+            if not error.nobody_listens:
                 raise
             check_may_call((await self._client.directory.me()).rights, command)
             if instance == ANY_INSTANCE:
@@ -36,7 +36,7 @@ class Managers:
             raise CotalError(f"Could not use the manager {instance}. {error}", "unavailable") from None
 
     async def call_nearest(self, command: Command[A, R], args: A, me: Principal, pin: str | None = None) -> R:
-        """Calls the manager `pin` and no other; else the caller's own, whose personas it knows; else
+        """Calls the manager `pin` and no other.
 
         Without a pin it tries the caller's own, whose personas it knows, or one that opens windows, and then any.
         """
@@ -52,7 +52,7 @@ class Managers:
             try:
                 return await self._client.call(command, args, instance=instance)
             except CotalError as error:
-                if not _nobody_listens(error):
+                if not error.nobody_listens:
                     raise
         if belongs_to_guest(me):
             raise CotalError("None of your managers is running: start one with `cotal supervise`.", "unavailable")
@@ -73,9 +73,9 @@ class Managers:
             try:
                 return await self._client.call(manager.PS, Nothing(), instance=instance.id)
             except CotalError as error:
-                if instance.machine and not _nobody_listens(error):  # that machine may be asleep
+                if instance.machine and not error.nobody_listens:  # that machine may be asleep
                     log.warning("The agents of %s are left out: %s", instance.name, error)
-                elif not _nobody_listens(error):
+                elif not error.nobody_listens:
                     raise
                 return None
 
@@ -124,7 +124,3 @@ class Managers:
             known = ", ".join(instance.id for instance in await self.instances()) or "none"
             raise CotalError(f"There is no manager {quote(pin)}; this space has {known}.", "not-found")
         return entry.id
-
-
-def _nobody_listens(error: CotalError) -> bool:
-    return error.code == "unavailable" and error.outcome == "not-executed"

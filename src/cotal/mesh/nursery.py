@@ -75,6 +75,21 @@ async def wait_for(event: asyncio.Event, seconds: float | None) -> bool:
         return False
 
 
+class Changes:
+    """Wakes all who wait for a change. To miss none, await nothing between a look at the state and `wait`."""
+
+    def __init__(self) -> None:
+        self._event = asyncio.Event()
+
+    def notify(self) -> None:
+        self._event.set()  # this wakes all who wait now, although it is cleared again
+        self._event.clear()
+
+    async def wait(self, seconds: float | None = None) -> bool:
+        """Waits for the next change, and says whether it came in time."""
+        return await (self._event.wait() if seconds is None else wait_for(self._event, seconds))
+
+
 async def first_of(*works: Awaitable[T]) -> T:
     """Returns or raises as whichever ends first does, and cancels the others. A tie goes to the first named."""
     tasks = [asyncio.ensure_future(work) for work in works]

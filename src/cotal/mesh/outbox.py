@@ -33,7 +33,7 @@ class Outbox:
         hops: Callable[[], int] = lambda: 0,
         on_stored: Callable[[Message], None] = lambda message: None,
     ) -> None:
-        """`hops` gives the count for loop control that the next message carries."""
+        """Makes the outbox of `me`. `hops` gives the count for loop control that the next message carries."""
         self._client = client
         self._link = client.link
         self._subjects = client.link.subjects

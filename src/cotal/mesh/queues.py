@@ -90,7 +90,7 @@ class Reader:
             raise CotalError(f"The broker has no queue {self._consumer}: {reply.data!r}", "unavailable") from None
 
     async def run(self) -> None:
-        with self._link.telling(self.rewind):
+        with self._link.watching_changes(self.rewind):
             while True:
                 await self._link.up.wait()
                 try:
@@ -301,10 +301,8 @@ class RoleReader(Reader):
             await wait_for(self._progress, 5)
         self.backlog = (await self._api("INFO")).num_pending
 
-    async def give_back(self) -> None:
+    async def close(self) -> None:
+        """Gives back the requests that we hold."""
         for delivery in list(self.unacked.values()):
             await self.settle(delivery, b"-NAK")
-
-    async def close(self) -> None:
-        await self.give_back()
         await super().close()

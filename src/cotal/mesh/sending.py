@@ -29,7 +29,7 @@ async def call_own_connector(client: Client, command: Command[A, R], args: A, wa
     try:
         return await client.call(command, args, instance=client.link.id, timeout=command.timeout + wait)
     except CotalError as error:
-        if (error.code, error.outcome) == ("unavailable", "not-executed"):
+        if error.nobody_listens:
             return None
         raise
 

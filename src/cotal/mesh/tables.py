@@ -16,7 +16,7 @@ class Table(Generic[T]):
     """One kind of record. Its name and its keys go into subjects, so they hold no space or wildcard."""
 
     def __init__(self, link: Link, admin: Streams, name: str, kind: type[T], *, days: int | None = None) -> None:
-        """With `days`, the broker deletes each record that long after it was written."""
+        """Opens a table. With `days`, the broker deletes each record that long after it was written."""
         self._link = link
         self._admin = admin
         self._prefix = link.subjects.all(Stream.STATE).replace(">", f"{name}.")

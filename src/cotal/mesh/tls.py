@@ -17,7 +17,7 @@ def fingerprint(der: bytes) -> str:
 
 @functools.cache
 def client_context(pin: str | None) -> ssl.SSLContext:
-    """A pin stands in for the checks of name, issuer and dates, so it also works on a machine with a wrong clock."""
+    """Makes a TLS context. A pin replaces the checks of name, issuer and dates, so a wrong clock does no harm."""
     if pin is None:
         return ssl.create_default_context()
 

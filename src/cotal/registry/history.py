@@ -19,7 +19,7 @@ from cotal.wire.errors import CotalError
 from cotal.wire.messages import Message, Posted, admit
 from cotal.wire.registry import ChannelRow, Channels, History, HistoryQuery, MessageThread, Threads
 from cotal.wire.runs import is_run
-from cotal.wire.subjects import Stream
+from cotal.wire.subjects import Stream, stream_of
 from cotal.wire.text import for_terminal, one_line
 
 _A_MOMENT = 5_000  # records. Those who can do without the index wait for no more than these
@@ -32,10 +32,6 @@ class Scope(msgspec.Struct, frozen=True):
     target: str | None = None
     sender: str | None = None
     since: int = 0
-
-
-def _stream_of(pattern: str) -> Stream:
-    return Stream.TRANSCRIPT if is_transcript(pattern) else Stream.CHAT
 
 
 class HistoryReader:
@@ -140,14 +136,14 @@ class HistoryReader:
 
     async def backfill(self, caller: str, pattern: str, until: int) -> tuple[Posted, ...] | None:
         """Gives a channel's latest posts, or None while the index is far behind, which must not hold up a join."""
-        stream, query = _stream_of(pattern), HistoryQuery(channel=pattern, before=until + 1)
+        stream, query = stream_of(pattern), HistoryQuery(channel=pattern, before=until + 1)
         try:
             return (await self._index.read([stream], self._page, caller, stream, query, within=_A_MOMENT)).posts
         except IndexBehindError:
             return None
 
     async def read(self, caller: str, query: HistoryQuery) -> History:
-        stream = Stream.ARCHIVE if query.dms else _stream_of(query.channel)
+        stream = Stream.ARCHIVE if query.dms else stream_of(query.channel)
         return await self._index.read([stream], self._page, caller, stream, query)
 
     def _page(self, caller: str, stream: Stream, query: HistoryQuery) -> History:

@@ -75,7 +75,7 @@ class DerivedTables(Protocol):
 
 
 class Index:
-    """Add to `derived` and `takers`, then `open` it."""
+    """The database and its thread. Add to `derived` and `takers`, then `open` it."""
 
     db: sqlite3.Connection
 

@@ -141,7 +141,7 @@ class Principals:
         After a crash, the broker brings back an earlier version of a record that was purged.
         """
         link, reconnected = self._client.link, asyncio.Event()
-        with link.telling(reconnected.set):
+        with link.watching_changes(reconnected.set):
             while True:
                 await link.up.wait()
                 reconnected.clear()

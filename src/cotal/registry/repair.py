@@ -64,7 +64,7 @@ class Repair:
     async def after_each_reconnect(self, link: Link) -> None:
         """Checks the broker whenever it comes back, since it may have been restarted on damaged files."""
         changed = asyncio.Event()
-        with link.telling(changed.set):
+        with link.watching_changes(changed.set):
             while True:
                 await changed.wait()
                 await link.up.wait()

@@ -15,14 +15,13 @@ from cotal.wire import limits
 from cotal.wire.authority import hosts_runs
 from cotal.wire.channels import covers
 from cotal.wire.directory import Principal, Subscription
-from cotal.wire.durations import now_ms
+from cotal.wire.durations import DAY_MS, now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.registry import Clear, Cleared, EndedRun
 from cotal.wire.runs import is_run
 from cotal.wire.subjects import Stream, reader_of
 from cotal.wire.text import plural
 
-_DAY_MS = 86_400_000
 _HISTORY_OF = {Stream.DM: Stream.ARCHIVE, Stream.ROLE: Stream.ARCHIVE, Stream.MENTION: Stream.CHAT}
 
 
@@ -53,8 +52,8 @@ class Retention:
         if (oldest := self._index.oldest(stream)) is None:
             return None
         oldest_seq, oldest_ms = oldest
-        cut, horizon = state.first_seq, now_ms() - limits.HISTORY_DAYS * _DAY_MS
-        if oldest_ms < horizon - _DAY_MS:
+        cut, horizon = state.first_seq, now_ms() - limits.HISTORY_DAYS * DAY_MS
+        if oldest_ms < horizon - DAY_MS:
             newest_old = "SELECT max(seq) FROM messages WHERE stream = ? AND ms < ?"
             cut = max(cut, self._index.db.execute(newest_old, (stream, horizon)).fetchone()[0] + 1)
         if state.bytes > limits.HISTORY_BYTES:

@@ -48,7 +48,7 @@ _INDEX_FEEDS = (Stream.CHAT, Stream.TRANSCRIPT, Stream.DM, Stream.ROLE)
 
 
 class Registry:
-    """Features' services take what they need from its public attributes."""
+    """The registry's parts. Features' services take what they need from its public attributes."""
 
     def __init__(
         self, client: Client, admin: Streams, accounts: Accounts, keys: SigningKeys, index: Index, mesh: Mesh

@@ -14,7 +14,7 @@ from cotal.lang.errors import Fault
 from cotal.lang.journal import JournalEntry, JournalStruct
 from cotal.mesh.feed import watch_subjects
 from cotal.mesh.managers import Managers
-from cotal.mesh.nursery import log, wait_for
+from cotal.mesh.nursery import Changes, log, wait_for
 from cotal.runs import channels
 from cotal.runs.principal import RunPrincipal
 from cotal.runs.report import agent_name
@@ -59,7 +59,7 @@ class RunAgent:
     watcher: asyncio.Task[None] | None = None
     reply: JournalEntry | None = None  # its latest finished turn
     changes: int = 0
-    _changed: asyncio.Event = dataclasses.field(default_factory=asyncio.Event)
+    _changed: Changes = dataclasses.field(default_factory=Changes)
 
     @property
     def down(self) -> bool:
@@ -67,8 +67,7 @@ class RunAgent:
 
     def changed(self) -> None:
         self.changes += 1
-        self._changed.set()
-        self._changed.clear()
+        self._changed.notify()
 
     async def until(self, holds: Callable[[], object]) -> None:
         while not holds():
@@ -188,7 +187,7 @@ class RunAgents:
             began = monotonic()
             try:
                 launched = await self._launch(key, request, restarts, fresh=fresh)
-                await run.patiently(key, partial(self._wait_until_joined, request, launched))
+                await run.through_outages(key, partial(self._wait_until_joined, request, launched))
                 return launched
             except Fault as fault:
                 if fault.code == "L4002" and run.context.outages.around(began):  # a host exits if it finds no broker
@@ -204,7 +203,7 @@ class RunAgents:
     ) -> SpawnNotes:
         run, earlier = self._run, self._notes(key) or SpawnNotes("", "")
         # A task of its own, so that a cancellation still learns which agent there is to stop.
-        asking = run.patiently(key, partial(self._ask_manager, key, request, earlier, fresh=fresh))
+        asking = run.through_outages(key, partial(self._ask_manager, key, request, earlier, fresh=fresh))
         starting = self._starting[key] = asyncio.create_task(asking)
         try:
             spawned = await asyncio.shield(starting)
@@ -341,7 +340,7 @@ class RunAgents:
             try:
                 after, gone = await self._bring_up(agent.key, agent.request, restarts), False
                 for conclave in channels.conclaves_of(run, agent.handle):
-                    await run.patiently(agent.key, partial(channels.join_conclave, run, conclave, [after.id]))
+                    await run.through_outages(agent.key, partial(channels.join_conclave, run, conclave, [after.id]))
             except Fault as fault:
                 log.warning("%s could not restart %s: %s", run.id, before.name, fault)
                 gone = True

@@ -37,7 +37,7 @@ _TRIM_SECONDS = 1
 
 
 class CommandNotes(JournalStruct, frozen=True):
-    """Stored before a command starts. Its folder is the whole truth only until that machine goes down."""
+    """What is stored before a command starts. Its folder is the whole truth only until that machine goes down."""
 
     boot: str
 

@@ -55,7 +55,7 @@ class Driver:
         finally:
             run.over = True
             self.ready.set()
-            run.changed()
+            run.changes.notify()
 
     async def _advance(self) -> Finished | None:
         """Advances the program to its end. Returns None if the run is cancelled."""
@@ -107,7 +107,7 @@ class Driver:
         await self._store(entries)
         self.run.stored_advances = self.run.advances
         if outputs:
-            self.run.changed()
+            self.run.changes.notify()
         for entry in [] if finished else to_perform:
             self.effects.start(entry)
         return finished

@@ -89,7 +89,7 @@ class Effects:
     async def _perform(self, entry: JournalEntry) -> None:
         run, key = self._run, entry.key
         try:
-            return run.settle(key, await run.patiently(key, lambda: self._outcome(run.execution.entries[key])))
+            return run.settle(key, await run.through_outages(key, lambda: self._outcome(run.execution.entries[key])))
         except Fault as fault:
             failure = fault.failure()
         except CotalError as error:

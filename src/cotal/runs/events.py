@@ -1,6 +1,8 @@
 """The events that `wait` waits for."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -10,16 +12,43 @@ from cotal.lang.data import json_problem
 from cotal.lang.errors import Fault
 from cotal.lang.journal import JournalEntry, StepOutcome
 from cotal.lang.patterns import matches
+from cotal.mesh import streams
 from cotal.mesh.feed import watch_subjects
+from cotal.mesh.link import Link
 from cotal.mesh.nursery import wait_for
-from cotal.mesh.tail import Tail
 from cotal.runs.agents import RunAgents
 from cotal.runs.channels import check_may_use
 from cotal.runs.run import ActiveRun
 from cotal.wire.durations import now_ms
-from cotal.wire.messages import Message
+from cotal.wire.messages import Message, admit
+from cotal.wire.subjects import ANY, JS, Stream
 
 _LONG_POST_CHARS = 8_000  # the costliest pattern takes some 20 ms on that, and cannot be interrupted
+
+
+class Tail:
+    """Reads one channel straight from its stream, from a moment on. Only the mesh's own manager may."""
+
+    def __init__(self, link: Link, channel: str, since: int) -> None:
+        self._link = link
+        self.subject = link.subjects.chat(ANY, channel)
+        self._since = since
+        self._after: int | None = None
+
+    async def news(self) -> AsyncIterator[tuple[int, Message]]:
+        """Yields the posts not yet given, each with the time at which the broker stored it."""
+        if self._after is None:
+            moment = datetime.fromtimestamp(self._since / 1000, UTC)
+            request = msgspec.json.encode({"start_time": moment, "next_by_subj": self.subject})
+            reply = await streams.retry(lambda: self._link.request(f"{JS}.DIRECT.GET.{Stream.CHAT}", request))
+            if (first := streams.found(reply)) is None:
+                return
+            self._after = first.seq - 1
+        async for page in streams.pages(self._link, Stream.CHAT, self.subject, self._after):
+            for record in page:
+                self._after = record.seq
+                if record.ms > self._since and (message := admit(record.subject, record.data)):
+                    yield record.ms, message
 
 
 class ChannelWait:

@@ -28,18 +28,18 @@ class Outages:
         return not self._link.up.is_set() or self._changed_at > moment
 
     def around(self, moment: float) -> bool:
-        """Like `since`, but also counts an outage so recent that others may not have reconnected by then."""
+        """Tells as `since` does, and also counts an outage so recent that others may not have reconnected by then."""
         return self.since(moment - OUTAGE_SECONDS)
 
     async def outlast(
         self,
         work: Callable[[], Awaitable[R]],
-        patience: float = 0,
+        timeout: float = 0,
         waiting: Callable[[CotalError], None] = lambda error: None,
     ) -> R:
         """Repeats work for as long as an outage explains its failure.
 
-        While the broker is up, a manager or agent that is away gets `patience` seconds. `waiting` hears each cause.
+        While the broker is up, a manager or agent that is away gets `timeout` seconds. `waiting` hears each cause.
         """
         first, pause = monotonic(), 0.05
         while True:
@@ -49,7 +49,7 @@ class Outages:
             except CotalError as error:
                 if self.around(began):
                     first = monotonic()
-                away = error.retryable and (self.around(began) or monotonic() - first < patience)
+                away = error.retryable and (self.around(began) or monotonic() - first < timeout)
                 if not (away or self.since(began)):
                     raise
                 waiting(error)

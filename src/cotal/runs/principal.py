@@ -19,7 +19,7 @@ _ACTS_AT_ONCE = 16  # a wide fanOut must not take all of the daemon's sockets
 
 
 class RunPrincipal:
-    """It is enrolled at its first act and connected only during each, so a waiting run costs the broker nothing."""
+    """Acts for a run. It enrols at its first act and connects only for each, so a waiting run costs nothing."""
 
     def __init__(self, run: ActiveRun) -> None:
         self._run = run

@@ -7,7 +7,7 @@ from cotal.lang.errors import Fault
 from cotal.lang.journal import DEFAULT_TIMEOUT, JournalEntry, JournalStruct, Pins
 from cotal.lang.retry import rewind
 from cotal.lang.rules import milliseconds
-from cotal.mesh.journals import Journal
+from cotal.runs.journals import Journal
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Sender
 from cotal.wire.rights import Rights

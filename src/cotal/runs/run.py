@@ -16,8 +16,8 @@ from cotal.lang.execution import Execution
 from cotal.lang.journal import JournalEntry, StepOutcome
 from cotal.lang.tree import SyntaxTree
 from cotal.mesh.client import Client
-from cotal.mesh.journals import Journal
-from cotal.mesh.nursery import Nursery
+from cotal.mesh.nursery import Changes, Nursery
+from cotal.runs.journals import Journal
 from cotal.runs.offload import Offloader
 from cotal.runs.outages import Outages
 from cotal.runs.records import StoredRun
@@ -56,13 +56,9 @@ class ActiveRun:
         self.stored_advances = 0
         self.over = False
         self.obstacles: dict[str, str] = {}  # why an open step cannot get on, by its key
-        self._changed = asyncio.Event()
+        self.changes = Changes()
         self._saving_head = asyncio.Lock()  # or one change could undo another
         self._keys: dict[type, list[str]] = collections.defaultdict(list)  # by the kind of request
-
-    def changed(self) -> None:
-        self._changed.set()
-        self._changed = asyncio.Event()
 
     async def until(self, holds: Callable[[], object]) -> None:
         """Waits until `holds` is true, trying it again whenever a step is stored."""
@@ -71,7 +67,7 @@ class ActiveRun:
                 raise CotalError(
                     f"The manager stopped driving {self.id}: look at its status.", "unavailable", "unknown"
                 )
-            await self._changed.wait()
+            await self.changes.wait()
 
     async def wait_out_pause(self, key: str) -> None:
         """Keeps a step from starting for as long as the operator has the run paused."""
@@ -80,7 +76,7 @@ class ActiveRun:
             await self.until(lambda: not self.head.paused and self.is_open(key))
             self.obstacles.pop(key, None)
 
-    async def patiently(self, key: str, work: Callable[[], Awaitable[R]]) -> R:
+    async def through_outages(self, key: str, work: Callable[[], Awaitable[R]]) -> R:
         """Does a step's work through any outage. A manager or agent that is away gets the run's default timeout."""
 
         def waiting(error: CotalError) -> None:
@@ -128,7 +124,7 @@ class ActiveRun:
             head = msgspec.structs.replace(self.head, **changes)
             await self.journal.append("head", msgspec.json.encode(head))
             self.head = head
-        self.changed()
+        self.changes.notify()
 
     async def store(self, entries: list[JournalEntry]) -> None:
         """Stores entries in as few writes as will hold them. A crash may fall between any two."""

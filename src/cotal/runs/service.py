@@ -14,12 +14,11 @@ import msgspec
 from cotal.lang import requests
 from cotal.lang.journal import LANGUAGE_VERSION, JournalEntry, Pins
 from cotal.lang.retry import failed_step
-from cotal.mesh import journals
 from cotal.mesh.client import Client
-from cotal.mesh.journals import Journal
 from cotal.mesh.nursery import Nursery, in_batches, log
-from cotal.runs import report
+from cotal.runs import journals, report
 from cotal.runs.driver import Driver
+from cotal.runs.journals import Journal
 from cotal.runs.offload import Offloader
 from cotal.runs.outages import Outages
 from cotal.runs.records import Retry, RunHead, StoredRun, default_timeout, load, rewound
@@ -51,7 +50,7 @@ def _check(source: str, file: str) -> "Checked":
 
 
 class Runs:
-    """Each handler gets the caller's directory entry."""
+    """Handles the `run-*` commands. Each handler gets the caller's directory entry."""
 
     def __init__(self, context: RunContext, nursery: Nursery, heads: dict[str, RunHead]) -> None:
         self.commands: dict[Command[Any, Any], Callable[[Principal, Any], Awaitable[Any]]] = {

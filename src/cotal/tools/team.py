@@ -68,11 +68,11 @@ async def spawn(call: Call, args: SpawnArguments) -> str:
             *(f"| {for_model(line)}" for line in spawned.screen.splitlines()),
         ]
     if args.prompt and args.prompt.strip():
-        lines.append(await _kick_off(call, spawned.agent.id, args.prompt, spawned.repeated))
+        lines.append(await _send_prompt(call, spawned.agent.id, args.prompt, spawned.repeated))
     return "\n".join(lines)
 
 
-async def _kick_off(call: Call, agent: str, prompt: str, repeated: bool) -> str:
+async def _send_prompt(call: Call, agent: str, prompt: str, repeated: bool) -> str:
     if repeated:
         return "The prompt was not sent again: if it is new, send it with cotal_dm."
     try:

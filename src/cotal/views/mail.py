@@ -29,7 +29,7 @@ _PAUSE_PER_COST = 10  # on a busy mesh, a view takes about a tenth of the daemon
 
 
 class MailWatch:
-    """The registry alone knows a message's fate, so this asks it whenever the feed says that one may have changed."""
+    """Follows receipts. The registry alone knows them, so it is asked whenever the feed hints at a change."""
 
     def __init__(self, client: Client, model: ReadModel, me: Principal) -> None:
         self._client = client

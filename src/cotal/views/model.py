@@ -35,7 +35,7 @@ _STATUSES = ("waiting", "working", "idle", "offline")
 
 
 class LiveTable(Generic[R]):
-    """Past `most` rows, it drops the one that changed longest ago."""
+    """Rows by key. Past `most` of them, it drops the one that changed longest ago."""
 
     def __init__(self, name: str, listeners: list[Listener], most: int | None = None) -> None:
         self.name = name
@@ -119,7 +119,7 @@ class ReadModel:
 
     @contextlib.contextmanager
     def listening(self, listener: Listener, *, replay: bool = False) -> Iterator[None]:
-        """With `replay`, the listener first hears of each present row as if it were new."""
+        """Tells a listener of each change. With `replay`, it first hears of each present row as if it were new."""
         for table in self.tables if replay else ():
             for row in table:
                 listener(table.name, None, row)
@@ -169,7 +169,7 @@ class ReadModel:
         return [row.receipt for row in map(self.deliveries.get, keys) if row and row.sender == post.sender]
 
     def roster(self) -> list[Teammate]:
-        """Working and idle agents are listed together, so that rows do not jump at every turn."""
+        """Sorts the team. Working and idle agents are listed together, so that rows do not jump at every turn."""
         return sorted(self.team, key=lambda who: (who.status == "offline", who.cause is None, who.name.casefold()))
 
     def urgent_first(self) -> list[Need]:

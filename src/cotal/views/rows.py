@@ -33,7 +33,7 @@ class MeshStatus(Row, frozen=True, kw_only=True):
 
 
 class Teammate(Row, frozen=True, kw_only=True):
-    """Its key is its id."""
+    """A peer's row. Its key is its id."""
 
     name: str
     kind: str
@@ -59,7 +59,7 @@ class Teammate(Row, frozen=True, kw_only=True):
 
 
 class Post(Row, frozen=True, kw_only=True):
-    """A place is `#channel`, or the two ends of a thread with a space between: ids, or an id and `@role`."""
+    """A message's row. Its place is `#channel`, or a thread's two ends (ids or `@role`) with a space between."""
 
     id: str
     ts: int
@@ -90,7 +90,7 @@ class RunView(Row, frozen=True, kw_only=True):
 
 
 class PostReceipt(Row, frozen=True, kw_only=True):
-    """Its key is the message's id and, for a mention, a space and the reader's name in lower case."""
+    """A receipt's row. Its key is the message's id and, for a mention, a space and the reader's lower-case name."""
 
     receipt: Receipt
     sender: str  # as a post gives it
@@ -107,7 +107,7 @@ class TaskView(Row, frozen=True, kw_only=True):
 
 
 class UsageView(Row, frozen=True, kw_only=True):
-    """Its key is an agent's name, a task's id or a day."""
+    """A row of usage. Its key is an agent's name, a task's id or a day."""
 
     title: str
     tokens: str
@@ -120,7 +120,7 @@ def line(text: str | None, most: int = limits.ACTIVITY_CHARS) -> str:
 
 
 def short(name: str) -> str:
-    """A run goes by the start of its id, which commands accept too."""
+    """Shortens a run's id to its start, which commands accept too."""
     return name[:12] if is_run(name) else name
 
 
@@ -157,7 +157,7 @@ def teammate(member: Member, managed: manager.AgentRow | None, *, transcript: bo
 
 
 def _moment(claimed: float | None, latest: int) -> int | None:
-    """A peer may claim any number as a time."""
+    """Bounds a timestamp, since a peer may claim any number as a time."""
     return None if claimed is None else int(max(0, min(claimed, latest)))
 
 

@@ -61,7 +61,7 @@ class RunWatch:
             self._nursery.start(self._follow(run))
 
     async def _follow(self, run: str) -> None:
-        """A record reaches the feed before its run has acted on it, so this stays until the run has fallen quiet."""
+        """Follows a run until it falls quiet, since a record reaches the feed before its run has acted on it."""
         after = None
         try:
             while True:

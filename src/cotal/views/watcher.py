@@ -81,7 +81,7 @@ class Watcher:
         async with contextlib.AsyncExitStack() as stack:
             for stream, take in takers.items():
                 await stack.enter_async_context(follow(link, [stream], take))
-            stack.enter_context(link.telling(self._fall_behind))
+            stack.enter_context(link.watching_changes(self._fall_behind))
             await self._catch_up()
             self.nursery.start(self._keep_up())
             self.nursery.start(self._notice_silence())
@@ -284,7 +284,7 @@ class Watcher:
         return self.model.set_teammate(principal, who, self._approvals.get(principal, ()))
 
     async def _notice_silence(self) -> None:
-        """A peer that dies says nothing, so this sleeps until the oldest heartbeat would run out."""
+        """Notices peers that have died without a word, by sleeping until the oldest heartbeat would run out."""
         while True:
             present = [self._presences[who.key].ts for who in self.model.team if who.status != "offline"]
             await asyncio.sleep(max(1, GONE_SECONDS - (now_ms() - min(present, default=now_ms())) / 1000))

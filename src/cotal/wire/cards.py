@@ -10,7 +10,7 @@ from cotal.wire.errors import CotalError
 
 
 class ChannelCard(Struct, frozen=True, omit_defaults=True, rename="camel"):
-    """Every field is optional, so one card can also be a change to another, or a space's defaults."""
+    """A card. Every field is optional, so it can also be a change to another, or a space's defaults."""
 
     description: str | None = None
     instructions: str | None = None

@@ -2,12 +2,12 @@
 
 from msgspec import Struct
 
-from cotal.wire.channels import allows, is_concrete, is_transcript
+from cotal.wire.channels import allows, is_concrete
 from cotal.wire.messages import Sender
 from cotal.wire.names import digest, owner_of
 from cotal.wire.presence import Presence, Status
 from cotal.wire.rights import Level, Rights
-from cotal.wire.subjects import Queue, Stream, id_token
+from cotal.wire.subjects import Queue, Stream, id_token, stream_of
 
 
 class Subscription(Struct, frozen=True, omit_defaults=True, rename="camel"):
@@ -76,8 +76,7 @@ class Principal(Struct, frozen=True, omit_defaults=True, rename="camel", kw_only
         return self.rights.profile == "admin" or allows(self.channels, channel)
 
     def channel_queue(self, pattern: str) -> Queue:
-        stream = Stream.TRANSCRIPT if is_transcript(pattern) else Stream.CHAT
-        return Queue(stream, f"{id_token(self.id)}-{digest(pattern, 16)}")
+        return Queue(stream_of(pattern), f"{id_token(self.id)}-{digest(pattern, 16)}")
 
     @property
     def own_queues(self) -> tuple[Queue, ...]:

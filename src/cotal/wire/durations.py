@@ -7,6 +7,8 @@ from functools import lru_cache
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
 
+DAY_MS = 86_400_000
+
 _SECONDS = {"d": 86_400, "h": 3_600, "m": 60, "s": 1, "ms": 0.001}
 
 

@@ -39,6 +39,11 @@ class CotalError(Exception):
         self.details = details
 
     @property
+    def nobody_listens(self) -> bool:
+        """Whether a call reached no server."""
+        return self.code == "unavailable" and self.outcome == "not-executed"
+
+    @property
     def retryable(self) -> bool:
         """Whether the other side was only away or slow, so that a later try may work."""
         return self.code in ("unavailable", "deadline-exceeded")

@@ -102,7 +102,7 @@ class AgentRow(Contract, frozen=True, kw_only=True):
 
 
 class Spawned(Contract, frozen=True, kw_only=True):
-    """The agent has joined if its state is `running`. Otherwise it was left to go on starting."""
+    """How a launch went. The agent has joined if its state is `running`, and was otherwise left to go on starting."""
 
     agent: AgentRow
     repeated: bool = False  # an earlier request started it

@@ -21,7 +21,7 @@ _Line = Annotated[str, Meta(max_length=limits.PATH_CHARS)]
 
 
 class Part(Struct, frozen=True, omit_defaults=True):
-    """`{kind: "text", text}` or `{kind: "data", data}`. Readers skip other kinds."""
+    """A piece of a message: `{kind: "text", text}` or `{kind: "data", data}`. Readers skip other kinds."""
 
     kind: str
     text: Any = None
@@ -134,13 +134,18 @@ class Draft(Struct, frozen=True, omit_defaults=True, rename="camel"):
 
 
 class Sent(Struct, frozen=True):
-    """Stored is not delivered: `line` says what is known, in the words that tools and the CLI both use."""
+    """A message that is stored, and may not be delivered. `line` says what is known, for tools and commands alike."""
 
     id: str
     seq: int
     line: str
     reply_to: str | None = None
     next_step: str = ""  # what becomes of a DM, for a model, which polls if it is left in doubt
+
+
+def bounded_hops(hops: int) -> int:
+    """Brings a loop count, which a peer may claim to be anything, within what can be stored."""
+    return max(0, min(hops, 1 << 30))
 
 
 def new_id() -> str:

@@ -152,7 +152,7 @@ class Inspect(OneRun, frozen=True):
 
 
 class RunStatus(Contract, frozen=True):
-    """Only the operator and the run's starter get what the steps returned, and the log."""
+    """A run in detail. Only the operator and the run's starter get what the steps returned, and the log."""
 
     run: RunRow
     revision: int

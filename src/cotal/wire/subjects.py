@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from cotal.wire.channels import ALL_TRANSCRIPTS
+from cotal.wire.channels import ALL_TRANSCRIPTS, is_transcript
 
 # An account without JetStream answers $JS.API itself, racing the real reply, so clients reach the API under this name.
 JS = "$COTAL.JS"
@@ -42,6 +42,11 @@ class Queue(Struct, frozen=True):
 
     stream: Stream
     name: str
+
+
+def stream_of(pattern: str) -> Stream:
+    """Gives the stream that holds a channel's posts."""
+    return Stream.TRANSCRIPT if is_transcript(pattern) else Stream.CHAT
 
 
 def id_token(principal: str) -> str:
@@ -89,7 +94,7 @@ class Subjects:
     def presence(self, principal: str) -> str:
         return f"{self.root}.presence.{principal}"
 
-    def tenure(self, principal: str) -> str:
+    def identity_lock(self, principal: str) -> str:
         """Gives the subject on which holders of one credential meet. No account exports or imports it."""
         return f"{self.root}.tenure.{principal}"
 

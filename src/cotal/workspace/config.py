@@ -292,7 +292,7 @@ class ProjectConfig(Struct, frozen=True):
         return bool(allowed) and all(privilege.approved for privilege in self._landing_privileges())
 
     def _landing_privileges(self) -> list[Privilege]:
-        """The approval covers the check too, or an agent could delete that and land what it liked."""
+        """Lists `allowAgents` with the check, or an agent could delete the check and land what it liked."""
         land = self.project.land
         return [self._privilege("land.allowAgents", land)] if land.allow_agents else []
 

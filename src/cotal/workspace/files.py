@@ -5,6 +5,8 @@ import os
 from pathlib import Path
 from typing import BinaryIO
 
+import msgspec
+
 from cotal.system.files import create_private_folder, open_descriptor, put_in_place
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
@@ -70,3 +72,7 @@ def write_text(path: Path, text: str, *, private: bool = False, replace: bool = 
         if isinstance(error, FileExistsError) and os.path.lexists(path):
             raise CotalError(f"{path} already exists: choose another name.", "already-exists") from None
         raise CotalError(f"Cannot write {path}: {error.strerror}.", "failed-precondition") from None
+
+
+def write_json(path: Path, value: object, *, private: bool = False, replace: bool = True) -> None:
+    write_text(path, msgspec.json.encode(value).decode(), private=private, replace=replace)

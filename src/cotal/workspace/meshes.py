@@ -18,7 +18,7 @@ from cotal.wire.errors import CotalError
 from cotal.wire.keys import Credential
 from cotal.wire.login import Login
 from cotal.wire.names import MANAGER_ID, check_space
-from cotal.workspace.files import read_text, write_text
+from cotal.workspace.files import read_text, write_json
 from cotal.workspace.project import PROJECT_FOLDER, cotal_home, enclosing_project, find_root
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ class Mesh(Struct, frozen=True, kw_only=True):
 
     @property
     def store(self) -> Path:
-        """Anyone can forge anything on an open mesh, so a secure one never opens that data."""
+        """The folder of its data. Anyone can forge anything on an open mesh, so a secure one never opens that data."""
         return self.folder / ("open-store" if self.open else "store")
 
     def is_marked_in(self, root: Path) -> bool:
@@ -93,7 +93,7 @@ class Mesh(Struct, frozen=True, kw_only=True):
 
     @property
     def running(self) -> bool:
-        """One that runs elsewhere is taken to be, for only a connection can tell."""
+        """Whether its broker runs. One on another machine is taken to, since only a connection can tell."""
         return self.invitation is not None or is_locked(self.folder / "broker.pid")
 
     def creds(self, who: str) -> Path:
@@ -120,7 +120,7 @@ class Mesh(Struct, frozen=True, kw_only=True):
         )
 
     def save(self) -> None:
-        write_text(self.folder / "mesh.json", msgspec.json.encode(self).decode(), private=True)
+        write_json(self.folder / "mesh.json", self, private=True)
 
 
 def _locate(login: Login) -> Login:

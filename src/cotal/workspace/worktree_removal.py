@@ -23,7 +23,7 @@ from cotal.system.files import changed_at, is_link
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.text import for_terminal, some
-from cotal.workspace.files import write_text
+from cotal.workspace.files import write_json, write_text
 from cotal.workspace.git import Git, Repository
 from cotal.workspace.worktrees import (
     TreeRecord,
@@ -284,7 +284,7 @@ def _put_away(repository: Repository, git: Git, record: TreeRecord, private: Pat
         )
         git("update-ref", _ref(kept), holder)
     removal = Removal(record=record, tip=tip, private_name=private.name if private else None)
-    write_text(kept / "removal.json", msgspec.json.encode(removal).decode())
+    write_json(kept / "removal.json", removal)
     contents = _Contents(tree.path) if tree.exists else None
     if contents:
         try:

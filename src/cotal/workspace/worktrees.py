@@ -24,7 +24,7 @@ from cotal.system.quoting import shell_quote
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.names import check_token, is_token, quote
-from cotal.workspace.files import write_text
+from cotal.workspace.files import write_json, write_text
 from cotal.workspace.git import Git, Repository, fill_submodules, is_repository, without_git_location
 from cotal.workspace.project import PROJECT_FOLDER
 from cotal.workspace.shell import run_configured
@@ -85,7 +85,7 @@ class TreeRecord(Struct, frozen=True, kw_only=True):
         return Worktree(str(repository.root), self.name, self.branch, self.folder)
 
     def save(self, repository: Repository) -> None:
-        write_text(record_file(repository, self.name), msgspec.json.encode(self).decode())
+        write_json(record_file(repository, self.name), self)
 
 
 def record_file(repository: Repository, name: str) -> Path:

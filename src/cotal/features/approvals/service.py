@@ -39,7 +39,7 @@ class ApprovalsService(Service):
         try:
             approval = await self._client.call(APPLY_DECISION, decision, instance=agent.id)
         except CotalError as error:
-            if error.code == "unavailable" and error.outcome == "not-executed":
+            if error.nobody_listens:
                 raise CotalError(
                     f"{agent.name} cannot be reached: see `cotal doctor {agent.name}`.", error.code
                 ) from None

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from cotal.cli.output import add_json, note, say_json, say_table
+from cotal.cli.output import add_json, say_list
 from cotal.cli.target import add_target, login_for
 from cotal.features.claims.contract import LIST, ClaimRequest
 from cotal.mesh.client import connect
@@ -23,10 +23,5 @@ async def claims(args: Namespace) -> None:
         if not is_operator(await client.directory.me()):
             raise CotalError("This lists every machine's claims: an agent uses cotal_claim.", "permission-denied")
         claims, now = (await client.call(LIST, ClaimRequest())).claims, now_ms()
-    if args.json:
-        say_json(claims)
-    elif claims:
-        cells = [(c.holder, time_since(c.since, now), time_until(c.until, now), one_line(c.path, 500)) for c in claims]
-        say_table(("HOLDER", "HELD", "LEFT", "PATH"), cells)
-    else:
-        note("No file is claimed.")
+    cells = [(c.holder, time_since(c.since, now), time_until(c.until, now), one_line(c.path, 500)) for c in claims]
+    say_list(args.json, claims, ("HOLDER", "HELD", "LEFT", "PATH"), cells, "No file is claimed.")

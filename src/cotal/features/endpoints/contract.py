@@ -36,7 +36,10 @@ class EndpointDescription(Contract, frozen=True):
 
 
 class Invocation(Contract, frozen=True):
-    """It names the contract that the caller checked its arguments against, and a server with another refuses it."""
+    """A call to a user's endpoint.
+
+    It names the contract that its caller checked, and a server with another refuses it.
+    """
 
     contract: str
     args: Raw

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from cotal.cli.output import add_json, each, note, progress, say, say_json, say_table, shortest
+from cotal.cli.output import add_json, each, note, progress, say, say_json, say_list, shortest
 from cotal.cli.target import add_target, login_for, only_reading
 from cotal.cli.team import prune, remove_tree
 from cotal.cli.trust import ask_operator
@@ -96,17 +96,13 @@ async def worktrees(args: Namespace) -> int:
 
 
 def _show_trees(trees: list[Tree], *, as_json: bool) -> None:
-    if as_json:
-        say_json(trees)
-    elif trees:
-        places = [shortest(tree.path) + (" (gone)" if tree.state == "gone" else "") for tree in trees]
-        rows = [
-            (tree.name, tree.branch or "-", str(tree.number or "-"), tree.work, tree.conflict_summary or "-", place)
-            for tree, place in zip(trees, places, strict=True)
-        ]
-        say_table(("NAME", "BRANCH", "NUMBER", "WORK", "CONFLICTS", "PATH"), rows)
-    else:
-        note("There are no worktrees: start an agent with --worktree.")
+    places = [shortest(tree.path) + (" (gone)" if tree.state == "gone" else "") for tree in trees]
+    rows = [
+        (tree.name, tree.branch or "-", str(tree.number or "-"), tree.work, tree.conflict_summary or "-", place)
+        for tree, place in zip(trees, places, strict=True)
+    ]
+    heading = ("NAME", "BRANCH", "NUMBER", "WORK", "CONFLICTS", "PATH")
+    say_list(as_json, trees, heading, rows, "There are no worktrees: start an agent with --worktree.")
 
 
 def diff_arguments(parser: ArgumentParser) -> None:
@@ -256,11 +252,7 @@ async def _wait(managers: Managers, landings: tuple[Landing, ...], instance: str
 
 
 def _show_queue(landings: list[Landing], as_json: bool) -> None:
-    if as_json:
-        say_json(landings)
-    elif landings:
-        shown = [landing for landing in landings if landing.is_open or landing in landings[-10:]]
-        rows = [(one.id, one.requester, f"{time_since(one.asked_at)} ago", one.summary) for one in shown]
-        say_table(("ID", "ASKED BY", "WHEN", "STATE"), rows)
-    else:
-        note("Nothing has been landed yet: run `cotal land NAME`.")
+    shown = [landing for landing in landings if landing.is_open or landing in landings[-10:]]
+    rows = [(one.id, one.requester, f"{time_since(one.asked_at)} ago", one.summary) for one in shown]
+    heading = ("ID", "ASKED BY", "WHEN", "STATE")
+    say_list(as_json, landings, heading, rows, "Nothing has been landed yet: run `cotal land NAME`.")

@@ -25,7 +25,7 @@ from cotal.mesh.nursery import Nursery, log
 from cotal.system.quoting import shell_quote
 from cotal.wire.directory import Principal
 from cotal.wire.errors import CotalError
-from cotal.workspace.files import write_text
+from cotal.workspace.files import write_json
 from cotal.workspace.git import Git
 from cotal.workspace.worktrees import target_of
 
@@ -87,7 +87,7 @@ class PlannedLandings:
         return self._folder / f"{task}.json"
 
     def _save(self, planned: PlannedLanding) -> None:
-        write_text(self._file(planned.task), msgspec.json.encode(planned).decode(), private=True)
+        write_json(self._file(planned.task), planned, private=True)
 
     async def _follow(self, planned: PlannedLanding, shell: str | None) -> None:
         """Works on the task whenever it is the manager's move, until it is closed. Each step can be repeated."""

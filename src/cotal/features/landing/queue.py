@@ -23,7 +23,7 @@ from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.names import MANAGER_ID, digest
 from cotal.wire.text import for_terminal, some
-from cotal.workspace.files import write_text
+from cotal.workspace.files import write_json
 from cotal.workspace.git import Repository
 from cotal.workspace.shell import ShellFailure
 
@@ -120,7 +120,7 @@ class LandingQueue:
         for old in [entry for entry in changed.values() if entry.state not in OPEN][:-_ENDED_KEPT]:
             del changed[old.id]
         stored = _QueueFile(last_number=self._last_number, entries=tuple(changed.values()), move=self._move)
-        write_text(self._file, msgspec.json.encode(stored).decode(), private=True)
+        write_json(self._file, stored, private=True)
         self._shells |= {entry.id: shell for entry in entries if shell}
         self._publish(changed)
 

@@ -119,7 +119,7 @@ class ProjectTrees:
         return None
 
     async def run(self) -> None:
-        """Looks for new conflicts whenever an agent with a tree stirs, or a file in a tree changes."""
+        """Looks for new conflicts whenever the presence of an agent with a tree, or a file in a tree, changes."""
 
         async def on_presence(stored: Record) -> None:
             if (presence := presence_of(stored)) and "branch" in presence.card.meta:

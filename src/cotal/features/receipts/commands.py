@@ -3,7 +3,16 @@
 from argparse import ArgumentParser, Namespace
 
 from cotal.agent import asking
-from cotal.cli.output import add_json, check_stdout_is_open, message_json, note, progress, say, say_json, say_table
+from cotal.cli.output import (
+    add_json,
+    check_stdout_is_open,
+    message_json,
+    note,
+    progress,
+    say,
+    say_json,
+    say_list,
+)
 from cotal.cli.talk import message_text
 from cotal.cli.target import add_target, login_for
 from cotal.features.receipts import contract
@@ -66,22 +75,13 @@ async def receipts(args: Namespace) -> None:
             )
         query = contract.ReceiptQuery(id=args.id, to=args.to, sender=args.sender, limit=args.limit)
         rows = (await client.call(contract.RECEIPTS, query)).receipts
-    if args.json:
-        return say_json(rows)
-    if not rows:
-        return note("No DMs, role requests or mentions.")
     cells = [(one_line(r.id), r.sender, r.to, one_line(r.gist, 30), contract.standing(r, now_ms())) for r in rows]
-    say_table(("ID", "FROM", "TO", "TEXT", "STATE"), cells)
-    if args.id and rows[0].closing_words:
+    say_list(args.json, rows, ("ID", "FROM", "TO", "TEXT", "STATE"), cells, "No DMs, role requests or mentions.")
+    if args.id and rows and rows[0].closing_words and not args.json:
         say(f"Its closing words:\n{rows[0].closing_words}".replace("\n", "\n    "))
     return None
 
 
 def _say_stuck(rows: tuple[contract.Stuck, ...], *, as_json: bool) -> None:
-    if as_json:
-        say_json(rows)
-    elif rows:
-        cells = [(r.sender, r.to, f"{r.count:,}", time_since(r.sent), r.cause) for r in rows]
-        say_table(("FROM", "TO", "UNREAD", "WAITED", "CAUSE"), cells)
-    else:
-        note("No mail is stuck.")
+    cells = [(r.sender, r.to, f"{r.count:,}", time_since(r.sent), r.cause) for r in rows]
+    say_list(as_json, rows, ("FROM", "TO", "UNREAD", "WAITED", "CAUSE"), cells, "No mail is stuck.")

@@ -95,9 +95,9 @@ class DeliveryReports:
 
     def statuses(self, where: str, values: Sequence[object] = ()) -> list[tuple[DirectedMail, DeliveryStatus]]:
         """Finds mail, and what became of it. It runs on the index's thread."""
-        return [(item, self._fate(item)) for item in self._ledger.items(where, values)]
+        return [(item, self._status(item)) for item in self._ledger.items(where, values)]
 
-    def _fate(self, item: DirectedMail) -> DeliveryStatus:
+    def _status(self, item: DirectedMail) -> DeliveryStatus:
         marks = self._ledger.marks(item)
         if answered := marks.get("answered") or marks.get("concluded"):
             return DeliveryStatus("answered", answered.ms, answered.reader)
@@ -178,7 +178,7 @@ class DeliveryReports:
 
     def _unread(self, where: str, values: Sequence[object], now: int) -> list[tuple[UnreadGroup, DeliveryStatus]]:
         self._ledger.settle(where, values)
-        return [(pile, self._fate(pile.oldest)) for pile in self._ledger.unread(where, values, now)]
+        return [(group, self._status(group.oldest)) for group in self._ledger.unread(where, values, now)]
 
     async def stuck(self, caller_id: str, query: StuckQuery) -> StuckMail:
         filters = self._filters(self._principals.get(caller_id), None, query.to)

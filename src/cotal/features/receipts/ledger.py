@@ -16,7 +16,7 @@ from cotal.mesh.streams import Record
 from cotal.registry.principals import Principals
 from cotal.wire import limits
 from cotal.wire.authority import is_from_cotal
-from cotal.wire.durations import now_ms
+from cotal.wire.durations import DAY_MS, now_ms
 from cotal.wire.messages import Message, admit
 from cotal.wire.names import name_key
 from cotal.wire.runs import without_framing
@@ -54,7 +54,6 @@ _OLD_MAIL = (
     "WHERE NOT EXISTS (SELECT 1 FROM mail WHERE id = ?3 AND sender = ?4 AND target = ?5)"
 )
 _COLUMNS = "row, seq, id, sender, target, channel, ms, expires, reaches, gist, watched"
-_DAY_MS = 86_400_000
 _LATEST = (1 << 63) - 1
 
 
@@ -99,7 +98,7 @@ def _rows(stream: Stream, record: Record, message: Message, targets: dict[str, b
 
 
 class MailLedger:
-    """Its methods run on the index's thread."""
+    """Writes and queries those tables. Its methods run on the index's thread."""
 
     def __init__(self, principals: Principals) -> None:
         self._principals = principals
@@ -166,7 +165,7 @@ class MailLedger:
         self.db.execute(f"DELETE FROM marks WHERE (id, sender) IN (SELECT id, sender {gone})", (stream, seq))
         self.db.execute(f"DELETE {gone}", (stream, seq))
         self.db.execute("DELETE FROM mail WHERE row < 0")  # what is still unread is added again
-        self.db.execute("DELETE FROM marks WHERE ms < ?", (now_ms() - (limits.HISTORY_DAYS + 2) * _DAY_MS,))
+        self.db.execute("DELETE FROM marks WHERE ms < ?", (now_ms() - (limits.HISTORY_DAYS + 2) * DAY_MS,))
 
     def items(self, where: str, values: Sequence[object] = ()) -> list[DirectedMail]:
         return [DirectedMail(*row) for row in self.db.execute(f"SELECT {_COLUMNS} FROM mail WHERE {where}", values)]

@@ -15,7 +15,7 @@ from cotal.features.tasks.team import TeamState
 from cotal.wire import limits
 from cotal.wire.answers import is_question
 from cotal.wire.authority import is_from_cotal, speaks_for_user
-from cotal.wire.messages import Message, Work
+from cotal.wire.messages import Message, Work, bounded_hops
 from cotal.wire.text import one_line, quoted
 
 _RESULT_CHARS = 40_000  # that are kept of a DM, which itself stays whole
@@ -240,7 +240,7 @@ class Board:
             since=now,
             stage="ready",
             target=message.target,
-            hops=max(0, min(message.hops, 1 << 30)),
+            hops=bounded_hops(message.hops),
             origin=Origin(message.id, message.target, message.context_id, message.expires_at),
             mail_seq=seq,
         )

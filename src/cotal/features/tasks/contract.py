@@ -92,7 +92,7 @@ class TaskRef(Contract, frozen=True, kw_only=True):
 
 
 class TaskChange(Contract, frozen=True, kw_only=True):
-    """Its worker may close or block a task. Its requester and the operator may do anything to it."""
+    """A change to a task. Its worker may close or block it, and its requester and the operator may do anything."""
 
     verb: Literal["done", "block", "reassign", "cancel"]
     id: str | None = None  # by default, the one that the caller is working on

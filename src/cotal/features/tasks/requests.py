@@ -29,6 +29,7 @@ from cotal.wire.answers import OpenMessage
 from cotal.wire.authority import is_operator, may_ask_for
 from cotal.wire.directory import Principal
 from cotal.wire.errors import CotalError
+from cotal.wire.messages import bounded_hops
 from cotal.wire.names import check_role, did_you_mean, name_key, quote
 from cotal.wire.text import for_model, for_terminal
 
@@ -107,7 +108,7 @@ class TaskRequests:
             priority=new.priority,
             batch=plan.batch,
             key=plan.key and plan.key[: limits.PATH_CHARS],
-            hops=max(0, min(plan.hops, 1 << 30)),
+            hops=bounded_hops(plan.hops),
         )
 
     def _earlier(self, requester: Principal, id: str, first: int, count: int) -> int:
@@ -164,7 +165,7 @@ class TaskRequests:
         elif verb == "cancel":
             board.cancel(task, f"it was cancelled {by}")
         elif works:
-            task.hops = max(0, min(change.hops, 1 << 30))
+            task.hops = bounded_hops(change.hops)
             board.report(task, caller.id, text, change.work, done=verb == "done")
             return task
         else:

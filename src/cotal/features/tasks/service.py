@@ -25,14 +25,14 @@ from cotal.features.tasks.team import TeamState
 from cotal.mesh import streams
 from cotal.mesh.directory import presence_of
 from cotal.mesh.feed import watch_streams
-from cotal.mesh.nursery import first_of, in_batches, log, wait_for
+from cotal.mesh.nursery import Changes, first_of, in_batches, log, wait_for
 from cotal.mesh.services import Service
 from cotal.mesh.tables import Table
 from cotal.registry.service import Registry
 from cotal.wire import control, limits
 from cotal.wire.commands import Nothing
 from cotal.wire.directory import Principal
-from cotal.wire.durations import now_ms
+from cotal.wire.durations import DAY_MS, now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import admit
 from cotal.wire.subjects import Stream, last_id
@@ -43,7 +43,6 @@ _UNSAVED_RECORDS = 2_000  # that are read again after a restart, at most
 _MARKS_PER_RECORD = 1 << 16
 _LONGEST_ASK_SECONDS = 10
 _POSITION = "position"
-_DAY_MS = 86_400_000
 
 
 class Position(Struct, frozen=True):
@@ -64,7 +63,7 @@ class TasksService(Service):
         self._positions = Table(self._link, registry.admin, "board", Position)
         self._lock = asyncio.Lock()
         self._revision = now_ms()  # so that it differs from any before a restart
-        self._revised = asyncio.Event()
+        self._revised = Changes()
         self._used = asyncio.Event()
         self._reconnected = asyncio.Event()
         self._moves: list[contract.Move | None] = []
@@ -105,8 +104,8 @@ class TasksService(Service):
                     started = time.monotonic()
                     async with self._current():
                         self._used.clear()
-                        if now_ms() - self._tidied > _DAY_MS:
-                            await self._forget(now_ms() - limits.HISTORY_DAYS * _DAY_MS)
+                        if now_ms() - self._tidied > DAY_MS:
+                            await self._forget(now_ms() - limits.HISTORY_DAYS * DAY_MS)
                     await self._save_all()
                     cost = time.monotonic() - started
                     if watching == self._guard.has_work:
@@ -186,7 +185,7 @@ class TasksService(Service):
         deadline = time.monotonic() + seconds
         async with self._current():
             pass
-        while not holds() and await wait_for(self._revised, deadline - time.monotonic()):
+        while not holds() and await self._revised.wait(deadline - time.monotonic()):
             pass
 
     # Reading
@@ -209,8 +208,7 @@ class TasksService(Service):
                 finally:
                     self._revision += 1
                     self._used.set()
-                    self._revised.set()
-                    self._revised = asyncio.Event()
+                    self._revised.notify()
 
     async def _records(self, stream: Stream) -> AsyncIterator[streams.Record]:
         async for page in streams.pages(self._link, stream, after=self._read[stream]):

@@ -10,7 +10,7 @@ from cotal.wire.presence import Presence
 
 
 class TeamState:
-    """Whoever drives the board keeps the time, `presences` and `policy` up to date."""
+    """The peers at one moment. Whoever drives the board keeps the time, `presences` and `policy` up to date."""
 
     def __init__(self, by_id: Mapping[str, Principal], by_name: Mapping[str, Principal]) -> None:
         self.by_id = by_id

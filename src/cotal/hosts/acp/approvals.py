@@ -12,7 +12,10 @@ from cotal.wire.errors import CotalError
 
 class ApprovalPrompts:
     def __init__(self, console: AcpConsole, approvals: OpenApprovals, prompt: Callable[[str], None]) -> None:
-        """`prompt` gives the model the reason for a denial, for which the protocol's answer has no room."""
+        """Answers an agent's requests.
+
+        `prompt` gives the model a denial's reason, for which the protocol has no room.
+        """
         self._console = console
         self._approvals = approvals
         self._prompt = prompt

@@ -8,7 +8,7 @@ from cotal.hosts.acp.protocol import PromptUsage, UsageUpdate
 
 class AcpUsage:
     def __init__(self, meter: UsageMeter, *, cumulative: bool, resumed: bool) -> None:
-        """With `cumulative`, each count that the agent gives holds all the earlier ones."""
+        """Counts an agent's usage. With `cumulative`, each count that it gives holds all the earlier ones."""
         self._meter = meter
         self._cumulative = cumulative
         self._counted = PromptUsage()

@@ -37,7 +37,7 @@ def install(project: Path, environ: Mapping[str, str]) -> None:
 
 
 def uninstall(project: Path, environ: Mapping[str, str]) -> bool:
-    """Whether there was anything to remove."""
+    """Removes the plugin from a project, and returns whether it was there."""
     run = partial(_run, catalog.find(Claude(), environ).path, project, environ)
 
     def installs() -> list[_Installed]:

@@ -68,7 +68,7 @@ _decode = msgspec.json.Decoder(_Line).decode
 
 
 class ClaudeTranscript:
-    """Without `payloads` it gives tools' names only."""
+    """Turns Claude Code's own transcript into ours. Without `payloads` it gives tools' names only."""
 
     def __init__(self, *, payloads: bool) -> None:
         self._tool_lines = ToolLines(payloads=payloads)

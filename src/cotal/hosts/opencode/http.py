@@ -20,7 +20,7 @@ USER = "opencode"
 
 
 class Http:
-    """Each request has a connection of its own, which costs next to nothing on loopback."""
+    """An HTTP client. Each request has a connection of its own, which costs next to nothing on loopback."""
 
     def __init__(self, port: int, password: str) -> None:
         self.url = f"http://{HOST}:{port}"

@@ -10,7 +10,7 @@ from cotal.features.usage.contract import Spend
 
 
 class OpenCodeRecord(Struct, frozen=True, kw_only=True, rename=lambda name: _wire_name(name)):
-    """OpenCode writes `session_id` as sessionID."""
+    """The base of OpenCode's records. It writes `session_id` as sessionID."""
 
 
 def _wire_name(name: str) -> str:

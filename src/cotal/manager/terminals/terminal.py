@@ -6,7 +6,7 @@ from time import monotonic
 
 from cotal.manager.terminals.protocol import READ_SECONDS, Snapshot, Start
 from cotal.manager.terminals.screen import Scrollback, answer_queries
-from cotal.mesh.nursery import log, wait_for
+from cotal.mesh.nursery import Changes, log, wait_for
 from cotal.system.process_tree import MARK, end_tree, find_tree
 from cotal.system.pseudo_terminal import PseudoTerminal
 from cotal.wire import limits
@@ -25,7 +25,7 @@ class Terminal:
         self.id = start.terminal
         self.exit: int | None = None
         self._scrollback = Scrollback()
-        self._changed = asyncio.Event()
+        self._changes = Changes()
         self._ending = asyncio.Event()  # the program was asked to stop, or has exited
         self._exited = asyncio.Event()
         self._closed = asyncio.Event()  # its other processes are gone too
@@ -58,7 +58,7 @@ class Terminal:
             self._pty.close()
         self.exit = self._pty.process.returncode
         self._closed.set()
-        self._wake_readers()
+        self._changes.notify()
 
     def stop(self, graceful: bool) -> None:
         """Begins to end the program. A hard stop cuts short a graceful one that is under way."""
@@ -78,7 +78,7 @@ class Terminal:
         self._readers += 1
         try:
             if offset == self._scrollback.end and self.exit is None:
-                await wait_for(self._changed, READ_SECONDS)
+                await self._changes.wait(READ_SECONDS)
         finally:
             self._readers -= 1
             self._last_read = monotonic()
@@ -134,8 +134,4 @@ class Terminal:
                 with suppress(OSError):  # it has hung up, so it is not waiting for an answer
                     self._pty.write(answers)
         self._scrollback.append(output)
-        self._wake_readers()
-
-    def _wake_readers(self) -> None:
-        self._changed.set()
-        self._changed = asyncio.Event()
+        self._changes.notify()

@@ -39,7 +39,7 @@ _ROOMY = 100  # columns, from which the roster has space for the role and the mo
 
 
 def _palette(colours: str) -> TerminalTheme:
-    """The background, red, green, yellow, blue, magenta, cyan and the text."""
+    """Makes a theme from the background, red, green, yellow, blue, magenta, cyan and the text."""
     back, *hues, text = [parse_rgb_hex(colour) for colour in colours.split()]
     return TerminalTheme(back, text, [back, *hues, text])
 
@@ -64,13 +64,13 @@ def clock(ms: int) -> str:
 
 
 def _ending(start: Text, middle: Text, end: str, width: int) -> Text:
-    """`end` stands at the right edge, and the middle gives way."""
+    """Lays out a row with `end` at the right edge. The middle gives way."""
     middle.truncate(max(1, width - start.cell_len - len(end) - 1), overflow="ellipsis", pad=True)
     return Text.assemble(start, middle, " ", (end, "dim"))
 
 
 def status(who: Teammate) -> tuple[str, str]:
-    """A mark with a word, and their colour."""
+    """Returns an agent's status as a mark with a word, and their colour."""
     mark, colour = _STATUS[who.status].split()
     if who.stuck or who.process == "stopped":
         return ("◆ starting", "yellow") if who.stuck else ("· stopped", "dim")

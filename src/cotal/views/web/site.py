@@ -15,7 +15,7 @@ from cotal.wire.addresses import LOOPBACK
 from cotal.wire.errors import CotalError
 from cotal.wire.login import Login
 from cotal.wire.names import digest
-from cotal.workspace.files import make_private_folder, write_text
+from cotal.workspace.files import make_private_folder, write_json, write_text
 
 
 class SiteSecrets(msgspec.Struct, frozen=True):
@@ -58,7 +58,7 @@ class Site:
         self._keep(msgspec.structs.replace(self.secrets, key=secrets.token_urlsafe(32)))
 
     def _keep(self, made: SiteSecrets) -> SiteSecrets:
-        write_text(self._secrets, msgspec.json.encode(made).decode(), private=True)
+        write_json(self._secrets, made, private=True)
         return made
 
     def new_link(self) -> str:

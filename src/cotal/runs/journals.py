@@ -21,7 +21,7 @@ async def heads(link: Link) -> list[Record]:
 
 
 class Journal:
-    """A write succeeds only if nobody else has written since `revision`, which fences out an old driver."""
+    """One run's records. A write fails if another has written since `revision`, which fences out an old driver."""
 
     def __init__(self, link: Link, run: str) -> None:
         self.revision = 0
