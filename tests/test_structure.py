@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -37,3 +38,13 @@ def test_the_list_for_windows_names_only_tests_that_exist():
     text = "".join(file.read_text("utf-8") for file in tests.rglob("test_*.py"))
     names = [*on_windows.NEEDS_POSIX, *(name for _, _, name in named if name)]
     assert [name for name in names if f"def {name}(" not in text] == []
+
+
+def test_only_the_agent_package_reaches_into_a_peers_state_machine():
+    reaching = {
+        file.relative_to(SOURCE).as_posix()
+        for file in SOURCE.rglob("*.py")
+        if re.search(r"peer\.(state|inbox)\b", file.read_text(encoding="utf-8"))
+    }
+    assert "agent/session.py" in reaching
+    assert {file for file in reaching if not file.startswith("agent/")} <= {"demo/actor.py"}  # a connector of its own

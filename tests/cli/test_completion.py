@@ -6,6 +6,8 @@ import pytest
 from tests.rig.home import Home
 from tests.rig.space import Space
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def shell():

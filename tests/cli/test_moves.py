@@ -14,6 +14,8 @@ from tests.rig.space import Space
 from tests.rig.team import Member, team_on
 from tests.rig.variant import variants
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def shell(monkeypatch):

@@ -9,6 +9,8 @@ import pytest
 from tests.rig.home import Home
 from tests.rig.space import Space, eventually
 
+pytestmark = pytest.mark.slow
+
 
 def contents(folder):
     return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}

@@ -12,6 +12,8 @@ from tests.rig.home import Home
 from tests.rig.space import COTAL, eventually
 from tests.rig.terminal import ENTER, RIGHT
 
+pytestmark = pytest.mark.slow
+
 
 def processes_in(folder):
     found = []

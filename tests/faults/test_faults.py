@@ -22,6 +22,8 @@ from tests.rig.network import machines
 from tests.rig.space import TIMEOUT, eventually
 from tests.rig.team import team_on
 
+pytestmark = pytest.mark.slow
+
 SEED = int(os.environ.get("FAULT_SEED", "1"))
 
 

@@ -1,9 +1,13 @@
 import json
 import subprocess
 
+import pytest
+
 from tests.lang.generate import NODE_LIBRARY, program
 from tests.lang.running import logged
 from tests.rig.install import installed
+
+pytestmark = pytest.mark.slow
 
 
 def test_generated_programs_log_the_same_as_under_node():

@@ -1,9 +1,13 @@
 import asyncio
 
+import pytest
+
 import cotal
 from cotal.mesh.client import connect
 from tests.rig.home import Home
 from tests.rig.space import Space
+
+pytestmark = pytest.mark.slow
 
 
 async def test_traffic_and_commands_work_through_three_renewals_while_an_unused_credential_expires(monkeypatch):

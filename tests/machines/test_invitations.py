@@ -13,6 +13,8 @@ from cotal.wire.rights import Rights
 from tests.rig.network import machines
 from tests.rig.space import COTAL, eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def site():

@@ -16,6 +16,8 @@ from tests.rig.network import machines
 from tests.rig.script import call, say
 from tests.rig.space import COTAL, eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.hosts
 async def test_real_hosts_on_two_machines_exchange_dms_over_tls_after_one_invitation():

@@ -17,6 +17,8 @@ from tests.rig.git import Repository
 from tests.rig.space import eventually
 from tests.rig.standin import ask, use_tool
 
+pytestmark = pytest.mark.slow
+
 
 async def launch_of(name):
     return json.loads(await ask(name, "launch"))

@@ -5,10 +5,13 @@ import signal
 import sys
 
 import psutil
+import pytest
 
 from tests.manager.screens import until
 from tests.rig.space import eventually
 from tests.rig.standin import ask, use_tool
+
+pytestmark = pytest.mark.slow
 
 # Not cmux: a fake that records its calls, and runs each new tab's line in a shell without a terminal.
 FAKE_CMUX = f"""#!{sys.executable}

@@ -15,6 +15,8 @@ from tests.rig.script import call, say
 from tests.rig.space import Space
 from tests.rig.standin import ask, use_tool
 
+pytestmark = pytest.mark.slow
+
 SERVER = """
 import json, os, sys
 for frame in map(json.loads, sys.stdin):

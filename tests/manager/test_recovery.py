@@ -19,6 +19,8 @@ from tests.manager.screens import is_live, processes
 from tests.rig.space import COTAL, eventually
 from tests.rig.standin import ask, use_tool
 
+pytestmark = pytest.mark.slow
+
 
 def pids(team):
     return {agent["name"]: agent["pid"] for agent in team.json("ps")}

@@ -14,6 +14,8 @@ from tests.manager.screens import is_live, shows, until
 from tests.rig import standin
 from tests.rig.space import COTAL
 
+pytestmark = pytest.mark.slow
+
 # A server that leaves its parent and its session, as a build daemon does, and prints its pid and address.
 DAEMON = """
 import os, socket, time

@@ -5,10 +5,13 @@ import re
 from pathlib import Path
 
 import psutil
+import pytest
 
 from tests.rig.git import Repository
 from tests.rig.space import eventually
 from tests.rig.standin import ask, standin_space, use_tool
+
+pytestmark = pytest.mark.slow
 
 
 def env_of(space, name):

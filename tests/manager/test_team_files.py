@@ -8,6 +8,8 @@ from tests.rig import standin
 from tests.rig.home import Home
 from tests.rig.space import Space
 
+pytestmark = pytest.mark.slow
+
 TEAM = """\
 apiVersion: cotal/v1
 kind: Mesh

@@ -14,6 +14,8 @@ from tests.rig.space import Space, eventually
 from tests.rig.standin import ask
 from tests.rig.wheels import Installation
 
+pytestmark = pytest.mark.slow
+
 TEAM_FILE = """\
 apiVersion: cotal/v1
 kind: Mesh

@@ -169,7 +169,7 @@ def test_clean_keeps_a_tree_that_another_agent_was_started_in(project):
 async def test_a_failed_launch_keeps_a_tree_in_which_the_set_ups_files_were_edited(project, edited):
     space, _ = project
     root = str(space.home.project)
-    wish = worktrees.Wish(root=root, setup="mkdir notes && touch notes/from-setup")
+    wish = worktrees.WorktreeSpec(root=root, setup="mkdir notes && touch notes/from-setup")
     tree, _ = await worktrees.provide(wish, "early", root, lasting=False)
     if edited:
         (tree.path / edited).write_text("precious")

@@ -11,6 +11,8 @@ from tests.rig.home import Home
 from tests.rig.space import Space, eventually
 from tests.rig.wheels import Installation
 
+pytestmark = pytest.mark.slow
+
 PROGRAM = 'log("answered", (await checkpoint("go", "Go on?")).value)'
 
 

@@ -13,6 +13,8 @@ from tests.rig.space import eventually
 from tests.rig.standin import ask
 from tests.runs.playing import git, mail, make_repository
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module", autouse=True)
 def project(module_space):

@@ -14,6 +14,8 @@ from tests.rig.space import eventually
 from tests.rig.standin import standin_space
 from tests.runs.playing import Operator, answer_to, git, make_repository
 
+pytestmark = pytest.mark.slow
+
 # Each kind of step, and about how many seconds it stays open.
 STEPS = {
     "spawn": ('const b = await spawn("mate", { worktree: "w" }); log(b.agent.split("#")[0])', 0.6),

@@ -26,6 +26,8 @@ from tests.rig.space import eventually
 from tests.rig.standin import ask
 from tests.runs.playing import mail
 
+pytestmark = pytest.mark.slow
+
 
 async def managers_login(operator):
     keys = signing_keys_of(find_mesh(None))

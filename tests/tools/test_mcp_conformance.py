@@ -4,8 +4,12 @@ import asyncio
 import json
 import subprocess
 
+import pytest
+
 from tests.rig.bridge import over_http
 from tests.rig.install import installed
+
+pytestmark = pytest.mark.slow
 
 TOOLS = ("tools-list", "tools-call-simple-text", "tools-call-error", "tools-call-with-progress")
 SCENARIOS = {

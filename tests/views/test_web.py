@@ -21,6 +21,8 @@ from tests.rig.space import TIMEOUT, eventually
 from tests.views.browsing import dashboard, terminal
 from tests.views.scenes import AWKWARD, AWKWARD_NAME, HUGE, answer_given, start_gate, talker
 
+pytestmark = pytest.mark.slow
+
 
 async def test_the_operator_sees_and_steers_a_team(mesh):
     channel, worker = mesh.unique("room"), mesh.persona("worker")

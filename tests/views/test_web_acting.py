@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.async_api import expect
 
 from cotal.features.usage.contract import Spend
@@ -13,6 +14,8 @@ from tests.rig.puppet import puppet
 from tests.rig.space import TIMEOUT, eventually
 from tests.views.browsing import button, dashboard, need_row, terminal, visit
 from tests.views.scenes import answer_given, fan_out, open_questions, start_gate, start_run, talker
+
+pytestmark = pytest.mark.slow
 
 
 async def test_a_second_click_never_hits_the_row_that_slid_under_the_pointer(mesh):

@@ -101,7 +101,7 @@ class Agent:
         try:
             while True:
                 (await self.peer.ready()).mailbox.reconsider()
-                if not self._state.paused and (mail := self.peer.inbox.take()):
+                if not self._state.paused and (mail := self.peer.take()):
                     self._handling = mail
                     self._state.handed_over(mail)
                     return Incoming(self.peer, mail)
@@ -117,7 +117,7 @@ class Agent:
         """Marks the message last received as read, now."""
         if mail := self._handling:
             self._handling = None
-            self._state.read(mail)
+            self.peer.mark_read(mail)
 
     async def dm(self, to: str, text: str, *, reply_to: str | None = None, **options: Unpack[SendOptions]) -> Sent:
         """Sends a DM. Without `reply_to` it answers that peer's request, if just one was received and is open."""
@@ -127,7 +127,7 @@ class Agent:
         """Asks a peer or an @role and gives the answer. Without one, the error says where the question stands."""
         mail = await asking.ask(self.peer, Question(to=to, text=text, seconds=timeout))
         self._state.handed_over(mail)
-        self._state.read(mail)
+        self.peer.mark_read(mail)
         asking.check_is_answer(mail.message)
         return Incoming(self.peer, mail)
 

@@ -222,7 +222,7 @@ class ShellCommands:
 
     async def _collect(self, caller: str, answered: control.Answered) -> None:
         if mail := self._uncollected.pop(answered.question, None):
-            self._peer.state.read(mail)
+            self._peer.mark_read(mail)
 
     async def _release_later(self, question: str) -> None:
         await asyncio.sleep(_COLLECT_SECONDS)

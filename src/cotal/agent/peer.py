@@ -17,6 +17,7 @@ from cotal.agent.turns import WorkflowTurns
 from cotal.features.receipts.contract import REPORT_LOOP, LoopReport, Mark
 from cotal.features.tasks.contract import AGENDA
 from cotal.inbox.inbox import Inbox
+from cotal.inbox.mail import Mail
 from cotal.inbox.mail_state import Acknowledge, Action, PeerClock, ReaderKind
 from cotal.inbox.paging import Page
 from cotal.inbox.state import PeerState
@@ -287,6 +288,13 @@ class Peer(PeerConnection):
         return await self._stuck.warnings(self.joined.client) if self.joined else []
 
     # Reading, sending, and channels
+
+    def take(self) -> Mail | None:
+        """Leases the next message whole, for a reader that is no model. It stays unread until `mark_read`."""
+        return self.inbox.take()
+
+    def mark_read(self, mail: Mail) -> None:
+        self.state.read(mail)
 
     def pull(self, size: int, *, peek: bool, only_deferred: bool) -> Page | None:
         """Returns a page of mail for a model that asks for it, leased unless it only peeks."""

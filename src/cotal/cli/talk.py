@@ -158,13 +158,13 @@ async def inbox(args: Namespace) -> None:
         while True:
             await (await peer.ready()).mailbox.catch_up(asking=True)
             before = count
-            while mail := peer.inbox.take():
+            while mail := peer.take():
                 if listed:
                     print("," if count else "[", end="")
                 say_json(message_json(mail.message)) if args.json else say_message(mail.message, with_id=True)
                 count += 1
                 if not args.peek:
-                    peer.state.read(mail)
+                    peer.mark_read(mail)
             if args.follow and count == before:
                 await peer.next_change()
             elif args.peek or count == before:

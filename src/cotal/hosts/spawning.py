@@ -44,7 +44,7 @@ class LaunchRequest(Struct, frozen=True, kw_only=True):
     mcp_servers: dict[str, dict[str, Any]] = {}
     pass_env: tuple[str, ...] = ()
     mirror: bool = True
-    worktree: worktrees.Wish | None = None  # it works in the folder there that corresponds to `cwd`
+    worktree: worktrees.WorktreeSpec | None = None  # it works in the folder there that corresponds to `cwd`
 
     def under(self, settings: LaunchSettings) -> Self:
         """Adds what config.json passes on to every launch."""

@@ -63,10 +63,10 @@ class LaunchedAgent:
 
     async def prepare(self, plan: LaunchPlan, login: Login) -> Launch:
         """Makes what the agent needs to run. Whether or not this fails, the caller owes the steps that follow it."""
-        if wish := plan.request.worktree:
+        if wanted := plan.request.worktree:
             record = self.record
             providing = worktrees.provide(
-                wish,
+                wanted,
                 name_key(record.name),
                 record.cwd,
                 lasting=record.lasting,

@@ -176,7 +176,7 @@ def _within(persona: Persona, rights: Rights) -> Persona:
     )
 
 
-def _worktree(config: ProjectConfig, request: SpawnRequest, *, isolated: bool) -> worktrees.Wish | None:
+def _worktree(config: ProjectConfig, request: SpawnRequest, *, isolated: bool) -> worktrees.WorktreeSpec | None:
     if isolated and not request.worktree:
         return config.worktree(None, request.base)
     if request.base is not None and not request.worktree:

@@ -34,7 +34,7 @@ _KINDS: dict[str, Kind] = {"#": "channel", "@": "anycast"}
 
 
 class Controller(Lookups):
-    """Each action gives a sentence on what it did, or raises CotalError. The broker refuses an observer's."""
+    """Acts for a view. Each action gives a sentence on what it did, or raises CotalError, as for an observer."""
 
     # Mail
 

@@ -64,7 +64,7 @@ class ScreenSnapshot(Struct, frozen=True):
 
 
 class TreeView(Row, frozen=True, kw_only=True):
-    """Its key is its manager's id, a space and its name."""
+    """A worktree's row. Its key is its manager's id, a space and its name."""
 
     name: str
     branch: str
@@ -86,7 +86,7 @@ class UsageTable(Struct, frozen=True):
 
 
 class Lookups:
-    """Each method raises CotalError if it cannot look something up. The broker refuses what an observer may not see."""
+    """Fetches what the model lacks. Each method raises CotalError if it cannot, or an observer may not see it."""
 
     def __init__(self, watcher: Watcher) -> None:
         self.model = watcher.model

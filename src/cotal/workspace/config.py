@@ -19,7 +19,7 @@ from cotal.workspace.documents import at, build, load_json
 from cotal.workspace.personas import Persona, check_variable
 from cotal.workspace.project import PROJECT_FOLDER
 from cotal.workspace.trust import AskOperator, Privilege, require_approval
-from cotal.workspace.worktrees import Wish
+from cotal.workspace.worktrees import WorktreeSpec
 
 T = TypeVar("T")
 Inheritable = Literal["mcp", "ssh", "env"]  # the user's own MCP servers, their SSH agent, and all their variables
@@ -257,12 +257,12 @@ class ProjectConfig(Struct, frozen=True):
 
     def worktree(
         self, name: str | None, base: str | None, ask: AskOperator | None = None, *, branch: str | None = None
-    ) -> Wish:
+    ) -> WorktreeSpec:
         """Describes a worktree to make. The project's set-up command, and a folder outside it, must be approved."""
         require_approval(self._worktree_privileges(), ask)
         user, project = self.user.worktree, self.project.worktree
         folder = _overlay(project.folder, user.folder)
-        return Wish(
+        return WorktreeSpec(
             root=str(self.root),
             name=name,
             base=base,

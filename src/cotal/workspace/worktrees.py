@@ -37,7 +37,7 @@ _CLOCK_TICK_SECONDS = 0.02  # files that are written within one get the same tim
 _preparing: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
 
-class Wish(Struct, frozen=True, kw_only=True):
+class WorktreeSpec(Struct, frozen=True, kw_only=True):
     root: str
     name: str | None = None  # else it is named after its agent
     base: str | None = None
@@ -120,26 +120,28 @@ def target_of(repository: Repository, record: TreeRecord) -> str | None:
     return record.target if record.target and repository.git.tip(record.target) else repository.git.branch() or None
 
 
-def check(wish: Wish, cwd: str) -> None:
+def check(wanted: WorktreeSpec, cwd: str) -> None:
     """Refuses what cannot work, and changes nothing."""
-    repository = Repository.of(wish.root)
+    repository = Repository.of(wanted.root)
     git = repository.git
-    if cwd != wish.root and not (is_repository(Path(cwd)) and Repository.of(cwd).common == repository.common):
+    if cwd != wanted.root and not (is_repository(Path(cwd)) and Repository.of(cwd).common == repository.common):
         raise CotalError(f"{cwd} is outside the project's repository, so no worktree has it: choose another folder.")
-    if wish.base is None and not git.commit("HEAD"):
+    if wanted.base is None and not git.commit("HEAD"):
         raise CotalError("The repository has no commit to start a worktree from: commit first.", "failed-precondition")
-    if wish.base is not None and not git.commit(wish.base):
-        raise CotalError(f"The base {quote(wish.base)} is no branch, tag or commit: see `git branch`.", "not-found")
-    if wish.name is not None:
-        check_token(wish.name, "worktree name")
-    if wish.branch is not None and not _is_branch_name(git, wish.branch):
-        raise CotalError(f"Git does not allow {quote(wish.branch)} as the name of a branch: choose another.")
-    if wish.prefix and not _is_branch_name(git, f"{wish.prefix}name"):
+    if wanted.base is not None and not git.commit(wanted.base):
+        raise CotalError(f"The base {quote(wanted.base)} is no branch, tag or commit: see `git branch`.", "not-found")
+    if wanted.name is not None:
+        check_token(wanted.name, "worktree name")
+    if wanted.branch is not None and not _is_branch_name(git, wanted.branch):
+        raise CotalError(f"Git does not allow {quote(wanted.branch)} as the name of a branch: choose another.")
+    if wanted.prefix and not _is_branch_name(git, f"{wanted.prefix}name"):
         raise CotalError(
-            f"No branch can begin with {quote(wish.prefix)}: correct worktree.branchPrefix in config.json."
+            f"No branch can begin with {quote(wanted.prefix)}: correct worktree.branchPrefix in config.json."
         )
-    if wish.folder is not None and Git(repository.root).attempt("ls-files", "--", f":(literal){wish.folder}"):
-        raise CotalError(f"{quote(wish.folder)} holds the project's own files: correct worktree.folder in config.json.")
+    if wanted.folder is not None and Git(repository.root).attempt("ls-files", "--", f":(literal){wanted.folder}"):
+        raise CotalError(
+            f"{quote(wanted.folder)} holds the project's own files: correct worktree.folder in config.json."
+        )
 
 
 def _is_branch_name(git: Git, name: str) -> bool:
@@ -147,7 +149,7 @@ def _is_branch_name(git: Git, name: str) -> bool:
 
 
 async def provide(
-    wish: Wish,
+    wanted: WorktreeSpec,
     agent: str,
     cwd: str,
     *,
@@ -160,18 +162,18 @@ async def provide(
 
     An agent with a `lasting` name goes back to the tree of that name. Another never inherits a namesake's work.
     """
-    repository = await asyncio.to_thread(Repository.of, wish.root)
-    name = wish.name or (agent if lasting else await asyncio.to_thread(_unused_name, repository, wish, agent))
+    repository = await asyncio.to_thread(Repository.of, wanted.root)
+    name = wanted.name or (agent if lasting else await asyncio.to_thread(_unused_name, repository, wanted, agent))
     inside = await asyncio.to_thread(Git(Path(cwd)), "rev-parse", "--show-prefix")
-    async with _preparing.setdefault((wish.root, name), asyncio.Lock()):
-        record, made = await asyncio.to_thread(_make, repository, wish, name, agent_id, parent_id)
+    async with _preparing.setdefault((wanted.root, name), asyncio.Lock()):
+        record, made = await asyncio.to_thread(_make, repository, wanted, name, agent_id, parent_id)
         tree = record.place(repository)
         if record.ready_at is None:
             try:
                 await asyncio.to_thread(fill_submodules, Git(tree.path), [repository.top])
                 env = without_git_location(environ) | variables(repository, record)
-                if wish.setup and (
-                    problem := await run_configured(wish.setup, tree.path, limits.SETUP_SECONDS, env=env)
+                if wanted.setup and (
+                    problem := await run_configured(wanted.setup, tree.path, limits.SETUP_SECONDS, env=env)
                 ):
                     raise CotalError(
                         f"The worktree.setup command {problem}: correct it in config.json.", "failed-precondition"
@@ -182,7 +184,7 @@ async def provide(
                 raise
             await asyncio.to_thread(_mark_ready, repository, record)
     (tree.path / inside).mkdir(parents=True, exist_ok=True)
-    if made and not wish.name:  # one that has a name may be shared
+    if made and not wanted.name:  # one that has a name may be shared
         tree = replace(tree, as_made=made)
     return tree, str(tree.path / inside)
 
@@ -209,15 +211,17 @@ def _mark_ready(repository: Repository, record: TreeRecord) -> None:
     replace(record, ready_at=changed_at(link)).save(repository)
 
 
-def _planned(wish: Wish, name: str) -> TreeRecord:
-    prefix = BRANCH_PREFIX if wish.prefix is None else wish.prefix
-    return TreeRecord(name=name, branch=wish.branch or prefix + name, folder=wish.folder or FOLDER, base=wish.base)
+def _planned(wanted: WorktreeSpec, name: str) -> TreeRecord:
+    prefix = BRANCH_PREFIX if wanted.prefix is None else wanted.prefix
+    return TreeRecord(
+        name=name, branch=wanted.branch or prefix + name, folder=wanted.folder or FOLDER, base=wanted.base
+    )
 
 
-def _unused_name(repository: Repository, wish: Wish, agent: str) -> str:
+def _unused_name(repository: Repository, wanted: WorktreeSpec, agent: str) -> str:
     def is_free(name: str) -> bool:
-        tree = _planned(wish, name).place(repository)
-        return not (name in known or tree.path.exists() or (not wish.branch and repository.git.tip(tree.branch)))
+        tree = _planned(wanted, name).place(repository)
+        return not (name in known or tree.path.exists() or (not wanted.branch and repository.git.tip(tree.branch)))
 
     known = load_records(repository)
     names = itertools.chain([agent], (f"{agent[:100]}-{number}" for number in itertools.count(2)))
@@ -230,13 +234,13 @@ def free_number(records: Mapping[str, TreeRecord]) -> int:
 
 
 def _make(
-    repository: Repository, wish: Wish, name: str, agent: str | None, parent: str | None
+    repository: Repository, wanted: WorktreeSpec, name: str, agent: str | None, parent: str | None
 ) -> tuple[TreeRecord, str | None]:
     """Returns a tree's record, and the commit that it begins at unless the tree was there already."""
     with repository.changing() as git:
         known = load_records(repository)
-        record = known.get(name) or _new_record(repository, wish, name, known)
-        _check_same_wish(record, wish)
+        record = known.get(name) or _new_record(repository, wanted, name, known)
+        _check_matches(record, wanted)
         record = replace(record, number=record.number or free_number(known), agent=agent, parent=parent)
         tree = record.place(repository)
         hide(repository, record.folder)
@@ -264,15 +268,15 @@ def _make(
         return record, git.tip(tree.branch)
 
 
-def _new_record(repository: Repository, wish: Wish, name: str, known: Mapping[str, TreeRecord]) -> TreeRecord:
-    git, record = repository.git, _planned(wish, name)
-    branch, base = record.branch, wish.base or "HEAD"
+def _new_record(repository: Repository, wanted: WorktreeSpec, name: str, known: Mapping[str, TreeRecord]) -> TreeRecord:
+    git, record = repository.git, _planned(wanted, name)
+    branch, base = record.branch, wanted.base or "HEAD"
     source = git.attempt("rev-parse", "--symbolic-full-name", "--verify", "--end-of-options", base)
     target = source.removeprefix("refs/heads/") if source.startswith("refs/heads/") else git.branch() or None
     # A tree that starts from a teammate's branch lands where that one does.
     target = next((other.target for other in known.values() if other.branch == target and other.own_branch), target)
-    if wish.branch and (git.tip(branch) or git("for-each-ref", f"refs/remotes/*/{branch}")):
-        if wish.base is not None:
+    if wanted.branch and (git.tip(branch) or git("for-each-ref", f"refs/remotes/*/{branch}")):
+        if wanted.base is not None:
             raise CotalError(
                 f"The branch {branch} is there already: leave out the base to work on it.", "already-exists"
             )
@@ -287,10 +291,10 @@ def _new_record(repository: Repository, wish: Wish, name: str, known: Mapping[st
     return replace(record, base=base, start=git.commit(base), target=target)
 
 
-def _check_same_wish(record: TreeRecord, wish: Wish) -> None:
-    if wish.branch not in (None, record.branch):
+def _check_matches(record: TreeRecord, wanted: WorktreeSpec) -> None:
+    if wanted.branch not in (None, record.branch):
         problem = f"The worktree {record.name} is there already, on the branch {record.branch}: leave out the branch"
-    elif wish.base not in (None, record.base):
+    elif wanted.base not in (None, record.base):
         problem = f"The branch {record.branch} is there already and began at {record.base}: leave out the base"
     else:
         return

@@ -47,7 +47,7 @@ class Project:
     def tree(self, stem, files=None, **wish):
         """Like `agent`, but leaves only the tree, as an agent that was stopped does. That is quicker."""
         name, root = self.space.unique(stem), str(self.root)
-        providing = worktrees.provide(worktrees.Wish(root=root, **wish), name, root, lasting=True)
+        providing = worktrees.provide(worktrees.WorktreeSpec(root=root, **wish), name, root, lasting=True)
         with ThreadPoolExecutor() as thread:  # the test may have an event loop of its own
             tree, _ = thread.submit(asyncio.run, providing).result()
         if files:

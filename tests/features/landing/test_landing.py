@@ -195,7 +195,9 @@ async def test_a_task_can_wait_until_the_one_before_has_landed_and_its_worker_th
 
     async with cotal.join(first) as one, cotal.join(second) as two:
         for agent in (one, two):
-            await worktrees.provide(worktrees.Wish(root=root), agent.name, root, lasting=True, agent_id=agent.id)
+            await worktrees.provide(
+                worktrees.WorktreeSpec(root=root), agent.name, root, lasting=True, agent_id=agent.id
+            )
         build = space.cotal("tasks", "add", "Build it", "--to", first).strip()
         landing = space.cotal("land", "--after", build, "--check", "test ! -e bad").strip()
         space.cotal("tasks", "add", "Use it", "--to", second, "--after", landing)
@@ -229,7 +231,7 @@ async def test_a_lead_that_asks_to_land_keeps_its_task_and_is_woken_once_all_has
         puppet(space, "two", parent=lead.id) as two,
     ):
         for worker in (one, two):
-            wish = worktrees.Wish(root=root)
+            wish = worktrees.WorktreeSpec(root=root)
             await worktrees.provide(wish, worker.name, root, lasting=True, agent_id=worker.id, parent_id=lead.id)
             project.commit(git.tree(worker.name), {"src/app.txt": worker.name})
         space.cotal("tasks", "add", "Ship both", "--to", lead.name)

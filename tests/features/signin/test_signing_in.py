@@ -18,6 +18,8 @@ from tests.rig.network import machines
 from tests.rig.provider import Provider
 from tests.rig.space import COTAL, eventually
 
+pytestmark = pytest.mark.slow
+
 SIGN_IN = ("--user-auth", "--idp", Provider.issuer, "--client-id", "cotal")
 
 

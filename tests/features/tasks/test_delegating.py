@@ -2,12 +2,16 @@
 
 import json
 
+import pytest
+
 import cotal
 from tests.rig import standin
 from tests.rig.git import Repository
 from tests.rig.home import Home
 from tests.rig.space import Space, eventually
 from tests.rig.wheels import Installation
+
+pytestmark = pytest.mark.slow
 
 
 async def test_a_teammate_is_named_placed_and_reports_its_branch(monkeypatch):

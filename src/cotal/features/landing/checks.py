@@ -22,13 +22,13 @@ class Checker:
     async def run(self, command: str, commit: str, branch: str, environ: Mapping[str, str]) -> ShellFailure | None:
         """Returns how the set-up or the check failed, or None. Raises if neither could be tried."""
         repository = self._repository
-        wish = await asyncio.to_thread(lambda: load_config(repository.root).worktree(None, None))
-        record = TreeRecord(name=self._name, branch=branch, folder=wish.folder or worktrees.FOLDER)
+        wanted = await asyncio.to_thread(lambda: load_config(repository.root).worktree(None, None))
+        record = TreeRecord(name=self._name, branch=branch, folder=wanted.folder or worktrees.FOLDER)
         path = record.place(repository).path
         env = without_git_location(environ) | worktrees.variables(repository, record)
         try:
             await asyncio.to_thread(self._make_tree, record, commit)
-            if wish.setup and (failure := await run_shell(wish.setup, path, limits.SETUP_SECONDS, env=env)):
+            if wanted.setup and (failure := await run_shell(wanted.setup, path, limits.SETUP_SECONDS, env=env)):
                 return ShellFailure(f"was not run, as worktree.setup {failure.problem}", failure.output)
             (path / repository.inside).mkdir(parents=True, exist_ok=True)
             return await run_shell(command, path / repository.inside, limits.CHECK_SECONDS, env=env)

@@ -214,7 +214,7 @@ class LandingService(Service):
 
     async def _list_landings(self, caller: Principal, request: QueueRequest) -> Landings:
         if request.seen == self._queue.version:
-            await self._queue.changed(_WATCH_SECONDS)
+            await self._queue.changes.wait(_WATCH_SECONDS)
         entries = self._queue.entries.values()
         visible = [e for e in entries if may_handle_worktree(caller, self._id, e.agent_id, e.requester_id)]
         return Landings(tuple(entry.landing for entry in visible), self._queue.version)

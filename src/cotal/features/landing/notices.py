@@ -20,7 +20,7 @@ from cotal.wire.directory import Principal
 from cotal.wire.errors import CotalError
 from cotal.wire.names import OPERATOR_ID
 from cotal.wire.text import plural, some
-from cotal.workspace.files import write_text
+from cotal.workspace.files import write_json
 
 Pair = tuple[str, str, str]  # a project, the tree that was told, and the tree that it conflicts with
 
@@ -32,7 +32,7 @@ class Notices:
 
     async def _send(self, reader: Principal, text: str, id: str | None = None, *, wake: bool = True) -> None:
         outbox = Outbox(self._client, await self._client.directory.me())
-        await outbox.dm(reader, text, wake=wake, **({"id": id} if id else {}))
+        await outbox.dm(reader, text, wake=wake, id=id)
 
     async def warn_of_conflicts(
         self, root: str, trees: Sequence[Tree], workers: Mapping[str, Principal], ours: Collection[str]
@@ -59,7 +59,7 @@ class Notices:
                     told.add(pair)
         finally:
             if told != before:
-                write_text(self._told_file, msgspec.json.encode(told).decode(), private=True)
+                write_json(self._told_file, told, private=True)
 
     async def ask_operator(self, entry: QueueEntry) -> None:
         check = f" That runs `{entry.check}` on its code." if entry.check else " The project has no check."

@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from cotal.features.landing import branches
 from cotal.features.landing.checks import Checker
 from cotal.features.landing.contract import OPEN, Landing, LandingState
-from cotal.mesh.nursery import first_of, log, wait_for
+from cotal.mesh.nursery import Changes, first_of, log
 from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.names import MANAGER_ID, digest
@@ -91,7 +91,7 @@ class LandingQueue:
         self._report = report
         self._last_number = 0
         self._move: _Move | None = None
-        self._changed = asyncio.Event()
+        self.changes = Changes()
         self._shells: dict[str, Mapping[str, str]] = {}  # the environment for each entry's check, which is never stored
 
     def load(self) -> None:
@@ -127,16 +127,12 @@ class LandingQueue:
     def _publish(self, entries: dict[str, QueueEntry]) -> None:
         self.entries, self.version = entries, self.version + 1
         self._shells = {id: shell for id, shell in self._shells.items() if id in entries and entries[id].state in OPEN}
-        self._changed.set()
-        self._changed = asyncio.Event()
-
-    async def changed(self, seconds: float | None = None) -> None:
-        await wait_for(self._changed, seconds)
+        self.changes.notify()
 
     async def ended(self, id: str) -> QueueEntry:
         """Waits for a landing to end, and returns it."""
         while (entry := self.entries.get(id)) and entry.state in OPEN:
-            await self.changed()
+            await self.changes.wait()
         if entry is None:
             raise CotalError(f"{id} ended too long ago for the queue to say how.", "failed-precondition")
         return entry
@@ -151,7 +147,7 @@ class LandingQueue:
         await self._recover()
         while True:
             if not (waiting := self._still_waiting(list(self.entries.values()))):
-                await self.changed()
+                await self.changes.wait()
                 continue
             batch = [entry for entry in waiting if _terms(entry) == _terms(waiting[0])]
             try:
@@ -254,7 +250,7 @@ class LandingQueue:
 
     async def _until_withdrawn(self, entries: Sequence[QueueEntry]) -> None:
         while len(self._still_waiting(entries)) == len(entries):
-            await self.changed()
+            await self.changes.wait()
 
     async def _finish_move(self, move: _Move) -> None:
         repository = await asyncio.to_thread(Repository.of, move.root)

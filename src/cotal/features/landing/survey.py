@@ -46,7 +46,7 @@ class _Work(Struct, frozen=True):
 
 class Survey:
     def __init__(self, repository: Repository, watch: FolderWatch, scratch: Path) -> None:
-        """`scratch` is a folder for the objects of snapshots, which would otherwise pile up in the repository."""
+        """Surveys one repository. Snapshots' objects go in `scratch`, or they would pile up in the repository."""
         self.repository = repository
         self._watch = watch
         self._scratch = scratch

@@ -17,7 +17,7 @@ from textual.widgets import Button, Input, Label, Static
 from cotal.views.console.widgets import SteadyButton
 from cotal.wire.errors import CotalError
 from cotal.wire.text import for_terminal
-from cotal.workspace.files import write_text
+from cotal.workspace.files import write_json
 
 _CLOSE = "Close"
 _DRAFTS = 100
@@ -60,11 +60,11 @@ class Drafts:
             self._drafts = dict([*kept, (key, values)] if values else kept)
             with contextlib.suppress(CotalError):  # it is still kept for as long as the console runs
                 if self._file:
-                    write_text(self._file, msgspec.json.encode(self._drafts).decode(), private=True)
+                    write_json(self._file, self._drafts, private=True)
 
 
 class Form(ModalScreen[None]):
-    """Enter in the last field presses the first button. A refusal is shown in the form, which stays open."""
+    """Shows a prompt. Enter in the last field presses the first button, and a refusal leaves the form open."""
 
     AUTO_FOCUS = None
     BINDINGS: ClassVar[list[BindingType]] = [

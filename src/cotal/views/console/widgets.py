@@ -62,7 +62,7 @@ class SteadyButton(Button):
 
 
 class Rows(ScrollView, Generic[T], can_focus=True):
-    """The cursor stays with its row while others come and go."""
+    """A list with a cursor, which stays with its row while others come and go."""
 
     ALLOW_SELECT = False  # a double-click opens a row
     COMPONENT_CLASSES: ClassVar[set[str]] = {"rows--cursor"}
@@ -277,7 +277,7 @@ class Posts(Widget, can_focus=True):
         return _strip(self, self._lines[y] if y < len(self._lines) else Text(), self.rich_style)
 
     def _last_lines(self, posts: list[Post]) -> list[Text]:
-        """Enough of them to fill the widget, at the distance that it is scrolled back."""
+        """Returns enough lines to fill the widget, at the distance that it is scrolled back."""
         lines: list[Text] = []
         before, self._wrapped = self._wrapped, {}
         for post in reversed(posts):
