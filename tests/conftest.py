@@ -19,8 +19,17 @@ def pytest_configure(config):
         config.args = [*(f"tests/{name}" for name in on_windows.FILES), *map(str, own)]
 
 
+# The fixtures that start a mesh for a single test, or install a release.
+SLOW_FIXTURES = {"own_space", "own_team", "own_project", "trapped", "confined", "newcomer", "release"}
+
+
 def pytest_itemcollected(item):
-    """Marks as long each case of a host that the default run does not install, and skips what Windows lacks."""
+    """Marks as long each case of a host that the default run does not install, and skips what Windows lacks.
+
+    It also marks as slow each test that uses a slow fixture.
+    """
+    if SLOW_FIXTURES.intersection(getattr(item, "fixturenames", ())):
+        item.add_marker(pytest.mark.slow)
     if WINDOWS and (needed := on_windows.NEEDS_POSIX.get(item.originalname)):
         item.add_marker(pytest.mark.skip(f"It needs {needed}."))
     cases = item.callspec.params.values() if hasattr(item, "callspec") else ()

@@ -103,6 +103,7 @@ async def test_a_handshake_that_was_too_slow_is_not_called_a_revoked_credential(
     assert refusal.value.code == "unavailable"
 
 
+@pytest.mark.slow
 async def test_the_oldest_broker_that_is_accepted_delivers():
     with Home("nats-oldest") as home, Space(home) as space:
         assert "nats-oldest" in psutil.Process(space.pids["broker"]).exe()
