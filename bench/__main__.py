@@ -9,23 +9,22 @@ from bench import page
 from bench.group import GroupError, measure
 from bench.row import Row, now
 from bench.rows import HEADINGS
+from cotal import __version__
 
 
-def run_group(group: str, *, small: bool, write: bool) -> bool:
-    """Prints a group's table, and returns whether it ran to its end and met every target."""
+def run_group(group: str, *, small: bool) -> list[Row] | None:
+    """Prints a group's table as it is measured. Returns its rows, or None if it failed."""
     print(f"\n## {HEADINGS[group]}\n\n{page.HEADER}", flush=True)
-    rows, start, load = list[Row](), now(), os.getloadavg()[0]
+    rows, start = list[Row](), now()
     try:
         for row in measure(group, small):
             print(row.markdown(), flush=True)
             rows.append(row)
     except GroupError as error:
         print(f"\n**The group `{group}` failed** after {now() - start:.0f} s: {error}", flush=True)
-        return False
-    print(f"\nThe group `{group}` took {now() - start:.0f} s, and began at a load of {load:.1f}.", flush=True)
-    if write:
-        page.write(HEADINGS[group], rows)
-    return all(row.met for row in rows)
+        return None
+    print(f"\nThe group `{group}` took {now() - start:.0f} s.", flush=True)
+    return rows
 
 
 def main() -> int:
@@ -37,10 +36,20 @@ def main() -> int:
     args = parser.parse_args()
     if unknown := set(args.groups) - set(HEADINGS):
         parser.error(f"there is no group {', '.join(unknown)}")
-    print(f"{os.cpu_count()} cores, Python {platform.python_version()}", flush=True)
-    wanting = [group for group in args.groups or HEADINGS if not run_group(group, small=args.small, write=args.write)]
-    print(f"\nFailed, or missed a target: {', '.join(wanting) or 'none'}.")
-    return 1 if wanting else 0
+    machine = f"{os.cpu_count()} cores and Python {platform.python_version()}, from a load of {os.getloadavg()[0]:.1f}"
+    print(f"Cotal {__version__}, with {machine}", flush=True)
+    finished: dict[str, list[Row]] = {}
+    for group in (wanted := args.groups or HEADINGS):
+        if rows := run_group(group, small=args.small):
+            finished[group] = rows
+            if args.write:
+                page.write(HEADINGS[group], rows)
+    if args.write and finished.keys() == HEADINGS.keys():
+        page.write_origin(f"one run of Cotal {__version__}, with {machine}")
+    failed = [group for group in wanted if group not in finished]
+    missed = sum(not row.met for rows in finished.values() for row in rows)
+    print(f"\nTargets missed: {missed}. Groups that failed: {', '.join(failed) or 'none'}.")
+    return 1 if failed or missed else 0
 
 
 sys.exit(main())

@@ -5,14 +5,19 @@ from pathlib import Path
 
 from bench.row import Row, figure
 
-ROOT = Path(__file__).parents[1]
+PAGE, README = (Path(__file__).parents[1] / name for name in ("docs/speed.md", "README.md"))
+ORIGIN = "The tables are from "
 HEADER = "| Measure | Cotal | Reference | Ratio | Target |\n|---|--:|---|--:|---|"
 
 
 def write(heading: str, rows: list[Row]) -> None:
-    page, readme = ROOT / "docs/speed.md", ROOT / "README.md"
-    page.write_text(with_table(page.read_text(), heading, rows))
-    readme.write_text(with_hcom_figures(readme.read_text(), rows))
+    PAGE.write_text(with_table(PAGE.read_text(), heading, rows))
+    README.write_text(with_hcom_figures(README.read_text(), rows))
+
+
+def write_origin(origin: str) -> None:
+    """Rewrites the line that says where the tables come from."""
+    PAGE.write_text(re.sub(f"^{ORIGIN}.*", f"{ORIGIN}{origin}.", PAGE.read_text(), flags=re.MULTILINE))
 
 
 def with_table(text: str, heading: str, rows: list[Row]) -> str:

@@ -10,7 +10,7 @@ from tests.rig.script import Script
 from tests.rig.space import COTAL
 from tests.rig.team import Member
 
-PAUSE = 0.7  # for the turn before to end
+PAUSE = 0.5  # for the turn before to end, which is the other copy's
 
 Prepare = Callable[[str], Awaitable[Awaitable[object]]]  # does what is not to be timed, and gives the wake itself
 

@@ -16,7 +16,7 @@ ALLOWANCE_MS = 12
 SEND = ["send", "dm", "eve", BODY]
 SHORT = {
     "`cotal send`": SEND,
-    **{f"`cotal {name}`": [name] for name in ("ps", "roster", "tasks", "inbox")},
+    **{f"`cotal {name}`": [name] for name in ("ps", "roster", "tasks", "inbox", "approve", "usage")},
     "Completion of a persona": ["__complete", "--current=", "--", "spawn"],
     "`cotal --help`": ["--help"],
 }

@@ -10,7 +10,7 @@ import socket
 from websockets.sync.client import unix_connect
 
 from bench.row import Row
-from bench.wakes import PAUSE, blocking, wake_row
+from bench.wakes import blocking, wake_row
 from cotal.hosts.acp import protocol
 from cotal.hosts.opencode.http import Http
 from cotal.hosts.sidecar.rpc import Rpc
@@ -94,7 +94,7 @@ async def hermes_alone(home, _):
 
     async def prepare(text):
         terminal.type(text)
-        await asyncio.sleep(PAUSE)  # or Enter is taken for part of a paste
+        await asyncio.sleep(0.7)  # or Enter is taken for part of a paste
         return enter()
 
     yield prepare

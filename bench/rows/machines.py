@@ -162,7 +162,7 @@ async def soak(messages, launches):
                         for _ in range(50):
                             await bob.receive()
                 await operator.call(registry.CHANNELS, Nothing(), timeout=600)
-                await asyncio.sleep(messages / 10_000)  # the broker's caches, and its ids for spotting duplicates
+                await asyncio.sleep(min(15, messages / 10_000))  # the broker drops its caches after 10 s
                 broker, daemon = (psutil.Process(space.pids[name]) for name in ("broker", "daemon"))
                 return {
                     ("Broker's memory", "MB"): broker.memory_full_info().uss / 2**20,
