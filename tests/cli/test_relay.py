@@ -93,6 +93,13 @@ def test_one_server_gives_each_caller_what_its_own_process_would(own_space):
         (["send", "dm", "ann", "caf\udce9"], {}),
         (["send", "--help"], {}),
         (["ps", "--wrong"], {}),
+        (["approve"], {}),
+        (["approve", "ann"], {"CLAUDECODE": "1"}),
+        (["approve", "ann"], {"COTAL_CREDS": creds}),
+        (["usage", "--json"], {}),
+        (["worktrees"], {}),
+        (["search", "hello"], {"COTAL_CREDS": creds}),
+        (["receipts"], {}),
         (["__complete", f"--current={persona}", "--", "spawn"], {}),
     ]:
         own = space.run(*arguments, **options, **OWN_PROCESS, **TRACED)

@@ -81,6 +81,11 @@ RELAYED: dict[str, tuple[str, ...]] = {
     "roster": (),
     "tasks": ("-", "plan", "wait"),
     "inbox": ("-f", "--follow"),
+    "approve": (),
+    "usage": (),
+    "worktrees": ("--prune", "--restore"),
+    "search": (),
+    "receipts": (),
     "__complete": (),
 }
 
