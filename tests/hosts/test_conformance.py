@@ -199,7 +199,7 @@ async def test_a_failed_turn_shows_its_reason_and_keeps_the_mail_without_repeati
     agent.model.reset()
     await agent.rests()
     assert "outlast a failure" in agent.model.requests[-1].text
-    assert launched.host.repeats_mail or agent.times_shown("outlast a failure") == 1
+    assert agent.times_shown("outlast a failure") == 1 + launched.host.repeats_mail
 
     async def shown():
         return await agent.receipt("outlast a failure") == "shown"

@@ -45,3 +45,21 @@ async def test_an_agent_answers_unasked_and_writes_as_its_level_allows(host, lev
         after = await agent.presence(lambda seen: seen.status != "working" and seen.status_since > rested.status_since)
         assert file.exists() is (level in ("edit", "full"))
         assert level == "read" or (after.status == "waiting") is (level == "ask")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("host", "level"),
+    [
+        pytest.param(host, level, id=f"{host.id}-{level}")
+        for host in variants()
+        for level in LEVELS
+        if level not in catalog.load(host.agent).modes
+    ],
+)
+def test_a_level_that_a_host_cannot_keep_to_is_refused(host, level):
+    with team_on(host) as team:
+        name, _ = team.persona(agent=host.agent)
+        assert f"cannot be held to the permissions `{level}`" in team.space.refused(
+            "spawn", name, "--permission-mode", level
+        )

@@ -46,8 +46,13 @@ def enter(state):
     return due[1].text
 
 
-def fail(state, *why):
-    state.advance_pages("kept")
+def answer(state):
+    state.advance_pages("answered")
+    state.turn_ended()
+
+
+def fail(state, *why, for_sure=True):
+    state.kept(for_sure=for_sure)
     state.turn_failed(*why)
 
 
@@ -61,9 +66,31 @@ def test_retries_do_not_repeat_mail_that_the_conversation_holds(state, size):
     assert all(len(text) < 120 for text in shown[2:])
     while state.inbox.unread:
         shown.append(enter(state))
-        state.advance_pages("answered")
-        state.turn_ended()
+        answer(state)
     assert "".join(shown).count("ж") == size
+
+
+def test_mail_that_a_host_may_have_dropped_is_held_back_until_the_model_answers_and_then_shown_at_once(state):
+    state.deliver(mail("dm", "hello"))
+    shown = []
+    for _ in range(len(RETRY_SECONDS) - 1):
+        shown.append(enter(state))
+        fail(state, "bad key", "login", for_sure=False)
+    shown.append(enter(state))
+    answer(state)
+    assert "".join(shown).count("hello") == 1 and state.inbox.unread
+    before = state.seconds
+    assert "hello" in enter(state) and state.seconds == before
+    answer(state)
+    assert not state.inbox.unread
+
+
+def test_mail_that_itself_makes_a_turn_fail_is_given_up_on_although_each_probe_is_answered(state):
+    state.deliver(mail("dm", "poison"))
+    for _ in range(2 * len(RETRY_SECONDS) - 1):
+        fail(state, "refused", "other", for_sure=False) if "poison" in enter(state) else answer(state)
+    assert state.next_page() is None and state.wake_timeout() is None
+    assert state.presence().fault == "turn failed: refused"
 
 
 def test_new_mail_comes_with_the_reminder_and_a_dropped_conversation_gets_all_of_it(state):

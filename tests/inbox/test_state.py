@@ -102,11 +102,15 @@ class Peer(RuleBasedStateMachine):
             self.state.sent(Message(sender=Sender("local.me"), parts=(), to=theirs.sender.id, reply_to=theirs.id))
 
     @in_turn
-    @rule(how=st.sampled_from(["ended", "interrupted", "cleared", "429", "no credit"]), keeps=st.booleans())
+    @rule(
+        how=st.sampled_from(["ended", "interrupted", "cleared", "429", "no credit"]),
+        keeps=st.sampled_from([True, False, None]),
+    )
     def turn_ends(self, how, keeps):
         if keeps:
             self.kept.update(shown for page in self.request for shown in self.quoted(page))
-            self.state.advance_pages("kept")
+        if keeps is not False:  # with None, the host drops the prompt and does not say so
+            self.state.kept(for_sure=bool(keeps))
         if how == "cleared":
             self.kept.clear()
         self.running, self.results, self.request = False, [], []

@@ -94,6 +94,7 @@ VARIANTS = [
         settings=(),  # it adds a version number to the file by itself
         risky=call("run_shell_command", command="touch risky.txt"),
         approve="3\r",
+        retries_for_minutes=True,
         counts_tokens=True,
         no_compaction="not beneficial",  # it tries, and sees that the scripted model's 15 tokens have not shrunk
         write=lambda path: call("write_file", file_path=path, content="x"),
@@ -104,6 +105,7 @@ VARIANTS = [
         configure=configure_kimi,
         settings=(".kimi-code/config.toml",),
         risky=call("Bash", command="touch risky.txt"),
+        retries_for_minutes=True,
         write=lambda path: call("Write", path=path, content="x"),
     ),
 ]

@@ -3,6 +3,7 @@
 from tests.rig.home import Home
 from tests.rig.model import Model
 from tests.rig.script import call
+from tests.rig.terminal import ENTER, ESC
 from tests.rig.variant import Variant
 
 OWN = "The person's own standing instructions."
@@ -45,5 +46,6 @@ VARIANTS = [
         approval_shows="Yes, proceed",
         write=lambda path: call("apply_patch", freeform=f"*** Begin Patch\n*** Add File: {path}\n+x\n*** End Patch\n"),
         clear="/new",
+        undo=(ESC, ESC, ENTER),
     )
 ]

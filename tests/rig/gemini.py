@@ -34,5 +34,6 @@ VARIANTS = [
         approval_shows="Type 1 to",
         write=lambda path: call("write_file", file_path=path, content="x"),
         stops_writes=False,
+        retries_for_minutes=True,
     )
 ]

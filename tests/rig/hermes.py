@@ -5,7 +5,7 @@ import json
 from tests.rig.home import Home
 from tests.rig.model import Model
 from tests.rig.script import call
-from tests.rig.terminal import CTRL_C
+from tests.rig.terminal import CTRL_C, ENTER
 from tests.rig.variant import Variant
 
 OWN = "The person's own standing instructions."
@@ -39,5 +39,6 @@ VARIANTS = [
         write=lambda path: call("write_file", path=path, content="x"),
         question=call("clarify", question="Which fruit?", choices=["Plum", "Quince"]),
         clear="/new now",
+        undo=("/undo", ENTER, ENTER),
     )
 ]

@@ -5,7 +5,7 @@ import json
 from tests.rig.home import Home
 from tests.rig.model import Model
 from tests.rig.script import call
-from tests.rig.terminal import ESC
+from tests.rig.terminal import ENTER, ESC
 from tests.rig.variant import FRUIT_QUESTION, Variant
 
 
@@ -45,6 +45,8 @@ def _variant(pin: str, path: str) -> Variant:
         interrupt=(("esc interrupt", ESC), ("again to interrupt", ESC)),
         risky=call("write", **{path: "risky.txt"}, content="x"),
         approval_shows="Allow once",
+        undo=("/undo", ENTER),
+        retries_for_minutes=pin == "opencode2",
         question=call("question", questions=[FRUIT_QUESTION]),
         write=lambda file: call("write", **{path: file}, content="x"),
     )

@@ -5,6 +5,7 @@ import json
 from tests.rig.home import Home
 from tests.rig.model import Model
 from tests.rig.script import call
+from tests.rig.terminal import ENTER, UP
 from tests.rig.variant import Variant
 
 OWN = "The person's own standing instructions."
@@ -37,5 +38,6 @@ VARIANTS = [
         ),
         write=lambda path: call("write", path=path, content="x"),
         clear="/new",
+        undo=("/tree", ENTER, UP, UP, ENTER, ENTER),
     )
 ]

@@ -17,7 +17,7 @@ from cotal.manager.terminals.screen import rows_of
 from tests.rig.script import DEADLINE
 
 ENTER, ESC, CTRL_C, CTRL_U = "\r", "\x1b", "\x03", "\x15"
-RIGHT = "\x1b[C"
+UP, RIGHT = "\x1b[A", "\x1b[C"
 
 # A trampoline, because code between fork and exec is unsafe in a process with threads.
 _TAKE_TERMINAL = (

@@ -34,7 +34,9 @@ class Variant:
     approval_shows: str = ""  # on screen once the host takes that key
     write: Callable[[str], Reply] | None = None  # a call that writes this path
     stops_writes: bool = True  # Cotal can stop that call first
-    repeats_mail: bool = False  # Cotal cannot tell that it keeps the prompt of a failed turn
+    repeats_mail: bool = False  # Cotal cannot tell that it keeps a failed prompt, so its mail is shown once more
+    retries_for_minutes: bool = False  # by itself, before a rate limit fails the turn
+    undo: tuple[str, ...] = ()  # the keys that take the last prompt out of the conversation
     reopens: bool = True
     clear: str | None = None  # the command that begins a new conversation
     counts_tokens: bool = True

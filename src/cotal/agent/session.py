@@ -247,12 +247,13 @@ class Session:
         """Reports that the model has begun to answer the latest request. This clears the mail that had entered."""
         self._state.advance_pages("answered")
 
-    def kept(self) -> None:
+    def kept(self, *, for_sure: bool = True) -> None:
         """Reports, just before a turn's end, that the pages which entered stay in the conversation unanswered.
 
         The next page then points to their mail and does not repeat it, unless `lost()` or `started()` comes first.
+        If that is not known `for_sure`, retries carry no mail, and it is shown again once the model has answered one.
         """
-        self._state.advance_pages("kept")
+        self._state.kept(for_sure=for_sure)
 
     def lost(self, key: Hashable = None) -> None:
         """Reports that the host has dropped the page with this key, or all of them. Their mail is offered again."""

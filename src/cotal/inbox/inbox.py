@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from cotal.inbox.attention import Arrival, Treatment, treatment
 from cotal.inbox.mail import Mail, summary
-from cotal.inbox.paging import Page, paginate, reminder, width
+from cotal.inbox.paging import Page, paginate, probe, reminder, width
 from cotal.inbox.recent import remember
 from cotal.wire.presence import Attention, ChannelMode
 from cotal.wire.runs import is_turn
@@ -26,6 +26,7 @@ class Inbox:
         self.attention, self.channel_modes = self._defaults
         self.recall: dict[str, int] = {}  # per channel, the sequence after which chatter was left on it
         self.loop_limit = 0  # mail with this many hops wakes nobody; 0 for no limit
+        self.doubts_kept = False  # the host may have dropped the mail that is noted as kept
         self.unread: dict[tuple[str, str], Mail] = {}
         self._cleared: dict[tuple[str, str], None] = {}
 
@@ -105,6 +106,8 @@ class Inbox:
         if not waiting and not pointed:
             return None
         if kept := [mail for mail in waiting if mail.kept is not None]:
+            if self.doubts_kept:
+                return probe(waiting)
             return self._remind(kept, [mail for mail in waiting if mail.kept is None], size, beyond)
         pointer = f"\nHeld back by focus: {summary(pointed)}. Call cotal_inbox to read." if pointed else ""
         page = paginate(waiting, size - width(pointer), heading=HEADING, more=_FOLLOWS, beyond=beyond)
@@ -126,6 +129,7 @@ class Inbox:
             page.part[0].kept = page.part[1]
 
     def forget_kept(self) -> None:
+        self.doubts_kept = False
         for mail in self.unread.values():
             mail.kept = None
 

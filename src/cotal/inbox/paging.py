@@ -18,6 +18,7 @@ class Page(Struct, frozen=True, eq=False):
     part: tuple[Mail, int] | None = None  # shown up to an offset
     announced: tuple[Mail, ...] = ()  # pointed to, and left to be pulled
     passed_over: tuple[Mail, ...] = ()
+    is_probe: bool = False  # it has no mail, and only finds out whether the model answers again
 
     @property
     def mails(self) -> tuple[Mail, ...]:
@@ -39,6 +40,12 @@ def reminder(kept: Sequence[Mail]) -> Page:
     whole = tuple(mail for mail in kept if mail.kept == len(mail.body))
     part = next(((mail, mail.kept or 0) for mail in kept if mail not in whole), None)
     return Page(f"Your last turn ended early. Act now on the Cotal mail above: {summary(kept)}.", whole, part)
+
+
+def probe(waiting: Sequence[Mail]) -> Page:
+    """Makes a page to retry with, where a host may keep each failed prompt and so pile up copies of the mail."""
+    text = f"Your last turn failed. Cotal's mail follows once you answer, so leave it until then: {summary(waiting)}."
+    return Page(text, is_probe=True)
 
 
 def paginate(waiting: Sequence[Mail], size: int, *, heading: str, more: str, beyond: int) -> Page:

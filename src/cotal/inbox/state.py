@@ -273,10 +273,18 @@ class PeerState(MailState):
             self.result_bytes = max(min(width(self._pages.text(key)), shown) // 2, _SMALLEST_RESULT)
             self.advance_pages("lost", [key])
 
+    def kept(self, *, for_sure: bool) -> None:
+        self.inbox.doubts_kept |= not for_sure
+        self.advance_pages("kept")
+
     def advance_pages(self, event: PageEvent, keys: list[Hashable] | None = None) -> None:
         """Moves the pages with these keys, or all, to their next stage."""
         for page, outcome in self._pages.advance(event, keys):
-            if outcome == "read":
+            if outcome == "read" and page.is_probe:
+                self.inbox.forget_kept()
+                self._wakes.probe_answered()
+                self.release(page)
+            elif outcome == "read":
                 self._page_due = self._page_due or "urgent"
                 self.confirm(page)
             else:

@@ -38,5 +38,9 @@ class WakePolicy:
         wait = OUTAGE_SECONDS[min(self._outages, len(OUTAGE_SECONDS) - 1)]
         self.attempts, self._outages, self._not_before = 0, self._outages + 1, now + wait * (0.5 + chance)
 
+    def probe_answered(self) -> None:
+        """Lets the mail follow at once, as part of the same attempt. It may be the mail itself that fails."""
+        self.attempts, self._last = max(self.attempts - 1, 0), float("-inf")
+
     def succeeded(self) -> None:
         self.attempts, self._outages, self._not_before = 0, 0, float("-inf")

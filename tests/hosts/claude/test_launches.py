@@ -11,7 +11,7 @@ import pytest
 from cotal.hosts.claude.launch import Claude
 from cotal.system.process_facts import running
 from tests.hosts.claude.team import claude_team
-from tests.rig.script import Hold, call, say
+from tests.rig.script import Hold, call, fail, say
 from tests.rig.space import eventually
 from tests.rig.team import Member
 from tests.rig.terminal import ESC
@@ -48,6 +48,12 @@ def project_with(team, settings: dict) -> str:
     """A folder inside the trusted project, with Claude Code settings of its own."""
     file = team.space.home.write(f"{team.space.unique('folder')}/.claude/settings.local.json", json.dumps(settings))
     return str(file.parent.parent)
+
+
+async def without_plugin_api(team) -> Member:
+    older = '#!/bin/sh\ntest "$1" = --version && exec echo 2.1.300\nexec claude "$@"\n'
+    (program := team.space.home.write("older-claude", older)).chmod(0o755)
+    return await team.spawn(*team.persona(), COTAL_CLAUDE_BIN=str(program)).started()
 
 
 async def kill_connector(agent) -> None:
@@ -103,9 +109,7 @@ async def test_a_first_prompt_waits_for_the_tools_and_a_killed_connector_comes_b
 
 
 async def test_without_the_plugin_api_a_killed_connector_is_named_and_starts_no_turn(team):
-    older = '#!/bin/sh\ntest "$1" = --version && exec echo 2.1.300\nexec claude "$@"\n'
-    (program := team.space.home.write("older-claude", older)).chmod(0o755)
-    agent = await team.spawn(*team.persona(), COTAL_CLAUDE_BIN=str(program)).started()
+    agent = await without_plugin_api(team)
     agent.model.on("in flight", hold := Hold())
     agent.dm("in flight")
     await hold.reached()
@@ -117,6 +121,21 @@ async def test_without_the_plugin_api_a_killed_connector_is_named_and_starts_no_
     await agent.model.saw("in flight", since=1)
     await agent.rests()
     assert len(agent.model.requests) == 2
+
+
+async def test_without_the_plugin_api_retries_do_not_pile_up_the_mail(team):
+    agent = await without_plugin_api(team)
+    agent.model.on("", fail(500), always=True)
+    agent.dm("behind an outage")
+    for retries in range(3):
+        await agent.model.saw(lambda request, retries=retries: request.text.count("Your last turn failed") == retries)
+        await agent.presence(lambda presence: presence.fault, status="idle")
+        team.space.cotal("wake", agent.name)
+    assert agent.times_shown("behind an outage") == 1
+    agent.model.reset()
+    team.space.cotal("wake", agent.name)
+    await agent.rests()
+    assert agent.times_shown("behind an outage") == 2
 
 
 async def test_a_write_to_a_file_that_a_peer_is_editing_is_stopped_once(team):

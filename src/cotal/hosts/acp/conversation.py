@@ -7,6 +7,7 @@ to an idle agent, and in the middle of a turn mail rides on the results of our o
 import asyncio
 import re
 from collections import deque
+from typing import Literal
 
 import msgspec
 
@@ -30,6 +31,9 @@ _SMALLEST_PAGE = 4_000
 _ERROR_TEXT = re.compile(r"\W*(Error|API Error|API call failed[^:\n]*|Execution failed): \S")
 _COMPACT_COMMANDS = ("compact", "compress")
 _WRITES = ("edit", "delete", "move")
+
+# command: the agent's own, which no model reads.   probe: a retry that must add as little as it can.
+_PromptKind = Literal["command", "probe", "message"]
 
 
 class AcpConversation:
@@ -92,7 +96,8 @@ class AcpConversation:
         if self._running or not self.id or not (self._prompts or woken):
             return
         text = self._prompts.popleft() if self._prompts else ""
-        if text.startswith("/"):  # the agent's own command, which no model reads
+        kind: _PromptKind = "command" if text.startswith("/") else "message"
+        if kind == "command":
             blocks = [text]
             self._session.lost()  # it may clear or compact the conversation
             if text.split()[0][1:] in ("clear", *_COMPACT_COMMANDS):
@@ -103,14 +108,15 @@ class AcpConversation:
                 self._session.returned(page)
                 self._session.results_entered()
                 blocks.append(page.text)
+                kind = "probe" if page.is_probe and not text else kind
             if not blocks:
                 return
-        self._start_turn(blocks, briefs=not text.startswith("/"))
+        self._start_turn(blocks, kind)
 
-    def _start_turn(self, blocks: list[str], *, briefs: bool) -> asyncio.Task[str | None]:
+    def _start_turn(self, blocks: list[str], kind: _PromptKind) -> asyncio.Task[str | None]:
         self._running, self._answered, self._words = True, False, ""
         self._session.turn_started()
-        return self._sidecar.nursery.start(self._turn(blocks, briefs=briefs))
+        return self._sidecar.nursery.start(self._turn(blocks, kind))
 
     async def _compact(self) -> None:
         """Runs the agent's own command, since the protocol has no method for it."""
@@ -118,7 +124,7 @@ class AcpConversation:
             raise CotalError(f"{self._host.title} offers no command to compact.", "unimplemented")
         self._session.lost()
         self._needs_briefing()
-        if problem := await asyncio.shield(self._start_turn([self._compact_command], briefs=False)):
+        if problem := await asyncio.shield(self._start_turn([self._compact_command], "command")):
             raise CotalError(f"{self._host.title} did not compact: {problem}", "failed-precondition")
 
     def _needs_briefing(self) -> None:
@@ -138,8 +144,9 @@ class AcpConversation:
         self._session.returned(page)
         self._answered = False
 
-    async def _turn(self, blocks: list[str], *, briefs: bool) -> str | None:
+    async def _turn(self, blocks: list[str], kind: _PromptKind) -> str | None:
         """Runs one turn. Returns why it did not end as usual, if it did not."""
+        briefs = kind == "message"
         if briefs and not self._briefed:  # the protocol has no system prompt
             blocks = [f"{_BRIEFING}{self._sidecar.system_prompt}\n\n{await self._session.card.write()}\n\n", *blocks]
         prompt = [{"type": "text", "text": text} for text in blocks]
@@ -151,7 +158,7 @@ class AcpConversation:
         except CotalError as error:
             failure = error.details if isinstance(error.details, RpcFailure) else RpcFailure(0, str(error))
             answer = protocol.PromptReply(stop_reason="error")
-        if answer.stop_reason == "end_turn" and briefs and _ERROR_TEXT.match(self._last_chunk):
+        if answer.stop_reason == "end_turn" and kind != "command" and _ERROR_TEXT.match(self._last_chunk):
             failure = RpcFailure(0, self._last_chunk)
         self._flush()
         self._host.after_turn(self._sidecar.spec)
@@ -185,6 +192,8 @@ class AcpConversation:
         if self._host.keeps_failed_prompts and (refused or kind in TEMPORARY):
             self._briefed |= briefs
             self._session.kept()
+        elif self._host.keeps_failed_prompts is not False:
+            self._session.kept(for_sure=False)
         self._session.turn_failed(str(failure), kind)
 
     # What the agent reports

@@ -59,7 +59,8 @@ class Acp(SidecarHost):
     mode_in_arguments = True
     bare_names = False  # it puts "cotal_" before a tool's name itself
     cumulative_usage = False  # the counts that end a turn are the whole session's
-    keeps_failed_prompts = False  # a prompt stays in the conversation when the provider refuses its request
+    # Whether a prompt stays in the conversation when the provider refuses its request. The protocol does not say.
+    keeps_failed_prompts: bool | None = None
 
     def check(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> None:
         self.arguments(spec)
@@ -120,6 +121,7 @@ class Gemini(Acp):
     inherits = ("GEMINI_*", "GOOGLE_API_KEY", "GOOGLE_CLOUD_*", "GOOGLE_GE*", "GOOGLE_VERTEX_*", "GOOGLE_APPLICATION_*")
     withholds = ("GEMINI_CLI", "GEMINI_CLI_IDE_*")
     model_in_arguments = bare_names = True
+    keeps_failed_prompts = False
 
     def launch(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> Launch:
         """Adds Cotal's policy, unless its flag would displace policies that the settings name."""

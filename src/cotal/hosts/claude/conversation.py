@@ -139,8 +139,8 @@ class ClaudeConversation:
 
     def _failed(self, hook: Hook) -> None:
         self._end()
-        if self.totals:  # a failed prompt stays in the conversation, but only the plugin API would tell of a rewind
-            self._session.kept()
+        # A failed prompt stays in the conversation, but only the plugin API would tell of a rewind.
+        self._session.kept(for_sure=self.totals is not None)
         kind = _FAILURE_KINDS.get(hook.error)
         resets_at = self.totals.resets_at if self.totals and kind == "limit" else None
         self._session.turn_failed(": ".join(filter(None, (hook.error, hook.last_assistant_message))), kind, resets_at)
