@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import pytest
 from hypothesis import settings
 
@@ -15,8 +13,7 @@ settings.load_profile("cotal")
 
 def pytest_configure(config):
     if WINDOWS and config.args_source is config.ArgsSource.TESTPATHS:
-        own = sorted(Path("tests").rglob("test_windows_*.py"))
-        config.args = [*(f"tests/{name}" for name in on_windows.FILES), *map(str, own)]
+        config.args = [f"tests/{name}" for name in on_windows.FILES]
 
 
 # The fixtures that start a mesh for a single test, or install a release.

@@ -7,13 +7,14 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 
+from cotal.system.files import is_private
 from tests.rig.space import COTAL
 
 ALICE = {"key": "fbk_alice", "tester": "alice", "name": "Alice Example"}
 
 
 def records(file):
-    return [json.loads(line) for line in file.read_text().splitlines()]
+    return [json.loads(line) for line in file.read_bytes().splitlines()]
 
 
 @contextlib.contextmanager
@@ -45,7 +46,7 @@ async def test_without_a_destination_feedback_stays_on_this_machine(space):
 def test_feedback_as_the_first_command_leaves_the_home_private(tmp_path):
     home = tmp_path / "home"
     subprocess.run([COTAL, "feedback", "First words"], env={"COTAL_HOME": str(home)}, umask=0o022, check=True)
-    assert home.stat().st_mode & 0o777 == 0o700
+    assert is_private(home)
 
 
 def test_the_intake_files_a_report_under_its_keys_owner_and_announces_it(space, tmp_path):

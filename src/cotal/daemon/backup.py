@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tempfile
 import zipfile
 from pathlib import Path
 
@@ -22,6 +21,7 @@ from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.names import REGISTRY_ID
 from cotal.wire.subjects import Stream
+from cotal.workspace.files import whole_file
 from cotal.workspace.meshes import Mesh, check_format, managers_folder
 
 _CONTENTS = "contents.json"
@@ -45,7 +45,7 @@ def _records_of(mesh: Mesh) -> Records:
 
 async def back_up(mesh: Mesh, out: Path) -> Contents:
     """Writes a backup. The file appears whole or not at all."""
-    with tempfile.NamedTemporaryFile(dir=out.parent, prefix=f".{out.name}.") as draft:
+    with whole_file(out, private=True, replace=False) as draft:
         async with Link(trusted_login(mesh, signing_keys_of(mesh))) as link:
             # The directory and the tables go first, so that they never point past the end of another stream.
             lasting = [stream for stream in stream_configs(link.subjects) if stream is not Stream.PRESENCE]
@@ -58,9 +58,6 @@ async def back_up(mesh: Mesh, out: Path) -> Contents:
                 archive.writestr(_AGENTS, msgspec.json.encode(_records_of(mesh).load()))
                 contents = Contents(mesh.format, mesh, MeshKeys.of(mesh), taken)
                 archive.writestr(_CONTENTS, msgspec.json.encode(contents))
-        draft.flush()
-        os.fsync(draft.fileno())
-        os.link(draft.name, out)
     return contents
 
 

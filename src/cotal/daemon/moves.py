@@ -66,6 +66,8 @@ def moved_record(record: AgentRecord, old: Path, new: Path) -> AgentRecord:
 
 def _moved(folder: str, old: Path, new: Path) -> str:
     """Returns where a folder is now. One outside the project has come along if their common parent was moved."""
+    if Path(folder).anchor != old.anchor:  # it is on another drive
+        return folder
     candidate = Path(os.path.normpath(new / os.path.relpath(folder, old)))
     came_along = Path(folder).is_relative_to(old) or (candidate.is_dir() and not Path(folder).is_dir())
     return str(candidate) if came_along else folder

@@ -13,6 +13,7 @@ from cotal.wire.errors import CotalError
 
 _CHUNK_BYTES = 128 * 1024
 _TIMEOUT_SECONDS = 120
+_RESTORE_TRIES = 10
 
 
 class StreamSnapshot(Struct, frozen=True):
@@ -52,7 +53,20 @@ async def take(link: Link, stream: str, out: IO[bytes]) -> StreamSnapshot:
 
 
 async def restore(link: Link, stream: str, snapshot: StreamSnapshot, source: IO[bytes]) -> None:
-    """Restores a stream on a broker that stands alone, whatever the snapshot came from."""
+    """Restores a stream on a broker that stands alone, whatever the snapshot came from.
+
+    On Windows the broker sometimes renames a folder that it is still deleting files in, and then drops the stream.
+    """
+    for tries_left in reversed(range(_RESTORE_TRIES)):
+        try:
+            return await _upload(link, stream, snapshot, source)
+        except CotalError as error:
+            if not (tries_left and "error purging stream: rename" in str(error)):
+                raise
+            source.seek(0)
+
+
+async def _upload(link: Link, stream: str, snapshot: StreamSnapshot, source: IO[bytes]) -> None:
     request = msgspec.json.encode(StreamSnapshot(snapshot.config | {"num_replicas": 1}, snapshot.state))
     doing = f"restore {stream}"
     reply = await retry(lambda: link.request(f"$JS.API.STREAM.RESTORE.{stream}", request))

@@ -2,6 +2,8 @@
 
 import io
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -51,23 +53,30 @@ def make_private_folder(folder: Path) -> None:
                 raise
 
 
+@contextmanager
+def whole_file(path: Path, *, private: bool, replace: bool) -> Iterator[BinaryIO]:
+    """Gives a draft to write, which becomes the file only if the block ends well."""
+    draft = path.with_name(f".{os.urandom(8).hex()}.tmp")
+    descriptor = open_descriptor(draft, os.O_WRONLY | os.O_EXCL, private=private)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(descriptor)
+        put_in_place(draft, path, replace=replace)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
 def write_text(path: Path, text: str, *, private: bool = False, replace: bool = True) -> None:
     """Puts a whole file in place, making its folder. Without `replace`, an existing one is "already-exists"."""
-    draft = path.with_name(f".{os.urandom(8).hex()}.tmp")
     try:
         if private:
             make_private_folder(path.parent)
         else:
             path.parent.mkdir(parents=True, exist_ok=True)
-        descriptor = open_descriptor(draft, os.O_WRONLY | os.O_EXCL, private=private)
-        try:
-            with os.fdopen(descriptor, "w", encoding="utf-8", newline="") as file:
-                file.write(text)
-                file.flush()
-                os.fsync(descriptor)
-            put_in_place(draft, path, replace=replace)
-        finally:
-            draft.unlink(missing_ok=True)
+        with whole_file(path, private=private, replace=replace) as file:
+            file.write(text.encode())
     except OSError as error:
         if isinstance(error, FileExistsError) and os.path.lexists(path):
             raise CotalError(f"{path} already exists: choose another name.", "already-exists") from None

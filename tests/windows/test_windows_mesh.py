@@ -1,23 +1,23 @@
 """What the mesh does in another way on Windows, and so no shared test shows there."""
 
+import _winapi
 import json
 import os
+import shutil
 import subprocess
 import sys
 
 import psutil
-import pytest
 
 from cotal.mesh.client import connect
+from cotal.system.files import is_private
 from cotal.system.locks import is_locked
 from cotal.system.processes import ask_to_stop
 from cotal.wire import runs
 from tests.rig.browser import serving
-from tests.rig.install import WINDOWS
-from tests.rig.space import COTAL, eventually
+from tests.rig.home import Home
+from tests.rig.space import COTAL, Space, eventually
 from tests.runs.playing import Operator
-
-pytestmark = pytest.mark.skipif(not WINDOWS, reason="`scripts/test windows` runs these.")
 
 PYTHON = json.dumps(sys.executable)
 
@@ -32,8 +32,6 @@ def napping(seconds):
 
 
 async def test_down_stops_the_broker_and_the_daemon_in_good_order(own_space):
-    import _winapi
-
     assert own_space.state == own_space.home.path / "AppData/Local/Cotal/meshes/project"
     assert f"private, in {own_space.state}" in own_space.run("doctor").stdout
     with (own_space.state / "daemon.log").open("rb"):  # a reader is not in the way
@@ -111,3 +109,19 @@ def test_piped_output_is_utf8_with_plain_newlines_and_a_closed_pipe_is_quiet(spa
     done = subprocess.run([COTAL, "history", channel], stdout=writing, **options)
     os.close(writing)
     assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_a_guest_joins_by_invitation_over_tls_and_is_back_after_a_restore_from_a_private_backup():
+    with Home() as here, Home() as there, Space(here, "--host", "0.0.0.0") as server:
+        guest, link = Space(there), server.cotal("invite", "pat", "--address", "127.0.0.1").strip()
+        assert "pin=" in link
+        guest.cotal("send", "dm", "operator", "from pat", COTAL_LINK=link)
+        (shared := here.root / "shared").mkdir()
+        server.cotal("backup", file := shared / "mesh.zip")
+        assert is_private(file) and not is_private(shared)
+        server.cotal("down")
+        shutil.rmtree(server.state)
+        server.cotal("restore", file)
+        server.cotal("readmit", "pat")
+        guest.cotal("send", "dm", "operator", "still here")
+        assert [message["text"] for message in server.json("inbox")] == ["from pat", "still here"]
