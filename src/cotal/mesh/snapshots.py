@@ -59,7 +59,8 @@ async def restore(link: Link, stream: str, snapshot: StreamSnapshot, source: IO[
     """
     for tries_left in reversed(range(_RESTORE_TRIES)):
         try:
-            return await _upload(link, stream, snapshot, source)
+            await _upload(link, stream, snapshot, source)
+            return
         except CotalError as error:
             if not (tries_left and "error purging stream: rename" in str(error)):
                 raise
