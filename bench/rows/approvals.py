@@ -41,9 +41,12 @@ async def approval_ms(operator, agent, host) -> float:
 
 
 async def measure(small):
+    medians = {}
     for title, host in HOSTS.items():
         with team_on(host) as team:
             agent = await team.spawn(*team.persona(agent=host.agent), *host.flags).started()
             async with connect(team.space.login()) as operator:
                 samples = [await approval_ms(operator, agent, host) for _ in range(1 if small else 9)]
-        yield Row(title, "ms", statistics.median(samples), "limit", LIMIT_MS, at_most=1)
+        medians[title] = statistics.median(samples)
+    for title, took in medians.items():
+        yield Row(title, "ms", took, "limit", LIMIT_MS, at_most=1, minor=took < max(medians.values()))

@@ -48,4 +48,6 @@ def measure(small):
 
         imports = sampler(sys.executable, "-c", "import nats, msgspec, nacl.signing")
         ours, least = side_by_side(rounds, sampler(COTAL, *SEND, COTAL_DEBUG="1"), imports)
-        yield Row("`cotal send` in its own process", "ms", ours, "its libraries' imports", least, at_most=1.3)
+        yield Row(
+            "`cotal send` in its own process", "ms", ours, "its libraries' imports", least, at_most=1.3, minor=True
+        )

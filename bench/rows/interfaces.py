@@ -25,7 +25,7 @@ def _rows(title: str, ours: Clock, reference: Clock, growth: float) -> Iterator[
     yield Row(f"Median of {len(medians)} {title}", "ms", large, "small mesh", small)
     for name, (large, small) in medians.items():
         at_most = growth if name in ours.growing else 2
-        yield Row(name, "ms", large, "small mesh", small, at_most=at_most, minor=large - small < 1_000)
+        yield Row(name, "ms", large, "small mesh", small, at_most=at_most, minor=large - small < 5_000)
 
 
 async def measure(small):

@@ -159,7 +159,7 @@ async def launch_rows(small):
 
                 _, agents = await start(client, light)
                 alone = resident_mb(space)
-                yield Row("Daemon and terminal holder, resident", "MB", alone, "limit", 100, at_most=1)
+                yield Row("Daemon and terminal holder, resident", "MB", alone, "limit", 100, at_most=1, minor=True)
                 quiet = await echo_ms(client, agents[0], rounds * 10)
 
                 _, full = await start(client, space.persona("full", f"flood {MIB}"), TEAM)

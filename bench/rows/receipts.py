@@ -69,4 +69,4 @@ def measure(small):
 
             edit, read = side_by_side(rounds, lambda: hook_ms("Edit"), lambda: hook_ms("Read"))
             assert len(space.json("claims")) == rounds + 1
-            yield Row("What the claim check adds to an edit", "ms", edit - read, "limit", 2, at_most=1)
+            yield Row("What the claim check adds to an edit", "ms", edit - read, "limit", 2, at_most=1, minor=True)

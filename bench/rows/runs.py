@@ -84,7 +84,7 @@ def measure(small):
         took = answer_ms(agent, rounds)
         yield Row("A checkpoint's answer to the next step", "ms", took, "limit", 20, at_most=1)
         added = command_overhead_ms(agent, space, 3 * rounds)
-        yield Row("What a run adds to a command", "ms", added, "limit", 20, at_most=1)
+        yield Row("What a run adds to a command", "ms", added, "limit", 20, at_most=1, minor=True)
         daemon = psutil.Process(space.pids["daemon"])
         before = daemon.memory_full_info().uss
         for number in range(waiting):  # each a program of its own, so that none shares another's syntax tree

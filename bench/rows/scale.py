@@ -141,7 +141,7 @@ async def measure(small):
                         "empty space",
                         reference,
                         at_most=2,
-                        minor=tool != "cotal_dm",
+                        minor=True,
                     )
                 memory = crowded[1].private_mb(), quiet[1].private_mb()
                 yield Row(

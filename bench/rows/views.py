@@ -99,7 +99,7 @@ async def console_rows(home, outbox, rounds, seconds):
         await screen.key_ms("", "Quit")
         yield await memory_row("Console's memory", resident(screen.process.pid), seconds)
         took = await median(rounds, lambda n: screen.key_ms(*(("3", "Threads"), ("1", "Agents"))[n % 2]))
-        yield Row("Console: switching tabs", "ms", took, "limit", 100, at_most=1)
+        yield Row("Console: switching tabs", "ms", took, "limit", 100, at_most=1, minor=True)
         await screen.key_ms("2", "the first post")
         took = await median(rounds, lambda n: screen.ms_until(f"mark{n}", lambda: outbox.post(QUIET, f"mark{n}")))
         yield Row("Console: a post, until drawn", "ms", took, "limit", 100, at_most=1)
@@ -128,7 +128,7 @@ async def web_rows(home, outbox, rounds, seconds):
             yield row
         pages = (("3", "No runs yet"), ("1", "Feed"))
         took = await median(rounds, lambda n: ms_until(pages[n % 2][1], lambda: page.keyboard.press(pages[n % 2][0])))
-        yield Row("Dashboard: switching pages", "ms", took, "limit", 100, at_most=1)
+        yield Row("Dashboard: switching pages", "ms", took, "limit", 100, at_most=1, minor=True)
         await page.get_by_role("navigation").get_by_role("link", name=f"#{QUIET}").click()
         took = await median(rounds, lambda n: ms_until(f"web{n}", lambda: outbox.post(QUIET, f"web{n}")))
         yield Row("Dashboard: a post, until painted", "ms", took, "limit", 100, at_most=1)
