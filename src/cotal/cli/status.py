@@ -25,7 +25,7 @@ _NODE = "run `cotal up` on its machine"
 _SUPERVISOR = "end its `cotal supervise` with SIGTERM, and run it again"
 
 
-class Outdated(Struct, frozen=True):
+class OutdatedProcess(Struct, frozen=True):
     name: str
     version: str
     fix: str
@@ -35,7 +35,7 @@ class _MeshStatus(NamedTuple):
     pids: dict[str, int | None]
     disk_full: bool
     present: list[Member]
-    behind: list[Outdated]
+    behind: list[OutdatedProcess]
     channels: list[str]
     unindexed: int
 
@@ -67,7 +67,7 @@ async def status(args: Namespace) -> int:
     return 0 if all(pids.values()) else 1
 
 
-async def _outdated(client: Client, mesh: Mesh, present: list[Member]) -> list[Outdated]:
+async def _outdated(client: Client, mesh: Mesh, present: list[Member]) -> list[OutdatedProcess]:
     """Lists the processes that run another version than the one that is installed."""
     found = [("daemon", daemon, "run `cotal up`")] if (daemon := lifecycle.daemon_version(mesh)) else []
     if daemon or mesh.invitation:
@@ -85,7 +85,7 @@ async def _outdated(client: Client, mesh: Mesh, present: list[Member]) -> list[O
         if row.presence and row.presence.version:
             fix = "run `cotal restart --all`" if row.entry.held_by and row.entry.parent else "start it again"
             found.append((row.entry.name, row.presence.version, fix))
-    return [Outdated(name, version, fix) for name, version, fix in found if version != __version__]
+    return [OutdatedProcess(name, version, fix) for name, version, fix in found if version != __version__]
 
 
 def _say_as_json(mesh: Mesh, found: _MeshStatus) -> None:

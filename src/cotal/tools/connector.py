@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 def run(identity: Identity, *, channel: bool) -> None:
     """Serves MCP on stdio. With `channel`, it wakes the host by Claude Code's channel notification."""
     listing = protocol.ToolListing(tools_for(identity.expected_rights()), channel=channel)
-    unread = protocol.greet(listing)
+    unread = protocol.answer_handshake(listing)
 
     import asyncio
     import logging

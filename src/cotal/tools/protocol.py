@@ -158,7 +158,7 @@ class ToolListing:
         raise ProtocolError(request.id, NO_SUCH_METHOD, f"There is no method {request.method[:80]!r}.")
 
 
-def greet(listing: ToolListing) -> bytes:
+def answer_handshake(listing: ToolListing) -> bytes:
     """Answers stdin until the tools are listed or the client pauses, so that a host need not wait for our imports.
 
     Returns what it read and did not answer.

@@ -127,7 +127,7 @@ class Server:
 
 
 async def serve_stdio(server: Server, unread: bytes = b"") -> None:
-    """Serves until stdin closes or a signal asks us to end. `unread` is what `protocol.greet` left."""
+    """Serves until stdin closes or a signal asks us to end. `unread` is what `protocol.answer_handshake` left."""
     ended = asyncio.Event()
     signals.on_stop(lambda _: ended.set())
     server.feed(unread)
