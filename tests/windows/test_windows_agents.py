@@ -1,18 +1,21 @@
 """Agents on Windows: a managed stand-in's whole life, and the real hosts that can run without a terminal UI."""
 
 import asyncio
+import contextlib
 import json
+import subprocess
 
 import psutil
 import pytest
 
 import cotal
-from cotal.system.process_tree import running
+from cotal.manager.terminals.client import Terminals
+from cotal.system.process_tree import find_tree, running
 from tests.rig import claude, pi, standin
 from tests.rig.home import Home
 from tests.rig.model import Model
 from tests.rig.script import Hold, call, say
-from tests.rig.space import Space, eventually
+from tests.rig.space import COTAL, TIMEOUT, Space, eventually
 from tests.rig.standin import ask
 
 HOSTILE = 'Say "&echo>made& %PATH% !PATH! ^ | señor\nin two lines\\'
@@ -33,6 +36,16 @@ def shared_space(model):
         pi.configure(home, model)
         with Space(home) as space:
             yield space
+
+
+@contextlib.contextmanager
+def foreground(space, *arguments):
+    streams = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "bufsize": 0}
+    with subprocess.Popen([COTAL, "spawn", *arguments], env=space.home.env, cwd=space.home.project, **streams) as spawn:
+        try:
+            yield spawn
+        finally:
+            spawn.kill()
 
 
 def row(space, name):
@@ -74,10 +87,12 @@ def test_a_failed_launch_shows_its_last_words(space):
 async def test_claude_code_behind_npms_batch_file_gets_a_dm_and_answers_it(space, model, prompt):
     marker, friend = space.unique("persona") + ".", space.unique("friend")
     name, script, hold = space.persona("agent", marker), model.script(marker), Hold(call("cotal_roster"))
-    script.on("in two lines", call("cotal_dm", to=friend, text="I am here"), hold)
+    secret, plain = space.state / "store/secret", space.home.write("plain.txt", "An ordinary file.")
+    reads = call("Read", file_path=str(secret)) + call("Read", file_path=str(plain))
+    script.on("in two lines", reads, call("cotal_dm", to=friend, text="I am here"), hold)
     script.on("plums", call("cotal_dm", to=friend, text="Noted"), say("All done."))
     async with cotal.join(friend) as me, asyncio.timeout(150), asyncio.TaskGroup() as tasks:
-        spawn = ("spawn", name, "--agent", "claude", "--prompt", prompt)
+        spawn = ("spawn", name, "--agent", "claude", "--opt", "allowedTools=Read", "--prompt", prompt)
         printed = tasks.create_task(asyncio.to_thread(space.cotal, *spawn))
         assert (await me.receive()).text == "I am here"
         sent = await me.dm(name, f"plums {HOSTILE}")
@@ -86,7 +101,56 @@ async def test_claude_code_behind_npms_batch_file_gets_a_dm_and_answers_it(space
         answer = await me.receive()
     assert (answer.text, answer.reply_to) == ("Noted", sent.id) and "All done." in printed.result()
     assert prompt in script.requests[0].text and "señor" in (await script.saw("plums")).new
+    assert (
+        "An ordinary file." in script.requests[-1].text and secret.read_text().strip() not in script.requests[-1].text
+    )
     assert not (space.home.project / "made").exists()
+
+
+async def test_an_idle_claude_code_is_woken_by_a_dm(space, model):
+    marker = space.unique("persona") + "."
+    name, script = space.persona("agent", marker), model.script(marker)
+    script.on("pears", call("cotal_dm", to="asker", text="Noted"))
+    streaming = [
+        f"--opt={option}" for option in ("input-format=stream-json", "output-format=stream-json", "verbose=true")
+    ]
+    with foreground(space, name, "--agent", "claude", *streaming) as spawn:
+        spawn.stdin.write(b'{"type": "user", "message": {"role": "user", "content": "Hello"}}\n')
+        await script.saw("Hello")
+        await eventually(lambda: {(one["name"], one["status"]) for one in space.json("roster")} >= {(name, "idle")})
+        assert await ask(name, "pears") == "Noted"
+        spawn.stdin.close()
+        assert spawn.wait(TIMEOUT) == 0
+
+
+async def test_a_killed_sidecar_leaves_no_host_behind(space, model):
+    name = space.persona("agent")
+    with foreground(space, name, "--agent", "pi", "--opt", "mode=rpc") as spawn:
+        await eventually(lambda: (name, "idle") in {(one["name"], one["status"]) for one in space.json("roster")})
+        [host] = (process for process in psutil.process_iter() if process.name() == "node.exe")
+        psutil.Process(host.ppid()).kill()
+        await eventually(lambda: not running(host))
+        assert spawn.wait(TIMEOUT) != 0
+
+
+async def test_attach_shows_an_agent_types_into_it_and_detaches(space, tmp_path):
+    name = space.persona("worker", "keys")
+    space.cotal("start", name)
+    async with Terminals(tmp_path) as terminals:
+        await terminals.start("person", (COTAL, "attach", name), space.home.env, space.home.project)
+        person = terminals["person"]
+
+        async def shows(text):
+            return text.encode() in (await person.snapshot()).data
+
+        await eventually(lambda: shows("joined"))
+        await person.write("señor\r".encode())
+        await eventually(lambda: "typed señor" in space.cotal("attach", name, "--print"))
+        await eventually(lambda: shows("typed"))
+        await person.write(b"\x1d")
+        assert (await person.wait()).exit == 0
+    assert await ask(name, "hello") == f"{name} heard: hello"
+    space.cotal("stop", name, "--force")
 
 
 async def test_pi_behind_npms_batch_file_is_woken_by_a_dm_and_ends_with_a_stop(space, model):
@@ -94,7 +158,7 @@ async def test_pi_behind_npms_batch_file_is_woken_by_a_dm_and_ends_with_a_stop(s
     name, script = space.persona("agent", marker), model.script(marker)
     script.on("figs", call("cotal_dm", to="asker", text="Noted"))
     space.cotal("start", name, "--agent", "pi", "--opt", "mode=rpc")
-    processes = psutil.Process(row(space, name)["pid"]).children(recursive=True)
+    processes = find_tree(row(space, name)["pid"], None)
     assert "node.exe" in {process.name() for process in processes}
     assert await ask(name, "figs") == "Noted"
     space.cotal("stop", name)
