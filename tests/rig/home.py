@@ -47,6 +47,8 @@ class Home:
         """Wine's own variables can be kept, since tests/rig/wine.py gives it nothing of the real machine."""
         return dict(os.environ) | {
             "USERPROFILE": str(self.path),
+            "HOMEDRIVE": self.path.drive,  # git's home
+            "HOMEPATH": str(self.path).removeprefix(self.path.drive),
             "APPDATA": str(self.path / "AppData/Roaming"),
             "LOCALAPPDATA": str(self.path / "AppData/Local"),
             "PATH": f"{commands};{os.environ['PATH']}",
@@ -58,7 +60,7 @@ class Home:
         """Puts this process in the home too, so that `cotal.join` finds its mesh and never the developer's."""
         for name in [name for name in os.environ if name.startswith(("COTAL_", "XDG_CONFIG"))]:
             monkeypatch.delenv(name)
-        for name in ("USERPROFILE", "APPDATA", "LOCALAPPDATA") if WINDOWS else ("HOME",):
+        for name in ("USERPROFILE", "HOMEDRIVE", "HOMEPATH", "APPDATA", "LOCALAPPDATA") if WINDOWS else ("HOME",):
             monkeypatch.setenv(name, self.env[name])
         monkeypatch.chdir(self.project)
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import signal
 import subprocess
 
 import psutil
@@ -10,8 +11,10 @@ import pytest
 
 import cotal
 from cotal.manager.terminals.client import Terminals
+from cotal.manager.terminals.screen import screen_text
 from cotal.system.process_tree import find_tree, running
-from tests.rig import claude, pi, standin
+from cotal.system.processes import ask_to_stop
+from tests.rig import claude, gemini, pi, standin
 from tests.rig.home import Home
 from tests.rig.model import Model
 from tests.rig.script import Hold, call, say
@@ -33,6 +36,7 @@ def shared_space(model):
         home.env["PATH"] += r";Z:\npm"
         standin.configure(home)
         claude.configure(home, model)
+        gemini.configure(home, model)
         pi.configure(home, model)
         with Space(home) as space:
             yield space
@@ -46,6 +50,27 @@ def foreground(space, *arguments):
             yield spawn
         finally:
             spawn.kill()
+
+
+@contextlib.asynccontextmanager
+async def attached(space, name, folder):
+    """Runs `cotal attach` in a console of its own, and presses the detach key after the block."""
+    async with Terminals(folder) as terminals:
+        await terminals.start("person", (COTAL, "attach", name), space.home.env, space.home.project)
+        yield (person := terminals["person"])
+        await person.write(b"\x1d")
+        assert (await person.wait()).exit == 0
+
+
+async def shows(terminal, text):
+    async def is_shown():
+        return text in screen_text(await terminal.snapshot())
+
+    await eventually(is_shown)
+
+
+def is_idle(space, name):
+    return (name, "idle") in {(one["name"], one["status"]) for one in space.json("roster")}
 
 
 def row(space, name):
@@ -117,7 +142,7 @@ async def test_an_idle_claude_code_is_woken_by_a_dm(space, model):
     with foreground(space, name, "--agent", "claude", *streaming) as spawn:
         spawn.stdin.write(b'{"type": "user", "message": {"role": "user", "content": "Hello"}}\n')
         await script.saw("Hello")
-        await eventually(lambda: {(one["name"], one["status"]) for one in space.json("roster")} >= {(name, "idle")})
+        await eventually(lambda: is_idle(space, name))
         assert await ask(name, "pears") == "Noted"
         spawn.stdin.close()
         assert spawn.wait(TIMEOUT) == 0
@@ -126,29 +151,43 @@ async def test_an_idle_claude_code_is_woken_by_a_dm(space, model):
 async def test_a_killed_sidecar_leaves_no_host_behind(space, model):
     name = space.persona("agent")
     with foreground(space, name, "--agent", "pi", "--opt", "mode=rpc") as spawn:
-        await eventually(lambda: (name, "idle") in {(one["name"], one["status"]) for one in space.json("roster")})
+        await eventually(lambda: is_idle(space, name))
         [host] = (process for process in psutil.process_iter() if process.name() == "node.exe")
         psutil.Process(host.ppid()).kill()
         await eventually(lambda: not running(host))
         assert spawn.wait(TIMEOUT) != 0
 
 
+async def test_a_foreground_agent_that_is_asked_to_stop_ends_its_host(space):
+    name = space.persona("agent")
+    with foreground(space, name, "--agent", "pi", "--opt", "mode=rpc") as spawn:
+        await eventually(lambda: is_idle(space, name))
+        [host] = (process for process in psutil.process_iter() if process.name() == "node.exe")
+        ask_to_stop(spawn.pid)
+        assert spawn.wait(TIMEOUT) == 128 + signal.SIGTERM
+    assert not running(host) and not is_idle(space, name)
+
+
+async def test_an_acp_agent_takes_a_typed_prompt_and_a_dm(space, model, tmp_path):
+    marker = space.unique("persona") + "."
+    name, script = space.persona("agent", marker), model.script(marker)
+    script.on("dates", call("dm", to="asker", text="Noted"))
+    space.cotal("start", name, "--agent", "gemini")
+    assert await ask(name, "dates") == "Noted"
+    async with attached(space, name, tmp_path) as person:
+        await shows(person, "dates")
+        await person.write("señor\r".encode())
+        await script.saw("señor")
+    space.cotal("stop", name)
+
+
 async def test_attach_shows_an_agent_types_into_it_and_detaches(space, tmp_path):
     name = space.persona("worker", "keys")
     space.cotal("start", name)
-    async with Terminals(tmp_path) as terminals:
-        await terminals.start("person", (COTAL, "attach", name), space.home.env, space.home.project)
-        person = terminals["person"]
-
-        async def shows(text):
-            return text.encode() in (await person.snapshot()).data
-
-        await eventually(lambda: shows("joined"))
+    async with attached(space, name, tmp_path) as person:
+        await shows(person, "joined")
         await person.write("señor\r".encode())
-        await eventually(lambda: "typed señor" in space.cotal("attach", name, "--print"))
-        await eventually(lambda: shows("typed"))
-        await person.write(b"\x1d")
-        assert (await person.wait()).exit == 0
+        await shows(person, "typed señor")
     assert await ask(name, "hello") == f"{name} heard: hello"
     space.cotal("stop", name, "--force")
 

@@ -1,7 +1,6 @@
 """Running an agent in this terminal, through the same life cycle as a managed one."""
 
 import asyncio
-import contextlib
 from argparse import Namespace
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from cotal.manager.records import Records
 from cotal.mesh.client import connect
 from cotal.system import signals
 from cotal.system.locks import pid_file
+from cotal.system.process_tree import pass_on_stop
 from cotal.wire.errors import CotalError
 from cotal.workspace.children import shell_status
 from cotal.workspace.files import make_private_folder
@@ -54,8 +54,8 @@ async def _run_host(agent: LaunchedAgent, launch: Launch, *, resumable: bool) ->
 
     def pass_on(number: int) -> None:
         agent.become("running", keep=resumable)  # a shutdown is no wish to be rid of the agent
-        with contextlib.suppress(ProcessLookupError):
-            host.send_signal(number)
+        if host.returncode is None:
+            pass_on_stop(host.pid, number)
 
     signals.on_interrupt(lambda _: None)
     try:

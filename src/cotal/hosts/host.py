@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
 
+from cotal.system.programs import HOME_VARIABLE
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
 from cotal.wire.rights import Level
@@ -152,7 +153,7 @@ class Host(ABC):
 
 def settings_folder(environ: Mapping[str, str], variable: str, in_home: str) -> Path:
     """Returns the folder that `variable` names, or else its usual place in the user's home."""
-    return Path(environ.get(variable) or Path(environ.get("HOME") or Path.home(), in_home))
+    return Path(environ.get(variable) or Path(environ.get(HOME_VARIABLE) or Path.home(), in_home))
 
 
 def check_choice(host: Host, what: str, value: str | None, choices: Collection[str]) -> None:

@@ -16,6 +16,7 @@ __all__ = [
     "end_tree",
     "environment_of",
     "find_tree",
+    "pass_on_stop",
     "running",
     "unset_in_tmux_servers",
     "working_folder",

@@ -75,6 +75,12 @@ def end_program(pid: int, grace_seconds: float) -> None:
     end_tree(pid, None, members, graceful=False)
 
 
+def pass_on_stop(pid: int, number: int) -> None:
+    """Asks a child to stop as this process was asked, with that signal. It does not wait."""
+    with suppress(ProcessLookupError):
+        os.kill(pid, number)
+
+
 def unset_in_tmux_servers(started_by_agent: Callable[[dict[str, str]], bool], unwanted: Callable[[str], bool]) -> None:
     """Takes variables out of the tmux servers that an agent started, which would hand them to every new pane."""
 

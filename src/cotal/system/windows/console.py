@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from ctypes import byref, wintypes
 
-_kernel = ctypes.WinDLL("kernel32", use_last_error=True)
+from cotal.system.windows.api import kernel
 
 _STDIN, _STDOUT = 0, 1
 _READ_BYTES = 32 * 1024
@@ -23,27 +23,27 @@ _NEWLINE_ONLY_MOVES_DOWN = 0x8
 
 @contextmanager
 def modes_restored() -> Iterator[None]:
-    modes, code_page = {stream: _mode(stream) for stream in (_STDIN, _STDOUT)}, _kernel.GetConsoleOutputCP()
+    modes, code_page = {stream: _mode(stream) for stream in (_STDIN, _STDOUT)}, kernel.GetConsoleOutputCP()
     try:
         yield
     finally:
-        _kernel.SetConsoleOutputCP(code_page)
+        kernel.SetConsoleOutputCP(code_page)
         for stream, mode in modes.items():
             if mode is not None:
-                _kernel.SetConsoleMode(_handle(stream), mode)
+                kernel.SetConsoleMode(_handle(stream), mode)
 
 
 @contextmanager
 def raw_keys(*, raw_output: bool) -> Iterator[None]:
     with modes_restored():
         drawing = (_mode(_STDOUT) or 0) | _DRAW_SEQUENCES
-        _kernel.SetConsoleMode(_handle(_STDIN), _KEYS_AS_SEQUENCES)
-        _kernel.SetConsoleMode(_handle(_STDOUT), drawing | (_NEWLINE_ONLY_MOVES_DOWN if raw_output else 0))
-        _kernel.SetConsoleOutputCP(_UTF_8)
+        kernel.SetConsoleMode(_handle(_STDIN), _KEYS_AS_SEQUENCES)
+        kernel.SetConsoleMode(_handle(_STDOUT), drawing | (_NEWLINE_ONLY_MOVES_DOWN if raw_output else 0))
+        kernel.SetConsoleOutputCP(_UTF_8)
         try:
             yield
         finally:
-            _kernel.FlushConsoleInputBuffer(_handle(_STDIN))
+            kernel.FlushConsoleInputBuffer(_handle(_STDIN))
 
 
 @contextmanager
@@ -69,7 +69,7 @@ def reading_stdin(callback: Callable[[bytes], object]) -> Iterator[None]:
         yield
     finally:
         leaving.set()
-        _kernel.CancelIoEx(_handle(_STDIN), None)  # or the next key would go to a reader that has left
+        kernel.CancelIoEx(_handle(_STDIN), None)  # or the next key would go to a reader that has left
 
 
 @contextmanager
@@ -110,7 +110,7 @@ def _typed_input() -> Iterator[bytes]:
     """Yields the keys as UTF-8. Read as bytes, they would be in the console's code page, and Ctrl-Z would end them."""
     units, count = ctypes.create_string_buffer(_READ_BYTES), wintypes.DWORD()
     decode = codecs.getincrementaldecoder("utf-16-le")("replace").decode
-    while _kernel.ReadConsoleW(_handle(_STDIN), units, _READ_BYTES // 2, byref(count), None) and count.value:
+    while kernel.ReadConsoleW(_handle(_STDIN), units, _READ_BYTES // 2, byref(count), None) and count.value:
         if text := decode(units.raw[: 2 * count.value]):
             yield text.encode()
 
@@ -118,7 +118,7 @@ def _typed_input() -> Iterator[bytes]:
 def _mode(stream: int) -> int | None:
     """Returns a stream's console mode, or None if it is no console."""
     mode = wintypes.DWORD()
-    return mode.value if _kernel.GetConsoleMode(_handle(stream), byref(mode)) else None
+    return mode.value if kernel.GetConsoleMode(_handle(stream), byref(mode)) else None
 
 
 def _handle(stream: int) -> wintypes.HANDLE:

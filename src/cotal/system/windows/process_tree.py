@@ -1,5 +1,6 @@
 """An agent's processes are those in its job. None can leave that, so no service is spared, and no mark is needed."""
 
+import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from time import monotonic
@@ -10,6 +11,7 @@ from cotal.system.process_facts import inspect, running, wait_until_gone
 from cotal.system.windows.jobs import Job
 from cotal.system.windows.processes import request_stop
 
+LEAVE_SECONDS = 3.0
 _GIVE_UP_SECONDS = 10.0
 
 
@@ -41,6 +43,10 @@ def end_program(pid: int, grace_seconds: float) -> None:
     members = find_tree(pid, None, _processes([pid]))
     ask_to_leave([process.pid for process in members], grace_seconds)
     end_tree(pid, None, members)
+
+
+def pass_on_stop(pid: int, number: int) -> None:
+    threading.Thread(target=end_program, args=(pid, LEAVE_SECONDS)).start()
 
 
 def unset_in_tmux_servers(started_by_agent: Callable[[dict[str, str]], bool], unwanted: Callable[[str], bool]) -> None:

@@ -12,17 +12,15 @@ from contextlib import suppress
 from ctypes import byref, c_size_t, c_void_p, sizeof, wintypes
 from time import sleep
 
+from cotal.system.windows.api import kernel
 from cotal.system.windows.jobs import Job
-from cotal.system.windows.process_tree import ask_to_leave
+from cotal.system.windows.process_tree import LEAVE_SECONDS, ask_to_leave
 from cotal.system.windows.programs import direct_command
 from cotal.system.windows.wrappers import console_command
-
-_kernel = ctypes.WinDLL("kernel32", use_last_error=True)
 
 _BURST_BYTES = 64 * 1024
 _REST_SECONDS = 0.01
 _INPUT_BYTES = 1024  # a pipe that does not wait takes a write whole or not at all
-_LEAVE_SECONDS = 3.0
 _LAST_WORDS_SECONDS = 1.0
 _PIPE_NOWAIT = 0x1
 _PSEUDO_CONSOLE = 0x20016
@@ -57,7 +55,7 @@ class _ConsoleProcess:
         try:
             self.job = Job(self.pid)
             self.job.capture()
-            _kernel.ResumeThread(c_void_p(made.thread))
+            kernel.ResumeThread(c_void_p(made.thread))
         except OSError:
             self.kill()
             raise
@@ -113,13 +111,13 @@ class PseudoTerminal:
 
     def resize(self, rows: int, columns: int) -> None:
         if not self._hanging_up.locked():
-            _kernel.ResizePseudoConsole(self._console, rows << 16 | columns)
+            kernel.ResizePseudoConsole(self._console, rows << 16 | columns)
 
     def ask_to_exit(self) -> None:
         """Lets Cotal's own processes leave, and then closes the console, which a host takes as a closed window."""
 
         def ask() -> None:
-            ask_to_leave(pids, _LEAVE_SECONDS)
+            ask_to_leave(pids, LEAVE_SECONDS)
             self._loop.call_soon_threadsafe(self._hang_up)
 
         pids = self.process.job.pids()
@@ -135,7 +133,7 @@ class PseudoTerminal:
 
     def _hang_up(self) -> None:
         if self._hanging_up.acquire(blocking=False):
-            _in_thread(_kernel.ClosePseudoConsole, self._console)  # before Windows 11 24H2, it waits for the programs
+            _in_thread(kernel.ClosePseudoConsole, self._console)  # before Windows 11 24H2, it waits for the programs
 
     def _wait(self) -> None:
         self.process.wait()
@@ -172,7 +170,7 @@ def _open_console(rows: int, columns: int) -> tuple[c_void_p, int, int]:
     (its_keys, keys), (output, its_output) = (_winapi.CreatePipe(None, 4 * _INPUT_BYTES) for _ in range(2))
     _winapi.SetNamedPipeHandleState(keys, _PIPE_NOWAIT, None, None)
     console = c_void_p()
-    failure = _kernel.CreatePseudoConsole(
+    failure = kernel.CreatePseudoConsole(
         rows << 16 | columns, c_void_p(its_keys), c_void_p(its_output), 0, byref(console)
     )
     for handle in (its_keys, its_output, *((keys, output) if failure else ())):
@@ -188,9 +186,9 @@ def _create_suspended(argv: Sequence[str], env: Mapping[str, str], cwd: str, con
         raise ValueError("embedded null character")
     block = ctypes.create_unicode_buffer("".join(f"{text}\0" for _, text in variables))
     line = ctypes.create_unicode_buffer(subprocess.list2cmdline(argv))
-    _kernel.InitializeProcThreadAttributeList(None, 1, 0, byref(size := c_size_t()))
-    _kernel.InitializeProcThreadAttributeList(attributes := ctypes.create_string_buffer(size.value), 1, 0, byref(size))
-    _kernel.UpdateProcThreadAttribute(
+    kernel.InitializeProcThreadAttributeList(None, 1, 0, byref(size := c_size_t()))
+    kernel.InitializeProcThreadAttributeList(attributes := ctypes.create_string_buffer(size.value), 1, 0, byref(size))
+    kernel.UpdateProcThreadAttribute(
         attributes, 0, c_size_t(_PSEUDO_CONSOLE), console, c_size_t(sizeof(console)), None, None
     )
     # With its three streams given as none, it does not get ours.
@@ -199,10 +197,10 @@ def _create_suspended(argv: Sequence[str], env: Mapping[str, str], cwd: str, con
     )
     flags, made = _SUSPENDED | _UNICODE_ENVIRONMENT | _EXTENDED_STARTUP, _ProcessInfo()
     try:
-        if not _kernel.CreateProcessW(
+        if not kernel.CreateProcessW(
             argv[0], line, None, None, False, flags, block, os.fspath(cwd), byref(startup), byref(made)
         ):
             raise ctypes.WinError(ctypes.get_last_error())
     finally:
-        _kernel.DeleteProcThreadAttributeList(attributes)
+        kernel.DeleteProcThreadAttributeList(attributes)
     return made
