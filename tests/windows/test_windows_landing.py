@@ -57,7 +57,7 @@ def test_a_change_of_case_lands_and_a_file_in_another_case_is_not_overwritten(pr
 def test_names_that_differ_in_case_do_not_share_a_tree_or_a_branch(project):
     name, persona = project.tree("twin", {"a.txt": ""}), project.space.persona("second")
     for flags in ([], ["--branch", "another"]):
-        assert "is taken" in project.space.refused("start", persona, f"--worktree={name.upper()}", *flags)
+        assert "is taken" in project.space.refused("start", persona, "--worktree", "--name", name.upper(), *flags)
     assert list(project.rows()) == [name]
 
 
