@@ -38,8 +38,7 @@ async def test_the_notify_command_hears_once_of_each_thing_that_needs_the_person
             assert await hears("dm", ann.name) == "$(touch injected) 'Help'"
             await ann.call("cotal_send", channel="general", text="Look", mentions=["operator"])
             await hears("mention", ann.name)
-            ann.peer.joined.outbox.hops = lambda: LOOP_LIMIT
-            await ann.peer.send(Draft("dm", bob.name, "Thanks again"))
+            await ann.peer.send(Draft("dm", bob.name, "Thanks again", hops=LOOP_LIMIT))
             await hears("loop", bob.name)
 
         program = space.home.write("gate.cotal.js", 'await checkpoint("ship", "Ship it?")')
