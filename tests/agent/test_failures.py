@@ -10,6 +10,8 @@ from cotal.mesh import streams
 from cotal.mesh.nursery import Nursery
 from tests.rig.space import TIMEOUT
 
+pytestmark = pytest.mark.slow
+
 
 async def fail():
     raise LookupError("broken")

@@ -5,10 +5,14 @@ import subprocess
 import sys
 import zipfile
 
+import pytest
+
 from tests.rig import standin
 from tests.rig.home import Home
 from tests.rig.network import machines
 from tests.rig.space import Space
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_backup_of_a_running_mesh_comes_back_with_its_mail_history_and_machines():

@@ -10,6 +10,8 @@ from tests.rig.git import Repository
 from tests.rig.space import eventually
 from tests.rig.standin import ask, standin_space, use_tool
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def shared_repository():

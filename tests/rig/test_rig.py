@@ -7,6 +7,8 @@ from tests.rig.home import Home
 from tests.rig.model import Model
 from tests.rig.script import Hold, call, say
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.hosts
 async def test_a_real_host_follows_its_script():

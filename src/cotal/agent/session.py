@@ -37,7 +37,7 @@ class Session:
     """One agent's connector. It is on the mesh for the length of its `async with` block."""
 
     def __init__(self, identity: Identity, reader: ReaderKind, *, mirrors: bool = False) -> None:
-        """Mail wakes nobody until `wake_with` or `send_with` has been called, and `ready` too."""
+        """Makes a session. Mail wakes nobody until `ready`, and `wake_with` or `send_with`, have been called."""
         self.peer = Peer(identity, reader)
         self._state = self.peer.state
         self.approvals = OpenApprovals(self.peer, self._state)

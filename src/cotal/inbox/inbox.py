@@ -19,7 +19,7 @@ _FOLLOWS = "It follows by itself."
 
 
 class Inbox:
-    """Mail leaves in two steps: a page leases it, and `confirm` clears it once the model is known to have it."""
+    """Unread mail. It leaves in two steps: a page leases it, and `confirm` clears it once the model has it."""
 
     def __init__(self, attention: Attention = "open", channel_modes: dict[str, ChannelMode] | None = None) -> None:
         self._defaults = (attention, channel_modes or {})

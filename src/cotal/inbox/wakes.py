@@ -8,7 +8,7 @@ OUTAGE_SECONDS = (10, 30, 60, 120, 240)
 
 
 class WakePolicy:
-    """Times are seconds on any steady clock. Mail that arrives between attempts shares the next one."""
+    """Spaces out wakes, in seconds on any steady clock. Mail that arrives between attempts shares the next one."""
 
     def __init__(self) -> None:
         self.attempts = 0

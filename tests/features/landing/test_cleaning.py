@@ -7,6 +7,8 @@ import pytest
 from cotal.workspace import worktree_removal
 from cotal.workspace.git import Repository
 
+pytestmark = pytest.mark.slow
+
 # Each is run in the tree, and leaves work that is nowhere else.
 HIDDEN_WORK = {
     "under review": ('echo $1 > w; git add w; git commit -m W; git -C "$0" switch --detach "$1"', "no other branch"),

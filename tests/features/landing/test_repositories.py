@@ -10,6 +10,8 @@ from tests.rig.home import Home
 from tests.rig.space import Space
 from tests.rig.standin import configure
 
+pytestmark = pytest.mark.slow
+
 
 def test_submodules_are_filled_without_a_network_and_their_work_is_kept(own_project):
     project, git = own_project, own_project.git
