@@ -3,10 +3,14 @@
 tests/manager/test_upgrade.py does the same for its running agents.
 """
 
+import contextlib
 import shutil
 
 import pytest
 
+from cotal.mesh import streams
+from cotal.mesh.link import Link
+from tests.rig.cluster import Cluster
 from tests.rig.home import Home
 from tests.rig.space import Space, eventually
 from tests.rig.wheels import Installation
@@ -67,3 +71,25 @@ async def test_mail_history_credentials_and_a_run_come_through(upgrade):
             new.cotal("run", "answer", run, "go", "--value", "7")
             assert "answered 7" in new.cotal("run", "show", run, "--follow")
             new.cotal("down")
+
+
+@pytest.mark.long
+async def test_a_cluster_is_upgraded_while_its_brokers_run_on():
+    with contextlib.ExitStack() as stack:
+        homes = [stack.enter_context(Home()) for _ in range(3)]
+        installation = Installation(homes[0].root / "installation")
+        installation.install_release("0.1.0")
+        for home in homes:
+            stack.callback(Space(home).run, "down")
+        old = [Space(home, program=installation.cotal) for home in homes]
+        cluster = Cluster(old, [f"127.0.0.1:{24501 + number}" for number in range(3)])
+        old[0].cotal("send", "dm", "operator", "before")
+
+        for node in (new := [Space(home) for home in homes]):
+            node.up()
+        assert [node.pids["broker"] for node in new] == [node.pids["broker"] for node in old]
+        await eventually(lambda: new[0].run("tasks").returncode == 0)
+        new[1].cotal("send", "dm", "operator", "after")
+        assert [message["text"] for message in new[2].json("inbox")] == ["before", "after"]
+        async with Link(cluster.operator) as link:  # a sender's way into the archive, which the release lacked
+            await streams.store(link, link.subjects.archived(link.subjects.dm(link.id, link.id)), b"{}")

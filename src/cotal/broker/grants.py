@@ -28,7 +28,7 @@ Grant = dict[str, str]
 def exports(subjects: Subjects) -> list[Grant]:
     calls, answers = f"{subjects.root}.ep.>", f"{subjects.root}.reply.>"
     one_reply = [
-        *map(subjects.all, (*_WRITABLE, Stream.RUN)),
+        *map(subjects.all, (*_WRITABLE, Stream.RUN, Stream.ARCHIVE)),
         calls,
         answers,
         subjects.relayed(calls),
@@ -48,11 +48,11 @@ def exports(subjects: Subjects) -> list[Grant]:
     ]
 
 
-def imports(subjects: Subjects, space_account: str, entry: Principal) -> list[Grant]:
+def imports(subjects: Subjects, space_account: str, entry: Principal, *, clustered: bool) -> list[Grant]:
     return [
         *(
             {"subject": local.replace(JS, API), "local_subject": local, "account": space_account, "type": "service"}
-            for local in reduced(_may_send(subjects, entry))
+            for local in reduced(_may_send(subjects, entry, clustered))
         ),
         *(
             {"subject": subject, "account": space_account, "type": "stream"}
@@ -61,7 +61,7 @@ def imports(subjects: Subjects, space_account: str, entry: Principal) -> list[Gr
     ]
 
 
-def _may_send(subjects: Subjects, entry: Principal) -> Iterator[str]:
+def _may_send(subjects: Subjects, entry: Principal, clustered: bool) -> Iterator[str]:
     me, rights = entry.id, entry.rights
     for access in rights.access:
         if access == "control" and belongs_to_guest(entry):  # it would reach every owner's agents
@@ -78,7 +78,9 @@ def _may_send(subjects: Subjects, entry: Principal) -> Iterator[str]:
         yield from (f"{JS}.DIRECT.GET.{stream}", f"{JS}.DIRECT.GET.{stream}.>")
     if is_observer(entry):
         return
-    yield from (subjects.dm(ANY, me), subjects.role("*", me), *_both_ways(subjects, subjects.answer(ANY, me)))
+    mail = (subjects.dm(ANY, me), subjects.role("*", me))
+    yield from (*mail, *map(subjects.archived, mail if clustered else ()))
+    yield from _both_ways(subjects, subjects.answer(ANY, me))
     yield from (subjects.presence(me), subjects.receipt(me), subjects.transcript(me, transcript_channel(entry.name)))
     for pattern in rights.post:
         yield from (subjects.chat(me, pattern), subjects.mention(ANY, me, pattern))

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from cotal.mesh import streams
 from cotal.mesh.client import Client
+from cotal.mesh.nursery import log
 from cotal.wire import answers, limits, registry
 from cotal.wire.authority import is_observer
 from cotal.wire.channels import allows, check_channel, is_transcript, transcript_channel
@@ -71,7 +72,18 @@ class Outbox:
                 f"and name the message that it answers by its id, of at most {limits.NAME_CHARS} characters."
             )
         # The broker drops a repeated key whatever its subject, and a program may use one id for several readers.
-        return await streams.store(self._link, subject, data, {"Nats-Msg-Id": digest(f"{subject} {message.id}", 32)})
+        key = {"Nats-Msg-Id": digest(f"{subject} {message.id}", 32)}
+        stored = await streams.store(self._link, subject, data, key)
+        if len(self._link.login.servers) > 1 and not message.channel:
+            await self._archive(subject, data, key)
+        return stored
+
+    async def _archive(self, subject: str, data: bytes, key: dict[str, str]) -> None:
+        """Makes sure of a cluster's archive. The broker's own copy has the same key, and is lost during an election."""
+        try:
+            await streams.store(self._link, self._subjects.archived(subject), data, key)
+        except CotalError as error:  # the message is stored, so its sender must not repeat it
+            log.warning("A message may be missing from history: %s", error)
 
     async def _send(self, subject: str, message: Message) -> streams.StoreAck:
         stored = await self._store(subject, message)

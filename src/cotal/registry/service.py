@@ -89,6 +89,8 @@ class Registry:
         if self.restored and not self.mesh.open:
             await self._machines.suspend_all()
         outdated = own != _OWN_ENTRY  # another version's grants, or a restored backup
+        if outdated and self.mesh.nodes:  # the brokers may still run with another version's exports
+            await self.accounts.push(self.keys.built_in_accounts()[self.keys.space_account.public])
         await self._repair.restore(everything=outdated)
         await self.index.open()
         await self.index.check_against_streams()

@@ -73,6 +73,10 @@ class Subjects:
         """Gives the subject on the feed that repeats what is stored under this one."""
         return f"{self.root}.feed{subject.removeprefix(self.root)}"
 
+    def archived(self, subject: str) -> str:
+        """Gives the subject under which a sender puts its own DM or role request in the archive."""
+        return f"{self.root}.archive{subject.removeprefix(self.root)}"
+
     def chat(self, sender: str, channel: str) -> str:
         return f"{self.root}.chat.{sender}.{channel}"
 
@@ -155,9 +159,9 @@ def reader_of(subject: str) -> str:
 
 
 def route(subject: str) -> MessageRoute | None:
-    """Reads a message's subject, or its copy on the feed. None if it is not a message's."""
+    """Reads a message's subject, or that of a copy. None if it is not a message's."""
     match subject.split(".")[2:]:
-        case ["feed", *rest]:
+        case ["feed" | "archive", *rest]:
             return route(".".join(["cotal", "_", *rest]))
         case ["inst", to_owner, to_actor, owner, actor]:
             return MessageRoute(Stream.DM, f"{owner}.{actor}", f"{to_owner}.{to_actor}")
