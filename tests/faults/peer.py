@@ -1,11 +1,13 @@
-"""A peer for the fault suite: peer.py send|read|flood LOG [SECONDS TO PUT ITS CLOCK FORWARD]
+"""A peer for the fault suite: peer.py send|read|work|flood LOG [SECONDS TO PUT ITS CLOCK FORWARD]
 
 A line of the log is KIND NUMBER TIME, for a message that was reported as stored or, for the reader, was shown.
+The sender adds tasks too, and the worker logs each one that it is shown and answers it.
 """
 
 import asyncio
 import contextlib
 import itertools
+import re
 import sys
 import time
 from pathlib import Path
@@ -22,12 +24,13 @@ async def send(me, log, kind):
         "dm": lambda text: me.dm("reader", text, expires_at=ms_from_now("30m")),
         "channel": lambda text: me.send(text, "news"),
         "role": lambda text: me.anycast("worker", text, wants_reply=False),
+        "task": lambda text: me.tasks.add(text, "hand"),
     }[kind]
     for number in itertools.islice(itertools.count(), ROUNDS):
         with contextlib.suppress(cotal.CotalError):  # not reported as stored, so nothing is promised
             await deliver(f"{kind} {number}")
             print(kind, number, time.monotonic(), file=log)
-        await asyncio.sleep(0.05)
+        await asyncio.sleep(0.5 if kind == "task" else 0.05)
 
 
 async def flood(me, log):
@@ -43,13 +46,25 @@ async def read(me, log):
             print(message.text, time.monotonic(), file=log)
 
 
+async def work(me, log):
+    async for message in me.messages():
+        if message.task and (text := re.search(r"task \d+", message.text)):
+            print(text[0], time.monotonic(), file=log)
+            await asyncio.sleep(0.2)  # so that faults find it at work
+            while True:
+                with contextlib.suppress(cotal.CotalError):
+                    await message.reply(f"finished {text[0]}")
+                    break
+                await asyncio.sleep(0.2)
+
+
 async def main():
     with Path(LOG).open("a", buffering=1) as log:
         async with cotal.join() as me, asyncio.timeout(SECONDS):
             if JOB == "send":
-                await asyncio.gather(*(send(me, log, kind) for kind in ("dm", "channel", "role")))
+                await asyncio.gather(*(send(me, log, kind) for kind in ("dm", "channel", "role", "task")))
             else:
-                await {"read": read, "flood": flood}[JOB](me, log)
+                await {"read": read, "work": work, "flood": flood}[JOB](me, log)
 
 
 if SKEW:

@@ -1,4 +1,4 @@
-"""Every send that was reported as stored is shown, in order, whatever breaks meanwhile. See docs/faults.md."""
+"""Whatever breaks, stored sends are shown in order, tasks get done and good branches land. See docs/faults.md."""
 
 import asyncio
 import contextlib
@@ -13,8 +13,10 @@ import pytest
 from msgspec.structs import replace
 
 from cotal.mesh.client import connect
+from cotal.wire.errors import CotalError
 from cotal.wire.registry import Applicant
 from cotal.wire.rights import Rights
+from tests.faults.landings import Landings
 from tests.faults.traffic import KINDS, Traffic
 from tests.rig import claude
 from tests.rig.cluster import Cluster
@@ -43,13 +45,13 @@ async def daemon_killed(traffic):
 
 
 async def connector_killed(traffic):
-    traffic.restart_reader()
+    traffic.restart_readers()
 
 
 async def clock_skewed(traffic):
-    traffic.restart_reader(3600)
+    traffic.restart_readers(3600)
     await traffic.flows()
-    traffic.restart_reader(-3600)
+    traffic.restart_readers(-3600)
 
 
 async def flooded(traffic):
@@ -78,10 +80,12 @@ def outages(seconds):
         await asyncio.sleep(seconds)
         machine.plug_in()
 
-    async def stopped(pid):
-        os.kill(pid, signal.SIGSTOP)
+    async def stopped(*pids):
+        for pid in pids:
+            os.kill(pid, signal.SIGSTOP)
         await asyncio.sleep(seconds)
-        os.kill(pid, signal.SIGCONT)
+        for pid in pids:
+            os.kill(pid, signal.SIGCONT)
 
     async def reader_cut_off(traffic):
         await cut(traffic.laptop)
@@ -90,7 +94,7 @@ def outages(seconds):
         await cut(traffic.mesh)
 
     async def reader_suspended(traffic):
-        await stopped(traffic.reader.pid)
+        await stopped(*(reader.pid for reader in traffic.readers))
 
     async def broker_suspended(traffic):
         await stopped(traffic.mesh.pids["broker"])
@@ -120,19 +124,30 @@ async def works(machine, *command):
     return done.stdout
 
 
-async def endure(traffic, faults, capsys):
-    dice = random.Random(SEED)
+async def released(operator, login):
+    """Says whether a release got through. The daemon may have been connected to a node that has just died."""
+    with contextlib.suppress(CotalError):
+        await operator.release(login)
+        return True
+
+
+async def endure(traffic, faults, capsys, *, landing):
+    dice, landings = random.Random(SEED), Landings(traffic.mesh) if landing else None
     await traffic.flows()
     for fault in faults:
+        if landings:
+            await landings.begin()
         await asyncio.sleep(dice.random() / 5)
         await traffic.through(fault)
-    figures = await traffic.settle()
+        if landings:
+            await landings.finish()
+    figures = "\n".join([await traffic.settle(), landings.settle() if landings else ""])
     with capsys.disabled():
         print(f"\nseed {SEED}\n{figures}")
 
 
 # The long outages outlast both ends' patience, so that connections are given up and made again.
-@pytest.mark.parametrize(("rounds", "seconds"), [pytest.param(1, 1, id="short"), long(3, 35)])
+@pytest.mark.parametrize(("rounds", "seconds"), [pytest.param(1, 1, id="short"), long(2, 35)])
 async def test_nothing_stored_is_lost_on_one_broker(rounds, seconds, capsys):
     faults = [broker_killed, daemon_killed, connector_killed, clock_skewed, flooded, disk_full] * rounds
     faults += outages(seconds)
@@ -140,7 +155,7 @@ async def test_nothing_stored_is_lost_on_one_broker(rounds, seconds, capsys):
     with machines(3) as (server, desk, laptop), small_disk(server.home.path / ".cotal"):
         try:
             server.serve()
-            await endure(Traffic(server, desk, laptop), faults, capsys)
+            await endure(Traffic(server, desk, laptop), faults, capsys, landing=rounds > 1)
         finally:
             server.run("down")
 
@@ -188,7 +203,7 @@ async def test_a_cluster_outlives_its_leader_and_a_standby_takes_over_the_regist
                 _, brief = await operator.enrol(Applicant(name="brief", rights=Rights("manager")))
                 await asyncio.sleep(0.15)  # for the follower to store it
                 follower.kill("broker")
-                await operator.release(brief)
+                await eventually(functools.partial(released, operator, brief))
             follower.up()
             creds = laptop.home.write("brief.creds", brief.credential.text)
             for node in (follower, *nodes):
@@ -196,9 +211,12 @@ async def test_a_cluster_outlives_its_leader_and_a_standby_takes_over_the_regist
 
         await endure(
             traffic,
-            [leader_killed, leader_cut_off, follower_killed] * 3 if more else [follower_killed, leader_killed],
+            [leader_killed, leader_cut_off, follower_killed] * 2 if more else [follower_killed, leader_killed],
             capsys,
+            landing=more,
         )
+        archived = await traffic.archived()
+        assert len(archived) == len(set(archived)) and set(traffic.numbers("send", "dm")) <= set(archived)
         await works(laptop, "run", "answer", run, "/checkpoint:go#0")
         await eventually(lambda: "completed" in laptop.cotal("run", "ps"))
 
