@@ -49,7 +49,9 @@ async def test_a_refused_key_is_not_waited_out(agent):
 
 
 async def test_a_rate_limit_is_waited_out_and_its_retries_do_not_pile_up_the_mail(host, agent):
-    agent.model.on("", Reply("Slow down.", status=429, headers=AT_ONCE), always=True)
+    # Through ACP, OpenCode passes on the provider's words and not its status.
+    words = "Too many requests." if host.agent == "acp" else "Slow down."
+    agent.model.on("", Reply(words, status=429, headers=AT_ONCE), always=True)
     agent.dm("behind a limit")
     if host.retries_for_minutes:
         first = await agent.model.saw("behind a limit")
