@@ -172,7 +172,10 @@ class AcpConversation:
         self._calls.clear()
         self._unfinished.clear()
         self._approvals.cancel()
-        if failure:
+        if failure and kind == "command":  # such as a compaction that it declines, which says nothing of its health
+            self.console.show(f"The command failed: {failure}", BOLD)
+            self._session.turn_ended()
+        elif failure:
             self._failed(failure, briefs=briefs)
         elif answer.stop_reason == "end_turn":
             self._session.turn_ended()
