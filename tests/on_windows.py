@@ -30,6 +30,7 @@ NEEDS_POSIX = {
     "test_a_notice_that_is_too_long_can_be_caught_or_corrected_without_repeating_a_step": "sh",
     "test_a_second_writer_is_stopped_once_and_a_claim_lapses_with_its_holder": "a symbolic link",
     "test_a_suspended_connector_keeps_its_name_and_its_mail": "SIGSTOP",
+    "test_a_worktree_of_a_bare_repository_is_its_own_project": "a git that can clone, unlike the one built for Wine",
     "test_an_installed_stub_completes_in_a_real_bash_and_runs_no_file_name": "bash",
     "test_the_catalog_is_managed_from_the_command_line_with_no_mesh": "cp as its editor",
     "test_up_is_idempotent_and_down_keeps_the_data_under_an_awkward_home": "quotes in a folder's name",

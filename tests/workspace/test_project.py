@@ -2,12 +2,13 @@ import subprocess
 
 import pytest
 
+from cotal.system.programs import HOME_VARIABLE
 from cotal.workspace.project import find_root
 
 
 @pytest.fixture
 def top(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv(HOME_VARIABLE, str(tmp_path))
     monkeypatch.setenv("COTAL_HOME", str(tmp_path / "state" / ".cotal"))
     return tmp_path.resolve()
 

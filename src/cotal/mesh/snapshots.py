@@ -55,7 +55,7 @@ async def take(link: Link, stream: str, out: IO[bytes]) -> StreamSnapshot:
 async def restore(link: Link, stream: str, snapshot: StreamSnapshot, source: IO[bytes]) -> None:
     """Restores a stream on a broker that stands alone, whatever the snapshot came from.
 
-    On Windows the broker sometimes renames a folder that it is still deleting files in, and then drops the stream.
+    On Windows the broker sometimes renames a folder that it is still deleting files in, and gives up halfway.
     """
     for tries_left in reversed(range(_RESTORE_TRIES)):
         try:
@@ -64,6 +64,7 @@ async def restore(link: Link, stream: str, snapshot: StreamSnapshot, source: IO[
         except CotalError as error:
             if not (tries_left and "error purging stream: rename" in str(error)):
                 raise
+            await link.request(f"$JS.API.STREAM.DELETE.{stream}", b"")
             source.seek(0)
 
 
