@@ -41,7 +41,7 @@ async def decide(page, name, verdict):
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("host", HOSTS)
-async def test_start_screen_approve_deny_pause_wake_resume_and_stop(host, monkeypatch):
+async def test_start_screen_approve_deny_pause_wake_budget_resume_and_stop(host, monkeypatch):
     with team_on(host) as team:
         space, (name, model) = team.space, team.persona(agent=host.agent)
         space.home.enter(monkeypatch)
@@ -90,10 +90,25 @@ async def test_start_screen_approve_deny_pause_wake_resume_and_stop(host, monkey
             await expect(page.locator(".standing dl")).not_to_contain_text("Unread")
             await expect(state).to_have_text("idle")
 
+            if host.counts_tokens:
+                space.cotal("budget", name, "--tokens", space.json("usage", name)[0]["tokens"] + 1)
+                await write(page, "spend the rest")
+                await expect(state).to_have_text("paused")
+                await write(page, "over the budget")
+                await eventually(lambda: "A budget is spent" in space.cotal("inbox"))
+                assert not any("over the budget" in request.text for request in model.requests)
+                space.cotal("budget", name, "--remove")
+                await model.saw("over the budget")
+                await expect(page.locator(".standing dl")).not_to_contain_text("Unread")
+                await expect(state).to_have_text("idle")
+
+            model_name = space.json("usage", name)[0]["model"]
             space.cotal("down")
             space.up()
             await button(page, "Resume").click()
             await expect(state).to_have_text("idle")
+            await expect(page.get_by_role("main")).to_contain_text(model_name or "")
+            assert space.json("usage", name)[0]["model"] == model_name
             await write(page, "back again")
             assert "Plums are noted." in (await model.saw("back again")).text or not host.reopens
 

@@ -18,12 +18,19 @@ from tests.views.browsing import button, dashboard, need_row, visit
 from tests.views.scenes import talker
 
 RECORD_LABELS = """() => {
-    const { clearRect, roundRect, fillText } = CanvasRenderingContext2D.prototype
+    window.ends = []
+    const { clearRect, roundRect, fillText, moveTo, lineTo } = CanvasRenderingContext2D.prototype
     Object.assign(CanvasRenderingContext2D.prototype, {
         clearRect(...area) { if (!this.canvas.isConnected) window.labels = {}; clearRect.apply(this, area) },
+        moveTo(...at) { ends.push(at); moveTo.apply(this, at) },
+        lineTo(...at) { ends.push(at); lineTo.apply(this, at) },
         roundRect(...box) { this.box = box.slice(0, 4); roundRect.apply(this, box) },
         fillText(text, ...at) { labels[text] = this.box; fillText.call(this, text, ...at) },
     })
+}"""
+LINE_REACHES = """name => {
+    const [left, top, width] = labels[name]
+    return ends.some(([x, y]) => Math.abs(x - left - width / 2) < 1 && Math.abs(y - top) < 40)
 }"""
 
 
@@ -258,6 +265,7 @@ async def test_the_graph_names_everyone_apart_has_the_operator_and_zooms(own_spa
         before = await eventually(labels)
         for (left, top, width, height), (x, y, wide, high) in itertools.combinations(before.values(), 2):
             assert left + width <= x or x + wide <= left or top + height <= y or y + high <= top
+        await page.wait_for_function(LINE_REACHES, arg="operator")
         await button(page, "Zoom out").click()
         spread = "Math.max(...Object.values(labels).map(box => box[1]))"
         await page.wait_for_function(f"() => {spread} < {max(box[1] for box in before.values()) - 30}")

@@ -101,11 +101,49 @@ async def test_a_spent_budget_pauses_its_agent_tells_the_operator_and_lets_go_wh
         await cotal(space, "budget", ann.name, "--usd", "5")
         assert not ann.session.paused
 
-        ann.session.usage.spent(Spend(input=10))
-        await eventually(lambda: f"{ann.name}'s model is not known" in space.cotal("history", "--dms"))
         await cotal(space, "pause", ann.name)
         await cotal(space, "budget", ann.name, "--remove")
         assert ann.session.paused and ann.name not in await cotal(space, "budget")
+
+
+async def test_a_budget_in_dollars_pauses_an_agent_with_no_price_until_it_has_one_in_tokens(own_space):
+    async with puppet(own_space, "ann") as ann, puppet(own_space, "bob") as bob:
+        said = await cotal(own_space, "budget", "--team", "--usd", "20")
+        assert f"having reported no usage: {ann.name}, {bob.name}." in said
+        bob.session.usage.spent(Spend(input=10, cost_usd=1))
+        ann.session.usage.spent(Spend(input=7, model="home-made"))
+        await eventually(lambda: f"Paused {ann.name}: its model's price" in own_space.cotal("history", "--dms"))
+        await counted(own_space, bob, 10)
+        said = await cotal(own_space, "budget", "--team", "--usd", "30")
+        assert said.endswith("$1.00 of $30.00 today. The dollars leave out 7 tokens whose price is not known.\n")
+        assert ann.session.paused and not bob.session.paused
+        await cotal(own_space, "budget", ann.name, "--tokens", "20")
+        assert not ann.session.paused
+        ann.session.usage.spent(Spend(input=7, model="home-made"))
+        await counted(own_space, ann, 14)
+        await cotal(own_space, "budget", ann.name, "--remove")
+        ann.session.usage.spent(Spend(input=7, model="home-made"))
+        await eventually(lambda: ann.session.paused)
+
+
+async def test_a_new_day_ends_only_the_pauses_of_daily_budgets(own_space):
+    async def restart_in(zone):
+        own_space.kill("daemon")
+        own_space.home.env["TZ"] = zone
+        await asyncio.to_thread(own_space.up)
+
+    await restart_in("WEST+12")
+    async with puppet(own_space, "ann") as ann, puppet(own_space, "bob") as bob, puppet(own_space, "cat") as cat:
+        await cotal(own_space, "pause", ann.name)
+        await cotal(own_space, "budget", bob.name, "--tokens", "10", "--total")
+        await cotal(own_space, "budget", "--team", "--tokens", "10")
+        bob.session.usage.spent(Spend(input=10))
+        await eventually(lambda: bob.session.paused and cat.session.paused)
+        await eventually(lambda: "wait for tomorrow" in own_space.cotal("history", "--dms"))
+        await restart_in("EAST-12")
+        await eventually(lambda: not cat.session.paused)
+        assert "The team has spent 0 of 10 tokens today." in await cotal(own_space, "budget")
+        assert ann.session.paused and bob.session.paused
 
 
 async def test_usage_and_the_teams_budget_outlast_the_daemon_and_what_it_missed_is_counted(own_space):
@@ -164,3 +202,20 @@ async def test_logs_are_an_agents_transcript_also_after_it_has_stopped(space):
     newest = await cotal(space, "logs", ann.name, "-n", "1")
     assert "Then that" in newest and "First this" not in newest
     assert ann.name in await refused(space, "logs", f"{ann.name}x")
+
+
+async def test_logs_follow_a_transcript_from_before_its_first_line(space):
+    async with puppet(space, "ann") as ann:
+        early = space.home.terminal("cotal", "logs", ann.name, "-f")
+        await early.shows("transcript is empty")
+        await ann.peer.joined.outbox.mirror("First this")
+        await early.shows("First this")
+        late = space.home.terminal("cotal", "logs", ann.name, "-f")
+        await late.shows("First this")
+        await ann.peer.joined.outbox.mirror("Then that")
+        for follower in (early, late):
+            await follower.shows("Then that")
+            assert follower.screen.count("First this") == follower.screen.count("Then that") == 1
+            follower.type("\x03")
+            await follower.exited()
+            assert "Traceback" not in follower.screen

@@ -1,6 +1,7 @@
 """Approvals, usage and limits on a real Claude Code."""
 
 import asyncio
+import re
 import time
 
 import pytest
@@ -12,6 +13,7 @@ from tests.hosts.claude.team import claude_team
 from tests.rig.script import Hold, call, fail, say
 from tests.rig.space import eventually
 from tests.rig.terminal import ENTER, ESC
+from tests.rig.variant import FRUIT_QUESTION
 
 pytestmark = pytest.mark.hosts
 
@@ -77,6 +79,36 @@ async def test_an_answer_at_the_terminal_comes_first(agent):
     await eventually(gate.with_name("began").exists)
     agent.space.refused("approve", agent.name, "--deny", "too late")
     gate.touch()
+
+
+async def test_of_parallel_dialogs_only_the_unanswered_stay_listed(agent):
+    home = agent.space.home
+    files = [home.write(home.project.parent / f"{name}.txt", name) for name in ("first", "second", "third")]
+    first, second, third = (call("Read", file_path=str(file)) for file in files)
+    agent.model.on("read them", first + second + third + call("AskUserQuestion", questions=[FRUIT_QUESTION]))
+    agent.dm("read them")
+
+    async def lists(*wanted):
+        def listed():
+            return re.findall(r"first|second|third|Which fruit", agent.space.cotal("approve", agent.name, "--show"))
+
+        await eventually(lambda: sorted(listed()) == sorted(wanted))
+
+    async def answer_at_the_terminal(shown):
+        await agent.terminal.shows(shown)
+        await asyncio.sleep(0.5)
+        agent.terminal.type(ENTER)
+
+    await lists("first", "second", "third", "Which fruit")
+    await answer_at_the_terminal("Which fruit?")
+    await lists("first", "second", "third")
+    await answer_at_the_terminal(f"Read({files[0]})")
+    await lists("second", "third")
+    oldest = re.search(r"--id (\w+)", agent.space.cotal("approve", agent.name, "--show"))[1]
+    agent.space.cotal("approve", agent.name, "--id", oldest)
+    await agent.terminal.shows(f"Read({files[2]})")
+    await lists("third")
+    agent.space.cotal("approve", agent.name)
 
 
 async def test_a_question_is_answered_by_its_choices(agent):

@@ -88,7 +88,7 @@ def _amount(text: str) -> float:
 
 
 async def budget(args: Namespace) -> None:
-    """A budget that is spent pauses its agents and tells you. Raising it or removing it lets them go on.
+    """A budget that is spent pauses its agents and tells you. Raising it, removing it or a new day lets them go on.
 
     examples:
     cotal budget --team --usd 20

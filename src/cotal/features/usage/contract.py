@@ -3,6 +3,7 @@
 from typing import Literal
 
 from cotal.wire.commands import Command, Contract, Nothing
+from cotal.wire.text import some
 
 Grouping = Literal["agent", "task", "day"]
 Period = Literal["day", "total"]  # a day is the daemon's local one
@@ -53,6 +54,8 @@ class BudgetStatus(Contract, frozen=True, kw_only=True, omit_defaults=False):
     tokens: int  # spent in its period
     cost_usd: float | None
     reached: bool
+    unpriced_tokens: int = 0  # those that the cost leaves out
+    uncounted: tuple[str, ...] = ()  # its running agents that have never reported tokens, as some hosts do not
 
 
 class UsageRow(Contract, frozen=True, kw_only=True, omit_defaults=False):
@@ -108,11 +111,16 @@ def context_fullness(row: UsageRow) -> str:
 
 
 def describe_budget(status: BudgetStatus) -> str:
-    """Returns a sentence such as "The team has spent $3.10 of $20.00 today."."""
+    """Returns a sentence such as "The team has spent $3.10 of $20.00 today.", and what that leaves out."""
     budget = status.budget
     amounts = [
-        budget.cost_usd and f"{money(status.cost_usd if status.tokens else 0)} of {money(budget.cost_usd)}",
+        budget.cost_usd and f"{money(status.cost_usd or 0)} of {money(budget.cost_usd)}",
         budget.tokens and f"{status.tokens:,} of {budget.tokens:,} tokens",
     ]
     period = "today" if budget.per == "day" else "in all"
-    return f"{budget.agent or 'The team'} has spent {' and '.join(str(one) for one in amounts if one)} {period}."
+    spent = f"{budget.agent or 'The team'} has spent {' and '.join(str(one) for one in amounts if one)} {period}."
+    if budget.cost_usd and status.unpriced_tokens:
+        spent += f" The dollars leave out {status.unpriced_tokens:,} tokens whose price is not known."
+    if status.uncounted:
+        spent += f" Not counted, having reported no usage: {some(status.uncounted)}."
+    return spent

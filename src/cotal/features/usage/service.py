@@ -12,7 +12,7 @@ from cotal.features.usage import contract, ledger, prices
 from cotal.features.usage.budgets import Budgets
 from cotal.features.usage.contract import Budget, BudgetStatus, Spend, Usage, UsageQuery, UsageReport, UsageRow
 from cotal.features.usage.ledger import NO_TASK, AgentDay, UsageTotals
-from cotal.mesh.nursery import wait_for
+from cotal.mesh.nursery import log, wait_for
 from cotal.mesh.services import Service
 from cotal.mesh.tables import Table
 from cotal.registry.service import Registry
@@ -21,6 +21,8 @@ from cotal.wire.durations import now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.names import name_key, owner_of
 from cotal.wire.text import one_line
+
+_CLOCK_SECONDS = 60  # a sleep until midnight would run late by as long as the machine was suspended
 
 
 def _day(days_ago: int = 0) -> str:
@@ -53,7 +55,8 @@ class UsageService(Service):
         self._principals = registry.principals
         self._tasks = registry.services.find(TasksService)
         self._table = Table(registry.client.link, registry.admin, "usage", AgentDay)
-        self._budgets = Budgets(registry, self._spent_under)
+        self._reporters: set[str] = set()
+        self._budgets = Budgets(registry, self._spent_under, self._reporters)
         self._days: dict[str, AgentDay] = {}  # the most recently written last
         self._last_report: dict[str, str] = {}  # by agent
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -63,7 +66,21 @@ class UsageService(Service):
     async def load(self) -> None:
         self._days = await self._table.load()
         self._last_report = {record.agent: record.report for record in self._days.values()}
+        self._reporters.update(record.agent for record in self._days.values() if record.tasks)
         await self._budgets.load()
+
+    async def run(self) -> None:
+        begun = None
+        while True:
+            if begun != (today := _day()):
+                try:
+                    await self._budgets.begin_day()
+                except CotalError as error:
+                    log.warning("Yesterday's budgets still hold: %s", error)
+                else:
+                    begun = today
+                    self._changed()
+            await asyncio.sleep(_CLOCK_SECONDS - now_ms() / 1000 % _CLOCK_SECONDS)
 
     async def take_report(self, caller: str, report: UsageReport) -> None:
         agent = self._principals.get(caller)
@@ -82,16 +99,22 @@ class UsageService(Service):
                     day=day,
                     tasks=tasks,
                     report=report.id,
-                    model=report.model and one_line(report.model),
+                    model=one_line(report.model) if report.model else self._last_model(caller),
                     context_tokens=report.context.tokens,
                     context_window=window,
                 )
                 await self._table.put(key, record)
                 self._days.pop(key, None)
                 self._days[key], self._last_report[caller] = record, report.id
+                if record.tasks:
+                    self._reporters.add(caller)
                 self._changed()
         if report.spends:
             await self._budgets.check(agent, spent)
+
+    def _last_model(self, agent: str) -> str | None:
+        """Gives the model that an agent last used, since a resumed host may name its own only with its next answer."""
+        return next((record.model for record in reversed(self._days.values()) if record.agent == agent), None)
 
     async def set_budget(self, caller: str, budget: Budget) -> BudgetStatus:
         status = await self._budgets.set(budget)

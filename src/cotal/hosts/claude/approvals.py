@@ -16,6 +16,7 @@ from cotal.features.approvals.client import denial, unified_diff
 from cotal.features.approvals.contract import Approval, Choice, ChoiceQuestion, Decision
 from cotal.hosts.claude import hooks
 from cotal.hosts.claude.hooks import Hook, RequestId
+from cotal.hosts.claude.relay import DialogCall
 
 _OVERTAKE_SECONDS = 0.1  # a report that no dialog is up can arrive just after the next dialog's hook
 
@@ -30,13 +31,19 @@ class _OpenHook(NamedTuple):
     agent_id: str
     since: float
     approval: Approval
+    arguments: dict[str, Any]
     reply: Callable[[str], None] | None  # None once Claude Code no longer waits
+
+    def is_behind(self, dialog: DialogCall) -> bool:
+        """Compares them by content, since the hook is not told its call's id."""
+        return (self.approval.tool, self.arguments) == (dialog.tool, dialog.input)
 
 
 class ClaudeApprovals:
     def __init__(self, session: Session) -> None:
         self._approvals = session.approvals
         self._open: dict[RequestId, _OpenHook] = {}
+        self._drawn: DialogCall | None = None  # until its request is closed
 
     def requested(self, hook: Hook, request: RequestId, reply: Callable[[str], None]) -> None:
         """Leaves a PermissionRequest hook waiting, until `reply` is called with its output."""
@@ -44,14 +51,14 @@ class ClaudeApprovals:
         approval = _describe(hook, arguments)
 
         async def answer(decision: Decision) -> None:
-            del self._open[request]
+            self._forget(request)
             reply(hooks.answer("PermissionRequest", decision=_verdict(decision, approval, arguments)))
 
         if hook.agent_id:  # a background subagent's dialog is not shown until the hook has returned
             reply("")
-            self._open[request] = _OpenHook(hook.agent_id, time.monotonic(), approval, None)
+            self._open[request] = _OpenHook(hook.agent_id, time.monotonic(), approval, arguments, None)
         else:
-            self._open[request] = _OpenHook("", time.monotonic(), approval, reply)
+            self._open[request] = _OpenHook("", time.monotonic(), approval, arguments, reply)
         self._approvals.opened(request, approval, None if hook.agent_id else answer)
 
     def cancelled(self, request: RequestId) -> None:
@@ -70,16 +77,31 @@ class ClaudeApprovals:
             if hook.agent_id and request not in self._approvals:
                 self._approvals.opened(request, hook.approval, None)
 
+    def dialog_drawn(self, dialog: DialogCall) -> None:
+        """Closes the request of the permission prompt before this one, which was answered at the terminal."""
+        if self._drawn and self._drawn.tool_use_id != dialog.tool_use_id:
+            self.dialog_answered(self._drawn)
+        self._drawn = dialog
+
+    def dialog_answered(self, dialog: DialogCall) -> None:
+        answered = next((hook for hook in self._open.values() if hook.is_behind(dialog)), None)
+        self._close(lambda hook: hook is answered)
+
     def no_dialog_is_up(self) -> None:
         self._close(lambda hook: time.monotonic() - hook.since > _OVERTAKE_SECONDS)
 
     def _close(self, is_over: Callable[[_OpenHook], bool]) -> None:
         for request, hook in list(self._open.items()):
             if is_over(hook) or request not in self._approvals:
-                del self._open[request]
+                self._forget(request)
                 if hook.reply:
                     hook.reply("")
                 self._approvals.closed(request)
+
+    def _forget(self, request: RequestId) -> None:
+        hook = self._open.pop(request)
+        if self._drawn and hook.is_behind(self._drawn):
+            self._drawn = None
 
 
 def _describe(hook: Hook, arguments: dict[str, Any]) -> Approval:

@@ -9,7 +9,7 @@ let revivals = 0
 
 async function post($, event, timeoutMs) {
   socketPath ??= `${meeting}/${(await $.process.hookEnv()).CLAUDE_PID}/relay`
-  const body = JSON.stringify({ ...event, totals: await $.session.usage() })
+  const body = JSON.stringify({ ...event, totals: await $.session.usage(), model: await $.session.model() })
   return (await $.http.fetch("http://cotal/", { method: "POST", body, socketPath, timeoutMs })).text
 }
 
@@ -78,6 +78,14 @@ export function register(on) {
   on("session.load", ($, e, next) => next(e).finally(() => report($, { event: "load" })))
   on("turn.complete", ($, e, next) => (void report($, { event: "complete", agentId: e.agentId, usage: e.usage }), next(e)))
   on("classic.PostToolBatch", ($, e, next) => (void report($, { event: "step" }), next(e)))
+  // Nothing reports the answer to a dialog while more are queued, but the next one is then drawn.
+  on("ui.render", { component: "Ask" }, ($, e, next) => (void report($, { event: "drawn", dialog: e.props }), next(e)))
+  // A question is not in that queue, but covers it.
+  on("classic.PostToolUse", { tool_name: "AskUserQuestion" }, ($, e, next) => {
+    const { answers, annotations, ...input } = e.tool_input
+    void report($, { event: "answered", dialog: { tool: e.tool_name, tool_use_id: e.tool_use_id, input } })
+    return next(e)
+  })
   // This one waits, so that the connector knows of a usage limit before it hears of the failure.
   on("classic.StopFailure", async ($, e, next) => (await report($, { event: "step" }), next(e)))
   on("session.append", { door: ["prompt", "delivery"] }, ($, e, next) =>

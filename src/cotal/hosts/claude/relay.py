@@ -9,7 +9,7 @@ import contextlib
 import re
 from collections.abc import Callable
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -51,16 +51,26 @@ class Totals(Struct, frozen=True, rename="camel"):
         return round(max(resets).timestamp() * 1000) if resets else None
 
 
+class DialogCall(Struct, frozen=True):
+    """The tool call that a dialog asks about."""
+
+    tool: str
+    tool_use_id: str
+    input: Any
+
+
 class RelayEvent(Struct, frozen=True, rename="camel"):
     """One of Claude Code's events, or the outcome of the order `submit` or `compact`."""
 
-    event: Literal["listening", "state", "load", "step", "complete", "submit", "compact"]
+    event: Literal["listening", "state", "load", "step", "complete", "drawn", "answered", "submit", "compact"]
     totals: Totals
     status: Literal["busy", "waiting", "idle"] = "idle"
     waiting_for: str = "a dialog"
     agent_id: str = ""  # set for a subagent's turn
     usage: TokenCounts | None = None
     refusal: str = ""
+    model: str | None = None
+    dialog: DialogCall | None = None
 
 
 class ClaudeRelay:

@@ -81,6 +81,7 @@ class ClaudeServer(Server):
 
     def _relayed(self, event: RelayEvent) -> None:
         self.conversation.totals = event.totals
+        self.session.describe(model=event.model)  # the start hook of a resumed session names none
         self.usage.relayed(event)
         self.status.report(event)
         match event.event:
@@ -90,6 +91,10 @@ class ClaudeServer(Server):
                 self.session.usage.compact_with(self.relay.compact)
             case "state" if event.status != "waiting":
                 self._approvals.no_dialog_is_up()
+            case "drawn" if event.dialog:
+                self._approvals.dialog_drawn(event.dialog)
+            case "answered" if event.dialog:
+                self._approvals.dialog_answered(event.dialog)
             case "load":  # a rewind, for one
                 self.session.lost()
             case "submit" if event.refusal:

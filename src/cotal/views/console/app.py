@@ -118,10 +118,15 @@ class Console(App[None]):
     # What the keys act on
 
     @property
+    def _page(self) -> Screen[Any]:
+        """The screen that the person is on, under any form or list of commands."""
+        return next((screen for screen in reversed(self.screen_stack) if not screen.is_modal), self._main)
+
+    @property
     def _selected(self) -> object:
-        if isinstance(self.screen, DiffScreen):
+        if isinstance(page := self._page, DiffScreen):
             return None
-        return self.screen.who if isinstance(self.screen, AgentDetail) else self._main.selected
+        return page.who if isinstance(page, AgentDetail) else self._main.selected
 
     @property
     def _agent(self) -> Teammate | None:
@@ -144,7 +149,7 @@ class Console(App[None]):
             "resume": agent and agent.resumable,
             "retry": isinstance(row, Need) and row.kind == "run",
             "diff": agent and agent.tree,
-            "land": isinstance(self.screen, DiffScreen) and self.screen.head,
+            "land": isinstance(page := self._page, DiffScreen) and page.head,
             "add_task": self._main.tab == "tasks",
             "dismiss_need": isinstance(row, Need) and not (row.mail or row.question or row.landing or row.approval),
             "pause": agent and agent.kind == "agent" and not agent.paused,
@@ -275,7 +280,7 @@ class Console(App[None]):
             self._ask(prompts.remove_tree(self._controller, tree, partial(self._main.redraw, {"changes"})))
 
     def action_land(self) -> None:
-        if isinstance(diff := self.screen, DiffScreen) and diff.head:
+        if isinstance(diff := self._page, DiffScreen) and diff.head:
             self._ask(prompts.land(self._controller, diff.key, diff.head, diff.read))
 
     @work(exclusive=True, group="attach")

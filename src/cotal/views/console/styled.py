@@ -201,20 +201,21 @@ def summary(model: ReadModel) -> Text:
     connection = model.connection
     parts = [Text.assemble(("cotal ", "dim"), (connection.space, "bold"))]
     parts += [Text("read-only", "italic")] * (not connection.acts)
+    if connection.spent_today:
+        parts.append(Text(f"{connection.spent_today} today", "dim"))
     for word, count in model.counts().items():
         mark, colour = _STATUS[word].split()
         parts += [Text.assemble((mark, colour), f" {count:,} {word}")] * bool(count)
     if paused := sum(who.paused for who in model.team):
         parts.append(Text(f"‖ {paused:,} paused", "magenta"))
-    if connection.spent_today:
-        parts.append(Text(f"{connection.spent_today} today", "dim"))
     return Text("   ").join(parts)
 
 
 def facts(who: Teammate, spent: UsageView | None) -> Iterator[Text]:
     word, colour = status(who)
+    model = who.model or (spent.title if spent else "")  # a resumed host may name none until it answers
     about = " · ".join(
-        filter(None, (who.role and f"@{who.role}", who.tags, who.host, who.model, *(f"#{c}" for c in who.channels)))
+        filter(None, (who.role and f"@{who.role}", who.tags, who.host, model, *(f"#{c}" for c in who.channels)))
     )
     yield Text.assemble((word, f"bold {colour}"), f" {since(who.since)}   ", (about, "dim"))
     if spent:

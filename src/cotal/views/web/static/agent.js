@@ -28,7 +28,7 @@ function Standing({ who }) {
     Role: who.role && `@${who.role}`,
     Tags: who.tags,
     Host: who.host,
-    Model: who.model,
+    Model: who.model || usage?.title, // a resumed host may name none until it answers
     Channels: who.channels.length > 0 && who.channels.map((name) => [html`<a href=${href("place", `#${name}`)}>#${name}</a>`, " "]),
     Unread: who.unread > 0 && who.unread.toLocaleString(),
     Worktree: who.tree && html`<a href=${href("diff", who.tree)}>Show its changes</a>`,
