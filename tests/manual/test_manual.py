@@ -7,15 +7,14 @@ import subprocess
 import sys
 import threading
 import zipfile
-from pathlib import Path
 
 import jsonschema_rs
 import pytest
 
 from cotal import __version__
 from cotal.manual.pages import find_page, pages, refreshed
+from tests.manual.reading import FENCED, PAGES, ROOT
 
-ROOT = Path(__file__).parents[2]
 GENERATED = runpy.run_path(str(ROOT / "scripts" / "reference.py"))["PAGES"]
 
 
@@ -24,12 +23,26 @@ def test_a_generated_page_is_current(name):
     assert pages()[name].text == GENERATED[name](), "run scripts/docs"
 
 
-def test_every_page_has_a_title_a_summary_and_links_that_lead_somewhere():
+def test_every_page_has_a_title_a_summary_and_a_place_in_the_readme():
     for page in pages().values():
         assert page.text.startswith("# "), page.name
         assert page.summary[:1] not in "#|" and "](" not in page.summary, page.name
-        for target in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", page.text):
-            assert (ROOT / "docs" / target).exists(), (page.name, target)
+        assert f"(docs/{page.name}.md)" in PAGES["README.md"], page.name
+
+
+def anchors_in(file):
+    headings = re.findall(r"^#+ (.*)", FENCED.sub("", file.read_text()), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_to_a_file_and_its_heading():
+    broken = []
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
+        for path, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", FENCED.sub("", page.read_text())):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors_in(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
 
 
 def test_a_real_message_fits_the_published_schema(space):
