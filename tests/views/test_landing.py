@@ -10,6 +10,8 @@ from tests.rig.standin import standin_space
 from tests.views.browsing import button, dashboard, visit
 from tests.views.test_console import at_console
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def project(monkeypatch):

@@ -8,6 +8,7 @@ import os
 import signal
 from urllib.parse import urlsplit
 
+import pytest
 from playwright.async_api import expect
 from websockets import serve
 
@@ -16,6 +17,8 @@ from tests.rig.browser import chromium, serving
 from tests.rig.space import TIMEOUT, eventually
 from tests.views.browsing import button, dashboard, need_row, visit
 from tests.views.scenes import talker
+
+pytestmark = pytest.mark.slow
 
 RECORD_LABELS = """() => {
     window.ends = []

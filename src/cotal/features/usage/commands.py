@@ -143,7 +143,7 @@ async def _compact(client: Client, name: str) -> None:
     try:
         await client.call(contract.COMPACT, Nothing(), instance=agent.entry.id)
     except CotalError as error:
-        if error.code == "unavailable" and error.outcome == "not-executed":  # nothing serves the command
+        if error.nobody_listens:  # nothing serves the command
             raise CotalError(f"{name}'s host cannot be told to compact.", "unimplemented") from None
         raise
     say(f"Compacted {name}'s conversation.")

@@ -60,7 +60,7 @@ class Console(App[None]):
     def __init__(
         self, controller: Controller, attach: Callable[[str], Awaitable[int]], drafts: Path | None = None
     ) -> None:
-        """`attach` runs on the bare terminal, and gives its exit status."""
+        """Makes the console. `attach` runs on the bare terminal, and gives its exit status."""
         super().__init__()
         self._controller = controller
         self._model = controller.model
@@ -110,7 +110,7 @@ class Console(App[None]):
         self.on_rows_moved()
 
     def on_rows_moved(self) -> None:
-        """The footer is drawn again only when another set of keys applies."""
+        """Draws the footer again, if another set of keys applies."""
         if (offered := [action for action in _ACTIONS if self.check_action(action, ())]) != self._offered:
             self._offered = offered
             self.refresh_bindings()
