@@ -44,6 +44,7 @@ def _send_rows(group: str, small: bool, sending: Connection) -> None:
         async for row in measured:
             sending.send(row)
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # or `timeout` would leave its meshes running
     measured = importlib.import_module(f"bench.rows.{group}").measure(small)
     if inspect.isasyncgen(measured):
         asyncio.run(send_all())

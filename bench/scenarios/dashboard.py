@@ -30,8 +30,9 @@ async def run(project, clock):
             options = {"additional_headers": headers, "proxy": None, "max_size": None}
             socket = stack.enter_context(connect(address, origin=origin, **options))
             key, challenge = entered.fragment.removeprefix("key="), json.loads(socket.recv())["challenge"]
-            socket.send(hmac.new(key.encode(), challenge.encode(), "sha256").hexdigest())
-            socket.recv()
+            proof = hmac.new(key.encode(), f"page {challenge}".encode(), "sha256").hexdigest()
+            socket.send(json.dumps({"proofs": [proof], "challenge": "any"}))
+            next(frame for frame in map(json.loads, socket) if frame.get("event") == "everything")
 
         def call(method, how="", /, *, grows=False, **arguments):
             with clock(f"Dashboard: `{method}` {how}".strip(), grows=grows):

@@ -58,7 +58,7 @@ async def run(project, clock):
         call("ask", to=helper, text="Are you there?")
         call("despawn", name=helper)
         task = re.search(r"T\d+", call("task", "add", verb="add", text="Review"))[0]
-        call("task", "list", verb="list")
+        call("task", "list", verb="list", grows=True)  # it counts the rest
         call("task", "show", verb="show", id=task)
         call("task", "reassign", verb="reassign", id=task, to="w1")
         call("task", "done", verb="done", id=task, text="Done")
