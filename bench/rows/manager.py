@@ -1,10 +1,8 @@
 """What the manager adds to a launch, what it costs to keep agents, and how soon they pause and come back."""
 
 import asyncio
-import json
 import os
 import statistics
-import time
 
 import psutil
 
@@ -36,20 +34,12 @@ async def stop(client, agents):
 
 
 async def bare_claude_ms(home):
-    """Times Claude Code with nothing of Cotal's: until it draws its prompt, and until it starts an MCP server.
-
-    An agent joins through its MCP server, so the second is the soonest that one could.
-    """
-    started = home.root / "server-started"
-    server = {"command": "/bin/sh", "args": ["-c", f"date +%s.%N > {started}; cat > /dev/null"]}
-    began = time.time()
-    terminal = home.terminal("claude", "--strict-mcp-config", "--mcp-config", json.dumps({"mcpServers": {"x": server}}))
-    await terminal.shows("for shortcuts")
-    drawn = time.time()
-    serving = float(await eventually(lambda: started.exists() and started.read_text()))
+    """Times Claude Code's start until its prompt is on the screen, with nothing of Cotal's."""
+    began = now()
+    await home.terminal("claude").shows("for shortcuts")
+    took = (now() - began) * 1000
     home.close_terminals()
-    started.unlink()
-    return (drawn - began) * 1000, (serving - began) * 1000
+    return took
 
 
 def resident_mb(space):
@@ -141,12 +131,10 @@ async def launch_rows(small):
                     await stop(client, agents)
                     commanded = timed(lambda: space.cotal("start", real))
                     await stop(client, agents)  # a lasting name comes back under the same id
-                    starts.append((requested, commanded, *await bare_claude_ms(home)))
-                requested, commanded, drawn, bare = map(statistics.median, zip(*starts[1:], strict=True))
-                what = "Claude Code: spawn request to joined"
-                yield Row(what, "ms", requested, "its start of any MCP server", bare, at_most=1.25)
-                yield Row("The same", "ms", requested, "its first screen", drawn)
-                yield Row("Through `cotal start`", "ms", commanded, "its start of any MCP server", bare, at_most=1.25)
+                    starts.append((requested, commanded, await bare_claude_ms(home)))
+                requested, commanded, bare = map(statistics.median, zip(*starts[1:], strict=True))
+                yield Row("Claude Code: spawn request to joined", "ms", requested, "its own start", bare, at_most=1.25)
+                yield Row("Through `cotal start`", "ms", commanded, "its own start", bare, at_most=1.25)
 
                 samples = {1: [], TEAM: []}
                 for count in [1, TEAM] * (rounds // 2):
