@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from cotal.mesh.managers import Managers
 from cotal.views.controller import Controller
 from cotal.views.watcher import watch
 from cotal.wire import presence
@@ -128,6 +129,19 @@ async def test_a_peer_that_falls_silent_goes_offline_with_no_event(mesh, monkeyp
             monkeypatch.setattr("cotal.mesh.directory.now_ms", lambda: now_ms() + 2000 * presence.GONE_SECONDS)
             await eventually(lambda: watcher.model.team.get(ann.id).status == "offline")
             assert not need(watcher.model, "blocked", ann.name)
+
+
+async def test_a_manager_that_did_not_answer_at_first_is_asked_again(mesh, monkeypatch):
+    mesh.cotal("start", name := mesh.persona("early"))
+    listings, misses = Managers.listings, [{}, {}]
+
+    async def late(managers):
+        return misses.pop() if misses else await listings(managers)
+
+    monkeypatch.setattr(Managers, "listings", late)
+    async with watch(mesh.login()) as watcher:
+        await eventually(lambda: any((who.name, who.process) == (name, "running") for who in watcher.model.team))
+    mesh.cotal("stop", name)
 
 
 async def test_a_held_loop_and_a_failed_turn_need_the_operator(mesh, controller):

@@ -95,7 +95,8 @@ class Managers:
         managers, running = {entry.id for entry in listings}, {a.id for a in agents if a.state == "running"}
         launched = (e for e in await self._client.directory.entries() if e.held_by in managers and e.parent and e.key)
         enrolled = {entry.id for entry in launched if entry.has_mailbox}
-        return agents, enrolled != running or any(agent.state == "stopping" for agent in agents)
+        starting = not listings  # a daemon's manager answers a moment later than its registry
+        return agents, starting or enrolled != running or any(agent.state == "stopping" for agent in agents)
 
     async def own_agents(self) -> list[AgentRow]:
         """Lists the agents that have the caller's owner."""

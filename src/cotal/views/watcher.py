@@ -149,8 +149,8 @@ class Watcher:
     async def _follow_launches(self) -> None:
         while True:
             self._launches_changed.clear()
-            before, changing = self.managed, False
-            with contextlib.suppress(CotalError):  # catching up asks again
+            before, changing = self.managed, self.model.connection.acts
+            with contextlib.suppress(CotalError):  # an observer is refused, and anyone else asks again
                 agents, changing = await Managers(self.client).survey()
                 self.managed = {agent.id: agent for agent in agents}
             for principal in before.keys() | self.managed.keys():
