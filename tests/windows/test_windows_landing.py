@@ -54,11 +54,11 @@ def test_a_change_of_case_lands_and_a_file_in_another_case_is_not_overwritten(pr
     assert (project.root / "plan.md").read_text() == "mine"
 
 
-def test_names_that_differ_in_case_do_not_share_a_tree_or_a_branch(project):
-    name, persona = project.tree("twin", {"a.txt": ""}), project.space.persona("second")
-    for flags in ([], ["--branch", "another"]):
-        assert "is taken" in project.space.refused("start", persona, "--worktree", "--name", name.upper(), *flags)
-    assert list(project.rows()) == [name]
+def test_a_branch_whose_name_differs_only_in_case_is_not_taken_over(project):
+    persona = project.space.persona("twin")
+    project.git("branch", f"cotal/{persona.upper()}")
+    assert "is taken" in project.space.refused("start", persona, "--worktree")
+    assert not project.git.tree(persona).exists()
 
 
 def test_a_branch_that_cmd_would_read_as_a_command_is_refused(project):

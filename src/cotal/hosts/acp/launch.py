@@ -13,6 +13,7 @@ from cotal.hosts.acp.protocol import McpServer, ToolCall
 from cotal.hosts.host import Launch, LaunchSpec, Program, as_list, flags_from
 from cotal.hosts.sidecar.launch import PROVIDER_VARIABLES, SidecarHost
 from cotal.inbox.failures import FailureKind, kind_of_status, status_in
+from cotal.system.programs import HOME_VARIABLE
 from cotal.system.quoting import shell_split
 from cotal.tools.catalog import TOOLS
 from cotal.wire.errors import CotalError
@@ -125,7 +126,7 @@ class Gemini(Acp):
 
     def launch(self, spec: LaunchSpec, program: Program, environ: Mapping[str, str]) -> Launch:
         """Adds Cotal's policy, unless its flag would displace policies that the settings name."""
-        home = environ.get("GEMINI_CLI_HOME") or environ.get("HOME", "")
+        home = environ.get("GEMINI_CLI_HOME") or environ.get(HOME_VARIABLE, "")
         folders = (Path(home, ".gemini"), Path(spec.cwd, ".gemini"), Path("/etc/gemini-cli"))
         settings = [file.read_bytes() for folder in folders for file in folder.glob("*.json") if file.is_file()]
         has_policies = any(b"adminPolicyPaths" in text for text in settings)
