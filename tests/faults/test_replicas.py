@@ -16,12 +16,16 @@ from tests.rig.space import Space
 
 
 @pytest.mark.long
-async def test_a_pause_is_seen_at_once_and_a_repeated_send_is_stored_once():
+async def test_a_pause_and_mail_are_seen_at_once_and_a_repeated_send_is_stored_once():
     with contextlib.ExitStack() as stack:
         nodes = [Space(stack.enter_context(Home())) for _ in range(3)]
         for node in nodes:
             stack.callback(node.run, "down")
         cluster = Cluster(nodes, [f"127.0.0.1:{24401 + number}" for number in range(3)])
+        for number in range(9):
+            nodes[number % 3].cotal("send", "dm", "operator", str(number))
+            assert [message["text"] for message in nodes[(number + 1) % 3].json("inbox")] == [str(number)]
+
         mesh = SimpleNamespace(login=lambda: cluster.operator, unique=str)
         async with connect(cluster.operator) as client, puppet(mesh, "ann") as ann:
             for command in (pause.PAUSE, pause.UNPAUSE) * 200:

@@ -66,6 +66,7 @@ class Reader:
         self._unacked_bytes = 0
         self._newest = (0, 0)  # the sequence and time of the last message handed over
         self._received = 0  # the broker's count of deliveries, as far as we have seen them
+        self._expected = 0  # that count, once all that waited at the last rewind has come
         self._asked = 0  # what is left of the pull in flight
         self._pulls = 0
         self._batch = WINDOW
@@ -113,6 +114,7 @@ class Reader:
             if not state.num_ack_pending and not (state.num_waiting and state.num_pending):
                 break
         self._received = state.delivered.consumer_seq - state.num_ack_pending
+        self._expected = self._received + state.num_pending
         self._rivals_until = time.monotonic() + PULL_SECONDS if state.num_waiting else 0
 
     async def _read(self) -> None:
@@ -229,7 +231,8 @@ class Reader:
             self._progress.clear()
             state = await self._api("INFO")
             self.backlog = state.num_pending
-            arrived = self._inbox and self._received >= state.delivered.consumer_seq
+            # Until a cluster has agreed on a delivery, it counts that message as neither pending nor delivered.
+            arrived = self._inbox and self._received >= max(state.delivered.consumer_seq, self._expected)
             if (arrived and not state.num_pending) or self.full:
                 return
             if not await wait_for(self._progress, 0.5) and (stalls := stalls + 1) == 2:
