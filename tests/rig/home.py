@@ -46,7 +46,6 @@ class Home:
     def _windows_env(self, temporary: Path, commands: Path) -> dict[str, str]:
         """Wine's own variables can be kept, since tests/rig/wine.py gives it nothing of the real machine."""
         return dict(os.environ) | {
-            "HOME": str(self.path),  # git looks there first
             "USERPROFILE": str(self.path),
             "HOMEDRIVE": self.path.drive,  # git's home
             "HOMEPATH": str(self.path).removeprefix(self.path.drive),
