@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -61,6 +62,12 @@ async def test_an_installed_stub_completes_in_a_real_bash_and_runs_no_file_name(
 
 
 @pytest.mark.long
+def test_the_line_in_a_powershell_profile_reads_the_same_in_any_code_page(shell):
+    printed = shell.cotal("completion", "install", "powershell", XDG_CONFIG_HOME=str(shell.home.root / "José"))
+    profile = Path(printed.partition(" installed in ")[2].partition(", and works")[0])
+    assert "Jos%C3%A9" in profile.read_text("ascii")
+
+
 @pytest.mark.online
 @pytest.mark.skipif(not shutil.which("micromamba"), reason="micromamba is needed to install PowerShell")
 def test_an_installed_stub_completes_in_a_real_powershell_and_runs_no_file_name(shell):

@@ -1,5 +1,6 @@
 """How command lines are made for Windows. This is logic alone, so it runs on every system."""
 
+import os
 import re
 import subprocess
 
@@ -59,6 +60,25 @@ def test_any_other_batch_file_gets_nothing_that_cmd_would_read(folder, name, wor
 def test_another_batch_file_is_run_with_plain_arguments(folder):
     words = ["--model=a/b", r"C:\My files\x.json"]
     assert direct_command(["edited", *words], {"PATH": str(folder)}) == (str(folder / "edited.cmd"), *words)
+
+
+def test_a_batch_file_is_refused_if_cmd_would_read_its_own_path(tmp_path):
+    for name in ("R&D", "Program Files (x86)"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "own.bat").touch()
+    assert direct_command(["own"], {"PATH": str(tmp_path / name)}) == (str(tmp_path / name / "own.bat"),)
+    with pytest.raises(OSError, match="batch file"):
+        direct_command(["own"], {"PATH": str(tmp_path / "R&D")})
+
+
+def test_a_forbidden_folder_on_path_is_passed_over(folder, monkeypatch):
+    def stat(path, real=os.stat, **options):
+        if "systemprofile" in str(path):
+            raise PermissionError
+        return real(path, **options)
+
+    monkeypatch.setattr(os, "stat", stat)
+    assert find_program("own", {"PATH": f"{folder / 'systemprofile'};{folder}"}) == str(folder / "own.bat")
 
 
 def test_a_program_is_not_taken_from_the_working_folder(folder, monkeypatch):

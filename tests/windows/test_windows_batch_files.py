@@ -9,6 +9,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from cotal.broker.binary import find_broker
 from cotal.system.programs import direct_command
 from cotal.workspace.shell import run_shell
 
@@ -35,6 +36,19 @@ def test_a_batch_file_of_the_users_own_gets_only_plain_arguments(tmp_path):
     assert json.loads(subprocess.check_output(direct_command([str(own), *words], ENVIRON))) == words
     with pytest.raises(OSError, match="batch file"):
         direct_command([str(own), "a&echo>made"], ENVIRON)
+
+
+def test_a_projects_file_is_not_taken_for_the_broker(tmp_path, monkeypatch):
+    (tmp_path / "nats-server.bat").write_text("@echo v9.0.0\n")
+    monkeypatch.chdir(tmp_path)
+    assert Path(find_broker()).name == "nats-server.exe"
+
+
+async def test_a_configured_command_is_told_not_to_look_for_programs_in_its_folder(tmp_path):
+    """Wine's cmd.exe looks there regardless, so this asks what the real one asks."""
+    asking = "import ctypes; exit(ctypes.windll.kernel32.NeedCurrentDirectoryForExePathW('curl'))"
+    assert subprocess.call(["python", "-c", asking]) == 1
+    assert await run_shell(f'python -c "{asking}"', tmp_path, 60) is None
 
 
 async def test_a_configured_command_gets_a_peers_text_only_as_input(tmp_path):

@@ -5,6 +5,7 @@ import os
 from argparse import Action, ArgumentParser, Namespace, _SubParsersAction
 from collections.abc import Iterable
 from pathlib import Path
+from urllib.parse import quote
 
 from cotal.agent.identity import project_root
 from cotal.cli import all_commands
@@ -92,6 +93,8 @@ def _install(shell: str) -> list[Path]:
     if shell == "powershell":
         startups = powershell_profiles()
         quoted = "'" + str(stub).replace("'", "''") + "'"
+        if not quoted.isascii():  # Windows PowerShell reads a profile in the system's code page
+            quoted = f"([uri]::UnescapeDataString('{quote(str(stub))}'))"
         line = f"if (Test-Path -LiteralPath {quoted}) {{ . {quoted} }}"
     else:
         startups = [Path((shell == "zsh" and os.environ.get("ZDOTDIR")) or Path.home(), f".{shell}rc")]

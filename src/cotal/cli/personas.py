@@ -13,6 +13,7 @@ from cotal.agent.identity import project_root
 from cotal.cli.output import add_json, note, say, say_json, say_table
 from cotal.cli.target import add_channel_lists, add_space, channel_lists, check_is_operator, login_for
 from cotal.system.conventions import EDITOR
+from cotal.system.programs import SHELL_VARIABLES
 from cotal.system.quoting import shell_quote
 from cotal.wire.errors import CotalError
 from cotal.wire.names import name_key
@@ -152,9 +153,9 @@ def _edit(root: Path, args: Namespace) -> None:
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or EDITOR
     draft = Path(tempfile.mkdtemp(prefix="cotal-edit-"), file.name)
     write_text(draft, before)
+    command = f"{editor} {shell_quote(str(draft))}"  # for the shell, as with git: the variable may hold arguments
     try:
-        # Through the shell, as git does: the variable may hold arguments.
-        if status := subprocess.run(f"{editor} {shell_quote(str(draft))}", shell=True, check=False).returncode:
+        if status := subprocess.call(command, shell=True, env=os.environ | SHELL_VARIABLES):
             raise CotalError(f"The editor ({editor}) exited with {status}: check $VISUAL and $EDITOR.")
         after = read_text(draft)
         parse_persona(after, str(draft), foreign=subagents.in_subagent_folder(file))

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from cotal import __version__
 from cotal.feedback.report import FeedbackReport, file_report
+from cotal.system.programs import direct_command
 from cotal.wire.addresses import is_loopback
 from cotal.wire.errors import CotalError
 from cotal.wire.text import one_line
@@ -69,6 +70,6 @@ def _host_of(url: str) -> tuple[str, bool]:
 
 def _git_email() -> str | None:
     with contextlib.suppress(OSError, subprocess.SubprocessError):
-        asked = ["git", "config", "user.email"]
+        asked = direct_command(["git", "config", "user.email"], os.environ)
         return subprocess.check_output(asked, stdin=subprocess.DEVNULL, text=True, timeout=10).strip()
     return None

@@ -10,6 +10,7 @@ else:
 __all__ = [
     "ARGUMENT_BYTES",
     "HOME_VARIABLE",
+    "SHELL_VARIABLES",
     "SYSTEM_VARIABLES",
     "direct_command",
     "find_program",

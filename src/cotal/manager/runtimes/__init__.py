@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from importlib.metadata import entry_points
 from typing import ClassVar
 
+from cotal.system.programs import direct_command
 from cotal.wire.errors import CotalError
 from cotal.wire.names import did_you_mean, quote
 
@@ -46,7 +47,7 @@ class Runtime:
         try:
             done = await asyncio.to_thread(
                 subprocess.run,
-                argv,
+                direct_command(argv, self.env),
                 env=self.env,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,

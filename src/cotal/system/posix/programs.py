@@ -7,6 +7,7 @@ from pathlib import Path
 
 ARGUMENT_BYTES = 100_000  # Linux refuses an argument of 128 KiB
 HOME_VARIABLE = "HOME"
+SHELL_VARIABLES: dict[str, str] = {}  # what keeps the shell from looking for programs in its working folder
 SYSTEM_VARIABLES = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR")  # what any program expects to find
 
 

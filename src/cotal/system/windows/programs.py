@@ -5,18 +5,20 @@ run, and any other is given only arguments that mean nothing to cmd.exe.
 """
 
 import errno
+import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 ARGUMENT_BYTES = 12_000  # a whole command line has 32,767 characters, and quoting can double an argument
 HOME_VARIABLE = "USERPROFILE"
+SHELL_VARIABLES = {"NODEFAULTCURRENTDIRECTORYINEXEPATH": "1"}
 SYSTEM_VARIABLES = (
     *("PATH", "PATHEXT", "COMSPEC", "SYSTEMROOT", "SYSTEMDRIVE", "WINDIR", "OS", "TEMP", "TMP", "TMPDIR", "SHELL"),
     *("USERPROFILE", "HOME", "HOMEDRIVE", "HOMEPATH", "APPDATA", "LOCALAPPDATA", "ALLUSERSPROFILE", "PUBLIC"),
     *("USERNAME", "USERDOMAIN*", "COMPUTERNAME", "LOGONSERVER", "SESSIONNAME", "ONEDRIVE*", "DRIVERDATA", "MSYSTEM"),
     *("PROGRAMDATA", "PROGRAMFILES*", "PROGRAMW6432", "COMMONPROGRAM*", "PSMODULEPATH", "WT_SESSION"),
-    *("NUMBER_OF_PROCESSORS", "PROCESSOR_*", "NODEFAULTCURRENTDIRECTORYINEXEPATH"),
+    *("NUMBER_OF_PROCESSORS", "PROCESSOR_*", *SHELL_VARIABLES),
 )
 
 _BATCH = (".bat", ".cmd")
@@ -37,7 +39,7 @@ def find_program(name: str, environ: Mapping[str, str]) -> str | None:
     folders = [folder for folder in on_path if folder.is_absolute()] if Path(name).name == name else [Path.cwd()]
     suffixes = [""] if name.lower().endswith(_RUNNABLE) else _RUNNABLE
     files = (folder / f"{name}{suffix}" for folder in folders for suffix in suffixes)
-    return next((str(file) for file in files if file.is_file()), None)
+    return next(map(str, filter(os.path.isfile, files)), None)  # `Path.is_file` raises in a forbidden folder
 
 
 def direct_command(argv: Sequence[str], environ: Mapping[str, str]) -> Sequence[str]:
@@ -47,8 +49,8 @@ def direct_command(argv: Sequence[str], environ: Mapping[str, str]) -> Sequence[
         return (program, *argv[1:])
     if command := _behind_npm_shim(Path(program)):
         return direct_command((*command, *argv[1:]), environ)
-    if not all(map(stays_text, argv[1:])):
-        problem = "It is a batch file, and cmd.exe would read part of an argument as a command: use the .exe behind it"
+    if not all(map(stays_text, (program.replace(" (x86)", ""), *argv[1:]))):  # a path with a space is quoted
+        problem = "It is a batch file, and cmd.exe would run part of its path or an argument: use the .exe behind it"
         raise OSError(errno.EINVAL, problem)
     return (program, *argv[1:])
 

@@ -14,7 +14,7 @@ from typing import Any
 from cotal.system.windows.api import kernel
 from cotal.system.windows.files import open_descriptor
 from cotal.system.windows.jobs import Job
-from cotal.system.windows.programs import direct_command
+from cotal.system.windows.programs import SHELL_VARIABLES, direct_command
 
 _PYTHON: str = vars(sys)["_base_executable"]  # in a virtual environment, `executable` only starts this one as its child
 _RUN = "import sys; sys.path.append(sys.argv[1]); from cotal.system.windows.wrappers import main; main(*sys.argv[2:])"
@@ -83,6 +83,7 @@ def _tied(command: str, input_file: str) -> int:
     (job := Job(os.getpid())).capture()
     threading.Thread(target=lambda: os.read(0, 1) or job.kill(), daemon=True).start()
     given = os.open(input_file, os.O_RDONLY | os.O_TEMPORARY)  # no other way opens a NamedTemporaryFile
+    os.environ.update(SHELL_VARIABLES)
     shell = os.environ.get("COMSPEC", "cmd.exe")
     if (status := subprocess.call(f'"{shell}" /d /s /c "{command}"', executable=shell, stdin=given)) == 0:
         job.release()  # a set-up may leave a server running
@@ -109,9 +110,9 @@ def _recorded(folder: str, seconds: str, *argv: str) -> int:
 
 
 def _interrupt(pid: str) -> int:
-    kernel.SetConsoleCtrlHandler(None, True)
     if not kernel.AttachConsole(int(pid)) or kernel.GetConsoleProcessList((ctypes.c_uint32 * 2)(), 2) != 2:
         return 1
+    kernel.SetConsoleCtrlHandler(None, True)  # only now, since attaching resets the handlers
     return not kernel.GenerateConsoleCtrlEvent(signal.CTRL_C_EVENT, 0)
 
 
