@@ -133,17 +133,24 @@ async def test_a_new_day_ends_only_the_pauses_of_daily_budgets(own_space):
         await asyncio.to_thread(own_space.up)
 
     await restart_in("WEST+12")
-    async with puppet(own_space, "ann") as ann, puppet(own_space, "bob") as bob, puppet(own_space, "cat") as cat:
+    async with (
+        puppet(own_space, "ann") as ann,
+        puppet(own_space, "bob") as bob,
+        puppet(own_space, "cat") as cat,
+        puppet(own_space, "dan") as dan,
+    ):
         await cotal(own_space, "pause", ann.name)
         await cotal(own_space, "budget", bob.name, "--tokens", "10", "--total")
         await cotal(own_space, "budget", "--team", "--tokens", "10")
         bob.session.usage.spent(Spend(input=10))
         await eventually(lambda: bob.session.paused and cat.session.paused)
         await eventually(lambda: "wait for tomorrow" in own_space.cotal("history", "--dms"))
+        await cotal(own_space, "pause", dan.name)  # whom the budget had paused already
         await restart_in("EAST-12")
         await eventually(lambda: not cat.session.paused)
         assert "The team has spent 0 of 10 tokens today." in await cotal(own_space, "budget")
-        assert ann.session.paused and bob.session.paused
+        await cotal(own_space, "budget", "--team", "--remove")
+        assert ann.session.paused and bob.session.paused and dan.session.paused
 
 
 async def test_usage_and_the_teams_budget_outlast_the_daemon_and_what_it_missed_is_counted(own_space):

@@ -48,12 +48,15 @@ class PauseService(Service):
                 await self._record(run.id, paused=False)
 
     async def _record(self, principal: str, *, paused: bool) -> bool:
-        """Writes the pause to the directory, and returns whether that changed anything."""
+        """Writes the pause to the directory, and returns whether that changed anything.
+
+        A pause on top of another gets a new time. A budget knows its own by that, and so does not end the operator's.
+        """
         async with self._principals.lock(principal):
             entry = self._principals.by_id[principal]
-            if changed := bool(entry.paused_at) != paused:
+            if paused or entry.paused_at:
                 await self._principals.record(replace(entry, paused_at=now_ms() if paused else None))
-        return changed
+        return bool(entry.paused_at) != paused
 
     async def _set(self, agent: str, *, paused: bool) -> PauseOutcome:
         entry, changed = self._principals.by_id[agent], await self._record(agent, paused=paused)
