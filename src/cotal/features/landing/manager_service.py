@@ -51,7 +51,7 @@ class LandingService(Service):
         self._trees = ProjectTrees(manager.client, manager.team, folder / "objects", self._notices)
         self._queue = LandingQueue(folder / "queue.json", link.id, self._report)
         self._planned = PlannedLandings(
-            manager.client, manager.nursery, folder / "planned", self._trees, self._queue, self._request
+            manager.client, manager.nursery, folder / "planned", self._trees, self._queue, self._request, self._withdraw
         )
         self._adding = asyncio.Lock()
         self.handlers = {
@@ -228,11 +228,15 @@ class LandingService(Service):
             raise CotalError(f"{entry.id} is settled already: {entry.landing.summary}", "conflict")
         if decision.allow:
             self._queue.update(replace(entry, state="queued"), shell=self._team.shell(caller, decision.shell))
+            await self._notices.withdraw_request(entry)
         else:
-            await self._queue.withdraw(entry.id, one_line(decision.reason, 1_000))
+            await self._withdraw(entry, one_line(decision.reason, 1_000))
+        return self._queue.entries[entry.id].landing
+
+    async def _withdraw(self, entry: QueueEntry, reason: str) -> None:
+        await self._queue.withdraw(entry.id, reason)
         if entry.state == "asked":
             await self._notices.withdraw_request(entry)
-        return self._queue.entries[entry.id].landing
 
     async def _report(self, entry: QueueEntry) -> QueueEntry:
         others = [other for other in self._queue.entries.values() if other.id != entry.id]

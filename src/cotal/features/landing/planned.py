@@ -21,7 +21,7 @@ from cotal.features.landing.trees import FoundTree, ProjectTrees
 from cotal.features.tasks.client import wait_for_task
 from cotal.features.tasks.contract import ADD_TASKS, CHANGE_TASK, HANDOVER, Handover, NewTask, Plan, TaskChange, TaskRef
 from cotal.mesh.client import Client
-from cotal.mesh.nursery import Nursery, log
+from cotal.mesh.nursery import Nursery, first_of, log
 from cotal.system.quoting import shell_quote
 from cotal.wire.directory import Principal
 from cotal.wire.errors import CotalError
@@ -33,6 +33,8 @@ _RETRY_SECONDS = 2
 
 # Queues what a caller asks for, on behalf of a task.
 Enqueue = Callable[[Principal, LandRequest, str], Awaitable[list[QueueEntry]]]
+# Takes a landing off the queue, for a reason.
+Withdraw = Callable[[QueueEntry, str], Awaitable[None]]
 
 
 class PlannedLanding(Struct, frozen=True, kw_only=True):
@@ -55,7 +57,14 @@ def attempt_key(task: str, attempt: int) -> str:
 
 class PlannedLandings:
     def __init__(
-        self, client: Client, nursery: Nursery, folder: Path, trees: ProjectTrees, queue: LandingQueue, enqueue: Enqueue
+        self,
+        client: Client,
+        nursery: Nursery,
+        folder: Path,
+        trees: ProjectTrees,
+        queue: LandingQueue,
+        enqueue: Enqueue,
+        withdraw: Withdraw,
     ) -> None:
         self._client = client
         self._nursery = nursery
@@ -63,6 +72,7 @@ class PlannedLandings:
         self._trees = trees
         self._queue = queue
         self._enqueue = enqueue
+        self._withdraw = withdraw
 
     def resume(self) -> None:
         for file in self._folder.glob("*.json"):
@@ -94,17 +104,30 @@ class PlannedLandings:
         while True:
             try:
                 handover = await self._client.call(HANDOVER, TaskRef(id=planned.task, wait=True))
+                if handover.state == "cancelled":
+                    await self._call_off(planned.task)
                 if handover.state in ("done", "cancelled"):
                     break
                 if handover.state == "active":
-                    rest = await self._try(planned, handover, shell) or planned
-                    self._save(planned := replace(rest, attempt=planned.attempt + 1))
+                    rest = await first_of(self._try(planned, handover, shell), self._until_cancelled(planned.task))
+                    self._save(planned := replace(rest or planned, attempt=planned.attempt + 1))
             except CotalError as error:
                 if error.code == "not-found":
                     break
                 log.info("The landing of %s waits: %s", planned.task, error)
                 await asyncio.sleep(_RETRY_SECONDS)
         self._file(planned.task).unlink(missing_ok=True)
+
+    async def _until_cancelled(self, task: str) -> None:
+        while (await wait_for_task(self._client, task)).state != "cancelled":
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _call_off(self, task: str) -> None:
+        """Withdraws what a cancelled task still has in the queue."""
+        for id in list(self._queue.entries):
+            if (entry := self._queue.entries.get(id)) and entry.for_task == task and entry.landing.is_open:
+                with contextlib.suppress(CotalError):  # it is landing now, so it is too late
+                    await self._withdraw(entry, f"Its task {task} was cancelled.")
 
     async def _try(self, planned: PlannedLanding, handover: Handover, shell: str | None) -> PlannedLanding | None:
         """Makes one attempt. Returns what is left to try again, or None once it has closed or blocked the task."""
