@@ -62,8 +62,9 @@ def test_a_backup_of_a_running_mesh_comes_back_with_its_mail_history_and_machine
 async def test_a_restore_brings_back_the_agents_and_no_credential_that_was_revoked_since(monkeypatch):
     with standin.standin_space() as first, Home() as home:
         first.home.enter(monkeypatch)
-        pids = {name: first.json("start", "default", "--name", name)["agent"]["pid"] for name in ("ann", "bob")}
-        await standin.ask("ann", "Hello")
+        for name in ("ann", "bob"):
+            first.cotal("start", "default", "--name", name)
+        pid = json.loads(await standin.ask("ann", "launch"))["pid"]
         leaked, kept = first.mint("leaked"), first.mint("kept")
         first.cotal("send", "dm", "kept", "unread")
         first.cotal("invite", "pat", "--address", "127.0.0.1")
@@ -89,7 +90,7 @@ async def test_a_restore_brings_back_the_agents_and_no_credential_that_was_revok
             home.enter(monkeypatch)
             second.cotal("resume", "--all")
             launch = json.loads(await standin.ask("ann", "launch"))
-            assert (launch["spec"]["resume"]["session"], launch["cwd"]) == (f"session-{pids['ann']}", str(home.project))
+            assert (launch["spec"]["resume"]["session"], launch["cwd"]) == (f"session-{pid}", str(home.project))
         assert first.cotal("ask", "ann", "Untouched?").strip() == "ann heard: Untouched?"
 
 
