@@ -42,7 +42,7 @@ async def test_only_old_posts_roll_off_and_only_who_missed_them_is_told(own_spac
         await service.retention.roll()
         assert len(await stored_posts(service)) == 3  # it waits until it can cut a whole day
 
-        monkeypatch.setattr(retention, "_DAY_MS", 1)
+        monkeypatch.setattr(retention, "DAY_MS", 1)
         monkeypatch.setattr(retention, "now_ms", lambda: recent.ms + limits.HISTORY_DAYS)
         await service.retention.roll()
         assert [post.seq for post in await stored_posts(service)] == [recent.seq]

@@ -94,6 +94,7 @@ async def test_stuck_mail_is_listed_until_it_is_read(mesh, controller):
 
 async def test_mail_for_the_operator_leaves_its_mailbox_only_when_answered_or_marked(mesh, controller):
     channel = mesh.unique("room")
+    mesh.cotal("inbox")  # what earlier tests have left
     async with talker(mesh, "ann") as ann, talker(mesh, "bob", channel) as bob, talker(mesh, "eve") as eve:
         asked = await ann.dm("operator", "Which port?")
         await bob.send("have a look", channel, mentions=["operator"])

@@ -198,7 +198,8 @@ async def test_built_in_endpoints_are_invoked_like_any_other(space):
         await agent.call("cotal_invoke", endpoint="registry", command="join", args={"channel": channel})
         space.cotal("send", "msg", channel, "after the join")
         assert "after the join" in await agent.call("cotal_inbox")
-        assert "after the join" in await agent.call("cotal_invoke", endpoint="registry", command="history")
+        history = await agent.call("cotal_invoke", endpoint="registry", command="history", args={"channel": channel})
+        assert "after the join" in history
 
 
 def test_every_built_in_command_has_a_usable_contract_that_its_digest_guards():

@@ -44,6 +44,7 @@ class ClaudeApprovals:
         self._approvals = session.approvals
         self._open: dict[RequestId, _OpenHook] = {}
         self._drawn: DialogCall | None = None  # until its request is closed
+        self._dialog_is_up = False
 
     def requested(self, hook: Hook, request: RequestId, reply: Callable[[str], None]) -> None:
         """Leaves a PermissionRequest hook waiting, until `reply` is called with its output."""
@@ -87,8 +88,11 @@ class ClaudeApprovals:
         answered = next((hook for hook in self._open.values() if hook.is_behind(dialog)), None)
         self._close(lambda hook: hook is answered)
 
-    def no_dialog_is_up(self) -> None:
-        self._close(lambda hook: time.monotonic() - hook.since > _OVERTAKE_SECONDS)
+    def state_changed(self, *, dialog_is_up: bool) -> None:
+        """Closes the requests once a dialog has gone. A late report from before it came up closes nothing."""
+        if self._dialog_is_up and not dialog_is_up:
+            self._close(lambda hook: time.monotonic() - hook.since > _OVERTAKE_SECONDS)
+        self._dialog_is_up = dialog_is_up
 
     def _close(self, is_over: Callable[[_OpenHook], bool]) -> None:
         for request, hook in list(self._open.items()):

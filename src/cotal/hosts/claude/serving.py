@@ -89,8 +89,8 @@ class ClaudeServer(Server):
                 if self._route is LAUNCHED:  # only there has the relay waited for the tools
                     self._adopted.set()
                 self.session.usage.compact_with(self.relay.compact)
-            case "state" if event.status != "waiting":
-                self._approvals.no_dialog_is_up()
+            case "state":
+                self._approvals.state_changed(dialog_is_up=event.status == "waiting")
             case "drawn" if event.dialog:
                 self._approvals.dialog_drawn(event.dialog)
             case "answered" if event.dialog:
