@@ -83,7 +83,7 @@ async def test_a_feature_goes_from_a_request_to_main_with_a_night_in_between():
             await console.shows("The export is on main.")
 
         assert (space.home.project / "src/ui.txt").exists()
-        assert [task["state"] for task in space.json("tasks", "--all")] == ["done"] * 3
+        assert [task["state"] for task in space.json("tasks", "--all")] == ["done"] * 4  # the landing is one
         spent = await cotal("usage", "--by", "task")
         assert all(title in spent for title in (REQUEST, API, PAGE))
         await cotal("stop", "--all", "--clean")

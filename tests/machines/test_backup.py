@@ -59,6 +59,7 @@ def test_a_backup_of_a_running_mesh_comes_back_with_its_mail_history_and_machine
         assert json.loads((server.state / "store/broker.conf").read_text())["jetstream"]["sync_interval"] == "always"
 
 
+@pytest.mark.timeout(600)  # it runs twenty commands, each of which takes seconds under Wine
 async def test_a_restore_brings_back_the_agents_and_no_credential_that_was_revoked_since(monkeypatch):
     with standin.standin_space() as first, Home() as home:
         first.home.enter(monkeypatch)
