@@ -1,5 +1,6 @@
 """Which shell a managed agent's environment comes from."""
 
+import contextlib
 import json
 import re
 from pathlib import Path
@@ -35,8 +36,9 @@ async def test_an_agent_and_its_teammates_start_from_the_shell_that_asked_which_
         await use_tool(lead, "cotal_spawn", name=worker)
         inherited = env_of(space, worker)
         assert (inherited["KUBECONFIG"], inherited["GH_TOKEN"]) == ("/first-cluster", "first-secret")
-        files = [file for file in space.home.root.rglob("*") if file.is_file()]
-        assert [file for file in files if re.search(b"first-cluster|first-secret", file.read_bytes())] == []
+        for file in filter(Path.is_file, space.home.root.rglob("*")):
+            with contextlib.suppress(FileNotFoundError):  # one of the broker's temporary files
+                assert not re.search(b"first-cluster|first-secret", file.read_bytes()), file
         assert "WORK_TOKEN" in json.loads(await ask(lead, "launch"))["spec"]["persona"]
 
         space.cotal("restart", lead, KUBECONFIG="/second-cluster", STANDIN_API_KEY="the-leads")

@@ -37,7 +37,7 @@ async def test_an_exit_keeps_its_status_and_last_output(run):
 
 
 async def test_a_program_gets_input_its_size_and_a_controlling_terminal(run):
-    terminal = await run('read line </dev/tty; echo "got $line at $(stty size)"; sleep 600')
+    terminal = await run('read line </dev/tty; echo "got $line at $(stty size)"; read again')
     await terminal.resize(Size(30, 90))
     await terminal.write(b"hello\r")
     await shows(terminal, "got hello at 30 90")

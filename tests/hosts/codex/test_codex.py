@@ -134,9 +134,9 @@ async def test_a_new_thread_has_the_persona_and_keeps_it_through_a_compaction(ag
     assert f"You are {agent.name} in the Cotal space" in request.system
 
     await agent.rests()
-    await agent.terminal.submit(f"/resume {first}")
+    agent.terminal.type(f"\x1b[200~/resume {first}\x1b[201~" + ENTER)  # pasted, since Enter can overtake fast typing
     await agent.terminal.shows("edit one")
-    agent.terminal.type("\x1b[200~back again\x1b[201~" + ENTER)  # after fast typing, Enter would be a new line
+    agent.terminal.type("\x1b[200~back again\x1b[201~" + ENTER)
     await agent.presence(conversation=first)
 
 
