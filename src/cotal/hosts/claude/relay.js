@@ -88,7 +88,8 @@ export function register(on) {
   })
   // This one waits, so that the connector knows of a usage limit before it hears of the failure.
   on("classic.StopFailure", async ($, e, next) => (await report($, { event: "step" }), next(e)))
-  on("session.append", { door: ["prompt", "delivery"] }, ($, e, next) =>
+  // Matching every prompt would delay each usual wake by 4 ms.
+  on("session.append", { door: ["prompt", "delivery"], origin: { kind: "peer" } }, ($, e, next) =>
     next({ ...e, message: { ...e.message, content: e.message.content.map(shorten) } }),
   )
   // Claude Code's label for a hook's text would stay in the conversation with every message.
