@@ -86,6 +86,20 @@ def test_importing_and_checking_leave_the_recursion_limit_alone():
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "1000\n"
 
 
+def test_a_check_that_ends_in_one_thread_leaves_a_run_in_another_its_depth():
+    program = """
+import sys
+from cotal.lang.limits import deep_recursion
+checking, running = deep_recursion(), deep_recursion()
+checking.__enter__()
+with running:
+    checking.__exit__(None, None, None)
+    print(sys.getrecursionlimit())
+print(sys.getrecursionlimit())
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["6000", "1000"]
+
+
 def test_computing_comes_in_short_slices():
     pins = Pins("r", "r", "", 0, LANGUAGE_VERSION)
     execution = Execution(check("range(50000).map(abs).join(); for (let i = 0; i < 25000; i++) { }").tree, pins, 0)

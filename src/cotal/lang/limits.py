@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import threading
 from collections.abc import Iterator
 
 SOURCE_BYTES = 1 << 20
@@ -33,14 +34,18 @@ UNITS_PER_STEP = 256
 ITEMS_PER_STEP = 16
 
 _PYTHON_FRAMES = 6_000  # esprima takes some twenty for each bracket
+_recursion_lock = threading.Lock()
+_earlier_limits: list[int] = []  # one for each open block, in any thread
 
 
 @contextlib.contextmanager
 def deep_recursion() -> Iterator[None]:
-    """Lets Python recurse as deeply as a program may nest, until the block ends."""
-    before = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(before, _PYTHON_FRAMES))
+    """Lets Python recurse as deeply as a program may nest. Threads share the limit, so the last one restores it."""
+    with _recursion_lock:
+        _earlier_limits.append(before := sys.getrecursionlimit())
+        sys.setrecursionlimit(max(before, _PYTHON_FRAMES))
     try:
         yield
     finally:
-        sys.setrecursionlimit(before)
+        with _recursion_lock:
+            sys.setrecursionlimit(_earlier_limits.pop())
