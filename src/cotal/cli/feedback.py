@@ -1,6 +1,5 @@
 """Sending feedback, and running the server that takes it in."""
 
-import socket
 from argparse import ArgumentParser, Namespace
 from collections.abc import Awaitable
 from functools import partial
@@ -11,6 +10,7 @@ from cotal.cli.output import say
 from cotal.cli.target import add_target, login_for
 from cotal.feedback.report import FeedbackReport, Kind, Severity
 from cotal.feedback.sending import submit
+from cotal.system.ports import listen_on
 from cotal.wire.authority import is_agent
 from cotal.wire.channels import allows, check_channel
 from cotal.wire.errors import CotalError
@@ -77,7 +77,6 @@ async def _run_intake(args: Namespace) -> None:
                 "permission-denied",
             )
         app = intake.application(args.keys, store, partial(Outbox(client, me).post, channel))
-        family = socket.AF_INET6 if ":" in args.host else socket.AF_INET
-        with socket.create_server((args.host, args.port), family=family) as listener:
+        with listen_on(args.host, args.port) as listener:
             say(f"Taking feedback at http://{args.host}:{listener.getsockname()[1]}{intake.PATH} into {store}")
             await uvicorn.Server(uvicorn.Config(app, log_level="warning", lifespan="off", ws="none")).serve([listener])

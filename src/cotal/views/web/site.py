@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 from cotal.system.locks import is_locked, locked, pid_file
+from cotal.system.ports import listen_on
 from cotal.views.watcher import viewer_folder
 from cotal.wire.addresses import LOOPBACK
 from cotal.wire.errors import CotalError
@@ -105,10 +106,10 @@ def open_site(login: Login, port: int | None) -> Iterator[tuple[Site, socket.soc
 def _listen(port: int | None, last: Site | None) -> socket.socket:
     if last and port is None:
         try:
-            return socket.create_server((LOOPBACK, last.port))
+            return listen_on(LOOPBACK, last.port)
         except OSError:  # whoever has the port now may have left a script in a browser for it
             shutil.rmtree(last.folder)
     try:
-        return socket.create_server((LOOPBACK, port or 0))
+        return listen_on(LOOPBACK, port or 0)
     except (OSError, OverflowError):
         raise CotalError(f"Port {port} cannot be used: choose another with --port, or leave it out.") from None
