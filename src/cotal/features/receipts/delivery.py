@@ -1,5 +1,6 @@
 """Tells a sender, or the operator, what became of directed mail and why it has got no further."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -66,7 +67,8 @@ class HealthCache:
 
     async def _of_role(self, role: str) -> Health:
         holders = [entry for entry in self._principals.by_name.values() if entry.role == role]
-        return role_health([member(entry, await self._directory.presence(entry.id)) for entry in holders])
+        presences = await asyncio.gather(*(self._directory.presence(entry.id) for entry in holders))
+        return role_health(list(map(member, holders, presences)))
 
     async def why_unread(self, target: str) -> str:
         found = await self.of(target)
