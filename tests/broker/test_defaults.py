@@ -9,7 +9,6 @@ import pytest
 from msgspec.structs import replace
 
 from cotal.broker.binary import find_broker
-from cotal.broker.signing import SigningKeys
 from cotal.mesh import streams
 from cotal.mesh.admin import Streams
 from cotal.mesh.link import Link
@@ -22,15 +21,10 @@ from tests.rig.puppet import puppet
 from tests.rig.space import Space
 
 
-def trusted(space) -> Link:
-    keys = SigningKeys(bytes.fromhex((space.state / "store/secret").read_text()), space.name)
-    return Link(replace(space.login(), credential=keys.trusted_credential(keys.space_account)))
-
-
 async def test_a_stream_takes_more_than_a_thousand_queues(space):
     fleeting = {"mem_storage": True, "ack_policy": "none", "inactive_threshold": 10 * SECOND}  # durable ones are slow
     create = json.dumps({"stream_name": "RUN", "config": fleeting}).encode()
-    async with trusted(space) as link:
+    async with space.trusted_link() as link:
         made = await asyncio.gather(
             *(link.request(f"{JS}.CONSUMER.CREATE.RUN", create, None, 60) for _ in range(1_001))
         )
@@ -39,7 +33,7 @@ async def test_a_stream_takes_more_than_a_thousand_queues(space):
 
 async def test_more_than_512_holders_can_wait_for_a_role(space):
     role = space.unique("crowded")
-    async with trusted(space) as link:
+    async with space.trusted_link() as link:
         await Streams(link).make_queue(Queue(Stream.ROLE, role), [link.subjects.role(role, "*.*")])
         with link.replies(lambda _: None) as inbox:
             for _ in range(600):
@@ -83,7 +77,7 @@ async def test_a_write_that_a_cluster_has_yet_to_decide_is_asked_again(space, co
 
 
 async def test_a_read_that_the_broker_refuses_is_not_taken_for_an_empty_stream(space):
-    async with trusted(space) as link:
+    async with space.trusted_link() as link:
         with pytest.raises(CotalError, match="could not read"):
             await anext(streams.pages(link, Stream.CHAT, after=-2))
         assert [page async for page in streams.pages(link, Stream.CHAT, "cotal.nothing")] == []

@@ -115,6 +115,7 @@ async def test_direct_requests_outside_the_grants_are_refused(rig):
         f"{p}.mention.{bob.id}.{alice.id}.secret",
         f"{p}.inst.{bob.id}.{carol.id}",
         f"{p}.svc.{rig.role}.{carol.id}",
+        f"{p}.archive.inst.{bob.id}.{carol.id}",
         f"{p}.presence.{bob.id}",
         f"{p}.tr.{bob.id}.tr-{rig.names[1]}",
         f"{p}.tr.{alice.id}.tr-{rig.names[1]}",

@@ -20,6 +20,12 @@ pytestmark = pytest.mark.slow
 PROGRAM = 'log("answered", (await checkpoint("go", "Go on?")).value)'
 
 
+async def write_to_archive(login):
+    """Uses a sender's way into the archive, which the release lacked."""
+    async with Link(login) as link:
+        await streams.store(link, link.subjects.archived(link.subjects.dm(link.id, link.id)), b"{}")
+
+
 def stay_up(old, new):
     new.cotal("restart", "--all")
 
@@ -66,6 +72,8 @@ async def test_mail_history_credentials_and_a_run_come_through(upgrade):
             assert "What is new" in new.cotal("channels") and "a post" in new.cotal("search", "post")
             assert {row["gist"]: row["state"] for row in new.json("receipts")}["read before"] == "shown"
             assert sorted(one["text"] for one in new.json("inbox", "--creds", kept)) == ["a DM", "a post", "a request"]
+            new.up()  # which learns its address
+            await write_to_archive(new.login(kept))
             assert "revoked" in new.refused("roster", "--creds", revoked)
             new.cotal("send", "msg", "news", "from the guest", **guest)
             new.cotal("run", "answer", run, "go", "--value", "7")
@@ -91,5 +99,4 @@ async def test_a_cluster_is_upgraded_while_its_brokers_run_on():
         await eventually(lambda: new[0].run("tasks").returncode == 0)
         new[1].cotal("send", "dm", "operator", "after")
         assert [message["text"] for message in new[2].json("inbox")] == ["before", "after"]
-        async with Link(cluster.operator) as link:  # a sender's way into the archive, which the release lacked
-            await streams.store(link, link.subjects.archived(link.subjects.dm(link.id, link.id)), b"{}")
+        await write_to_archive(cluster.operator)

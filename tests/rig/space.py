@@ -11,7 +11,10 @@ import sys
 from pathlib import Path
 
 import psutil
+from msgspec.structs import replace
 
+from cotal.broker.signing import SigningKeys
+from cotal.mesh.link import Link
 from cotal.wire.keys import Credential
 from cotal.wire.login import Login
 from tests.rig.home import Home
@@ -105,6 +108,11 @@ class Space:
         """Returns a login for `cotal.mesh.client.connect`: without a file, the operator's."""
         file = Path(creds or next(self.state.glob("*store/operator.creds")))
         return Login(servers=(self.url,), credential=Credential.parse(file.read_text(), str(file)))
+
+    def trusted_link(self) -> Link:
+        """Returns a link with the registry's own rights, which include the JetStream API."""
+        keys = SigningKeys(bytes.fromhex((self.state / "store/secret").read_text()), self.name)
+        return Link(replace(self.login(), credential=keys.trusted_credential(keys.space_account)))
 
     def mint(self, name: str, *arguments: str) -> Path:
         return Path(self.cotal("mint", name, *arguments).strip())

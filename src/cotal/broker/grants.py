@@ -48,11 +48,11 @@ def exports(subjects: Subjects) -> list[Grant]:
     ]
 
 
-def imports(subjects: Subjects, space_account: str, entry: Principal, *, clustered: bool) -> list[Grant]:
+def imports(subjects: Subjects, space_account: str, entry: Principal) -> list[Grant]:
     return [
         *(
             {"subject": local.replace(JS, API), "local_subject": local, "account": space_account, "type": "service"}
-            for local in reduced(_may_send(subjects, entry, clustered))
+            for local in reduced(_may_send(subjects, entry))
         ),
         *(
             {"subject": subject, "account": space_account, "type": "stream"}
@@ -61,7 +61,7 @@ def imports(subjects: Subjects, space_account: str, entry: Principal, *, cluster
     ]
 
 
-def _may_send(subjects: Subjects, entry: Principal, clustered: bool) -> Iterator[str]:
+def _may_send(subjects: Subjects, entry: Principal) -> Iterator[str]:
     me, rights = entry.id, entry.rights
     for access in rights.access:
         if access == "control" and belongs_to_guest(entry):  # it would reach every owner's agents
@@ -79,7 +79,7 @@ def _may_send(subjects: Subjects, entry: Principal, clustered: bool) -> Iterator
     if is_observer(entry):
         return
     mail = (subjects.dm(ANY, me), subjects.role("*", me))
-    yield from (*mail, *map(subjects.archived, mail if clustered else ()))
+    yield from (*mail, *map(subjects.archived, mail))
     yield from _both_ways(subjects, subjects.answer(ANY, me))
     yield from (subjects.presence(me), subjects.receipt(me), subjects.transcript(me, transcript_channel(entry.name)))
     for pattern in rights.post:

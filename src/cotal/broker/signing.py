@@ -34,9 +34,8 @@ def _expiry(at: int | None) -> dict[str, int]:
 
 
 class SigningKeys:
-    def __init__(self, secret: bytes, space: str, *, clustered: bool = False) -> None:
+    def __init__(self, secret: bytes, space: str) -> None:
         self._secret = secret
-        self._clustered = clustered
         self._space = space
         self._subjects = Subjects(space)
         self._operator = self._key("operator", "signing")
@@ -88,7 +87,7 @@ class SigningKeys:
         if entry.key is None:  # it must outlast the one that it replaces, and need last no longer
             until = max(entry.expires_at, now_ms() + 60_000) if entry.expires_at else None
             return self._account(self.account_of(entry), entry.id, until)
-        imports = grants.imports(self._subjects, self.space_account.public, entry, clustered=self._clustered)
+        imports = grants.imports(self._subjects, self.space_account.public, entry)
         return self._account(
             self.account_of(entry),
             entry.id,

@@ -42,7 +42,7 @@ def signing_keys_of(mesh: Mesh) -> SigningKeys:
     """Derives the mesh's signing keys. A new store gets its secret here."""
     if not (secret_file(mesh.store).exists() or (mesh.store / "jetstream").exists() or mesh.nodes):
         write_text(secret_file(mesh.store), os.urandom(32).hex(), private=True)
-    return SigningKeys(bytes.fromhex(read_secret(mesh.store, mesh.space)), mesh.space, clustered=bool(mesh.nodes))
+    return SigningKeys(bytes.fromhex(read_secret(mesh.store, mesh.space)), mesh.space)
 
 
 def _read_certificate(mesh: Mesh) -> str:

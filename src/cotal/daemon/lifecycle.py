@@ -129,7 +129,7 @@ def _version_numbers(version: str) -> list[int]:
 
 
 def renew_daemon(mesh: Mesh, tell: Callable[[str], None]) -> None:
-    """Replaces this machine's daemon if it is older than this command. Its agents and the broker run on."""
+    """Replaces this machine's daemon if it is older than this command. Its agents run on."""
     running = daemon_version(mesh) or __version__
     if _version_numbers(running) > _version_numbers(__version__):
         raise CotalError(
@@ -140,6 +140,9 @@ def renew_daemon(mesh: Mesh, tell: Callable[[str], None]) -> None:
     if running != __version__:
         with locked(mesh.folder / "lock"):
             _stop(mesh, "daemon")
+            if not mesh.nodes:  # it has the old version's exports, and changing them live would drop every open pull
+                _stop(mesh, "broker")
+                _start_broker(mesh, mesh, mesh.port)
             _start_daemon(mesh)
         tell(f"The daemon went from Cotal {running} to {__version__}.")
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from cotal.mesh import streams
 from cotal.mesh.client import Client
+from cotal.mesh.link import OUTAGE_SECONDS, NoResponders
 from cotal.mesh.nursery import log
 from cotal.wire import answers, limits, registry
 from cotal.wire.authority import is_observer
@@ -18,6 +19,8 @@ from cotal.wire.errors import CotalError
 from cotal.wire.health import health
 from cotal.wire.messages import Draft, Message, Part, Sent, admit, encode, new_id
 from cotal.wire.names import check_role, did_you_mean, digest
+
+_ARCHIVE_SECONDS = 0.25
 
 
 def _sent(message: Message, stored: streams.StoreAck, line: str, notes: Sequence[str] = ()) -> Sent:
@@ -65,7 +68,9 @@ class Outbox:
             hops=self._hops() if draft.hops is None else draft.hops,
         )
 
-    async def _store(self, subject: str, message: Message) -> streams.StoreAck:
+    async def _store(
+        self, subject: str, message: Message, on_stored: Callable[[Message], None] | None = None
+    ) -> streams.StoreAck:
         if admit(subject, data := encode(message)) is None:
             raise CotalError(
                 "Nothing was sent, because its reader would discard it: give each field its own type, "
@@ -74,21 +79,39 @@ class Outbox:
         # The broker drops a repeated key whatever its subject, and a program may use one id for several readers.
         key = {"Nats-Msg-Id": digest(f"{subject} {message.id}", 32)}
         stored = await streams.store(self._link, subject, data, key)
-        if len(self._link.login.servers) > 1 and not message.channel:
-            await self._archive(subject, data, key)
+        if on_stored:
+            on_stored(message)
+        if patience := self._archive_patience(message):
+            copying = self._link.nursery.start(self._archive(self._subjects.archived(subject), data, key))
+            await asyncio.wait([copying], timeout=patience)
         return stored
+
+    def _archive_patience(self, message: Message) -> float:
+        """Returns how long a send waits to make sure of the archive's copy, or 0 if it saves that round trip.
+
+        A cluster loses the broker's own copy at any election, and a lone broker only when it is killed or its disk
+        fills. Even that would strand a task, since the board reads requests and replies in the archive.
+        """
+        if message.channel:
+            return 0
+        if len(self._link.login.servers) > 1:
+            return OUTAGE_SECONDS
+        return _ARCHIVE_SECONDS if message.wants_reply or message.reply_to else 0
 
     async def _archive(self, subject: str, data: bytes, key: dict[str, str]) -> None:
-        """Makes sure of a cluster's archive. The broker's own copy has the same key, and is lost during an election."""
-        try:
-            await streams.store(self._link, self._subjects.archived(subject), data, key)
-        except CotalError as error:  # the message is stored, so its sender must not repeat it
-            log.warning("A message may be missing from history: %s", error)
+        """Stores a copy, under the same key as the broker's own. It goes on until the archive has room."""
+        while True:
+            try:
+                await streams.store(self._link, subject, data, key)
+                return
+            except NoResponders as error:  # the message is stored, so its sender must not repeat it
+                log.warning("A message may be missing from history: %s", error)
+                return
+            except CotalError:
+                await asyncio.sleep(_ARCHIVE_SECONDS)
 
     async def _send(self, subject: str, message: Message) -> streams.StoreAck:
-        stored = await self._store(subject, message)
-        self._on_stored(message)
-        return stored
+        return await self._store(subject, message, self._on_stored)
 
     async def send(
         self, draft: Draft, waiting: Sequence[answers.OpenMessage] = (), reader: Principal | None = None
