@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import subprocess
 import time
@@ -34,7 +35,7 @@ def warm_server(space):
 
 def outcome(done):
     errors = [line for line in done.stderr.splitlines() if not line.startswith("import time:")]
-    return done.returncode, done.stdout, errors
+    return done.returncode, re.sub(r"move for \d+s", "move for a while", done.stdout), errors
 
 
 def relayed(space, *arguments, **options):

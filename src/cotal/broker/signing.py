@@ -2,7 +2,7 @@
 
 import hmac
 import time
-from base64 import b32encode
+from base64 import b32encode, urlsafe_b64decode
 from hashlib import sha256
 
 import msgspec
@@ -75,6 +75,13 @@ class SigningKeys:
         """Says whether this is an account's JWT exactly as these keys signed it."""
         signed, _, signature = account_jwt.rpartition(b".")
         return self._operator.sign(signed) == signature  # Ed25519 gives the same signature every time
+
+    def has_our_exports(self, space_jwt: bytes) -> bool:
+        """Says whether the space's account, as a broker has stored it, exports what this version does."""
+        if not self.has_signed(space_jwt):
+            return False
+        claims = msgspec.json.decode(urlsafe_b64decode(space_jwt.split(b".")[1] + b"=="))
+        return bool(claims["nats"]["exports"] == grants.exports(self._subjects))
 
     def account_of(self, entry: Principal) -> str:
         return self._key("account", f"of {entry.account or entry.id}").public

@@ -140,11 +140,17 @@ def renew_daemon(mesh: Mesh, tell: Callable[[str], None]) -> None:
     if running != __version__:
         with locked(mesh.folder / "lock"):
             _stop(mesh, "daemon")
-            if not mesh.nodes:  # it has the old version's exports, and changing them live would drop every open pull
+            if not mesh.nodes and _has_other_exports(mesh):  # changing them live would drop every open pull
                 _stop(mesh, "broker")
                 _start_broker(mesh, mesh, mesh.port)
             _start_daemon(mesh)
         tell(f"The daemon went from Cotal {running} to {__version__}.")
+
+
+def _has_other_exports(mesh: Mesh) -> bool:
+    keys = signing_keys_of(mesh)
+    stored = mesh.store.glob(f"accounts/{keys.space_account.public}.jwt")  # an open mesh has none
+    return not all(keys.has_our_exports(file.read_bytes()) for file in stored)
 
 
 def down(mesh: Mesh) -> bool:
