@@ -247,3 +247,14 @@ async def test_an_ask_waits_past_an_acknowledgement(space, first):
         assert ">8080<" in answer and not ann.session.has_mail()
         printed, _ = await asyncio.gather(asyncio.to_thread(space.cotal, "ask", bob.name, "Port?"), works("operator"))
         assert printed == "8080\n"
+
+
+@pytest.mark.parametrize("first", ["On it!", "Good question, that."])
+async def test_a_board_that_catches_up_does_not_take_a_workers_start_for_a_restart(own_space, first):
+    async with puppet(own_space, "ann") as ann, puppet(own_space, "bob") as bob:
+        own_space.kill("daemon")
+        await ann.call("cotal_dm", to=bob.name, text="Port?", mode="task")
+        await bob.turn()
+        await bob.call("cotal_dm", to=ann.name, text=first)
+        await asyncio.to_thread(own_space.up)
+        assert [task["state"] for task in own_space.json("tasks", "--all")] == ["active"]

@@ -337,9 +337,12 @@ class Board:
         self._conclude(task) if task.stage == "replied" else self.block(task, ENDED_TURN)
 
     def restarted(self, worker: str, place: int) -> None:
-        """Notes that a worker's connector is a new one, whose host is not in the turn that read its tasks."""
+        """Notes that a worker's connector is a new one, whose host is not in the turn that read its tasks.
+
+        Only an earlier receipt shows that the old one read a task. Mail is taken in first, and may be the new one's.
+        """
         for task in self.store.held_by(worker):
-            if task.stage in ("active", "replied") and place > task.mark_seq:
+            if task.stage in ("active", "replied") and 0 < task.mark_seq < place:
                 task.mark_seq = place
                 self.lose(task, "was restarted before it answered", back=True)
 
