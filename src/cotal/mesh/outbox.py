@@ -20,7 +20,7 @@ from cotal.wire.health import health
 from cotal.wire.messages import Draft, Message, Part, Sent, admit, encode, new_id
 from cotal.wire.names import check_role, did_you_mean, digest
 
-_ARCHIVE_SECONDS = 0.25
+_ARCHIVE_RETRY_SECONDS = 0.25
 
 
 def _sent(message: Message, stored: streams.StoreAck, line: str, notes: Sequence[str] = ()) -> Sent:
@@ -68,9 +68,7 @@ class Outbox:
             hops=self._hops() if draft.hops is None else draft.hops,
         )
 
-    async def _store(
-        self, subject: str, message: Message, on_stored: Callable[[Message], None] | None = None
-    ) -> streams.StoreAck:
+    async def _store(self, subject: str, message: Message) -> streams.StoreAck:
         if admit(subject, data := encode(message)) is None:
             raise CotalError(
                 "Nothing was sent, because its reader would discard it: give each field its own type, "
@@ -79,27 +77,19 @@ class Outbox:
         # The broker drops a repeated key whatever its subject, and a program may use one id for several readers.
         key = {"Nats-Msg-Id": digest(f"{subject} {message.id}", 32)}
         stored = await streams.store(self._link, subject, data, key)
-        if on_stored:
-            on_stored(message)
-        if patience := self._archive_patience(message):
+        clustered = len(self._link.login.servers) > 1
+        if not message.channel and (clustered or message.wants_reply or message.reply_to):
             copying = self._link.nursery.start(self._archive(self._subjects.archived(subject), data, key))
-            await asyncio.wait([copying], timeout=patience)
+            if clustered:  # so that a command outlasts an election
+                await asyncio.wait([copying], timeout=OUTAGE_SECONDS)
         return stored
 
-    def _archive_patience(self, message: Message) -> float:
-        """Returns how long a send waits to make sure of the archive's copy, or 0 if it saves that round trip.
-
-        A cluster loses the broker's own copy at any election, and a lone broker only when it is killed or its disk
-        fills. Even that would strand a task, since the board reads requests and replies in the archive.
-        """
-        if message.channel:
-            return 0
-        if len(self._link.login.servers) > 1:
-            return OUTAGE_SECONDS
-        return _ARCHIVE_SECONDS if message.wants_reply or message.reply_to else 0
-
     async def _archive(self, subject: str, data: bytes, key: dict[str, str]) -> None:
-        """Stores a copy, under the same key as the broker's own. It goes on until the archive has room."""
+        """Makes sure of the archive's copy, under the same key as the broker's own, and goes on until there is room.
+
+        A cluster loses its own copy at any election, and a lone broker when it is killed or its disk fills. That
+        would strand a task, since the board reads requests and replies in the archive.
+        """
         while True:
             try:
                 await streams.store(self._link, subject, data, key)
@@ -108,10 +98,12 @@ class Outbox:
                 log.warning("A message may be missing from history: %s", error)
                 return
             except CotalError:
-                await asyncio.sleep(_ARCHIVE_SECONDS)
+                await asyncio.sleep(_ARCHIVE_RETRY_SECONDS)
 
     async def _send(self, subject: str, message: Message) -> streams.StoreAck:
-        return await self._store(subject, message, self._on_stored)
+        stored = await self._store(subject, message)
+        self._on_stored(message)
+        return stored
 
     async def send(
         self, draft: Draft, waiting: Sequence[answers.OpenMessage] = (), reader: Principal | None = None

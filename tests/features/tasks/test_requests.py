@@ -152,6 +152,7 @@ async def test_a_worker_that_waits_for_a_reviewer_wakes_nobody_and_is_still_guar
         await end.turn()
         await end.call("cotal_dm", to=mid.name, text="Looks good")
         end.session.turn_ended()
+        await end.peer.flush_receipts()  # until its turn is known to be over, more of the review may follow
         await mid.turn()
         mid.session.turn_ended("Fixed and reviewed.")
         told = await lead.turn()
