@@ -30,6 +30,11 @@ def stay_up(old, new):
     new.cotal("restart", "--all")
 
 
+def lose_the_daemon(old, new):
+    old.kill("daemon")
+    new.cotal("up")
+
+
 def stop_first(old, new):
     old.cotal("down")
     new.cotal("up")
@@ -45,7 +50,7 @@ def restore(old, new):
 
 @pytest.mark.parametrize(
     "upgrade",
-    [pytest.param(stay_up, marks=pytest.mark.long), pytest.param(stop_first, marks=pytest.mark.long), restore],
+    [*(pytest.param(way, marks=pytest.mark.long) for way in (stay_up, lose_the_daemon, stop_first)), restore],
 )
 async def test_mail_history_credentials_and_a_run_come_through(upgrade):
     with Home() as home:

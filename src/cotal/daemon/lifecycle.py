@@ -102,12 +102,22 @@ def _up(mesh: Mesh, wanted: Mesh, port: int | None) -> tuple[Mesh, bool]:
             _stop(mesh, "daemon")
         if mesh.pid("daemon"):
             return mesh, False
+        if not mesh.nodes and _has_other_exports(mesh):  # changing them live would drop every open pull
+            _stop(mesh, "broker")
+            mesh = _start_broker(mesh, mesh, mesh.port)
     else:
         _check_can_serve(wanted)
         mesh = _start_broker(mesh, wanted, port)
     if not mesh.pid("daemon"):
         _start_daemon(mesh)
     return mesh, True
+
+
+def _has_other_exports(mesh: Mesh) -> bool:
+    """Says whether the broker was started by a version whose space exports other subjects."""
+    keys = signing_keys_of(mesh)
+    stored = mesh.store.glob(f"accounts/{keys.space_account.public}.jwt")  # an open mesh has none
+    return not all(keys.has_our_exports(file.read_bytes()) for file in stored)
 
 
 def _has_credentials(mesh: Mesh) -> bool:
@@ -140,17 +150,8 @@ def renew_daemon(mesh: Mesh, tell: Callable[[str], None]) -> None:
     if running != __version__:
         with locked(mesh.folder / "lock"):
             _stop(mesh, "daemon")
-            if not mesh.nodes and _has_other_exports(mesh):  # changing them live would drop every open pull
-                _stop(mesh, "broker")
-                _start_broker(mesh, mesh, mesh.port)
-            _start_daemon(mesh)
+            _up(mesh, mesh, None)
         tell(f"The daemon went from Cotal {running} to {__version__}.")
-
-
-def _has_other_exports(mesh: Mesh) -> bool:
-    keys = signing_keys_of(mesh)
-    stored = mesh.store.glob(f"accounts/{keys.space_account.public}.jwt")  # an open mesh has none
-    return not all(keys.has_our_exports(file.read_bytes()) for file in stored)
 
 
 def down(mesh: Mesh) -> bool:
