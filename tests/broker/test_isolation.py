@@ -8,7 +8,6 @@ import json
 import nats
 import pytest
 
-from cotal.broker.signing import SigningKeys
 from cotal.wire.keys import Credential
 from cotal.wire.subjects import JS, id_token
 from tests.rig.space import eventually
@@ -83,10 +82,9 @@ async def rig(space):
         space.persona("carol", allowSubscribe=[">"], allowPublish=[">"]),
     ]
     rig.creds = [space.mint(name) for name in rig.names]
-    keys = SigningKeys(bytes.fromhex((space.state / "store/secret").read_text()), space.name)
     async with contextlib.AsyncExitStack() as stack:
         rig.alice, rig.bob, rig.carol = [await stack.enter_async_context(raw(space, file)) for file in rig.creds]
-        rig.inside = await stack.enter_async_context(raw(space, keys.trusted_credential(keys.space_account)))
+        rig.inside = await stack.enter_async_context(raw(space, space.trusted_credential()))
         yield rig
 
 

@@ -4,7 +4,6 @@ import json
 
 from msgspec.structs import replace
 
-from cotal.broker.signing import SigningKeys
 from cotal.mesh import streams
 from cotal.mesh.link import Link
 from cotal.wire.subjects import Stream
@@ -21,8 +20,7 @@ class Cluster:
             node.up()
         self.pin = json.loads((first.state / "mesh.json").read_text())["pin"]
         self.operator = replace(first.login(), servers=tuple(node.url for node in nodes), pin=self.pin)
-        keys = SigningKeys(bytes.fromhex((first.state / "store/secret").read_text()), "demo")
-        self._trusted = replace(self.operator, credential=keys.trusted_credential(keys.space_account))
+        self._trusted = replace(self.operator, credential=first.trusted_credential())
 
     async def leader(self, stream: str) -> Space:
         """Finds a stream's leader, once all its replicas have caught up."""

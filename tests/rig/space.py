@@ -109,10 +109,13 @@ class Space:
         file = Path(creds or next(self.state.glob("*store/operator.creds")))
         return Login(servers=(self.url,), credential=Credential.parse(file.read_text(), str(file)))
 
-    def trusted_link(self) -> Link:
-        """Returns a link with the registry's own rights, which include the JetStream API."""
+    def trusted_credential(self, *, system: bool = False) -> Credential:
+        """Returns the registry's own credential, for the JetStream API or for the broker's system account."""
         keys = SigningKeys(bytes.fromhex((self.state / "store/secret").read_text()), self.name)
-        return Link(replace(self.login(), credential=keys.trusted_credential(keys.space_account)))
+        return keys.trusted_credential(keys.system_account if system else keys.space_account)
+
+    def trusted_link(self, *, system: bool = False) -> Link:
+        return Link(replace(self.login(), credential=self.trusted_credential(system=system)))
 
     def mint(self, name: str, *arguments: str) -> Path:
         return Path(self.cotal("mint", name, *arguments).strip())

@@ -2,7 +2,7 @@
 
 import hmac
 import time
-from base64 import b32encode, urlsafe_b64decode
+from base64 import b32encode
 from hashlib import sha256
 
 import msgspec
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from cotal.broker import grants
 from cotal.wire.directory import Principal
 from cotal.wire.durations import now_ms
-from cotal.wire.keys import Credential, CredentialHolder, KeyKind, NKey, base64url
+from cotal.wire.keys import Credential, CredentialHolder, KeyKind, NKey, base64url, jwt_claims
 from cotal.wire.names import REGISTRY_ID
 from cotal.wire.subjects import JS, Subjects
 
@@ -80,7 +80,7 @@ class SigningKeys:
         """Says whether the space's account, as a broker has stored it, exports what this version does."""
         if not self.has_signed(space_jwt):
             return False
-        claims = msgspec.json.decode(urlsafe_b64decode(space_jwt.split(b".")[1] + b"=="))
+        claims = msgspec.json.decode(jwt_claims(space_jwt.decode()))
         return bool(claims["nats"]["exports"] == grants.exports(self._subjects))
 
     def account_of(self, entry: Principal) -> str:

@@ -25,6 +25,11 @@ def base64url(data: bytes) -> bytes:
     return base64.urlsafe_b64encode(data).rstrip(b"=")
 
 
+def jwt_claims(jwt: str) -> bytes:
+    """Returns the JSON of a JWT's claims, without checking its signature."""
+    return base64.urlsafe_b64decode(jwt.split(".")[1] + "==")
+
+
 def _checked(data: bytes) -> str:
     return base64.b32encode(data + binascii.crc_hqx(data, 0).to_bytes(2, "little")).rstrip(b"=").decode()
 
@@ -81,7 +86,7 @@ class Credential:
     def __init__(self, jwt: str, key: NKey) -> None:
         self.jwt = jwt
         self.key = key
-        self._claims = msgspec.json.decode(base64.urlsafe_b64decode(jwt.split(".")[1] + "=="), type=_Claims)
+        self._claims = msgspec.json.decode(jwt_claims(jwt), type=_Claims)
         self.holder = self._claims.cotal
         self.expires = self._claims.exp  # epoch seconds; only an invitation has it
 
