@@ -8,7 +8,7 @@ import asyncio
 import collections
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import msgspec
 from msgspec import Raw
@@ -18,15 +18,12 @@ from cotal import __version__
 from cotal.mesh.link import Link, status_of
 from cotal.mesh.nursery import Nursery, first_of, log
 from cotal.wire import limits
-from cotal.wire.commands import PROTOCOL, Answer, CallFailure, Command, Nothing, Request, to_json
+from cotal.wire.commands import PROTOCOL, A, Answer, CallFailure, Command, Nothing, R, Request, to_json
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import new_id
 from cotal.wire.names import REGISTRY_ID
 from cotal.wire.rights import Rights
 from cotal.wire.subjects import ANY, ANY_INSTANCE, last_id
-
-A = TypeVar("A")
-R = TypeVar("R")
 
 Handler = Callable[[str, A], Awaitable[R]]  # gets the caller's id, which the broker vouches for
 Handlers = dict[Command[Any, Any], Handler[Any, Any]]

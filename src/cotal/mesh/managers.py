@@ -1,22 +1,18 @@
 """Reaching the right manager. A space may have several, and the directory says which one holds an agent."""
 
 import asyncio
-from typing import TypeVar
 
 from cotal.mesh.client import Client
 from cotal.mesh.endpoints import check_may_call
 from cotal.mesh.nursery import log
 from cotal.wire import manager
 from cotal.wire.authority import belongs_to_guest, is_manager
-from cotal.wire.commands import Command, Nothing
+from cotal.wire.commands import A, Command, Nothing, R
 from cotal.wire.directory import Principal
 from cotal.wire.errors import CotalError
 from cotal.wire.manager import AgentRow
 from cotal.wire.names import did_you_mean, name_key, owner_of, quote
 from cotal.wire.subjects import ANY_INSTANCE
-
-A = TypeVar("A")
-R = TypeVar("R")
 
 
 class Managers:

@@ -1,7 +1,6 @@
 """Sending for a command or a view, which does not hold its writer's mailbox."""
 
 from collections.abc import Collection
-from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -11,13 +10,10 @@ from cotal.mesh.outbox import Outbox
 from cotal.wire import control
 from cotal.wire.answers import NOTHING, OpenMessage, listed
 from cotal.wire.authority import is_agent
-from cotal.wire.commands import Command, Nothing
+from cotal.wire.commands import A, Command, Nothing, R
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Draft, Sent
 from cotal.wire.names import name_key
-
-A = TypeVar("A")
-R = TypeVar("R")
 
 _LISTED = 5
 

@@ -1,7 +1,7 @@
 """Growing and shrinking the team, through a manager."""
 
 import os
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 from msgspec import field
 from msgspec.structs import asdict
@@ -12,13 +12,10 @@ from cotal.wire.messages import Draft
 from cotal.wire.text import for_model, one_line
 
 if TYPE_CHECKING:
-    from cotal.wire.commands import Command
-
-A = TypeVar("A")
-R = TypeVar("R")
+    from cotal.wire.commands import A, Command, R
 
 
-async def _ask(call: Call, command: "Command[A, R]", args: A, pin: str | None = None) -> R:
+async def _ask(call: Call, command: "Command[A, R]", args: "A", pin: str | None = None) -> "R":
     from cotal.mesh.managers import Managers
 
     joined = await call.peer.ready()
