@@ -79,7 +79,7 @@ class Client:
 
 @contextlib.asynccontextmanager
 async def connect(login: Login) -> AsyncIterator[Client]:
-    async with Link(login) as link, Caller(link) as call:
+    async with Link(login) as link, (call := Caller(link)).listening():
         if login.tls:  # without it, the broker is on this machine
             await _read_clock(link)
             link.nursery.start(_follow_clock(link))

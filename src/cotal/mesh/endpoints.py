@@ -8,7 +8,7 @@ import asyncio
 import collections
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import Any, Self
+from typing import Any
 
 import msgspec
 from msgspec import Raw
@@ -59,19 +59,14 @@ def check_may_call(rights: Rights, command: Command[A, R]) -> None:
 
 
 class Caller:
-    """Calls commands for the length of an `async with` block."""
+    """Calls commands for the length of an `async with caller.listening()` block."""
 
     def __init__(self, link: Link) -> None:
         self._link = link
         self._waiting: dict[str, Callable[[Answer], None]] = {}
-        self._listening = link.listen(link.subjects.answer(link.id, ANY), self._on_answer)
 
-    async def __aenter__(self) -> Self:
-        await self._listening.__aenter__()
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self._listening.__aexit__(None, None, None)
+    def listening(self) -> contextlib.AbstractAsyncContextManager[None]:
+        return self._link.listen(self._link.subjects.answer(self._link.id, ANY), self._on_answer)
 
     async def _on_answer(self, received: Msg) -> None:
         with contextlib.suppress(ValueError, RecursionError):  # any peer can write here, but none can guess a call's id

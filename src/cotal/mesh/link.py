@@ -86,7 +86,8 @@ class Link:
             await self._client.close()
 
     async def _connect(self) -> None:
-        self._follow()
+        if self.login.locate and (moved := self.login.locate(self.login)) != self.login:
+            self.login, self._servers = moved, collections.deque(moved.servers)
         issues = []
         for _ in self.login.servers:
             server = self._servers[0]
@@ -183,10 +184,6 @@ class Link:
                         log.info("%s", error)
                     hopeful = error.code == "unavailable" and time.monotonic() - self._down_since < 60
                     await asyncio.sleep(0.2 if hopeful else 1)
-
-    def _follow(self) -> None:
-        if self.login.locate and (moved := self.login.locate(self.login)) != self.login:
-            self.login, self._servers = moved, collections.deque(moved.servers)
 
     @contextlib.contextmanager
     def watching_changes(self, callback: Callable[[], None]) -> Iterator[None]:

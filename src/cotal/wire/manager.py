@@ -113,13 +113,7 @@ class Spawned(Contract, frozen=True, kw_only=True):
     @property
     def summary(self) -> str:
         agent = self.agent
-        pins: tuple[tuple[str, str | None], ...] = (
-            ("role", agent.role),
-            ("model", agent.model),
-            ("variant", agent.variant),
-            ("manager", agent.manager),
-        )
-        pins += (("branch", agent.branch),)
+        pins = ((key, getattr(agent, key)) for key in ("role", "model", "variant", "manager", "branch"))
         facts = ", ".join([f"id {agent.id}", agent.agent, *(f"{key} {value}" for key, value in pins if value)])
         if agent.state == "running":
             again = " It goes on with an earlier conversation." if self.reopened and not self.repeated else ""

@@ -13,7 +13,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u
 
 def for_model(text: str) -> str:
     """Escapes text so that it cannot open or close the tags around it."""
-    return _FRAMING.sub("&lt;", _CONTROL.sub("\ufffd", text.replace("\r\n", "\n")))
+    return _FRAMING.sub("&lt;", for_terminal(text))
 
 
 def for_terminal(text: str) -> str:
