@@ -184,3 +184,11 @@ def test_a_page_that_an_idle_host_never_takes_in_is_offered_again():
     state.seconds += 1
     second, page = state.next_page()
     assert second != first and "hello" in page.text and not state.next_actions()
+
+
+def test_mail_that_expires_later_than_a_float_can_say_is_delivered():
+    state = Machine("steered")
+    state.conversation_started()
+    state.deliver(mail("dm", "hello", expires_at=10**400))
+    assert state.actions_timeout() == 60
+    assert ">hello<" in state.next_page()[1].text

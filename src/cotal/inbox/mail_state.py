@@ -162,7 +162,7 @@ class MailState:
 
     def actions_timeout(self) -> float | None:
         """Returns the seconds until mail expires. It is at most a minute, since the clock may be set forward."""
-        return None if self._next_expiry == math.inf else min((self._next_expiry - self._clock.now()) / 1000, 60)
+        return None if self._next_expiry == math.inf else min(self._next_expiry - self._clock.now(), 60_000) / 1000
 
     def _expire(self) -> None:
         now = self._clock.now()
