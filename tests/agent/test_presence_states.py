@@ -2,11 +2,14 @@
 
 import asyncio
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 
 import cotal
 from cotal.mesh.client import connect
+from cotal.mesh.directory import presence_of
+from cotal.mesh.streams import Record
 from cotal.views.watcher import watch
 from cotal.wire import control
 from cotal.wire.commands import Nothing
@@ -123,3 +126,13 @@ async def test_a_personas_tags_are_on_every_roster(space):
         assert "tags edit, test" in space.cotal("roster")
         assert next(row["tags"] for row in space.json("roster") if row["name"] == name) == ["edit", "test"]
         await eventually(lambda: [who for who in view.model.team if (who.name, who.tags) == (name, "edit, test")])
+
+
+@pytest.mark.parametrize("field", ["status_since", "active_at", "fault_since", "held_since", "unread_since"])
+def test_a_presence_with_an_impossible_time_counts_as_none(field):
+    def stored(time):
+        presence = Presence(card=Card("local.bob", "bob", "agent"), status="waiting", ts=0, **{field: time})
+        return presence_of(Record("", 1, msgspec.json.encode(presence), "2026-01-01T00:00:00Z"))
+
+    assert getattr(stored(10**12), field) == 10**12
+    assert stored(10**400) is None and stored(-(10**400)) is None

@@ -33,9 +33,13 @@ _WATCHED = 256
 def presence_of(record: Record) -> Presence | None:
     """Decodes a presence and dates it by the broker, so that a peer with a wrong clock is not taken for gone."""
     try:
-        return msgspec.structs.replace(msgspec.json.decode(record.data, type=Presence), ts=record.ms)
+        said = msgspec.structs.replace(msgspec.json.decode(record.data, type=Presence), ts=record.ms)
     except (ValueError, RecursionError):
         return None
+    times = (said.status_since, said.active_at, said.fault_since, said.held_since, said.unread_since)
+    if any(ms and ms.bit_length() > 63 for ms in times):  # its age could overflow in whoever reads it
+        return None
+    return said
 
 
 def member(entry: Principal, presence: Presence | None) -> Member:
