@@ -2,11 +2,16 @@
 
 import asyncio
 import json
+from types import SimpleNamespace
 
 import pytest
 
 import cotal
+from cotal.agent.mailbox import Mailbox
 from cotal.mesh.queues import WINDOW
+from cotal.wire.directory import Principal, Subscription
+from cotal.wire.registry import History
+from tests.inbox.machine import Machine
 from tests.rig.reading import drained, texts
 from tests.rig.space import COTAL, eventually
 
@@ -256,3 +261,20 @@ async def test_later_recall_waits_behind_an_oversized_post(space):
         for text in posts:
             await writer.send(text, room)
         assert "".join(await drained(reader)) == "".join(posts)
+
+
+async def test_two_recalls_at_once_fetch_each_channel_once():
+    asked = []
+
+    async def history(command, query):
+        asked.append((query.channel, query.after))
+        await asyncio.sleep(0)
+        return History()
+
+    state = Machine("polling")
+    state.inbox.recall.update(one=1, two=2)
+    # A service has no queues, so nothing reads the broker.
+    me = Principal(id="local.me", name="me", kind="service", subscriptions=(Subscription(">"),))
+    mailbox = Mailbox(SimpleNamespace(call=history), None, state, me)
+    await asyncio.gather(mailbox.recall(), mailbox.recall())
+    assert asked == [("one", 1), ("two", 2)]

@@ -152,11 +152,11 @@ class Mailbox:
     async def recall(self) -> list[str]:
         """Fetches back the next page of chatter that was left on its channels. Returns those where some is gone."""
         inbox, gone = self._inbox, []
-        for channel, after in list(inbox.recall.items()):
+        for channel in list(inbox.recall):
             if sum(mail.recalled for mail in inbox.unread.values()) >= _RECALL_PAGE:
                 break
-            del inbox.recall[channel]
-            if not self._me.hears(channel) or inbox.channel_modes.get(channel) == "muted":
+            after = inbox.recall.pop(channel, None)  # a call alongside this one may have taken it
+            if after is None or not self._me.hears(channel) or inbox.channel_modes.get(channel) == "muted":
                 continue
             try:
                 query = registry.HistoryQuery(channel=channel, after=after, limit=_RECALL_PAGE)
