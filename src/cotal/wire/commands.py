@@ -1,10 +1,10 @@
 """An endpoint command: one typed definition that both its server and its callers use."""
 
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Meta, Raw, Struct
 
 from cotal.wire.errors import Code, Outcome
 from cotal.wire.rights import Access
@@ -37,7 +37,7 @@ class Nothing(Contract, frozen=True):
 
 
 class Request(Struct, frozen=True):
-    id: str
+    id: Annotated[str, Meta(max_length=500)]  # its answer repeats it, and must still fit in a message
     args: Raw = Raw(b"{}")
     protocol: int = PROTOCOL
 
