@@ -119,7 +119,7 @@ class Index:
     ) -> T:
         """Catches up with these streams for a caller who is waiting, and then runs `work`.
 
-        Raises Behind if more records than `within` are left to index.
+        Raises IndexBehindError if more records than `within` are left to index.
         """
 
         async def attempt() -> T:

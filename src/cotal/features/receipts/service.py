@@ -23,7 +23,7 @@ class ReceiptsService(Service):
         client, principals, index = registry.client, registry.principals, registry.index
         self._registry = registry
         self._loop_reported: dict[str, float] = {}
-        self.ledger = ledger = MailLedger(principals)
+        ledger = MailLedger(principals)
         index.derived.append(ledger)
         index.takers[Stream.RECEIPT] = ledger.add_marks
         registry.retention.on_old_mail.append(ledger.add_old_mail)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from cotal.agent.invitation import known_mesh_for, remember_mesh
 from cotal.cli.machines import add_guest_options, guest_rights, login_for_others
-from cotal.cli.output import add_json, note, progress, say, say_json, say_table
+from cotal.cli.output import add_json, note, progress, say, say_list
 from cotal.cli.target import add_as_operator, add_space, check_is_operator
 from cotal.daemon import lifecycle, moves
 from cotal.features.signin import contract
@@ -163,14 +163,11 @@ def _say_change(done: str, cut_off: contract.CutOff) -> None:
 
 
 def _say_grants(listed: contract.GrantList, *, as_json: bool) -> None:
-    if as_json:
-        return say_json(listed.grants)
-    if not listed.grants:
-        return note("Nobody can sign in yet: see `cotal actor --help`.")
     rows = []
     for row in listed.grants:
         grant, rights = row.grant, row.grant.rights
         lists = (rights.read, rights.post, rights.roles, row.machines)
         name = f"{grant.name} (suspended)" if row.suspended else grant.name
         rows.append((name, f"{grant.claim} {grant.value}", *(",".join(items) or "-" for items in lists)))
-    return say_table(("NAME", "FOR", "READS", "POSTS", "ROLES", "SIGNED IN"), rows)
+    heading = ("NAME", "FOR", "READS", "POSTS", "ROLES", "SIGNED IN")
+    say_list(as_json, listed.grants, heading, rows, "Nobody can sign in yet: see `cotal actor --help`.")

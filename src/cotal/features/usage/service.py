@@ -12,7 +12,7 @@ from cotal.features.usage import contract, ledger, prices
 from cotal.features.usage.budgets import Budgets
 from cotal.features.usage.contract import Budget, BudgetStatus, Spend, Usage, UsageQuery, UsageReport, UsageRow
 from cotal.features.usage.ledger import NO_TASK, AgentDay, UsageTotals
-from cotal.mesh.nursery import log, wait_for
+from cotal.mesh.nursery import Changes, log
 from cotal.mesh.services import Service
 from cotal.mesh.tables import Table
 from cotal.registry.service import Registry
@@ -61,7 +61,7 @@ class UsageService(Service):
         self._last_report: dict[str, str] = {}  # by agent
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._revision = now_ms()  # so that it differs after a restart
-        self._next_change = asyncio.Event()
+        self._revised = Changes()
 
     async def load(self) -> None:
         self._days = await self._table.load()
@@ -123,8 +123,7 @@ class UsageService(Service):
 
     def _changed(self) -> None:
         self._revision += 1
-        self._next_change.set()
-        self._next_change = asyncio.Event()
+        self._revised.notify()
 
     def _records(self, agent: str | None, days: int | None) -> list[AgentDay]:
         first, name = _day(days - 1) if days else "", agent and name_key(agent)
@@ -137,7 +136,7 @@ class UsageService(Service):
         if query.days is not None and query.days < 1:
             raise CotalError("The number of days is 1 or more.")
         if query.seen == self._revision:
-            await wait_for(self._next_change, contract.WATCH_SECONDS)
+            await self._revised.wait(contract.WATCH_SECONDS)
         person = self._principals.get(caller)
 
         @functools.cache
@@ -154,12 +153,10 @@ class UsageService(Service):
                 asked_for = name_key(query.agent or entry.name) == name_key(entry.name)
                 if may_be_paused(entry) and entry.key and is_visible(entry.id) and asked_for:
                     groups.setdefault(entry.name, [])
-        rows = [ledger.row(name, group) for name, group in groups.items()]
-        if query.by == "agent":
-            rows = sorted(
-                (_with_context(row, latest.get(row.name)) for row in rows), key=lambda row: row.name.casefold()
-            )
+            rows = [_with_context(ledger.row(name, group), latest.get(name)) for name, group in groups.items()]
+            rows.sort(key=lambda row: row.name.casefold())
         else:
+            rows = [ledger.row(name, group) for name, group in groups.items()]
             rows.sort(key=lambda row: (len(row.name), row.name))  # T9 before T10
         if query.by == "task" and is_operator(person):
             rows = [replace(row, title=self._tasks.title_of(row.name)) for row in rows]
