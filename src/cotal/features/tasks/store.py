@@ -44,7 +44,9 @@ class TaskStore:
         self._list(task)
 
     def remove(self, task: TaskRecord) -> None:
-        """Forgets a task that has ended."""
+        """Forgets a task, which may still be open."""
+        for listed in self._lists(task):
+            del listed[task]
         del self.by_number[task.number]
         self.followers.pop(task.number, None)
         self.by_key.pop((task.requester, task.key or ""), None)
