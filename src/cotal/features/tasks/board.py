@@ -45,6 +45,11 @@ class Board:
         self.store.insert(task)
         self._release(task)
 
+    def release_all(self) -> None:
+        """Moves on the waiting tasks that a crash left behind: a task's end is stored before its followers' release."""
+        for task in self.store.by_number.values():
+            self._release(task)
+
     def _release(self, task: TaskRecord) -> None:
         """Moves a waiting task on, if the tasks that it comes after have decided its way."""
         if task.stage != "waiting":

@@ -92,6 +92,8 @@ class TasksService(Service):
         self._reconnected.set()
         self._store = TaskStore(tasks, position.last_number)
         self._board = Board(self._store, self._team)
+        self._team.set_time(now_ms())
+        self._board.release_all()
         self._guard = Guard(self._board)
         self._requests = TaskRequests(self._board, self._guard)
 
