@@ -2,6 +2,7 @@
 
 import asyncio
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -78,9 +79,7 @@ async def _newest(client: Client, query: registry.HistoryQuery, count: int) -> l
     return newest_first[::-1]
 
 
-async def _show(
-    client: Client, posts: "list[Posted] | tuple[Posted, ...]", names: dict[str, str], *, as_json: bool
-) -> None:
+async def _show(client: Client, posts: Sequence[Posted], names: dict[str, str], *, as_json: bool) -> None:
     for post in posts:
         if (to := post.message.to or "") and to not in names:
             names[to] = entry.name if (entry := await client.directory.by_id(to)) else to

@@ -76,11 +76,9 @@ def _root(args: Namespace) -> Path:
     if args.space:
         return Path(find_mesh(args.space).root)
     here = find_root(Path.cwd())
-    return (
-        here
-        if args.action not in ("list", "show") or persona_folder(here).is_dir() or (here / subagents.FOLDER).is_dir()
-        else project_root(None)
-    )
+    if args.action not in ("list", "show") or persona_folder(here).is_dir() or (here / subagents.FOLDER).is_dir():
+        return here
+    return project_root(None)
 
 
 async def _in_use(args: Namespace) -> set[str]:

@@ -245,7 +245,6 @@ def _changes(old: runs.RunStatus, new: runs.RunStatus, command: Callable[[runs.R
     lines = [step_line(step, step.step) for step in new.steps if step not in old.steps]
     lines += (f"log: {one_line(line, 2_000)}" for line in new.log if line not in old.log)
     for question in new.questions:
-        lines += (
-            [*question_lines(question, now_ms()), f"  {command(question)}"] if question not in old.questions else []
-        )
+        if question not in old.questions:
+            lines += [*question_lines(question, now_ms()), f"  {command(question)}"]
     return "\n".join([*lines, run_line(new.run, now_ms())] if new.run.state != old.run.state or not lines else lines)

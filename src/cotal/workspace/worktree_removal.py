@@ -336,10 +336,8 @@ def restore(repository: Repository, name: str) -> TreeRecord:
     """Undoes the last removal of a tree that is `restorable`. Its caches are not brought back."""
     with repository.changing() as git:
         kept = next(kept for kept, _, other in _removals(repository) if other == name)
-        removal, known = (
-            msgspec.json.decode((kept / "removal.json").read_bytes(), type=Removal),
-            load_records(repository),
-        )
+        removal = msgspec.json.decode((kept / "removal.json").read_bytes(), type=Removal)
+        known = load_records(repository)
         record, path = removal.record, removal.record.place(repository).path
         private = repository.common / "worktrees" / (removal.private_name or name)
         tip = git.tip(record.branch)
