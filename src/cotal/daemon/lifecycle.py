@@ -149,6 +149,7 @@ def renew_daemon(mesh: Mesh, tell: Callable[[str], None]) -> None:
         )
     if running != __version__:
         with locked(mesh.folder / "lock"):
+            mesh = load_mesh(mesh.space) or mesh  # a restart of the broker saves it, and the caller's may be stale
             _stop(mesh, "daemon")
             _up(mesh, mesh, None)
         tell(f"The daemon went from Cotal {running} to {__version__}.")
