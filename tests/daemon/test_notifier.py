@@ -1,9 +1,12 @@
 import asyncio
 import json
+from unittest.mock import AsyncMock
 
 import psutil
 
 import cotal
+from cotal.daemon.notifier import Notifier
+from cotal.mesh.nursery import Nursery
 from cotal.system.process_tree import running
 from cotal.wire.messages import Draft
 from cotal.workspace.shell import run_configured
@@ -73,3 +76,17 @@ async def test_a_command_that_hangs_is_killed_with_its_children_and_named(tmp_pa
     child = int((tmp_path / "child").read_text())
     await eventually(lambda: not psutil.pid_exists(child) or not running(psutil.Process(child)))
     assert "could not be started" in await run_configured("true", tmp_path / "gone", 2)
+
+
+async def test_a_temporary_folder_that_cannot_be_written_does_not_end_the_notifier(monkeypatch, caplog):
+    with Home() as home:
+        home.enter(monkeypatch)
+        home.write(home.path / ".config/cotal/config.json", json.dumps({"notify": "cat >> events"}))
+        client = AsyncMock(**{"directory.by_id.return_value": None, "link.login.space": "demo"})
+        notifier = Notifier(client, home.project)
+        monkeypatch.setattr("tempfile.tempdir", str(home.root / "deleted"))
+        async with Nursery() as nursery:
+            nursery.start(notifier.deliver())
+            for _ in range(2):
+                notifier._add("dm", "ann", "Help")
+            await eventually(lambda: caplog.text.count("The notify command was not run.") == 2)

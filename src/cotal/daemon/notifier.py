@@ -152,7 +152,7 @@ class Notifier:
                 stdin = msgspec.json.encode(event) + b"\n"
                 if problem := await run_configured(command, self._root, limits.NOTIFY_SECONDS, stdin=stdin):
                     log.warning("The notify command %s.", problem)
-            except CotalError as error:
+            except (CotalError, OSError) as error:  # a full disk must not end the daemon
                 log.warning("The notify command was not run. %s", error)
 
 
