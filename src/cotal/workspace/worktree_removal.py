@@ -335,7 +335,8 @@ def restorable(repository: Repository) -> list[str]:
 def restore(repository: Repository, name: str) -> TreeRecord:
     """Undoes the last removal of a tree that is `restorable`. Its caches are not brought back."""
     with repository.changing() as git:
-        kept = next(kept for kept, _, other in _removals(repository) if other == name)
+        if not (kept := next((kept for kept, _, other in _removals(repository) if other == name), None)):
+            raise CotalError(f"The worktree {name} has been restored meanwhile: see `cotal worktrees`.", "not-found")
         removal = msgspec.json.decode((kept / "removal.json").read_bytes(), type=Removal)
         known = load_records(repository)
         record, path = removal.record, removal.record.place(repository).path
