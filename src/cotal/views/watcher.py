@@ -65,6 +65,7 @@ class Watcher:
         self._in_order = asyncio.Lock()  # the feed waits while the past is being read
         self._behind = asyncio.Event()
         self._last_post: int | None = None
+        self._gap = False  # the feed has missed posts since `_last_post`, which stays put until they are read
 
     @contextlib.asynccontextmanager
     async def following(self) -> AsyncIterator[None]:
@@ -110,6 +111,7 @@ class Watcher:
     def _fall_behind(self) -> None:
         if not self.client.link.up.is_set():
             self._say_stale("The link to the mesh is down, and is being retried.")
+            self._gap = True
         self._behind.set()
 
     def _say_stale(self, why: str | None) -> None:
@@ -216,6 +218,7 @@ class Watcher:
             self.model.update_connection(deletions=deleted.seq)
         for post in sorted([await self.post_of(message, began) for message in messages], key=lambda post: post.ts):
             self.model.add_post(post)
+        self._gap &= self._behind.is_set()  # the link may have dropped again meanwhile
 
     async def _read_places(self) -> None:
         if self.model.connection.acts:
@@ -262,7 +265,8 @@ class Watcher:
         if message is None or (message.channel and not self.me.rights.may_read(message.channel)):
             return
         async with self._in_order:
-            self._last_post = max(record.ms, self._last_post or 0)
+            if not self._gap:
+                self._last_post = max(record.ms, self._last_post or 0)
             self.model.add_post(await self.post_of(message, record.ms))
         if message.channel is None or message.mentions:
             mine = self.me.id in (message.to, *message.mention_ids)
