@@ -169,20 +169,18 @@ class Lookups:
         return sorted(closed, key=lambda task: -task.since)[:most]
 
     async def worktrees(self) -> list[TreeView]:
-        found: list[TreeView] = []
-        for instance in await self._managers.listings():
-            for tree in (await self._managers.call(landing.TREES, Nothing(), instance.id)).trees:
-                found += [
-                    TreeView(
-                        key=f"{instance.id} {tree.name}",
-                        name=rows.line(tree.name),
-                        branch=rows.line(tree.branch),
-                        work=rows.line(tree.work),
-                        conflicts=rows.line(tree.conflict_summary),
-                        agent=self._worker_in(instance.id, tree.name),
-                    )
-                ]
-        return found
+        return [
+            TreeView(
+                key=f"{instance.id} {tree.name}",
+                name=rows.line(tree.name),
+                branch=rows.line(tree.branch),
+                work=rows.line(tree.work),
+                conflicts=rows.line(tree.conflict_summary),
+                agent=self._worker_in(instance.id, tree.name),
+            )
+            for instance in await self._managers.listings()
+            for tree in (await self._managers.call(landing.TREES, Nothing(), instance.id)).trees
+        ]
 
     def _worker_in(self, instance: str, tree: str) -> str | None:
         agents = [row for row in self._watcher.managed.values() if (row.manager, row.worktree) == (instance, tree)]

@@ -47,10 +47,8 @@ class MailWatch:
 
     async def on_marks(self, record: Record) -> None:
         with contextlib.suppress(ValueError, RecursionError):  # garbage says nothing about anyone's mail
-            marks, reader = (
-                msgspec.json.decode(record.data, type=Marks).marks,
-                self._model.team.get(last_id(record.subject)),
-            )
+            marks = msgspec.json.decode(record.data, type=Marks).marks
+            reader = self._model.team.get(last_id(record.subject))
             known, mention = self._model.deliveries.get, f" {reader.name.lower()}" if reader else ""
             self._marked.update(mark.id for mark in marks if known(mark.id) or known(mark.id + mention))
             self.refresh(own=last_id(record.subject) == self._me.id)

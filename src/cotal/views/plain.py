@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from typing import Any
 
 import msgspec
 
@@ -67,7 +66,7 @@ def printer(write: Callable[[str], None], *, as_json: bool) -> Listener:
             return
         (kind, words), when = event, after.ts if isinstance(after, Post) else now_ms()
         if as_json:
-            record: dict[str, Any] = {"event": kind, "ts": when, **msgspec.to_builtins(after or before)}
+            record = {"event": kind, "ts": when, **msgspec.to_builtins(after or before)}
             write(msgspec.json.encode(record).decode())
         else:
             write(f"{time.strftime('%H:%M:%S', time.localtime(when / 1000))} {words}")
