@@ -2,7 +2,7 @@
 
 import sys
 
-from cotal.system.process_facts import MARK, ancestor_without, environment_of, running, working_folder
+from cotal.system.process_facts import MARK, environment_of, running, working_folder
 
 if sys.platform == "win32":
     from cotal.system.windows.process_tree import *
@@ -11,7 +11,6 @@ else:
 
 __all__ = [
     "MARK",
-    "ancestor_without",
     "end_program",
     "end_tree",
     "environment_of",

@@ -34,7 +34,7 @@ def _host_pid() -> int:
     """Finds Claude Code, which is our parent unless CLAUDE_CODE_SHELL_PREFIX has put a wrapper in between."""
     if not os.environ.get("CLAUDE_CODE_SHELL_PREFIX"):
         return starter_pid()
-    from cotal.system.process_tree import ancestor_without
+    from cotal.system.process_facts import ancestor_without
 
     return ancestor_without("CLAUDE_CODE_SESSION_ID")
 
