@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar
 from cotal.hosts.acp.launch import Acp, AgentStart, launch_flags
 from cotal.hosts.acp.protocol import McpServer, ToolCall
 from cotal.hosts.host import LaunchSpec, Program, check_choice
-from cotal.hosts.sidecar.launch import PROVIDER_VARIABLES
+from cotal.hosts.sidecar.launch import PROVIDER_VARIABLES, TOOL_SECONDS
 from cotal.inbox.failures import FailureKind
 from cotal.wire import limits
 from cotal.wire.rights import LEVELS
@@ -15,8 +15,6 @@ from cotal.wire.rights import LEVELS
 if TYPE_CHECKING:
     from cotal.hosts.sidecar.rpc import RpcFailure
     from cotal.hosts.sidecar.run import Sidecar
-
-_TOOL_MILLISECONDS = 24 * 3600 * 1000  # our tools keep their own deadlines, and some wait for a teammate
 
 
 class Copilot(Acp):
@@ -41,7 +39,7 @@ class Copilot(Acp):
 
     async def prepare(self, sidecar: "Sidecar", server: McpServer) -> AgentStart:
         """Names our server in a flag, since Copilot drops a stdio server that comes through ACP."""
-        servers = json.dumps({"mcpServers": server.entry(tools=["*"], timeout=_TOOL_MILLISECONDS)})
+        servers = json.dumps({"mcpServers": server.entry(tools=["*"], timeout=TOOL_SECONDS * 1000)})
         env = {"COPILOT_LARGE_OUTPUT_THRESHOLD_BYTES": str(2 * limits.INBOX_BYTES)}  # by default it cuts a page
         return AgentStart([*self.arguments(sidecar.spec), f"--additional-mcp-config={servers}"], env)
 
@@ -65,7 +63,7 @@ class Qwen(Acp):
 
     async def prepare(self, sidecar: "Sidecar", server: McpServer) -> AgentStart:
         """Names our server in a flag, since only there can its tools be approved and kept out of the tool search."""
-        entry = server.entry(trust=True, alwaysLoadTools=True, timeout=_TOOL_MILLISECONDS)
+        entry = server.entry(trust=True, alwaysLoadTools=True, timeout=TOOL_SECONDS * 1000)
         env = {"QWEN_CODE_LEGACY_MCP_BLOCKING": "1"}  # or its first request goes out without them
         return AgentStart([*self.arguments(sidecar.spec), f"--mcp-config={json.dumps({'mcpServers': entry})}"], env)
 

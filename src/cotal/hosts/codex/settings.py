@@ -8,12 +8,12 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from cotal.hosts.host import LaunchSpec, settings_folder
+from cotal.hosts.sidecar.launch import TOOL_SECONDS
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
 
 SANDBOX_MODES = ("read-only", "workspace-write", "danger-full-access")
-TOOL_SECONDS = 24 * 3600  # our tools keep their own deadlines, and asking a teammate can take long
 WRITE_HOOK, COMMAND_HOOK = "before_write", "before_command"  # tools that are not listed, so only the hooks call them
 _FLAG_SOURCES = ("/<session-flags>/config.toml", r"C:\<session-flags>\config.toml")  # Codex's names for `-c`
 _OURS = ("hooks.PreToolUse.", "hooks.state.", "mcp_servers.cotal.", "features.instant_interrupt.")

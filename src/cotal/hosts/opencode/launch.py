@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import msgspec
 
 from cotal.hosts.host import LaunchSpec, Program, check_choice, settings_folder
-from cotal.hosts.sidecar.launch import PROVIDER_VARIABLES, SidecarHost
+from cotal.hosts.sidecar.launch import PROVIDER_VARIABLES, TOOL_SECONDS, SidecarHost
 from cotal.wire.errors import CotalError
 from cotal.wire.names import quote
 from cotal.wire.rights import LEVELS
@@ -27,7 +27,6 @@ _PERMISSIONS = {
     "edit": {"edit": "allow", "bash": "ask"},
     "full": {"edit": "allow", "bash": "allow"},
 }
-_TOOL_MILLISECONDS = 24 * 3600 * 1000  # our tools keep their own deadlines, and some wait for a teammate
 
 
 class OpenCode(SidecarHost):
@@ -80,7 +79,7 @@ class OpenCode(SidecarHost):
 
 def config(spec: LaunchSpec, program: Program, mcp_command: Sequence[str], environ: Mapping[str, str]) -> str:
     """Returns the launch's config, in a form that both versions read and merge over the user's files."""
-    server = {"type": "local", "command": tuple(mcp_command), "enabled": True, "timeout": _TOOL_MILLISECONDS}
+    server = {"type": "local", "command": tuple(mcp_command), "enabled": True, "timeout": TOOL_SECONDS * 1000}
     if program.version >= (2,):
         server["codemode"] = False  # or the model reaches the tools only by writing code
     chosen = {key: value for key, value in (("model", spec.model), ("variant", spec.variant)) if value}

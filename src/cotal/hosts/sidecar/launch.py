@@ -7,6 +7,7 @@ import msgspec
 from cotal.hosts.host import Host, Launch, LaunchSpec, Program
 from cotal.workspace.children import python_module
 
+TOOL_SECONDS = 24 * 3600  # our tools keep their own deadlines, and some wait for a teammate
 # For `Host.inherits`, on hosts that work with many vendors. `*_API_KEY` would hand over every other service's key too.
 PROVIDER_VARIABLES = (
     *("ANTHROPIC_*", "OPENAI_*", "AZURE_OPENAI_*", "GEMINI_*", "OPENROUTER_*", "COPILOT_GITHUB_TOKEN", "HF_TOKEN"),
