@@ -57,9 +57,8 @@ class ClaudeApprovals:
 
         if hook.agent_id:  # a background subagent's dialog is not shown until the hook has returned
             reply("")
-            self._open[request] = _OpenHook(hook.agent_id, time.monotonic(), approval, arguments, None)
-        else:
-            self._open[request] = _OpenHook("", time.monotonic(), approval, arguments, reply)
+        waiting = None if hook.agent_id else reply
+        self._open[request] = _OpenHook(hook.agent_id, time.monotonic(), approval, arguments, waiting)
         self._approvals.opened(request, approval, None if hook.agent_id else answer)
 
     def cancelled(self, request: RequestId) -> None:
