@@ -1,4 +1,6 @@
+import io
 import json
+from pathlib import Path
 
 import pytest
 
@@ -37,3 +39,20 @@ def test_only_the_agents_own_words_and_work_are_mirrored_however_the_file_grows(
         file.write_bytes(data[:end])
         entries += transcript.read()
     assert entries == ["Looking.", *work, f"⚒ mcp__cotal__cotal_dm{': to=bob text=…' * payloads}", "⚒ Bash"]
+
+
+def test_a_line_that_is_finished_during_a_read_is_mirrored_once_and_so_is_the_next(tmp_path, monkeypatch):
+    file, transcript = tmp_path / "session.jsonl", ClaudeTranscript(payloads=False)
+    data = "".join(line("assistant", {"type": "text", "text": text}) for text in ("one", "two")).encode()
+    file.write_bytes(data[:-200])
+
+    class Growing(io.FileIO):
+        def readinto(self, buffer):
+            if not (count := super().readinto(buffer)):
+                with io.FileIO(file, "w") as whole:
+                    whole.write(data)
+            return count
+
+    monkeypatch.setattr(Path, "open", lambda path, _: io.BufferedReader(Growing(path)))
+    transcript.started(str(file))
+    assert transcript.read() + transcript.read() == ["one", "two"]

@@ -111,9 +111,10 @@ class ClaudeTranscript:
         with Path(file).open("rb") as lines:
             lines.seek(self._offsets.setdefault(file, 0))
             for line in lines:
-                if line.endswith(b"\n"):
-                    self._offsets[file] += len(line)
-                    entries += self._condense(line)
+                if not line.endswith(b"\n"):  # it is being written, and reading on would take its rest for a line
+                    break
+                self._offsets[file] += len(line)
+                entries += self._condense(line)
         return entries
 
     def _condense(self, text: bytes) -> Iterator[str]:
