@@ -53,7 +53,8 @@ async function revive($) {
   }
 }
 
-async function obey($, { order, text }) {
+async function obey($, { order, text, healthy }) {
+  if (healthy) revivals = 0
   let outcome
   try {
     if (order === "submit") outcome = await $.prompt.submit({ text, asUser: true })

@@ -7,6 +7,7 @@ use the MCP connection, because a plugin's calls there run the user's PreToolUse
 import asyncio
 import contextlib
 import re
+import time
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any, Literal
@@ -20,6 +21,7 @@ from cotal.wire.text import one_line
 
 _CONTENT_LENGTH = re.compile(rb"^content-length: *(\d+)", re.IGNORECASE | re.MULTILINE)
 _RENEW_SECONDS = 540  # Claude Code lets a request wait for ten minutes at most
+_HEALTHY_SECONDS = 60  # a connector that has run this long is not one that keeps dying
 
 
 class RateLimit(Struct, frozen=True, rename="camel"):
@@ -79,6 +81,7 @@ class ClaudeRelay:
         self._on_unreadable = on_unreadable
         self._listener: asyncio.StreamWriter | None = None
         self._compacted: asyncio.Future[str] | None = None
+        self._started = time.monotonic()
 
     async def accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         """Serves one HTTP request of the module's."""
@@ -93,14 +96,14 @@ class ClaudeRelay:
             elif event.event == "compact" and self._compacted and not self._compacted.done():
                 self._compacted.set_result(event.refusal)
             self._on_event(event)
-            return await self._hold(reader, writer) if event.event == "listening" else _respond(writer, {})
+            return await self._hold(reader, writer) if event.event == "listening" else self._respond(writer, {})
 
     async def _hold(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         """Keeps a request open until it has had its order, or either side gives up."""
         try:
             await asyncio.wait_for(reader.read(), _RENEW_SECONDS)
         except TimeoutError:
-            _respond(writer, {})
+            self._respond(writer, {})
         finally:
             if self._listener is writer:
                 self._listener = None
@@ -120,11 +123,10 @@ class ClaudeRelay:
     def _order(self, order: dict[str, str]) -> bool:
         listener, self._listener = self._listener, None
         if listener:
-            _respond(listener, order)
+            self._respond(listener, order)
         return listener is not None
 
-
-def _respond(writer: asyncio.StreamWriter, content: dict[str, str]) -> None:
-    body = msgspec.json.encode(content)
-    writer.write(b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
-    writer.close()
+    def _respond(self, writer: asyncio.StreamWriter, order: dict[str, str]) -> None:
+        body = msgspec.json.encode({**order, "healthy": time.monotonic() - self._started > _HEALTHY_SECONDS})
+        writer.write(b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+        writer.close()
