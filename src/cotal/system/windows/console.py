@@ -75,6 +75,7 @@ def reading_stdin(callback: Callable[[bytes], object]) -> Iterator[None]:
 @contextmanager
 def watching_size(callback: Callable[[int, int], object]) -> Iterator[None]:
     loop = asyncio.get_running_loop()
+    timer: asyncio.TimerHandle | None = None
 
     def report(last: os.terminal_size | None) -> None:
         nonlocal timer
@@ -83,7 +84,6 @@ def watching_size(callback: Callable[[int, int], object]) -> Iterator[None]:
                 callback(size.lines, size.columns)
             timer = loop.call_later(_SIZE_SECONDS, report, size)
 
-    timer: asyncio.TimerHandle | None = None
     report(None)
     try:
         yield

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from cotal.system.windows import sockets
 from cotal.system.windows.files import open_descriptor
@@ -19,7 +20,7 @@ async def start_service(
     command: Sequence[str], path: Path, log: Path
 ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter] | None:
     with os.fdopen(open_descriptor(log, os.O_WRONLY | os.O_APPEND, private=True), "wb") as output:
-        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+        streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
         service = subprocess.Popen(command, cwd=path.parent, **streams | start_options(detached=True))
     threading.Thread(target=service.wait, daemon=True).start()  # asyncio would kill its child as its loop closes
     while service.returncode is None:

@@ -63,7 +63,7 @@ def _handle(number: int, handler: Callable[[], object]) -> None:
         kernel.SetConsoleCtrlHandler(_on_console_event, True)
 
 
-@ctypes.WINFUNCTYPE(wintypes.BOOL, wintypes.DWORD)
+@ctypes.WINFUNCTYPE(wintypes.BOOL, wintypes.DWORD)  # type: ignore[untyped-decorator]
 def _on_console_event(event: int) -> bool:
     if event == _WINDOW_CLOSED:
         _handlers[signal.SIGTERM]()

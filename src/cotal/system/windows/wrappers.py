@@ -81,7 +81,7 @@ def _guard(*cleanup: str) -> int:
 
 def _tied(command: str, input_file: str) -> int:
     (job := Job(os.getpid())).capture()
-    threading.Thread(target=lambda: os.read(0, 1) or job.kill(), daemon=True).start()
+    threading.Thread(target=lambda: os.read(0, 1) or job.kill(), daemon=True).start()  # type: ignore[func-returns-value]
     given = os.open(input_file, os.O_RDONLY | os.O_TEMPORARY)  # no other way opens a NamedTemporaryFile
     os.environ.update(SHELL_VARIABLES)
     shell = os.environ.get("COMSPEC", "cmd.exe")
