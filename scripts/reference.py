@@ -48,7 +48,8 @@ is not the subject's. Delivery is at least once. [The schema](schema.md) has eve
 
 A call is `{{id, args}}` on the `call` subject. It is answered on the `answer` subject with `{{id, result}}` or
 `{{id, error: {{code, message, outcome, details}}}}`. The access word is part of the subject, so the broker enforces it.
-Each call needs a new `id`: the broker can deliver a call twice, so a server ignores a caller's recent ones.
+Each call needs a new `id` of at most 500 characters: the broker can deliver a call twice,
+so a server ignores a caller's recent ones.
 While a slow command runs, its server sends `{{id}}` each second, with `+` after the id.
 A caller that has had one gives up after 10 s of silence.
 `cotal describe ENDPOINT --json` gives the full schemas, and [endpoints](endpoints.md) covers serving your own.
