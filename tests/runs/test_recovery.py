@@ -4,6 +4,7 @@ import asyncio
 import json
 import signal
 import time
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -12,10 +13,14 @@ from cotal.daemon.keys import signing_keys_of
 from cotal.lang import limits
 from cotal.mesh.client import connect
 from cotal.mesh.managers import Managers
+from cotal.mesh.nursery import Nursery
+from cotal.runs.driver import Driver
 from cotal.runs.journals import Journal
+from cotal.runs.outages import Outages
 from cotal.runs.records import load
+from cotal.runs.run import RunContext
 from cotal.runs.service import Runs, host_runs
-from cotal.wire import runs
+from cotal.wire import registry, runs
 from cotal.wire.commands import Nothing
 from cotal.wire.errors import CotalError
 from cotal.wire.keys import Credential
@@ -24,7 +29,7 @@ from cotal.wire.names import MANAGER_ID
 from cotal.workspace.meshes import find_mesh
 from tests.rig.space import eventually
 from tests.rig.standin import ask
-from tests.runs.playing import mail
+from tests.runs.playing import Operator, mail
 
 pytestmark = pytest.mark.slow
 
@@ -303,3 +308,56 @@ async def test_a_program_that_computes_too_long_without_yielding_fails_with_the_
 
         found = await eventually(failure)
     assert (found.code, "work in smaller pieces" in found.message) == ("L4013", True)
+
+
+@pytest.fixture
+async def in_process(operator):
+    """An operator whose runs are driven in this process, where a test can step in at any point."""
+    me = await operator.client.directory.me()
+    async with connect(await managers_login(operator)) as client, Nursery() as nursery:
+        context = RunContext(client, operator.space.home.project, lambda *_: {}, Outages(client.link))
+        commands = Runs(context, nursery, {}).commands
+        direct = SimpleNamespace(call=lambda command, args: commands[command](me, args), manager=client)
+        yield Operator(operator.space, direct)
+        for row in (await commands[runs.LIST](me, Nothing())).runs:
+            if row.state == "running":
+                await commands[runs.CANCEL](me, runs.OneRun(row.run_id))
+
+
+async def test_a_run_that_is_retried_while_the_ended_ones_are_deleted_keeps_its_journal(in_process, monkeypatch):
+    first, second = [await in_process.start("assert(false)") for _ in range(2)]
+    for run in (first, second):
+        await in_process.ended(run, "failed")
+    call = in_process.client.manager.call
+
+    async def retry_meanwhile(command, args, **options):
+        if command is registry.DELETE_JOURNAL and args.run == first:
+            await in_process.client.call(runs.RETRY, runs.RetryRun(second, source='await checkpoint("go", "?")'))
+        return await call(command, args, **options)
+
+    monkeypatch.setattr(in_process.client.manager, "call", retry_meanwhile)
+    assert (await in_process.client.call(runs.DELETE, runs.Delete())).runs == 1
+    await in_process.answer(second, "/checkpoint:go#0")
+    await in_process.ended(second)
+
+
+async def test_a_cancel_that_comes_while_a_failure_is_announced_cancels_the_run(in_process, monkeypatch):
+    announcing = asyncio.Event()
+
+    async def announce(driver, *_):
+        announcing.set()
+        await driver.run.until(lambda: driver.run.head.cancelling)
+
+    monkeypatch.setattr(Driver, "_announce", announce)
+    run = await in_process.start("assert(false)")
+    await announcing.wait()
+    assert (await in_process.client.call(runs.CANCEL, runs.OneRun(run))).state == "cancelled"
+
+
+async def test_a_retry_forgets_a_cancel_that_a_crash_cut_short(in_process, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Driver, "_announce", lambda driver, *_: driver.run.save_head(cancelling=True))
+        run = await in_process.start("assert(false)")
+        await in_process.ended(run, "failed")
+    await in_process.client.call(runs.RETRY, runs.RetryRun(run, source="assert(true)"))
+    await in_process.ended(run, "completed")

@@ -39,7 +39,14 @@ if TYPE_CHECKING:
 _LISTED_ENDED_RUNS = 200
 _LONG_SOURCE_CHARS = 20_000
 _OPERATORS_RUN = Rights(read=(">",), post=(">",), capabilities=("spawn", "run"))
-_REOPENED: dict[str, Any] = {"state": "running", "ended_at": None, "failure": None, "log": (), "paused": False}
+_REOPENED: dict[str, Any] = {
+    "state": "running",
+    "ended_at": None,
+    "failure": None,
+    "log": (),
+    "paused": False,
+    "cancelling": False,
+}
 
 
 @functools.lru_cache(maxsize=8)
@@ -192,26 +199,34 @@ class Runs:
         await self._driver(run_id)
         async with self._taking.setdefault(run_id, asyncio.Lock()):
             if self._row(run_id).state in ("released", "failed"):
-                await self._take(run_id, **_REOPENED, cancelling=True)
+                await self._take(run_id, **_REOPENED | {"cancelling": True})
             elif not (run := (await self._running(run_id, wait=False)).run).head.cancelling:
                 await run.save_head(cancelling=True)
                 run.wakeup.set()
         if driver := self._drivers.get(run_id):
             await driver.run.until(lambda: driver.run.over)
-        return self._row(run_id)
+        row = self._row(run_id)
+        # A run that was already failing has not seen the cancel, and has left its agents running.
+        return await self._cancel(caller, request) if row.state == "failed" else row
 
     async def _delete(self, caller: Principal, request: runs.Delete) -> runs.Deleted:
         """Deletes the journal of one run that has ended, or of all of them."""
-        named = [request.run_id] if request.run_id else list(self._heads)
-        ended = [run for run in named if self._head(run).ended_at and run not in self._drivers]
-        if request.run_id and not ended:
+        deleted = [run for run in ([request.run_id] if request.run_id else list(self._heads)) if await self._purge(run)]
+        if request.run_id and not deleted:
+            self._head(request.run_id)  # refuses an unknown one
             raise CotalError(f"{request.run_id} has not ended: cancel it first.", "failed-precondition")
-        for run in ended:
+        return runs.Deleted(runs=len(deleted))
+
+    async def _purge(self, run: str) -> bool:
+        """Deletes a run if it has ended, and says whether it did. No retry or cancel reopens it meanwhile."""
+        async with self._taking.setdefault(run, asyncio.Lock()):
+            if run not in self._heads or run in self._drivers or not self._heads[run].ended_at:
+                return False
             if principal := await self._client.directory.by_name(run):  # it had failed, and was kept for a retry
                 await self._client.call(registry.RELEASE, registry.Release(id=principal.id))
             await self._client.call(registry.DELETE_JOURNAL, registry.EndedRun(run=run))
-            self._heads.pop(run, None)
-        return runs.Deleted(runs=len(ended))
+            del self._heads[run]
+            return True
 
     async def _answer(self, caller: Principal, answer: runs.StepAnswer) -> None:
         await (await self._running(answer.run_id)).effects.turns.accept_answer(caller, answer)
