@@ -22,7 +22,7 @@ from cotal.manager.terminals.client import Terminals
 from cotal.manager.terminals.window import window_command
 from cotal.mesh.client import Client
 from cotal.mesh.directory import presence_of
-from cotal.mesh.nursery import Nursery, log
+from cotal.mesh.nursery import Changes, Nursery, log
 from cotal.mesh.outbox import Outbox
 from cotal.mesh.streams import Record
 from cotal.system.process_tree import environment_of
@@ -61,7 +61,8 @@ class Team:
         self._space = client.link.login.space
         self._records = Records(managers_folder(self._space) / client.link.id)
         self._default_runtime = runtime
-        self._enrolling = 0
+        self._enrolling = 0  # launches that have a place, and are not yet members
+        self._enrolment_ended = Changes()
         self._ending = False
         self._locks: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
@@ -105,8 +106,7 @@ class Team:
     async def spawn(self, caller: Principal, request: SpawnRequest) -> Spawned:
         """Starts an agent for a caller, unless an earlier request of its has started the same one."""
         async with self._locks.setdefault((caller.id, request.key or os.urandom(8).hex()), asyncio.Lock()):
-            if self._ending:
-                raise CotalError("This manager is ending: start it again with `cotal supervise`.", "unavailable")
+            self._check_not_ending()
             earlier = next((member for member in self.members.values() if _repeats(member, caller, request)), None)
             if earlier and not (earlier.live or earlier.record.keep):  # its launch failed, and its name is being freed
                 await earlier.ended.wait()
@@ -152,8 +152,15 @@ class Team:
             self._drop(member)
 
     async def stop_all(self) -> None:
+        """Stops every agent, also those that are being enrolled, and refuses every later launch."""
         self._ending = True
+        while self._enrolling:
+            await self._enrolment_ended.wait()
         await asyncio.gather(*(self.stop(member, graceful=True, keep=True) for member in self.members.values()))
+
+    def _check_not_ending(self) -> None:
+        if self._ending:
+            raise CotalError("This manager is ending: start it again with `cotal supervise`.", "unavailable")
 
     async def _spawn(self, caller: Principal, request: SpawnRequest) -> ManagedAgent:
         runtime_name, window = self._choose_runtime(caller, request)
@@ -167,18 +174,18 @@ class Team:
             if resumed := await self._resume_in_place_of(caller, request, plan, stopped):
                 return resumed
             applicant = replace(applicant, lasting=False)  # so it gets a numbered name
-        record, login = await self._enrol(plan, applicant)
-        record = replace(
-            record,
-            runtime=runtime_name,
-            window=window,
-            request_key=request.key,
-            request_digest=_digest(request),
-            in_run=caller.kind == "run",
-        )
-        return await self._start(
-            record, plan, login, runtime if not request.operator or request.operator.window else None
-        )
+        async with self._enrolment(plan, applicant) as (record, login):
+            record = replace(
+                record,
+                runtime=runtime_name,
+                window=window,
+                request_key=request.key,
+                request_digest=_digest(request),
+                in_run=caller.kind == "run",
+            )
+            member = self._add(record)
+        await self._start(member, plan, login, runtime if not request.operator or request.operator.window else None)
+        return member
 
     async def _resume_in_place_of(
         self, caller: Principal, request: SpawnRequest, plan: LaunchPlan, stopped: AgentRecord
@@ -210,15 +217,19 @@ class Team:
             await self.stop(old, graceful=False)
             raise CotalError(f"The name {before.name} has gone to another agent: start it anew.", "not-found")
         applicant = replace(plan.applicant, resume=entry.id, parent=entry.parent, rights=entry.rights)
-        record, login = await self._enrol(plan, applicant)
-        if before.unfinished and plan.request.resume:
-            await self._tell_to_carry_on(before.id)
-        member = await self._start(record.succeeding(before), plan, login)
+        async with self._enrolment(plan, applicant) as (record, login):
+            if before.unfinished and plan.request.resume:
+                await self._tell_to_carry_on(before.id)
+            member = self._add(record.succeeding(before))
+        await self._start(member, plan, login)
         await self._reopen_window(member)
         return member
 
-    async def _enrol(self, plan: LaunchPlan, applicant: Applicant) -> tuple[AgentRecord, Login]:
+    @contextlib.asynccontextmanager
+    async def _enrolment(self, plan: LaunchPlan, applicant: Applicant) -> AsyncIterator[tuple[AgentRecord, Login]]:
+        """Enrols an agent, and holds its place in the team until the block ends. The block must add the member."""
         limit = (await asyncio.to_thread(load_config, self.root)).max_agents()
+        self._check_not_ending()
         if self._enrolling + sum(member.live for member in self.members.values()) >= limit:
             raise CotalError(
                 f"This manager is at its limit of {plural(limit, 'agent')}: stop one, "
@@ -227,15 +238,16 @@ class Team:
             )
         self._enrolling += 1
         try:
-            return await enrol(self._client, plan, replace(applicant, hold=True))
+            yield await enrol(self._client, plan, replace(applicant, hold=True))
         finally:
             self._enrolling -= 1
+            self._enrolment_ended.notify()
 
     async def _start(
-        self, record: AgentRecord, plan: LaunchPlan, login: Login, runtime: Runtime | None = None
-    ) -> ManagedAgent:
+        self, member: ManagedAgent, plan: LaunchPlan, login: Login, runtime: Runtime | None = None
+    ) -> None:
         """Runs an enrolled agent, in a window of `runtime` if one is given. A failure undoes the whole launch."""
-        member = self._add(record)
+        record = member.record
         member.shell = plan.environ
         try:
             try:
@@ -252,7 +264,6 @@ class Team:
             await member.clean_up(launch_failed=True)
             raise
         log.info("Started %s for %s", record.name, record.parent)
-        return member
 
     def _choose_runtime(self, caller: Principal, request: SpawnRequest) -> tuple[str, dict[str, str]]:
         """Returns a runtime and its variables: the request's choice, else the parent's, else the default."""
