@@ -1,5 +1,6 @@
 """The console, driven by Textual's pilot at 80×24 and by keys in a real tmux."""
 
+import asyncio
 import contextlib
 import re
 from functools import partial
@@ -260,3 +261,24 @@ async def test_the_team_shows_tags(mesh, controller):
     async with talker(mesh, "ann", tags=["edit", "test"]) as ann, at_console(controller) as person:
         await person.picks("1", ann.id)
         await person.sees("edit, test")
+
+
+async def test_a_channel_gets_its_history_although_the_dms_were_opened_while_it_was_read(mesh, controller, monkeypatch):
+    channel, arrives, read = mesh.unique("room"), asyncio.Event(), controller.conversation
+
+    async def slowly(*args):
+        await arrives.wait()
+        return await read(*args)
+
+    monkeypatch.setattr(controller, "conversation", slowly)
+    async with talker(mesh, "ann", channel) as ann, talker(mesh, "bob", channel) as bob:
+        await ann.send("said earlier", channel)
+        await ann.dm(bob.name, "hello")
+        await bob.receive()
+        await eventually(lambda: {"said earlier", "hello"} <= {post.text for post in controller.model.posts})
+        async with at_console(controller) as person:
+            await person.picks("2", f"#{channel}")
+            await person.sees(f"─ #{channel} ─")
+            await person.press("3", "2")
+            arrives.set()
+            await person.sees("said earlier")

@@ -1,6 +1,7 @@
 """The console's main screen: who needs you, and under it one tab of the mesh."""
 
 from collections.abc import Awaitable, Sequence
+from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 from rich.text import Text
@@ -10,6 +11,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical, VerticalScroll
 from textual.screen import Screen
 from textual.widgets import ContentSwitcher, Input, Static
+from textual.worker import Worker
 
 from cotal.features.search.contract import SYNTAX
 from cotal.features.usage.contract import Grouping
@@ -208,9 +210,15 @@ class MainScreen(Screen[None]):
             self.notify(for_terminal(str(error)), severity="error", markup=False)
             return None
 
-    @work(exclusive=True, group="conversation")
-    async def _read_conversation(
+    def _read_conversation(
         self, log: Posts, place: str, before: int | None = None, after: int | None = None, around: int | None = None
+    ) -> None:
+        """Begins to read a page, in place of the one that this log is waiting for. Other logs still get theirs."""
+        reading = partial(self._read_page, log, place, before, after, around)
+        _: Worker[None] = self.run_worker(reading, group=f"log {log.id}", exclusive=True)
+
+    async def _read_page(
+        self, log: Posts, place: str, before: int | None, after: int | None, around: int | None
     ) -> None:
         page = await self._ask(self._controller.conversation(place, before, after, around))
         if log.place == place and page:
