@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from cotal.cli.run import _changes
 from cotal.wire import runs
 from cotal.wire.commands import Nothing
 from cotal.wire.errors import CotalError
@@ -195,3 +196,13 @@ async def test_a_notice_that_is_too_long_can_be_caught_or_corrected_without_repe
     corrected = space.home.write("shorter.js", source.replace('found.output + ""', '"three"'))
     space.cotal("run", "retry", run, "--file", corrected, "--follow")
     assert (space.home.project / f"{name}.log").read_text() == "ran\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "added"),
+    [("", "aa", "aa"), ("a", "aa", "a"), ("ab", "abab", "ab"), ("abc", "bcb", "b"), ("ab", "ab", ""), ("ab", "a", "")],
+)
+def test_following_into_a_pipe_prints_each_new_log_line_even_if_it_repeats_one(old, new, added):
+    row = runs.RunRow("run-1", "running", "a.js", "operator", 0, "", 1, 0, 0)
+    printed = _changes(*(runs.RunStatus(row, 0, (), (), tuple(log)) for log in (old, new)), str)
+    assert re.findall("log: (.)", printed) == list(added)

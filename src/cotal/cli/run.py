@@ -243,8 +243,14 @@ async def _status(client: Client, request: runs.Inspect) -> runs.RunStatus:
 def _changes(old: runs.RunStatus, new: runs.RunStatus, command: Callable[[runs.RunQuestion], str]) -> str:
     """Describes what has changed, for a pipe, which cannot be redrawn."""
     lines = [step_line(step, step.step) for step in new.steps if step not in old.steps]
-    lines += (f"log: {one_line(line, 2_000)}" for line in new.log if line not in old.log)
+    lines += (f"log: {one_line(line, 2_000)}" for line in _added_lines(old.log, new.log))
     for question in new.questions:
         if question not in old.questions:
             lines += [*question_lines(question, now_ms()), f"  {command(question)}"]
     return "\n".join([*lines, run_line(new.run, now_ms())] if new.run.state != old.run.state or not lines else lines)
+
+
+def _added_lines(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[str, ...]:
+    """Returns what follows the longest overlap of two tails of one log."""
+    shared = next(size for size in range(len(old), -1, -1) if old[len(old) - size :][: len(new)] == new[:size])
+    return new[shared:]
