@@ -7,11 +7,12 @@ import pytest
 
 from cotal.hosts.sidecar.processes import Processes
 from cotal.system.process_tree import running
+from cotal.system.wrappers import guard_command
 from cotal.wire import limits
 from cotal.wire.errors import CotalError
 from tests.rig.space import eventually
 
-# A host that starts a tool in a session of its own, and a server that leaves a child behind and exits.
+# A host that starts a tool in a session of its own, and a server with a child that has lost its parent.
 HOST = """
 import os, subprocess, time
 tool = subprocess.Popen(["sleep", "300"], start_new_session=True)
@@ -24,7 +25,7 @@ from cotal.hosts.sidecar.processes import Processes
 
 async def main():
     async with Processes(pathlib.Path(sys.argv[1])) as processes:
-        server = await processes.piped(["sh", "-c", "sleep 300 >/dev/null & echo $!"])
+        server = await processes.piped(["sh", "-c", "(sleep 300 >/dev/null & echo $!); exec sleep 300"])
         print((await server.stdout.readline()).decode(), end="", flush=True)
         await processes.terminal([sys.executable, "-c", {HOST!r}])
         print("started", flush=True)
@@ -49,6 +50,25 @@ async def test_no_process_outlives_the_sidecar(tmp_path, killed):
     async with asyncio.timeout(60):
         while any(map(running, started)):
             await asyncio.sleep(0.05)
+
+
+async def test_an_exited_childs_leftovers_are_ended_and_the_next_owner_of_its_pid_is_spared(tmp_path, monkeypatch):
+    # No test can have a pid handed out again, so this swaps it for the stranger's on its way to the reaper.
+    swap = ("sh", "-c", 'exec $(echo "$@" | sed -f "$0")', str(reuse := tmp_path / "reuse.sed"))
+    monkeypatch.setattr("cotal.hosts.sidecar.processes.guard_command", lambda reaper: guard_command(swap + reaper))
+    stranger = await asyncio.create_subprocess_exec("cat", stdin=asyncio.subprocess.PIPE)
+    try:
+        async with Processes(tmp_path / "log") as processes:
+            child = await processes.piped(["sh", "-c", "sleep 300 >/dev/null & echo $!; read _"])
+            reuse.write_text(rf"s/\b{child.pid}\b/{stranger.pid}/g")
+            leftover = psutil.Process(int(await child.stdout.readline()))
+            await child.communicate(b"\n")
+            await eventually(lambda: not processes._children)
+            assert not running(leftover)
+    finally:
+        stranger.stdin.close()
+        await stranger.wait()
+    assert (stranger.returncode, processes.log.read_text()) == (0, "")
 
 
 async def test_a_host_is_asked_to_exit_before_it_is_killed(tmp_path):

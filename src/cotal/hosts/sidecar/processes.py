@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from cotal.mesh.nursery import Nursery
 from cotal.system.logs import rotate_in_place
 from cotal.system.processes import start_options
 from cotal.system.programs import direct_command
@@ -26,14 +27,22 @@ class Processes:
         self.log = log
         self.has_terminal = False
         self._children: list[Process] = []
+        self._watchers = Nursery()
 
     async def __aenter__(self) -> Self:
         reaper = (sys.executable, "-EP", str(Path(__file__).with_name("reaper.py")))
         self._guard = await self._start_detached(guard_command(reaper), stdin=PIPE)
         self._rotate_log()
+        await self._watchers.__aenter__()
         return self
 
-    async def __aexit__(self, *_: object) -> None:
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            await self._watchers.__aexit__(kind, error, traceback)
+        finally:
+            await self._end_all()
+
+    async def _end_all(self) -> None:
         self._rotation.cancel()
         assert self._guard.stdin
         self._guard.stdin.close()
@@ -72,7 +81,18 @@ class Processes:
         assert self._guard.stdin
         self._guard.stdin.write(b"%d\n" % child.pid)
         self._children.append(child)
+        self._watchers.start(self._forget_on_exit(child))
         return child
+
+    async def _forget_on_exit(self, child: Process) -> None:
+        """Ends what a child leaves behind, and takes it from the guard, because a stranger may get its pid next."""
+        await child.wait()
+        from cotal.system.process_tree import end_tree  # slow to load, and most children last as long as we do
+
+        await asyncio.to_thread(end_tree, child.pid, None)
+        assert self._guard.stdin
+        self._guard.stdin.write(b"-%d\n" % child.pid)
+        self._children.remove(child)
 
 
 async def _start(argv: Sequence[str], env: Mapping[str, str] | None, **options: Any) -> Process:

@@ -1,6 +1,6 @@
-"""`python reaper.py PID...` ends those processes with all that they started.
+"""`python reaper.py PID...` ends those processes with all that they started. A later `-PID` takes one back.
 
-It runs once the sidecar is stopping or dead, so it is the only way in which a host's processes are ended.
+It runs once the sidecar is stopping or dead, so it is the only way in which a running host is ended.
 """
 
 import sys
@@ -10,5 +10,11 @@ from cotal.system.process_tree import end_program
 GRACE_SECONDS = 4
 
 if __name__ == "__main__":
-    for pid in reversed(sys.argv[1:]):  # a terminal UI goes before the server that it would complain about
-        end_program(int(pid), GRACE_SECONDS)
+    pids: list[int] = []
+    for pid in map(int, sys.argv[1:]):
+        if pid > 0:
+            pids.append(pid)
+        else:
+            pids.remove(-pid)
+    for pid in reversed(pids):  # a terminal UI goes before the server that it would complain about
+        end_program(pid, GRACE_SECONDS)

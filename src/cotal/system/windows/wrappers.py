@@ -74,8 +74,9 @@ def _guard(*cleanup: str) -> int:
     pids = []
     for line in sys.stdin:
         pids.append(line.strip())
-        with suppress(OSError):  # it has exited already
-            Job(int(line)).capture()
+        if (pid := int(line)) > 0:  # a negative one only tells the cleanup of an exit
+            with suppress(OSError):  # it has exited already
+                Job(pid).capture()
     return subprocess.call([*cleanup, *pids])
 
 
