@@ -35,7 +35,6 @@ class ManagedSettings(Struct, frozen=True, rename="camel"):
 
     allowed_mcp_servers: tuple[_ServerRule, ...] | None = None
     denied_mcp_servers: tuple[_ServerRule, ...] = ()
-    allow_managed_mcp_servers_only: bool = False
     allow_managed_permission_rules_only: bool = False
     allow_managed_hooks_only: bool = False
     allow_managed_mods_only: bool = False
@@ -123,10 +122,17 @@ def read_policy(environ: Mapping[str, str]) -> ManagedSettings:
 def _read(file: Path) -> dict[str, Any]:
     try:
         data = file.read_bytes()
-        found = plistlib.loads(data) if file.suffix == ".plist" else msgspec.json.decode(data.decode("utf-8-sig"))
+        found = _parse_plist(data) if file.suffix == ".plist" else msgspec.json.decode(data.decode("utf-8-sig"))
     except (OSError, ValueError):
         return {}
     return found if isinstance(found, dict) else {}
+
+
+def _parse_plist(data: bytes) -> object:
+    try:
+        return plistlib.loads(data)
+    except Exception as error:  # ExpatError for bad XML, but also AttributeError for a bad date, IndexError and others
+        raise ValueError(error) from error
 
 
 def _merge(sources: Sequence[dict[str, Any]]) -> dict[str, Any]:
