@@ -63,7 +63,8 @@ async function obey($, { order, text, healthy }) {
     outcome = { drop: String(error) }
   }
   const refusal = outcome?.drop ?? outcome?.skip
-  if (refusal || order === "compact") void report($, { event: order, refusal })
+  // This waits, because the connector takes our next request for orders to mean that the last one is over.
+  if (refusal || order === "compact") await report($, { event: order, refusal })
 }
 
 // Our own wake by the messaging socket would stay in the conversation with a paragraph about other sessions.

@@ -80,7 +80,7 @@ class ClaudeRelay:
         self._on_event = on_event
         self._on_unreadable = on_unreadable
         self._listener: asyncio.StreamWriter | None = None
-        self._compacted: asyncio.Future[str] | None = None
+        self._compacted: asyncio.Future[str | None] | None = None  # it gets the refusal, or None if that is lost
         self._started = time.monotonic()
 
     async def accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -93,8 +93,9 @@ class ClaudeRelay:
                 return self._on_unreadable(f"an event of its plugin API has changed ({error})")
             if event.event == "listening":
                 self._listener = writer
-            elif event.event == "compact" and self._compacted and not self._compacted.done():
-                self._compacted.set_result(event.refusal)
+            # The module listens again only after its report, which it does not repeat.
+            if event.event in ("compact", "listening") and self._compacted and not self._compacted.done():
+                self._compacted.set_result(event.refusal if event.event == "compact" else None)
             self._on_event(event)
             return await self._hold(reader, writer) if event.event == "listening" else self._respond(writer, {})
 
@@ -117,7 +118,11 @@ class ClaudeRelay:
         self._compacted = asyncio.get_running_loop().create_future()
         if not self._order({"order": "compact"}):
             raise CotalError("Claude Code's plugin API does not answer: type /compact in its terminal.", "unavailable")
-        if refusal := await self._compacted:
+        if (refusal := await self._compacted) is None:
+            raise CotalError(
+                "Claude Code did not say whether it compacted: see its terminal.", "unavailable", "unknown"
+            )
+        if refusal:
             raise CotalError(f"Claude Code did not compact: {one_line(refusal)}", "failed-precondition")
 
     def _order(self, order: dict[str, str]) -> bool:

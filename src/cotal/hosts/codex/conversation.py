@@ -10,7 +10,6 @@ from cotal.hosts.codex import protocol
 from cotal.hosts.codex.approvals import CodexApprovals
 from cotal.hosts.codex.protocol import (
     CodexRecord,
-    CodexTurn,
     ItemEvent,
     StatusChanged,
     Thread,
@@ -42,10 +41,10 @@ class CodexConversation:
         self._instructed: set[str] = set()
         self._helpers: set[str] = set()  # subagents, and threads that write titles and the like
         self._switching = asyncio.Lock()
-        self._turn: str | None = None
+        self._turn: str | None = None  # "" for one that began before we followed its thread
         self._tokens: dict[str, int] = {}  # each thread's total so far
         self._approvals = CodexApprovals(self._session, rpc)
-        self._compaction: asyncio.Future[CodexTurn] | None = None
+        self._compaction: asyncio.Future[str | None] | None = None  # it gets the error, if there is one
         self._session.usage.compact_with(self._compact)
         self._limits = protocol.RateLimits()
         self._session.send_with(self._show)
@@ -116,9 +115,11 @@ class CodexConversation:
                 await self._rpc.call("thread/unsubscribe", {"threadId": left}, CodexRecord)
 
     def _follow(self, thread: Thread) -> None:
+        self._end_compaction("another conversation was opened before it finished")
         self.thread, self._turn = thread.id, None
         self._session.started(model=thread.model, conversation=thread.id)
         if thread.status.type == "active":
+            self._turn = ""  # with an empty id, Codex interrupts whichever turn is running
             self._session.turn_started()
 
     async def _instruct(self, thread: str, persona: str) -> None:
@@ -142,7 +143,7 @@ class CodexConversation:
 
     async def interrupt(self) -> None:
         """Stops the turn, if there is one. A busy server puts off its exit until then."""
-        if self._turn:
+        if self._turn is not None:
             with contextlib.suppress(CotalError, TimeoutError):
                 async with asyncio.timeout(1):
                     await self._rpc.call("turn/interrupt", {"threadId": self.thread, "turnId": self._turn}, CodexRecord)
@@ -151,9 +152,12 @@ class CodexConversation:
         """Has Codex compact the thread, which it does in a turn of its own."""
         self._compaction = compaction = asyncio.get_running_loop().create_future()
         await self._rpc.call("thread/compact/start", {"threadId": self.thread}, CodexRecord)
-        if (turn := await compaction).status != "completed":
-            why = turn.error.message if turn.error else turn.status
-            raise CotalError(f"Codex did not compact: {why}", "failed-precondition")
+        if (error := await compaction) is not None:
+            raise CotalError(f"Codex did not compact: {error}", "failed-precondition")
+
+    def _end_compaction(self, error: str | None) -> None:
+        if self._compaction and not self._compaction.done():
+            self._compaction.set_result(error)
 
     # Events
 
@@ -173,15 +177,14 @@ class CodexConversation:
 
     def _turn_ended(self, event: TurnEvent) -> None:
         self._turn = None
-        if self._compaction and not self._compaction.done():
-            self._compaction.set_result(event.turn)
+        error = event.turn.error or protocol.TurnError(event.turn.status)
+        self._end_compaction(None if event.turn.status == "completed" else error.message)
         self._session.kept()  # also when it completes: a person's `!command` takes in mail, and asks no model
         if event.turn.status == "completed":
             self._session.turn_ended()
         elif event.turn.status == "interrupted":
             self._session.interrupted()
         else:
-            error = event.turn.error or protocol.TurnError(event.turn.status)
             resets_at = self._limits.resets_at if error.kind == "limit" else None
             self._session.turn_failed(error.message, error.kind, resets_at)
 

@@ -203,6 +203,10 @@ class OpenCodeV2(OpenCodeConversation):
     async def look_up(self, session: str) -> SessionInfo:
         return await self._call("GET", f"/session/{session}", None, SessionInfo)
 
+    def enter(self, info: SessionInfo) -> None:
+        self._end_compaction("another conversation was opened before it finished")
+        super().enter(info)
+
     async def follow_terminal(self) -> None:
         """Asks the terminal what it shows. After `/new` that is no session yet, so this makes one and opens it."""
         if self.terminal is None:
