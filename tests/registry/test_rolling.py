@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from unittest.mock import AsyncMock, Mock
 
 import cotal
 from cotal.daemon.keys import signing_keys_of
@@ -9,6 +10,7 @@ from cotal.mesh import streams
 from cotal.registry import retention
 from cotal.registry.service import run_registry
 from cotal.wire import limits
+from cotal.wire.errors import CotalError
 from cotal.wire.subjects import Stream
 from cotal.workspace.meshes import load_mesh
 
@@ -72,3 +74,15 @@ async def test_a_history_that_is_too_large_loses_its_oldest_posts_until_it_fits(
     own_space.up()
     history = own_space.cotal("history", "--limit", "50")
     assert [number for number in range(30) if f"post {number:02}" in history] == list(range(4, 30))
+
+
+async def test_history_is_cut_although_a_reader_cannot_be_told():
+    reader, admin, index, outbox = Mock(subscriptions=[Mock()]), AsyncMock(), AsyncMock(), AsyncMock()
+    admin.queues.return_value = [reader.channel_queue()]
+    index.run.return_value = [("general", 2)]
+    outbox.dm.side_effect = CotalError("Its mailbox is full.", "resource-exhausted")
+    history = retention.Retention(Mock(), Mock(by_name={"ann": reader, "bob": reader}), admin, index, outbox)
+    await history._cut(Stream.CHAT, 3, "rolled off")
+    admin.purge_before.assert_awaited_once_with(Stream.CHAT, 3)
+    index.forget_before.assert_awaited_once_with(Stream.CHAT, 3)
+    assert outbox.dm.await_count == 2

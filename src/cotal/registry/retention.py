@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from cotal.mesh import streams
 from cotal.mesh.admin import Streams, StreamState
 from cotal.mesh.link import Link
+from cotal.mesh.nursery import log
 from cotal.mesh.outbox import Outbox
 from cotal.mesh.streams import Record
 from cotal.registry.index import INDEXED, Index
@@ -123,6 +124,7 @@ class Retention:
     async def _cut(self, stream: Stream, before: int, how: str) -> int:
         async with self._cutting:
             floors = {queue.name: queue.ack_floor.stream_seq for queue in await self._admin.queues(stream)}
+            notices = []
             for entry in list(self._principals.by_name.values()):
                 missed = {
                     channel: count
@@ -136,11 +138,15 @@ class Retention:
                     listed = ", ".join(
                         f"{plural(count, 'post')} in #{name}" for name, count in list(missed.items())[:20]
                     )
-                    text = f"You fell behind, and these {how} before you read them: {listed}."
-                    await self._outbox.dm(entry, text, wake=False)
+                    notices.append((entry, f"You fell behind, and these {how} before you read them: {listed}."))
             self._old_mail_known_to = None
             if before > 1:  # a purge up to sequence 1 or less would take everything
                 await self._admin.purge_before(stream, before)
+            for entry, text in notices:  # only now, since the disk may have been full
+                try:
+                    await self._outbox.dm(entry, text, wake=False)
+                except CotalError as error:
+                    log.warning("%s was not told of the posts that it missed: %s", entry.name, error)
             return await self._index.forget_before(stream, before)
 
     def _unread(
