@@ -9,7 +9,7 @@ from cotal.inbox.attention import Arrival
 from cotal.inbox.mail import Mail
 from cotal.inbox.state import PeerState
 from cotal.mesh.client import Client
-from cotal.mesh.nursery import Nursery
+from cotal.mesh.nursery import Nursery, all_of
 from cotal.mesh.queues import Delivery, Reader, RoleReader
 from cotal.wire import registry
 from cotal.wire.channels import is_concrete
@@ -175,4 +175,4 @@ class Mailbox:
     async def close(self) -> None:
         for _, task in self._readers.values():
             task.cancel()
-        await asyncio.gather(*(reader.close() for reader, _ in self._readers.values()))
+        await all_of(*(reader.close() for reader, _ in self._readers.values()))

@@ -1,6 +1,5 @@
 """The registry's administration of the broker's streams and consumers. No agent can reach these subjects."""
 
-import asyncio
 from typing import Any, TypeVar
 
 import msgspec
@@ -8,6 +7,7 @@ from msgspec import Struct
 from nats.aio.msg import Msg
 
 from cotal.mesh.link import Link, Unanswered
+from cotal.mesh.nursery import all_of
 from cotal.mesh.queues import ROLE_LEASE_SECONDS, SECOND, QueueState
 from cotal.mesh.streams import NO_LEADER, ApiError, ApiReply, retry
 from cotal.wire import limits
@@ -104,7 +104,7 @@ class Streams:
 
     async def create_all(self) -> None:
         configs = stream_configs(self._link.subjects, self._replicas)
-        await asyncio.gather(*(self._ensure(*stream) for stream in configs.items()))
+        await all_of(*(self._ensure(*stream) for stream in configs.items()))
 
     async def _ensure(self, stream: Stream, config: dict[str, Any]) -> None:
         config = {"name": stream, "allow_direct": True, **config}

@@ -102,9 +102,16 @@ async def first_of(*works: Awaitable[T]) -> T:
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
+async def all_of(*works: Awaitable[T]) -> list[T]:
+    """Lets every one end, and then raises the first error. `asyncio.gather` would leave the others running."""
+    tasks = [asyncio.ensure_future(work) for work in works]
+    await asyncio.gather(*tasks, return_exceptions=True)
+    return [task.result() for task in tasks]
+
+
 async def in_batches(work: Callable[[A], Awaitable[T]], items: Sequence[A]) -> list[T]:
     """Makes many small requests, which would be slow one by one and would flood their server all at once."""
     results: list[T] = []
     for start in range(0, len(items), _BATCH):
-        results += await asyncio.gather(*map(work, items[start : start + _BATCH]))
+        results += await all_of(*map(work, items[start : start + _BATCH]))
     return results

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from cotal.mesh import streams
 from cotal.mesh.client import Client
 from cotal.mesh.link import OUTAGE_SECONDS, NoResponders
-from cotal.mesh.nursery import log
+from cotal.mesh.nursery import all_of, log
 from cotal.wire import answers, limits, registry
 from cotal.wire.authority import is_observer
 from cotal.wire.channels import allows, check_channel, is_transcript, transcript_channel
@@ -199,7 +199,7 @@ class Outbox:
             *(note for id in reached for note in _reader_warning(named[id])),
         ]
         # Copies first: readers skip the post itself on the strength of theirs.
-        await asyncio.gather(*(self._store(self._subjects.mention(id, self.me.id, channel), message) for id in reached))
+        await all_of(*(self._store(self._subjects.mention(id, self.me.id, channel), message) for id in reached))
         stored = await self._send(self._subjects.chat(self.me.id, channel), message)
         self._known_channels.add(channel)
         called = f", mentioning {', '.join(reader.entry.name for reader in named.values())}" if named else ""

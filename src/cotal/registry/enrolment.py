@@ -17,6 +17,7 @@ from cotal.wire.authority import (
     belongs_to_guest,
     hosts_runs,
     is_agent,
+    is_invitation,
     is_owner,
     may_enrol_for,
     may_give_role,
@@ -244,6 +245,13 @@ class Enrolments:
                 raise CotalError(f"{before.name} is not an agent of one of your runs.", "permission-denied")
             read, post = changed(before.rights.read, request.read), changed(before.rights.post, request.post)
             await self._principals.set_rights(before, replace(before.rights, read=read, post=post))
+
+    async def end_expired(self) -> None:
+        for principal in list(self._principals.by_name.values()):
+            entry = self._principals.by_id[principal.id]
+            if entry.key and entry.expires_at and entry.expires_at < now_ms():
+                retire = is_invitation(entry) or not (entry.lasting or entry.held_by)
+                await self.end(entry.id, retire=retire, hold=True)
 
     async def end(self, principal: str, *, retire: bool, hold: bool = False) -> None:
         async with self._principals.lock(principal):

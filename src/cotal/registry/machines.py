@@ -1,6 +1,5 @@
 """Other machines. An invitation is a principal that may do one thing: trade itself for a machine's credential."""
 
-import asyncio
 import os
 import re
 from collections.abc import Iterable
@@ -8,6 +7,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from cotal.broker.signing import SigningKeys
+from cotal.mesh.nursery import all_of
 from cotal.registry.enrolment import Enrolments, check_applicant, check_key
 from cotal.registry.principals import Principals
 from cotal.wire import limits
@@ -104,9 +104,10 @@ class Machines:
                     raise CotalError(f"{entry.name} is part of the mesh itself: `cotal down` stops that.")
                 if not may_revoke(caller, entry):
                     raise CotalError(f"{entry.name} has another owner: ask them or the operator.", "permission-denied")
+            await self._enrolments.end_expired()  # or `readmit` would revive those that the sweep has yet to reach
             invited = self._let_in_by(revoked)
             await self._suspend(invited)  # first, so that the revocation can be repeated after a crash
-            await asyncio.gather(*(self._enrolments.end(entry.id, retire=True) for entry in revoked))
+            await all_of(*(self._enrolments.end(entry.id, retire=True) for entry in revoked))
         unspent = [entry for entry in revoked if entry.offer or not is_invitation(entry)]
         return Revoked(
             names=tuple(f"the invitation for {e.offer.name}" if e.offer else e.name for e in unspent),

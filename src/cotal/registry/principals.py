@@ -9,7 +9,7 @@ from cotal.mesh import streams
 from cotal.mesh.accounts import Accounts
 from cotal.mesh.admin import Streams
 from cotal.mesh.client import Client
-from cotal.mesh.nursery import log
+from cotal.mesh.nursery import all_of, log
 from cotal.wire.channels import reduced
 from cotal.wire.directory import Principal
 from cotal.wire.durations import now_ms
@@ -119,7 +119,7 @@ class Principals:
             if queue.stream is not Stream.ROLE and old[queue] != new.get(queue):
                 await self._admin.delete_queue(queue)
         fresh = before is None or before.key != entry.key
-        await asyncio.gather(
+        await all_of(
             self.push(entry),
             *(self._admin.make_queue(q, *new[q]) for q in new if (fresh and entry.key) or new[q] != old.get(q)),
         )
@@ -178,4 +178,4 @@ class Principals:
         self.note(entry)
         data = msgspec.json.encode(entry)
         subjects = (self._subjects.by_id(entry.id), *self._listings(entry))
-        await asyncio.gather(*(streams.store(self._client.link, subject, data) for subject in subjects))
+        await all_of(*(streams.store(self._client.link, subject, data) for subject in subjects))

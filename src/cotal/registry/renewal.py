@@ -44,10 +44,7 @@ class Renewal:
             # A run connects only when it acts, and may wait for longer than a credential lasts.
             if entry.kind == "run" or self._keys.account_of(entry) in connected:
                 await self._renew(entry.id)
-        for principal in [entry.id for entry in self._principals.by_name.values() if entry.key]:
-            if (entry := self._principals.by_id[principal]).expires_at and entry.expires_at < now_ms():
-                retire = is_invitation(entry) or not (entry.lasting or entry.held_by)
-                await self._enrolments.end(principal, retire=retire, hold=True)
+        await self._enrolments.end_expired()
 
     async def used(self, principal: str, account: str) -> None:
         """Renews the credential of a client that came and went between two sweeps."""

@@ -1,11 +1,11 @@
 """Writes a pause down, and then has the agent's connector look."""
 
-import asyncio
 from collections.abc import Container
 
 from msgspec.structs import replace
 
 from cotal.features.pause.contract import PAUSE, UNPAUSE, PauseOutcome, PauseReport, PauseRequest
+from cotal.mesh.nursery import all_of
 from cotal.mesh.services import Service
 from cotal.registry.service import Registry
 from cotal.wire import control
@@ -38,7 +38,7 @@ class PauseService(Service):
             chosen = {entry.id: entry for entry in everyone if (entry.key if paused else entry.paused_at)}
         if not paused:
             await self._unpause_runs(None if request.all else chosen)
-        rows = await asyncio.gather(*(self._set(agent, paused=paused) for agent in chosen))
+        rows = await all_of(*(self._set(agent, paused=paused) for agent in chosen))
         return PauseReport(agents=tuple(sorted(rows, key=lambda row: row.name.casefold())))
 
     async def _unpause_runs(self, starters: Container[str | None] | None) -> None:
