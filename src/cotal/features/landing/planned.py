@@ -165,10 +165,18 @@ class PlannedLandings:
     async def _are_fixed(self, failed: list[QueueEntry]) -> bool:
         """Waits for the work that went back. Without a new commit, another try would only send it back again."""
         for entry in failed:
-            done = entry.sent_back_as and (await wait_for_task(self._client, entry.sent_back_as)).state == "done"
+            done = entry.sent_back_as and await self._ends_done(entry.sent_back_as)
             if not done or await asyncio.to_thread(Git(Path(entry.root)).tip, entry.branch) == entry.tip:
                 return False
         return True
+
+    async def _ends_done(self, task: str) -> bool:
+        try:
+            return (await wait_for_task(self._client, task)).state == "done"
+        except CotalError as error:
+            if error.code != "not-found":
+                raise
+            return False  # the board has forgotten it, and it may have been cancelled
 
     async def _close(self, planned: PlannedLanding, verb: Literal["done", "block", "cancel"], text: str) -> None:
         if verb == "block":
