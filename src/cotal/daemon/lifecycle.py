@@ -82,8 +82,14 @@ def revive(mesh: Mesh) -> bool:
 def restart_broker(mesh: Mesh) -> None:
     """Restarts the broker, unless the mesh has been stopped meanwhile."""
     with locked(mesh.folder / "lock"):
-        if _stop(mesh, "broker"):
-            _start_broker(mesh, mesh, mesh.port)
+        if mesh.running:
+            _replace_broker(mesh)
+
+
+def _replace_broker(mesh: Mesh) -> Mesh:
+    _check_can_start(mesh)
+    _stop(mesh, "broker")
+    return _start_broker(mesh, mesh, mesh.port)
 
 
 def _up(mesh: Mesh, wanted: Mesh, port: int | None) -> tuple[Mesh, bool]:
@@ -94,6 +100,7 @@ def _up(mesh: Mesh, wanted: Mesh, port: int | None) -> tuple[Mesh, bool]:
             "failed-precondition",
         )
     if mesh.running and not mesh.url:  # its record was lost, and with it the broker's address
+        _check_can_start(wanted)
         _stop(mesh, "broker")
     if mesh.running:
         _check_same(mesh, wanted, port)
@@ -102,9 +109,8 @@ def _up(mesh: Mesh, wanted: Mesh, port: int | None) -> tuple[Mesh, bool]:
             _stop(mesh, "daemon")
         if mesh.pid("daemon"):
             return mesh, False
-        if not mesh.nodes and _has_other_exports(mesh):  # changing them live would drop every open pull
-            _stop(mesh, "broker")
-            mesh = _start_broker(mesh, mesh, mesh.port)
+        if _needs_new_broker(mesh):
+            mesh = _replace_broker(mesh)
     else:
         _check_can_serve(wanted)
         mesh = _start_broker(mesh, wanted, port)
@@ -113,8 +119,10 @@ def _up(mesh: Mesh, wanted: Mesh, port: int | None) -> tuple[Mesh, bool]:
     return mesh, True
 
 
-def _has_other_exports(mesh: Mesh) -> bool:
-    """Says whether the broker was started by a version whose space exports other subjects."""
+def _needs_new_broker(mesh: Mesh) -> bool:
+    """Says whether a lone broker has another version's exports. Changing them live would drop every open pull."""
+    if mesh.nodes:
+        return False
     keys = signing_keys_of(mesh)
     stored = mesh.store.glob(f"accounts/{keys.space_account.public}.jwt")  # an open mesh has none
     return not all(keys.has_our_exports(file.read_bytes()) for file in stored)
@@ -140,6 +148,21 @@ def _version_numbers(version: str) -> list[int]:
 
 def renew_daemon(mesh: Mesh, tell: Callable[[str], None]) -> None:
     """Replaces this machine's daemon if it is older than this command. Its agents run on."""
+    if _older_version(mesh) is None:
+        return
+    with locked(mesh.folder / "lock"):
+        mesh = load_mesh(mesh.space) or mesh  # a restart of the broker saves it, and the caller's may be stale
+        if (running := _older_version(mesh)) is None:  # another command has stopped or renewed it meanwhile
+            return
+        if _needs_new_broker(mesh):
+            _check_can_start(mesh)
+        _stop(mesh, "daemon")
+        _up(mesh, mesh, None)
+    tell(f"The daemon went from Cotal {running} to {__version__}.")
+
+
+def _older_version(mesh: Mesh) -> str | None:
+    """Returns the version of a daemon that is older than this command. Raises if it is newer."""
     running = daemon_version(mesh) or __version__
     if _version_numbers(running) > _version_numbers(__version__):
         raise CotalError(
@@ -147,12 +170,7 @@ def renew_daemon(mesh: Mesh, tell: Callable[[str], None]) -> None:
             "or run `cotal down` first.",
             "unsupported-version",
         )
-    if running != __version__:
-        with locked(mesh.folder / "lock"):
-            mesh = load_mesh(mesh.space) or mesh  # a restart of the broker saves it, and the caller's may be stale
-            _stop(mesh, "daemon")
-            _up(mesh, mesh, None)
-        tell(f"The daemon went from Cotal {running} to {__version__}.")
+    return None if running == __version__ else running
 
 
 def down(mesh: Mesh) -> bool:
@@ -190,6 +208,13 @@ def _check_same(running: Mesh, wanted: Mesh, port: int | None) -> None:
         raise CotalError(
             f"The mesh {running.space} is already up at {running.url}, {mode}: run `cotal down` first.", "conflict"
         )
+
+
+def _check_can_start(mesh: Mesh) -> None:
+    """Raises if no new broker could start, so that a running one is not stopped for nothing."""
+    find_broker()
+    _check_can_serve(mesh)
+    with_certificate(mesh)
 
 
 def _check_can_serve(mesh: Mesh) -> None:
