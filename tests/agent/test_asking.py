@@ -1,11 +1,14 @@
 import asyncio
 import re
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 
 import cotal
+from cotal.agent import asking as asks
 from cotal.mesh.client import connect
 from cotal.wire import control
+from cotal.wire.errors import CotalError
 from cotal.wire.messages import Draft
 from tests.rig.puppet import puppet
 from tests.rig.space import COTAL, eventually
@@ -179,3 +182,19 @@ async def test_a_program_asks_and_is_told_when_there_is_no_answer(space):
         assert (await asking).text == "Pong"
         with pytest.raises(cotal.CotalError, match="stored, not shown"):
             await ann.ask(bob.name, "Again", timeout=0.01)
+
+
+async def test_a_wait_at_a_board_that_is_in_doubt_pauses_between_tries(monkeypatch):
+    client = Mock(call=AsyncMock(side_effect=[CotalError("Lost.", "unavailable", "unknown"), Mock(message="42")]))
+    monkeypatch.setattr(asks, "asyncio", Mock(sleep=(pause := AsyncMock())))
+    assert await asks._await_board(client, Draft("dm", "bob", "Well?"), 600) == "42"
+    assert pause.await_args.args[0] > 0
+
+
+async def test_a_question_that_was_sent_is_not_said_to_be_safe_to_repeat(space, monkeypatch):
+    monkeypatch.setattr(asks, "_await_board", AsyncMock(side_effect=CotalError("No daemon.", "unavailable")))
+    async with cotal.join(space.unique("bob")) as bob, connect(space.login()) as client:
+        question = control.Question(id=space.unique("question"), to=bob.name, text="Well?", seconds=60)
+        with pytest.raises(CotalError, match="was sent") as failure:
+            await asks._ask_without_inbox(client, question, print)
+    assert failure.value.outcome == "executed"

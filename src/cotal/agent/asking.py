@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 _SLICE_SECONDS = 5  # of one wait at the board, so that a daemon's restart costs no more
 _LOOK_SECONDS = 2
+_RETRY_SECONDS = 0.5
 _COLLECT_SECONDS = 5  # a command that has not printed its answer by then was killed
 
 
@@ -81,6 +82,7 @@ async def _await_board(client: Client, request: Draft, seconds: float) -> Messag
         except CotalError as error:
             if error.outcome != "unknown":
                 raise
+            await asyncio.sleep(min(deadline - time.monotonic(), _RETRY_SECONDS))
         if time.monotonic() >= deadline:
             return None
 
@@ -198,7 +200,8 @@ async def _ask_without_inbox(client: Client, question: Question, warn: Callable[
     try:
         reply = await _await_board(client, request, question.seconds)
     except CotalError as error:
-        raise CotalError(f"The question was sent, and its answer will go to `cotal inbox`. {error}") from None
+        problem = f"The question was sent, and its answer will go to `cotal inbox`. {error}"
+        raise CotalError(problem, outcome="executed") from None
     if reply is None:
         raise NoAnswerYet(question, await _where_it_stands(client, question), "goes to `cotal inbox`")
     return reply
