@@ -156,3 +156,10 @@ async def test_joining_puts_no_import_hook_into_the_program(space):
         before = list(sys.meta_path)
         asyncio.run(main())"""
     assert await (await asyncio.create_subprocess_exec(sys.executable, "-c", program)).wait() == 0
+
+
+async def test_an_expiry_that_is_too_far_off_for_a_float_is_harmless(space):
+    async with cotal.join(space.unique("ann")) as ann, cotal.join(space.unique("bob")) as bob:
+        await ann.dm(bob.name, "long gone", expires_at=-(10**400))
+        await ann.dm(bob.name, "for ever", expires_at=10**400)
+        assert (await bob.receive()).text == "for ever"

@@ -12,7 +12,7 @@ from cotal.mesh import streams
 from cotal.mesh.client import Client
 from cotal.mesh.link import Link
 from cotal.mesh.nursery import wait_for
-from cotal.wire.durations import now_ms
+from cotal.wire.durations import DAY_MS, now_ms
 from cotal.wire.errors import CotalError
 from cotal.wire.messages import Message, new_id
 from cotal.wire.policy import Policy
@@ -78,7 +78,7 @@ class StuckWatch:
             self._ask_within(policy.stuck_ms)
 
     def _ask_within(self, ms: int) -> None:
-        due = time.monotonic() + ms / 1000
+        due = time.monotonic() + max(0, min(ms, DAY_MS)) / 1000  # an expiry may be too far off for a float
         self._due = min(self._due or due, due)
 
     async def warnings(self, client: Client) -> list[str]:

@@ -132,7 +132,7 @@ class Session:
 
     def said(self, text: str) -> None:
         """Reports the model's words. The last of a turn go to whoever it leaves unanswered."""
-        self._state.turn.closing_words = text
+        self._state.turn.said(text)
         self.mirror(text)
 
     def turn_ended(self, closing_words: str | None = None) -> None:

@@ -157,7 +157,7 @@ class AnswerTracker:
 
     def turn_over(self, cause: str, closing_words: str = "") -> list[Mark]:
         """Notes that the turn has ended. `cause` tells the senders of the requests that it left unanswered why."""
-        self._last_end = cause, closing_words.strip()[-CLOSING_CHARS:].encode(errors="replace").decode()
+        self._last_end = cause, closing_words.strip()[-CLOSING_CHARS:]
         marks = self._advance("turn_over", list(self._requests), *self._last_end)
         self.has_worked, self._turns = False, self._turns + 1
         return marks

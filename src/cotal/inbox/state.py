@@ -179,9 +179,10 @@ class PeerState(MailState):
         self._queued_until = self._clock.steady() + QUEUED_SECONDS  # what is queued is about to start the next turn
         self._failure = None
         if not self.turn.halted:
-            words = self.turn.closing_words if closing_words is None else closing_words
-            self.end_workflow_turns("done", closing_words=words)
-            self._close_turn(ENDED_TURN, words)
+            if closing_words is not None:
+                self.turn.said(closing_words)
+            self.end_workflow_turns("done", closing_words=self.turn.closing_words)
+            self._close_turn(ENDED_TURN, self.turn.closing_words)
             self.facts.unfinished = False
         self.advance("end")
 

@@ -40,6 +40,9 @@ class HostTurn:
         self.halted = False  # this turn is ending because of a pause
         self.closing_words = ""  # what the model said last
 
+    def said(self, text: str) -> None:
+        self.closing_words = text.encode(errors="replace").decode()  # a lone surrogate could not be sent
+
     def advance(self, event: TurnEvent) -> bool:
         """Applies an event, and returns whether it changed anything."""
         phase = TRANSITIONS[self.phase].get(event)
