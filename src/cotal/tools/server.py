@@ -35,10 +35,11 @@ class Server:
     def feed(self, data: bytes) -> None:
         """Takes bytes from the host."""
         for line in self._lines.feed(data):
-            try:
-                self.receive(protocol.parse(line))
-            except ProtocolError as error:
-                self.write(error.line)
+            with contextlib.suppress(BrokenPipeError):  # the host has gone
+                try:
+                    self.receive(protocol.parse(line))
+                except ProtocolError as error:
+                    self.write(error.line)
 
     def receive(self, frame: Frame) -> None:
         """Handles each frame, in the order that the host wrote them."""
@@ -59,6 +60,10 @@ class Server:
 
     def answer(self, request: Frame, text: str, *, failed: bool = False) -> None:
         self.write(protocol.result(request, {"content": [{"type": "text", "text": text}], "isError": failed}))
+
+    def _fail(self, request: Frame, text: str) -> None:
+        with contextlib.suppress(BrokenPipeError):  # the host has gone
+            self.answer(request, text, failed=True)
 
     def by_subagent(self, call: Call) -> bool:
         """Tells whether a subagent made the call. It shares the tools, and must not drain the main agent's mail."""
@@ -107,12 +112,12 @@ class Server:
                 self.delivered(call, call.pages.pop())
         except CotalError as error:
             doubt = " It may have gone through, so check before you repeat it." if error.outcome == "unknown" else ""
-            self.answer(request, f"{error}{doubt}", failed=True)
+            self._fail(request, f"{error}{doubt}")
         except BrokenPipeError:
             pass  # the host has gone, and its mail stays unread
         except Exception as error:
             log.exception("%s failed", params.name)
-            self.answer(request, f"{params.name} failed on a fault in Cotal: {error!r}.", failed=True)
+            self._fail(request, f"{params.name} failed on a fault in Cotal: {error!r}.")
         finally:
             self._running.pop(request.id, None)
             if call.timer:
