@@ -284,17 +284,16 @@ def _put_away(repository: Repository, git: Git, record: TreeRecord, private: Pat
         )
         git("update-ref", _ref(kept), holder)
     removal = Removal(record=record, tip=tip, private_name=private.name if private else None)
-    write_json(kept / "removal.json", removal)
-    contents = _Contents(tree.path) if tree.exists else None
-    if contents:
-        try:
+    try:
+        write_json(kept / "removal.json", removal)
+        if contents := _Contents(tree.path) if tree.exists else None:
             _move(tree.path, kept / "tree")
-        except OSError:
-            if not (kept / "tree").exists():
-                _forget(git, kept)
-            raise
-    if private:
-        _move(private, kept / "git")
+        if private:
+            _move(private, kept / "git")
+    except BaseException:
+        if not ((kept / "tree").exists() or (kept / "git").exists()):  # nothing has moved
+            _forget(git, kept)
+        raise
     for path in {*contents.cached, *contents.intact} - contents.filtered if contents else ():
         with contextlib.suppress(OSError):  # this only saves room
             (kept / "tree" / path).unlink()
