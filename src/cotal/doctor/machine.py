@@ -38,12 +38,12 @@ def keys(mesh: Mesh) -> Iterator[Finding]:
             read_secret(mesh.store, mesh.space)
     except (CotalError, OSError) as error:
         found.append(fail("keys", error))
-    for file in credentials:
+    for file in () if mesh.invitation else credentials:  # an invited machine's is reported when it logs in
         try:
             read_credential(file)
         except (CotalError, OSError):
             found.append(fail("keys", f"{file} is missing or damaged: `cotal up` writes it again."))
-    for path in (cotal_home(), secret, *credentials):
+    for path in dict.fromkeys((cotal_home(), secret, *credentials)):
         if path.exists() and not is_private(path):
             found.append(fail("keys", f"Other users can reach {path}: {make_private_advice(path)}."))
     yield from found or [ok("keys", f"private, in {mesh.store}")]

@@ -101,7 +101,7 @@ class Mesh(Struct, frozen=True, kw_only=True):
         return self.store / f"{'machine' if self.invitation else who}.creds"
 
     def login(self, who: str) -> Login:
-        if not (self.running or self.nodes) or not self.creds(who).exists():
+        if not (self.running or self.nodes) or not (self.invitation or self.creds(who).exists()):
             raise CotalError(f"The mesh {self.space} is not running: start it with `cotal up`.", "unavailable")
         try:
             return self.login_with(read_credential(self.creds(who)))
@@ -111,7 +111,8 @@ class Mesh(Struct, frozen=True, kw_only=True):
                 if self.invitation
                 else "`cotal up` writes it again"
             )
-            raise CotalError(f"{self.creds(who)} is damaged: {fix}.", "failed-precondition") from None
+            state = "damaged" if self.creds(who).exists() else "missing"
+            raise CotalError(f"{self.creds(who)} is {state}: {fix}.", "failed-precondition") from None
 
     def login_with(self, credential: Credential) -> Login:
         tls = self.url.startswith("tls:")
