@@ -70,7 +70,10 @@ class NeedsService(Service):
         return is_from_cotal(message) or bool(sender and not sender.has_mailbox)
 
     def _has_own_row(self, message: Message) -> bool:
-        """Tells whether a notice only repeats what the views list anyway: a run's, a held loop, a landing."""
+        """Tells whether a notice only repeats what the views list anyway: a run's, a held loop, a landing.
+
+        Another manager's landing, such as L3-AB12, is not counted: the views follow only managers that have agents.
+        """
         if is_run(message.sender.name):
             return True
         return self._is_notice(message) and bool(re.fullmatch(rf"{LOOP_NOTICE}\w+|landing-\w+-asked", message.id))
