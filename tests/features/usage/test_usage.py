@@ -1,6 +1,7 @@
 import asyncio
 import datetime
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -199,6 +200,15 @@ async def test_a_host_compacts_between_turns_and_mail_waits_for_it(space):
         done.set()
         assert await command == f"Compacted {ann.name}'s conversation.\n"
         assert "Meanwhile" in await ann.turn()
+
+
+async def test_a_compaction_that_never_ends_holds_mail_back_only_for_a_while(space, monkeypatch):
+    async with puppet(space, "ann") as ann, puppet(space, "bob") as bob:
+        monkeypatch.setattr("cotal.features.usage.client.COMPACT", SimpleNamespace(timeout=0))
+        ann.session.usage.compact_with(asyncio.Event().wait)
+        assert "has not finished compacting" in await refused(space, "compact", ann.name)
+        await bob.call("cotal_dm", to=ann.name, text="Afterwards")
+        assert "Afterwards" in await ann.turn()
 
 
 async def test_logs_are_an_agents_transcript_also_after_it_has_stopped(space):

@@ -103,7 +103,11 @@ class UsageMeter:
         self._compacting = True
         self._state.hold(_COMPACTING)
         try:
-            await self._compact()
+            async with asyncio.timeout(COMPACT.timeout):  # a host that hangs must not hold back its mail for good
+                await self._compact()
+        except TimeoutError:
+            stuck = f"{me.name} has not finished compacting: see `cotal attach {me.name}`."
+            raise CotalError(stuck, "deadline-exceeded", "unknown") from None
         finally:
             self._compacting = False
             self._state.lift(_COMPACTING)
