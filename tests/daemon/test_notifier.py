@@ -17,7 +17,7 @@ from tests.rig.standin import configure
 
 
 async def test_the_notify_command_hears_once_of_each_thing_that_needs_the_person():
-    with impatient_space() as space:
+    with impatient_space(stuckAfter="1h") as space:  # or the held DM could be reported as stuck
         log = space.home.write("events", "")
         space.home.write(space.home.path / ".config/cotal/config.json", json.dumps({"notify": "cat >> events"}))
         space.home.write(".cotal/config.json", json.dumps({"notify": "touch unapproved"}))
