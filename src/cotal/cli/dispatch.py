@@ -7,6 +7,7 @@ from functools import partial
 from importlib import import_module
 from typing import NoReturn
 
+from cotal import startup
 from cotal.wire.errors import CotalError
 from cotal.wire.names import did_you_mean, quote
 from cotal.wire.text import check_utf8
@@ -56,6 +57,7 @@ def dispatch(commands: dict[str, tuple[str, str]], name: str, arguments: list[st
     for argument in arguments:
         _check_argument(argument)
     args = parser_for(name, *commands[name]).parse(arguments)
+    startup.finish()
     # A connector redeems an invitation by itself, after it has listed its tools.
     if (
         name != "mcp"

@@ -1,10 +1,9 @@
 """The command server's process: `python -m cotal.cli.server DESCRIPTOR`. The daemon starts it, on its listener."""
 
-import gc
 import sys
 from importlib import import_module
 
-import cotal.startup  # noqa: F401
+from cotal import startup
 from cotal.cli import RELAYED, all_commands, run_here
 from cotal.mesh.tls import client_context
 from cotal.system.relay_server import serve_callers
@@ -21,7 +20,7 @@ def _run_afresh() -> None:
 def main() -> None:
     for module in ("cotal.agent.peer", *(all_commands()[name][0] for name in RELAYED)):
         import_module(module)
-    gc.freeze()
+    startup.finish()
     serve_callers(int(sys.argv[1]), _run_afresh)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from cotal import __version__
+from cotal import __version__, startup
 from cotal.broker.signing import SigningKeys
 from cotal.daemon.disk_recovery import recover_from_full_disk
 from cotal.daemon.keys import signing_keys_of
@@ -120,6 +120,7 @@ async def _run(mesh: Mesh) -> None:
 
 
 def main() -> None:
+    startup.finish()
     try:
         mesh = named_mesh(sys.argv[1])
         os.chdir(mesh.folder)

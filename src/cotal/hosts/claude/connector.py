@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import cotal.startup  # noqa: F401
+from cotal import startup
 from cotal.agent.identity import resolve
 from cotal.hosts.claude import hooks, start_hook
 from cotal.hosts.claude.routes import LAUNCHED, PLUGIN, MeetingPlace
@@ -67,6 +67,7 @@ def main(server: str, meeting: str) -> None:
 
         from cotal.hosts.claude.serving import serve
 
+        startup.finish()
         logging.basicConfig(level=logging.INFO, format="cotal: %(message)s")
         route = LAUNCHED if server == LAUNCHED.server else PLUGIN
         if route is PLUGIN:  # no launcher deletes these
