@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import settings
 
+from cotal import startup
 from tests import on_windows
 from tests.rig.home import Home
 from tests.rig.install import LONG_ONLY, WINDOWS
@@ -32,6 +33,16 @@ def pytest_itemcollected(item):
     cases = item.callspec.params.values() if hasattr(item, "callspec") else ()
     if any(getattr(case, "pin", None) in LONG_ONLY for case in cases):
         item.add_marker(pytest.mark.long)
+
+
+def pytest_collection_modifyitems(items):
+    """Puts the files with slow tests first, so that no worker is left alone with one of them at the end."""
+    slow = {item.path for item in items if item.get_closest_marker("slow") or item.get_closest_marker("hosts")}
+    items.sort(key=lambda item: item.path not in slow)
+
+
+def pytest_collection_finish():
+    startup.finish()
 
 
 @pytest.fixture(scope="session")

@@ -85,7 +85,7 @@ def test_credentials_are_written_again_while_the_mesh_runs(used):
     assert_whole(used)
 
 
-@pytest.mark.parametrize("damage", [b"", b"\xff" * 9], ids=["emptied", "garbled"])
+@pytest.mark.parametrize("damage", [pytest.param(b"", marks=pytest.mark.long), b"\xff" * 9], ids=["emptied", "garbled"])
 def test_all_that_can_be_derived_is_made_again(used, damage):
     used.cotal("down")
     derived = ("*.jwt", "meta.inf", "meta.sum", "o.dat", "index.db", "index.sqlite", "broker.conf", "checksums.json")

@@ -86,7 +86,8 @@ async def test_down_stops_agents_even_without_a_daemon_and_a_lost_holder_leaves_
     assert f"Started {name}_2 " in team.cotal("start", name)
 
 
-async def test_killing_the_daemon_at_any_point_of_a_start_never_needs_a_wipe(own_team):
+@pytest.mark.parametrize("kills", [6, pytest.param(20, marks=pytest.mark.long)])
+async def test_killing_the_daemon_at_any_point_of_a_start_never_needs_a_wipe(own_team, kills):
     team, chance = own_team, random.Random(28)
     name, reader = team.persona("worker"), team.persona("reader")
     team.cotal("start", reader)
@@ -102,7 +103,7 @@ async def test_killing_the_daemon_at_any_point_of_a_start_never_needs_a_wipe(own
 
     async with connect(team.login()) as client:
         team.kill("daemon")
-        for attempt in range(20):
+        for attempt in range(kills):
             with subprocess.Popen(
                 [COTAL, "up"], env=team.home.env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
             ) as up:

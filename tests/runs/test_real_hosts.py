@@ -93,6 +93,7 @@ async def test_a_run_that_loses_its_daemon_again_and_again_spawns_each_agent_onc
 OTHER_HOSTS = {host.agent: host for host in variants() if host.agent not in ("claude", "codex", "pi")}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("host", OTHER_HOSTS.values(), ids=lambda host: host.pin)
 async def test_ending_a_turn_yields_done_and_a_failed_one_blocked(host):
     with team_on(host) as team:

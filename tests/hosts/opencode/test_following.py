@@ -7,7 +7,9 @@ from tests.rig.team import team_on
 pytestmark = pytest.mark.hosts
 
 
-@pytest.mark.parametrize("host", VARIANTS[:2], ids=lambda host: host.pin)
+@pytest.mark.parametrize(
+    "host", [pytest.param(VARIANTS[0], marks=pytest.mark.long), VARIANTS[1]], ids=lambda host: host.pin
+)
 async def test_mail_follows_the_person_to_a_new_session_in_their_mode(host):
     with team_on(host) as team:
         name, model = team.persona(agent="opencode", model="scripted/m2")
@@ -36,6 +38,7 @@ async def test_mail_follows_the_person_to_a_new_session_in_their_mode(host):
         assert name in model.requests[-1].new  # the roster came back, with no approval asked
 
 
+@pytest.mark.long
 async def test_a_variant_that_opencode_1_would_ignore_ends_the_launch():
     with team_on(VARIANTS[0]) as team:
         terminal = team.spawn(*team.persona(agent="opencode"), "--variant", "hihg").terminal
