@@ -70,6 +70,7 @@ def test_the_line_in_a_powershell_profile_reads_the_same_in_any_code_page(shell)
 
 @pytest.mark.online
 @pytest.mark.skipif(not shutil.which("micromamba"), reason="micromamba is needed to install PowerShell")
+@pytest.mark.long
 def test_an_installed_stub_completes_in_a_real_powershell_and_runs_no_file_name(shell):
     home, prefix = shell.home, shell.home.root / "conda"
     subprocess.run(["micromamba", "create", "-y", "-p", prefix, "-c", "conda-forge", "powershell"], check=True)

@@ -136,7 +136,7 @@ def test_bad_input_gets_one_sentence(space, command, cause):
 
 @pytest.mark.online
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.long)])
 def test_an_install_works_outside_the_checkout(source):
     with Home() as home:
         if source == "wheel":

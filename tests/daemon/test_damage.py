@@ -119,6 +119,7 @@ async def test_accounts_and_queues_come_back_after_a_crash_and_a_revoked_credent
     assert used.pids["daemon"] == daemon
 
 
+@pytest.mark.long
 def test_a_zeroed_page_of_the_index_is_rebuilt_when_a_query_meets_it(used):
     used.cotal("down")
     whole = (file := used.state / "store/index.sqlite").read_bytes()

@@ -60,6 +60,7 @@ def test_it_runs_to_its_end_unattended(home):
     assert "Add an Export button" in history and "Escape cells" in history
 
 
+@pytest.mark.long
 async def test_what_the_person_refuses_is_not_run_and_does_not_land(home):
     terminal = home.terminal("cotal", "demo", "--plain")
     for request, answer in (("Bash", "n"), ("Land cotal/backend", "y"), ("Land cotal/frontend", "n")):

@@ -11,6 +11,7 @@ RING = ("claude", "codex", "opencode2", "pi", "hermes")
 
 
 @pytest.mark.timeout(400)
+@pytest.mark.long
 async def test_a_message_goes_round_a_ring_of_five_vendors():
     hosts = [next(variant for variant in variants() if variant.pin == pin) for pin in RING]
     with team_on(*hosts) as team:

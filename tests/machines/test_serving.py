@@ -108,6 +108,7 @@ def test_an_open_mesh_beyond_loopback_needs_its_token():
             assert f"@{socket.gethostname().lower()}:" in server.cotal(*command)
 
 
+@pytest.mark.long
 async def test_the_documented_unit_keeps_a_mesh_up_and_its_logs_small(tmp_path):
     """systemd itself only reads the unit here. The test runs its command, and sends the signal that systemd would."""
     page = (Path(__file__).parents[2] / "docs/machines.md").read_text()

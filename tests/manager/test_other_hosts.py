@@ -40,11 +40,8 @@ async def test_a_managed_host_answers_mail_shows_its_screen_and_stops_cleanly(ho
         assert psutil.Process(left).cmdline()[-1].endswith("holder")
 
 
-def _case(host):
-    return pytest.param(host, id=host.pin, marks=[] if host.pin == "pi" else [pytest.mark.long])
-
-
-@pytest.mark.parametrize("host", [_case(host) for host in variants()])
+@pytest.mark.long
+@pytest.mark.parametrize("host", variants(), ids=lambda host: host.pin)
 async def test_a_host_is_resumed_after_a_signal_and_hears_keys_after_ctrl_z(host):
     with team_on(host) as team:
         space = team.space

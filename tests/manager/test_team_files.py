@@ -63,6 +63,7 @@ async def test_a_team_file_starts_the_mesh_its_channels_and_its_agents_once(proj
     assert (spec["resume"], spec.get("prompt")) == ({"session": f"session-{pid}", "fork": False}, None)
 
 
+@pytest.mark.long
 async def test_a_stopped_team_goes_on_with_its_conversations_unless_told_otherwise(project):
     plain = TEAM.replace(", continuity: exact", "")
 

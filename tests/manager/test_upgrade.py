@@ -113,6 +113,7 @@ async def test_a_record_that_cannot_be_read_costs_no_running_agent_its_life(own_
     assert [*team.home.root.glob("tmp/cotal-*"), *team.home.path.glob(".cotal/launches/*")] == []
 
 
+@pytest.mark.long
 async def test_a_stopped_agents_unreadable_record_is_named_and_can_be_repaired(own_team):
     team = own_team
     name = team.persona("worker")

@@ -32,6 +32,7 @@ def answering(value):
     return lambda request: call("mcp__cotal__cotal_answer", **answer_to(request.new, value))
 
 
+@pytest.mark.long
 async def test_a_run_that_loses_its_daemon_again_and_again_spawns_each_agent_once_and_takes_each_turn_once():
     with Model() as model, Home("claude", "codex", "pi") as home:
         for host in (claude, codex, pi):

@@ -4,6 +4,7 @@ import pytest
 
 import cotal
 from tests.rig import claude
+from tests.rig.space import eventually
 from tests.rig.team import team_on
 from tests.rig.terminal import ENTER
 
@@ -17,6 +18,7 @@ async def test_the_operator_sees_who_is_blocked_on_what_and_no_peer_can_approve_
         space.home.enter(monkeypatch)
         script.on("go ahead", host.risky)
         space.cotal("start", name, "--prompt", "go ahead", "--wait", "120")
+        await eventually(lambda: "touch risky" in space.cotal("approve"))  # so that the console opens on that row
         console = space.home.terminal("cotal", "console")
         await console.shows(lambda screen: f"blocked {name} Bash: touch risky" in " ".join(screen.split()))
 

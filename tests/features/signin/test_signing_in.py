@@ -60,6 +60,7 @@ def start_agent(machine, name, **keys):
     return name
 
 
+@pytest.mark.long
 async def test_two_people_work_through_a_new_key_and_a_restart_until_the_provider_disables_one():
     with signing_in("--credential-life", "30s") as (site, ada, bob):
         server = site.server

@@ -54,6 +54,7 @@ def test_a_launch_that_fails_leaves_no_task(monkeypatch):
         assert "Begin" not in space.cotal("inbox")
 
 
+@pytest.mark.long
 async def test_the_open_requests_of_the_last_release_become_tasks(monkeypatch):
     with Home() as home:
         installation = Installation(home.root / "installation")

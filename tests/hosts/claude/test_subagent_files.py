@@ -28,6 +28,7 @@ def subagent(team, lines: str):
     return name, team.model.script(f"You are {name}.")
 
 
+@pytest.mark.long
 async def test_an_agent_has_only_the_listed_tools_and_ours_also_once_it_is_resumed(team):
     name, script = subagent(team, "tools: Read, Grep, Glob")
     file = team.space.home.project / "written.txt"

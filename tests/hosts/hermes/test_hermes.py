@@ -23,6 +23,7 @@ def test_a_variant_is_never_typed_unless_it_is_an_effort():
 
 
 @pytest.mark.hosts
+@pytest.mark.long
 async def test_long_mail_comes_whole_a_subagent_takes_none_and_its_own_plugins_still_load():
     with team_on(*VARIANTS) as team:
         name, model = team.persona(agent="hermes")

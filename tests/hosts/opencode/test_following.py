@@ -46,6 +46,7 @@ async def test_a_variant_that_opencode_1_would_ignore_ends_the_launch():
         await terminal.shows("scripted/m1 has no variant")
 
 
+@pytest.mark.long
 async def test_a_dm_after_new_runs_in_a_new_session_that_the_person_sees():
     with team_on(VARIANTS[1]) as team:
         name, model = team.persona(agent="opencode", model="scripted/m2")
