@@ -11,6 +11,7 @@ from tests.rig.team import Member, team_on
 pytestmark = pytest.mark.hosts
 
 
+@pytest.mark.long
 async def test_a_claude_code_agent_defines_spawns_asks_and_despawns_a_teammate(tmp_path):
     with Model() as model, Home("claude") as home:
         claude.configure(home, model)

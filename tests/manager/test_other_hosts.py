@@ -17,6 +17,7 @@ pytestmark = pytest.mark.hosts
 @pytest.mark.parametrize(
     "host", [host for host in variants() if host.pin in ("claude", "codex", "pi")], ids=lambda host: host.pin
 )
+@pytest.mark.long
 async def test_a_managed_host_answers_mail_shows_its_screen_and_stops_cleanly(host):
     def configure(home, model):
         deep = home.root / ("too-long-for-a-socket-" * 5)

@@ -81,6 +81,7 @@ async def test_the_agents_of_the_last_release_run_on_and_resume_after_an_upgrade
             assert not any(is_live(row["pid"]) for row in before.values() if row["pid"])
 
 
+@pytest.mark.long
 async def test_a_record_that_cannot_be_read_costs_no_running_agent_its_life(own_team):
     team = own_team
 
@@ -137,7 +138,8 @@ async def test_a_stopped_agents_unreadable_record_is_named_and_can_be_repaired(o
 
 
 @pytest.mark.hosts
-@pytest.mark.parametrize("host", [claude, pytest.param(pi, marks=pytest.mark.long)], ids=["claude", "pi"])
+@pytest.mark.parametrize("host", [claude, pi], ids=["claude", "pi"])
+@pytest.mark.long
 async def test_a_real_host_keeps_its_old_connector_through_an_upgrade_and_then_restarts(host):
     variant = host.VARIANTS[0]
     with Model() as model, Home(variant.pin) as home:

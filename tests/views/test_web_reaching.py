@@ -142,6 +142,7 @@ async def test_mentions_are_found_have_receipts_and_are_answered_in_the_channel(
         await expect(need_row(page, "Your call")).to_have_count(0)
 
 
+@pytest.mark.long
 async def test_cleared_history_goes_and_a_hung_daemon_shows_a_banner_that_stays_in_view(own_space):
     async with dashboard(own_space) as page:
         own_space.cotal("send", "msg", "general", "a secret")

@@ -129,6 +129,7 @@ def test_a_person_is_one_owner_whose_agents_follow_the_grant_at_once(shared_site
     assert "refused this credential" in desk.refused("roster") and not site.server.json("machines")
 
 
+@pytest.mark.long
 def test_signing_in_again_narrows_running_agents_or_ends_the_last_persons(shared_site):
     site, _, machine = shared_site
     site.server.cotal("actor", "grant", "fay", "--sub", "fay", "--allow-publish", "general")
