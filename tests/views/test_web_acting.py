@@ -252,4 +252,4 @@ async def test_a_comment_on_a_diff_becomes_a_task_and_a_request_to_land_is_allow
             await expect(need_row(page, "Land cotal")).to_be_visible()
             await expect(need_row(page, "cotal-manager")).to_have_count(0)
             await button(need_row(page, f"Land cotal/{lead} on main"), "Allow").click()
-            await eventually(lambda: "second" in (project.root / "src/app.txt").read_text())
+            await eventually(lambda: "second" in project.git("show", "main:src/app.txt"))

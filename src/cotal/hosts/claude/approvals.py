@@ -70,6 +70,9 @@ class ClaudeApprovals:
     def step_ended(self, agent_id: str) -> None:
         """Closes the requests of an agent whose tool calls have all finished."""
         self._close(lambda hook: hook.agent_id == agent_id)
+        # A dialog may be reported after the operator has answered it. It must not stand for a later, equal request.
+        if self._drawn and not any(hook.is_behind(self._drawn) for hook in self._open.values()):
+            self._drawn = None
 
     def turn_ended(self) -> None:
         """Opens the requests of background subagents again, since they outlive the turn that started them."""
